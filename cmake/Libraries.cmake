@@ -1,0 +1,29 @@
+# Helpers that declare pw's libraries.
+
+# Every generated header; anything that includes a dialect waits for it.
+add_custom_target(pw-generated)
+
+function(pw_tablegen source)
+  set(LLVM_TARGET_DEFINITIONS ${source})
+  foreach(job IN LISTS ARGN)
+    separate_arguments(job)
+    mlir_tablegen(${job})
+  endforeach()
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(MAKE_C_IDENTIFIER "${folder}_${source}" target)
+  add_public_tablegen_target(${target})
+  add_dependencies(pw-generated ${target})
+endfunction()
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(PwPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_precompile_headers(PwPrecompiled PRIVATE cmake/Precompiled.h)
+
+# A library on MLIR: pw_library(NAME SOURCE... [USES TARGET...])
+function(pw_library name)
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC ${ARG_USES} MLIR LLVM)
+  target_precompile_headers(${name} REUSE_FROM PwPrecompiled)
+  add_dependencies(${name} pw-generated)
+endfunction()

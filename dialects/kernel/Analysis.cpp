@@ -1,0 +1,136 @@
+#include "dialects/kernel/Analysis.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace mlir;
+
+namespace pw::kernel {
+
+Axes toAxes(ArrayRef<int64_t> list) {
+  Axes axes = 0;
+  for (int64_t axis : list)
+    axes |= axisBit(axis);
+  return axes;
+}
+
+SmallVector<int64_t> toList(Axes axes) {
+  SmallVector<int64_t> list;
+  for (; axes; axes &= axes - 1)
+    list.push_back(llvm::countr_zero(axes));
+  return list;
+}
+
+Axes getAxes(const Linear &position) {
+  Axes axes = 0;
+  for (unsigned axis = 0; axis < position.strides.size(); ++axis)
+    if (position.variesAlong(axis))
+      axes |= axisBit(axis);
+  return axes;
+}
+
+Shape pick(ArrayRef<Size> sizes, Axes axes) {
+  Shape picked;
+  for (int64_t axis : toList(axes))
+    picked.push_back(sizes[axis]);
+  return picked;
+}
+
+std::optional<int64_t> getVolume(ArrayRef<Size> sizes) {
+  uint64_t volume = 1;
+  for (Size size : sizes) {
+    std::optional<int64_t> known = getConstantIntValue(size);
+    if (!known)
+      return std::nullopt;
+    volume = llvm::SaturatingMultiply<uint64_t>(volume, *known);
+  }
+  return std::min<uint64_t>(volume, std::numeric_limits<int64_t>::max());
+}
+
+Variation::Variation(FusedOp kernel) {
+  Axes all = firstAxes(kernel.getRank());
+  kernel.getBody()->walk([&](Operation *op) { axes[op] = analyze(op, all); });
+}
+
+Axes Variation::analyze(Operation *op, Axes all) const {
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return toAxes(reduce.getPer());
+  if (auto sweep = dyn_cast<SweepOp>(op))
+    return all & ~toAxes(sweep.getAxes());
+  Axes result = 0;
+  if (auto access = dyn_cast<AccessOpInterface>(op))
+    result = getAxes(access.getPosition());
+  if (auto accumulate = dyn_cast<AccumulateOp>(op))
+    result |= toAxes(accumulate.getOver());
+  for (Value operand : op->getOperands())
+    result |= of(operand);
+  return result;
+}
+
+bool isUsedInKernel(ReduceOp reduce) {
+  return !llvm::all_of(reduce->getUsers(), llvm::IsaPred<StoreOp>);
+}
+
+Axes getRowAxes(FusedOp kernel) {
+  for (ReduceOp reduce : kernel.getOps<ReduceOp>())
+    if (isUsedInKernel(reduce))
+      return toAxes(reduce.getOver());
+  return 0;
+}
+
+int64_t getCost(Operation *op) {
+  if (isa<arith::ConstantOp, arith::BitcastOp, arith::IndexCastOp,
+          linalg::YieldOp, linalg::IndexOp, YieldOp, SweepOp>(op))
+    return 0;
+  if (isa<arith::DivFOp, math::SqrtOp>(op))
+    return 6;
+  if (isa<arith::DivSIOp, arith::RemSIOp>(op))
+    return 100;
+  auto call = dyn_cast<MathOp>(op);
+  if (!call)
+    return 1;
+  using enum Function;
+  if (llvm::is_contained({floor, ceil, trunc, frac, round, roundeven, lerp, axpy},
+                         call.getFunction()))
+    return 2;
+  return call.getFunction() >= rand ? 100 : 20;
+}
+
+int64_t getCostPerPoint(FusedOp kernel) {
+  Variation variation(kernel);
+  int64_t cost = 1;
+  kernel.getBody()->walk([&](Operation *op) {
+    if (!kernel.getRank() || hasAxis(variation.of(op), kernel.getRank() - 1))
+      cost += getCost(op);
+  });
+  return cost;
+}
+
+void selectAxes(FusedOp kernel, ArrayRef<int64_t> axes, ArrayRef<Size> sizes) {
+  auto renumber = [&](ArrayRef<int64_t> old) {
+    SmallVector<int64_t> list;
+    for (auto [position, axis] : llvm::enumerate(axes))
+      if (llvm::is_contained(old, axis))
+        list.push_back(static_cast<int64_t>(position));
+    return list;
+  };
+  for (auto access : kernel.getOps<AccessOpInterface>()) {
+    Linear position = access.getPosition();
+    position.strides = llvm::map_to_vector(axes, [&](int64_t a) { return position.strides[a]; });
+    access.setPosition(position);
+  }
+  for (ReduceOp reduce : kernel.getOps<ReduceOp>()) {
+    reduce.setOver(renumber(reduce.getOver()));
+    reduce.setPer(renumber(reduce.getPer()));
+  }
+  kernel.setSizes(sizes);
+}
+
+void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+} // namespace pw::kernel

@@ -1,0 +1,54 @@
+// What a schedule needs to know of a kernel.
+
+#ifndef PW_DIALECTS_KERNEL_ANALYSIS_H
+#define PW_DIALECTS_KERNEL_ANALYSIS_H
+
+#include "dialects/kernel/Ops.h"
+
+namespace pw::kernel {
+
+/// A set of a kernel's axes, one bit for each.
+using Axes = uint32_t;
+
+inline Axes axisBit(int64_t axis) { return Axes(1) << axis; }
+inline Axes firstAxes(unsigned count) { return axisBit(count) - 1; }
+inline bool hasAxis(Axes axes, int64_t axis) { return axes & axisBit(axis); }
+Axes toAxes(llvm::ArrayRef<int64_t> list);
+llvm::SmallVector<int64_t> toList(Axes axes);
+Axes getAxes(const Linear &position);
+Shape pick(llvm::ArrayRef<Size> sizes, Axes axes);
+
+/// The number of points, or nothing if a size is unknown.
+std::optional<int64_t> getVolume(llvm::ArrayRef<Size> sizes);
+
+/// The axes along which each op of a kernel must run.
+class Variation {
+public:
+  explicit Variation(FusedOp kernel);
+  Axes of(mlir::Operation *op) const { return axes.lookup(op); }
+  Axes of(mlir::Value value) const { return of(value.getDefiningOp()); }
+
+private:
+  Axes analyze(mlir::Operation *op, Axes all) const;
+  llvm::DenseMap<mlir::Operation *, Axes> axes;
+};
+
+/// Whether the kernel computes with the result, rather than only storing it.
+bool isUsedInKernel(ReduceOp reduce);
+/// The axes of the reductions that the kernel computes with.
+Axes getRowAxes(FusedOp kernel);
+
+/// A rough count of the instructions that a scalar op needs.
+int64_t getCost(mlir::Operation *op);
+/// The cost of one point: of the ops that run along the last axis.
+int64_t getCostPerPoint(FusedOp kernel);
+
+/// Makes `axes` the kernel's axes, in that order and with the given sizes.
+void selectAxes(FusedOp kernel, llvm::ArrayRef<int64_t> axes, llvm::ArrayRef<Size> sizes);
+
+/// Erases the ops of a block that nothing needs.
+void eraseDeadOps(mlir::Block &block);
+
+} // namespace pw::kernel
+
+#endif // PW_DIALECTS_KERNEL_ANALYSIS_H

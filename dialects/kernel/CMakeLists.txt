@@ -1,0 +1,11 @@
+pw_tablegen(Ops.td
+  "Ops.h.inc -gen-op-decls"
+  "Ops.cpp.inc -gen-op-defs"
+  "Enums.h.inc -gen-enum-decls"
+  "Enums.cpp.inc -gen-enum-defs"
+  "Interfaces.h.inc -gen-op-interface-decls"
+  "Interfaces.cpp.inc -gen-op-interface-defs"
+  "Dialect.h.inc -gen-dialect-decls -dialect=kernel"
+  "Dialect.cpp.inc -gen-dialect-defs -dialect=kernel")
+
+pw_library(PwKernelDialect Analysis.cpp Ops.cpp Sizes.cpp)

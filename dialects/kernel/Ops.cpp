@@ -1,0 +1,212 @@
+#include "dialects/kernel/Ops.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace pw::kernel {
+namespace {
+
+// A position reads `[offset] [stride, ...]`.
+ParseResult parseLinear(OpAsmParser &parser,
+                        SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
+                        DenseI64ArrayAttr &known) {
+  DenseI64ArrayAttr offset, strides;
+  if (parseDynamicIndexList(parser, values, offset) ||
+      parseDynamicIndexList(parser, values, strides))
+    return failure();
+  SmallVector<int64_t> terms(offset.asArrayRef());
+  llvm::append_range(terms, strides.asArrayRef());
+  known = parser.getBuilder().getDenseI64ArrayAttr(terms);
+  return success();
+}
+
+void printLinear(OpAsmPrinter &printer, Operation *op, OperandRange values,
+                 ArrayRef<int64_t> known) {
+  size_t inOffset = ShapedType::isDynamic(known.front());
+  printDynamicIndexList(printer, op, values.take_front(inOffset), known.take_front());
+  printer << ' ';
+  printDynamicIndexList(printer, op, values.drop_front(inOffset), known.drop_front());
+}
+
+ParseResult parseCombiners(OpAsmParser &parser, DenseI32ArrayAttr &combiners) {
+  SmallVector<int32_t> list;
+  auto parseOne = [&]() -> ParseResult {
+    StringRef name;
+    if (parser.parseKeyword(&name))
+      return failure();
+    std::optional<Combiner> combiner = symbolizeCombiner(name);
+    if (!combiner)
+      return parser.emitError(parser.getNameLoc(), "unknown combiner ") << name;
+    list.push_back(static_cast<int32_t>(*combiner));
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseOne))
+    return failure();
+  combiners = parser.getBuilder().getDenseI32ArrayAttr(list);
+  return success();
+}
+
+void printCombiners(OpAsmPrinter &printer, Operation *, ArrayRef<int32_t> list) {
+  printer << '(';
+  llvm::interleaveComma(list, printer, [&](int32_t combiner) {
+    printer << stringifyCombiner(static_cast<Combiner>(combiner));
+  });
+  printer << ')';
+}
+
+} // namespace
+} // namespace pw::kernel
+
+#include "dialects/kernel/Dialect.cpp.inc"
+#include "dialects/kernel/Enums.cpp.inc"
+#include "dialects/kernel/Interfaces.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/kernel/Ops.cpp.inc"
+
+namespace pw::kernel {
+
+void KernelDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/kernel/Ops.cpp.inc"
+      >();
+}
+
+LogicalResult ViewOp::verify() {
+  if (getType().getNumDynamicDims() != getSizes().size())
+    return emitOpError("needs a size for each ? of its result");
+  return success();
+}
+
+LogicalResult MathOp::verify() {
+  using enum Function;
+  size_t arity = 1;
+  if (llvm::is_contained({lerp, axpy, randperm}, getFunction()))
+    arity = 3;
+  else if (getFunction() >= pow_slope)
+    arity = 2;
+  if (getInputs().size() != arity)
+    return emitOpError() << "needs " << arity << " operands for "
+                         << stringifyFunction(getFunction());
+  return success();
+}
+
+void FusedOp::build(OpBuilder &builder, OperationState &state,
+                    ArrayRef<OpFoldResult> sizes) {
+  auto [known, values] = decomposeMixedValues(sizes);
+  state.addOperands(values);
+  state.getOrAddProperties<Properties>().static_sizes =
+      builder.getDenseI64ArrayAttr(known);
+  state.getOrAddProperties<Properties>().operandSegmentSizes = {
+      static_cast<int32_t>(values.size()), 0};
+  state.addRegion()->emplaceBlock();
+}
+
+Shape FusedOp::getSizes() {
+  return getMixedValues(getStaticSizes(), getDynamicSizes(), getContext());
+}
+
+void FusedOp::setSizes(ArrayRef<OpFoldResult> sizes) {
+  auto [known, values] = decomposeMixedValues(sizes);
+  setStaticSizes(known);
+  getDynamicSizesMutable().assign(values);
+}
+
+LogicalResult FusedOp::verify() {
+  WalkResult result = walk([&](AccessOpInterface access) -> WalkResult {
+    if (access.getPosition().strides.size() == getRank())
+      return WalkResult::advance();
+    return access.emitOpError() << "needs a stride for each of the kernel's "
+                                << getRank() << " axes";
+  });
+  return failure(result.wasInterrupted());
+}
+
+Linear unpackLinear(ArrayRef<int64_t> known, ValueRange values,
+                    MLIRContext *context) {
+  Shape terms;
+  auto next = values.begin();
+  for (int64_t term : known)
+    terms.push_back(ShapedType::isDynamic(term)
+                        ? getAsOpFoldResult(*next++)
+                        : getAsIndexOpFoldResult(context, term));
+  return {terms.front(), Shape(llvm::drop_begin(terms))};
+}
+
+std::pair<SmallVector<int64_t>, SmallVector<Value>>
+packLinear(const Linear &position) {
+  Shape terms{position.offset};
+  terms.append(position.strides);
+  return decomposeMixedValues(terms);
+}
+
+Value getBuffer(AccessOpInterface access) {
+  return TypeSwitch<Operation *, Value>(access)
+      .Case<LoadOp, StoreOp, AccumulateOp, FiberOp>(
+          [](auto op) { return op.getBuffer(); })
+      .Default(Value());
+}
+
+MemRefType getBufferType(Type element) {
+  return MemRefType::get(ShapedType::kDynamic, element);
+}
+
+Value allocate(OpBuilder &builder, Location location, Type element,
+               Value count) {
+  return memref::AllocOp::create(builder, location, getBufferType(element), count);
+}
+
+int64_t getByteWidth(Type element) {
+  element = getElementTypeOrSelf(element);
+  return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+TypedAttr getIdentity(Combiner combiner, Type element) {
+  if (combiner == Combiner::add)
+    return Builder(element.getContext()).getZeroAttr(element);
+  bool lowest = combiner == Combiner::max;
+  if (auto type = dyn_cast<FloatType>(element))
+    return FloatAttr::get(type, APFloat::getInf(type.getFloatSemantics(), lowest));
+  unsigned width = element.getIntOrFloatBitWidth();
+  return IntegerAttr::get(element, lowest ? APInt::getSignedMinValue(width)
+                                          : APInt::getSignedMaxValue(width));
+}
+
+Value combine(OpBuilder &builder, Location location, Combiner combiner, Value a,
+              Value b) {
+  auto build = [&]<typename FloatOp, typename IntegerOp>() -> Value {
+    if (getElementTypeOrSelf(a).isFloat())
+      return FloatOp::create(builder, location, a, b);
+    return IntegerOp::create(builder, location, a, b);
+  };
+  if (combiner == Combiner::add)
+    return build.operator()<arith::AddFOp, arith::AddIOp>();
+  if (combiner == Combiner::max)
+    return build.operator()<arith::MaximumFOp, arith::MaxSIOp>();
+  return build.operator()<arith::MinimumFOp, arith::MinSIOp>();
+}
+
+std::optional<Combiner> matchCombiner(Operation *op) {
+  if (isa<arith::AddFOp, arith::AddIOp>(op))
+    return Combiner::add;
+  if (isa<arith::MaximumFOp, arith::MaxSIOp>(op))
+    return Combiner::max;
+  if (isa<arith::MinimumFOp, arith::MinSIOp>(op))
+    return Combiner::min;
+  return std::nullopt;
+}
+
+void addNote(Operation *kernel, const Twine &note) {
+  SmallVector<Attribute> notes;
+  if (auto earlier = kernel->getAttrOfType<ArrayAttr>(notesAttrName))
+    llvm::append_range(notes, earlier);
+  notes.push_back(StringAttr::get(kernel->getContext(), note));
+  kernel->setAttr(notesAttrName, ArrayAttr::get(kernel->getContext(), notes));
+}
+
+} // namespace pw::kernel

@@ -1,0 +1,63 @@
+// The kernel dialect: what lies between linalg and loops.
+
+#ifndef PW_DIALECTS_KERNEL_OPS_H
+#define PW_DIALECTS_KERNEL_OPS_H
+
+#include "dialects/kernel/Sizes.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+
+namespace pw::kernel {
+
+Linear unpackLinear(llvm::ArrayRef<int64_t> known, mlir::ValueRange values,
+                    mlir::MLIRContext *context);
+std::pair<llvm::SmallVector<int64_t>, llvm::SmallVector<mlir::Value>>
+packLinear(const Linear &position);
+
+} // namespace pw::kernel
+
+#include "dialects/kernel/Dialect.h.inc"
+#include "dialects/kernel/Enums.h.inc"
+#include "dialects/kernel/Interfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/kernel/Ops.h.inc"
+
+namespace pw::kernel {
+
+/// On a function: the function to try when one of its requirements fails.
+constexpr llvm::StringLiteral fallbackAttrName = "kernel.fallback";
+/// On an argument: the position of the result that is stored in its buffer.
+constexpr llvm::StringLiteral inPlaceAttrName = "pw.inplace";
+/// On a kernel: sentences that say why it is as it is, for `--explain`.
+constexpr llvm::StringLiteral notesAttrName = "kernel.notes";
+
+/// Builds an access op from its leading arguments and its position.
+template <typename Op, typename... Arguments>
+Op createAccess(mlir::OpBuilder &builder, mlir::Location location,
+                const Linear &position, Arguments... arguments) {
+  auto [known, values] = packLinear(position);
+  return Op::create(builder, location, arguments..., values, known);
+}
+
+/// The buffer that an access op reads or writes; null for an index.
+mlir::Value getBuffer(AccessOpInterface access);
+/// A buffer of `count` elements.
+mlir::Value allocate(mlir::OpBuilder &builder, mlir::Location location,
+                     mlir::Type element, mlir::Value count);
+mlir::MemRefType getBufferType(mlir::Type element);
+int64_t getByteWidth(mlir::Type element);
+
+/// The value that changes nothing under the combiner.
+mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type element);
+mlir::Value combine(mlir::OpBuilder &builder, mlir::Location location,
+                    Combiner combiner, mlir::Value a, mlir::Value b);
+/// The combiner that `combine` would have built `op` for.
+std::optional<Combiner> matchCombiner(mlir::Operation *op);
+
+void addNote(mlir::Operation *kernel, const llvm::Twine &note);
+
+} // namespace pw::kernel
+
+#endif // PW_DIALECTS_KERNEL_OPS_H

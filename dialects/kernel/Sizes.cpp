@@ -1,0 +1,154 @@
+#include "dialects/kernel/Sizes.h"
+
+#include "dialects/kernel/Ops.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace pw::kernel {
+namespace {
+
+bool isDefinedBefore(Value a, Value b) {
+  Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
+  if (a.getParentBlock() != b.getParentBlock())
+    return a.getParentRegion()->isProperAncestor(b.getParentRegion());
+  if (!x && !y)
+    return cast<BlockArgument>(a).getArgNumber() <
+           cast<BlockArgument>(b).getArgNumber();
+  return !x || (y && x->isBeforeInBlock(y));
+}
+
+} // namespace
+
+Sizes::Sizes(func::FuncOp function)
+    : entry(&function.front()), location(function.getLoc()) {
+  for (Operation &op : *entry) {
+    if (!belongsToPrologue(&op))
+      break;
+    lastOfPrologue = &op;
+    if (op.getNumOperands() == 2 && op.getNumResults() == 1)
+      built.try_emplace({op.getName().getTypeID(),
+                         getAsOpFoldResult(op.getOperand(0)),
+                         getAsOpFoldResult(op.getOperand(1))},
+                        op.getResult(0));
+  }
+}
+
+bool Sizes::belongsToPrologue(Operation *op) {
+  return isa<arith::ArithDialect>(op->getDialect()) ||
+         isa<tensor::DimOp, RequireOp>(op);
+}
+
+OpBuilder Sizes::getBuilder() const {
+  if (builder)
+    return *builder;
+  return {entry, lastOfPrologue ? std::next(lastOfPrologue->getIterator())
+                                : entry->begin()};
+}
+
+void Sizes::finish(const OpBuilder &at) {
+  if (!builder && at.getInsertionPoint() != entry->begin())
+    lastOfPrologue = &*std::prev(at.getInsertionPoint());
+}
+
+Size Sizes::constant(int64_t value) const {
+  return getAsIndexOpFoldResult(location.getContext(), value);
+}
+
+Value Sizes::value(Size size) {
+  auto known = dyn_cast<Attribute>(size);
+  if (!known)
+    return cast<Value>(size);
+  Value &cached = constants[size];
+  if (!cached)
+    cached = insert([&](OpBuilder &at, Location loc) {
+      return arith::ConstantOp::create(at, loc, cast<TypedAttr>(known));
+    });
+  return cached;
+}
+
+Size Sizes::ceilDivide(Size a, Size b) {
+  return divide(add(a, subtract(b, constant(1))), b);
+}
+
+Size Sizes::roundUp(Size a, int64_t multiple) {
+  return multiply(ceilDivide(a, constant(multiple)), constant(multiple));
+}
+
+Sizes::Factors Sizes::factorize(Size size) {
+  Factors factors;
+  SmallVector<Size, 4> pending{size};
+  while (!pending.empty()) {
+    Size next = pending.pop_back_val();
+    if (auto known = getConstantIntValue(next))
+      factors.constant = static_cast<int64_t>(
+          static_cast<uint64_t>(factors.constant) * *known);
+    else if (auto product = cast<Value>(next).getDefiningOp<arith::MulIOp>())
+      pending.append({product.getLhs(), product.getRhs()});
+    else
+      factors.unknown.push_back(cast<Value>(next));
+  }
+  return factors;
+}
+
+Size Sizes::rebuild(Factors factors) {
+  if (factors.constant == 0 || factors.unknown.empty())
+    return constant(factors.constant);
+  llvm::sort(factors.unknown, isDefinedBefore);
+  Size result = factors.unknown.front();
+  for (Value factor : llvm::drop_begin(factors.unknown))
+    result = apply<arith::MulIOp>(result, factor);
+  if (factors.constant == 1)
+    return result;
+  return apply<arith::MulIOp>(result, constant(factors.constant));
+}
+
+Size Sizes::multiply(Size a, Size b) { return product({a, b}); }
+
+Size Sizes::product(ArrayRef<Size> sizes) {
+  Factors all;
+  for (Size size : sizes) {
+    Factors factors = factorize(size);
+    all.constant = static_cast<int64_t>(static_cast<uint64_t>(all.constant) *
+                                        factors.constant);
+    all.unknown.append(factors.unknown);
+  }
+  return rebuild(std::move(all));
+}
+
+Size Sizes::divideExactly(Size a, Size b) {
+  Factors dividend = factorize(a), divisor = factorize(b);
+  if (divisor.constant == 0 || dividend.constant % divisor.constant)
+    return {};
+  dividend.constant /= divisor.constant;
+  for (Value factor : divisor.unknown) {
+    auto *match = llvm::find(dividend.unknown, factor);
+    if (match == dividend.unknown.end())
+      return {};
+    dividend.unknown.erase(match);
+  }
+  return rebuild(std::move(dividend));
+}
+
+Shape Sizes::strides(ArrayRef<Size> shape) {
+  Shape result;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    result.push_back(product(shape.drop_front(axis + 1)));
+  return result;
+}
+
+Value Sizes::compare(arith::CmpIPredicate predicate, Size a, Size b) {
+  Value x = value(a), y = value(b);
+  return insert([&](OpBuilder &at, Location loc) {
+    return at.createOrFold<arith::CmpIOp>(loc, predicate, x, y);
+  });
+}
+
+Size Sizes::select(Value condition, Size a, Size b) {
+  Value x = value(a), y = value(b);
+  return getAsOpFoldResult(insert([&](OpBuilder &at, Location loc) {
+    return at.createOrFold<arith::SelectOp>(loc, condition, x, y);
+  }));
+}
+
+} // namespace pw::kernel

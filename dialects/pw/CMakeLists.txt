@@ -1,0 +1,22 @@
+pw_tablegen(Ops.td
+  "Ops.h.inc -gen-op-decls"
+  "Ops.cpp.inc -gen-op-defs"
+  "Dialect.h.inc -gen-dialect-decls -dialect=pw"
+  "Dialect.cpp.inc -gen-dialect-defs -dialect=pw"
+  "ops.md -gen-op-doc")
+pw_tablegen(Interfaces.td
+  "Interfaces.h.inc -gen-op-interface-decls"
+  "Interfaces.cpp.inc -gen-op-interface-defs")
+
+pw_library(PwDialect
+  Decompositions.cpp
+  DerivativeOps.cpp
+  Dialect.cpp
+  Expr.cpp
+  Folders.cpp
+  Ops.cpp
+  PointwiseRules.cpp
+  ShapeRules.cpp
+  ShapeSolver.cpp
+  StructuralRules.cpp
+  Syntax.cpp)

@@ -1,0 +1,7 @@
+// Every op of the pw dialect.
+
+include "mlir/IR/BuiltinAttributes.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "dialects/pw/PointwiseOps.td"
+include "dialects/pw/StructuralOps.td"
+include "dialects/pw/DerivativeOps.td"

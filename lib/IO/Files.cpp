@@ -1,0 +1,85 @@
+// Reads and writes the files that hold tensors.
+
+#include "lib/IO/IO.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+namespace fs = llvm::sys::fs;
+
+namespace pw {
+namespace {
+
+std::error_code writeAndFlush(const Tensor &tensor, raw_fd_ostream &stream) {
+  encodeNpy(tensor, stream);
+  stream.flush();
+  std::error_code error = stream.error();
+  stream.clear_error();
+  return error;
+}
+
+/// A file that has been written beside the one that it will replace.
+struct Draft {
+  fs::TempFile file;
+  std::string target;
+};
+
+Error writeDraft(StringRef path, const Tensor &tensor, std::vector<Draft> &drafts) {
+  fs::file_status old;
+  bool exists = !fs::status(path, old);
+  // A pipe or a device cannot be replaced, and a folder gives the right error.
+  if (exists && !fs::is_regular_file(old)) {
+    std::error_code error;
+    raw_fd_ostream stream(path, error);
+    return errorCodeToError(error ? error : writeAndFlush(tensor, stream));
+  }
+  SmallString<128> target(path);
+  if (exists)
+    if (std::error_code error = fs::real_path(path, target))
+      return errorCodeToError(error);
+  SmallString<128> model = sys::path::parent_path(target);
+  sys::path::append(model, ".pw-%%%%%%%%");
+  Expected<fs::TempFile> file = fs::TempFile::create(model);
+  if (!file)
+    return file.takeError();
+  int descriptor = drafts.emplace_back(Draft{std::move(*file), std::string(target)}).file.FD;
+  if (exists)
+    (void)fs::setPermissions(descriptor, old.permissions());
+  raw_fd_ostream stream(descriptor, false);
+  return errorCodeToError(writeAndFlush(tensor, stream));
+}
+
+} // namespace
+
+Expected<Tensor> readTensor(StringRef value, uint64_t seed) {
+  if (isLiteral(value))
+    return parseLiteral(value, seed);
+  auto file = MemoryBuffer::getFile(value, false, false);
+  if (!file)
+    return makeError("expected a .npy file or a literal such as 2x2xf32=1,2,3,4: {0}", file.getError().message());
+  return decodeNpy((*file)->getBuffer());
+}
+
+Error writeTensors(ArrayRef<std::string> paths, ArrayRef<Tensor> tensors) {
+  std::vector<Draft> drafts;
+  StringSet<> targets;
+  std::string failure;
+  auto check = [&](StringRef path, Error error) {
+    if (error)
+      failure = formatv("cannot write {0}: {1}", path, toString(std::move(error)));
+  };
+  for (auto [path, tensor] : zip_equal(paths, tensors)) {
+    if (failure.empty())
+      check(path, writeDraft(path, tensor, drafts));
+    if (failure.empty() && drafts.size() > targets.size() && !targets.insert(drafts.back().target).second)
+      check(path, makeError("it is named for two results"));
+  }
+  for (Draft &draft : drafts)
+    check(draft.target, failure.empty() ? draft.file.keep(draft.target) : draft.file.discard());
+  return failure.empty() ? Error::success() : createStringError(failure);
+}
+
+} // namespace pw

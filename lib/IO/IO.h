@@ -1,0 +1,69 @@
+// Tensors as users give and get them: files, literals and text.
+
+#ifndef PW_LIB_IO_IO_H
+#define PW_LIB_IO_IO_H
+
+#include "lib/Runtime/Tensor.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/raw_ostream.h"
+
+namespace llvm {
+struct fltSemantics;
+} // namespace llvm
+
+namespace pw {
+
+using runtime::Element;
+using runtime::Tensor;
+using runtime::TensorType;
+
+template <typename... Arguments>
+llvm::Error makeError(const char *format, Arguments &&...arguments) {
+  return llvm::createStringError(llvm::formatv(format, std::forward<Arguments>(arguments)...));
+}
+
+// Elements.cpp
+llvm::Expected<Tensor> allocateTensor(const TensorType &type);
+const llvm::fltSemantics &getSemantics(Element element);
+double getFloat(const Tensor &tensor, int64_t index);
+int64_t getInteger(const Tensor &tensor, int64_t index);
+/// Rounds to nearest.
+void setFloat(const Tensor &tensor, int64_t index, double value);
+/// Wraps.
+void setInteger(const Tensor &tensor, int64_t index, int64_t value);
+
+// Npy.cpp
+llvm::Expected<Tensor> decodeNpy(llvm::StringRef bytes);
+void encodeNpy(const Tensor &tensor, llvm::raw_ostream &stream);
+
+// Literal.cpp
+bool isLiteral(llvm::StringRef text);
+/// `seed` chooses the numbers of `rand` and `randn`.
+llvm::Expected<Tensor> parseLiteral(llvm::StringRef text, uint64_t seed);
+
+// Files.cpp
+/// Reads a literal, or else the .npy file of that name.
+llvm::Expected<Tensor> readTensor(llvm::StringRef value, uint64_t seed);
+/// No file is replaced until every one has been written in full.
+llvm::Error writeTensors(llvm::ArrayRef<std::string> paths, llvm::ArrayRef<Tensor> tensors);
+
+// Print.cpp
+/// The shortest text that reads back as the same element.
+std::string formatElement(const Tensor &tensor, int64_t index);
+std::string formatIndex(const TensorType &type, int64_t index);
+/// Leaves out the middle of long axes.
+void printTensor(const Tensor &tensor, llvm::raw_ostream &stream);
+
+// Compare.cpp
+struct Tolerance {
+  /// By default, what suits the element type.
+  std::optional<double> relative, absolute;
+};
+/// Fails with the worst element, if any is further than absolute + relative·|expected|.
+llvm::Error compareTensors(const Tensor &actual, const Tensor &expected, Tolerance tolerance);
+
+} // namespace pw
+
+#endif // PW_LIB_IO_IO_H

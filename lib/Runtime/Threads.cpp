@@ -1,0 +1,183 @@
+// Persistent threads that share out a kernel's chunks.
+//
+// Each thread starts on the same share in every call, so its part of the data is
+// still in its cache, and then steals from the others. The caller waits for chunks
+// and never for threads, so one that is asleep or descheduled delays nothing.
+
+#include "lib/Runtime/Function.h"
+#include "pw/abi.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <chrono>
+#include <pthread.h>
+#include <sched.h>
+
+namespace pw::runtime {
+namespace {
+
+constexpr int64_t maxThreads = 256;
+/// A thread that would get fewer cycles than this is not worth the hand-off.
+constexpr int64_t minWorkPerThread = 6000;
+constexpr auto spinTime = std::chrono::microseconds(200);
+constexpr unsigned spinsPerYield = 512;
+
+void relax(unsigned spins) {
+  if (spins % spinsPerYield == 0)
+    sched_yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+/// Makes streaming stores visible to other threads.
+void drainStores() {
+#if defined(__x86_64__)
+  __builtin_ia32_sfence();
+#endif
+}
+
+/// Units of work that are left. The number of threads is part of the same word,
+/// so a thread that is late from one job cannot join the next one uninvited.
+struct Share {
+  uint64_t begin : 24, end : 24, threads : 16;
+};
+constexpr int64_t maxUnits = (1 << 24) - 1;
+
+struct alignas(2 * PW_ALIGNMENT) Worker {
+  std::atomic<Share> share{};
+  /// Counts the jobs that the worker was invited to.
+  std::atomic<int> invitations = 0;
+  std::atomic<bool> isAsleep = false;
+};
+
+class Pool {
+public:
+  static Pool &get() {
+    static const bool registered = [] {
+      // A child process has none of the threads.
+      return pthread_atfork(nullptr, nullptr, [] { instance = new Pool; }) == 0 && (instance = new Pool);
+    }();
+    (void)registered;
+    return *instance;
+  }
+
+  /// False if another caller has the threads.
+  bool run(pwrt_kernel kernel, const int64_t *captures, int64_t chunks, int64_t threads) {
+    if (isBusy.exchange(true, std::memory_order_acquire))
+      return false;
+    start(threads);
+    job = {kernel, captures, chunks, chunks / maxUnits + 1};
+    int64_t units = (chunks + job.chunksPerUnit - 1) / job.chunksPerUnit;
+    unfinished.store(units, std::memory_order_relaxed);
+    for (int64_t i = 0; i < threads; ++i) {
+      auto bound = [&](int64_t n) { return static_cast<uint64_t>(units * n / threads); };
+      workers[i].share.store({bound(i), bound(i + 1), static_cast<uint64_t>(threads)}, std::memory_order_release);
+      if (i == 0)
+        continue;
+      workers[i].invitations.fetch_add(1);
+      if (workers[i].isAsleep.load())
+        workers[i].invitations.notify_one();
+    }
+    work(0);
+    for (unsigned spins = 1; unfinished.load(std::memory_order_acquire); ++spins)
+      relax(spins);
+    isBusy.store(false, std::memory_order_release);
+    return true;
+  }
+
+private:
+  /// If a thread cannot be started, the others steal its share.
+  void start(int64_t threads) {
+    for (; started < threads; ++started) {
+      pthread_t thread{};
+      auto serve = [](void *number) -> void * { get().serve(std::bit_cast<int64_t>(number)); };
+      if (pthread_create(&thread, nullptr, serve, std::bit_cast<void *>(started)) == 0)
+        pthread_detach(thread);
+    }
+  }
+
+  [[noreturn]] void serve(int64_t self) {
+    Worker &worker = workers[self];
+    for (int seen = 0;;) {
+      auto deadline = std::chrono::steady_clock::now() + spinTime;
+      for (unsigned spins = 1; worker.invitations.load(std::memory_order_acquire) == seen; ++spins) {
+        relax(spins);
+        if (spins % spinsPerYield || std::chrono::steady_clock::now() < deadline)
+          continue;
+        worker.isAsleep.store(true);
+        worker.invitations.wait(seen);
+        worker.isAsleep.store(false);
+      }
+      seen = worker.invitations.load();
+      work(self);
+    }
+  }
+
+  void work(int64_t self) {
+    auto threads = static_cast<int64_t>(workers[self].share.load(std::memory_order_relaxed).threads);
+    for (int64_t distance = 0; distance < threads; ++distance) {
+      std::atomic<Share> &share = workers[(self + distance) % threads].share;
+      int64_t done = 0;
+      while (int64_t count = claimAndRun(share, self, distance == 0))
+        done += count;
+      if (done) {
+        drainStores();
+        unfinished.fetch_sub(done, std::memory_order_release);
+      }
+    }
+  }
+
+  /// The owner takes from the front, and thieves from the back. Returns the units run.
+  int64_t claimAndRun(std::atomic<Share> &share, int64_t self, bool isOwner) {
+    Share old = share.load(std::memory_order_relaxed), left{};
+    int64_t count = 0;
+    do {
+      if (old.begin == old.end || self >= static_cast<int64_t>(old.threads))
+        return 0;
+      count = std::max<int64_t>(static_cast<int64_t>(old.end - old.begin) / 4, 1);
+      left = old;
+      if (isOwner)
+        left.begin += count;
+      else
+        left.end -= count;
+    } while (!share.compare_exchange_weak(old, left, std::memory_order_acquire, std::memory_order_relaxed));
+    // The job cannot end before these units do, so it is safe to read.
+    auto first = static_cast<int64_t>(isOwner ? old.begin : left.end);
+    job.kernel(job.captures, first * job.chunksPerUnit, std::min((first + count) * job.chunksPerUnit, job.chunks), self);
+    return count;
+  }
+
+  static inline Pool *instance = nullptr;
+
+  struct {
+    pwrt_kernel kernel;
+    const int64_t *captures;
+    int64_t chunks, chunksPerUnit;
+  } job{};
+  int64_t started = 1;
+  std::atomic<bool> isBusy = false;
+  alignas(2 * PW_ALIGNMENT) std::atomic<int64_t> unfinished = 0;
+  std::array<Worker, maxThreads> workers;
+};
+
+} // namespace
+
+int64_t getDefaultThreads() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+} // namespace pw::runtime
+
+void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks, int64_t work, int64_t threads) {
+  using namespace pw::runtime;
+  threads = std::min({threads, chunks, work / minWorkPerThread, maxThreads});
+  if (threads > 1 && Pool::get().run(kernel, captures, chunks, threads))
+    return;
+  kernel(captures, 0, chunks, 0);
+  if (work > minWorkPerThread)
+    drainStores();
+}

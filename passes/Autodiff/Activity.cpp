@@ -1,0 +1,97 @@
+// What both modes share: which values have a derivative, and how it is passed.
+
+#include "passes/Autodiff/Engine.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+
+namespace pw {
+namespace {
+
+bool holdsFloats(Value value) { return getElementTypeOrSelf(value).isFloat(); }
+
+/// Calls `visit` for each value that the op, or an op inside it, computes with.
+void forEachInput(Operation *op, function_ref<void(Value)> visit) {
+  op->walk([&](Operation *inner) {
+    for (OpOperand &use : inner->getOpOperands())
+      if (carriesDerivative(use))
+        visit(use.get());
+  });
+}
+
+} // namespace
+
+bool carriesDerivative(OpOperand &use) {
+  return holdsFloats(use.get()) && !usesOnlyShape(use) &&
+         !use.getOwner()->hasTrait<ZeroDerivative>();
+}
+
+DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
+  DenseSet<Value> varied, active;
+  for (int64_t position : wrt)
+    varied.insert(function.getArgument(position));
+  for (Operation &op : function.front()) {
+    bool isVaried = false;
+    forEachInput(&op, [&](Value input) { isVaried |= varied.contains(input); });
+    if (isVaried)
+      varied.insert_range(llvm::make_filter_range(op.getResults(), holdsFloats));
+  }
+  for (Operation &op : llvm::reverse(function.front())) {
+    auto isActive = [&](Value result) { return active.contains(result); };
+    if (isa<func::ReturnOp>(op) || llvm::any_of(op.getResults(), isActive))
+      forEachInput(&op, [&](Value input) {
+        if (varied.contains(input))
+          active.insert(input);
+      });
+  }
+  return active;
+}
+
+bool hasResultShape(OpOperand &use) {
+  auto type = cast<RankedTensorType>(use.get().getType());
+  // No other operand may add an axis, or a size where this one could have 1.
+  return llvm::all_of(use.getOwner()->getOperands(), [&](Value operand) {
+    ArrayRef<int64_t> other = cast<RankedTensorType>(operand.getType()).getShape();
+    if (operand == use.get())
+      return true;
+    return other.size() <= type.getShape().size() &&
+           llvm::all_of_zip(other, type.getShape().take_back(other.size()),
+                            [](int64_t theirs, int64_t own) {
+                              return theirs == 1 ||
+                                     (own != 1 && ShapedType::isStatic(own));
+                            });
+  });
+}
+
+InFlightDiagnostic refuseOp(Operation *op) {
+  return op->emitOpError("lies on a differentiated path, but has no derivative; "
+                         "use pw ops, pw.stop_gradient or a pw.custom_vjp");
+}
+
+Expr appendSeed(func::FuncOp function, Expr primal) {
+  (void)function.insertArgument(function.getNumArguments(), primal.getType(),
+                                nullptr, function.getLoc());
+  return primal.with(function.getArguments().back()).apply<ConformOp>(primal);
+}
+
+void appendDerivative(func::FuncOp function, Expr primal, Expr derivative) {
+  Value result = (derivative ? derivative : primal.zeros()).retype(primal.getType());
+  (void)function.insertResult(function.getNumResults(), result.getType(), nullptr);
+  cast<func::ReturnOp>(function.front().getTerminator())
+      .getOperandsMutable()
+      .append(result);
+}
+
+void cleanUp(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  DominanceInfo dominance(function);
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op) || (isa<func::CallOp>(op) && op.use_empty()))
+      op.erase();
+}
+
+} // namespace pw

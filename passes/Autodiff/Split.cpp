@@ -1,0 +1,209 @@
+// Splits a vjp into a forward and a backward function. A minimum cut over bytes
+// chooses what the forward keeps; the backward recomputes the rest.
+
+#include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/MinCut.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace pw {
+namespace {
+
+/// What a `?` weighs as.
+constexpr int64_t nominalSize = 256;
+
+/// The earliest value that is known to have the shape of `value`.
+Value findShapeSource(Value value) {
+  while (Operation *op = value.getDefiningOp()) {
+    auto *same = llvm::find_if(op->getOpOperands(), [&](OpOperand &use) {
+      return op->hasTrait<Broadcasts>() && hasResultShape(use);
+    });
+    if (same == op->getOpOperands().end())
+      break;
+    value = same->get();
+  }
+  return value;
+}
+
+/// Makes each `like` operand depend on sizes alone, which are cheap to keep.
+void detachShapes(func::FuncOp function) {
+  function.walk([](Operation *op) {
+    if (!op->hasTrait<TakesLike>())
+      return;
+    OpBuilder builder(op);
+    Expr like(builder, op->getLoc(), findShapeSource(op->getOperand(1)));
+    op->setOperand(1, like.zeros());
+  });
+  cleanUp(function);
+}
+
+/// Reductions and products cost more to repeat than their results do to keep.
+bool isCheapToRecompute(Operation *op) {
+  return !isa<SumOp, MeanOp, ReduceMaxOp, ReduceMinOp, UnexpandOp, MmOp, MvOp,
+              BmmOp, RandpermOp, func::CallOp>(op);
+}
+
+class Splitter {
+public:
+  Splitter(func::FuncOp joint, func::FuncOp primal, SplitOptions options)
+      : joint(joint), primal(primal), options(options),
+        arguments(ValueRange(joint.getArguments()).take_front(primal.getNumArguments())),
+        cotangents(ValueRange(joint.getArguments()).drop_front(arguments.size())),
+        results(joint.front().getTerminator()->getOperands().take_front(primal.getNumResults())),
+        gradients(joint.front().getTerminator()->getOperands().drop_front(results.size())) {}
+
+  std::pair<func::FuncOp, func::FuncOp> run() {
+    chooseKept();
+    func::FuncOp forward = writeForward();
+    return {forward, writeBackward(forward.getResultTypes().drop_front(results.size()))};
+  }
+
+private:
+  /// The cost of keeping a value: a read, and a write unless it exists anyway.
+  int64_t weigh(Value value) const {
+    auto argument = dyn_cast<BlockArgument>(value);
+    if (options.keepArguments && !argument)
+      return FlowGraph::unbounded;
+    auto type = dyn_cast<RankedTensorType>(value.getType());
+    if (!type)
+      return value.getType().isIndex() ? 1 : FlowGraph::unbounded;
+    double bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
+    for (int64_t size : type.getShape())
+      bytes *= static_cast<double>(ShapedType::isDynamic(size) ? nominalSize : size);
+    bool exists = argument ? !func::FuncOp(primal).getArgAttr(argument.getArgNumber(), inPlaceAttrName)
+                           : llvm::is_contained(results, value);
+    return static_cast<int64_t>(std::min(bytes, 1e12) * (exists ? 16 : 32)) + 1;
+  }
+
+  /// Each value that the forward can compute is an edge of its weight.
+  void chooseKept() {
+    FlowGraph graph;
+    llvm::MapVector<Value, std::pair<unsigned, unsigned>> edges;
+    auto addValue = [&](Value value, bool isFixed) {
+      unsigned in = graph.addNode(), out = graph.addNode();
+      graph.addEdge(in, out, weigh(value));
+      if (isFixed)
+        graph.addEdge(FlowGraph::source, in, FlowGraph::unbounded);
+      edges[value] = {in, out};
+      return in;
+    };
+    auto connect = [&](ValueRange values, unsigned to) {
+      for (Value value : values)
+        if (auto *edge = edges.find(value); edge != edges.end())
+          graph.addEdge(edge->second.second, to, FlowGraph::unbounded);
+    };
+    for (Value argument : arguments)
+      addValue(argument, true);
+    for (Operation &op : joint.front().without_terminator()) {
+      if (!llvm::all_of(op.getOperands(), [&](Value v) { return edges.contains(v); })) {
+        connect(op.getOperands(), FlowGraph::sink);
+        continue;
+      }
+      for (Value result : op.getResults())
+        connect(op.getOperands(),
+                addValue(result, !options.keepArguments && !isCheapToRecompute(&op)));
+    }
+    connect(gradients, FlowGraph::sink);
+
+    llvm::BitVector inBackward = graph.cut();
+    for (auto [value, edge] : edges)
+      if (!inBackward[edge.first] && inBackward[edge.second])
+        kept.push_back(value);
+  }
+
+  /// Clones what `wanted` needs, beyond the values that `mapping` has.
+  SmallVector<Value> cloneSlice(OpBuilder &builder, IRMapping &mapping,
+                                ValueRange wanted) {
+    DenseSet<Value> needed(wanted.begin(), wanted.end());
+    SmallVector<Operation *> ops;
+    for (Operation &op : llvm::reverse(joint.front())) {
+      if (llvm::none_of(op.getResults(), [&](Value result) {
+            return needed.contains(result) && !mapping.contains(result);
+          }))
+        continue;
+      ops.push_back(&op);
+      needed.insert_range(op.getOperands());
+    }
+    for (Operation *op : llvm::reverse(ops))
+      builder.clone(*op, mapping);
+    return llvm::map_to_vector(wanted, [&](Value v) { return mapping.lookup(v); });
+  }
+
+  func::FuncOp start(StringRef suffix, TypeRange inputs, OpBuilder &builder) {
+    auto function = func::FuncOp::create(primal.getLoc(), (primal.getName() + suffix).str(),
+                                         builder.getFunctionType(inputs, {}));
+    builder.setInsertionPointToEnd(function.addEntryBlock());
+    return function;
+  }
+
+  static void finish(func::FuncOp function, OpBuilder &builder, ValueRange outputs) {
+    func::ReturnOp::create(builder, function.getLoc(), outputs);
+    function.setType(builder.getFunctionType(function.getArgumentTypes(), outputs));
+  }
+
+  func::FuncOp writeForward() {
+    OpBuilder builder(joint.getContext());
+    func::FuncOp forward = start("_forward", arguments, builder);
+    IRMapping mapping;
+    mapping.map(arguments, forward.getArguments());
+    SmallVector<Value> wanted(results);
+    wanted.append(kept);
+    SmallVector<Value> outputs = cloneSlice(builder, mapping, wanted);
+    // A size travels as the first axis of a tensor without elements.
+    for (Value &output : outputs)
+      if (output.getType().isIndex())
+        output = ZerosOp::create(
+            builder, output.getLoc(),
+            RankedTensorType::get({ShapedType::kDynamic, 0}, builder.getF32Type()), output);
+    finish(forward, builder, outputs);
+    if (ArrayAttr attributes = primal.getArgAttrsAttr())
+      forward.setArgAttrsAttr(attributes);
+    return forward;
+  }
+
+  func::FuncOp writeBackward(TypeRange keptTypes) {
+    OpBuilder builder(joint.getContext());
+    SmallVector<Type> inputs(keptTypes);
+    llvm::append_range(inputs, cotangents.getTypes());
+    func::FuncOp backward = start("_backward", inputs, builder);
+    IRMapping mapping;
+    for (auto [value, argument] : llvm::zip(kept, backward.getArguments()))
+      mapping.map(value, value.getType().isIndex()
+                             ? tensor::DimOp::create(builder, value.getLoc(), argument, 0)
+                             : Value(argument));
+    mapping.map(cotangents, backward.getArguments().drop_front(kept.size()));
+    finish(backward, builder, cloneSlice(builder, mapping, gradients));
+    if (options.inPlaceCotangents)
+      markInPlace(backward);
+    return backward;
+  }
+
+  void markInPlace(func::FuncOp backward) {
+    SmallVector<Type> unclaimed(backward.getResultTypes());
+    for (BlockArgument cotangent : backward.getArguments().drop_front(kept.size())) {
+      auto *match = llvm::find(unclaimed, cotangent.getType());
+      if (match == unclaimed.end())
+        continue;
+      *match = nullptr;
+      backward.setArgAttr(cotangent.getArgNumber(), inPlaceAttrName,
+                          Builder(backward).getI64IntegerAttr(match - unclaimed.begin()));
+    }
+  }
+
+  func::FuncOp joint, primal;
+  SplitOptions options;
+  ValueRange arguments, cotangents, results, gradients;
+  SmallVector<Value> kept;
+};
+
+} // namespace
+
+std::pair<func::FuncOp, func::FuncOp>
+splitJoint(func::FuncOp joint, func::FuncOp primal, SplitOptions options) {
+  detachShapes(joint);
+  return Splitter(joint, primal, options).run();
+}
+
+} // namespace pw

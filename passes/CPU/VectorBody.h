@@ -1,0 +1,109 @@
+// Writes a kernel's scalar ops as vector ops, each in the outermost loop that it
+// can be in.
+
+#ifndef PW_PASSES_CPU_VECTORBODY_H
+#define PW_PASSES_CPU_VECTORBODY_H
+
+#include "dialects/kernel/Analysis.h"
+#include "passes/CPU/VectorAccess.h"
+
+#include <deque>
+
+namespace pw::cpu {
+
+/// A value in a loop: one scalar, or one vector for each interleaved copy.
+using Pack = llvm::SmallVector<mlir::Value, 4>;
+
+/// The body of a loop.
+struct Scope {
+  Scope(mlir::Location location, mlir::OpBuilder at) : builder(location, at), sizes(builder, location) {}
+
+  void moveAlong(int64_t loopAxis, mlir::Value loopPosition) {
+    bound |= kernel::axisBit(loopAxis);
+    axis = loopAxis;
+    position = loopPosition;
+  }
+
+  /// Writes at the end of the body, or before the inner loop that is being written.
+  mlir::ImplicitLocOpBuilder builder;
+  kernel::Sizes sizes;
+  /// The axes of this loop and those around it.
+  kernel::Axes bound = 0;
+  int64_t axis = -1;
+  mlir::Value position;
+  llvm::DenseMap<mlir::Value, Pack> values;
+  llvm::DenseMap<mlir::Value, mlir::Value> splats;
+};
+
+/// How the loop along the last axis runs.
+struct VectorLoop {
+  int64_t copies = 1;
+  /// In a tail, the number of lanes that hold elements.
+  mlir::Value active = {};
+  /// Whether stores go past the cache; null for never.
+  mlir::Value streaming = {};
+};
+
+class VectorBody {
+public:
+  VectorBody(kernel::FusedOp fused, int64_t lanes);
+
+  Scope &current() { return scopes.back(); }
+  /// Until `leave`, ops go into the body of this loop.
+  void enter(mlir::Operation *op);
+  void leave();
+
+  /// Writes an op that has no region. Stores that may stream wait for `flushStores`.
+  void write(mlir::Operation *op);
+  void flushStores();
+  /// Adds a total to the memory of an accumulate op.
+  void accumulate(kernel::AccumulateOp op, mlir::Value scalar);
+
+  void define(mlir::Value value, const Pack &pack) { current().values[value] = pack; }
+  /// The value in every copy, with `identity` in the lanes that are not active.
+  Pack getVectors(mlir::Value value, mlir::TypedAttr identity = {});
+  mlir::Value splat(mlir::TypedAttr scalar);
+  /// An access's position in the loops that have been entered.
+  kernel::Size locate(kernel::AccessOpInterface access);
+  /// Whether the store fills whole vectors that the kernel does not read.
+  bool canStream(kernel::StoreOp store) const;
+  /// Whether no store that is interleaved with this one lies before it in memory.
+  bool leadsStores(kernel::StoreOp store) const;
+
+  const kernel::Variation variation;
+  const int64_t lanes, lastAxis;
+  VectorLoop loop;
+
+private:
+  struct PendingStore {
+    mlir::Value value, buffer, index;
+    Lanes lanes;
+  };
+
+  bool isVector(mlir::Operation *op) const;
+  size_t findScope(mlir::Value value) const;
+  mlir::Value getScalar(mlir::Value value) const;
+  kernel::Size locateIn(size_t depth, const kernel::Linear &position);
+  mlir::Value getIndex(kernel::AccessOpInterface access, int64_t copy);
+  Lanes getLanes() { return {current().builder, lanes, loop.active}; }
+
+  void writeScalar(mlir::Operation *op);
+  void writeElementwise(mlir::Operation *op);
+  void writeLoad(kernel::LoadOp load);
+  void writeStore(kernel::StoreOp store);
+  void writeIndex(kernel::IndexOp index);
+  void writeAccumulate(kernel::AccumulateOp op);
+
+  std::deque<Scope> scopes;
+  llvm::DenseSet<mlir::Value> loadedBuffers;
+  std::deque<Interleaving> interleavings;
+  llvm::DenseMap<mlir::Operation *, const Interleaving *> interleavingOf;
+  llvm::SmallVector<PendingStore> pendingStores;
+};
+
+/// Converts between float widths, for a scalar or a vector.
+mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, mlir::Type element);
+
+} // namespace pw::cpu
+
+#endif // PW_PASSES_CPU_VECTORBODY_H

@@ -1,0 +1,304 @@
+// Writes the loops of a kernel. Vectors run along its last axis, several at a time
+// so that independent chains hide each other's latency.
+
+#include "passes/CPU/Passes.h"
+#include "passes/CPU/Runtime.h"
+#include "passes/CPU/TileSizes.h"
+#include "passes/CPU/VectorBody.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw {
+
+#define GEN_PASS_DEF_VECTORIZEPASS
+#include "passes/CPU/Passes.h.inc"
+
+namespace cpu {
+namespace {
+
+/// A scalar of the kernel's that loops add up.
+struct Sum {
+  Combiner combiner;
+  Value term;
+
+  TypedAttr identity() const { return getIdentity(combiner, term.getType()); }
+  bool losesDigits() const { return combiner == Combiner::add && term.getType().isFloat(); }
+  /// The type for a total of any number of terms.
+  Type wideType() const {
+    return losesDigits() ? Float64Type::get(term.getContext()) : term.getType();
+  }
+};
+
+/// The running totals of some sums, one after the other, each with the same
+/// number of copies.
+using Totals = SmallVector<Value>;
+
+class LoopWriter {
+public:
+  LoopWriter(FusedOp fused, int64_t lanes, int64_t registers)
+      : fused(fused), shape(fused.getSizes()), body(fused, lanes), registers(registers) {}
+
+  /// Returns the most vectors that a loop interleaves.
+  int64_t run() {
+    Axes outer = firstAxes(fused.getRank());
+    for (SweepOp sweep : fused.getOps<SweepOp>())
+      outer &= ~toAxes(sweep.getAxes());
+    writeLoops(toList(outer), *fused.getBody(), {}, {});
+    return mostCopies;
+  }
+
+private:
+  ImplicitLocOpBuilder &builder() { return body.current().builder; }
+  Sizes &sizes() { return body.current().sizes; }
+  Size constant(int64_t value) { return sizes().constant(value); }
+
+  using LoopBody = function_ref<Totals(Value, Totals)>;
+
+  Totals writeFor(Size begin, Size end, int64_t step, const Totals &totals, int64_t axis, LoopBody write) {
+    if (begin == end)
+      return totals;
+    auto loop = scf::ForOp::create(builder(), sizes().value(begin), sizes().value(end),
+                                   sizes().value(constant(step)), totals);
+    body.enter(loop);
+    if (axis >= 0)
+      body.current().moveAlong(axis, loop.getInductionVar());
+    Totals next = write(loop.getInductionVar(), Totals(loop.getRegionIterArgs()));
+    scf::YieldOp::create(builder(), next);
+    body.leave();
+    return loop.getResults();
+  }
+
+  Value add(const Sum &sum, Value total, Value term) {
+    return combine(builder(), builder().getLoc(), sum.combiner, total,
+                   convertFloat(builder(), term, getElementTypeOrSelf(total)));
+  }
+
+  /// Loops over `axes` around the block. A null total has no terms yet.
+  Totals writeLoops(ArrayRef<int64_t> axes, Block &block, ArrayRef<Sum> sums, Totals totals) {
+    if (axes.empty())
+      return writeBlock(block, sums, totals, false);
+    if (axes.front() != body.lastAxis)
+      return writeFor(constant(0), shape[axes.front()], 1, totals, axes.front(), [&](Value, const Totals &inner) {
+        return writeLoops(axes.drop_front(), block, sums, inner);
+      });
+
+    SmallVector<Sum> all(sums);
+    auto accumulates = llvm::filter_to_vector(block.getOps<AccumulateOp>(),
+                                              [&](AccumulateOp op) { return sumsInRegisters(op); });
+    for (AccumulateOp op : accumulates)
+      all.push_back({op.getCombiner(), op.getValue()});
+    Totals vectors = writeVectorLoops(block, all);
+    for (auto [number, sum] : llvm::enumerate(all)) {
+      Value scalar = reduceLanes(builder(), sum.combiner, vectors[number]);
+      if (number >= sums.size())
+        body.accumulate(accumulates[number - sums.size()], scalar);
+      else
+        totals[number] = totals[number] ? add(sum, totals[number], scalar) : scalar;
+    }
+    return totals;
+  }
+
+  bool sumsInRegisters(AccumulateOp op) const { return llvm::is_contained(op.getOver(), body.lastAxis); }
+
+  Totals writeBlock(Block &block, ArrayRef<Sum> sums, Totals totals, bool isVectorLoop) {
+    for (Operation &op : block) {
+      auto accumulate = dyn_cast<AccumulateOp>(op);
+      if (auto sweep = dyn_cast<SweepOp>(op))
+        writeSweep(sweep);
+      else if (!isa<YieldOp>(op) && !(isVectorLoop && accumulate && sumsInRegisters(accumulate)))
+        body.write(&op);
+    }
+    auto *total = totals.begin();
+    for (const Sum &sum : sums)
+      for (Value term : body.getVectors(sum.term, sum.identity()))
+        *total = add(sum, *total, term), ++total;
+    body.flushStores();
+    return totals;
+  }
+
+  void writeSweep(SweepOp sweep) {
+    ArrayRef<int64_t> axes = sweep.getAxes();
+    // Otherwise each lane has a row of its own.
+    bool isAlongLanes = axes.back() == body.lastAxis;
+    int64_t copies = isAlongLanes ? 1 : body.loop.copies;
+    bool isDeep = isAlongLanes || getVolume(pick(shape, toAxes(axes))).value_or(INT64_MAX) > maxSumDepth;
+    SmallVector<Sum> sums;
+    Totals totals;
+    for (auto [combiner, term] : llvm::zip(sweep.getCombiners(), sweep.getBody()->getTerminator()->getOperands())) {
+      Sum sum = sums.emplace_back(Sum{static_cast<Combiner>(combiner), term});
+      TypedAttr identity = getIdentity(sum.combiner, isDeep ? sum.wideType() : term.getType());
+      if (!isAlongLanes)
+        totals.append(copies, body.splat(identity));
+      else
+        totals.push_back(axes.size() > 1 ? arith::ConstantOp::create(builder(), identity) : Value());
+    }
+    totals = writeLoops(axes, *sweep.getBody(), sums, totals);
+    for (auto [number, result] : llvm::enumerate(sweep.getTotals())) {
+      Pack pack(ArrayRef(totals).slice(number * copies, copies));
+      for (Value &total : pack)
+        total = convertFloat(builder(), total, result.getType());
+      body.define(result, pack);
+    }
+  }
+
+  int64_t chooseCopies(Block &block, size_t sums) const {
+    int64_t cost = 0, accesses = 0;
+    block.walk([&](Operation *op) {
+      if (hasAxis(body.variation.of(op), body.lastAxis)) {
+        cost += getCost(op);
+        accesses += isa<LoadOp, StoreOp>(op);
+      }
+    });
+    int64_t copies = cost <= 64 ? 4 : 2;
+    if (const char *forced = getenv("PW_COPIES")) return atoi(forced);
+    if (cost > 400)
+      copies = 1;
+    int64_t length = getConstantIntValue(shape.back()).value_or(INT64_MAX);
+    while (copies > 1 && (copies * (static_cast<int64_t>(sums) + accesses + 2) > registers ||
+                          copies * body.lanes > length))
+      copies /= 2;
+    return copies;
+  }
+
+  /// Finds where the main loop must start for the first streaming store to be
+  /// aligned, and whether they all are from there.
+  std::pair<Size, Value> planStreaming(Block &block, Size length) {
+    Size head = constant(0);
+    auto stores = llvm::filter_to_vector(block.getOps<StoreOp>(), [&](StoreOp s) { return body.canStream(s); });
+    if (!fused.getStreaming() || stores.empty() || !block.getOps<SweepOp>().empty())
+      return {head, nullptr};
+    Size lanes = constant(body.lanes), start = body.locate(stores.front());
+    auto isWhole = [&](Size size) { return static_cast<bool>(sizes().divideExactly(size, lanes)); };
+    Linear first = stores.front().getPosition();
+    if (isOneInteger(first.strides.pop_back_val()) && !(llvm::all_of(first.strides, isWhole) && isWhole(length))) {
+      head = sizes().min(sizes().modulo(sizes().subtract(lanes, sizes().modulo(start, lanes)), lanes), length);
+      head = sizes().select(fused.getStreaming(), head, constant(0));
+    }
+    Value streaming = fused.getStreaming();
+    for (StoreOp store : stores) {
+      if (!body.leadsStores(store))
+        continue;
+      Size index = sizes().add(body.locate(store), sizes().multiply(head, store.getPosition().strides.back()));
+      Size misfit = sizes().modulo(getAddress(builder(), store.getLoc(), store.getBuffer(), index),
+                                   constant(body.lanes * getByteWidth(store.getValue().getType())));
+      streaming = arith::AndIOp::create(builder(), streaming,
+                                        sizes().compare(arith::CmpIPredicate::eq, misfit, constant(0)));
+    }
+    return {head, streaming};
+  }
+
+  /// Returns one vector for each sum.
+  Totals writeVectorLoops(Block &block, ArrayRef<Sum> sums) {
+    int64_t copies = chooseCopies(block, sums.size()), step = copies * body.lanes;
+    mostCopies = std::max(mostCopies, copies);
+    Size length = shape.back();
+    auto [begin, streaming] = planStreaming(block, length);
+    Size span = sizes().subtract(length, begin);
+    Size end = sizes().divideExactly(span, constant(step))
+                   ? length
+                   : sizes().add(begin, sizes().multiply(sizes().divide(span, constant(step)), constant(step)));
+
+    auto writeMain = [&, streaming = streaming](Size from, Size to) {
+      Totals totals, merged;
+      for (const Sum &sum : sums)
+        totals.append(copies, body.splat(sum.identity()));
+      body.loop = {copies, nullptr, streaming};
+      totals = writeFor(from, to, step, totals, body.lastAxis, [&](Value, const Totals &inner) {
+        return writeBlock(block, sums, inner, true);
+      });
+      for (auto [number, sum] : llvm::enumerate(sums)) {
+        MutableArrayRef<Value> parts = MutableArrayRef(totals).slice(number * copies, copies);
+        for (int64_t half = copies / 2; half; half /= 2)
+          for (int64_t i = 0; i < half; ++i)
+            parts[i] = add(sum, parts[i], parts[i + half]);
+        merged.push_back(parts.front());
+      }
+      return merged;
+    };
+
+    Totals totals;
+    int64_t strip = step * maxSumDepth;
+    if (getConstantIntValue(length).value_or(INT64_MAX) <= strip ||
+        llvm::none_of(sums, std::mem_fn(&Sum::losesDigits))) {
+      totals = writeMain(begin, end);
+    } else {
+      for (const Sum &sum : sums)
+        totals.push_back(body.splat(getIdentity(sum.combiner, sum.wideType())));
+      totals = writeFor(begin, end, strip, totals, -1, [&](Value from, Totals wide) {
+        Totals parts = writeMain(from, sizes().min(sizes().add(from, constant(strip)), end));
+        for (auto [sum, total, part] : llvm::zip(sums, wide, parts))
+          total = add(sum, total, part);
+        return wide;
+      });
+    }
+    return writeTail(block, sums, totals, begin, end);
+  }
+
+  /// One masked loop does what lies before `begin` and from `end` on. The head is
+  /// an extra first round.
+  Totals writeTail(Block &block, ArrayRef<Sum> sums, const Totals &totals, Size begin, Size end) {
+    using arith::CmpIPredicate;
+    Size length = shape.back(), lanes = constant(body.lanes), zero = constant(0);
+    Size first = sizes().select(sizes().compare(CmpIPredicate::eq, begin, zero), end, sizes().subtract(end, lanes));
+    return writeFor(first, length, body.lanes, totals, -1, [&](Value at, const Totals &inner) {
+      Size position = at, active = sizes().min(sizes().subtract(length, at), lanes);
+      if (!isZeroInteger(begin)) {
+        Value isHead = sizes().compare(CmpIPredicate::slt, at, end);
+        position = sizes().select(isHead, zero, position);
+        active = sizes().select(isHead, begin, active);
+      }
+      body.current().moveAlong(body.lastAxis, sizes().value(position));
+      body.loop = {1, sizes().value(active)};
+      return writeBlock(block, sums, inner, true);
+    });
+  }
+
+  FusedOp fused;
+  Shape shape;
+  VectorBody body;
+  int64_t registers, mostCopies = 0;
+};
+
+} // namespace
+} // namespace cpu
+
+namespace {
+
+struct Vectorize : impl::VectorizePassBase<Vectorize> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    SmallVector<FusedOp> kernels;
+    getOperation().walk([&](FusedOp fused) { kernels.push_back(fused); });
+    for (FusedOp fused : kernels) {
+      if (!fused.getOps<ReduceOp>().empty() || !fused.getOps<DotOp>().empty()) {
+        fused.emitOpError("needs --pw-cpu-tile and --pw-cpu-stage-rows first");
+        return signalPassFailure();
+      }
+      int64_t lanes = vectorBits / 8 / getLaneBytes(fused);
+      int64_t copies = cpu::LoopWriter(fused, lanes, registers).run();
+      if (copies && !fused->getNextNode())
+        addNote(fused->getParentOp(), "uses vectors of " + Twine(lanes) + " lanes, " + Twine(copies) + " at a time" +
+                                          (fused.getStreaming() ? ", and streaming stores when large" : ""));
+      fused.erase();
+    }
+  }
+
+  /// The widest element that moves along the last axis sets the number of lanes.
+  static int64_t getLaneBytes(FusedOp fused) {
+    int64_t widest = 4;
+    fused.walk([&](AccessOpInterface access) {
+      if (isa<LoadOp, StoreOp>(access) && fused.getRank() && access.getPosition().variesAlong(fused.getRank() - 1))
+        widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
+    });
+    return widest;
+  }
+};
+
+} // namespace
+} // namespace pw

@@ -1,0 +1,62 @@
+// Gives each stored tensor its places in memory.
+
+#ifndef PW_PASSES_FUSION_BUFFERS_H
+#define PW_PASSES_FUSION_BUFFERS_H
+
+#include "passes/Fusion/Grouping.h"
+
+namespace pw::fusion {
+
+/// Where a tensor lies: a buffer, an offset and a stride for each dimension.
+struct Place {
+  mlir::Value buffer;
+  Linear layout;
+  bool isContiguous = true;
+};
+
+/// A copy that must wait for all kernels, since it overwrites an argument.
+struct FinalCopy {
+  mlir::Value from, to;
+  Size count;
+};
+
+/// The type in which a buffer holds an element.
+mlir::Type getStorageType(mlir::Type element);
+
+class Buffers {
+public:
+  /// `arguments` and `results` are the function's buffers. Storing in place may
+  /// add to the order of the plan's groups.
+  Buffers(mlir::func::FuncOp function, mlir::ValueRange arguments,
+          mlir::ValueRange results, Plan &plan, Sizes &sizes);
+
+  /// Every place that a root is written to.
+  llvm::ArrayRef<Place> getTargets(mlir::Value root) const;
+  /// The buffer and position from which to read an element.
+  std::pair<mlir::Value, Linear> find(const Element &element, unsigned rank);
+  llvm::ArrayRef<FinalCopy> getFinalCopies() const { return finalCopies; }
+
+private:
+  using Targets = llvm::SmallVector<std::pair<mlir::Value, Place>>;
+
+  Place whole(mlir::Value tensor, mlir::Value buffer);
+  void listTargets(mlir::Value tensor, const Place &place, Targets &targets);
+  void store(mlir::Value tensor, const Place &place);
+  mlir::Value allocate(mlir::Value tensor);
+  mlir::Value embedConstant(mlir::arith::ConstantOp constant);
+  void provide(const Element &element);
+  bool orderInPlace(mlir::Value result, mlir::BlockArgument argument);
+
+  mlir::func::FuncOp function;
+  mlir::ValueRange arguments;
+  Plan &plan;
+  Sizes &sizes;
+  mlir::OpBuilder builder;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<Place, 1>> places;
+  llvm::DenseMap<mlir::Value, mlir::Value> constants;
+  llvm::SmallVector<FinalCopy> finalCopies;
+};
+
+} // namespace pw::fusion
+
+#endif // PW_PASSES_FUSION_BUFFERS_H

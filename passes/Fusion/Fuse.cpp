@@ -1,0 +1,80 @@
+// Replaces a function on tensors with kernels on buffers.
+
+#include "passes/Fusion/KernelWriter.h"
+#include "passes/Fusion/Passes.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace pw::fusion;
+
+namespace pw {
+
+#define GEN_PASS_DEF_FUSEPASS
+#include "passes/Fusion/Passes.h.inc"
+
+namespace {
+
+SmallVector<Value> addBuffers(Block &body, TypeRange tensors, Location loc) {
+  SmallVector<Value> buffers;
+  for (Type tensor : tensors)
+    buffers.push_back(body.addArgument(
+        kernel::getBufferType(getStorageType(getElementTypeOrSelf(tensor))), loc));
+  return buffers;
+}
+
+/// Adds an argument for each size of `tensor`, in place of its tensor.dim ops.
+void addSizes(Block &body, BlockArgument tensor) {
+  SmallVector<Value> sizes;
+  for (int64_t axis = 0; axis < cast<ShapedType>(tensor.getType()).getRank(); ++axis)
+    sizes.push_back(body.addArgument(IndexType::get(tensor.getContext()), tensor.getLoc()));
+  for (Operation *user : tensor.getUsers())
+    if (auto dim = dyn_cast<tensor::DimOp>(user))
+      dim.replaceAllUsesWith(sizes[dim.getConstantIndex().value_or(0)]);
+}
+
+void fuse(func::FuncOp function) {
+  Block &body = function.front();
+  Operation *terminator = body.getTerminator();
+  FunctionType type = function.getFunctionType();
+  SmallVector<Value> arguments = addBuffers(body, type.getInputs(), function.getLoc());
+  SmallVector<Value> results = addBuffers(body, type.getResults(), function.getLoc());
+
+  Sizes sizes(function);
+  Plan plan = groupOps(function, sizes);
+  Buffers buffers(function, arguments, results, plan, sizes);
+  OpBuilder builder(terminator);
+  writeKernels(builder, plan, buffers, sizes);
+
+  SmallVector<Value> resultSizes;
+  for (Value result : terminator->getOperands()) {
+    if (auto cast = result.getDefiningOp<tensor::CastOp>())
+      result = cast.getSource();
+    for (Size size : getShape(result, sizes))
+      resultSizes.push_back(sizes.value(size));
+  }
+  terminator->setOperands(resultSizes);
+  for (unsigned i = 0; i < type.getNumInputs(); ++i)
+    addSizes(body, body.getArgument(i));
+  kernel::eraseDeadOps(body);
+  body.eraseArguments(0, type.getNumInputs());
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  function.setType(builder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
+}
+
+struct Fuse : impl::FusePassBase<Fuse> {
+  void runOnOperation() override {
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (function.isDeclaration())
+        continue;
+      if (failed(checkFusable(function)))
+        return signalPassFailure();
+      fuse(function);
+    }
+  }
+};
+
+} // namespace
+} // namespace pw

@@ -1,0 +1,74 @@
+// How fusion reads the linalg ops of a function.
+
+#ifndef PW_PASSES_FUSION_GRAPH_H
+#define PW_PASSES_FUSION_GRAPH_H
+
+#include "dialects/kernel/Analysis.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace pw::fusion {
+
+using kernel::Axes;
+using kernel::Linear;
+using kernel::Shape;
+using kernel::Size;
+using kernel::Sizes;
+
+/// An element of a tensor, as a function of a kernel's axes: one index for each
+/// dimension.
+using Point = llvm::SmallVector<Linear, 2>;
+
+enum class NodeKind : uint8_t {
+  /// An argument, a constant or a concat: it is in a buffer.
+  Memory,
+  /// A slice, view, transpose or broadcast: it only changes indices.
+  Layout,
+  Map,
+  Reduction,
+  Product,
+};
+
+NodeKind classify(mlir::Value tensor);
+/// Refuses an op that is not of a form that --pw-to-linalg writes.
+mlir::LogicalResult checkFusable(mlir::func::FuncOp function);
+
+Shape getShape(mlir::Value tensor, Sizes &sizes);
+Shape getLoopShape(mlir::linalg::GenericOp op, Sizes &sizes);
+Shape withoutUnits(llvm::ArrayRef<Size> shape);
+int64_t getBodyCost(mlir::linalg::GenericOp op);
+
+/// Skips views that only add or drop sizes of 1.
+mlir::Value skipUnitViews(mlir::Value tensor, Sizes &sizes);
+mlir::Value skipViews(mlir::Value tensor);
+
+/// The point whose dimensions, but for those of size 1, run along `axes`.
+Point spanAxes(llvm::ArrayRef<Size> shape, llvm::ArrayRef<int64_t> axes,
+               unsigned rank, Sizes &sizes);
+Point applyMap(mlir::AffineMap map, const Point &loops, unsigned rank, Sizes &sizes);
+/// Where `point` lies in a buffer that holds a tensor as `layout` says.
+Linear locate(const Point &point, const Linear &layout, unsigned rank, Sizes &sizes);
+Linear getContiguousLayout(llvm::ArrayRef<Size> shape, Sizes &sizes);
+
+/// An element of a tensor. If `isFlat`, `point` is one row-major index, which
+/// only a contiguous buffer can serve.
+struct Element {
+  mlir::Value tensor;
+  Point point;
+  bool isFlat = false;
+};
+
+/// The same element, in the first tensor behind it that is not a layout op.
+Element skipLayout(Element element, unsigned rank, Sizes &sizes);
+
+/// A copy of `op` on other inputs, maps and sizes. `remapIndex` builds the old
+/// value of each linalg.index from the new loops.
+mlir::Value rebuildGeneric(
+    mlir::linalg::GenericOp op, mlir::ValueRange inputs,
+    llvm::ArrayRef<mlir::AffineMap> maps,
+    llvm::ArrayRef<mlir::utils::IteratorType> iterators, const Shape &resultShape,
+    llvm::function_ref<mlir::Value(mlir::OpBuilder &, unsigned)> remapIndex);
+
+} // namespace pw::fusion
+
+#endif // PW_PASSES_FUSION_GRAPH_H

@@ -1,0 +1,66 @@
+// Decides which kernel computes what.
+//
+// A *root* is a tensor that some kernel must produce whole: a result, a reduction,
+// a product, or a value that is cheaper to store than to recompute. Everything
+// else is computed on demand inside each kernel that needs it. A root joins an
+// earlier kernel whenever it can be computed at that kernel's points.
+
+#ifndef PW_PASSES_FUSION_GROUPING_H
+#define PW_PASSES_FUSION_GROUPING_H
+
+#include "passes/Fusion/Graph.h"
+
+#include <deque>
+
+namespace pw::fusion {
+
+/// One scalar of a kernel: an element that it loads or computes.
+struct Step {
+  Element element;
+  bool isLoad = false;
+  /// The steps for the op's operands. A product's are loads with one more axis.
+  llvm::SmallVector<unsigned, 2> inputs = {};
+  /// For a reduction.
+  Axes over = 0, per = 0;
+};
+
+struct Root {
+  mlir::Value tensor;
+  Point point;
+  unsigned step;
+};
+
+/// A kernel in the making.
+struct Group {
+  Shape sizes;
+  std::vector<Step> steps;
+  llvm::SmallVector<Root> roots;
+  /// The groups that must run before and after this one.
+  llvm::SetVector<Group *> before, after;
+  /// Why the first root did not join an earlier kernel.
+  llvm::StringRef reason;
+
+  /// The step for a tensor at a numbered point.
+  llvm::DenseMap<std::pair<mlir::Value, unsigned>, unsigned> stepOf;
+  llvm::DenseMap<mlir::Value, unsigned> copies;
+  llvm::SmallSetVector<Axes, 2> reducedAxes;
+  Axes rowAxes = 0;
+  unsigned streams = 0;
+  bool hasProduct = false;
+
+  unsigned getRank() const { return sizes.size(); }
+  void runAfter(Group *other);
+  llvm::DenseSet<Group *> findLater();
+};
+
+struct Plan {
+  std::deque<Group> groups;
+  /// The group that produces each root.
+  llvm::DenseMap<mlir::Value, Group *> homes;
+};
+
+Plan groupOps(mlir::func::FuncOp function, Sizes &sizes);
+
+} // namespace pw::fusion
+
+#endif // PW_PASSES_FUSION_GROUPING_H

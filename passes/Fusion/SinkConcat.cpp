@@ -1,0 +1,209 @@
+// Moves each concat towards the function's results, where its parts are written
+// side by side. The gradient of a slice is a concat, so this is also what lets
+// the gradients of several slices share the kernel of their forward.
+
+#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Passes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace pw::fusion;
+
+namespace pw {
+
+#define GEN_PASS_DEF_SINKCONCATPASS
+#include "passes/Fusion/Passes.h.inc"
+
+namespace {
+
+/// With more parts, copies of the later ops cost more to compile than they save.
+constexpr size_t maxParts = 8;
+
+/// A range along one dimension. If `isLast`, it reaches the end.
+struct Range {
+  Size start, length;
+  bool isLast = false;
+};
+
+class ConcatSinker {
+public:
+  explicit ConcatSinker(func::FuncOp function)
+      : sizes(function), builder(function.getLoc(), function.getContext()),
+        budget(256 + 4 * static_cast<int64_t>(function.front().getOperations().size())) {}
+
+  void visit(Operation *op) {
+    builder.setInsertionPoint(op);
+    builder.setLoc(op->getLoc());
+    Value replacement;
+    if (auto generic = dyn_cast<linalg::GenericOp>(op))
+      replacement = sinkThrough(generic);
+    else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+      replacement = sinkThrough(slice);
+    if (replacement && replacement.getType() == op->getResult(0).getType())
+      op->getResult(0).replaceAllUsesWith(replacement);
+  }
+
+private:
+  SmallVector<Range> getRanges(tensor::ConcatOp concat) {
+    SmallVector<Range> ranges;
+    Size start = sizes.constant(0);
+    for (Value part : concat.getInputs()) {
+      ranges.push_back({start, getShape(part, sizes)[concat.getDim()]});
+      start = sizes.add(start, ranges.back().length);
+    }
+    ranges.back().isLast = true;
+    return ranges;
+  }
+
+  Value join(ArrayRef<Value> pieces, int64_t dim) {
+    SmallVector<Value> parts;
+    for (Value piece : pieces) {
+      auto inner = piece.getDefiningOp<tensor::ConcatOp>();
+      if (inner && static_cast<int64_t>(inner.getDim()) == dim)
+        llvm::append_range(parts, inner.getInputs());
+      else
+        parts.push_back(piece);
+    }
+    return parts.size() == 1 ? parts.front() : tensor::ConcatOp::create(builder, dim, parts);
+  }
+
+  /// The parts of `concat` that `range` covers; null if that is not known.
+  Value takeParts(tensor::ConcatOp concat, const Range &range) {
+    auto start = getConstantIntValue(range.start), length = getConstantIntValue(range.length);
+    auto dim = static_cast<int64_t>(concat.getDim());
+    SmallVector<Value> pieces;
+    for (auto [part, own] : llvm::zip(concat.getInputs(), getRanges(concat))) {
+      if (own.start == range.start && own.length == range.length)
+        return part;
+      auto ownStart = getConstantIntValue(own.start), ownLength = getConstantIntValue(own.length);
+      if (!start || !ownStart || !(length || range.isLast) || !(ownLength || own.isLast)) {
+        start.reset();
+        continue;
+      }
+      constexpr int64_t end = std::numeric_limits<int64_t>::max();
+      int64_t from = std::max(*start, *ownStart);
+      int64_t to = std::min(length ? *start + *length : end, ownLength ? *ownStart + *ownLength : end);
+      if (from >= to)
+        continue;
+      Size skipped = sizes.constant(from - *ownStart);
+      pieces.push_back(take(part, dim,
+                            {skipped, to == end ? sizes.subtract(own.length, skipped)
+                                                : sizes.constant(to - from),
+                             to == end}));
+    }
+    return start && !pieces.empty() ? join(pieces, dim) : nullptr;
+  }
+
+  Value take(Value tensor, int64_t dim, const Range &range) {
+    Shape shape = getShape(tensor, sizes);
+    if (isZeroInteger(range.start) && range.length == shape[dim])
+      return tensor;
+    if (auto concat = tensor.getDefiningOp<tensor::ConcatOp>()) {
+      if (static_cast<int64_t>(concat.getDim()) != dim)
+        return join(llvm::map_to_vector(concat.getInputs(),
+                                        [&](Value part) { return take(part, dim, range); }),
+                    static_cast<int64_t>(concat.getDim()));
+      if (Value parts = takeParts(concat, range))
+        return parts;
+    }
+    Shape offsets(shape.size(), sizes.constant(0));
+    offsets[dim] = range.start;
+    shape[dim] = range.length;
+    return tensor::ExtractSliceOp::create(builder, tensor, offsets, shape,
+                                          Shape(shape.size(), sizes.constant(1)));
+  }
+
+  Value sinkThrough(tensor::ExtractSliceOp slice) {
+    Value result = slice.getSource();
+    if (!result.getDefiningOp<tensor::ConcatOp>() || !slice.hasUnitStride())
+      return nullptr;
+    for (auto [dim, start, length] :
+         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedSizes()))
+      result = take(result, static_cast<int64_t>(dim), {start, length});
+    return result;
+  }
+
+  Value sinkThrough(linalg::GenericOp op) {
+    for (OpOperand *input : op.getDpsInputOperands()) {
+      auto concat = input->get().getDefiningOp<tensor::ConcatOp>();
+      if (!concat || concat.getInputs().size() > maxParts || budget <= 0)
+        continue;
+      AffineExpr along = op.getMatchingIndexingMap(input).getResult(concat.getDim());
+      if (!isa<AffineDimExpr>(along))
+        continue;
+      SmallVector<Value> pieces;
+      for (const Range &range : getRanges(concat))
+        pieces.push_back(restrict(op, cast<AffineDimExpr>(along), range));
+      builder.setInsertionPoint(op);
+      if (auto dim = op.getIndexingMapsArray().back().getResultPosition(along))
+        return join(pieces, *dim);
+      return combine(op, pieces);
+    }
+    return nullptr;
+  }
+
+  /// `op` on one range of a loop.
+  Value restrict(linalg::GenericOp op, AffineDimExpr loop, const Range &range) {
+    --budget;
+    builder.setInsertionPoint(op);
+    SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+    SmallVector<Value> inputs(op.getInputs());
+    for (auto [input, map] : llvm::zip(inputs, maps))
+      if (auto dim = map.getResultPosition(loop))
+        input = take(input, *dim, range);
+    Shape shape = getShape(op.getResult(0), sizes);
+    if (auto dim = maps.back().getResultPosition(loop))
+      shape[*dim] = range.length;
+    Value start = sizes.value(range.start);
+    Value piece = rebuildGeneric(
+        op, inputs, maps, op.getIteratorTypesArray(), shape,
+        [&](OpBuilder &nested, unsigned dim) -> Value {
+          Value index = linalg::IndexOp::create(nested, op.getLoc(), dim);
+          if (dim != loop.getPosition())
+            return index;
+          return arith::AddIOp::create(nested, op.getLoc(), index, start);
+        });
+    Value deeper = sinkThrough(piece.getDefiningOp<linalg::GenericOp>());
+    return deeper ? deeper : piece;
+  }
+
+  /// Combines the reductions of the parts, as `op` would.
+  Value combine(linalg::GenericOp op, ArrayRef<Value> pieces) {
+    kernel::Combiner combiner = kernel::matchCombiner(&op.getBody()->front()).value();
+    Shape shape = getShape(op.getResult(0), sizes);
+    Value init = tensor::EmptyOp::create(builder, shape, getElementTypeOrSelf(pieces[0]));
+    return linalg::GenericOp::create(
+               builder, init.getType(), pieces, init,
+               SmallVector<AffineMap>(pieces.size() + 1, builder.getMultiDimIdentityMap(shape.size())),
+               SmallVector<utils::IteratorType>(shape.size(), utils::IteratorType::parallel),
+               [&](OpBuilder &nested, Location loc, ValueRange scalars) {
+                 Value total = scalars.front();
+                 for (Value next : scalars.drop_front().drop_back())
+                   total = kernel::combine(nested, loc, combiner, total, next);
+                 linalg::YieldOp::create(nested, loc, total);
+               })
+        .getResult(0);
+  }
+
+  Sizes sizes;
+  ImplicitLocOpBuilder builder;
+  int64_t budget;
+};
+
+struct SinkConcat : impl::SinkConcatPassBase<SinkConcat> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isDeclaration() || function.getOps<tensor::ConcatOp>().empty())
+      return markAllAnalysesPreserved();
+    if (failed(checkFusable(function)))
+      return signalPassFailure();
+    ConcatSinker sinker(function);
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.front())))
+      sinker.visit(op);
+    kernel::eraseDeadOps(function.front());
+  }
+};
+
+} // namespace
+} // namespace pw

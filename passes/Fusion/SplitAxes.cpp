@@ -1,0 +1,178 @@
+// A reshape between two computed tensors would end a kernel. Splitting the loops
+// on both sides into common factors leaves reshapes only at the function's ends,
+// where they are free.
+
+#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Passes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace pw::fusion;
+
+namespace pw {
+
+#define GEN_PASS_DEF_SPLITAXESPASS
+#include "passes/Fusion/Passes.h.inc"
+
+namespace {
+
+constexpr size_t maxLoops = 12;
+
+/// For each dimension of a shape, the sizes that it splits into.
+using Splits = SmallVector<Shape>;
+
+bool splitsAny(const Splits &splits) {
+  return llvm::any_of(splits, [](const Shape &parts) { return parts.size() > 1; });
+}
+
+/// Splits two shapes of equal volume into the same list of sizes, if they can be.
+std::optional<std::array<Splits, 2>> refine(std::array<Shape, 2> shapes, Sizes &sizes) {
+  std::array<Splits, 2> splits{Splits(shapes[0].size()), Splits(shapes[1].size())};
+  while (true) {
+    for (Shape &shape : shapes)
+      while (!shape.empty() && isOneInteger(shape.back()))
+        shape.pop_back();
+    if (shapes[0].empty() || shapes[1].empty())
+      break;
+    Size factor = shapes[0].back();
+    if (!sizes.divideExactly(shapes[1].back(), factor))
+      factor = shapes[1].back();
+    for (auto [shape, split] : llvm::zip(shapes, splits)) {
+      Shape &parts = split[shape.size() - 1];
+      parts.insert(parts.begin(), factor);
+      if (!(shape.back() = sizes.divideExactly(shape.back(), factor)))
+        return std::nullopt;
+    }
+  }
+  if (!shapes[0].empty() || !shapes[1].empty())
+    return std::nullopt;
+  return splits;
+}
+
+class AxisSplitter {
+public:
+  explicit AxisSplitter(func::FuncOp function) : sizes(function) {
+    llvm::append_range(pending, function.getOps<kernel::ViewOp>());
+  }
+
+  void run() {
+    for (; !pending.empty(); pending.pop_front())
+      visit(pending.front());
+  }
+
+private:
+  static Value getOrigin(Value tensor) {
+    Value origin = skipViews(tensor);
+    return origin.getDefiningOp<linalg::GenericOp>() ? origin : nullptr;
+  }
+
+  static bool isLive(Operation *op) { return !op->use_empty(); }
+
+  void visit(kernel::ViewOp view) {
+    Value origin = getOrigin(view);
+    if (!origin || !isLive(view))
+      return;
+    auto splits = refine({getShape(origin, sizes), getShape(view, sizes)}, sizes);
+    if (!splits)
+      return;
+    auto &[ofSource, ofView] = *splits;
+    auto producer = origin.getDefiningOp<linalg::GenericOp>();
+    // An op that reads nothing but scalars serves any finer shape as it is.
+    auto isScalar = [](Value v) { return cast<ShapedType>(v.getType()).getRank() == 0; };
+    if (splitsAny(ofSource) && !llvm::all_of(producer.getInputs(), isScalar))
+      split(producer, producer.getIndexingMapsArray().back(), ofSource);
+    if (!splitsAny(ofView))
+      return;
+    for (OpOperand *use : llvm::to_vector(llvm::make_pointer_range(view->getUses())))
+      if (auto consumer = dyn_cast<linalg::GenericOp>(use->getOwner()); consumer && isLive(consumer))
+        split(consumer, consumer.getMatchingIndexingMap(use), ofView);
+  }
+
+  Value reshape(OpBuilder &builder, Value tensor, const Shape &shape) {
+    Value source = skipViews(tensor);
+    if (getShape(source, sizes) == shape)
+      return source;
+    auto [known, values] = decomposeMixedValues(shape);
+    auto type = RankedTensorType::get(known, getElementTypeOrSelf(tensor));
+    pending.push_back(kernel::ViewOp::create(builder, tensor.getLoc(), type, source, values));
+    return pending.back();
+  }
+
+  /// Splits the loops of `op` that `map` gives to the dimensions of `splits`.
+  void split(linalg::GenericOp op, AffineMap map, const Splits &splits) {
+    Splits loops;
+    for (Size size : getLoopShape(op, sizes))
+      loops.push_back({size});
+    for (auto [index, parts] : llvm::zip(map.getResults(), splits))
+      if (auto dim = dyn_cast<AffineDimExpr>(index); dim && parts.size() > 1)
+        loops[dim.getPosition()] = parts;
+    SmallVector<unsigned> firstLoop;
+    SmallVector<utils::IteratorType> iterators;
+    for (auto [parts, iterator] : llvm::zip(loops, op.getIteratorTypesArray())) {
+      firstLoop.push_back(iterators.size());
+      iterators.append(parts.size(), iterator);
+    }
+    if (iterators.size() > maxLoops || !splitsAny(loops))
+      return;
+
+    OpBuilder builder(op);
+    SmallVector<AffineMap> maps;
+    SmallVector<Shape> shapes;
+    for (AffineMap old : op.getIndexingMapsArray()) {
+      SmallVector<AffineExpr> indices;
+      Shape &shape = shapes.emplace_back();
+      for (auto dim : llvm::make_filter_range(old.getResults(), llvm::IsaPred<AffineDimExpr>)) {
+        unsigned loop = cast<AffineDimExpr>(dim).getPosition();
+        shape.append(loops[loop]);
+        for (unsigned part = 0; part < loops[loop].size(); ++part)
+          indices.push_back(builder.getAffineDimExpr(firstLoop[loop] + part));
+      }
+      maps.push_back(AffineMap::get(iterators.size(), 0, indices, op.getContext()));
+    }
+    SmallVector<Value> inputs;
+    for (auto [input, shape] : llvm::zip(op.getInputs(), shapes))
+      inputs.push_back(reshape(builder, input, shape));
+    Value result = rebuildGeneric(op, inputs, maps, iterators, shapes.back(),
+                                  [&](OpBuilder &nested, unsigned loop) {
+                                    return linearize(nested, op.getLoc(), firstLoop[loop], loops[loop]);
+                                  });
+    replace(op.getResult(0), reshape(builder, result, getShape(op.getResult(0), sizes)));
+  }
+
+  void replace(Value old, Value replacement) {
+    for (Operation *user : old.getUsers())
+      if (auto view = dyn_cast<kernel::ViewOp>(user))
+        pending.push_back(view);
+    old.replaceAllUsesWith(replacement);
+  }
+
+  Value linearize(OpBuilder &builder, Location loc, unsigned first, const Shape &parts) {
+    Value index = linalg::IndexOp::create(builder, loc, first);
+    for (Size size : llvm::drop_begin(parts))
+      index = arith::AddIOp::create(builder, loc,
+                                    arith::MulIOp::create(builder, loc, index, sizes.value(size)),
+                                    linalg::IndexOp::create(builder, loc, ++first));
+    return index;
+  }
+
+  Sizes sizes;
+  std::deque<kernel::ViewOp> pending;
+};
+
+struct SplitAxes : impl::SplitAxesPassBase<SplitAxes> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isDeclaration())
+      return;
+    if (failed(checkFusable(function)))
+      return signalPassFailure();
+    AxisSplitter(function).run();
+    kernel::eraseDeadOps(function.front());
+  }
+};
+
+} // namespace
+} // namespace pw

@@ -1,0 +1,251 @@
+#include "passes/Fusion/Trial.h"
+
+using namespace mlir;
+using pw::kernel::axisBit;
+using pw::kernel::firstAxes;
+using pw::kernel::getVolume;
+
+namespace pw::fusion {
+namespace {
+
+// What a trip through memory costs, in instructions.
+constexpr int64_t loadCost = 24, storeCost = 48;
+
+/// A kernel this small gains nothing from a second thread.
+constexpr int64_t singleThreadVolume = 4096;
+
+Axes getAxes(const Point &point) {
+  Axes axes = 0;
+  for (const Linear &index : point)
+    axes |= kernel::getAxes(index);
+  return axes;
+}
+
+} // namespace
+
+Shape getSpace(Value root, Sizes &sizes) {
+  if (classify(root) == NodeKind::Reduction)
+    return getLoopShape(root.getDefiningOp<linalg::GenericOp>(), sizes);
+  return getShape(root, sizes);
+}
+
+bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength) {
+  Axes last = axisBit(group.getRank() - 1);
+  if (group.hasProduct && row != last)
+    return false;
+  if (getVolume(group.sizes).value_or(INT64_MAX) <= singleThreadVolume)
+    return true;
+  // Threads share out whole rows.
+  if (getVolume(kernel::pick(group.sizes, firstAxes(group.getRank()) & ~row)).value_or(4) < 4)
+    return false;
+  return (row & last) ||
+         getVolume(kernel::pick(group.sizes, row)).value_or(INT64_MAX) <= maxStridedLength;
+}
+
+Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
+    : planning(planning), sizes(planning.sizes), group(group),
+      later(group.findLater()), rowAxes(group.rowAxes) {
+  Point loops = spanAxes(getSpace(tensor, sizes), kernel::toList(axes), group.getRank(), sizes);
+  root = {tensor, loops, static_cast<unsigned>(group.steps.size())};
+  if (classify(tensor) == NodeKind::Reduction)
+    startReduction(tensor.getDefiningOp<linalg::GenericOp>(), loops);
+  else if (classify(tensor) == NodeKind::Product)
+    startProduct(loops);
+  else
+    root.step = need({tensor, loops});
+
+  while (!unexpanded.empty() && obstacle.empty()) {
+    Step &step = getStep(unexpanded.pop_back_val());
+    auto op = step.element.tensor.getDefiningOp<linalg::GenericOp>();
+    for (auto [input, map] : llvm::zip(op.getInputs(), op.getIndexingMapsArray()))
+      step.inputs.push_back(need({input, applyMap(map, step.element.point, group.getRank(), sizes)}));
+  }
+  if (obstacle.empty() && missing.empty())
+    weighRecomputing();
+}
+
+Step &Trial::getStep(unsigned number) {
+  return number < group.steps.size() ? group.steps[number]
+                                     : steps[number - group.steps.size()];
+}
+
+unsigned Trial::addStep(Step step) {
+  steps.push_back(std::move(step));
+  return group.steps.size() + steps.size() - 1;
+}
+
+std::pair<Value, unsigned> Trial::getKey(const Element &element) {
+  std::vector<const void *> terms;
+  for (const Linear &index : element.point) {
+    terms.push_back(index.offset.getOpaqueValue());
+    for (Size stride : index.strides)
+      terms.push_back(stride.getOpaqueValue());
+  }
+  auto &numbers = planning.pointNumbers;
+  unsigned number = numbers.try_emplace(std::move(terms), numbers.size()).first->second;
+  return {element.tensor, 2 * number + element.isFlat};
+}
+
+bool Trial::spansKernel(const Element &element) const {
+  return getAxes(element.point) == firstAxes(group.getRank());
+}
+
+void Trial::startReduction(linalg::GenericOp op, const Point &loops) {
+  root.point = applyMap(op.getIndexingMapsArray().back(), loops, group.getRank(), sizes);
+  Step step{{root.tensor, root.point}};
+  step.per = getAxes(root.point);
+  step.over = getAxes(loops) & ~step.per;
+  stepOf[getKey(step.element)] = addStep(step);
+  unsigned input = need({op.getInputs()[0], loops});
+  getStep(root.step).inputs.push_back(input);
+}
+
+void Trial::startProduct(const Point &point) {
+  unsigned rank = group.getRank();
+  if (rowAxes && rowAxes != axisBit(rank - 1))
+    obstacle = "a matrix product needs tiles that the other kernel's rows do not allow";
+  Element product{root.tensor, point};
+  stepOf[getKey(product)] = addStep({product});
+  // The summed dimension is one more axis.
+  Point loops = point;
+  for (Linear &index : loops)
+    index.strides.push_back(sizes.constant(0));
+  loops.append(spanAxes(sizes.constant(2), rank, rank + 1, sizes));
+  auto op = root.tensor.getDefiningOp<linalg::LinalgOp>();
+  for (auto [input, map] : llvm::zip(op.getDpsInputs(), op.getIndexingMapsArray())) {
+    unsigned fiber = needStored(skipLayout({input, applyMap(map, loops, rank + 1, sizes)}, rank + 1, sizes));
+    getStep(root.step).inputs.push_back(fiber);
+  }
+}
+
+unsigned Trial::needStored(Element element) {
+  SmallVector<Value> parts{element.tensor};
+  while (!parts.empty()) {
+    Value tensor = parts.pop_back_val();
+    if (auto concat = tensor.getDefiningOp<tensor::ConcatOp>()) {
+      for (Value part : concat.getInputs())
+        parts.push_back(skipUnitViews(part, sizes));
+      continue;
+    }
+    if (tensor == element.tensor && classify(tensor) == NodeKind::Memory)
+      continue;
+    Group *home = planning.plan.homes.lookup(tensor);
+    if (!home)
+      missing.insert(tensor);
+    else if (home == &group || later.contains(home))
+      obstacle = "it needs all of an earlier result before it can start";
+    else
+      sources.insert(home);
+  }
+  return addStep({std::move(element), true});
+}
+
+void Trial::reuse(unsigned number) {
+  const Step &step = getStep(number);
+  bool isReduction = !step.isLoad && classify(step.element.tensor) == NodeKind::Reduction;
+  shares |= number < group.steps.size() &&
+            (isReduction || spansKernel(step.element) ||
+             (!step.isLoad && getAxes(step.element.point)));
+  if (!isReduction || rowAxes == step.over) {
+    if (isReduction && (step.over | step.per) != firstAxes(group.getRank()))
+      obstacle = "it needs a reduction of reductions";
+    return;
+  }
+  if (rowAxes)
+    obstacle = "it needs reductions over two different sets of axes";
+  else if ((step.over | step.per) != firstAxes(group.getRank()) || !isGoodRow(group, step.over, 64))
+    obstacle = "it needs a reduction that no single thread should finish alone";
+  rowAxes = step.over;
+}
+
+/// Overlapping slices and transposes make a kernel compute a tensor several times.
+bool Trial::isTooOftenCopied(Value tensor) {
+  int64_t count = group.copies.lookup(tensor) + ++copies[tensor];
+  if (count == 1)
+    return false;
+  Size ratio = sizes.divideExactly(sizes.product(getShape(tensor, sizes)), sizes.product(group.sizes));
+  int64_t disjoint = ratio ? getConstantIntValue(ratio).value_or(1) : 1;
+  int64_t extra = count / std::max<int64_t>(disjoint, 1) - 1;
+  return extra >= 8 ||
+         extra * getBodyCost(tensor.getDefiningOp<linalg::GenericOp>()) > loadCost;
+}
+
+bool Trial::shouldLoad(const Element &element) {
+  if (element.isFlat || classify(element.tensor) != NodeKind::Map)
+    return true;
+  Group *home = planning.plan.homes.lookup(element.tensor);
+  if (home && home != &group && !later.contains(home))
+    return true;
+  return element.tensor != root.tensor && isTooOftenCopied(element.tensor);
+}
+
+unsigned Trial::need(Element element) {
+  element = skipLayout(std::move(element), group.getRank(), sizes);
+  auto key = getKey(element);
+  for (auto *known : {&group.stepOf, &stepOf}) {
+    if (auto found = known->find(key); found != known->end()) {
+      reuse(found->second);
+      return found->second;
+    }
+  }
+  if (shouldLoad(element))
+    return stepOf[key] = needStored(std::move(element));
+  unexpanded.push_back(addStep({std::move(element)}));
+  return stepOf[key] = unexpanded.back();
+}
+
+/// Asks for stores where repeating another kernel's work would cost more.
+void Trial::weighRecomputing() {
+  auto isRepeated = [&](unsigned number) {
+    const Step &step = getStep(number);
+    Group *other = planning.computedIn.lookup(step.element.tensor);
+    return number >= group.steps.size() && !step.isLoad && other && other != &group &&
+           !later.contains(other) && step.element.tensor != root.tensor &&
+           !planning.plan.homes.contains(step.element.tensor) && spansKernel(step.element);
+  };
+  int64_t repeated = 0;
+  llvm::SetVector<Value> frontier;
+  DenseSet<unsigned> loads;
+  for (auto [offset, step] : llvm::enumerate(steps)) {
+    bool repeats = isRepeated(group.steps.size() + offset);
+    if (repeats)
+      repeated += getBodyCost(step.element.tensor.getDefiningOp<linalg::GenericOp>());
+    for (unsigned input : step.inputs) {
+      const Step &operand = getStep(input);
+      if (!repeats && isRepeated(input))
+        frontier.insert(operand.element.tensor);
+      if (repeats && input >= group.steps.size() && operand.isLoad && spansKernel(operand.element))
+        loads.insert(input);
+    }
+  }
+  auto count = [](auto &set) { return static_cast<int64_t>(set.size()); };
+  if (repeated + count(loads) * loadCost > count(frontier) * (storeCost + loadCost))
+    missing.insert_range(frontier);
+}
+
+void Trial::commit() {
+  Size volume = sizes.product(group.sizes);
+  for (Step &step : steps) {
+    Value tensor = step.element.tensor;
+    if (step.isLoad)
+      group.streams += spansKernel(step.element);
+    else if (classify(tensor) == NodeKind::Product)
+      group.hasProduct = true;
+    else if (classify(tensor) == NodeKind::Reduction)
+      group.reducedAxes.insert(step.over);
+    else if (sizes.product(getShape(tensor, sizes)) == volume)
+      planning.computedIn.try_emplace(tensor, &group);
+    group.steps.push_back(std::move(step));
+  }
+  group.stepOf.insert_range(stepOf);
+  for (auto [tensor, count] : copies)
+    group.copies[tensor] += count;
+  for (Group *source : sources)
+    group.runAfter(source);
+  group.streams += spansKernel({root.tensor, root.point});
+  group.rowAxes = rowAxes;
+  group.roots.push_back(root);
+  planning.plan.homes[root.tensor] = &group;
+}
+
+} // namespace pw::fusion

@@ -1,0 +1,13 @@
+pw_passes(Math
+  Builder.cpp
+  ErrorFunctions.cpp
+  ExpandMath.cpp
+  Exponentials.cpp
+  HalfFloats.cpp
+  Logarithms.cpp
+  Power.cpp
+  Random.cpp
+  Rounding.cpp
+  SimplifyScalars.cpp
+  Trigonometry.cpp
+  USES PwKernelDialect)

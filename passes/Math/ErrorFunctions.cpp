@@ -1,0 +1,48 @@
+// erf, erfc, and the exp(-x²) that they share with their derivatives.
+
+#include "passes/Math/Functions.h"
+
+namespace pw::math {
+namespace {
+
+/// |x|, up to where exp(-x²) is 0.
+Num clampedMagnitude(Num x) { return atMost(abs(x), x.pick(10.3, 27.4)); }
+
+/// Reduces -x² without rounding it: that error would grow by a factor of x².
+ExpArgument reduceSquare(Num x) {
+  Num a = clampedMagnitude(x), n = nearestMultipleOfLn2(-a * a);
+  return {n, mad(n, -ln2Low(x), fma(-a, a, n * -ln2High(x)))};
+}
+
+} // namespace
+
+Num gaussian(Num x) {
+  auto [n, rest] = reduceSquare(x);
+  return scaleDown(mad(expQuotient(rest), rest, 1), n);
+}
+
+Num erf(Num x) {
+  Num a = abs(x);
+  Num far = mad(-gaussian(x), evaluate(erfFar, atMost(a, x.pick(4, 6)) - 1), 1);
+  return copySign(select(a < 1, mad(a, evaluate(erfTail, x * x), a), far), x);
+}
+
+// erfc(a) = 2ⁿ·(1 + bell)·(1 + shape) / (1 + 2a), after Shepherd and Laframboise.
+// Each factor is kept as its difference from 1, so only the last step rounds much.
+Num erfc(Num x) {
+  Num a = clampedMagnitude(x);
+  double centre = x.pick(2, 4);
+  Num inverse = 1 / (a + centre), q = mad(inverse, -2 * centre, 1);
+  q = mad(inverse, fma(-a, q, mad(q + 1, -centre, a)), q);
+  Num shape = evaluate(erfcShape, q);
+
+  auto [n, rest] = reduceSquare(x);
+  Num bell = mad(rest * rest, evaluate(expTail, rest), rest);
+  Num both = mad(bell, shape, bell) + shape;
+
+  Num h = 1 / mad(a, 2, 1), residual = fma(a * -2, h, 1) - h;
+  Num tail = scaleDown(mad(h, both + mad(residual, both, residual), h), n);
+  return select(x < 0, 2 - tail, tail);
+}
+
+} // namespace pw::math

@@ -1,0 +1,107 @@
+// exp, and the functions that are built on one exp.
+
+#include "passes/Math/Functions.h"
+
+#include <numbers>
+
+namespace pw::math {
+namespace {
+
+// Beyond these, exp is 0, or exp / 2 is infinite.
+Num aboveUnderflow(Num x) { return atLeast(x, x.pick(-105.0, -746.0)); }
+Num belowOverflow(Num x) { return atMost(x, x.pick(90.0, 711.0)); }
+
+ExpArgument reduce(Num x) {
+  Num n = nearestMultipleOfLn2(x);
+  return {n, mad(n, -ln2Low(x), mad(n, -ln2High(x), x))};
+}
+
+Num expOfRest(Num rest) { return mad(expQuotient(rest), rest, 1); }
+
+Num expOfNegative(Num x) {
+  auto [n, rest] = reduce(aboveUnderflow(x));
+  return scaleDown(expOfRest(rest), n);
+}
+
+/// sigmoid(x) for x ≤ 0, where nothing overflows and the tail keeps its digits.
+Num sigmoidOfNegative(Num x) {
+  Num e = expOfNegative(x);
+  return e / (1 + e);
+}
+
+/// exp(|x|) / 2, which is finite for as long as cosh is.
+Num halfExp(Num x) {
+  auto [n, rest] = reduce(belowOverflow(abs(x)));
+  return scale(expOfRest(rest), n - 1);
+}
+
+} // namespace
+
+double ln2High(Num like) { return like.pick(0x1.62e4p-1, 0x1.62e42fefa38p-1); }
+double ln2Low(Num like) { return like.pick(0x1.7f7d1cf79abcap-20, 0x1.ef35793c7673p-45); }
+
+Num nearestMultipleOfLn2(Num x) {
+  return mad(x, std::numbers::log2e, roundingMagic(x)) - roundingMagic(x);
+}
+
+Num expQuotient(Num rest) { return mad(evaluate(expTail, rest), rest, 1); }
+
+Num exp(Num x) {
+  auto [n, rest] = reduce(belowOverflow(aboveUnderflow(x)));
+  return scale(expOfRest(rest), n);
+}
+
+Num exp2(Num x) {
+  x = atMost(atLeast(x, x.pick(-152.0, -1077.0)), x.pick(129.0, 1025.0));
+  Num n = (x + roundingMagic(x)) - roundingMagic(x);
+  return scale(expOfRest((x - n) * std::numbers::ln2), n);
+}
+
+// 2ⁿ·((1 - 2⁻ⁿ + head) + tail), where the head of the rest is exact, so that the
+// terms that cancel carry no rounding error.
+Num expm1(Num x) {
+  Num clamped = belowOverflow(aboveUnderflow(x));
+  auto [n, rest] = reduce(clamped);
+  Num head = mad(n, -ln2High(x), clamped);
+  Num tail = mad(rest * rest, evaluate(expTail, rest), n * -ln2Low(x));
+  Num k = atLeast(n, -60);
+  return copySign(scale(((1 - scale(x.constant(1), -k)) + head) + tail, k), x);
+}
+
+Num cosh(Num x) {
+  Num half = halfExp(x);
+  return half + 0.25 / half;
+}
+
+Num sinh(Num x) {
+  Num a = abs(x), square = x * x, half = halfExp(x);
+  return copySign(select(a < 1, mad(a * square, evaluate(sinhTail, square), a), half - 0.25 / half), x);
+}
+
+Num tanh(Num x) {
+  Num a = abs(x), square = x * x;
+  Num near = mad(a * square, evaluate(tanhTail, square), a);
+  return copySign(select(a < 0.75, near, mad(sigmoidOfNegative(a * -2), -2, 1)), x);
+}
+
+Num tanhSlope(Num x) {
+  Num s = sigmoidOfNegative(abs(x) * -2);
+  return s * mad(s, -4, 4);
+}
+
+Num sigmoid(Num x) {
+  Num s = sigmoidOfNegative(-abs(x));
+  return select(x < 0, s, 1 - s);
+}
+
+Num sigmoidSlope(Num x) {
+  Num s = sigmoidOfNegative(-abs(x));
+  return s * (1 - s);
+}
+
+Num softplus(Num x) {
+  Num e = expOfNegative(-abs(x));
+  return atLeast(x, 0) + mad(e * e, evaluate(softplusTail, e), e);
+}
+
+} // namespace pw::math

@@ -1,0 +1,92 @@
+// log, and the functions that are built on one log.
+
+#include "passes/Math/Functions.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace pw::math {
+namespace {
+
+/// f - log(1 + f), from log(1 + f) = 2·atanh(s) with s = f / (2 + f). It is small
+/// beside f, so the roundings in it hardly count.
+Num logDeficit(Num f) {
+  Num s = f / (2 + f), square = s * s;
+  return s * mad(-square, evaluate(logTail, square), f);
+}
+
+Num logFromParts(Num exponent, Num f) {
+  return mad(exponent, std::numbers::ln2, f - logDeficit(f));
+}
+
+/// log(x)·factor, where `factor` is given as the f64 nearest to it and the rest.
+Num scaledLog(Num x, double factor, double rest, double ofTwo) {
+  auto [exponent, mantissa] = split(x);
+  Num f = mantissa - 1;
+  double high = x.isSingle() ? static_cast<float>(factor) : factor;
+  Num small = mad(logDeficit(f), -high, f * ((factor - high) + rest));
+  Num fraction = mad(f, high, small);
+  return ofTwo == 1 ? exponent + fraction : mad(exponent, ofTwo, fraction);
+}
+
+/// log(1 + x) + doublings·ln 2. The sum 1 + x gives only the exponent k; the
+/// mantissa's offset from 1 is computed anew as x·2⁻ᵏ + (2⁻ᵏ - 1).
+Num log1pPlus(Num x, Operand doublings) {
+  Num k = split(1 + x).exponent;
+  Num f = scale(x, -k) + (scale(x.constant(1), -k) - 1);
+  Num exponent = doublings.num.value ? k + doublings : k;
+  return select(abs(k) < INFINITY, logFromParts(exponent, f), k);
+}
+
+/// From here on, 1 + x² is x².
+Num isHuge(Num a) { return a > a.pick(0x1p28, 0x1p60); }
+
+/// log(1 + usual), or log(2a) for a huge a.
+Num logOfRootSum(Num a, Num usual) {
+  Num huge = isHuge(a);
+  return log1pPlus(select(huge, a, usual), select(huge, a.constant(1), 0));
+}
+
+Num rootOfSquarePlusOne(Num a) { return sqrt(mad(a, a, 1)); }
+Num rootOfSquareMinusOne(Num x) {
+  Num t = x - 1;
+  return sqrt(select(x < 1, NAN, mad(t, t, t + t)));
+}
+
+} // namespace
+
+Num log(Num x) {
+  auto [exponent, mantissa] = split(x);
+  return logFromParts(exponent, mantissa - 1);
+}
+
+Num log2(Num x) { return scaledLog(x, std::numbers::log2e, 0x1.777d0ffda0d24p-56, 1); }
+
+Num log10(Num x) {
+  return scaledLog(x, std::numbers::log10e, 0x1.95355baaafad3p-57, 0x1.34413509f79ffp-2);
+}
+
+Num log1p(Num x) { return select(equal(x, 0), x, log1pPlus(x, 0)); }
+
+Num asinh(Num x) {
+  Num a = abs(x);
+  return copySign(logOfRootSum(a, mad(a, a / (1 + rootOfSquarePlusOne(a)), a)), x);
+}
+
+Num acosh(Num x) { return logOfRootSum(x, (x - 1) + rootOfSquareMinusOne(x)); }
+
+// 2a / (1 - a) is written as 2a + 2a² / (1 - a), so that its leading term is exact.
+Num atanh(Num x) {
+  Num a = abs(x), twice = a + a;
+  return copySign(0.5 * log1pPlus(mad(twice, a / (1 - a), twice), 0), x);
+}
+
+Num asinhSlope(Num x) {
+  Num a = abs(x);
+  return 1 / select(isHuge(a), a, rootOfSquarePlusOne(a));
+}
+
+Num acoshSlope(Num x) { return 1 / select(isHuge(x), x, rootOfSquareMinusOne(x)); }
+Num atanhSlope(Num x) { return 1 / ((1 - x) * (1 + x)); }
+
+} // namespace pw::math

@@ -1,0 +1,58 @@
+#include "passes/Pipelines/Pipelines.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Transforms/Passes.h"
+#include "passes/Autodiff/Passes.h"
+#include "passes/CPU/Passes.h"
+#include "passes/Fusion/Passes.h"
+#include "passes/Math/Passes.h"
+#include "passes/PwToLinalg/Passes.h"
+#include "passes/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace pw {
+
+void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target, PipelineOptions options) {
+  auto perFunction = [&](std::unique_ptr<Pass> pass) { manager.addNestedPass<func::FuncOp>(std::move(pass)); };
+  switch (stage) {
+  case Stage::Pw:
+    // Before inlining, which loses the custom rules.
+    manager.addPass(createAutodiffPass());
+    manager.addPass(createInlinePass());
+    perFunction(createDecomposePass());
+    // A function that is both called and differentiated runs once.
+    manager.addPass(createCSEPass());
+    break;
+  case Stage::Linalg:
+    manager.addPass(createPwToLinalgPass({options.forms != Forms::Stretched, options.forms != Forms::Equal}));
+    break;
+  case Stage::Kernel:
+    perFunction(createSplitAxesPass());
+    perFunction(createSinkConcatPass());
+    manager.addPass(createFusePass());
+    perFunction(createSimplifyScalarsPass({options.fastMath}));
+    perFunction(createSimplifyAxesPass());
+    break;
+  case Stage::Vector:
+    // On scalars, so that a function's steps are hoisted, kept and costed one by
+    // one, and the copies of a vector are interleaved step by step.
+    manager.addPass(createExpandMathPass(
+        {target.hasFma(), target.hasRounding(), target.hasF16(), target.hasAvx512(), options.fastMath}));
+    perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
+    perFunction(createSimplifyAxesPass());
+    manager.addPass(createTilePass());
+    perFunction(createStageRowsPass());
+    perFunction(createVectorizePass({target.getVectorBits(), target.getVectorRegisters()}));
+    break;
+  case Stage::LLVM:
+    perFunction(createPlanScratchPass());
+    manager.addPass(createOutlinePass());
+    manager.addPass(createLowerVectorsPass({target.isX86()}));
+    manager.addPass(createCSEPass());
+    manager.addPass(createToLLVMPass());
+    break;
+  }
+}
+
+} // namespace pw

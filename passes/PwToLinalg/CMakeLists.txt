@@ -1,0 +1,1 @@
+pw_passes(PwToLinalg Converter.cpp PwToLinalg.cpp ScalarMeaning.cpp SizeSolver.cpp USES PwDialect PwKernelDialect)

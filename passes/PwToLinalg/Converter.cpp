@@ -1,0 +1,369 @@
+#include "passes/PwToLinalg/Converter.h"
+
+#include "dialects/kernel/Ops.h"
+#include "dialects/pw/Ops.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "passes/PwToLinalg/ScalarMeaning.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using mlir::utils::IteratorType;
+using pw::kernel::Combiner;
+
+namespace pw {
+namespace {
+
+/// A converted tensor. A splat has no `value` until one is needed.
+struct Tensor {
+  Value value;
+  Shape shape;
+  TypedAttr splat = {};
+
+  Type getElementType() const {
+    return splat ? splat.getType() : getElementTypeOrSelf(value);
+  }
+};
+
+using ScalarBody = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
+
+Value copyScalar(ImplicitLocOpBuilder &, ValueRange scalars) { return scalars.front(); }
+
+Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
+  return arith::IndexCastOp::create(builder, builder.getI64Type(), index);
+}
+
+class Converter {
+public:
+  Converter(Operation *terminator, SizeSolver &solver, kernel::Sizes &sizes)
+      : builder(terminator->getLoc(), terminator), solver(solver), sizes(sizes) {
+    for (Value argument : terminator->getBlock()->getArguments())
+      tensors[argument] = view({argument, {}}, solver.shapeOf(argument));
+  }
+
+  void convert(Operation *op) {
+    builder.setLoc(op->getLoc());
+    if (isa<func::ReturnOp>(op)) {
+      for (OpOperand &use : op->getOpOperands())
+        use.set(Expr(builder, op->getLoc(), materialize(tensors.at(use.get())))
+                    .retype(use.get().getType()));
+    } else if (isa<RankedTensorType>(op->getResult(0).getType())) {
+      Tensor result = build(op, solver.shapeOf(op->getResult(0)));
+      tensors[op->getResult(0)] = std::move(result);
+    }
+  }
+
+private:
+  Tensor build(Operation *op, const Shape &shape) {
+    Type element = getElementTypeOrSelf(op->getResult(0));
+    SmallVector<Tensor> in;
+    for (OpOperand &use : op->getOpOperands())
+      if (isa<TensorType>(use.get().getType()) && !usesOnlyShape(use))
+        in.push_back(tensors.at(use.get()));
+    if (op->hasTrait<Broadcasts>())
+      return map(in, shape, element, [&](ImplicitLocOpBuilder &b, ValueRange x) {
+        return buildScalarMeaning(b, op, x);
+      });
+    return TypeSwitch<Operation *, Tensor>(op)
+        .Case<ConstantOp, arith::ConstantOp>([&](auto c) { return constant(c.getValue(), shape); })
+        .Case([&](ZerosOp) { return Tensor{{}, shape, builder.getZeroAttr(element)}; })
+        .Case([&](OnesOp) { return Tensor{{}, shape, builder.getOneAttr(element)}; })
+        .Case<tensor::CastOp, ConformOp>([&](auto) { return in[0]; })
+        .Case([&](ExpandOp) { return expand(in[0], shape); })
+        .Case([&](UnexpandOp) { return unexpand(in[0], shape); })
+        .Case([&](SumOp sum) { return reduceAxes(sum, in[0], Combiner::add, shape); })
+        .Case([&](MeanOp mean) { return reduceAxes(mean, in[0], Combiner::add, shape); })
+        .Case([&](ReduceMaxOp max) { return reduceAxes(max, in[0], Combiner::max, shape); })
+        .Case([&](ReduceMinOp min) { return reduceAxes(min, in[0], Combiner::min, shape); })
+        .Case([&](ReshapeOp) { return view(in[0], shape); })
+        .Case([&](TransposeOp t) { return transpose(in[0], t.getPermutation()); })
+        .Case([&](SliceOp s) { return slice(in[0], s.getAxis(), solver.constant(s.getStart()), shape); })
+        .Case([&](DynamicSliceOp s) { return slice(in[0], s.getAxis(), solver.sizeOf(s.getStart()), shape); })
+        .Case([&](ConcatOp c) { return concat(in, c.getAxis(), shape); })
+        .Case([&](IotaOp i) { return iota(i.getAxis(), shape, element); })
+        .Case([&](FromSizeOp f) { return fromSize(solver.sizeOf(f.getSize()), element); })
+        .Case<RandOp, RandnOp, RandpermOp>([&](auto) { return random(op, in[0], shape); })
+        .Case([&](MvOp) { return convertTo(dot(widen(in[0]), widen(in[1]), 1), element); })
+        .Case<MmOp, BmmOp>([&](auto) {
+          return convertTo(matmul(widen(in[0]), widen(in[1]), shape), element);
+        });
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Building blocks
+  //===--------------------------------------------------------------------===//
+
+  Value empty(const Shape &shape, Type element) {
+    return tensor::EmptyOp::create(builder, shape, element);
+  }
+
+  Value filled(const Shape &shape, TypedAttr value) {
+    Value scalar = arith::ConstantOp::create(builder, value);
+    return linalg::FillOp::create(builder, scalar, empty(shape, value.getType())).getResult(0);
+  }
+
+  Value materialize(const Tensor &x) {
+    return x.splat ? map(x, x.shape, x.getElementType(), copyScalar).value : x.value;
+  }
+
+  Tensor constant(Attribute value, const Shape &shape) {
+    if (auto splat = dyn_cast<SplatElementsAttr>(value))
+      return {{}, shape, splat.getSplatValue<TypedAttr>()};
+    return {arith::ConstantOp::create(builder, cast<TypedAttr>(value)), shape};
+  }
+
+  Tensor view(const Tensor &x, const Shape &shape) {
+    if (x.splat || (x.shape == shape && !isa<BlockArgument>(x.value)))
+      return {x.value, shape, x.splat};
+    RankedTensorType type = getTensorType(shape, x.getElementType());
+    if (type == x.value.getType() && type.hasStaticShape())
+      return {x.value, shape};
+    return {kernel::ViewOp::create(builder, type, x.value, decomposeMixedValues(shape).second), shape};
+  }
+
+  Tensor extract(const Tensor &x, const Shape &offsets, const Shape &shape,
+                 const Shape &strides) {
+    if (x.splat)
+      return {{}, shape, x.splat};
+    return {tensor::ExtractSliceOp::create(builder, x.value, offsets, shape, strides), shape};
+  }
+
+  /// Stretches each axis that may be 1 at run time, with a stride of 0 or 1.
+  Tensor stretchUnknown(const Tensor &x, ArrayRef<Size> to) {
+    Size zero = solver.constant(0), one = solver.constant(1);
+    Shape shape = x.shape, strides(shape.size(), one);
+    for (auto [size, stride, target] : llvm::zip(shape, strides, to.take_back(shape.size()))) {
+      if (size == target || size == one)
+        continue;
+      stride = sizes.select(sizes.compare(arith::CmpIPredicate::eq, size, one), zero, one);
+      size = target;
+    }
+    return shape == x.shape ? x : extract(x, Shape(shape.size(), zero), shape, strides);
+  }
+
+  Tensor generic(ValueRange inputs, SmallVector<AffineMap> maps, const Shape &shape,
+                 Type element, ScalarBody body) {
+    maps.push_back(builder.getMultiDimIdentityMap(shape.size()));
+    Value init = empty(shape, element);
+    auto op = linalg::GenericOp::create(
+        builder, init.getType(), inputs, init, maps,
+        SmallVector<IteratorType>(shape.size(), IteratorType::parallel),
+        [&](OpBuilder &nested, Location loc, ValueRange scalars) {
+          ImplicitLocOpBuilder inner(loc, nested);
+          linalg::YieldOp::create(inner, body(inner, scalars.drop_back()));
+        });
+    return {op.getResult(0), shape};
+  }
+
+  /// A pointwise op over operands that broadcast to `shape`.
+  Tensor map(ArrayRef<Tensor> operands, const Shape &shape, Type element, ScalarBody body) {
+    SmallVector<Value> inputs;
+    SmallVector<AffineMap> maps;
+    for (const Tensor &operand : operands) {
+      if (operand.splat)
+        continue;
+      Tensor x = stretchUnknown(operand, shape);
+      SmallVector<AffineExpr> indices;
+      unsigned axis = shape.size() - x.shape.size();
+      for (Size size : x.shape) {
+        indices.push_back(size == shape[axis] ? builder.getAffineDimExpr(axis)
+                                              : builder.getAffineConstantExpr(0));
+        ++axis;
+      }
+      inputs.push_back(x.value);
+      maps.push_back(AffineMap::get(shape.size(), 0, indices, builder.getContext()));
+    }
+    return generic(inputs, maps, shape, element, [&](ImplicitLocOpBuilder &b, ValueRange loaded) {
+      SmallVector<Value> scalars;
+      auto next = loaded.begin();
+      for (const Tensor &operand : operands)
+        scalars.push_back(operand.splat ? arith::ConstantOp::create(b, operand.splat) : *next++);
+      return body(b, scalars);
+    });
+  }
+
+  Tensor convertTo(const Tensor &x, Type element) {
+    if (x.getElementType() == element)
+      return x;
+    return map(x, x.shape, element, [&](ImplicitLocOpBuilder &b, ValueRange scalars) {
+      return convertScalar(b, scalars[0], element);
+    });
+  }
+
+  Tensor widen(const Tensor &x) { return convertTo(x, getComputeType(x.getElementType())); }
+
+  /// Reduces over `axes` and drops them. The result has the compute type.
+  Tensor reduce(const Tensor &operand, ArrayRef<int64_t> axes, Combiner combiner) {
+    Tensor x = widen(operand);
+    Shape shape;
+    SmallVector<AffineExpr> kept;
+    SmallVector<IteratorType> iterators;
+    for (auto [axis, size] : llvm::enumerate(x.shape)) {
+      bool isReduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
+      iterators.push_back(isReduced ? IteratorType::reduction : IteratorType::parallel);
+      if (isReduced)
+        continue;
+      shape.push_back(size);
+      kept.push_back(builder.getAffineDimExpr(axis));
+    }
+    if (llvm::all_of(axes, [&](int64_t axis) { return knownSize(x.shape[axis]) == 1; }))
+      return view(x, shape);
+    Value input = materialize(x);
+    Value init = filled(shape, kernel::getIdentity(combiner, x.getElementType()));
+    auto op = linalg::GenericOp::create(
+        builder, init.getType(), input, init,
+        ArrayRef{builder.getMultiDimIdentityMap(x.shape.size()),
+                 AffineMap::get(x.shape.size(), 0, kept, builder.getContext())},
+        iterators, [&](OpBuilder &b, Location loc, ValueRange scalars) {
+          linalg::YieldOp::create(b, loc, kernel::combine(b, loc, combiner, scalars[1], scalars[0]));
+        });
+    return {op.getResult(0), shape};
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Ops
+  //===--------------------------------------------------------------------===//
+
+  Tensor expand(const Tensor &x, const Shape &shape) {
+    if (x.splat || x.shape == shape)
+      return {x.value, shape, x.splat};
+    return map(x, shape, x.getElementType(), copyScalar);
+  }
+
+  /// An axis that may or may not be summed splits into one that is kept and one
+  /// that is summed, and at run time one of the two has size 1.
+  Tensor unexpand(const Tensor &x, const Shape &like) {
+    Size one = solver.constant(1);
+    Shape split, padded(x.shape.size() - like.size(), one);
+    padded.append(like);
+    SmallVector<int64_t> axes;
+    for (auto [size, target] : llvm::zip(x.shape, padded)) {
+      if (size != target) {
+        axes.push_back(static_cast<int64_t>(split.size()));
+        split.push_back(sizes.select(sizes.compare(arith::CmpIPredicate::eq, target, one), size, one));
+      }
+      if (size == target || target != one)
+        split.push_back(target);
+    }
+    if (axes.empty())
+      return view(x, like);
+    return view(convertTo(reduce(view(x, split), axes, Combiner::add), x.getElementType()), like);
+  }
+
+  template <typename Op>
+  Tensor reduceAxes(Op op, const Tensor &x, Combiner combiner, const Shape &shape) {
+    SmallVector<int64_t> axes = wrapAxes(op.getAxes(), x.shape.size());
+    Tensor total = reduce(x, axes, combiner);
+    if (std::is_same_v<Op, MeanOp>) {
+      Size count = sizes.product(llvm::map_to_vector(axes, [&](int64_t a) { return x.shape[a]; }));
+      total = map({total, fromSize(count, total.getElementType())}, total.shape,
+                  total.getElementType(), [](ImplicitLocOpBuilder &b, ValueRange s) {
+                    return arith::DivFOp::create(b, s[0], s[1]);
+                  });
+    }
+    return view(convertTo(total, x.getElementType()), shape);
+  }
+
+  Tensor transpose(const Tensor &x, ArrayRef<int64_t> written) {
+    SmallVector<int64_t> permutation = wrapAxes(written, x.shape.size());
+    Shape shape = llvm::map_to_vector(permutation, [&](int64_t a) { return x.shape[a]; });
+    if (x.splat || llvm::is_sorted(permutation))
+      return {x.value, shape, x.splat};
+    AffineMap map = inversePermutation(AffineMap::getPermutationMap(permutation, builder.getContext()));
+    return generic(x.value, {map}, shape, x.getElementType(), copyScalar);
+  }
+
+  Tensor slice(const Tensor &x, int64_t axis, Size start, const Shape &shape) {
+    axis = wrapAxis(axis, shape.size());
+    Shape offsets(shape.size(), solver.constant(0));
+    offsets[axis] = knownSize(start).value_or(0) < 0 ? sizes.add(x.shape[axis], start) : start;
+    return extract(x, offsets, shape, Shape(shape.size(), solver.constant(1)));
+  }
+
+  Tensor concat(ArrayRef<Tensor> parts, int64_t axis, const Shape &shape) {
+    if (parts.size() == 1)
+      return parts.front();
+    auto values = llvm::map_to_vector(parts, [&](const Tensor &x) { return materialize(x); });
+    return {tensor::ConcatOp::create(builder, getTensorType(shape, parts[0].getElementType()),
+                                     wrapAxis(axis, shape.size()), values),
+            shape};
+  }
+
+  Tensor iota(int64_t axis, const Shape &shape, Type element) {
+    return map({}, shape, element, [&](ImplicitLocOpBuilder &b, ValueRange) {
+      Value index = linalg::IndexOp::create(b, wrapAxis(axis, shape.size()));
+      return convertScalar(b, indexAsInteger(b, index), element);
+    });
+  }
+
+  Tensor fromSize(Size size, Type element) {
+    Value index = sizes.value(size);
+    return map({}, {}, element, [&](ImplicitLocOpBuilder &b, ValueRange) {
+      return convertScalar(b, indexAsInteger(b, index), element);
+    });
+  }
+
+  Tensor random(Operation *op, const Tensor &seed, const Shape &shape) {
+    Type element = getElementTypeOrSelf(op->getResult(0));
+    Size count = sizes.product(shape);
+    Value length = sizes.value(count);
+    auto function = kernel::symbolizeFunction(op->getName().stripDialect()).value();
+    Tensor flat = map(seed, {count}, element, [&](ImplicitLocOpBuilder &b, ValueRange s) {
+      SmallVector<Value> operands{s[0], indexAsInteger(b, linalg::IndexOp::create(b, 0))};
+      if (isa<RandpermOp>(op))
+        operands.push_back(indexAsInteger(b, length));
+      return kernel::MathOp::create(b, element, function, operands);
+    });
+    return view(flat, shape);
+  }
+
+  /// Multiplies pointwise and sums over `axis`.
+  Tensor dot(const Tensor &a, const Tensor &b, int64_t axis) {
+    Shape shape = a.shape;
+    if (knownSize(shape.back()) == 1)
+      shape.back() = b.shape.back();
+    Tensor products = map({a, b}, shape, a.getElementType(),
+                          [](ImplicitLocOpBuilder &at, ValueRange s) -> Value {
+                            if (s[0].getType().isFloat())
+                              return arith::MulFOp::create(at, s[0], s[1]);
+                            return arith::MulIOp::create(at, s[0], s[1]);
+                          });
+    return reduce(products, axis, Combiner::add);
+  }
+
+  /// A product with few rows, columns or terms is bound by memory, so it is
+  /// better off as a reduction that fuses with its neighbours.
+  Tensor matmul(const Tensor &a, const Tensor &b, const Shape &shape) {
+    Type element = a.getElementType();
+    auto isThin = [](Size size) { return knownSize(size).value_or(4) < 4; };
+    if (!element.isFloat() || isThin(a.shape.back()) ||
+        llvm::any_of(ArrayRef(shape).take_back(2), isThin)) {
+      Shape left = a.shape, right = b.shape;
+      left.push_back(solver.constant(1));
+      right.insert(right.end() - 2, solver.constant(1));
+      return dot(view(a, left), view(b, right), static_cast<int64_t>(shape.size()) - 1);
+    }
+    SmallVector<Value> inputs{materialize(a), materialize(b)};
+    Value init = filled(shape, builder.getZeroAttr(element));
+    Operation *op = shape.size() == 2
+                        ? linalg::MatmulOp::create(builder, inputs, init).getOperation()
+                        : linalg::BatchMatmulOp::create(builder, inputs, init);
+    return {op->getResult(0), shape};
+  }
+
+  ImplicitLocOpBuilder builder;
+  SizeSolver &solver;
+  kernel::Sizes &sizes;
+  DenseMap<Value, Tensor> tensors;
+};
+
+} // namespace
+
+void convertToLinalg(ArrayRef<Operation *> ops, SizeSolver &solver, kernel::Sizes &sizes) {
+  Converter converter(ops.back(), solver, sizes);
+  for (Operation *op : ops)
+    converter.convert(op);
+}
+
+} // namespace pw

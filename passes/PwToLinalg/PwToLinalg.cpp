@@ -1,0 +1,62 @@
+#include "passes/PwToLinalg/Converter.h"
+#include "passes/PwToLinalg/Passes.h"
+
+#include "dialects/kernel/Analysis.h"
+#include "dialects/pw/Ops.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace pw {
+
+#define GEN_PASS_DEF_PWTOLINALGPASS
+#include "passes/PwToLinalg/Passes.h.inc"
+
+namespace {
+
+/// Returns whether the result refuses sizes that stretching would accept.
+FailureOr<bool> convertFunction(func::FuncOp function, bool stretches) {
+  decomposeOps(function);
+  Block &body = function.front();
+  auto ops = llvm::to_vector(llvm::make_pointer_range(body));
+  // A stop, so that none of the original ops is taken for the prologue.
+  auto builder = OpBuilder::atBlockBegin(&body);
+  UnrealizedConversionCastOp::create(builder, function.getLoc(), builder.getIndexType(), ValueRange());
+
+  kernel::Sizes sizes(function);
+  SizeSolver solver(function, sizes, stretches);
+  if (failed(solver.solve(ops)))
+    return failure();
+  convertToLinalg(ops, solver, sizes);
+  kernel::eraseDeadOps(body);
+  return solver.assumedEqualSizes();
+}
+
+struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (!function.isDeclaration() && failed(convertForms(function, symbols)))
+        return signalPassFailure();
+  }
+
+  LogicalResult convertForms(func::FuncOp function, SymbolTable &symbols) {
+    OwningOpRef<func::FuncOp> fallback;
+    if (equalForm && stretchedForm)
+      fallback = function.clone();
+    FailureOr<bool> needsFallback = convertFunction(function, !equalForm);
+    if (failed(needsFallback) || !*needsFallback || !fallback)
+      return needsFallback;
+    func::FuncOp general = fallback.release();
+    general.setName((function.getName() + ".stretched").str());
+    StringAttr name = symbols.insert(general, std::next(function->getIterator()));
+    function->setAttr(kernel::fallbackAttrName, FlatSymbolRefAttr::get(name));
+    return convertFunction(general, true);
+  }
+};
+
+} // namespace
+} // namespace pw

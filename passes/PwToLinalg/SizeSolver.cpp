@@ -1,0 +1,243 @@
+#include "passes/PwToLinalg/SizeSolver.h"
+
+#include "dialects/kernel/Ops.h"
+#include "dialects/pw/Ops.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using mlir::arith::CmpIPredicate;
+
+namespace pw {
+
+Size SizeSolver::find(Size size) const {
+  while (Size parent = parents.lookup(size))
+    size = parent;
+  return size;
+}
+
+Shape SizeSolver::shapeOf(Value tensor) {
+  return llvm::map_to_vector(shapes.at(tensor), [&](Size size) { return find(size); });
+}
+
+Size SizeSolver::sizeOf(Value index) { return find(scalars.at(index)); }
+
+// The base class reports an overflow of known sizes.
+Size SizeSolver::add(Size a, Size b) {
+  Size known = ShapeSolver::add(a, b);
+  return known ? known : find(sizes.add(a, b));
+}
+
+Size SizeSolver::subtract(Size a, Size b) {
+  Size known = ShapeSolver::subtract(a, b);
+  return known ? known : find(sizes.subtract(a, b));
+}
+
+Size SizeSolver::multiply(Size a, Size b) {
+  Size known = ShapeSolver::multiply(a, b);
+  return known ? known : find(sizes.multiply(a, b));
+}
+
+Value SizeSolver::isEqual(Size a, Size b) {
+  return sizes.compare(CmpIPredicate::eq, a, b);
+}
+
+void SizeSolver::require(ArrayRef<Value> alternatives, Describe describe) {
+  std::string message;
+  if (auto place = current->getLoc()->findInstanceOf<FileLineColLoc>())
+    message = llvm::formatv("{0}:{1}:{2}: ", place.getFilename().getValue(),
+                            place.getLine(), place.getColumn());
+  SmallVector<Value> values;
+  message += llvm::formatv("'{0}' op {1}", current->getName(),
+                           format(describe(), [&](Size size) {
+                             values.push_back(cast<Value>(size));
+                             return "{}";
+                           }));
+  sizes.insert([&](OpBuilder &builder, Location) {
+    Value holds = alternatives.front();
+    for (Value alternative : alternatives.drop_front())
+      holds = builder.createOrFold<arith::OrIOp>(current->getLoc(), holds, alternative);
+    return kernel::RequireOp::create(builder, current->getLoc(), holds, message, values);
+  });
+}
+
+Size SizeSolver::equalUnknown(Size a, Size b, Describe describe) {
+  a = find(a), b = find(b);
+  if (a == b || (knownSize(a) && knownSize(b)))
+    return equal(a, b, describe);
+  require(isEqual(a, b), describe);
+  // Prefer what is known, then what is computed first: it says more.
+  if (knownSize(b) || (!knownSize(a) && cast<Value>(b).getDefiningOp()->isBeforeInBlock(
+                                            cast<Value>(a).getDefiningOp())))
+    std::swap(a, b);
+  parents[b] = a;
+  return a;
+}
+
+std::vector<const void *> SizeSolver::getSources(Size size) const {
+  auto known = sources.find(size);
+  if (known != sources.end())
+    return known->second;
+  return {size.getOpaqueValue()};
+}
+
+Size SizeSolver::broadcastUnknown(Size a, Size b, Describe describe) {
+  if (!stretches) {
+    assumed = true;
+    return equalUnknown(a, b, describe);
+  }
+  if (knownSize(a))
+    std::swap(a, b);
+  if (knownSize(b)) {
+    stretchUnknown(a, b, describe);
+    return b;
+  }
+  std::vector<const void *> both;
+  std::ranges::set_union(getSources(a), getSources(b), std::back_inserter(both));
+  Size &result = broadcasts[both];
+  if (!result) {
+    Value aIsOne = isEqual(a, constant(1));
+    require({aIsOne, isEqual(b, constant(1)), isEqual(a, b)}, describe);
+    result = sizes.select(aIsOne, b, a);
+    sources[result] = both;
+  }
+  return find(result);
+}
+
+void SizeSolver::stretchUnknown(Size from, Size to, Describe describe) {
+  if (!stretches) {
+    assumed = true;
+    equalUnknown(from, to, describe);
+  } else if (!std::ranges::includes(getSources(to), getSources(from))) {
+    require({isEqual(from, constant(1)), isEqual(from, to)}, describe);
+  }
+}
+
+void SizeSolver::atMostUnknown(Size a, Size b, Describe describe) {
+  auto bound = dyn_cast<Value>(b);
+  bool isPlain = knownSize(a) == 0 && bound.getDefiningOp<tensor::DimOp>();
+  if (!isPlain && checkedBounds.insert({a, b}).second)
+    require(sizes.compare(CmpIPredicate::sle, a, b), describe);
+}
+
+void SizeSolver::setShape(Value tensor, const Shape &inferred) {
+  auto type = dyn_cast<RankedTensorType>(tensor.getType());
+  if (!type || !isPwTensor(type)) {
+    fail(llvm::formatv("has type {0}, but pw takes tensors of f16, bf16, f32, f64, "
+                       "i1, i32 or i64, of rank 0 to {1}",
+                       tensor.getType(), maxRank));
+    return;
+  }
+  if (getError())
+    return;
+  for (auto [size, declared] : llvm::zip(inferred, type.getShape()))
+    if (ShapedType::isStatic(declared))
+      equal(size, constant(declared), [&] {
+        return Clash{llvm::formatv("gives {{0}, but is declared as {0}", type), {inferred}};
+      });
+  shapes[tensor] = inferred;
+}
+
+void SizeSolver::solveArgument(BlockArgument argument) {
+  if (!isPwTensor(argument.getType()))
+    return setShape(argument, {});
+  Shape shape = ShapeSolver::shapeOf(argument);
+  auto given = function.getArgAttrOfType<DenseI64ArrayAttr>(argument.getArgNumber(),
+                                                            sizesAttrName);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis])
+      continue;
+    if (given && given[axis] >= 0) {
+      shape[axis] = constant(given[axis]);
+      continue;
+    }
+    Value position = sizes.value(constant(static_cast<int64_t>(axis)));
+    shape[axis] = sizes.insert([&](OpBuilder &builder, Location loc) {
+      return tensor::DimOp::create(builder, loc, argument, position).getResult();
+    });
+  }
+  shapes[argument] = shape;
+}
+
+void SizeSolver::solveArithmetic(Operation *op) {
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return sizeOf(v); });
+  if (isa<arith::MulIOp>(op) && op->getResult(0).getType().isIndex()) {
+    scalars[op->getResult(0)] = multiply(operands[0], operands[1]);
+    return;
+  }
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) &&
+      op->getResult(0).getType().isIndex())
+    atMost(constant(1), operands[1],
+           [&] { return Clash{"divides a size by {0}", {{operands[1]}}}; });
+  auto values = llvm::map_to_vector(operands, [&](Size size) { return sizes.value(size); });
+  SmallVector<Value> results = sizes.insert([&](OpBuilder &builder, Location) {
+    Operation *copy = builder.clone(*op);
+    copy->setOperands(values);
+    SmallVector<Value> folded;
+    if (failed(builder.tryFold(copy, folded)) || folded.empty())
+      return SmallVector<Value>(copy->getResults());
+    copy->erase();
+    return folded;
+  });
+  for (auto [result, value] : llvm::zip(op->getResults(), results))
+    scalars[result] = getAsOpFoldResult(value);
+}
+
+void SizeSolver::solveInPlace(Operation *terminator) {
+  for (BlockArgument argument : function.getArguments()) {
+    auto position = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
+                                                           inPlaceAttrName);
+    if (!position)
+      continue;
+    Shape place = shapeOf(argument);
+    Shape result = shapeOf(terminator->getOperand(position.getValue().getZExtValue()));
+    for (auto [a, b] : llvm::zip(place, result))
+      equal(a, b, [&] {
+        return Clash{"cannot store a result of shape {0} in an argument of shape {1}",
+                     {result, place}};
+      });
+  }
+}
+
+void SizeSolver::solveOp(Operation *op) {
+  auto isInteger = [](Type type) { return type.isIntOrIndex(); };
+  if (auto rule = dyn_cast<ShapeRuleOpInterface>(op))
+    return setShape(op->getResult(0), rule.inferShape(*this));
+  if (isa<tensor::CastOp>(op))
+    return setShape(op->getResult(0), shapeOf(op->getOperand(0)));
+  if (isa<ConstantOp, arith::ConstantOp>(op) && isPwTensor(op->getResult(0).getType()))
+    return setShape(op->getResult(0), ShapeSolver::shapeOf(op->getResult(0)));
+  if (isa<func::ReturnOp>(op))
+    return solveInPlace(op);
+  if (auto dim = dyn_cast<tensor::DimOp>(op)) {
+    Shape shape = shapeOf(dim.getSource());
+    auto axis = knownSize(sizeOf(dim.getIndex()));
+    if (axis && static_cast<uint64_t>(*axis) < shape.size())
+      scalars[dim] = shape[*axis];
+    else
+      fail("needs a constant axis below the tensor's rank");
+  } else if (isa<arith::ArithDialect>(op->getDialect()) &&
+             llvm::all_of(op->getResultTypes(), isInteger)) {
+    solveArithmetic(op);
+  } else {
+    fail("cannot be compiled: a program has pw ops, calls, tensor.cast, and "
+         "sizes from tensor.dim and integer arithmetic");
+  }
+}
+
+LogicalResult SizeSolver::solve(ArrayRef<Operation *> ops) {
+  for (BlockArgument argument : function.getArguments()) {
+    solveArgument(argument);
+    if (const auto &error = getError())
+      return function.emitError() << "argument " << argument.getArgNumber() << " " << *error;
+  }
+  for (Operation *op : ops) {
+    current = op;
+    solveOp(op);
+    if (const auto &error = getError())
+      return op->emitOpError(*error);
+  }
+  return success();
+}
+
+} // namespace pw

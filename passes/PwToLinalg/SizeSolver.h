@@ -1,0 +1,64 @@
+// Runs the shape rules on symbolic sizes, and writes what cannot be decided now
+// into the function's prologue as run-time checks.
+
+#ifndef PW_PASSES_PWTOLINALG_SIZESOLVER_H
+#define PW_PASSES_PWTOLINALG_SIZESOLVER_H
+
+#include "dialects/kernel/Sizes.h"
+#include "dialects/pw/ShapeSolver.h"
+
+#include <map>
+
+namespace pw {
+
+class SizeSolver : public ShapeSolver {
+public:
+  /// Unless `stretches`, sizes that broadcast against each other must be equal.
+  SizeSolver(mlir::func::FuncOp function, kernel::Sizes &sizes, bool stretches)
+      : ShapeSolver(function.getContext()), function(function), sizes(sizes),
+        stretches(stretches) {}
+
+  /// Finds the shape of each of `ops`, which are the function's own, in order.
+  mlir::LogicalResult solve(llvm::ArrayRef<mlir::Operation *> ops);
+  /// Whether a check refuses sizes that would be valid if stretched.
+  bool assumedEqualSizes() const { return assumed; }
+
+  /// Sizes that must be equal have one representative.
+  Size find(Size size) const;
+  Shape shapeOf(mlir::Value tensor) override;
+  Size sizeOf(mlir::Value index) override;
+  Size add(Size a, Size b) override;
+  Size subtract(Size a, Size b) override;
+  Size multiply(Size a, Size b) override;
+
+private:
+  Size broadcastUnknown(Size a, Size b, Describe describe) override;
+  void stretchUnknown(Size from, Size to, Describe describe) override;
+  Size equalUnknown(Size a, Size b, Describe describe) override;
+  void atMostUnknown(Size a, Size b, Describe describe) override;
+
+  void solveArgument(mlir::BlockArgument argument);
+  void solveOp(mlir::Operation *op);
+  void solveArithmetic(mlir::Operation *op);
+  void solveInPlace(mlir::Operation *terminator);
+  void setShape(mlir::Value tensor, const Shape &inferred);
+  void require(llvm::ArrayRef<mlir::Value> alternatives, Describe describe);
+  mlir::Value isEqual(Size a, Size b);
+  std::vector<const void *> getSources(Size size) const;
+
+  mlir::func::FuncOp function;
+  kernel::Sizes &sizes;
+  bool stretches, assumed = false;
+  mlir::Operation *current = nullptr;
+  llvm::DenseMap<mlir::Value, Shape> shapes;
+  llvm::DenseMap<mlir::Value, Size> scalars;
+  llvm::DenseMap<kernel::SizeKey, Size> parents;
+  llvm::DenseSet<std::pair<kernel::SizeKey, kernel::SizeKey>> checkedBounds;
+  /// A broadcast size is named by the sorted set of sizes that went into it.
+  llvm::DenseMap<kernel::SizeKey, std::vector<const void *>> sources;
+  std::map<std::vector<const void *>, Size> broadcasts;
+};
+
+} // namespace pw
+
+#endif // PW_PASSES_PWTOLINALG_SIZESOLVER_H

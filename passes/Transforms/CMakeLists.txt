@@ -1,0 +1,1 @@
+pw_passes(Transforms Calls.cpp Decompose.cpp Inline.cpp USES PwDialect)
