@@ -35,6 +35,7 @@ struct Flags {
   cl::opt<std::string> cpu{"cpu", cl::init("native"), cl::value_desc("name"), own,
                            cl::desc("The processor to compile for")};
   cl::opt<bool> fastMath{"fast-math", cl::desc("Allow results to change for speed"), own};
+  cl::opt<bool> general{"no-specialize", cl::desc("Compile without looking at the inputs' sizes"), own};
   cl::opt<int64_t> threads{"threads", cl::init(runtime::getDefaultThreads()), own,
                            cl::desc("By default, the cores that this process may use")};
   cl::opt<Emit> emit{"emit", cl::desc("Print a stage and stop"), own,
@@ -160,12 +161,12 @@ void run(Flags &flags) {
   if (std::string mismatch = signature.check(inputs); !mismatch.empty() && !(onlyShows && inputs.empty()))
     check(createStringError(mismatch));
   auto compile = [&](Forms forms) {
-    return Compilation(program, target, {flags.fastMath, forms}, specialize(signature, inputs));
+    return Compilation(program, target, {flags.fastMath, forms}, flags.general ? Assumptions() : specialize(signature, inputs));
   };
   // With standard output taken by the JSON, the rest goes beside it.
   raw_ostream &remarks = flags.benchmark ? errs() : outs();
   if (flags.emit.getNumOccurrences())
-    return emit(compile(inputs.empty() ? Forms::Both : Forms::Equal), flags.emit);
+    return emit(compile(inputs.empty() || flags.general ? Forms::Both : Forms::Equal), flags.emit);
   if (flags.explain) {
     Compilation compilation = compile(Forms::Equal);
     check(compilation.lowerTo(Stage::Vector));
@@ -174,7 +175,7 @@ void run(Flags &flags) {
   if (onlyShows)
     return;
 
-  JitOptions options{flags.fastMath, !flags.benchmark, flags.threads};
+  JitOptions options{flags.fastMath, !flags.benchmark, !flags.general, flags.threads};
   auto makeRunner = [&](const Program &of) -> Runner {
     if (flags.backend == Backend::Reference)
       return [&of](ArrayRef<Tensor> arguments) { return of.interpret(arguments); };

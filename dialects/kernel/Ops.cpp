@@ -108,7 +108,7 @@ void FusedOp::build(OpBuilder &builder, OperationState &state,
 }
 
 Shape FusedOp::getSizes() {
-  return getMixedValues(getStaticSizes(), getDynamicSizes(), getContext());
+  return normalize(getMixedValues(getStaticSizes(), getDynamicSizes(), getContext()));
 }
 
 void FusedOp::setSizes(ArrayRef<OpFoldResult> sizes) {

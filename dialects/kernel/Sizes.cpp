@@ -20,6 +20,13 @@ bool isDefinedBefore(Value a, Value b) {
 
 } // namespace
 
+Shape normalize(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, [](Size size) {
+    std::optional<int64_t> known = getConstantIntValue(size);
+    return known ? getAsIndexOpFoldResult(size.getContext(), *known) : size;
+  });
+}
+
 Sizes::Sizes(func::FuncOp function)
     : entry(&function.front()), location(function.getLoc()) {
   for (Operation &op : *entry) {
@@ -67,6 +74,32 @@ Value Sizes::value(Size size) {
   return cached;
 }
 
+template <typename Op, typename Fold>
+Size Sizes::apply(Size a, Size b, Fold fold) {
+  auto x = getConstantIntValue(a), y = getConstantIntValue(b);
+  if (x && y)
+    return constant(static_cast<int64_t>(fold(*x, *y)));
+  Size &result = built[{TypeID::get<Op>(), a, b}];
+  if (result)
+    return result;
+  Value lhs = value(a), rhs = value(b);
+  return result = getAsOpFoldResult(insert([&](OpBuilder &at, Location loc) {
+    return at.createOrFold<Op>(loc, lhs, rhs);
+  }));
+}
+
+Size Sizes::add(Size a, Size b) {
+  if (isZeroInteger(a) || isZeroInteger(b))
+    return isZeroInteger(a) ? b : a;
+  return apply<arith::AddIOp>(a, b, std::plus<uint64_t>());
+}
+
+Size Sizes::subtract(Size a, Size b) { return apply<arith::SubIOp>(a, b, std::minus<uint64_t>()); }
+Size Sizes::divide(Size a, Size b) { return apply<arith::DivUIOp>(a, b, std::divides<uint64_t>()); }
+Size Sizes::modulo(Size a, Size b) { return apply<arith::RemUIOp>(a, b, std::modulus<uint64_t>()); }
+Size Sizes::min(Size a, Size b) { return apply<arith::MinSIOp>(a, b, std::ranges::min); }
+Size Sizes::max(Size a, Size b) { return apply<arith::MaxSIOp>(a, b, std::ranges::max); }
+
 Size Sizes::ceilDivide(Size a, Size b) {
   return divide(add(a, subtract(b, constant(1))), b);
 }
@@ -97,10 +130,10 @@ Size Sizes::rebuild(Factors factors) {
   llvm::sort(factors.unknown, isDefinedBefore);
   Size result = factors.unknown.front();
   for (Value factor : llvm::drop_begin(factors.unknown))
-    result = apply<arith::MulIOp>(result, factor);
+    result = apply<arith::MulIOp>(result, factor, std::multiplies<>());
   if (factors.constant == 1)
     return result;
-  return apply<arith::MulIOp>(result, constant(factors.constant));
+  return apply<arith::MulIOp>(result, constant(factors.constant), std::multiplies<>());
 }
 
 Size Sizes::multiply(Size a, Size b) { return product({a, b}); }

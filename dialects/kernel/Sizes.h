@@ -14,6 +14,10 @@ using Shape = llvm::SmallVector<Size>;
 /// A size as the key of a DenseMap.
 using SizeKey = llvm::PointerUnion<mlir::Attribute, mlir::Value>;
 
+/// Upstream ops give known sizes as i64 or as constant ops. To compare equal,
+/// they must all be index attributes.
+Shape normalize(llvm::ArrayRef<Size> sizes);
+
 /// offset + Σ strides[axis] · (the position on that axis)
 struct Linear {
   Size offset;
@@ -41,12 +45,12 @@ public:
   Size constant(int64_t value) const;
   mlir::Value value(Size size);
 
-  Size add(Size a, Size b) { return apply<mlir::arith::AddIOp>(a, b); }
-  Size subtract(Size a, Size b) { return apply<mlir::arith::SubIOp>(a, b); }
-  Size divide(Size a, Size b) { return apply<mlir::arith::DivUIOp>(a, b); }
-  Size modulo(Size a, Size b) { return apply<mlir::arith::RemUIOp>(a, b); }
-  Size min(Size a, Size b) { return apply<mlir::arith::MinSIOp>(a, b); }
-  Size max(Size a, Size b) { return apply<mlir::arith::MaxSIOp>(a, b); }
+  Size add(Size a, Size b);
+  Size subtract(Size a, Size b);
+  Size divide(Size a, Size b);
+  Size modulo(Size a, Size b);
+  Size min(Size a, Size b);
+  Size max(Size a, Size b);
   Size ceilDivide(Size a, Size b);
   Size roundUp(Size a, int64_t multiple);
   Size multiply(Size a, Size b);
@@ -76,17 +80,8 @@ public:
   static Factors factorize(Size size);
 
 private:
-  template <typename Op>
-  Size apply(Size a, Size b) {
-    Key key{mlir::TypeID::get<Op>(), a, b};
-    if (Size known = built.lookup(key))
-      return known;
-    mlir::Value x = value(a), y = value(b);
-    return built[key] = mlir::getAsOpFoldResult(
-               insert([&](mlir::OpBuilder &at, mlir::Location loc) {
-                 return at.createOrFold<Op>(loc, x, y);
-               }));
-  }
+  template <typename Op, typename Fold>
+  Size apply(Size a, Size b, Fold fold);
   Size rebuild(Factors factors);
   mlir::OpBuilder getBuilder() const;
   void finish(const mlir::OpBuilder &at);

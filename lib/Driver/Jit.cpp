@@ -71,7 +71,7 @@ Expected<std::vector<Tensor>> Jit::call(ArrayRef<Tensor> inputs) {
   const runtime::Signature &signature = program.getSignature();
   if (std::string mismatch = signature.check(inputs); !mismatch.empty())
     return createStringError(mismatch);
-  Assumptions assumptions = specialize(signature, inputs);
+  Assumptions assumptions = options.specializes ? specialize(signature, inputs) : Assumptions();
   runtime::Outcome outcome;
   for (Forms forms : {Forms::Equal, Forms::Stretched}) {
     std::map<Assumptions, Code> &compiled = forms == Forms::Equal ? equalForms : stretchedForms;

@@ -17,6 +17,8 @@ namespace pw {
 struct JitOptions {
   bool fastMath = false;
   bool usesCache = true;
+  /// Whether code may assume the sizes that `specialize` picks.
+  bool specializes = true;
   int64_t threads = runtime::getDefaultThreads();
 };
 

@@ -25,6 +25,14 @@ Number pythonRemainder(Number a, Number b) {
   return std::copysign(rest, b);
 }
 
+/// The sign comes from y itself, since y - 1 may round.
+Number powSlope(Number x, Number y) {
+  Number sign = 1;
+  if (std::signbit(x) && (y == std::trunc(y) || (x != 0 && std::isfinite(x))))
+    sign = -std::pow(-1.0L, y);
+  return y == 0 ? 0 : y * sign * std::pow(std::abs(x), y - 1);
+}
+
 Number lerp(Number a, Number b, Number weight) {
   if (weight == 0 || weight == 1)
     return weight == 0 ? a : b;
@@ -66,7 +74,7 @@ const StringMap<Number (*)(Numbers)> &getRules() {
       PW_RULE(asinh_slope, 1 / std::sqrt(1 + x[0] * x[0])),
       PW_RULE(acosh_slope, 1 / (std::sqrt(x[0] - 1) * std::sqrt(x[0] + 1))),
       PW_RULE(atanh_slope, 1 / ((1 - x[0]) * (1 + x[0]))),
-      PW_RULE(pow_slope, x[1] == 0 ? 0 : x[1] * std::pow(x[0], x[1] - 1)),
+      PW_RULE(pow_slope, powSlope(x[0], x[1])),
       PW_RULE(pow, std::pow(x[0], x[1])),
       PW_RULE(hypot, std::hypot(x[0], x[1])),
       PW_RULE(atan2, std::atan2(x[0], x[1])),

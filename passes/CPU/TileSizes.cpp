@@ -30,6 +30,12 @@ Axes findTransposedAxes(FusedOp fused) {
   return axes;
 }
 
+SmallVector<int64_t> innermostFirst(Axes axes) {
+  SmallVector<int64_t> list = toList(axes);
+  std::ranges::reverse(list);
+  return list;
+}
+
 class TileChooser {
 public:
   TileChooser(FusedOp fused, Axes row, Sizes &sizes)
@@ -66,14 +72,14 @@ public:
     }
     if (summed) {
       Size depth = clamp(budget, minRowsPerPartial, maxSumDepth);
-      for (int64_t axis : llvm::reverse(toList(summed))) {
+      for (int64_t axis : innermostFirst(summed)) {
         take(axis, depth);
         depth = atLeastOne(sizes.divide(depth, tile[axis]));
       }
     }
     for (int64_t axis : toList(transposed & open))
       take(axis, sizes.max(budget, constant(32)));
-    for (int64_t axis : llvm::reverse(toList(open)))
+    for (int64_t axis : innermostFirst(open))
       take(axis, atLeastOne(budget));
     return tile;
   }

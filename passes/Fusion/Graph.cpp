@@ -104,11 +104,11 @@ Shape getShape(Value tensor, Sizes &sizes) {
     return getAsIndexOpFoldResult(tensor.getContext(), known);
   Operation *op = tensor.getDefiningOp();
   if (auto view = dyn_cast_or_null<kernel::ViewOp>(op))
-    return getMixedValues(known, view.getSizes(), tensor.getContext());
+    return normalize(getMixedValues(known, view.getSizes(), tensor.getContext()));
   if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
-    return empty.getMixedSizes();
+    return normalize(empty.getMixedSizes());
   if (auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op))
-    return slice.getMixedSizes();
+    return normalize(slice.getMixedSizes());
   if (auto structured = dyn_cast_or_null<DestinationStyleOpInterface>(op))
     return getShape(structured.getDpsInits()[0], sizes);
   if (auto concat = dyn_cast_or_null<tensor::ConcatOp>(op)) {
@@ -199,7 +199,7 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
       point = applyMap(copy.getIndexingMapsArray()[0], point, rank, sizes);
     } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
       for (auto [index, offset, stride] :
-           llvm::zip(point, slice.getMixedOffsets(), slice.getMixedStrides()))
+           llvm::zip(point, normalize(slice.getMixedOffsets()), slice.getMixedStrides()))
         index = locate({index}, {offset, {stride}}, rank, sizes);
     } else {
       Shape shape = getShape(tensor, sizes);

@@ -11,6 +11,7 @@ namespace pw::fusion {
 
 using kernel::Axes;
 using kernel::Linear;
+using kernel::normalize;
 using kernel::Shape;
 using kernel::Size;
 using kernel::Sizes;

@@ -119,7 +119,7 @@ private:
     if (!result.getDefiningOp<tensor::ConcatOp>() || !slice.hasUnitStride())
       return nullptr;
     for (auto [dim, start, length] :
-         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedSizes()))
+         llvm::enumerate(normalize(slice.getMixedOffsets()), getShape(slice, sizes)))
       result = take(result, static_cast<int64_t>(dim), {start, length});
     return result;
   }

@@ -113,6 +113,7 @@ Builder::Nums Builder::rarely(Num condition, StringRef name, ArrayRef<Num> input
   }
   std::vector<Key> key{ops.getStringAttr(symbol), condition};
   key.insert(key.end(), inputs.begin(), inputs.end());
+  key.insert(key.end(), usual.begin(), usual.end());
   Value first = built(std::move(key), [&] {
     SmallVector<Value> defaults = toValues(usual);
     return kernel::RarelyOp::create(ops, TypeRange(ValueRange(defaults)), condition, symbol,
@@ -268,8 +269,12 @@ Num evaluate(const Polynomial &polynomial, Num x) {
   };
   if (terms.size() < 12)
     return horner(x, 0, 1);
-  // Two chains halve the latency. The last step is Horner's, for its accuracy.
-  return mad(mad(horner(x * x, 2, 2), x, horner(x * x, 1, 2)), x, terms[0]);
+  // Two chains halve the latency. They would cancel in the leading terms.
+  constexpr size_t leading = 5;
+  Num sum = mad(horner(x * x, leading + 1, 2), x, horner(x * x, leading, 2));
+  for (double term : llvm::reverse(terms.take_front(leading)))
+    sum = mad(sum, x, term);
+  return sum;
 }
 
 } // namespace pw::math

@@ -19,14 +19,18 @@ Num logFromParts(Num exponent, Num f) {
   return mad(exponent, std::numbers::ln2, f - logDeficit(f));
 }
 
-/// log(x)·factor, where `factor` is given as the f64 nearest to it and the rest.
-Num scaledLog(Num x, double factor, double rest, double ofTwo) {
+/// The logarithm to the base whose log(e) and log(2) are given, each as a leading
+/// part and the rest. The leading part of log(2), times any exponent, is exact.
+Num scaledLog(Num x, std::pair<double, double> ofE, std::pair<double, double> ofTwo) {
   auto [exponent, mantissa] = split(x);
   Num f = mantissa - 1;
-  double high = x.isSingle() ? static_cast<float>(factor) : factor;
-  Num small = mad(logDeficit(f), -high, f * ((factor - high) + rest));
-  Num fraction = mad(f, high, small);
-  return ofTwo == 1 ? exponent + fraction : mad(exponent, ofTwo, fraction);
+  double high = x.isSingle() ? static_cast<float>(ofE.first) : ofE.first;
+  Num small = mad(logDeficit(f), -high, f * ((ofE.first - high) + ofE.second));
+  if (ofTwo.second == 0)
+    return exponent + mad(f, high, small);
+  // An infinite exponent must stay out of an emulated FMA.
+  Num leading = x.features().fma ? fma(f, high, exponent * ofTwo.first) : exponent * ofTwo.first + f * high;
+  return leading + mad(exponent, ofTwo.second, small);
 }
 
 /// log(1 + x) + doublings·ln 2. The sum 1 + x gives only the exponent k; the
@@ -60,10 +64,10 @@ Num log(Num x) {
   return logFromParts(exponent, mantissa - 1);
 }
 
-Num log2(Num x) { return scaledLog(x, std::numbers::log2e, 0x1.777d0ffda0d24p-56, 1); }
+Num log2(Num x) { return scaledLog(x, {std::numbers::log2e, 0x1.777d0ffda0d24p-56}, {1, 0}); }
 
 Num log10(Num x) {
-  return scaledLog(x, std::numbers::log10e, 0x1.95355baaafad3p-57, 0x1.34413509f79ffp-2);
+  return scaledLog(x, {std::numbers::log10e, 0x1.95355baaafad3p-57}, {0x1.344p-2, 0x1.3509f79fef312p-18});
 }
 
 Num log1p(Num x) { return select(equal(x, 0), x, log1pPlus(x, 0)); }
@@ -78,7 +82,7 @@ Num acosh(Num x) { return logOfRootSum(x, (x - 1) + rootOfSquareMinusOne(x)); }
 // 2a / (1 - a) is written as 2a + 2a² / (1 - a), so that its leading term is exact.
 Num atanh(Num x) {
   Num a = abs(x), twice = a + a;
-  return copySign(0.5 * log1pPlus(mad(twice, a / (1 - a), twice), 0), x);
+  return copySign(0.5 * log1pPlus(mad(twice, select(a > 1, NAN, a) / (1 - a), twice), 0), x);
 }
 
 Num asinhSlope(Num x) {

@@ -50,24 +50,25 @@ Builder::Nums reduceHuge(ArrayRef<Num> inputs) {
   return {rest + (x - x), convert((product - convert(rest, f64)) + error, x.element()), quadrant};
 }
 
-Angle reduceSmall(Num a) {
+Angle reduceSmall(Num a, bool withError) {
   auto [p0, p1, p2] = halfPi(a);
   Num quadrant = mad(a, 2 * std::numbers::inv_pi, roundingMagic(a));
   Num n = quadrant - roundingMagic(a);
-  Num exact = fma(n, -p0, a), rest = mad(n, -p2, fma(n, -p1, exact));
-  return {rest, mad(n, -p2, fma(n, -p1, exact - rest)), quadrant};
+  Num exact = fma(n, -p0, a);
+  if (!withError)
+    return {mad(n, -p2, fma(n, -p1, exact)), a.constant(0), quadrant};
+  Num second = n * p1, rest = exact - second;
+  return {rest, mad(n, -p2, ((exact - rest) - second) - fma(n, p1, -second)), quadrant};
 }
 
 /// Reduces |x|. The error costs a little, so it is there only on request.
 Angle reduce(Num x, bool withError) {
   Num a = abs(x);
-  Angle angle = reduceSmall(a);
+  Angle angle = reduceSmall(a, withError);
   if (x.features().fast)
     return angle;
-  Num huge = a > x.pick(1e5, 1e9);
-  auto parts = x.builder->rarely(huge, withError ? "reduce_angle_precisely" : "reduce_angle", a,
-                                 {angle.rest, withError ? angle.error : angle.rest, angle.quadrant},
-                                 reduceHuge);
+  auto parts = x.builder->rarely(a > x.pick(1e5, 1e9), "reduce_angle", a,
+                                 {angle.rest, angle.error, angle.quadrant}, reduceHuge);
   return {parts[0], parts[1], parts[2]};
 }
 
@@ -106,7 +107,7 @@ Num asinOfSmall(Num x) {
 
 Num sin(Num x) { return flipSign(sine(reduce(x, false), false), signBit(x)); }
 Num cos(Num x) { return sine(reduce(x, false), true); }
-Num cosOfSmall(Num x) { return sine(reduceSmall(abs(x)), true); }
+Num cosOfSmall(Num x) { return sine(reduceSmall(abs(x), false), true); }
 
 Num tan(Num x) {
   Angle angle = reduce(x, true);

@@ -28,6 +28,8 @@ struct Tensor {
 
 using ScalarBody = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
 
+bool isEmpty(const Shape &shape) { return llvm::any_of(shape, isZeroInteger); }
+
 Value copyScalar(ImplicitLocOpBuilder &, ValueRange scalars) { return scalars.front(); }
 
 Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
@@ -57,6 +59,8 @@ public:
 private:
   Tensor build(Operation *op, const Shape &shape) {
     Type element = getElementTypeOrSelf(op->getResult(0));
+    if (isEmpty(shape))
+      return {{}, shape, builder.getZeroAttr(element)};
     SmallVector<Tensor> in;
     for (OpOperand &use : op->getOpOperands())
       if (isa<TensorType>(use.get().getType()) && !usesOnlyShape(use))
@@ -124,8 +128,8 @@ private:
 
   Tensor extract(const Tensor &x, const Shape &offsets, const Shape &shape,
                  const Shape &strides) {
-    if (x.splat)
-      return {{}, shape, x.splat};
+    if (x.splat || isEmpty(x.shape))
+      return {{}, shape, x.splat ? x.splat : builder.getZeroAttr(x.getElementType())};
     return {tensor::ExtractSliceOp::create(builder, x.value, offsets, shape, strides), shape};
   }
 
@@ -281,9 +285,11 @@ private:
     return extract(x, offsets, shape, Shape(shape.size(), solver.constant(1)));
   }
 
-  Tensor concat(ArrayRef<Tensor> parts, int64_t axis, const Shape &shape) {
-    if (parts.size() == 1)
-      return parts.front();
+  Tensor concat(SmallVector<Tensor> parts, int64_t axis, const Shape &shape) {
+    Tensor first = parts.front();
+    llvm::erase_if(parts, [](const Tensor &part) { return isEmpty(part.shape); });
+    if (parts.size() <= 1)
+      return view(parts.empty() ? first : parts.front(), shape);
     auto values = llvm::map_to_vector(parts, [&](const Tensor &x) { return materialize(x); });
     return {tensor::ConcatOp::create(builder, getTensorType(shape, parts[0].getElementType()),
                                      wrapAxis(axis, shape.size()), values),

@@ -44,17 +44,25 @@ struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
   }
 
   LogicalResult convertForms(func::FuncOp function, SymbolTable &symbols) {
-    OwningOpRef<func::FuncOp> fallback;
-    if (equalForm && stretchedForm)
-      fallback = function.clone();
-    FailureOr<bool> needsFallback = convertFunction(function, !equalForm);
-    if (failed(needsFallback) || !*needsFallback || !fallback)
-      return needsFallback;
-    func::FuncOp general = fallback.release();
-    general.setName((function.getName() + ".stretched").str());
-    StringAttr name = symbols.insert(general, std::next(function->getIterator()));
+    if (!equalForm || !stretchedForm)
+      return convertFunction(function, !equalForm);
+    OwningOpRef<func::FuncOp> general = function.clone();
+    FailureOr<bool> needsFallback = [&] {
+      // A `?` that meets both 3 and 4 is no error: it may be 1.
+      ScopedDiagnosticHandler quiet(&getContext(), [](Diagnostic &) {});
+      return convertFunction(function, false);
+    }();
+    if (failed(needsFallback)) {
+      function.getBody().takeBody(general->getBody());
+      return convertFunction(function, true);
+    }
+    if (!*needsFallback)
+      return success();
+    func::FuncOp fallback = general.release();
+    fallback.setName((function.getName() + ".stretched").str());
+    StringAttr name = symbols.insert(fallback, std::next(function->getIterator()));
     function->setAttr(kernel::fallbackAttrName, FlatSymbolRefAttr::get(name));
-    return convertFunction(general, true);
+    return convertFunction(fallback, true);
   }
 };
 

@@ -1,0 +1,140 @@
+"""One row for each op. The tests of values, derivatives and element types all read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+FLOATS = ("f16", "bf16", "f32", "f64")
+NUMBERS = (*FLOATS, "i32", "i64")
+BITS = ("i1", "i32", "i64")
+ALL = (*NUMBERS, "i1")
+ANY, POSITIVE, UNIT, ABOVE_ONE = (-3, 3), (0.3, 3), (-0.9, 0.9), (1.1, 4)
+BROADCASTING = [(3, 1, 21), (5, 1), (21,), ()]
+
+
+@dataclass(frozen=True)
+class Row:
+    op: str
+    body: Callable
+    # The shape and range of each operand.
+    operands: list
+    elements: tuple = FLOATS
+    # Whether compiled and interpreted results have the same bits.
+    exact: bool = False
+    # Whether finite differences give the derivative.
+    smooth: bool = True
+
+
+def pointwise(ops, ranges, elements=FLOATS, exact=False, smooth=True):
+    operands = list(zip(BROADCASTING, ranges, strict=False))
+    call = lambda op: lambda m, *x: m.pointwise(op, *x)
+    return [Row(op, call(op), operands, elements, exact, smooth) for op in ops.split()]
+
+
+def shaped(op, shapes, result, elements=NUMBERS, exact=False, **attributes):
+    body = lambda m, *x: m.op(op, x, result, **attributes)
+    return Row(op, body, [(shape, ANY) for shape in shapes], elements, exact)
+
+
+def constructed(op, elements=NUMBERS, **attributes):
+    """Added to an operand, which gives it an element type."""
+    seed = lambda m: [m.constant(-12345678901, "i64")] * op.startswith("rand")
+    body = lambda m, x: x + m.op(op, seed(m), x.shape, x.element, **attributes)
+    return Row(op, body, [((5, 21), ANY)], elements, op != "randn")
+
+
+def sized(m, op, x, operands, result, **attributes):
+    """For the ops that take index operands: each is the size of one axis of x."""
+    names = []
+    for axis in operands:
+        names.append(f"%size{len(m.lines)}")
+        m.lines.append(f"  {names[-1]}_axis = arith.constant {axis} : index")
+        m.lines.append(f"  {names[-1]} = tensor.dim {x.name}, {names[-1]}_axis : {x.type}")
+    sizes = [type(x)(m, name, (), x.element, "index") for name in names]
+    return m.op(op, [x] * (op == "dynamic_slice") + sizes, result, x.element, **attributes)
+
+
+def reductions(op, elements, exact=False):
+    call = lambda axes, keep: lambda m, x: m.reduce(op, x, axes, keep)
+    forms = [([0], False), ([-1], True), ([2, 0], False), ([], False)]
+    return [Row(op, call(*form), [((3, 5, 21), ANY)], elements, exact) for form in forms]
+
+
+A, B, BATCH_A, BATCH_B, SCALARS = (7, 9), (9, 21), (2, 7, 9), (2, 9, 21), [(), ()]
+
+TABLE = [
+    *pointwise("abs neg sign sqr", [ANY], NUMBERS, exact=True),
+    *pointwise("floor ceil trunc round roundeven frac", [ANY], exact=True),
+    *pointwise("sqrt reciprocal", [POSITIVE], exact=True),
+    *pointwise("rsqrt log log2 log10 log1p", [POSITIVE]),
+    *pointwise("exp exp2 expm1 sin cos atan sinh cosh tanh asinh erf erfc sigmoid softplus", [ANY]),
+    *pointwise("tanh_slope sigmoid_slope gaussian atan_slope asinh_slope", [ANY]),
+    *pointwise("tan asin acos atanh asin_slope atanh_slope", [UNIT]),
+    *pointwise("acosh acosh_slope", [ABOVE_ONE]),
+    *pointwise("stop_gradient", [ANY], ALL, exact=True, smooth=False),
+    *pointwise("add sub mul max min", [ANY, ANY], NUMBERS, exact=True),
+    *pointwise("div fmod remainder", [ANY, POSITIVE], NUMBERS, exact=True),
+    *pointwise("atan2 hypot", [ANY, ANY]),
+    *pointwise("pow", [POSITIVE, ANY], NUMBERS),
+    *pointwise("pow_slope", [POSITIVE, ANY]),
+    *pointwise("eq ne lt le gt ge", [ANY, ANY], ALL, exact=True),
+    *pointwise("isnan isfinite", [ANY], NUMBERS, exact=True),
+    *pointwise("and or xor", [ANY, ANY], BITS, exact=True),
+    *pointwise("not", [ANY], BITS, exact=True),
+    *pointwise("clamp", [ANY, (-2, 0.5), (-0.5, 2)], NUMBERS, exact=True),
+    *pointwise("lerp", [ANY, ANY, (0, 1)]),
+    *pointwise("axpy", [ANY] * 3, NUMBERS),
+    *pointwise("addcmul", [ANY] * 4, NUMBERS),
+    *pointwise("addcdiv", [ANY, ANY, POSITIVE, ANY], NUMBERS),
+    Row("max", lambda m, a, b: m.max(a, b, split_ties=True), [((5, 21), ANY), ((21,), ANY)], NUMBERS, True),
+    Row("select", lambda m, a, b: m.select(a > b, a, b), [((5, 21), ANY), ((5, 1), ANY)], ALL, True),
+    Row("cast", lambda m, x: [m.cast(x, element) for element in ALL], [((5, 21), ANY)], ALL, True, smooth=False),
+    Row("constant", lambda m, x: x + m.op("constant", [], (3,), x.element, value=vector(x)), [((5, 1), ANY)], NUMBERS, True),
+    Row("from_size", lambda m, x: x * sized(m, "from_size", x, [1], ()), [((5, 21), ANY)], NUMBERS, True),
+    Row("dynamic_slice", lambda m, x: sized(m, "dynamic_slice", x, [0, 0], (5, 5), axis=1), [((5, 21), ANY)], ALL, True),
+    Row("randperm", lambda m, x: m.op("randperm", [m.constant(5, "i64")], (1003,), "i64"), [((), ANY)], ("f32",), True),
+    *reductions("sum", NUMBERS),
+    *reductions("mean", FLOATS),
+    *reductions("reduce_max", NUMBERS, exact=True),
+    *reductions("reduce_min", NUMBERS, exact=True),
+    shaped("expand", [(5, 1), (3, 5, 21)], (3, 5, 21), ALL, True),
+    shaped("unexpand", [(3, 5, 21), (5, 1)], (5, 1)),
+    shaped("conform", [(5, 21), (5, 21)], (5, 21), ALL, True),
+    shaped("align", [(3,), (2, 3, 4, 5)], (1, 3, 1, 1), ALL, True, axis_name='"C"'),
+    shaped("align", [(3, 4), (2, 3, 4)], (1, 3, 4), ALL, True),
+    shaped("reshape", [(6, 35)], (3, 7, 10), ALL, True),
+    shaped("transpose", [(3, 18, 35)], (35, 3, 18), ALL, True, permutation=[-1, 0, 1]),
+    shaped("slice", [(5, 40)], (5, 19), ALL, True, axis=1, start=3, stop=22),
+    shaped("slice", [(5, 40)], (5, 7), ALL, True, axis=-1, start=-9, stop=-2),
+    shaped("concat", [(5, 3), (5, 18), (5, 1)], (5, 22), ALL, True, axis=1),
+    shaped("tril", [(2, 7, 19)], (2, 7, 19), ALL, True, diagonal=1),
+    shaped("triu", [(19, 7)], (19, 7), ALL, True, diagonal=-2),
+    *(constructed(op) for op in ("zeros", "ones", "eye")),
+    constructed("iota", axis=-1),
+    *(constructed(op, FLOATS) for op in ("rand", "randn")),
+    shaped("mm", [A, B], (7, 21)),
+    shaped("mv", [A, (9,)], (7,)),
+    shaped("bmm", [BATCH_A, BATCH_B], (2, 7, 21)),
+    shaped("ger", [(7,), (21,)], (7, 21)),
+    shaped("addmm", [(21,), A, B, *SCALARS], (7, 21)),
+    shaped("addmv", [(7,), A, (9,), *SCALARS], (7,)),
+    shaped("addr", [(7, 21), (7,), (21,), *SCALARS], (7, 21)),
+    shaped("addbmm", [(7, 1), BATCH_A, BATCH_B, *SCALARS], (7, 21)),
+    shaped("baddbmm", [(2, 1, 21), BATCH_A, BATCH_B, *SCALARS], (2, 7, 21)),
+]
+
+
+def vector(x):
+    values = [1, -2, 3] if x.element[0] == "i" else [1.5, -2.0, 3.0]
+    return f"dense<{values}> : tensor<3x{x.element}>"
+
+
+def draw(row, element, rng):
+    """Integers include the extremes, 0 and -1, on which nothing may trap."""
+    if element == "i1":
+        return [rng.random(shape) < 0.5 for shape, _ in row.operands]
+    if element[0] == "i":
+        limits = np.iinfo(f"int{element[1:]}")
+        return [rng.choice([limits.min, limits.max, *range(-7, 8)], shape) for shape, _ in row.operands]
+    return [rng.uniform(*span, shape) for shape, span in row.operands]

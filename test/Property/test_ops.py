@@ -1,0 +1,121 @@
+"""Every op of the table: its value in each element type, both derivative modes, and second order."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import EPSILON, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
+from op_table import BROADCASTING, FLOATS, TABLE, draw
+from program import PW_RUN, as_tuple, trace
+
+SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 2, 3, -3, 1e-40, 1e-7, 65520, 3e9, -1e19, 3e38, np.inf, -np.inf, np.nan]
+
+
+def rows(table):
+    return pytest.mark.parametrize("row", table, ids=[row.op for row in table])
+
+
+def in_every_type(row, inputs_for):
+    """One program that applies the op in each element type."""
+    inputs = [store(x, element) for element in row.elements for x in inputs_for(element)]
+    count = len(row.operands)
+
+    def body(m, *all):
+        return [y for i in range(0, len(all), count) for y in as_tuple(row.body(m, *all[i : i + count]))]
+
+    return body, inputs
+
+
+def compare(row, found, expected):
+    per_type = len(found) // len(row.elements)
+    for number, (a, b) in enumerate(zip(found, expected, strict=True)):
+        if row.exact:
+            assert_same([a], [b])
+        else:
+            assert_close([a], [b], 4 * EPSILON.get(row.elements[number // per_type], 0))
+
+
+def test_table_has_every_op():
+    reference = (Path(PW_RUN).parent.parent / "dialects/pw/ops.md").read_text()
+    declared = set(re.findall(r"^### `pw\.(\w+)`", reference, re.MULTILINE))
+    assert declared == {row.op for row in TABLE} | {"vjp", "grad", "jvp"}
+
+
+@rows(TABLE)
+def test_value(row):
+    rng = np.random.default_rng(1)
+    body, inputs = in_every_type(row, lambda element: draw(row, element, rng))
+    expected = interpret(body, inputs)
+    compare(row, run(body, inputs), expected)
+    compare(row, run(body, inputs, "--no-specialize", hides=always), expected)
+
+
+@rows(TABLE)
+def test_short_syntax_and_bytecode_keep_the_program(row, tmp_path):
+    inputs = [store(x, row.elements[0]) for x in draw(row, row.elements[0], np.random.default_rng(2))]
+    short = optimize(trace(row.body, inputs).text)
+    assert '"pw.' not in short
+    optimize(short, "--emit-bytecode", "-o", tmp_path / "program.mlirbc")
+    assert optimize("", tmp_path / "program.mlirbc") == short
+
+
+@pytest.mark.parametrize("cpu", [cpu for cpu in ("native", "x86-64") if runs_here(cpu)])
+@rows([row for row in TABLE if row.op == "cast" or (row.operands[0][0] == BROADCASTING[0] and len(row.operands) < 3)])
+def test_special_values(row, cpu):
+    def inputs_for(element):
+        if element not in FLOATS:
+            return draw(row, element, np.random.default_rng(3))
+        return [np.array(SPECIAL), np.array(SPECIAL)[:, None]][: len(row.operands)]
+
+    with np.errstate(over="ignore"):
+        body, inputs = in_every_type(row, inputs_for)
+    found, expected = run(body, inputs, "--cpu", cpu), interpret(body, inputs)
+    if row.exact:
+        assert_same(found, expected)
+    for a, b, element in zip(found, expected, row.elements, strict=False):
+        if not row.exact and element in ("f32", "f64"):
+            np.testing.assert_allclose(a, b, rtol=8 * EPSILON[element], atol=np.finfo(a.dtype).tiny)
+
+
+def differences(body, inputs, directions, step=1e-6):
+    ahead, behind = (
+        interpret(body, [np.asarray(x + sign * step * d) for x, d in zip(inputs, directions, strict=True)])
+        for sign in (1, -1)
+    )
+    return [(a - b) / (2 * step) for a, b in zip(ahead, behind, strict=True)]
+
+
+def check_both_modes(body, inputs, rng):
+    """Holds jvp against finite differences, and vjp against jvp. Returns the vjp and its inputs."""
+    count, wrt = len(inputs), range(len(inputs))
+    tangents = [rng.standard_normal(x.shape) for x in inputs]
+    slopes = differences(body, inputs, tangents)
+    cotangents = [rng.standard_normal(slope.shape) for slope in slopes]
+    vjp = lambda m, *all: m.vjp(body, all[:count], all[count:], wrt)[len(slopes) :]
+
+    def both(m, *all):
+        pushed = m.jvp(body, all[:count], all[count : 2 * count], wrt)[len(slopes) :]
+        return [*pushed, *vjp(m, *all[:count], *all[2 * count :])]
+
+    operands = [*inputs, *tangents, *cotangents]
+    found = run(both, operands)
+    floor = lambda results: [np.append(x, 1) for x in results]
+    assert_close(floor(found), floor(interpret(both, operands)), 1e-12)
+    assert_close(floor(found), floor(run(both, operands, "--no-specialize", hides=always)), 1e-12)
+    assert_close(floor(found[: len(slopes)]), floor(slopes), 1e-6)
+    dot = lambda xs, ys: sum(np.sum(x * y) for x, y in zip(xs, ys, strict=True))
+    assert dot(found[: len(slopes)], cotangents) == pytest.approx(dot(found[len(slopes) :], tangents), 1e-9, 1e-9)
+    return vjp, inputs + cotangents
+
+
+def has_float_result(row):
+    inputs = draw(row, "f64", np.random.default_rng(0))
+    return "f64" in row.elements and trace(row.body, inputs).text.endswith("f64>\n}\n")
+
+
+@rows([row for row in TABLE if row.smooth and has_float_result(row)])
+def test_first_and_second_derivatives(row):
+    rng = np.random.default_rng(4)
+    vjp, inputs = check_both_modes(row.body, draw(row, "f64", rng), rng)
+    check_both_modes(vjp, inputs, rng)
