@@ -12,6 +12,7 @@
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <mutex>
 #include <pthread.h>
 #include <sched.h>
 
@@ -30,6 +31,18 @@ void relax(unsigned spins) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #endif
+}
+
+/// Linux may start or wake a thread on the core of the one that woke it, and leave
+/// the two there for many milliseconds. This moves it off without pinning it.
+void leaveCore(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 /// Makes streaming stores visible to other threads.
@@ -51,16 +64,19 @@ struct alignas(2 * PW_ALIGNMENT) Worker {
   /// Counts the jobs that the worker was invited to.
   std::atomic<int> invitations = 0;
   std::atomic<bool> isAsleep = false;
+  /// The caller's core, if there are enough for each thread to have its own.
+  std::atomic<int> takenCore = -1;
 };
 
 class Pool {
 public:
   static Pool &get() {
-    static const bool registered = [] {
+    static std::once_flag once;
+    std::call_once(once, [] {
+      instance = new Pool;
       // A child process has none of the threads.
-      return pthread_atfork(nullptr, nullptr, [] { instance = new Pool; }) == 0 && (instance = new Pool);
-    }();
-    (void)registered;
+      pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
+    });
     return *instance;
   }
 
@@ -72,11 +88,13 @@ public:
     job = {kernel, captures, chunks, chunks / maxUnits + 1};
     int64_t units = (chunks + job.chunksPerUnit - 1) / job.chunksPerUnit;
     unfinished.store(units, std::memory_order_relaxed);
+    int core = threads <= cores ? sched_getcpu() : -1;
     for (int64_t i = 0; i < threads; ++i) {
       auto bound = [&](int64_t n) { return static_cast<uint64_t>(units * n / threads); };
       workers[i].share.store({bound(i), bound(i + 1), static_cast<uint64_t>(threads)}, std::memory_order_release);
       if (i == 0)
         continue;
+      workers[i].takenCore.store(core, std::memory_order_relaxed);
       workers[i].invitations.fetch_add(1);
       if (workers[i].isAsleep.load())
         workers[i].invitations.notify_one();
@@ -112,6 +130,8 @@ private:
         worker.isAsleep.store(false);
       }
       seen = worker.invitations.load();
+      if (int core = sched_getcpu(); core == worker.takenCore.load(std::memory_order_relaxed))
+        leaveCore(core);
       work(self);
     }
   }
@@ -157,7 +177,7 @@ private:
     const int64_t *captures;
     int64_t chunks, chunksPerUnit;
   } job{};
-  int64_t started = 1;
+  int64_t started = 1, cores = getDefaultThreads();
   std::atomic<bool> isBusy = false;
   alignas(2 * PW_ALIGNMENT) std::atomic<int64_t> unfinished = 0;
   std::array<Worker, maxThreads> workers;

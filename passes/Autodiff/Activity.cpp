@@ -50,22 +50,6 @@ DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
   return active;
 }
 
-bool hasResultShape(OpOperand &use) {
-  auto type = cast<RankedTensorType>(use.get().getType());
-  // No other operand may add an axis, or a size where this one could have 1.
-  return llvm::all_of(use.getOwner()->getOperands(), [&](Value operand) {
-    ArrayRef<int64_t> other = cast<RankedTensorType>(operand.getType()).getShape();
-    if (operand == use.get())
-      return true;
-    return other.size() <= type.getShape().size() &&
-           llvm::all_of_zip(other, type.getShape().take_back(other.size()),
-                            [](int64_t theirs, int64_t own) {
-                              return theirs == 1 ||
-                                     (own != 1 && ShapedType::isStatic(own));
-                            });
-  });
-}
-
 InFlightDiagnostic refuseOp(Operation *op) {
   return op->emitOpError("lies on a differentiated path, but has no derivative; "
                          "use pw ops, pw.stop_gradient or a pw.custom_vjp");

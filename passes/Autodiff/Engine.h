@@ -13,8 +13,6 @@ namespace pw {
 llvm::DenseSet<mlir::Value> findActiveValues(mlir::func::FuncOp function,
                                              llvm::ArrayRef<int64_t> wrt);
 bool carriesDerivative(mlir::OpOperand &use);
-/// Whether the types prove that a pointwise op does not stretch this operand.
-bool hasResultShape(mlir::OpOperand &use);
 mlir::InFlightDiagnostic refuseOp(mlir::Operation *op);
 
 /// Appends an argument for the tangent or cotangent of `primal`.

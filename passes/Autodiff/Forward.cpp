@@ -1,13 +1,14 @@
 // Forward mode: carries a tangent beside each active value.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/ShapeClasses.h"
 
 using namespace mlir;
 
 namespace pw {
 namespace {
 
-Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents) {
+Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents, const ShapeClasses &shapes) {
   Expr sum;
   bool isFullSize = false;
   for (auto [use, tangent] : llvm::zip(op->getOpOperands(), tangents)) {
@@ -15,16 +16,16 @@ Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents) {
       continue;
     Expr term = op.chain({op, use.getOperandNumber(), result.with(tangent)});
     sum = sum ? sum + term : term;
-    isFullSize |= hasResultShape(use);
+    isFullSize |= shapes.areSame(use.get(), result);
   }
   sum = sum.cast(result.getElementType());
   return isFullSize ? sum : sum.apply<ExpandOp>(result);
 }
 
-FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents) {
+FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents, const ShapeClasses &shapes) {
   Expr result(builder, op->getLoc(), op->getResult(0));
   if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
-    return pushPointwise(pointwise, result, tangents);
+    return pushPointwise(pointwise, result, tangents, shapes);
   if (auto structural = dyn_cast<StructuralOpInterface>(op))
     return structural.pushForward(builder, tangents);
   if (isa<tensor::CastOp>(op))
@@ -39,6 +40,7 @@ FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents) {
 
 LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt) {
   DenseSet<Value> active = findActiveValues(function, wrt);
+  ShapeClasses shapes(function);
   Operation *terminator = function.front().getTerminator();
   auto ops = llvm::to_vector(llvm::make_pointer_range(function.front().without_terminator()));
   OpBuilder builder(terminator);
@@ -54,7 +56,7 @@ LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt) {
     SmallVector<Value> inputs;
     for (OpOperand &use : op->getOpOperands())
       inputs.push_back(carriesDerivative(use) ? tangents.lookup(use.get()) : nullptr);
-    FailureOr<Expr> tangent = push(op, builder, inputs);
+    FailureOr<Expr> tangent = push(op, builder, inputs, shapes);
     if (failed(tangent))
       return failure();
     tangents[op->getResult(0)] = *tangent;

@@ -1,6 +1,7 @@
 // Reverse mode: carries cotangents from the results back to the arguments.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/ShapeClasses.h"
 #include "passes/Transforms/Calls.h"
 
 using namespace mlir;
@@ -38,17 +39,29 @@ Cotangent mapLinear(const Cotangent &from, function_ref<Expr(Expr)> map) {
 class ReverseSweep {
 public:
   ReverseSweep(func::FuncOp function, ArrayRef<int64_t> wrt, SymbolTable &symbols)
-      : active(findActiveValues(function, wrt)), symbols(symbols),
+      : active(findActiveValues(function, wrt)), shapes(function), symbols(symbols),
         builder(function.front().getTerminator()) {}
 
   Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
-  void add(Value primal, const Cotangent &term) {
-    Cotangent &sum = cotangents[primal];
+  /// Adds a term that has the shape of `like`, to which `primal` was broadcast.
+  void add(Value primal, const Cotangent &term, Value like = {}) {
+    Cotangent &sum = terms[primal][shapes.getLeader(like ? like : primal)];
     sum = sum.value ? sum + term : term;
   }
 
-  Expr total(Value primal) { return cotangents.lookup(primal).cleared(); }
+  /// Terms of one shape were added first, so each shape costs one reduction.
+  Cotangent gather(Value primal) {
+    Cotangent sum;
+    for (auto [like, term] : terms.lookup(primal)) {
+      if (!shapes.areSame(like, primal))
+        term = mapLinear(term, [&](Expr x) { return x.apply<UnexpandOp>(primal); });
+      sum = sum.value ? sum + term : term;
+    }
+    return sum;
+  }
+
+  Expr total(Value primal) { return gather(primal).cleared(); }
 
   LogicalResult visit(Operation *op) {
     if (llvm::none_of(op->getResults(), [&](Value v) { return active.contains(v); }))
@@ -59,10 +72,10 @@ public:
     }
     if (!isa<PointwiseOpInterface, StructuralOpInterface, tensor::CastOp>(op))
       return refuseOp(op);
-    Cotangent incoming = cotangents.lookup(op->getResult(0));
+    Cotangent incoming = gather(op->getResult(0));
     for (OpOperand &use : op->getOpOperands())
       if (carriesDerivative(use) && active.contains(use.get()))
-        add(use.get(), pullBack(use, incoming));
+        add(use.get(), pullBack(use, incoming), isa<PointwiseOpInterface>(op) ? op->getResult(0) : Value());
     return success();
   }
 
@@ -94,9 +107,7 @@ private:
       term.value = op.chain(partial).cast(operand.getElementType());
       term.isCleared = incoming.isCleared && Value(term.value) == Value(incoming.value);
     }
-    if (hasResultShape(use))
-      return term;
-    return mapLinear(term, [&](Expr x) { return x.apply<UnexpandOp>(operand); });
+    return term;
   }
 
   void applyCustomRule(func::CallOp call) {
@@ -104,9 +115,12 @@ private:
                     ->getAttrOfType<FlatSymbolRefAttr>(customVjpAttrName);
     auto rule = symbols.lookup<func::FuncOp>(name.getAttr());
     SmallVector<Value> operands(call.getOperands());
-    for (Value result : call.getResults())
-      if (isFloatTensor(result.getType()))
-        operands.push_back(total(result) ? total(result) : at(result).zeros());
+    for (Value result : call.getResults()) {
+      if (!isFloatTensor(result.getType()))
+        continue;
+      Expr cotangent = total(result);
+      operands.push_back(cotangent ? cotangent : at(result).zeros());
+    }
     auto gradients = func::CallOp::create(
         builder, call.getLoc(), rule,
         retype(builder, call.getLoc(), operands, rule.getArgumentTypes()));
@@ -117,7 +131,8 @@ private:
   }
 
   DenseSet<Value> active;
-  DenseMap<Value, Cotangent> cotangents;
+  ShapeClasses shapes;
+  DenseMap<Value, llvm::SmallMapVector<Value, Cotangent, 1>> terms;
   SymbolTable &symbols;
   OpBuilder builder;
 };

@@ -2,6 +2,7 @@
 // chooses what the forward keeps; the backward recomputes the rest.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/ShapeClasses.h"
 #include "passes/Autodiff/MinCut.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -14,26 +15,14 @@ namespace {
 /// What a `?` weighs as.
 constexpr int64_t nominalSize = 256;
 
-/// The earliest value that is known to have the shape of `value`.
-Value findShapeSource(Value value) {
-  while (Operation *op = value.getDefiningOp()) {
-    auto *same = llvm::find_if(op->getOpOperands(), [&](OpOperand &use) {
-      return op->hasTrait<Broadcasts>() && hasResultShape(use);
-    });
-    if (same == op->getOpOperands().end())
-      break;
-    value = same->get();
-  }
-  return value;
-}
-
 /// Makes each `like` operand depend on sizes alone, which are cheap to keep.
 void detachShapes(func::FuncOp function) {
-  function.walk([](Operation *op) {
+  ShapeClasses shapes(function);
+  function.walk([&](Operation *op) {
     if (!op->hasTrait<TakesLike>())
       return;
     OpBuilder builder(op);
-    Expr like(builder, op->getLoc(), findShapeSource(op->getOperand(1)));
+    Expr like(builder, op->getLoc(), shapes.getLeader(op->getOperand(1)));
     op->setOperand(1, like.zeros());
   });
   cleanUp(function);

@@ -1,7 +1,10 @@
 pw_passes(CPU
+  JamRows.cpp
   LowerVectors.cpp
   Outline.cpp
   PlanScratch.cpp
+  Replicate.cpp
+  SplitFunctions.cpp
   StageRows.cpp
   Tile.cpp
   TileSizes.cpp

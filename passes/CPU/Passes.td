@@ -18,6 +18,11 @@ def TilePass : Pass<"pw-cpu-tile", "::mlir::ModuleOp"> {
   ];
 }
 
+def JamRowsPass : Pass<"pw-cpu-jam-rows", "::mlir::func::FuncOp"> {
+  let summary = "Runs several rows side by side, where they are short or an operand is transposed";
+  let options = [Option<"vectorBits", "vector-bits", "int64_t", "512", "The width of a vector">];
+}
+
 def StageRowsPass : Pass<"pw-cpu-stage-rows", "::mlir::func::FuncOp"> {
   let summary = "Orders a kernel into sweeps over its row, with what is costly kept between them";
   let description = "A very long body is cut into sweeps too, which keeps compile time linear.";
@@ -49,6 +54,11 @@ def OutlinePass : Pass<"pw-cpu-outline", "::mlir::ModuleOp"> {
   let dependentDialects = [
     "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
   ];
+}
+
+def SplitFunctionsPass : Pass<"pw-cpu-split-functions", "::mlir::ModuleOp"> {
+  let summary = "Moves the loops of a very long kernel into functions of their own";
+  let options = [Option<"maxOps", "max-ops", "int64_t", "4000", "The most ops in a function's inner loops">];
 }
 
 def LowerVectorsPass : Pass<"pw-cpu-lower-vectors", "::mlir::ModuleOp"> {

@@ -40,7 +40,7 @@ public:
     for (auto &[type, cache] : caches)
       cache.buffer.getDefiningOp()->setOperand(
           0, sizes.value(sizes.multiply(getSlotSize(), sizes.constant(cache.slots))));
-    if (sweeps.size() > 1)
+    if (sweeps.size() > 1 && !fused->getNextNode())
       addNote(fused->getParentOp(), "sweeps each row " + Twine(sweeps.size()) + " times, and keeps " +
                                         Twine(kept.size()) + " of its values between sweeps");
   }
@@ -142,11 +142,11 @@ private:
 
   /// The longest that each axis of a kept value can be.
   Shape getBounds() const {
-    Shape bounds = FusedOp(fused).getSizes();
+    Shape bounds = pick(FusedOp(fused).getSizes(), getKeptAxes());
     for (Size &size : bounds)
       if (auto value = dyn_cast<Value>(size); value && value.getParentBlock() == fused->getBlock())
         size = getAsOpFoldResult(value.getDefiningOp<arith::MinSIOp>().getRhs());
-    return pick(bounds, getKeptAxes());
+    return bounds;
   }
   Axes getKeptAxes() const { return row | axisBit(FusedOp(fused).getRank() - 1); }
   Size getSlotSize() { return sizes.roundUp(sizes.product(getBounds()), 16); }

@@ -58,6 +58,8 @@ public:
     builder.createBlock(&parallel.getRegion(), {}, {builder.getIndexType(), builder.getIndexType()}, {loc, loc});
     findChunk(parallel.getBody()->getArgument(0));
 
+    for (LoadOp load : fused.getOps<LoadOp>())
+      loaded.insert(load.getBuffer());
     for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
       if (toAxes(reduce.getOver()) != row ||
           (row | toAxes(reduce.getPer())) != firstAxes(shape.size()))
@@ -164,8 +166,7 @@ private:
     Size count = sizes.product(pick(grid, over));
     Value buffer = stores.front().getBuffer();
     Linear position = shift(stores.front().getPosition());
-    bool isRead = llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) { return load.getBuffer() == buffer; });
-    if (!isOneInteger(count) || type != reduce.getType() || stores.size() > 1 || isRead) {
+    if (!isOneInteger(count) || type != reduce.getType() || stores.size() > 1 || loaded.contains(buffer)) {
       // Rounded up, so that two threads do not share a cache line.
       Size stride = sizes.roundUp(sizes.product(pick(shape, per)), per ? PW_ALIGNMENT / getByteWidth(type) : 1);
       OpBuilder outside(parallel);
@@ -265,6 +266,7 @@ private:
   Shape shape, tile, grid, coordinates, starts, extents;
   ParallelOp parallel;
   Value matmulScratch;
+  DenseSet<Value> loaded;
   llvm::MapVector<Axes, FusedOp> fills;
   llvm::MapVector<std::pair<Axes, Axes>, FusedOp> merges;
 };

@@ -70,6 +70,12 @@ public:
         length = constant(4 * vectorGrain);
       take(last, length, vectorGrain);
     }
+    // Contiguous runs come before deep sums, or a chunk would hop through memory.
+    for (int64_t axis = last - 1; summed && !hasAxis(summed, axis); --axis) {
+      Size columns = atLeastOne(sizes.product(ArrayRef(tile).drop_front(axis + 1)));
+      if (hasAxis(open, axis))
+        take(axis, atLeastOne(sizes.divide(constant(maxColumns), columns)), getGrain(axis));
+    }
     if (summed) {
       Size depth = clamp(budget, minRowsPerPartial, maxSumDepth);
       for (int64_t axis : innermostFirst(summed)) {
@@ -78,13 +84,14 @@ public:
       }
     }
     for (int64_t axis : toList(transposed & open))
-      take(axis, sizes.max(budget, constant(32)));
+      take(axis, sizes.max(budget, constant(32)), 16);
     for (int64_t axis : innermostFirst(open))
-      take(axis, atLeastOne(budget));
+      take(axis, atLeastOne(budget), getGrain(axis));
     return tile;
   }
 
 private:
+  int64_t getGrain(int64_t axis) const { return axis == last - 1 && hasShortRows(fused) ? shortRowsAtOnce : 1; }
   Size constant(int64_t value) { return sizes.constant(value); }
   Size atLeastOne(Size size) { return sizes.max(size, constant(1)); }
   Size clamp(Size size, int64_t low, int64_t high) {
@@ -110,6 +117,13 @@ private:
 };
 
 } // namespace
+
+bool hasShortRows(FusedOp fused) {
+  return fused.getRank() > 1 && getVolume(fused.getSizes().back()).value_or(INT64_MAX) <= 128 &&
+         llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
+           return toAxes(reduce.getOver()) == axisBit(fused.getRank() - 1);
+         });
+}
 
 bool isColumnReduction(ReduceOp reduce, unsigned rank) {
   return llvm::is_contained(reduce.getPer(), rank - 1);

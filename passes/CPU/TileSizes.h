@@ -13,6 +13,10 @@ constexpr int64_t maxSumDepth = 128;
 /// A loop body that costs more than this is cut into several loops.
 constexpr int64_t maxLoopCost = 1600;
 
+/// Reducing a short row is a chain of latency, so this many run side by side.
+constexpr int64_t shortRowsAtOnce = 4;
+bool hasShortRows(kernel::FusedOp fused);
+
 /// Whether the reduction adds vectors into memory: it keeps the last axis.
 bool isColumnReduction(kernel::ReduceOp reduce, unsigned rank);
 

@@ -3,9 +3,7 @@
 // arithmetic. The vectoriser reads the strided rows with shuffles.
 
 #include "passes/CPU/Passes.h"
-
-#include "dialects/kernel/Analysis.h"
-#include "mlir/IR/IRMapping.h"
+#include "passes/CPU/Replicate.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -22,15 +20,11 @@ constexpr int64_t maxUnrolledOps = 1500;
 bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
   if (fused.getRank() < 2 || !fused.getOps<DotOp>().empty())
     return false;
-  int64_t last = fused.getRank() - 1, length = fused.getStaticSizes()[last], widest = 4;
-  for (auto access : fused.getOps<AccessOpInterface>()) {
-    if (!getBuffer(access))
-      continue;
-    widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
-    if (getConstantIntValue(access.getPosition().strides[last - 1]).value_or(INT64_MAX) > 32)
+  int64_t last = fused.getRank() - 1, length = fused.getStaticSizes()[last];
+  for (auto access : fused.getOps<AccessOpInterface>())
+    if (getBuffer(access) && getConstantIntValue(access.getPosition().strides[last - 1]).value_or(INT64_MAX) > 32)
       return false;
-  }
-  int64_t lanes = vectorBits / 8 / widest;
+  int64_t lanes = cpu::getLaneCount(fused, vectorBits);
   bool isReduced = llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
     return llvm::is_contained(reduce.getOver(), last);
   });
@@ -42,45 +36,10 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
 void unrollLastAxis(FusedOp fused, Sizes &sizes) {
   Shape shape = fused.getSizes();
   int64_t last = fused.getRank() - 1;
-  Variation variation(fused);
-  SmallVector<IRMapping> copies(fused.getStaticSizes().back());
-  auto ops = llvm::to_vector(llvm::make_pointer_range(*fused.getBody()));
-  auto builder = OpBuilder::atBlockEnd(fused.getBody());
-  auto share = [&](Value old, Value value) {
-    for (IRMapping &copy : copies)
-      copy.map(old, value);
-  };
-  for (Operation *op : ops) {
-    if (auto reduce = dyn_cast<ReduceOp>(op); reduce && llvm::is_contained(reduce.getOver(), last)) {
-      Value total = arith::ConstantOp::create(builder, op->getLoc(),
-                                              getIdentity(reduce.getCombiner(), reduce.getType()));
-      for (IRMapping &copy : copies)
-        total = combine(builder, op->getLoc(), reduce.getCombiner(), total,
-                        copy.lookupOrDefault(reduce.getValue()));
-      if (reduce.getOver().size() > 1)
-        total = ReduceOp::create(builder, op->getLoc(), reduce.getCombiner(), total,
-                                 reduce.getOver(), reduce.getPer());
-      share(reduce, total);
-    } else if (!hasAxis(variation.of(op), last)) {
-      Operation *single = builder.clone(*op, copies.front());
-      for (auto [old, value] : llvm::zip(op->getResults(), single->getResults()))
-        share(old, value);
-    } else {
-      for (auto [index, copy] : llvm::enumerate(copies)) {
-        auto access = dyn_cast<AccessOpInterface>(builder.clone(*op, copy));
-        if (!access)
-          continue;
-        Linear position = access.getPosition();
-        Size distance = sizes.multiply(position.strides.back(), sizes.constant(static_cast<int64_t>(index)));
-        position.offset = sizes.add(position.offset, distance);
-        access.setPosition(position);
-      }
-    }
-  }
-  for (Operation *op : llvm::reverse(ops))
-    op->erase();
+  int64_t length = fused.getStaticSizes().back();
+  cpu::replicate(fused, last, length, sizes);
   selectAxes(fused, toList(firstAxes(last)), ArrayRef(shape).drop_back());
-  addNote(fused, "a last axis of " + Twine(copies.size()) + " is unrolled");
+  addNote(fused, "a last axis of " + Twine(length) + " is unrolled");
 }
 
 struct UnrollShortAxes : impl::UnrollShortAxesPassBase<UnrollShortAxes> {

@@ -26,15 +26,15 @@ int64_t splitOffset(Size offset, std::vector<const void *> &terms) {
 
 } // namespace
 
-SmallVector<Interleaving> findInterleavings(Block &block) {
+SmallVector<Interleaving> findInterleavings(Block &block, int64_t lanes) {
   using Family = std::multimap<int64_t, AccessOpInterface>;
   llvm::MapVector<std::vector<const void *>, Family, std::map<std::vector<const void *>, unsigned>> families;
   for (auto access : block.getOps<AccessOpInterface>()) {
     Linear position = access.getPosition();
     if (!isa<LoadOp, StoreOp>(access) || position.strides.empty())
       continue;
-    int64_t stride = getConstantIntValue(position.strides.back()).value_or(0);
-    if (stride < 2 || stride > maxShuffledStride)
+    int64_t stride = getConstantIntValue(position.strides.back()).value_or(INT64_MAX);
+    if (stride < 2 || (stride > maxShuffledStride && !isa<LoadOp>(access)))
       continue;
     std::vector<const void *> key{access->getName().getAsOpaquePointer(),
                                   getBuffer(access).getAsOpaquePointer()};
@@ -46,18 +46,20 @@ SmallVector<Interleaving> findInterleavings(Block &block) {
 
   SmallVector<Interleaving> found;
   for (Family &family : llvm::make_second_range(families)) {
-    int64_t stride = getConstantIntValue(family.begin()->second.getPosition().strides.back()).value_or(0);
+    int64_t stride = getConstantIntValue(family.begin()->second.getPosition().strides.back()).value_or(INT64_MAX);
+    bool isBlock = stride > maxShuffledStride;
+    stride = isBlock ? lanes : stride;
     int64_t first = family.begin()->first - stride;
     for (auto [offset, access] : family) {
       if (offset >= first + stride || found.back().members[offset - first]) {
-        found.push_back({SmallVector<AccessOpInterface>(stride)});
+        found.push_back({SmallVector<AccessOpInterface>(stride), isBlock});
         first = offset;
       }
       found.back().members[offset - first] = access;
     }
   }
   llvm::erase_if(found, [](Interleaving &group) {
-    return isa<StoreOp>(group.members.front()) && !group.isComplete();
+    return (group.isBlock || isa<StoreOp>(group.members.front())) && !group.isComplete();
   });
   return found;
 }
@@ -205,6 +207,18 @@ SmallVector<Value> Lanes::loadInterleaved(Value buffer, Value index, int64_t str
                         .load(buffer, sizes.value(sizes.add(index, sizes.constant(part * count))),
                               sizes.constant(1)));
   return deinterleave(parts);
+}
+
+SmallVector<Value> Lanes::loadTransposed(Value buffer, Value index, Size stride) {
+  Sizes sizes(builder, builder.getLoc());
+  SmallVector<Value> rows;
+  for (int64_t lane = 0; lane < count; ++lane) {
+    // An idle lane reads the last row again.
+    Size row = active ? sizes.min(sizes.subtract(active, sizes.constant(1)), sizes.constant(lane)) : sizes.constant(lane);
+    rows.push_back(vector::LoadOp::create(builder, getType(buffer), buffer,
+                                          sizes.value(sizes.add(index, sizes.multiply(row, stride)))));
+  }
+  return deinterleave(rows);
 }
 
 Value reduceLanes(ImplicitLocOpBuilder &builder, Combiner combiner, Value vector) {

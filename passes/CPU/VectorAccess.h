@@ -11,15 +11,17 @@ namespace pw::cpu {
 constexpr int64_t maxShuffledStride = 32;
 
 /// Accesses of one buffer that together walk it contiguously, such as the red,
-/// green and blue of an image.
+/// green and blue of an image; or loads of a square block, to be transposed.
 struct Interleaving {
   /// By their distance from the first; null where no access is.
   llvm::SmallVector<kernel::AccessOpInterface> members;
+  bool isBlock = false;
+
   bool isComplete() const { return !llvm::is_contained(members, nullptr); }
 };
 
 /// The interleaved loads of a block, and those of its stores that leave no gaps.
-llvm::SmallVector<Interleaving> findInterleavings(mlir::Block &block);
+llvm::SmallVector<Interleaving> findInterleavings(mlir::Block &block, int64_t lanes);
 
 /// The lanes of one vector.
 class Lanes {
@@ -40,6 +42,8 @@ public:
   /// One vector for each of `stride` neighbours, of which the first `used` exist.
   llvm::SmallVector<mlir::Value> loadInterleaved(mlir::Value buffer, mlir::Value index,
                                                  int64_t stride, int64_t used);
+  /// One vector for each column of the square block whose rows are `stride` apart.
+  llvm::SmallVector<mlir::Value> loadTransposed(mlir::Value buffer, mlir::Value index, kernel::Size stride);
   /// The vectors of neighbours as they lie in memory.
   llvm::SmallVector<mlir::Value> interleave(llvm::ArrayRef<mlir::Value> fields);
   /// The lanes of vector `part` of such a run.

@@ -26,7 +26,7 @@ VectorBody::VectorBody(FusedOp fused, int64_t lanes)
   scopes.emplace_back(fused.getLoc(), OpBuilder(fused));
   fused.walk([&](LoadOp load) { loadedBuffers.insert(load.getBuffer()); });
   fused.walk([&](Block *block) {
-    for (Interleaving &found : findInterleavings(*block)) {
+    for (Interleaving &found : findInterleavings(*block, lanes)) {
       const Interleaving &group = interleavings.emplace_back(std::move(found));
       for (AccessOpInterface member : group.members)
         if (member)
@@ -188,8 +188,10 @@ void VectorBody::writeLoad(LoadOp load) {
     auto stride = static_cast<int64_t>(group->members.size()), used = stride;
     while (!group->members[used - 1])
       --used;
+    Value index = getIndex(group->members.front(), copy);
     SmallVector<Value> fields =
-        getLanes().loadInterleaved(load.getBuffer(), getIndex(group->members.front(), copy), stride, used);
+        group->isBlock ? getLanes().loadTransposed(load.getBuffer(), index, load.getPosition().strides.back())
+                       : getLanes().loadInterleaved(load.getBuffer(), index, stride, used);
     for (auto [member, field] : llvm::zip(group->members, fields))
       if (member)
         current().values[member->getResult(0)].push_back(field);

@@ -2,6 +2,7 @@
 // so that independent chains hide each other's latency.
 
 #include "passes/CPU/Passes.h"
+#include "passes/CPU/Replicate.h"
 #include "passes/CPU/Runtime.h"
 #include "passes/CPU/TileSizes.h"
 #include "passes/CPU/VectorBody.h"
@@ -20,6 +21,12 @@ namespace pw {
 
 namespace cpu {
 namespace {
+
+/// Larger loops take longer to compile, and outgrow the cache of decoded instructions.
+constexpr int64_t maxInterleavedCost = 720;
+/// In a shorter run that is not aligned, the lines that are only partly streamed cost
+/// more than the others save.
+constexpr int64_t minUnalignedStream = 512;
 
 /// A scalar of the kernel's that loops add up.
 struct Sum {
@@ -146,20 +153,21 @@ private:
     }
   }
 
+  /// As many as roughly fit the registers: a few spills cost less than latency.
   int64_t chooseCopies(Block &block, size_t sums) const {
-    int64_t cost = 0, accesses = 0;
-    block.walk([&](Operation *op) {
-      if (hasAxis(body.variation.of(op), body.lastAxis)) {
-        cost += getCost(op);
-        accesses += isa<LoadOp, StoreOp>(op);
-      }
-    });
-    int64_t copies = cost <= 64 ? 4 : 2;
-    if (const char *forced = getenv("PW_COPIES")) return atoi(forced);
-    if (cost > 400)
-      copies = 1;
-    int64_t length = getConstantIntValue(shape.back()).value_or(INT64_MAX);
-    while (copies > 1 && (copies * (static_cast<int64_t>(sums) + accesses + 2) > registers ||
+    int64_t cost = 0, busy = 0;
+    DenseSet<Value> live;
+    auto isVector = [&](auto item) { return hasAxis(body.variation.of(item), body.lastAxis); };
+    block.walk([&](Operation *op) { cost += isVector(op) ? getCost(op) : 0; });
+    for (Operation &op : llvm::reverse(block)) {
+      for (Value result : op.getResults())
+        live.erase(result);
+      if (!isa<YieldOp, AccumulateOp>(op))
+        live.insert_range(llvm::make_filter_range(op.getOperands(), isVector));
+      busy = std::max(busy, static_cast<int64_t>(live.size() + sums));
+    }
+    int64_t copies = 4, length = getConstantIntValue(shape.back()).value_or(INT64_MAX);
+    while (copies > 1 && (2 * copies * busy > 3 * registers || copies * cost > maxInterleavedCost ||
                           copies * body.lanes > length))
       copies /= 2;
     return copies;
@@ -175,11 +183,18 @@ private:
     Size lanes = constant(body.lanes), start = body.locate(stores.front());
     auto isWhole = [&](Size size) { return static_cast<bool>(sizes().divideExactly(size, lanes)); };
     Linear first = stores.front().getPosition();
-    if (isOneInteger(first.strides.pop_back_val()) && !(llvm::all_of(first.strides, isWhole) && isWhole(length))) {
-      head = sizes().min(sizes().modulo(sizes().subtract(lanes, sizes().modulo(start, lanes)), lanes), length);
-      head = sizes().select(fused.getStreaming(), head, constant(0));
-    }
     Value streaming = fused.getStreaming();
+    if (isOneInteger(first.strides.pop_back_val()) && !(llvm::all_of(first.strides, isWhole) && isWhole(length))) {
+      using arith::CmpIPredicate;
+      Value pays = builder().createOrFold<arith::OrIOp>(
+          sizes().compare(CmpIPredicate::sge, length, constant(minUnalignedStream)),
+          sizes().compare(CmpIPredicate::eq, sizes().modulo(length, lanes), head));
+      if (isZeroInteger(pays))
+        return {head, nullptr};
+      streaming = builder().createOrFold<arith::AndIOp>(streaming, pays);
+      Size misfit = sizes().modulo(sizes().subtract(lanes, sizes().modulo(start, lanes)), lanes);
+      head = sizes().select(streaming, sizes().min(misfit, length), head);
+    }
     for (StoreOp store : stores) {
       if (!body.leadsStores(store))
         continue;
@@ -280,23 +295,13 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
         fused.emitOpError("needs --pw-cpu-tile and --pw-cpu-stage-rows first");
         return signalPassFailure();
       }
-      int64_t lanes = vectorBits / 8 / getLaneBytes(fused);
+      int64_t lanes = cpu::getLaneCount(fused, vectorBits);
       int64_t copies = cpu::LoopWriter(fused, lanes, registers).run();
       if (copies && !fused->getNextNode())
         addNote(fused->getParentOp(), "uses vectors of " + Twine(lanes) + " lanes, " + Twine(copies) + " at a time" +
                                           (fused.getStreaming() ? ", and streaming stores when large" : ""));
       fused.erase();
     }
-  }
-
-  /// The widest element that moves along the last axis sets the number of lanes.
-  static int64_t getLaneBytes(FusedOp fused) {
-    int64_t widest = 4;
-    fused.walk([&](AccessOpInterface access) {
-      if (isa<LoadOp, StoreOp>(access) && fused.getRank() && access.getPosition().variesAlong(fused.getRank() - 1))
-        widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
-    });
-    return widest;
   }
 };
 

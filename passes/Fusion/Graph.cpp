@@ -204,6 +204,7 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
     } else {
       Shape shape = getShape(tensor, sizes);
       std::optional<Point> merged;
+      source = skipViews(source);
       if (!isa<BlockArgument>(source))
         merged = mergeDimensions(point, shape, getShape(source, sizes), rank, sizes);
       isFlat = !merged;

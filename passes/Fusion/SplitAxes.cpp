@@ -59,21 +59,20 @@ public:
   }
 
   void run() {
-    for (; !pending.empty(); pending.pop_front())
-      visit(pending.front());
+    while (!pending.empty() || !splitInputs.empty()) {
+      for (; !pending.empty(); pending.pop_front())
+        visit(pending.front());
+      for (auto [input, splits] : std::exchange(splitInputs, {}))
+        splitUsers(input, splits);
+    }
   }
 
 private:
-  static Value getOrigin(Value tensor) {
-    Value origin = skipViews(tensor);
-    return origin.getDefiningOp<linalg::GenericOp>() ? origin : nullptr;
-  }
-
   static bool isLive(Operation *op) { return !op->use_empty(); }
 
   void visit(kernel::ViewOp view) {
-    Value origin = getOrigin(view);
-    if (!origin || !isLive(view))
+    Value origin = skipViews(view);
+    if (origin == view || !isLive(view))
       return;
     auto splits = refine({getShape(origin, sizes), getShape(view, sizes)}, sizes);
     if (!splits)
@@ -82,13 +81,18 @@ private:
     auto producer = origin.getDefiningOp<linalg::GenericOp>();
     // An op that reads nothing but scalars serves any finer shape as it is.
     auto isScalar = [](Value v) { return cast<ShapedType>(v.getType()).getRank() == 0; };
-    if (splitsAny(ofSource) && !llvm::all_of(producer.getInputs(), isScalar))
+    if (producer && splitsAny(ofSource) && !llvm::all_of(producer.getInputs(), isScalar))
       split(producer, producer.getIndexingMapsArray().back(), ofSource);
-    if (!splitsAny(ofView))
+    if (producer)
+      splitUsers(view, ofView);
+  }
+
+  void splitUsers(Value tensor, const Splits &splits) {
+    if (!splitsAny(splits))
       return;
-    for (OpOperand *use : llvm::to_vector(llvm::make_pointer_range(view->getUses())))
-      if (auto consumer = dyn_cast<linalg::GenericOp>(use->getOwner()); consumer && isLive(consumer))
-        split(consumer, consumer.getMatchingIndexingMap(use), ofView);
+    for (OpOperand *use : llvm::to_vector(llvm::make_pointer_range(tensor.getUses())))
+      if (auto user = dyn_cast<linalg::GenericOp>(use->getOwner()); user && isLive(user))
+        split(user, user.getMatchingIndexingMap(use), splits);
   }
 
   Value reshape(OpBuilder &builder, Value tensor, const Shape &shape) {
@@ -133,8 +137,12 @@ private:
       maps.push_back(AffineMap::get(iterators.size(), 0, indices, op.getContext()));
     }
     SmallVector<Value> inputs;
-    for (auto [input, shape] : llvm::zip(op.getInputs(), shapes))
+    for (auto [input, shape, old] : llvm::zip(op.getInputs(), shapes, op.getIndexingMapsArray())) {
       inputs.push_back(reshape(builder, input, shape));
+      Splits &own = splitInputs.emplace_back(input, Splits()).second;
+      for (AffineExpr index : old.getResults())
+        own.push_back(isa<AffineDimExpr>(index) ? loops[cast<AffineDimExpr>(index).getPosition()] : Shape());
+    }
     Value result = rebuildGeneric(op, inputs, maps, iterators, shapes.back(),
                                   [&](OpBuilder &nested, unsigned loop) {
                                     return linearize(nested, op.getLoc(), firstLoop[loop], loops[loop]);
@@ -160,6 +168,8 @@ private:
 
   Sizes sizes;
   std::deque<kernel::ViewOp> pending;
+  /// Other ops that read these are split alike, so that they can share a kernel.
+  SmallVector<std::pair<Value, Splits>> splitInputs;
 };
 
 struct SplitAxes : impl::SplitAxesPassBase<SplitAxes> {

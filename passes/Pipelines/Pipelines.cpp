@@ -42,12 +42,14 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target, Pipe
     perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
     perFunction(createSimplifyAxesPass());
     manager.addPass(createTilePass());
+    perFunction(createJamRowsPass({target.getVectorBits()}));
     perFunction(createStageRowsPass());
     perFunction(createVectorizePass({target.getVectorBits(), target.getVectorRegisters()}));
     break;
   case Stage::LLVM:
     perFunction(createPlanScratchPass());
     manager.addPass(createOutlinePass());
+    manager.addPass(createSplitFunctionsPass());
     manager.addPass(createLowerVectorsPass({target.isX86()}));
     manager.addPass(createCSEPass());
     manager.addPass(createToLLVMPass());

@@ -1,0 +1,56 @@
+"""The sets of workloads, the sizes that they run at, and how a call is timed."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from more_workloads import MORE_WORKLOADS
+from workloads import WIDTH, WORKLOADS, Data, Workload
+
+
+class Size(NamedTuple):
+    rows: int
+    repeat: int
+
+
+SIZES = {"cache": Size(128, 400), "memory": Size(16384, 15)}
+
+ANY, POSITIVE, UNIT = (-4.0, 4.0), (0.1, 8.0), (-0.95, 0.95)
+DOMAINS: dict[str, list[tuple[float, float]]] = {
+    **{op: [ANY] for op in ("exp", "exp2", "expm1", "sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh")},
+    **{op: [ANY] for op in ("erf", "erfc", "sigmoid", "softplus")},
+    **{op: [POSITIVE] for op in ("log", "log2", "log10", "log1p", "sqrt", "rsqrt")},
+    **{op: [UNIT] for op in ("asin", "acos", "atanh")},
+    "acosh": [(1.1, 8.0)],
+    "pow": [POSITIVE, ANY],
+    **{op: [ANY, POSITIVE] for op in ("atan2", "hypot", "fmod", "remainder")},
+}
+
+
+def alone(op: str, dtype: str, data: Data, rows: int) -> Workload:
+    inputs = [data.between(*span, rows, WIDTH, dtype=dtype) for span in DOMAINS[op]]
+    return (lambda m, *x: getattr(m, op)(*x)), inputs
+
+
+SUITES: dict[str, dict[str, Callable[[Data, int], Workload]]] = {
+    "headline": WORKLOADS,
+    "more": MORE_WORKLOADS,
+    "functions": {f"{op}_f{8 * width}": partial(alone, op, f"f{width}") for width in (4, 8) for op in DOMAINS},
+}
+
+
+def build(name: str, size: str) -> Workload:
+    return next(suite[name] for suite in SUITES.values() if name in suite)(Data(), SIZES[size].rows)
+
+
+def median_us(call: Callable[[], Any], repeat: int) -> float:
+    times = []
+    for _ in range(repeat + repeat // 5):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return 1e6 * statistics.median(times[-repeat:])
