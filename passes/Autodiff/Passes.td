@@ -14,6 +14,6 @@ def AutodiffPass : Pass<"pw-autodiff", "::mlir::ModuleOp"> {
     Option<"keepArguments", "keep-arguments", "bool", "false",
            "Keep nothing but arguments for the backward, and recompute the rest">,
     Option<"inPlaceCotangents", "inplace-cotangents", "bool", "false",
-           "Store gradients in the buffers of cotangents of the same type">
+           "Store gradients in the buffers of cotangents that are sure to have their shape">
   ];
 }

@@ -44,9 +44,15 @@ public:
         gradients(joint.front().getTerminator()->getOperands().drop_front(results.size())) {}
 
   std::pair<func::FuncOp, func::FuncOp> run() {
+    SmallVector<std::optional<int64_t>> hosted = matchCotangents();
+    detachShapes(joint);
     chooseKept();
     func::FuncOp forward = writeForward();
-    return {forward, writeBackward(forward.getResultTypes().drop_front(results.size()))};
+    func::FuncOp backward = writeBackward(forward.getResultTypes().drop_front(results.size()));
+    for (auto [number, gradient] : llvm::enumerate(hosted))
+      if (gradient && options.inPlaceCotangents)
+        backward.setArgAttr(kept.size() + number, inPlaceAttrName, Builder(backward).getI64IntegerAttr(*gradient));
+    return {forward, backward};
   }
 
 private:
@@ -164,21 +170,25 @@ private:
                              : Value(argument));
     mapping.map(cotangents, backward.getArguments().drop_front(kept.size()));
     finish(backward, builder, cloneSlice(builder, mapping, gradients));
-    if (options.inPlaceCotangents)
-      markInPlace(backward);
     return backward;
   }
 
-  void markInPlace(func::FuncOp backward) {
-    SmallVector<Type> unclaimed(backward.getResultTypes());
-    for (BlockArgument cotangent : backward.getArguments().drop_front(kept.size())) {
-      auto *match = llvm::find(unclaimed, cotangent.getType());
-      if (match == unclaimed.end())
+  /// For each cotangent, a gradient that is sure to have its shape and type.
+  SmallVector<std::optional<int64_t>> matchCotangents() const {
+    ShapeClasses shapes(joint);
+    SmallVector<Value> unclaimed(gradients);
+    SmallVector<std::optional<int64_t>> matches;
+    for (Value result : results) {
+      if (!isFloatTensor(result.getType()))
         continue;
-      *match = nullptr;
-      backward.setArgAttr(cotangent.getArgNumber(), inPlaceAttrName,
-                          Builder(backward).getI64IntegerAttr(match - unclaimed.begin()));
+      auto *match = llvm::find_if(unclaimed, [&](Value gradient) {
+        return gradient && gradient.getType() == result.getType() && shapes.areSame(gradient, result);
+      });
+      matches.push_back(match == unclaimed.end() ? std::nullopt : std::optional(match - unclaimed.begin()));
+      if (match != unclaimed.end())
+        *match = nullptr;
     }
+    return matches;
   }
 
   func::FuncOp joint, primal;
@@ -191,7 +201,6 @@ private:
 
 std::pair<func::FuncOp, func::FuncOp>
 splitJoint(func::FuncOp joint, func::FuncOp primal, SplitOptions options) {
-  detachShapes(joint);
   return Splitter(joint, primal, options).run();
 }
 

@@ -28,9 +28,8 @@ Num scaledLog(Num x, std::pair<double, double> ofE, std::pair<double, double> of
   Num small = mad(logDeficit(f), -high, f * ((ofE.first - high) + ofE.second));
   if (ofTwo.second == 0)
     return exponent + mad(f, high, small);
-  // An infinite exponent must stay out of an emulated FMA.
-  Num leading = x.features().fma ? fma(f, high, exponent * ofTwo.first) : exponent * ofTwo.first + f * high;
-  return leading + mad(exponent, ofTwo.second, small);
+  Num leading = f * high;
+  return mad(exponent, ofTwo.first, leading) + mad(exponent, ofTwo.second, small + fma(f, high, -leading));
 }
 
 /// log(1 + x) + doublings·ln 2. The sum 1 + x gives only the exponent k; the
