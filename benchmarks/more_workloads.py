@@ -91,6 +91,14 @@ def transposed_add(data: Data, rows: int) -> Workload:
 MORE_WORKLOADS: dict[str, Callable[[Data, int], Workload]] = {
     build.__name__: build
     for build in (
-        rms_norm, batch_norm, group_norm, rotary, mixture, rgb_gamma, ten_classes, attention_softmax, transposed_add
+        rms_norm,
+        batch_norm,
+        group_norm,
+        rotary,
+        mixture,
+        rgb_gamma,
+        ten_classes,
+        attention_softmax,
+        transposed_add,
     )
 }

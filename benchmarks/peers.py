@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
 from program import Array, Function, as_tuple
 from suites import SIZES, build, median_us
 

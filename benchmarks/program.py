@@ -97,7 +97,9 @@ class Builder:
             f" : ({', '.join(v.type for v in operands)}) -> ({', '.join(v.type for v in results)})"
         )
 
-    def op(self, op: str, operands: Sequence[Value], shape: Sequence[int], element: str = "", **attributes: Any) -> Value:
+    def op(
+        self, op: str, operands: Sequence[Value], shape: Sequence[int], element: str = "", **attributes: Any
+    ) -> Value:
         states_shape = not operands or op in {"reshape", "rand", "randn", "randperm"}
         hides = never if states_shape else self.hides
         result = self.value(f"%v{len(self.lines)}", shape, element or operands[-1].element, hides)

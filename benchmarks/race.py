@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from program import Array, trace
 from suites import SIZES, SUITES, build
 

@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
 from program import Array, Function, Hides, Program, Shape, never, trace
 from suites import SIZES, SUITES, build
 
 
 def measure(programs: Sequence[tuple[Program, list[str]]], inputs: list[Array], repeat: int, rounds: int) -> list[Any]:
     """The best of some rounds for each program. They take turns, so that the machine's drift hits them alike."""
-    run = lambda program, flags: json.loads(program.run(inputs, "--benchmark", f"--repeat={repeat}", *flags)[1])
+
+    def run(program: Program, flags: list[str]) -> Any:
+        return json.loads(program.run(inputs, "--benchmark", f"--repeat={repeat}", *flags)[1])
+
     results = [[run(*entry) for entry in programs] for _ in range(rounds)]
     return [{key: min(r[key] for r in runs) for key in runs[0]} for runs in zip(*results, strict=True)]
 

@@ -1,5 +1,10 @@
 # Finds MLIR and sets the flags that every target shares.
 
+# With g++, trait and pattern checks against a libMLIR.so from clang can silently fail.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  message(FATAL_ERROR "pw needs clang, but the compiler is ${CMAKE_CXX_COMPILER}")
+endif()
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -28,16 +33,14 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 # The interpreter and the folders must round each operation on its own.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -fno-exceptions -ffp-contract=off)
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  find_program(PW_LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR})
-  if(PW_LLD)
-    add_link_options(--ld-path=${PW_LLD})
-  endif()
-  # clang reports libstdc++ 12's own use of a deprecated function in stable_sort.
-  add_compile_options(-Wno-deprecated-declarations)
-  # Without this, ccache misses on every file that uses the precompiled header.
-  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+find_program(PW_LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR})
+if(PW_LLD)
+  add_link_options(--ld-path=${PW_LLD})
 endif()
+# clang reports libstdc++ 12's own use of a deprecated function in stable_sort.
+add_compile_options(-Wno-deprecated-declarations)
+# Without this, ccache misses on every file that uses the precompiled header.
+add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 
 find_program(PW_CCACHE ccache)
 if(PW_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -12,16 +12,19 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   pw::registerDialects(registry);
   pw::registerPasses();
-  auto [inputPath, outputPath] = mlir::registerAndParseCLIOptions(argc, argv, "pw's optimiser and compiler passes\n", registry);
+  auto [inputPath, outputPath] = mlir::registerAndParseCLIOptions(
+      argc, argv, "pw's optimiser and compiler passes\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects() || config.shouldListPasses())
-    return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
+    return mlir::asMainReturnCode(
+        mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
   // Unlike upstream's main, this keeps the old output file when a pass fails.
   ExitOnError exitOnError("pw-opt: error: ");
   std::string text;
   raw_string_ostream buffer(text);
-  if (failed(mlir::MlirOptMain(buffer, exitOnError(pw::readSource(inputPath)), registry, config))) {
+  if (failed(mlir::MlirOptMain(buffer, exitOnError(pw::readSource(inputPath)),
+                               registry, config))) {
     outs() << (outputPath == "-" ? text : "");
     return 1;
   }

@@ -91,8 +91,9 @@ int64_t getCost(Operation *op) {
   if (!call)
     return 1;
   using enum Function;
-  if (llvm::is_contained({floor, ceil, trunc, frac, round, roundeven, lerp, axpy},
-                         call.getFunction()))
+  if (llvm::is_contained(
+          {floor, ceil, trunc, frac, round, roundeven, lerp, axpy},
+          call.getFunction()))
     return 2;
   return call.getFunction() >= rand ? 100 : 20;
 }
@@ -117,7 +118,8 @@ void selectAxes(FusedOp kernel, ArrayRef<int64_t> axes, ArrayRef<Size> sizes) {
   };
   for (auto access : kernel.getOps<AccessOpInterface>()) {
     Linear position = access.getPosition();
-    position.strides = llvm::map_to_vector(axes, [&](int64_t a) { return position.strides[a]; });
+    position.strides = llvm::map_to_vector(
+        axes, [&](int64_t a) { return position.strides[a]; });
     access.setPosition(position);
   }
   for (ReduceOp reduce : kernel.getOps<ReduceOp>()) {

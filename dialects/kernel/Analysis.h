@@ -44,7 +44,8 @@ int64_t getCost(mlir::Operation *op);
 int64_t getCostPerPoint(FusedOp kernel);
 
 /// Makes `axes` the kernel's axes, in that order and with the given sizes.
-void selectAxes(FusedOp kernel, llvm::ArrayRef<int64_t> axes, llvm::ArrayRef<Size> sizes);
+void selectAxes(FusedOp kernel, llvm::ArrayRef<int64_t> axes,
+                llvm::ArrayRef<Size> sizes);
 
 /// Erases the ops of a block that nothing needs.
 void eraseDeadOps(mlir::Block &block);

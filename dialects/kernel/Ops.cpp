@@ -27,9 +27,11 @@ ParseResult parseLinear(OpAsmParser &parser,
 void printLinear(OpAsmPrinter &printer, Operation *op, OperandRange values,
                  ArrayRef<int64_t> known) {
   size_t inOffset = ShapedType::isDynamic(known.front());
-  printDynamicIndexList(printer, op, values.take_front(inOffset), known.take_front());
+  printDynamicIndexList(printer, op, values.take_front(inOffset),
+                        known.take_front());
   printer << ' ';
-  printDynamicIndexList(printer, op, values.drop_front(inOffset), known.drop_front());
+  printDynamicIndexList(printer, op, values.drop_front(inOffset),
+                        known.drop_front());
 }
 
 ParseResult parseCombiners(OpAsmParser &parser, DenseI32ArrayAttr &combiners) {
@@ -50,7 +52,8 @@ ParseResult parseCombiners(OpAsmParser &parser, DenseI32ArrayAttr &combiners) {
   return success();
 }
 
-void printCombiners(OpAsmPrinter &printer, Operation *, ArrayRef<int32_t> list) {
+void printCombiners(OpAsmPrinter &printer, Operation *,
+                    ArrayRef<int32_t> list) {
   printer << '(';
   llvm::interleaveComma(list, printer, [&](int32_t combiner) {
     printer << stringifyCombiner(static_cast<Combiner>(combiner));
@@ -108,7 +111,8 @@ void FusedOp::build(OpBuilder &builder, OperationState &state,
 }
 
 Shape FusedOp::getSizes() {
-  return normalize(getMixedValues(getStaticSizes(), getDynamicSizes(), getContext()));
+  return normalize(
+      getMixedValues(getStaticSizes(), getDynamicSizes(), getContext()));
 }
 
 void FusedOp::setSizes(ArrayRef<OpFoldResult> sizes) {
@@ -158,7 +162,8 @@ MemRefType getBufferType(Type element) {
 
 Value allocate(OpBuilder &builder, Location location, Type element,
                Value count) {
-  return memref::AllocOp::create(builder, location, getBufferType(element), count);
+  return memref::AllocOp::create(builder, location, getBufferType(element),
+                                 count);
 }
 
 int64_t getByteWidth(Type element) {
@@ -171,7 +176,8 @@ TypedAttr getIdentity(Combiner combiner, Type element) {
     return Builder(element.getContext()).getZeroAttr(element);
   bool lowest = combiner == Combiner::max;
   if (auto type = dyn_cast<FloatType>(element))
-    return FloatAttr::get(type, APFloat::getInf(type.getFloatSemantics(), lowest));
+    return FloatAttr::get(type,
+                          APFloat::getInf(type.getFloatSemantics(), lowest));
   unsigned width = element.getIntOrFloatBitWidth();
   return IntegerAttr::get(element, lowest ? APInt::getSignedMinValue(width)
                                           : APInt::getSignedMaxValue(width));

@@ -84,8 +84,8 @@ Size Sizes::apply(Size a, Size b, Fold fold) {
     return result;
   Value lhs = value(a), rhs = value(b);
   return result = getAsOpFoldResult(insert([&](OpBuilder &at, Location loc) {
-    return at.createOrFold<Op>(loc, lhs, rhs);
-  }));
+           return at.createOrFold<Op>(loc, lhs, rhs);
+         }));
 }
 
 Size Sizes::add(Size a, Size b) {
@@ -94,11 +94,21 @@ Size Sizes::add(Size a, Size b) {
   return apply<arith::AddIOp>(a, b, std::plus<uint64_t>());
 }
 
-Size Sizes::subtract(Size a, Size b) { return apply<arith::SubIOp>(a, b, std::minus<uint64_t>()); }
-Size Sizes::divide(Size a, Size b) { return apply<arith::DivUIOp>(a, b, std::divides<uint64_t>()); }
-Size Sizes::modulo(Size a, Size b) { return apply<arith::RemUIOp>(a, b, std::modulus<uint64_t>()); }
-Size Sizes::min(Size a, Size b) { return apply<arith::MinSIOp>(a, b, std::ranges::min); }
-Size Sizes::max(Size a, Size b) { return apply<arith::MaxSIOp>(a, b, std::ranges::max); }
+Size Sizes::subtract(Size a, Size b) {
+  return apply<arith::SubIOp>(a, b, std::minus<uint64_t>());
+}
+Size Sizes::divide(Size a, Size b) {
+  return apply<arith::DivUIOp>(a, b, std::divides<uint64_t>());
+}
+Size Sizes::modulo(Size a, Size b) {
+  return apply<arith::RemUIOp>(a, b, std::modulus<uint64_t>());
+}
+Size Sizes::min(Size a, Size b) {
+  return apply<arith::MinSIOp>(a, b, std::ranges::min);
+}
+Size Sizes::max(Size a, Size b) {
+  return apply<arith::MaxSIOp>(a, b, std::ranges::max);
+}
 
 Size Sizes::ceilDivide(Size a, Size b) {
   return divide(add(a, subtract(b, constant(1))), b);
@@ -133,7 +143,8 @@ Size Sizes::rebuild(Factors factors) {
     result = apply<arith::MulIOp>(result, factor, std::multiplies<>());
   if (factors.constant == 1)
     return result;
-  return apply<arith::MulIOp>(result, constant(factors.constant), std::multiplies<>());
+  return apply<arith::MulIOp>(result, constant(factors.constant),
+                              std::multiplies<>());
 }
 
 Size Sizes::multiply(Size a, Size b) { return product({a, b}); }

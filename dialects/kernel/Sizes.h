@@ -29,8 +29,8 @@ struct Linear {
   bool operator==(const Linear &) const = default;
 };
 
-/// Builds each expression once, so that equal sizes compare equal. What is known
-/// folds to an attribute.
+/// Builds each expression once, so that equal sizes compare equal. What is
+/// known folds to an attribute.
 class Sizes {
 public:
   /// Builds in the function's prologue: the leading ops that compute and check

@@ -59,7 +59,8 @@ Expr AlignOp::decompose(OpBuilder &builder) {
   Expr x(builder, getLoc(), getX());
   ShapeSolver solver(getContext());
   Shape shape(getType().getRank(), builder.getIndexAttr(1));
-  llvm::copy(x.shape(), shape.begin() + getAlignedAxis(*this, solver).value_or(0));
+  llvm::copy(x.shape(),
+             shape.begin() + getAlignedAxis(*this, solver).value_or(0));
   return x.reshape(shape);
 }
 
@@ -77,10 +78,16 @@ Expr GerOp::decompose(OpBuilder &builder) {
   return outer({builder, getLoc(), getA()}, {builder, getLoc(), getB()});
 }
 
-Expr AddmmOp::decompose(OpBuilder &b) { return addProduct(*this, b, productOf<MmOp>); }
-Expr AddmvOp::decompose(OpBuilder &b) { return addProduct(*this, b, productOf<MvOp>); }
+Expr AddmmOp::decompose(OpBuilder &b) {
+  return addProduct(*this, b, productOf<MmOp>);
+}
+Expr AddmvOp::decompose(OpBuilder &b) {
+  return addProduct(*this, b, productOf<MvOp>);
+}
 Expr AddrOp::decompose(OpBuilder &b) { return addProduct(*this, b, outer); }
-Expr BaddbmmOp::decompose(OpBuilder &b) { return addProduct(*this, b, productOf<BmmOp>); }
+Expr BaddbmmOp::decompose(OpBuilder &b) {
+  return addProduct(*this, b, productOf<BmmOp>);
+}
 
 Expr AddbmmOp::decompose(OpBuilder &builder) {
   return addProduct(*this, builder, [](Expr a, Expr b) {

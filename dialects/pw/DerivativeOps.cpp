@@ -32,8 +32,8 @@ LogicalResult verifyDerivative(Op op, SymbolTableCollection &symbols) {
   auto callee =
       symbols.lookupNearestSymbolFrom<func::FuncOp>(op, op.getCalleeAttr());
   if (!callee)
-    return op.emitOpError() << "names " << op.getCalleeAttr()
-                            << ", which is not a function";
+    return op.emitOpError()
+           << "names " << op.getCalleeAttr() << ", which is not a function";
   if (failed(verifyWrt(callee, op.getWrt(), [&] { return op.emitOpError(); })))
     return failure();
   ArrayRef<Type> arguments = callee.getArgumentTypes();
@@ -100,9 +100,9 @@ LogicalResult verifyCustomRule(func::FuncOp function, Attribute value) {
   if (areCompatible(rule.getArgumentTypes(), expected.getInputs()) &&
       areCompatible(rule.getResultTypes(), expected.getResults()))
     return success();
-  return function.emitError() << "custom rule " << name << " must have type "
-                              << expected << ", but has "
-                              << rule.getFunctionType();
+  return function.emitError()
+         << "custom rule " << name << " must have type " << expected
+         << ", but has " << rule.getFunctionType();
 }
 
 LogicalResult VjpOp::verifySymbolUses(SymbolTableCollection &symbols) {

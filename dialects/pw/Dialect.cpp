@@ -31,15 +31,16 @@ LogicalResult verifyInPlace(func::FuncOp function, unsigned argument,
   Type from = function.getArgumentTypes()[argument];
   Type to = function.getResultTypes()[result];
   if (from != to)
-    return function.emitError()
-           << "result " << result << " has type " << to
-           << ", so it cannot be stored in argument " << argument
-           << " of type " << from;
+    return function.emitError() << "result " << result << " has type " << to
+                                << ", so it cannot be stored in argument "
+                                << argument << " of type " << from;
   for (unsigned other = 0; other < argument; ++other)
-    if (auto same = function.getArgAttrOfType<IntegerAttr>(other, inPlaceAttrName);
+    if (auto same =
+            function.getArgAttrOfType<IntegerAttr>(other, inPlaceAttrName);
         same && same.getValue() == result)
-      return function.emitError() << "arguments " << other << " and "
-                                  << argument << " both claim result " << result;
+      return function.emitError()
+             << "arguments " << other << " and " << argument
+             << " both claim result " << result;
   return success();
 }
 

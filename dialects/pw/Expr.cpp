@@ -8,9 +8,9 @@ namespace pw {
 
 Expr Expr::build(StringRef name, ArrayRef<Value> operands,
                  ArrayRef<NamedAttribute> attributes, Type stated) const {
-  Operation *op = builder->create(location, builder->getStringAttr(name),
-                                  operands, stated ? stated : value.getType(),
-                                  attributes);
+  Operation *op =
+      builder->create(location, builder->getStringAttr(name), operands,
+                      stated ? stated : value.getType(), attributes);
   // A clash keeps the placeholder type, and the verifier reports it.
   if (!stated) {
     ShapeSolver solver(op->getContext());

@@ -20,7 +20,8 @@ OpFoldResult forwardStatic(Operation *op, TypedValue<RankedTensorType> x) {
   return x.getType().hasStaticShape() ? forward(op, x) : nullptr;
 }
 
-/// Whether `value` is a scalar that is exactly `number`, in the sign of zero too.
+/// Whether `value` is a scalar that is exactly `number`, in the sign of zero
+/// too.
 bool isScalar(Value value, double number) {
   if (cast<RankedTensorType>(value.getType()).getRank() != 0)
     return false;
@@ -65,17 +66,26 @@ OpFoldResult foldInvolution(Op op) {
 
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
-OpFoldResult AddOp::fold(FoldAdaptor) { return foldArithmetic(*this, -0.0, true, std::plus<>()); }
-OpFoldResult SubOp::fold(FoldAdaptor) { return foldArithmetic(*this, 0.0, false, std::minus<>()); }
-OpFoldResult MulOp::fold(FoldAdaptor) { return foldArithmetic(*this, 1, true, std::multiplies<>()); }
-OpFoldResult DivOp::fold(FoldAdaptor) { return foldArithmetic(*this, 1, false, std::divides<>()); }
+OpFoldResult AddOp::fold(FoldAdaptor) {
+  return foldArithmetic(*this, -0.0, true, std::plus<>());
+}
+OpFoldResult SubOp::fold(FoldAdaptor) {
+  return foldArithmetic(*this, 0.0, false, std::minus<>());
+}
+OpFoldResult MulOp::fold(FoldAdaptor) {
+  return foldArithmetic(*this, 1, true, std::multiplies<>());
+}
+OpFoldResult DivOp::fold(FoldAdaptor) {
+  return foldArithmetic(*this, 1, false, std::divides<>());
+}
 
 OpFoldResult PowOp::fold(FoldAdaptor) {
   return isScalar(getB(), 1) ? forward(*this, getA()) : nullptr;
 }
 
 OpFoldResult NegOp::fold(FoldAdaptor) {
-  if (Attribute folded = foldSplats(*this, [](const APFloat &x, auto &) { return -x; }))
+  if (Attribute folded =
+          foldSplats(*this, [](const APFloat &x, auto &) { return -x; }))
     return folded;
   return foldInvolution(*this);
 }
@@ -105,6 +115,8 @@ OpFoldResult ConformOp::fold(FoldAdaptor) {
                                               : nullptr;
 }
 
-OpFoldResult ReshapeOp::fold(FoldAdaptor) { return forwardStatic(*this, getX()); }
+OpFoldResult ReshapeOp::fold(FoldAdaptor) {
+  return forwardStatic(*this, getX());
+}
 
 } // namespace pw

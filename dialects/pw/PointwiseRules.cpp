@@ -34,7 +34,8 @@ Expr isZero(Expr x) { return x.apply<EqOp>(0.0); }
 
 /// For an op that picks `greater` where it exceeds `lesser`. Both operands
 /// receive the seed where one is NaN.
-Expr chainExtremum(const Partial &p, Expr greater, Expr lesser, bool splitTies) {
+Expr chainExtremum(const Partial &p, Expr greater, Expr lesser,
+                   bool splitTies) {
   if (splitTies) {
     Expr loses = p.operand == 0 ? greater < lesser : greater > lesser;
     Expr tie = greater.apply<EqOp>(lesser);
@@ -76,20 +77,32 @@ Expr FracOp::chain(const Partial &p) { return p.seed; }
 Expr CastOp::chain(const Partial &p) { return p.seed; }
 Expr SqrOp::chain(const Partial &p) { return 2 * p.seed * p.inputs[0]; }
 Expr SqrtOp::chain(const Partial &p) { return 0.5 * p.seed / p.result; }
-Expr RsqrtOp::chain(const Partial &p) { return p.seed * (-0.5 * p.result / p.inputs[0]); }
-Expr ReciprocalOp::chain(const Partial &p) { return -p.seed * p.result * p.result; }
+Expr RsqrtOp::chain(const Partial &p) {
+  return p.seed * (-0.5 * p.result / p.inputs[0]);
+}
+Expr ReciprocalOp::chain(const Partial &p) {
+  return -p.seed * p.result * p.result;
+}
 
 Expr ExpOp::chain(const Partial &p) { return p.seed * p.result; }
-Expr Exp2Op::chain(const Partial &p) { return p.seed * std::numbers::ln2 * p.result; }
+Expr Exp2Op::chain(const Partial &p) {
+  return p.seed * std::numbers::ln2 * p.result;
+}
 Expr Expm1Op::chain(const Partial &p) { return times<ExpOp>(p); }
 Expr LogOp::chain(const Partial &p) { return p.seed / p.inputs[0]; }
-Expr Log2Op::chain(const Partial &p) { return p.seed * std::numbers::log2e / p.inputs[0]; }
-Expr Log10Op::chain(const Partial &p) { return p.seed * std::numbers::log10e / p.inputs[0]; }
+Expr Log2Op::chain(const Partial &p) {
+  return p.seed * std::numbers::log2e / p.inputs[0];
+}
+Expr Log10Op::chain(const Partial &p) {
+  return p.seed * std::numbers::log10e / p.inputs[0];
+}
 Expr Log1pOp::chain(const Partial &p) { return p.seed / (1 + p.inputs[0]); }
 
 Expr SinOp::chain(const Partial &p) { return times<CosOp>(p); }
 Expr CosOp::chain(const Partial &p) { return -times<SinOp>(p); }
-Expr TanOp::chain(const Partial &p) { return p.seed * (1 + p.result.apply<SqrOp>()); }
+Expr TanOp::chain(const Partial &p) {
+  return p.seed * (1 + p.result.apply<SqrOp>());
+}
 Expr AsinOp::chain(const Partial &p) { return times<AsinSlopeOp>(p); }
 Expr AcosOp::chain(const Partial &p) { return -times<AsinSlopeOp>(p); }
 Expr AtanOp::chain(const Partial &p) { return times<AtanSlopeOp>(p); }
@@ -101,16 +114,24 @@ Expr AsinhOp::chain(const Partial &p) { return times<AsinhSlopeOp>(p); }
 Expr AcoshOp::chain(const Partial &p) { return times<AcoshSlopeOp>(p); }
 Expr AtanhOp::chain(const Partial &p) { return times<AtanhSlopeOp>(p); }
 
-Expr ErfOp::chain(const Partial &p) { return p.seed * twoOverRootPi * p.inputs[0].apply<GaussianOp>(); }
-Expr ErfcOp::chain(const Partial &p) { return p.seed * -twoOverRootPi * p.inputs[0].apply<GaussianOp>(); }
+Expr ErfOp::chain(const Partial &p) {
+  return p.seed * twoOverRootPi * p.inputs[0].apply<GaussianOp>();
+}
+Expr ErfcOp::chain(const Partial &p) {
+  return p.seed * -twoOverRootPi * p.inputs[0].apply<GaussianOp>();
+}
 Expr SigmoidOp::chain(const Partial &p) { return times<SigmoidSlopeOp>(p); }
 Expr SoftplusOp::chain(const Partial &p) { return times<SigmoidOp>(p); }
 
-Expr TanhSlopeOp::chain(const Partial &p) { return -2 * times<TanhOp>(p) * p.result; }
+Expr TanhSlopeOp::chain(const Partial &p) {
+  return -2 * times<TanhOp>(p) * p.result;
+}
 Expr SigmoidSlopeOp::chain(const Partial &p) {
   return -p.seed * (0.5 * p.inputs[0]).apply<TanhOp>() * p.result;
 }
-Expr GaussianOp::chain(const Partial &p) { return -2 * p.seed * (p.inputs[0] * p.result); }
+Expr GaussianOp::chain(const Partial &p) {
+  return -2 * p.seed * (p.inputs[0] * p.result);
+}
 Expr AsinSlopeOp::chain(const Partial &p) { return timesCubedSlope(p); }
 Expr AsinhSlopeOp::chain(const Partial &p) { return -timesCubedSlope(p); }
 Expr AcoshSlopeOp::chain(const Partial &p) { return -timesCubedSlope(p); }
@@ -122,7 +143,9 @@ Expr AtanhSlopeOp::chain(const Partial &p) { return timesSquaredSlope(p); }
 //===----------------------------------------------------------------------===//
 
 Expr AddOp::chain(const Partial &p) { return p.seed; }
-Expr SubOp::chain(const Partial &p) { return p.operand == 0 ? p.seed : -p.seed; }
+Expr SubOp::chain(const Partial &p) {
+  return p.operand == 0 ? p.seed : -p.seed;
+}
 Expr MulOp::chain(const Partial &p) { return p.seed * p.inputs[1 - p.operand]; }
 Expr FmodOp::chain(const Partial &p) { return chainRemainder(p); }
 Expr RemainderOp::chain(const Partial &p) { return chainRemainder(p); }
@@ -166,7 +189,8 @@ Expr MinOp::chain(const Partial &p) {
 }
 
 Expr SelectOp::chain(const Partial &p) {
-  return p.operand == 1 ? where(p.inputs[0], p.seed) : unless(p.inputs[0], p.seed);
+  return p.operand == 1 ? where(p.inputs[0], p.seed)
+                        : unless(p.inputs[0], p.seed);
 }
 
 //===----------------------------------------------------------------------===//

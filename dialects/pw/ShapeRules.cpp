@@ -24,7 +24,8 @@ bool holdsData(OpOperand &use) {
 bool checkAxis(ShapeSolver &solver, int64_t axis, int64_t rank) {
   if (axis >= -rank && axis < rank)
     return true;
-  solver.fail(llvm::formatv("axis {0} is out of range for rank {1}", axis, rank));
+  solver.fail(
+      llvm::formatv("axis {0} is out of range for rank {1}", axis, rank));
   return false;
 }
 
@@ -46,7 +47,8 @@ bool checkDistinctAxes(ShapeSolver &solver, ArrayRef<int64_t> axes,
 void stretchTo(ShapeSolver &solver, const Shape &from, const Shape &to,
                StringRef text) {
   if (from.size() > to.size()) {
-    solver.fail(Clash{(text + ": the ranks do not allow it").str(), {from, to}});
+    solver.fail(
+        Clash{(text + ": the ranks do not allow it").str(), {from, to}});
     return;
   }
   size_t skipped = to.size() - from.size();
@@ -59,9 +61,9 @@ void stretchTo(ShapeSolver &solver, const Shape &from, const Shape &to,
 Shape statedShape(Operation *op, ValueRange sizes, ShapeSolver &solver) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   if (type.getNumDynamicDims() != sizes.size())
-    return solver.fail(llvm::formatv(
-        "needs an index operand for each ? in {0}, but has {1}", type,
-        sizes.size()));
+    return solver.fail(
+        llvm::formatv("needs an index operand for each ? in {0}, but has {1}",
+                      type, sizes.size()));
   Shape shape;
   auto next = sizes.begin();
   for (int64_t size : type.getShape())
@@ -200,7 +202,8 @@ Shape inferPointwiseShape(Operation *op, ShapeSolver &solver) {
   for (Value operand : op->getOperands()) {
     const Shape before = shape, next = solver.shapeOf(operand);
     if (next.size() > shape.size())
-      shape.insert(shape.begin(), next.size() - shape.size(), solver.constant(1));
+      shape.insert(shape.begin(), next.size() - shape.size(),
+                   solver.constant(1));
     size_t skipped = shape.size() - next.size();
     for (size_t axis = skipped; axis < shape.size(); ++axis)
       shape[axis] = solver.broadcast(shape[axis], next[axis - skipped], [&] {
@@ -256,9 +259,9 @@ std::optional<int64_t> getAlignedAxis(AlignOp op, ShapeSolver &solver) {
     axis = static_cast<int64_t>(order.find(*name));
   }
   if (axis < 0 || axis > last)
-    solver.fail(Clash{"cannot place {0} at axis " + std::to_string(axis) +
-                          " of {1}",
-                      {solver.shapeOf(op.getX()), solver.shapeOf(op.getLike())}});
+    solver.fail(
+        Clash{"cannot place {0} at axis " + std::to_string(axis) + " of {1}",
+              {solver.shapeOf(op.getX()), solver.shapeOf(op.getLike())}});
   return solver.getError() ? std::nullopt : std::optional(axis);
 }
 
@@ -279,7 +282,8 @@ Shape ReduceMinOp::inferShape(ShapeSolver &s) { return reducedShape(*this, s); }
 //===----------------------------------------------------------------------===//
 
 Shape ReshapeOp::inferShape(ShapeSolver &solver) {
-  Shape x = solver.shapeOf(getX()), shape = statedShape(*this, getSizes(), solver);
+  Shape x = solver.shapeOf(getX()),
+        shape = statedShape(*this, getSizes(), solver);
   solver.equal(solver.product(x), solver.product(shape), [&] {
     return Clash{"cannot reshape {0} to {1}: the numbers of elements differ",
                  {x, shape}};
@@ -290,8 +294,9 @@ Shape ReshapeOp::inferShape(ShapeSolver &solver) {
 Shape TransposeOp::inferShape(ShapeSolver &solver) {
   Shape x = solver.shapeOf(getX()), shape;
   if (getPermutation().size() != x.size())
-    return solver.fail(llvm::formatv("permutes {0} axes, but its operand has {1}",
-                                     getPermutation().size(), x.size()));
+    return solver.fail(
+        llvm::formatv("permutes {0} axes, but its operand has {1}",
+                      getPermutation().size(), x.size()));
   if (checkDistinctAxes(solver, getPermutation(), x.size()))
     for (int64_t axis : wrapAxes(getPermutation(), x.size()))
       shape.push_back(x[axis]);
@@ -337,28 +342,43 @@ Shape ConcatOp::inferShape(ShapeSolver &solver) {
       return solver.fail(
           Clash{"cannot join {0} and {1}: the ranks differ", {first, part}});
     for (size_t axis = 0; axis < part.size(); ++axis)
-      shape[axis] = axis == joined
-                        ? solver.add(shape[axis], part[axis])
-                        : solver.equal(shape[axis], part[axis], [&] {
-                            return Clash{onAxis("cannot join {0} and {1}", axis),
-                                         {first, part}};
-                          });
+      shape[axis] =
+          axis == joined
+              ? solver.add(shape[axis], part[axis])
+              : solver.equal(shape[axis], part[axis], [&] {
+                  return Clash{onAxis("cannot join {0} and {1}", axis),
+                               {first, part}};
+                });
   }
   return shape;
 }
 
-Shape TrilOp::inferShape(ShapeSolver &s) { return matrixShape(s.shapeOf(getX()), s); }
-Shape TriuOp::inferShape(ShapeSolver &s) { return matrixShape(s.shapeOf(getX()), s); }
+Shape TrilOp::inferShape(ShapeSolver &s) {
+  return matrixShape(s.shapeOf(getX()), s);
+}
+Shape TriuOp::inferShape(ShapeSolver &s) {
+  return matrixShape(s.shapeOf(getX()), s);
+}
 
 //===----------------------------------------------------------------------===//
 // Construct
 //===----------------------------------------------------------------------===//
 
-Shape ZerosOp::inferShape(ShapeSolver &s) { return statedShape(*this, getSizes(), s); }
-Shape OnesOp::inferShape(ShapeSolver &s) { return statedShape(*this, getSizes(), s); }
-Shape RandOp::inferShape(ShapeSolver &s) { return statedShape(*this, getSizes(), s); }
-Shape RandnOp::inferShape(ShapeSolver &s) { return statedShape(*this, getSizes(), s); }
-Shape RandpermOp::inferShape(ShapeSolver &s) { return statedShape(*this, getSizes(), s); }
+Shape ZerosOp::inferShape(ShapeSolver &s) {
+  return statedShape(*this, getSizes(), s);
+}
+Shape OnesOp::inferShape(ShapeSolver &s) {
+  return statedShape(*this, getSizes(), s);
+}
+Shape RandOp::inferShape(ShapeSolver &s) {
+  return statedShape(*this, getSizes(), s);
+}
+Shape RandnOp::inferShape(ShapeSolver &s) {
+  return statedShape(*this, getSizes(), s);
+}
+Shape RandpermOp::inferShape(ShapeSolver &s) {
+  return statedShape(*this, getSizes(), s);
+}
 Shape FromSizeOp::inferShape(ShapeSolver &) { return {}; }
 
 Shape EyeOp::inferShape(ShapeSolver &s) {
@@ -374,14 +394,32 @@ Shape IotaOp::inferShape(ShapeSolver &s) {
 // Products
 //===----------------------------------------------------------------------===//
 
-Shape MmOp::inferShape(ShapeSolver &s) { return productShape(s, getA(), "mk", getB(), "kn", "mn"); }
-Shape MvOp::inferShape(ShapeSolver &s) { return productShape(s, getA(), "mk", getB(), "k", "m"); }
-Shape BmmOp::inferShape(ShapeSolver &s) { return productShape(s, getA(), "bmk", getB(), "bkn", "bmn"); }
-Shape GerOp::inferShape(ShapeSolver &s) { return productShape(s, getA(), "m", getB(), "n", "mn"); }
-Shape AddmmOp::inferShape(ShapeSolver &s) { return addProductShape(*this, s, "mk", "kn", "mn"); }
-Shape AddmvOp::inferShape(ShapeSolver &s) { return addProductShape(*this, s, "mk", "k", "m"); }
-Shape AddrOp::inferShape(ShapeSolver &s) { return addProductShape(*this, s, "m", "n", "mn"); }
-Shape AddbmmOp::inferShape(ShapeSolver &s) { return addProductShape(*this, s, "bmk", "bkn", "mn"); }
-Shape BaddbmmOp::inferShape(ShapeSolver &s) { return addProductShape(*this, s, "bmk", "bkn", "bmn"); }
+Shape MmOp::inferShape(ShapeSolver &s) {
+  return productShape(s, getA(), "mk", getB(), "kn", "mn");
+}
+Shape MvOp::inferShape(ShapeSolver &s) {
+  return productShape(s, getA(), "mk", getB(), "k", "m");
+}
+Shape BmmOp::inferShape(ShapeSolver &s) {
+  return productShape(s, getA(), "bmk", getB(), "bkn", "bmn");
+}
+Shape GerOp::inferShape(ShapeSolver &s) {
+  return productShape(s, getA(), "m", getB(), "n", "mn");
+}
+Shape AddmmOp::inferShape(ShapeSolver &s) {
+  return addProductShape(*this, s, "mk", "kn", "mn");
+}
+Shape AddmvOp::inferShape(ShapeSolver &s) {
+  return addProductShape(*this, s, "mk", "k", "m");
+}
+Shape AddrOp::inferShape(ShapeSolver &s) {
+  return addProductShape(*this, s, "m", "n", "mn");
+}
+Shape AddbmmOp::inferShape(ShapeSolver &s) {
+  return addProductShape(*this, s, "bmk", "bkn", "mn");
+}
+Shape BaddbmmOp::inferShape(ShapeSolver &s) {
+  return addProductShape(*this, s, "bmk", "bkn", "bmn");
+}
 
 } // namespace pw

@@ -26,7 +26,8 @@ struct Clash {
 };
 
 /// Decides constraints between known sizes, and hands the others to a subclass.
-/// This class alone gives what the types tell, which is what the verifier needs.
+/// This class alone gives what the types tell, which is what the verifier
+/// needs.
 class ShapeSolver {
 public:
   using Describe = llvm::function_ref<Clash()>;

@@ -122,8 +122,12 @@ Expr pushForwardLinear(Operation *op, OpBuilder &builder, ValueRange tangents) {
 // Broadcast and reduce
 //===----------------------------------------------------------------------===//
 
-Expr ExpandOp::pullBack(const Partial &p) { return p.seed.apply<UnexpandOp>(getX()); }
-Expr UnexpandOp::pullBack(const Partial &p) { return p.seed.apply<ExpandOp>(getX()); }
+Expr ExpandOp::pullBack(const Partial &p) {
+  return p.seed.apply<UnexpandOp>(getX());
+}
+Expr UnexpandOp::pullBack(const Partial &p) {
+  return p.seed.apply<ExpandOp>(getX());
+}
 Expr ConformOp::pullBack(const Partial &p) { return p.seed; }
 
 Expr SumOp::pullBack(const Partial &p) {
@@ -143,8 +147,12 @@ Expr MeanOp::pullBack(const Partial &p) {
   return restoreAxes(*this, share).apply<ExpandOp>(getX());
 }
 
-Expr ReduceMaxOp::pullBack(const Partial &p) { return pullBackExtremum(*this, p.seed); }
-Expr ReduceMinOp::pullBack(const Partial &p) { return pullBackExtremum(*this, p.seed); }
+Expr ReduceMaxOp::pullBack(const Partial &p) {
+  return pullBackExtremum(*this, p.seed);
+}
+Expr ReduceMinOp::pullBack(const Partial &p) {
+  return pullBackExtremum(*this, p.seed);
+}
 
 Expr ReduceMaxOp::pushForward(OpBuilder &builder, ValueRange tangents) {
   return pushForwardExtremum(*this, {builder, getLoc(), tangents[0]});
@@ -158,7 +166,9 @@ Expr ReduceMinOp::pushForward(OpBuilder &builder, ValueRange tangents) {
 // Layout
 //===----------------------------------------------------------------------===//
 
-Expr ReshapeOp::pullBack(const Partial &p) { return p.seed.reshape(p.inputs[0].shape()); }
+Expr ReshapeOp::pullBack(const Partial &p) {
+  return p.seed.reshape(p.inputs[0].shape());
+}
 
 Expr TransposeOp::pullBack(const Partial &p) {
   return p.seed.transpose(
@@ -200,8 +210,12 @@ Expr ConcatOp::pullBack(const Partial &p) {
 // Products
 //===----------------------------------------------------------------------===//
 
-Expr MmOp::pullBack(const Partial &p) { return pullBackMatrices<MmOp>(p, {1, 0}); }
-Expr BmmOp::pullBack(const Partial &p) { return pullBackMatrices<BmmOp>(p, {0, 2, 1}); }
+Expr MmOp::pullBack(const Partial &p) {
+  return pullBackMatrices<MmOp>(p, {1, 0});
+}
+Expr BmmOp::pullBack(const Partial &p) {
+  return pullBackMatrices<BmmOp>(p, {0, 2, 1});
+}
 
 Expr MvOp::pullBack(const Partial &p) {
   if (p.operand == 0)

@@ -3,7 +3,8 @@
 //   pw.name %operand, ... attribute value ... : operand types [-> result type]
 //
 // The last operand type stands for any that follow, and the result type is
-// inferred. An op with no tensor operands gives its result type after the colon.
+// inferred. An op with no tensor operands gives its result type after the
+// colon.
 
 #include "dialects/pw/Ops.h"
 
@@ -15,10 +16,10 @@ namespace pw {
 namespace {
 
 bool takesNoTensor(OperationName name) {
-  return llvm::is_contained(
-      {TypeID::get<ZerosOp>(), TypeID::get<OnesOp>(), TypeID::get<EyeOp>(),
-       TypeID::get<IotaOp>(), TypeID::get<FromSizeOp>()},
-      name.getTypeID());
+  return llvm::is_contained({TypeID::get<ZerosOp>(), TypeID::get<OnesOp>(),
+                             TypeID::get<EyeOp>(), TypeID::get<IotaOp>(),
+                             TypeID::get<FromSizeOp>()},
+                            name.getTypeID());
 }
 
 /// Parses a list of integers, an integer, a string, or nothing for a unit.
@@ -71,7 +72,8 @@ ParseResult parseAttributes(OpAsmParser &parser, OperationState &state) {
 
 ParseResult inferResult(OperationState &state, OperandVerifier verify) {
   // Rules are methods of an op, so ask one that has a placeholder type.
-  state.addTypes(RankedTensorType::get({}, Float32Type::get(state.getContext())));
+  state.addTypes(
+      RankedTensorType::get({}, Float32Type::get(state.getContext())));
   OwningOpRef<Operation *> draft = Operation::create(state);
   if (failed(verify(*draft)))
     return failure();

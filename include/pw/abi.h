@@ -36,16 +36,18 @@ enum {
   PW_MATMUL_ROWS = 120
 };
 
-/* Runs chunks `begin` to `end` - 1 of a kernel on the thread numbered `thread`. */
+/* Runs chunks `begin` to `end` - 1 of a kernel on the thread numbered `thread`.
+ */
 typedef void (*pwrt_kernel)(const int64_t *captures, int64_t begin, int64_t end,
                             int64_t thread);
 
-/* Runs every chunk, on at most `threads` threads. `work` estimates the cycles. */
+/* Runs every chunk, on at most `threads` threads. `work` estimates the cycles.
+ */
 void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
                    int64_t work, int64_t threads);
 
-/* c = a·b, for elements of `width` bytes. c is contiguous. A step is the distance,
- * in elements, between the terms of one sum. */
+/* c = a·b, for elements of `width` bytes. c is contiguous. A step is the
+ * distance, in elements, between the terms of one sum. */
 void pwrt_matmul(int64_t width, int64_t rows, int64_t columns, int64_t terms,
                  const void *a, int64_t a_stride, int64_t a_step, const void *b,
                  int64_t b_stride, int64_t b_step, void *c, void *scratch);

@@ -16,7 +16,9 @@ namespace {
 
 constexpr uint64_t maxCacheBytes = uint64_t(256) << 20;
 
-std::string hash(StringRef bytes) { return toHex(BLAKE3::hash(arrayRefFromStringRef(bytes)), true); }
+std::string hash(StringRef bytes) {
+  return toHex(BLAKE3::hash(arrayRefFromStringRef(bytes)), true);
+}
 
 } // namespace
 
@@ -29,7 +31,9 @@ CacheEntry::CacheEntry(StringRef fingerprint) : key(hash(fingerprint)) {
 }
 
 /// Ties the bytes to the key, so that neither damage nor a renamed file passes.
-std::string CacheEntry::seal(StringRef object) const { return hash(key + hash(object)); }
+std::string CacheEntry::seal(StringRef object) const {
+  return hash(key + hash(object));
+}
 
 std::optional<std::string> CacheEntry::read() const {
   if (folder.empty())
@@ -42,7 +46,8 @@ std::optional<std::string> CacheEntry::read() const {
 }
 
 void CacheEntry::write(StringRef object) const {
-  if (folder.empty() || sys::fs::create_directories(folder, true, sys::fs::owner_all))
+  if (folder.empty() ||
+      sys::fs::create_directories(folder, true, sys::fs::owner_all))
     return;
   consumeError(writeToOutput(getPath(), [&](raw_ostream &stream) {
     auto &file = static_cast<raw_fd_ostream &>(stream);

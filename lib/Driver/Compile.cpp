@@ -31,7 +31,8 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
   llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, "function(lower-expect,early-cse,simplifycfg,instsimplify)"));
+  llvm::cantFail(builder.parsePassPipeline(
+      passes, "function(lower-expect,early-cse,simplifycfg,instsimplify)"));
   passes.run(module, modules);
 }
 
@@ -43,7 +44,8 @@ void setAttributes(llvm::Module &module, const CpuTarget &target) {
       continue;
     function.setDoesNotThrow();
     // Some processors' tuning would otherwise split each vector in two.
-    function.addFnAttr("prefer-vector-width", std::to_string(target.getVectorBits()));
+    function.addFnAttr("prefer-vector-width",
+                       std::to_string(target.getVectorBits()));
     if (!function.getName().contains(".kernel"))
       function.addFnAttr(llvm::Attribute::OptimizeForSize);
   }
@@ -51,14 +53,17 @@ void setAttributes(llvm::Module &module, const CpuTarget &target) {
 
 } // namespace
 
-Assumptions specialize(const runtime::Signature &signature, ArrayRef<Tensor> inputs) {
+Assumptions specialize(const runtime::Signature &signature,
+                       ArrayRef<Tensor> inputs) {
   constexpr int64_t maxShortAxis = 16, minCount = 1024;
   Assumptions assumptions;
   for (auto [declared, input] : llvm::zip(signature.arguments, inputs)) {
     const std::vector<int64_t> &shape = input.type.shape;
     std::vector<int64_t> &sizes = assumptions.emplace_back(declared.shape);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      bool isShortLast = axis + 1 == shape.size() && shape[axis] <= maxShortAxis && input.type.getCount() >= minCount;
+      bool isShortLast = axis + 1 == shape.size() &&
+                         shape[axis] <= maxShortAxis &&
+                         input.type.getCount() >= minCount;
       if (shape[axis] <= 1 || isShortLast)
         sizes[axis] = shape[axis];
     }
@@ -66,40 +71,47 @@ Assumptions specialize(const runtime::Signature &signature, ArrayRef<Tensor> inp
   return assumptions;
 }
 
-Compilation::Compilation(const Program &program, const CpuTarget &target, PipelineOptions options,
+Compilation::Compilation(const Program &program, const CpuTarget &target,
+                         PipelineOptions options,
                          const Assumptions &assumptions)
-    : program(program), target(target), options(options), module(program.cloneModule()) {
+    : program(program), target(target), options(options),
+      module(program.cloneModule()) {
   func::FuncOp entry = Program::getEntry(*module);
   for (auto [argument, sizes] : llvm::enumerate(assumptions))
     if (sizes != program.getSignature().arguments[argument].shape)
-      entry.setArgAttr(argument, sizesAttrName, DenseI64ArrayAttr::get(entry.getContext(), sizes));
+      entry.setArgAttr(argument, sizesAttrName,
+                       DenseI64ArrayAttr::get(entry.getContext(), sizes));
 }
 
 Error Compilation::lowerTo(Stage stage) {
   for (; nextStage <= static_cast<uint8_t>(stage); ++nextStage) {
+    // The entry's own name could be one that LLVM or the runtime reserves.
+    if (static_cast<Stage>(nextStage) == Stage::Linalg)
+      Program::getEntry(*module).setName("main");
     PassManager manager(module->getContext());
-    // Verifying after every pass would be a third of the compile time.
+    // Verifying after every pass is for tests: users would only wait longer.
     manager.enableVerifier(llvm::sys::Process::GetEnv("PW_VERIFY").has_value());
     addStage(manager, static_cast<Stage>(nextStage), target, options);
     if (Error error = program.diagnose([&] { return manager.run(*module); }))
       return error;
-    // The entry's own name could be one that LLVM or the runtime reserves.
-    if (static_cast<Stage>(nextStage) == Stage::Pw)
-      Program::getEntry(*module).setName("main");
     if (static_cast<Stage>(nextStage) == Stage::Vector)
-      kernels = llvm::range_size(Program::getEntry(*module).getOps<kernel::ParallelOp>());
+      kernels = llvm::range_size(
+          Program::getEntry(*module).getOps<kernel::ParallelOp>());
   }
   return Error::success();
 }
 
 std::string Compilation::getFingerprint() const {
   llvm::TargetMachine &machine = target.getMachine();
-  std::string text = llvm::formatv("{0} {1} {2} {3} {4} {5} {6}\n", getBuildId(), LLVM_VERSION_STRING,
-                                   machine.getTargetTriple().str(), machine.getTargetCPU(),
-                                   machine.getTargetFeatureString(), options.fastMath, static_cast<int>(options.forms));
+  std::string text =
+      llvm::formatv("{0} {1} {2} {3} {4} {5} {6}\n", getBuildId(),
+                    LLVM_VERSION_STRING, machine.getTargetTriple().str(),
+                    machine.getTargetCPU(), machine.getTargetFeatureString(),
+                    options.fastMath, static_cast<int>(options.forms));
   llvm::raw_string_ostream stream(text);
   // With locations, since run-time messages name them.
-  module.get().print(stream, OpPrintingFlags().enableDebugInfo().printGenericOpForm());
+  module.get().print(stream,
+                     OpPrintingFlags().enableDebugInfo().printGenericOpForm());
   return text;
 }
 
@@ -125,9 +137,10 @@ Expected<std::string> Compilation::generate(Output output) {
     stream << *translated;
   } else {
     llvm::legacy::PassManager passes;
-    target.getMachine().addPassesToEmitFile(passes, stream, nullptr,
-                                            output == Output::Object ? llvm::CodeGenFileType::ObjectFile
-                                                                     : llvm::CodeGenFileType::AssemblyFile);
+    target.getMachine().addPassesToEmitFile(
+        passes, stream, nullptr,
+        output == Output::Object ? llvm::CodeGenFileType::ObjectFile
+                                 : llvm::CodeGenFileType::AssemblyFile);
     passes.run(*translated);
   }
   return std::string(bytes);

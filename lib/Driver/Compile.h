@@ -16,12 +16,13 @@ using Assumptions = std::vector<std::vector<int64_t>>;
 
 /// The sizes that are worth code of their own: 0, 1 and a short last axis. All
 /// others stay symbolic, so a new size is no new compile.
-Assumptions specialize(const runtime::Signature &signature, llvm::ArrayRef<Tensor> inputs);
+Assumptions specialize(const runtime::Signature &signature,
+                       llvm::ArrayRef<Tensor> inputs);
 
 class Compilation {
 public:
-  Compilation(const Program &program, const CpuTarget &target, PipelineOptions options,
-              const Assumptions &assumptions);
+  Compilation(const Program &program, const CpuTarget &target,
+              PipelineOptions options, const Assumptions &assumptions);
 
   /// Runs the stages that are left, up to `stage`.
   llvm::Error lowerTo(Stage stage);

@@ -22,19 +22,25 @@ std::string formatLines(const std::set<unsigned> &lines) {
     unsigned last = first;
     while (lines.contains(last + 1))
       ++last;
-    runs.push_back(std::to_string(first) + (last > first ? "-" + std::to_string(last) : ""));
+    runs.push_back(std::to_string(first) +
+                   (last > first ? "-" + std::to_string(last) : ""));
   }
   return llvm::join(runs, ", ");
 }
 
-void explainKernel(kernel::ParallelOp parallel, int64_t number, llvm::raw_ostream &stream) {
+void explainKernel(kernel::ParallelOp parallel, int64_t number,
+                   llvm::raw_ostream &stream) {
   std::set<unsigned> lines;
   parallel.walk([&](Operation *op) {
     if (auto place = op->getLoc()->findInstanceOf<FileLineColLoc>())
       lines.insert(place.getLine());
   });
-  stream << "kernel " << number << ": " << (lines.size() == 1 ? "line " : "lines ") << formatLines(lines) << "\n";
-  for (StringRef note : parallel->getAttrOfType<ArrayAttr>(kernel::notesAttrName).getAsValueRange<StringAttr>())
+  stream << "kernel " << number << ": "
+         << (lines.size() == 1 ? "line " : "lines ") << formatLines(lines)
+         << "\n";
+  for (StringRef note :
+       parallel->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
+           .getAsValueRange<StringAttr>())
     stream << "  " << note << "\n";
 }
 
@@ -45,7 +51,8 @@ void explain(ModuleOp module, llvm::raw_ostream &stream) {
   int64_t number = 0;
   for (auto parallel : entry.getOps<kernel::ParallelOp>())
     explainKernel(parallel, ++number, stream);
-  stream << "temporaries between kernels: " << llvm::range_size(entry.getOps<memref::AllocOp>()) << "\n";
+  stream << "temporaries between kernels: "
+         << llvm::range_size(entry.getOps<memref::AllocOp>()) << "\n";
 }
 
 } // namespace pw

@@ -11,9 +11,11 @@ namespace {
 constexpr int64_t sampledElements = 16;
 constexpr double tolerance = 1e-5;
 
-Expected<Tensor> makeDoubles(const std::vector<int64_t> &shape, function_ref<double(int64_t)> element) {
+Expected<Tensor> makeDoubles(const std::vector<int64_t> &shape,
+                             function_ref<double(int64_t)> element) {
   Expected<Tensor> tensor = allocateTensor({Element::f64, shape});
-  for (int64_t i = 0, count = tensor ? tensor->type.getCount() : 0; i < count; ++i)
+  for (int64_t i = 0, count = tensor ? tensor->type.getCount() : 0; i < count;
+       ++i)
     setFloat(*tensor, i, element(i));
   return tensor;
 }
@@ -21,7 +23,8 @@ Expected<Tensor> makeDoubles(const std::vector<int64_t> &shape, function_ref<dou
 /// The function is the sum of the results, weighted by random cotangents.
 class Checker {
 public:
-  Checker(Runner primal, std::vector<Tensor> inputs) : primal(std::move(primal)), inputs(std::move(inputs)) {}
+  Checker(Runner primal, std::vector<Tensor> inputs)
+      : primal(std::move(primal)), inputs(std::move(inputs)) {}
 
   Expected<std::vector<Tensor>> differentiate(const Runner &vjp) {
     Expected<std::vector<Tensor>> results = primal(inputs);
@@ -29,7 +32,9 @@ public:
       return results;
     std::vector<Tensor> operands = inputs;
     for (const Tensor &result : *results) {
-      if (Error error = makeDoubles(result.type.shape, [&](int64_t) { return draw(); }).moveInto(weights.emplace_back()))
+      if (Error error = makeDoubles(result.type.shape, [&](int64_t) {
+                          return draw();
+                        }).moveInto(weights.emplace_back()))
         return error;
       if (isFloat(result.type.element))
         operands.push_back(weights.back());
@@ -41,13 +46,18 @@ public:
     int64_t count = gradient.type.getCount();
     std::vector<double> direction(count);
     std::ranges::generate(direction, [&] { return draw(); });
-    if (Error error = checkAlong(argument, gradient, direction, "along a random direction"))
+    if (Error error = checkAlong(argument, gradient, direction,
+                                 "along a random direction"))
       return error;
-    for (int64_t sample = 0; sample < std::min(count, sampledElements); ++sample) {
-      int64_t index = count <= sampledElements ? sample : static_cast<int64_t>(generator() % count);
+    for (int64_t sample = 0; sample < std::min(count, sampledElements);
+         ++sample) {
+      int64_t index = count <= sampledElements
+                          ? sample
+                          : static_cast<int64_t>(generator() % count);
       std::ranges::fill(direction, 0);
       direction[index] = 1;
-      if (Error error = checkAlong(argument, gradient, direction, "at " + formatIndex(gradient.type, index)))
+      if (Error error = checkAlong(argument, gradient, direction,
+                                   "at " + formatIndex(gradient.type, index)))
         return error;
     }
     return Error::success();
@@ -56,20 +66,25 @@ public:
 private:
   double draw() { return std::uniform_real_distribution(0.5, 1.5)(generator); }
 
-  Expected<std::vector<Tensor>> runMoved(int64_t argument, ArrayRef<double> direction, double step) {
+  Expected<std::vector<Tensor>>
+  runMoved(int64_t argument, ArrayRef<double> direction, double step) {
     std::vector<Tensor> moved = inputs;
     const Tensor &x = inputs[argument];
-    if (Error error = makeDoubles(x.type.shape, [&](int64_t i) { return getFloat(x, i) + step * direction[i]; })
-                          .moveInto(moved[argument]))
+    if (Error error = makeDoubles(x.type.shape, [&](int64_t i) {
+                        return getFloat(x, i) + step * direction[i];
+                      }).moveInto(moved[argument]))
       return error;
     return primal(moved);
   }
 
   // No one step suits every scale, or avoids every kink.
-  Error checkAlong(int64_t argument, const Tensor &gradient, ArrayRef<double> direction, const std::string &where) {
+  Error checkAlong(int64_t argument, const Tensor &gradient,
+                   ArrayRef<double> direction, const std::string &where) {
     double slope = 0, magnitude = 0, estimate = 0;
     for (auto [i, weight] : enumerate(direction)) {
-      double term = weight != 0 ? weight * getFloat(gradient, static_cast<int64_t>(i)) : 0;
+      double term = weight != 0
+                        ? weight * getFloat(gradient, static_cast<int64_t>(i))
+                        : 0;
       slope += term;
       magnitude += std::abs(term);
     }
@@ -81,7 +96,9 @@ private:
         return error;
       double change = 0, noise = 0;
       for (auto [a, b, weight] : zip_equal(ahead, behind, weights)) {
-        for (int64_t i = 0, count = isFloat(a.type.element) ? a.type.getCount() : 0; i < count; ++i) {
+        for (int64_t i = 0,
+                     count = isFloat(a.type.element) ? a.type.getCount() : 0;
+             i < count; ++i) {
           if (getFloat(a, i) == getFloat(b, i))
             continue;
           change += getFloat(weight, i) * (getFloat(a, i) - getFloat(b, i));
@@ -89,11 +106,13 @@ private:
         }
       }
       estimate = change / (2 * step);
-      if (std::abs(estimate - slope) <= tolerance * magnitude + noise / std::max(step, 1e-6) + 1e-10)
+      if (std::abs(estimate - slope) <=
+          tolerance * magnitude + noise / std::max(step, 1e-6) + 1e-10)
         return Error::success();
     }
-    return makeError("the gradient of argument {0} {1} is {2:e6}, but finite differences give {3:e6}", argument, where,
-                     slope, estimate);
+    return makeError("the gradient of argument {0} {1} is {2:e6}, but finite "
+                     "differences give {3:e6}",
+                     argument, where, slope, estimate);
   }
 
   Runner primal;
@@ -103,8 +122,10 @@ private:
 
 } // namespace
 
-Error checkGradients(const Program &program, ArrayRef<Tensor> inputs, ArrayRef<int64_t> wrt,
-                     function_ref<Runner(const Program &)> makeRunner, raw_ostream &stream) {
+Error checkGradients(const Program &program, ArrayRef<Tensor> inputs,
+                     ArrayRef<int64_t> wrt,
+                     function_ref<Runner(const Program &)> makeRunner,
+                     raw_ostream &stream) {
   Program wide = program.inDoublePrecision();
   Expected<Program> vjp = wide.withVjp(wrt);
   if (!vjp)
@@ -112,16 +133,21 @@ Error checkGradients(const Program &program, ArrayRef<Tensor> inputs, ArrayRef<i
   std::vector<Tensor> doubles = inputs;
   for (auto [copy, input] : zip_equal(doubles, inputs))
     if (isFloat(input.type.element))
-      if (Error error = makeDoubles(input.type.shape, [&](int64_t i) { return getFloat(input, i); }).moveInto(copy))
+      if (Error error = makeDoubles(input.type.shape, [&](int64_t i) {
+                          return getFloat(input, i);
+                        }).moveInto(copy))
         return error;
   Checker checker(makeRunner(wide), std::move(doubles));
-  Expected<std::vector<Tensor>> results = checker.differentiate(makeRunner(*vjp));
+  Expected<std::vector<Tensor>> results =
+      checker.differentiate(makeRunner(*vjp));
   if (!results)
     return results.takeError();
-  for (auto [argument, gradient] : zip_equal(wrt, ArrayRef(*results).take_back(wrt.size()))) {
+  for (auto [argument, gradient] :
+       zip_equal(wrt, ArrayRef(*results).take_back(wrt.size()))) {
     if (Error error = checker.check(argument, gradient))
       return error;
-    stream << "the gradient of argument " << argument << " agrees with finite differences\n";
+    stream << "the gradient of argument " << argument
+           << " agrees with finite differences\n";
   }
   return Error::success();
 }

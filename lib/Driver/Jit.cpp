@@ -11,17 +11,21 @@ namespace pw {
 namespace {
 
 Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
-  auto linker = orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create();
+  auto linker =
+      orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create();
   if (!linker)
     return linker;
   orc::SymbolMap symbols;
   auto define = [&](StringRef name, auto *function) {
-    symbols[(*linker)->mangleAndIntern(name)] = orc::ExecutorSymbolDef::fromPtr(function, JITSymbolFlags::Exported);
+    symbols[(*linker)->mangleAndIntern(name)] =
+        orc::ExecutorSymbolDef::fromPtr(function, JITSymbolFlags::Exported);
   };
   define("pwrt_parallel", pwrt_parallel);
   define("pwrt_matmul", pwrt_matmul);
-  cantFail((*linker)->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
-  if (Error error = (*linker)->addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
+  cantFail((*linker)->getMainJITDylib().define(
+      orc::absoluteSymbols(std::move(symbols))));
+  if (Error error =
+          (*linker)->addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
     return error;
   return linker;
 }
@@ -30,8 +34,9 @@ Expected<runtime::EntryPoints> findEntryPoints(orc::LLJIT &linker) {
   Expected<orc::ExecutorAddr> prepare = linker.lookup("main.prepare");
   if (!prepare)
     return prepare.takeError();
-  return runtime::EntryPoints{prepare->toPtr<int64_t(int64_t *)>(),
-                              cantFail(linker.lookup("main.run")).toPtr<void(int64_t *)>()};
+  return runtime::EntryPoints{
+      prepare->toPtr<int64_t(int64_t *)>(),
+      cantFail(linker.lookup("main.run")).toPtr<void(int64_t *)>()};
 }
 
 } // namespace
@@ -45,13 +50,15 @@ Expected<Jit::Code> Jit::compile(const Assumptions &assumptions, Forms forms) {
   auto start = std::chrono::steady_clock::now();
   if (Error error = target.checkRunsHere())
     return error;
-  Compilation compilation(program, target, {options.fastMath, forms}, assumptions);
+  Compilation compilation(program, target, {options.fastMath, forms},
+                          assumptions);
   std::optional<CacheEntry> cache;
   if (options.usesCache)
     cache.emplace(compilation.getFingerprint());
   std::optional<std::string> object = cache ? cache->read() : std::nullopt;
   if (!object) {
-    if (Error error = compilation.generate(Compilation::Output::Object).moveInto(object))
+    if (Error error =
+            compilation.generate(Compilation::Output::Object).moveInto(object))
       return error;
     if (cache)
       cache->write(*object);
@@ -71,10 +78,12 @@ Expected<std::vector<Tensor>> Jit::call(ArrayRef<Tensor> inputs) {
   const runtime::Signature &signature = program.getSignature();
   if (std::string mismatch = signature.check(inputs); !mismatch.empty())
     return createStringError(mismatch);
-  Assumptions assumptions = options.specializes ? specialize(signature, inputs) : Assumptions();
+  Assumptions assumptions =
+      options.specializes ? specialize(signature, inputs) : Assumptions();
   runtime::Outcome outcome;
   for (Forms forms : {Forms::Equal, Forms::Stretched}) {
-    std::map<Assumptions, Code> &compiled = forms == Forms::Equal ? equalForms : stretchedForms;
+    std::map<Assumptions, Code> &compiled =
+        forms == Forms::Equal ? equalForms : stretchedForms;
     auto found = compiled.find(assumptions);
     if (found == compiled.end()) {
       Expected<Code> code = compile(assumptions, forms);
@@ -86,7 +95,8 @@ Expected<std::vector<Tensor>> Jit::call(ArrayRef<Tensor> inputs) {
       }
       found = compiled.emplace(assumptions, std::move(*code)).first;
     }
-    outcome = runtime::call(signature, found->second.entry, inputs, options.threads);
+    outcome =
+        runtime::call(signature, found->second.entry, inputs, options.threads);
     statistics.kernels = found->second.kernels;
     if (outcome.status != runtime::Outcome::RefusedSizes)
       break;

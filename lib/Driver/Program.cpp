@@ -16,7 +16,8 @@ namespace pw {
 
 struct Program::Shared {
   MLIRContext context{MLIRContext::Threading::DISABLED};
-  std::shared_ptr<llvm::SourceMgr> sources = std::make_shared<llvm::SourceMgr>();
+  std::shared_ptr<llvm::SourceMgr> sources =
+      std::make_shared<llvm::SourceMgr>();
 };
 
 Expected<std::unique_ptr<MemoryBuffer>> readSource(StringRef path) {
@@ -30,7 +31,8 @@ Expected<std::unique_ptr<MemoryBuffer>> readSource(StringRef path) {
   return MemoryBuffer::getMemBufferCopy(text, (*file)->getBufferIdentifier());
 }
 
-Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source, StringRef entry) {
+Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source,
+                                 StringRef entry) {
   Program program(std::make_shared<Shared>());
   MLIRContext &context = program.shared->context;
   DialectRegistry registry;
@@ -40,7 +42,8 @@ Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source, StringRef
   context.printOpOnDiagnostic(false);
   program.shared->sources->AddNewSourceBuffer(std::move(source), {});
   if (Error error = program.diagnose([&] {
-        program.module = parseSourceFile<ModuleOp>(program.shared->sources, &context);
+        program.module =
+            parseSourceFile<ModuleOp>(program.shared->sources, &context);
         return success(static_cast<bool>(program.module));
       }))
     return error;
@@ -52,20 +55,25 @@ Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source, StringRef
 Error Program::diagnose(function_ref<LogicalResult()> action) const {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  SourceMgrDiagnosticHandler handler(*shared->sources, &shared->context, stream);
+  SourceMgrDiagnosticHandler handler(*shared->sources, &shared->context,
+                                     stream);
   if (succeeded(action()))
     return Error::success();
   return llvm::createStringError(StringRef(text).rtrim());
 }
 
 func::FuncOp Program::getEntry(ModuleOp module) {
-  return *llvm::find_if(module.getOps<func::FuncOp>(), [](func::FuncOp f) { return f.isPublic(); });
+  return *llvm::find_if(module.getOps<func::FuncOp>(),
+                        [](func::FuncOp f) { return f.isPublic(); });
 }
 
 Error Program::selectEntry(StringRef name) {
   name.consume_front("@");
-  auto functions = llvm::filter_to_vector(module->getOps<func::FuncOp>(), [](func::FuncOp f) { return !f.isDeclaration(); });
-  auto exported = llvm::filter_to_vector(functions, [](func::FuncOp f) { return f.isPublic(); });
+  auto functions =
+      llvm::filter_to_vector(module->getOps<func::FuncOp>(),
+                             [](func::FuncOp f) { return !f.isDeclaration(); });
+  auto exported = llvm::filter_to_vector(
+      functions, [](func::FuncOp f) { return f.isPublic(); });
   auto entry = module->lookupSymbol<func::FuncOp>(name.empty() ? "main" : name);
   if (!entry && name.empty() && exported.size() == 1)
     entry = exported.front();
@@ -73,8 +81,10 @@ Error Program::selectEntry(StringRef name) {
     StringRef file = shared->sources->getMemoryBuffer(1)->getBufferIdentifier();
     if (functions.empty())
       return makeError("{0} has no function to run", file);
-    auto names = llvm::map_range(functions, [](func::FuncOp f) { return f.getName(); });
-    return makeError("{0} has no function @{1}; choose one with --entry: {2}", file, name.empty() ? "main" : name,
+    auto names =
+        llvm::map_range(functions, [](func::FuncOp f) { return f.getName(); });
+    return makeError("{0} has no function @{1}; choose one with --entry: {2}",
+                     file, name.empty() ? "main" : name,
                      llvm::join(names, ", "));
   }
   for (func::FuncOp function : exported)
@@ -85,20 +95,28 @@ Error Program::selectEntry(StringRef name) {
 
 LogicalResult Program::readSignature() {
   func::FuncOp entry = getEntry(*module);
-  signature = {entry.getName().str(), {}, {}, std::vector<std::optional<size_t>>(entry.getNumResults())};
-  for (auto [types, list] : {std::pair(entry.getArgumentTypes(), &signature.arguments),
-                             std::pair(entry.getResultTypes(), &signature.results)}) {
+  signature = {entry.getName().str(),
+               {},
+               {},
+               std::vector<std::optional<size_t>>(entry.getNumResults())};
+  for (auto [types, list] :
+       {std::pair(entry.getArgumentTypes(), &signature.arguments),
+        std::pair(entry.getResultTypes(), &signature.results)}) {
     for (Type type : types) {
       std::optional<TensorType> tensor = reference::toTensorType(type);
       if (!tensor)
-        return entry.emitError() << "@" << entry.getName() << " takes or returns " << type
-                                 << ", but pw runs functions on tensors of f16, bf16, f32, f64, i1, i32 or i64, "
-                                    "of rank 0 to " << maxRank;
+        return entry.emitError()
+               << "@" << entry.getName() << " takes or returns " << type
+               << ", but pw runs functions on tensors of f16, bf16, f32, f64, "
+                  "i1, i32 or i64, "
+                  "of rank 0 to "
+               << maxRank;
       list->push_back(*tensor);
     }
   }
   for (unsigned argument = 0; argument < entry.getNumArguments(); ++argument)
-    if (auto result = entry.getArgAttrOfType<IntegerAttr>(argument, inPlaceAttrName))
+    if (auto result =
+            entry.getArgAttrOfType<IntegerAttr>(argument, inPlaceAttrName))
       signature.hosts[result.getValue().getZExtValue()] = argument;
   return success();
 }
@@ -110,32 +128,48 @@ Program Program::clone() const {
   return copy;
 }
 
-Expected<Program> Program::withGradients(ArrayRef<int64_t> wrt) const { return wrapInVjp(wrt, false); }
-Expected<Program> Program::withVjp(ArrayRef<int64_t> wrt) const { return wrapInVjp(wrt, true); }
+Expected<Program> Program::withGradients(ArrayRef<int64_t> wrt) const {
+  return wrapInVjp(wrt, false);
+}
+Expected<Program> Program::withVjp(ArrayRef<int64_t> wrt) const {
+  return wrapInVjp(wrt, true);
+}
 
-Expected<Program> Program::wrapInVjp(ArrayRef<int64_t> wrt, bool takesCotangents) const {
+Expected<Program> Program::wrapInVjp(ArrayRef<int64_t> wrt,
+                                     bool takesCotangents) const {
   Program copy = clone();
-  func::FuncOp inner = getEntry(*copy.module), outer = inner.cloneWithoutRegions();
+  func::FuncOp inner = getEntry(*copy.module),
+               outer = inner.cloneWithoutRegions();
   inner.setPrivate();
   outer->removeAttr(customVjpAttrName);
   SymbolTable(*copy.module).insert(outer);
-  auto builder = ImplicitLocOpBuilder::atBlockEnd(inner.getLoc(), outer.addEntryBlock());
-  if (Error error = diagnose([&] { return verifyWrt(inner, wrt, [&] { return inner.emitError(); }); }))
+  auto builder =
+      ImplicitLocOpBuilder::atBlockEnd(inner.getLoc(), outer.addEntryBlock());
+  if (Error error = diagnose([&] {
+        return verifyWrt(inner, wrt, [&] { return inner.emitError(); });
+      }))
     return error;
 
   SmallVector<Value> operands(outer.getArguments());
   // The call gives only shapes.
-  for (Value result : func::CallOp::create(builder, inner, operands).getResults()) {
+  for (Value result :
+       func::CallOp::create(builder, inner, operands).getResults()) {
     Expr like(builder, builder.getLoc(), result);
     if (!isFloatTensor(like.getType()))
       continue;
     if (takesCotangents)
-      (void)outer.insertArgument(outer.getNumArguments(), like.getType(), nullptr, builder.getLoc());
-    operands.push_back(takesCotangents ? outer.getArguments().back() : Value(like.constant(1).apply<ExpandOp>(like)));
+      (void)outer.insertArgument(outer.getNumArguments(), like.getType(),
+                                 nullptr, builder.getLoc());
+    operands.push_back(takesCotangents
+                           ? outer.getArguments().back()
+                           : Value(like.constant(1).apply<ExpandOp>(like)));
   }
   for (int64_t position : wrt)
-    (void)outer.insertResult(outer.getNumResults(), inner.getArgumentTypes()[position], nullptr);
-  func::ReturnOp::create(builder, VjpOp::create(builder, outer.getResultTypes(), operands, inner.getName(), wrt).getResults());
+    (void)outer.insertResult(outer.getNumResults(),
+                             inner.getArgumentTypes()[position], nullptr);
+  func::ReturnOp::create(builder, VjpOp::create(builder, outer.getResultTypes(),
+                                                operands, inner.getName(), wrt)
+                                      .getResults());
   (void)copy.readSignature();
   copy.signature.name = signature.name;
   return copy;
@@ -147,7 +181,9 @@ Program Program::inDoublePrecision() const {
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](FloatType) { return f64; });
   replacer.addReplacement([&](DenseFPElementsAttr data) -> Attribute {
-    return data.mapValues(f64, [](const APFloat &x) { return APFloat(x.convertToDouble()).bitcastToAPInt(); });
+    return data.mapValues(f64, [](const APFloat &x) {
+      return APFloat(x.convertToDouble()).bitcastToAPInt();
+    });
   });
   replacer.recursivelyReplaceElementsIn(*copy.module, true, false, true);
   getEntry(*copy.module).removeArgAttrsAttr();
@@ -155,7 +191,8 @@ Program Program::inDoublePrecision() const {
   return copy;
 }
 
-Expected<std::vector<Tensor>> Program::interpret(ArrayRef<Tensor> inputs) const {
+Expected<std::vector<Tensor>>
+Program::interpret(ArrayRef<Tensor> inputs) const {
   if (std::string mismatch = signature.check(inputs); !mismatch.empty())
     return llvm::createStringError(mismatch);
   OwningOpRef<ModuleOp> copy = cloneModule();

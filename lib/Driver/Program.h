@@ -12,15 +12,18 @@
 namespace pw {
 
 /// Reads a file of text or bytecode, or standard input for "-".
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readSource(llvm::StringRef path);
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+readSource(llvm::StringRef path);
 
 /// Errors hold MLIR's diagnostics as text; nothing is printed.
 class Program {
 public:
   /// An empty `entry` means `main`, or else the only public function.
-  static llvm::Expected<Program> parse(std::unique_ptr<llvm::MemoryBuffer> source, llvm::StringRef entry);
+  static llvm::Expected<Program>
+  parse(std::unique_ptr<llvm::MemoryBuffer> source, llvm::StringRef entry);
 
-  /// Also returns the gradients of the sum of the results by the arguments `wrt`.
+  /// Also returns the gradients of the sum of the results by the arguments
+  /// `wrt`.
   llvm::Expected<Program> withGradients(llvm::ArrayRef<int64_t> wrt) const;
   /// The same, with a cotangent argument for each float result in place of 1.
   llvm::Expected<Program> withVjp(llvm::ArrayRef<int64_t> wrt) const;
@@ -29,22 +32,27 @@ public:
 
   const runtime::Signature &getSignature() const { return signature; }
   /// A copy of the module, in which the entry is the only public function.
-  mlir::OwningOpRef<mlir::ModuleOp> cloneModule() const { return module.get().clone(); }
+  mlir::OwningOpRef<mlir::ModuleOp> cloneModule() const {
+    return module.get().clone();
+  }
   static mlir::func::FuncOp getEntry(mlir::ModuleOp module);
 
   /// Runs `action`, and turns its diagnostics into the error if it fails.
   llvm::Error diagnose(llvm::function_ref<mlir::LogicalResult()> action) const;
 
   /// Runs on the reference interpreter.
-  llvm::Expected<std::vector<Tensor>> interpret(llvm::ArrayRef<Tensor> inputs) const;
+  llvm::Expected<std::vector<Tensor>>
+  interpret(llvm::ArrayRef<Tensor> inputs) const;
 
 private:
   struct Shared;
-  explicit Program(std::shared_ptr<Shared> shared) : shared(std::move(shared)) {}
+  explicit Program(std::shared_ptr<Shared> shared)
+      : shared(std::move(shared)) {}
   Program clone() const;
   llvm::Error selectEntry(llvm::StringRef name);
   mlir::LogicalResult readSignature();
-  llvm::Expected<Program> wrapInVjp(llvm::ArrayRef<int64_t> wrt, bool takesCotangents) const;
+  llvm::Expected<Program> wrapInVjp(llvm::ArrayRef<int64_t> wrt,
+                                    bool takesCotangents) const;
 
   std::shared_ptr<Shared> shared;
   mlir::OwningOpRef<mlir::ModuleOp> module;

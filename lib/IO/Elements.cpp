@@ -17,22 +17,27 @@ Expected<Tensor> allocateTensor(const TensorType &type) {
 const fltSemantics &getSemantics(Element element) {
   if (element == Element::f16 || element == Element::bf16)
     return element == Element::f16 ? APFloat::IEEEhalf() : APFloat::BFloat();
-  return element == Element::f32 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
+  return element == Element::f32 ? APFloat::IEEEsingle()
+                                 : APFloat::IEEEdouble();
 }
 
 double getFloat(const Tensor &tensor, int64_t index) {
   Element element = tensor.type.element;
   if (element == Element::f32 || element == Element::f64)
-    return element == Element::f32 ? tensor.data<float>()[index] : tensor.data<double>()[index];
+    return element == Element::f32 ? tensor.data<float>()[index]
+                                   : tensor.data<double>()[index];
   if (!isFloat(element))
     return static_cast<double>(getInteger(tensor, index));
-  return APFloat(getSemantics(element), APInt(16, tensor.data<uint16_t>()[index])).convertToDouble();
+  return APFloat(getSemantics(element),
+                 APInt(16, tensor.data<uint16_t>()[index]))
+      .convertToDouble();
 }
 
 int64_t getInteger(const Tensor &tensor, int64_t index) {
   if (tensor.type.element == Element::i1)
     return tensor.data<uint8_t>()[index] != 0;
-  return tensor.type.element == Element::i32 ? tensor.data<int32_t>()[index] : tensor.data<int64_t>()[index];
+  return tensor.type.element == Element::i32 ? tensor.data<int32_t>()[index]
+                                             : tensor.data<int64_t>()[index];
 }
 
 void setFloat(const Tensor &tensor, int64_t index, double value) {
@@ -43,7 +48,8 @@ void setFloat(const Tensor &tensor, int64_t index, double value) {
   } else {
     APFloat half(value);
     bool isInexact = false;
-    half.convert(getSemantics(tensor.type.element), APFloat::rmNearestTiesToEven, &isInexact);
+    half.convert(getSemantics(tensor.type.element),
+                 APFloat::rmNearestTiesToEven, &isInexact);
     tensor.data<uint16_t>()[index] = half.bitcastToAPInt().getZExtValue();
   }
 }

@@ -27,7 +27,8 @@ struct Draft {
   std::string target;
 };
 
-Error writeDraft(StringRef path, const Tensor &tensor, std::vector<Draft> &drafts) {
+Error writeDraft(StringRef path, const Tensor &tensor,
+                 std::vector<Draft> &drafts) {
   fs::file_status old;
   bool exists = !fs::status(path, old);
   // A pipe or a device cannot be replaced, and a folder gives the right error.
@@ -45,7 +46,8 @@ Error writeDraft(StringRef path, const Tensor &tensor, std::vector<Draft> &draft
   Expected<fs::TempFile> file = fs::TempFile::create(model);
   if (!file)
     return file.takeError();
-  int descriptor = drafts.emplace_back(Draft{std::move(*file), std::string(target)}).file.FD;
+  int descriptor =
+      drafts.emplace_back(Draft{std::move(*file), std::string(target)}).file.FD;
   if (exists)
     (void)fs::setPermissions(descriptor, old.permissions());
   raw_fd_ostream stream(descriptor, false);
@@ -59,7 +61,9 @@ Expected<Tensor> readTensor(StringRef value, uint64_t seed) {
     return parseLiteral(value, seed);
   auto file = MemoryBuffer::getFile(value, false, false);
   if (!file)
-    return makeError("expected a .npy file or a literal such as 2x2xf32=1,2,3,4: {0}", file.getError().message());
+    return makeError(
+        "expected a .npy file or a literal such as 2x2xf32=1,2,3,4: {0}",
+        file.getError().message());
   return decodeNpy((*file)->getBuffer());
 }
 
@@ -69,16 +73,19 @@ Error writeTensors(ArrayRef<std::string> paths, ArrayRef<Tensor> tensors) {
   std::string failure;
   auto check = [&](StringRef path, Error error) {
     if (error)
-      failure = formatv("cannot write {0}: {1}", path, toString(std::move(error)));
+      failure =
+          formatv("cannot write {0}: {1}", path, toString(std::move(error)));
   };
   for (auto [path, tensor] : zip_equal(paths, tensors)) {
     if (failure.empty())
       check(path, writeDraft(path, tensor, drafts));
-    if (failure.empty() && drafts.size() > targets.size() && !targets.insert(drafts.back().target).second)
+    if (failure.empty() && drafts.size() > targets.size() &&
+        !targets.insert(drafts.back().target).second)
       check(path, makeError("it is named for two results"));
   }
   for (Draft &draft : drafts)
-    check(draft.target, failure.empty() ? draft.file.keep(draft.target) : draft.file.discard());
+    check(draft.target, failure.empty() ? draft.file.keep(draft.target)
+                                        : draft.file.discard());
   return failure.empty() ? Error::success() : createStringError(failure);
 }
 

@@ -21,7 +21,8 @@ using runtime::TensorType;
 
 template <typename... Arguments>
 llvm::Error makeError(const char *format, Arguments &&...arguments) {
-  return llvm::createStringError(llvm::formatv(format, std::forward<Arguments>(arguments)...));
+  return llvm::createStringError(
+      llvm::formatv(format, std::forward<Arguments>(arguments)...));
 }
 
 // Elements.cpp
@@ -47,7 +48,8 @@ llvm::Expected<Tensor> parseLiteral(llvm::StringRef text, uint64_t seed);
 /// Reads a literal, or else the .npy file of that name.
 llvm::Expected<Tensor> readTensor(llvm::StringRef value, uint64_t seed);
 /// No file is replaced until every one has been written in full.
-llvm::Error writeTensors(llvm::ArrayRef<std::string> paths, llvm::ArrayRef<Tensor> tensors);
+llvm::Error writeTensors(llvm::ArrayRef<std::string> paths,
+                         llvm::ArrayRef<Tensor> tensors);
 
 // Print.cpp
 /// The shortest text that reads back as the same element.
@@ -61,8 +63,10 @@ struct Tolerance {
   /// By default, what suits the element type.
   std::optional<double> relative, absolute;
 };
-/// Fails with the worst element, if any is further than absolute + relative·|expected|.
-llvm::Error compareTensors(const Tensor &actual, const Tensor &expected, Tolerance tolerance);
+/// Fails with the worst element, if any is further than absolute +
+/// relative·|expected|.
+llvm::Error compareTensors(const Tensor &actual, const Tensor &expected,
+                           Tolerance tolerance);
 
 } // namespace pw
 

@@ -18,7 +18,9 @@ Expected<TensorType> parseType(StringRef text) {
   text.split(words, 'x');
   std::optional<Element> element = runtime::parseElement(words.pop_back_val());
   if (!element)
-    return makeError("expected f16, bf16, f32, f64, i1, i32 or i64 at the end of '{0}'", text);
+    return makeError(
+        "expected f16, bf16, f32, f64, i1, i32 or i64 at the end of '{0}'",
+        text);
   TensorType type{*element, {}};
   for (StringRef word : words)
     if (word.getAsInteger(10, type.shape.emplace_back()))
@@ -33,10 +35,11 @@ Error parseFloat(StringRef word, const Tensor &tensor, int64_t index) {
   if (spelling.ends_with("infinity"))
     spelling = spelling.drop_back(5);
   spelling.consume_front("+");
-  std::optional<APFloat::opStatus> status =
-      expectedToOptional(number.convertFromString(spelling, APFloat::rmNearestTiesToEven));
+  std::optional<APFloat::opStatus> status = expectedToOptional(
+      number.convertFromString(spelling, APFloat::rmNearestTiesToEven));
   if (!status || *status & APFloat::opOverflow)
-    return makeError("expected a number that fits {0}, but found '{1}'", getName(tensor.type.element), word);
+    return makeError("expected a number that fits {0}, but found '{1}'",
+                     getName(tensor.type.element), word);
   setFloat(tensor, index, number.convertToDouble());
   return Error::success();
 }
@@ -46,11 +49,15 @@ Error parseElement(StringRef word, const Tensor &tensor, int64_t index) {
   if (isFloat(element))
     return parseFloat(word, tensor, index);
   int64_t number = word.equals_insensitive("true");
-  bool isWord = element == Element::i1 && (number || word.equals_insensitive("false"));
-  bool isValid = isWord || !word.drop_front(word.starts_with("+")).getAsInteger(10, number);
+  bool isWord =
+      element == Element::i1 && (number || word.equals_insensitive("false"));
+  bool isValid =
+      isWord ||
+      !word.drop_front(word.starts_with("+")).getAsInteger(10, number);
   setInteger(tensor, index, number);
   if (!isValid || getInteger(tensor, index) != number)
-    return makeError("expected a whole number that fits {0}, but found '{1}'", getName(element), word);
+    return makeError("expected a whole number that fits {0}, but found '{1}'",
+                     getName(element), word);
   return Error::success();
 }
 
@@ -58,14 +65,16 @@ template <typename Distribution>
 void fillRandomly(const Tensor &tensor, uint64_t seed) {
   std::mt19937_64 generator(seed);
   Distribution distribution;
-  for (int64_t index = 0, count = tensor.type.getCount(); index < count; ++index)
+  for (int64_t index = 0, count = tensor.type.getCount(); index < count;
+       ++index)
     setFloat(tensor, index, distribution(generator));
 }
 
 } // namespace
 
 bool isLiteral(StringRef text) {
-  return !text.ends_with(".npy") && Regex("^ *([0-9?]+x)*[a-z]+[0-9]+ *=").match(text);
+  return !text.ends_with(".npy") &&
+         Regex("^ *([0-9?]+x)*[a-z]+[0-9]+ *=").match(text);
 }
 
 Expected<Tensor> parseLiteral(StringRef text, uint64_t seed) {
@@ -90,13 +99,16 @@ Expected<Tensor> parseLiteral(StringRef text, uint64_t seed) {
     values.split(words, ',');
   int64_t count = type->getCount();
   if (words.size() != 1 && static_cast<int64_t>(words.size()) != count)
-    return makeError("expected 1 or {0} values for {1}, but found {2}", count, type->str(), words.size());
+    return makeError("expected 1 or {0} values for {1}, but found {2}", count,
+                     type->str(), words.size());
   for (auto [index, word] : enumerate(ArrayRef(words).take_front(count)))
-    if (Error error = parseElement(word.trim(), *tensor, static_cast<int64_t>(index)))
+    if (Error error =
+            parseElement(word.trim(), *tensor, static_cast<int64_t>(index)))
       return error;
   size_t width = getByteWidth(type->element);
   for (auto index = static_cast<int64_t>(words.size()); index < count; ++index)
-    std::copy_n(tensor->data<char>(), width, tensor->data<char>() + index * width);
+    std::copy_n(tensor->data<char>(), width,
+                tensor->data<char>() + index * width);
   return tensor;
 }
 

@@ -15,7 +15,8 @@ namespace {
 
 constexpr StringLiteral magic = "\x93NUMPY";
 /// By Element. NumPy has no bf16; ml_dtypes saves it as two opaque bytes.
-constexpr std::array<StringLiteral, 7> typeCodes{"f2", "V2", "f4", "f8", "b1", "i4", "i8"};
+constexpr std::array<StringLiteral, 7> typeCodes{"f2", "V2", "f4", "f8",
+                                                 "b1", "i4", "i8"};
 
 struct Header {
   TensorType type;
@@ -23,9 +24,11 @@ struct Header {
 };
 
 /// The value of a key of the header's dictionary, which `pattern` captures.
-std::optional<StringRef> findValue(StringRef dictionary, StringRef key, StringRef pattern) {
+std::optional<StringRef> findValue(StringRef dictionary, StringRef key,
+                                   StringRef pattern) {
   SmallVector<StringRef> groups;
-  if (!Regex(("['\"]" + key + "['\"] *: *" + pattern).str()).match(dictionary, &groups))
+  if (!Regex(("['\"]" + key + "['\"] *: *" + pattern).str())
+           .match(dictionary, &groups))
     return std::nullopt;
   return groups[1];
 }
@@ -35,31 +38,39 @@ Expected<Header> parseHeader(StringRef dictionary) {
   auto order = findValue(dictionary, "fortran_order", "(True|False)");
   auto sizes = findValue(dictionary, "shape", "\\(([^)]*)\\)");
   if (!code || !order || !sizes)
-    return makeError("expected a header with a plain descr, fortran_order and shape");
+    return makeError(
+        "expected a header with a plain descr, fortran_order and shape");
   const auto *known = llvm::find(typeCodes, code->ltrim("<>|="));
   if (known == typeCodes.end())
-    return makeError("holds elements of type '{0}', but pw reads float16, bfloat16, float32, "
+    return makeError("holds elements of type '{0}', but pw reads float16, "
+                     "bfloat16, float32, "
                      "float64, bool, int32 and int64; convert it with astype",
                      *code);
-  Header header{{static_cast<Element>(known - typeCodes.begin()), {}}, code->starts_with(">"), *order == "True"};
+  Header header{{static_cast<Element>(known - typeCodes.begin()), {}},
+                code->starts_with(">"),
+                *order == "True"};
   SmallVector<StringRef> words;
   SplitString(*sizes, words, ", L");
   for (StringRef word : words)
-    if (int64_t &size = header.type.shape.emplace_back(); word.getAsInteger(10, size) || size < 0)
-      return makeError("expected a shape of whole numbers, but found ({0})", *sizes);
+    if (int64_t &size = header.type.shape.emplace_back();
+        word.getAsInteger(10, size) || size < 0)
+      return makeError("expected a shape of whole numbers, but found ({0})",
+                       *sizes);
   return header;
 }
 
 void copyFromFortranOrder(const char *source, const Tensor &tensor) {
   size_t width = getByteWidth(tensor.type.element);
   ArrayRef<int64_t> shape = tensor.type.shape;
-  for (int64_t index = 0, count = tensor.type.getCount(); index < count; ++index) {
+  for (int64_t index = 0, count = tensor.type.getCount(); index < count;
+       ++index) {
     int64_t rest = index, position = 0;
     for (int64_t size : reverse(shape)) {
       position = position * size + rest % size;
       rest /= size;
     }
-    std::memcpy(tensor.data<char>() + index * width, source + position * width, width);
+    std::memcpy(tensor.data<char>() + index * width, source + position * width,
+                width);
   }
 }
 
@@ -67,13 +78,15 @@ void copyFromFortranOrder(const char *source, const Tensor &tensor) {
 
 Expected<Tensor> decodeNpy(StringRef bytes) {
   if (!bytes.consume_front(magic))
-    return makeError("expected a .npy file, as numpy.save writes, but it does not start like one");
+    return makeError("expected a .npy file, as numpy.save writes, but it does "
+                     "not start like one");
   if (bytes.size() < 6)
     return makeError("the file ends in its header");
   int version = static_cast<uint8_t>(bytes[0]);
   if (version < 1 || version > 3)
     return makeError("expected .npy version 1, 2 or 3, but found {0}", version);
-  size_t length = version == 1 ? support::endian::read16le(bytes.data() + 2) : support::endian::read32le(bytes.data() + 2);
+  size_t length = version == 1 ? support::endian::read16le(bytes.data() + 2)
+                               : support::endian::read32le(bytes.data() + 2);
   bytes = bytes.drop_front(version == 1 ? 4 : 6);
   if (bytes.size() < length)
     return makeError("the file ends in its header");
@@ -84,7 +97,8 @@ Expected<Tensor> decodeNpy(StringRef bytes) {
   std::optional<size_t> expected = header->type.getBytes();
   if (expected != bytes.size())
     return makeError("expected {0} bytes of data for {1}, but found {2}",
-                     expected ? std::to_string(*expected) : "over 2^63", header->type.str(), bytes.size());
+                     expected ? std::to_string(*expected) : "over 2^63",
+                     header->type.str(), bytes.size());
 
   Expected<Tensor> tensor = allocateTensor(header->type);
   if (!tensor)
@@ -102,13 +116,17 @@ Expected<Tensor> decodeNpy(StringRef bytes) {
 
 void encodeNpy(const Tensor &tensor, raw_ostream &stream) {
   const TensorType &type = tensor.type;
-  std::string header = formatv("{{'descr': '{0}{1}', 'fortran_order': False, 'shape': ({2:$[, ]}{3}), }",
-                               type.element == Element::i1 ? '|' : '<', typeCodes[static_cast<size_t>(type.element)],
-                               make_range(type.shape.begin(), type.shape.end()), type.shape.size() == 1 ? "," : "");
+  std::string header = formatv(
+      "{{'descr': '{0}{1}', 'fortran_order': False, 'shape': ({2:$[, ]}{3}), }",
+      type.element == Element::i1 ? '|' : '<',
+      typeCodes[static_cast<size_t>(type.element)],
+      make_range(type.shape.begin(), type.shape.end()),
+      type.shape.size() == 1 ? "," : "");
   constexpr size_t prefix = magic.size() + 4;
   header.resize(alignTo(prefix + header.size() + 1, 64) - prefix, ' ');
   header.back() = '\n';
-  stream << magic << '\1' << '\0' << static_cast<char>(header.size()) << static_cast<char>(header.size() >> 8) << header;
+  stream << magic << '\1' << '\0' << static_cast<char>(header.size())
+         << static_cast<char>(header.size() >> 8) << header;
   stream.write(tensor.data<char>(), type.getBytes().value_or(0));
 }
 

@@ -13,14 +13,17 @@ namespace {
 /// A larger tensor shows only this many entries at each end of an axis.
 constexpr int64_t maxWholeCount = 200, edge = 3;
 
-void printAxis(const Tensor &tensor, size_t axis, int64_t prefix, raw_ostream &stream) {
+void printAxis(const Tensor &tensor, size_t axis, int64_t prefix,
+               raw_ostream &stream) {
   ArrayRef<int64_t> shape = tensor.type.shape;
   if (axis == shape.size()) {
     stream << formatElement(tensor, prefix);
     return;
   }
-  std::string separator = axis + 1 == shape.size() ? ", " : ",\n" + std::string(axis + 1, ' ');
-  bool isShortened = tensor.type.getCount() > maxWholeCount && shape[axis] > 2 * edge;
+  std::string separator =
+      axis + 1 == shape.size() ? ", " : ",\n" + std::string(axis + 1, ' ');
+  bool isShortened =
+      tensor.type.getCount() > maxWholeCount && shape[axis] > 2 * edge;
   stream << '[';
   for (int64_t i = 0; i < shape[axis]; ++i) {
     stream << (i ? separator : "");
@@ -47,7 +50,9 @@ std::string formatElement(const Tensor &tensor, int64_t index) {
   std::array<char, 32> text{};
   if (element == Element::f64)
     return {text.begin(), std::to_chars(text.begin(), text.end(), value).ptr};
-  return {text.begin(), std::to_chars(text.begin(), text.end(), static_cast<float>(value)).ptr};
+  return {
+      text.begin(),
+      std::to_chars(text.begin(), text.end(), static_cast<float>(value)).ptr};
 }
 
 std::string formatIndex(const TensorType &type, int64_t index) {
@@ -58,7 +63,8 @@ std::string formatIndex(const TensorType &type, int64_t index) {
 }
 
 void printTensor(const Tensor &tensor, raw_ostream &stream) {
-  stream << tensor.type.str() << " =" << (tensor.type.shape.size() > 1 ? '\n' : ' ');
+  stream << tensor.type.str() << " ="
+         << (tensor.type.shape.size() > 1 ? '\n' : ' ');
   if (tensor.type.getCount())
     printAxis(tensor, 0, 0, stream);
   else

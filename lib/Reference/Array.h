@@ -17,9 +17,11 @@ using Result = llvm::Expected<Tensor>;
 /// The element at `index`, as if the tensor were broadcast.
 Number read(const Tensor &tensor, llvm::ArrayRef<int64_t> index);
 Number readFlat(const Tensor &tensor, int64_t position);
-void forEachIndex(llvm::ArrayRef<int64_t> shape, llvm::function_ref<void(const Index &)> visit);
+void forEachIndex(llvm::ArrayRef<int64_t> shape,
+                  llvm::function_ref<void(const Index &)> visit);
 /// A tensor of the numbers, rounded to its type.
-Result generate(const TensorType &type, llvm::function_ref<Number(const Index &)> element);
+Result generate(const TensorType &type,
+                llvm::function_ref<Number(const Index &)> element);
 
 llvm::Expected<Index> broadcastShapes(const Index &a, const Index &b);
 llvm::Error checkStretches(const Index &from, const Index &to);

@@ -21,8 +21,10 @@ Result readConstant(DenseElementsAttr data, const TensorType &type) {
 
 class Frame {
 public:
-  FailureOr<std::vector<Tensor>> run(func::FuncOp function, ArrayRef<Tensor> inputs) {
-    for (auto [argument, input] : llvm::zip_equal(function.getArguments(), inputs))
+  FailureOr<std::vector<Tensor>> run(func::FuncOp function,
+                                     ArrayRef<Tensor> inputs) {
+    for (auto [argument, input] :
+         llvm::zip_equal(function.getArguments(), inputs))
       tensors[argument] = input;
     if (failed(executeBody(function)))
       return failure();
@@ -34,14 +36,17 @@ public:
 
 private:
   LogicalResult executeBody(func::FuncOp function) {
-    return success(llvm::all_of(function.front().without_terminator(),
-                                [&](Operation &op) { return succeeded(execute(&op)); }));
+    return success(
+        llvm::all_of(function.front().without_terminator(),
+                     [&](Operation &op) { return succeeded(execute(&op)); }));
   }
 
   LogicalResult execute(Operation *op) {
     if (auto call = dyn_cast<func::CallOp>(op))
       return executeCall(call);
-    std::optional<TensorType> type = op->getNumResults() == 1 ? toTensorType(op->getResult(0).getType()) : std::nullopt;
+    std::optional<TensorType> type =
+        op->getNumResults() == 1 ? toTensorType(op->getResult(0).getType())
+                                 : std::nullopt;
     if (!type)
       return executeSize(op);
     Call call{op, {}, {}, *type};
@@ -52,25 +57,30 @@ private:
         call.sizes.push_back(cast<IntegerAttr>(scalars.at(operand)).getInt());
     }
     DenseElementsAttr data;
-    Result result = matchPattern(op, m_Constant(&data)) ? readConstant(data, *type)
-                    : op->hasTrait<Broadcasts>()        ? evaluatePointwise(call)
-                                                        : evaluateStructural(call);
+    Result result = matchPattern(op, m_Constant(&data))
+                        ? readConstant(data, *type)
+                    : op->hasTrait<Broadcasts>() ? evaluatePointwise(call)
+                                                 : evaluateStructural(call);
     if (!result)
       return op->emitOpError(toString(result.takeError()));
     if (!type->accepts(result->type))
-      return op->emitOpError() << "gives " << result->type.str() << ", but is declared as " << type->str();
+      return op->emitOpError() << "gives " << result->type.str()
+                               << ", but is declared as " << type->str();
     tensors[op->getResult(0)] = std::move(*result);
     return success();
   }
 
   LogicalResult executeCall(func::CallOp call) {
-    auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+    auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+        call, call.getCalleeAttr());
     Frame inner;
-    for (auto [argument, operand] : llvm::zip_equal(callee.getArguments(), call.getOperands()))
+    for (auto [argument, operand] :
+         llvm::zip_equal(callee.getArguments(), call.getOperands()))
       copy(operand, inner, argument);
     if (failed(inner.executeBody(callee)))
       return failure();
-    for (auto [returned, result] : llvm::zip_equal(callee.front().getTerminator()->getOperands(), call.getResults()))
+    for (auto [returned, result] : llvm::zip_equal(
+             callee.front().getTerminator()->getOperands(), call.getResults()))
       inner.copy(returned, *this, result);
     return success();
   }
@@ -84,11 +94,13 @@ private:
 
   /// Arithmetic on sizes is upstream's, through its folders.
   LogicalResult executeSize(Operation *op) {
-    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return scalars.lookup(v); });
+    auto operands = llvm::map_to_vector(
+        op->getOperands(), [&](Value v) { return scalars.lookup(v); });
     SmallVector<OpFoldResult> results;
     if (auto dim = dyn_cast<tensor::DimOp>(op)) {
       const Index &shape = tensors.at(dim.getSource()).type.shape;
-      if (uint64_t axis = cast<IntegerAttr>(operands[1]).getInt(); axis < shape.size())
+      if (uint64_t axis = cast<IntegerAttr>(operands[1]).getInt();
+          axis < shape.size())
         results.push_back(Builder(op).getIndexAttr(shape[axis]));
     } else if (isa<arith::ArithDialect>(op->getDialect())) {
       (void)op->fold(operands, results);
@@ -96,7 +108,8 @@ private:
     if (results.empty())
       return op->emitOpError("cannot be interpreted");
     for (auto [result, value] : llvm::zip_equal(op->getResults(), results)) {
-      Attribute known = isa<Value>(value) ? scalars.lookup(cast<Value>(value)) : cast<Attribute>(value);
+      Attribute known = isa<Value>(value) ? scalars.lookup(cast<Value>(value))
+                                          : cast<Attribute>(value);
       if (!isa_and_nonnull<IntegerAttr>(known))
         return op->emitOpError("cannot be interpreted");
       scalars[result] = known;
@@ -114,13 +127,16 @@ std::optional<TensorType> toTensorType(Type type) {
   if (!isPwTensor(type))
     return std::nullopt;
   auto tensor = cast<RankedTensorType>(type);
-  TensorType result{runtime::parseElement(llvm::formatv("{0}", tensor.getElementType()).str()).value_or(Element::f32),
-                    tensor.getShape().vec()};
+  TensorType result{
+      runtime::parseElement(llvm::formatv("{0}", tensor.getElementType()).str())
+          .value_or(Element::f32),
+      tensor.getShape().vec()};
   llvm::replace(result.shape, ShapedType::kDynamic, TensorType::anySize);
   return result;
 }
 
-FailureOr<std::vector<Tensor>> interpret(func::FuncOp function, ArrayRef<Tensor> inputs) {
+FailureOr<std::vector<Tensor>> interpret(func::FuncOp function,
+                                         ArrayRef<Tensor> inputs) {
   return Frame().run(function, inputs);
 }
 

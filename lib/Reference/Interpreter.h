@@ -9,9 +9,10 @@
 
 namespace pw::reference {
 
-/// The function must have no derivative ops and no recursion. A failure has been
-/// reported as a diagnostic.
-mlir::FailureOr<std::vector<Tensor>> interpret(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> inputs);
+/// The function must have no derivative ops and no recursion. A failure has
+/// been reported as a diagnostic.
+mlir::FailureOr<std::vector<Tensor>> interpret(mlir::func::FuncOp function,
+                                               llvm::ArrayRef<Tensor> inputs);
 
 /// Nothing for a type that is no tensor of pw's.
 std::optional<TensorType> toTensorType(mlir::Type type);

@@ -10,7 +10,8 @@
 namespace pw::reference {
 
 /// Philox4x32-10.
-std::array<uint32_t, 4> philox(std::array<uint32_t, 4> counter, std::array<uint32_t, 2> key);
+std::array<uint32_t, 4> philox(std::array<uint32_t, 4> counter,
+                               std::array<uint32_t, 2> key);
 
 double drawUniform(uint64_t seed, uint64_t index, runtime::Element element);
 long double drawNormal(uint64_t seed, uint64_t index, runtime::Element element);

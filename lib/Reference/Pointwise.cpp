@@ -14,7 +14,9 @@ namespace {
 using Numbers = ArrayRef<Number>;
 using Integers = ArrayRef<int64_t>;
 
-Number maximum(Number a, Number b) { return std::isnan(a) || a > b || (a == b && std::signbit(b)) ? a : b; }
+Number maximum(Number a, Number b) {
+  return std::isnan(a) || a > b || (a == b && std::signbit(b)) ? a : b;
+}
 Number minimum(Number a, Number b) { return -maximum(-a, -b); }
 Number sigmoid(Number x) { return 1 / (1 + std::exp(-x)); }
 
@@ -36,25 +38,55 @@ Number powSlope(Number x, Number y) {
 Number lerp(Number a, Number b, Number weight) {
   if (weight == 0 || weight == 1)
     return weight == 0 ? a : b;
-  return std::abs(weight) < 0.5 ? a + weight * (b - a) : b + (weight - 1) * (b - a);
+  return std::abs(weight) < 0.5 ? a + weight * (b - a)
+                                : b + (weight - 1) * (b - a);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define PW_RULE(name, formula) {#name, [](Numbers x) -> Number { return formula; }}
+#define PW_RULE(name, formula)                                                 \
+  {#name, [](Numbers x) -> Number { return formula; }}
 #define PW_LIBM(name) PW_RULE(name, std::name(x[0]))
-// In double, so that an f64 result is rounded once. Narrower types do not notice.
-#define PW_BASIC(name, op) PW_RULE(name, static_cast<double>(x[0]) op static_cast<double>(x[1]))
+// In double, so that an f64 result is rounded once. Narrower types do not
+// notice.
+#define PW_BASIC(name, op)                                                     \
+  PW_RULE(name, static_cast<double>(x[0]) op static_cast<double>(x[1]))
 // NOLINTEND(bugprone-macro-parentheses)
 
 /// For floats, and for integers where the result is exact and cannot overflow.
 const StringMap<Number (*)(Numbers)> &getRules() {
   static const StringMap<Number (*)(Numbers)> rules{
-      PW_BASIC(add, +), PW_BASIC(sub, -), PW_BASIC(mul, *), PW_BASIC(div, /),
-      PW_LIBM(abs), PW_LIBM(exp), PW_LIBM(exp2), PW_LIBM(expm1), PW_LIBM(log), PW_LIBM(log2),
-      PW_LIBM(log10), PW_LIBM(log1p), PW_LIBM(sin), PW_LIBM(cos), PW_LIBM(tan), PW_LIBM(asin),
-      PW_LIBM(acos), PW_LIBM(atan), PW_LIBM(sinh), PW_LIBM(cosh), PW_LIBM(tanh), PW_LIBM(asinh),
-      PW_LIBM(acosh), PW_LIBM(atanh), PW_LIBM(erf), PW_LIBM(erfc), PW_LIBM(floor), PW_LIBM(ceil),
-      PW_LIBM(trunc), PW_LIBM(round), PW_LIBM(isnan), PW_LIBM(isfinite),
+      PW_BASIC(add, +),
+      PW_BASIC(sub, -),
+      PW_BASIC(mul, *),
+      PW_BASIC(div, /),
+      PW_LIBM(abs),
+      PW_LIBM(exp),
+      PW_LIBM(exp2),
+      PW_LIBM(expm1),
+      PW_LIBM(log),
+      PW_LIBM(log2),
+      PW_LIBM(log10),
+      PW_LIBM(log1p),
+      PW_LIBM(sin),
+      PW_LIBM(cos),
+      PW_LIBM(tan),
+      PW_LIBM(asin),
+      PW_LIBM(acos),
+      PW_LIBM(atan),
+      PW_LIBM(sinh),
+      PW_LIBM(cosh),
+      PW_LIBM(tanh),
+      PW_LIBM(asinh),
+      PW_LIBM(acosh),
+      PW_LIBM(atanh),
+      PW_LIBM(erf),
+      PW_LIBM(erfc),
+      PW_LIBM(floor),
+      PW_LIBM(ceil),
+      PW_LIBM(trunc),
+      PW_LIBM(round),
+      PW_LIBM(isnan),
+      PW_LIBM(isfinite),
       PW_RULE(neg, -x[0]),
       PW_RULE(sign, (x[0] > 0) - (x[0] < 0)),
       PW_RULE(sqr, static_cast<double>(x[0]) * static_cast<double>(x[0])),
@@ -82,8 +114,12 @@ const StringMap<Number (*)(Numbers)> &getRules() {
       PW_RULE(remainder, pythonRemainder(x[0], x[1])),
       PW_RULE(max, maximum(x[0], x[1])),
       PW_RULE(min, minimum(x[0], x[1])),
-      PW_RULE(eq, x[0] == x[1]), PW_RULE(ne, x[0] != x[1]), PW_RULE(lt, x[0] < x[1]),
-      PW_RULE(le, x[0] <= x[1]), PW_RULE(gt, x[0] > x[1]), PW_RULE(ge, x[0] >= x[1]),
+      PW_RULE(eq, x[0] == x[1]),
+      PW_RULE(ne, x[0] != x[1]),
+      PW_RULE(lt, x[0] < x[1]),
+      PW_RULE(le, x[0] <= x[1]),
+      PW_RULE(gt, x[0] > x[1]),
+      PW_RULE(ge, x[0] >= x[1]),
       PW_RULE(select, x[0] != 0 ? x[1] : x[2]),
       PW_RULE(clamp, minimum(maximum(x[0], x[1]), x[2])),
       PW_RULE(lerp, lerp(x[0], x[1], x[2])),
@@ -95,7 +131,9 @@ const StringMap<Number (*)(Numbers)> &getRules() {
 }
 
 uint64_t bits(int64_t x) { return static_cast<uint64_t>(x); }
-uint64_t quotient(int64_t a, int64_t b) { return b == 0 || b == -1 ? bits(a) * bits(b) : bits(a / b); }
+uint64_t quotient(int64_t a, int64_t b) {
+  return b == 0 || b == -1 ? bits(a) * bits(b) : bits(a / b);
+}
 int64_t rest(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
 
 uint64_t power(int64_t base, int64_t exponent) {
@@ -108,7 +146,8 @@ uint64_t power(int64_t base, int64_t exponent) {
 }
 
 #undef PW_RULE
-#define PW_RULE(name, formula) {#name, [](Integers x, unsigned width) -> uint64_t { return formula; }}
+#define PW_RULE(name, formula)                                                 \
+  {#name, [](Integers x, unsigned width) -> uint64_t { return formula; }}
 
 /// The ops that wrap. Storing a result cuts it to the element's width.
 const StringMap<uint64_t (*)(Integers, unsigned)> &getIntegerRules() {
@@ -122,11 +161,18 @@ const StringMap<uint64_t (*)(Integers, unsigned)> &getIntegerRules() {
       PW_RULE(div, quotient(x[0], x[1])),
       PW_RULE(pow, power(x[0], x[1])),
       PW_RULE(fmod, rest(x[0], x[1])),
-      PW_RULE(remainder, x[1] ? bits(static_cast<int64_t>(pythonRemainder(x[0], x[1]))) : 0),
-      PW_RULE(and, x[0] & x[1]), PW_RULE(or, x[0] | x[1]), PW_RULE(xor, x[0] ^ x[1]), PW_RULE(not, ~x[0]),
+      PW_RULE(remainder,
+              x[1] ? bits(static_cast<int64_t>(pythonRemainder(x[0], x[1])))
+                   : 0),
+      PW_RULE(and, x[0] & x[1]),
+      PW_RULE(or, x[0] | x[1]),
+      PW_RULE(xor, x[0] ^ x[1]),
+      PW_RULE(not, ~x[0]),
       PW_RULE(axpy, bits(x[0]) + bits(x[2]) * bits(x[1])),
       PW_RULE(addcmul, bits(x[0]) + bits(x[3]) * bits(x[1]) * bits(x[2])),
-      PW_RULE(addcdiv, bits(x[0]) + quotient(SignExtend64(bits(x[3]) * bits(x[1]), width), x[2])),
+      PW_RULE(addcdiv,
+              bits(x[0]) +
+                  quotient(SignExtend64(bits(x[3]) * bits(x[1]), width), x[2])),
   };
   return rules;
 }
@@ -149,16 +195,20 @@ Number convert(Number x, Element from, Element to) {
 Result evaluatePointwise(const Call &call) {
   TensorType type{call.type.element, {}};
   for (const Tensor &operand : call.tensors)
-    if (Error error = broadcastShapes(type.shape, operand.type.shape).moveInto(type.shape))
+    if (Error error = broadcastShapes(type.shape, operand.type.shape)
+                          .moveInto(type.shape))
       return error;
   StringRef name = call.op->getName().stripDialect();
   Element from = call.tensors.back().type.element;
   auto *rule = getRules().lookup(name);
   auto *integerRule = isFloat(from) ? nullptr : getIntegerRules().lookup(name);
   return generate(type, [&](const Index &index) -> Number {
-    auto x = map_to_vector<4>(call.tensors, [&](const Tensor &operand) { return read(operand, index); });
+    auto x = map_to_vector<4>(call.tensors, [&](const Tensor &operand) {
+      return read(operand, index);
+    });
     if (integerRule)
-      return static_cast<int64_t>(integerRule(SmallVector<int64_t, 4>(x.begin(), x.end()), 8 * getByteWidth(from)));
+      return static_cast<int64_t>(integerRule(
+          SmallVector<int64_t, 4>(x.begin(), x.end()), 8 * getByteWidth(from)));
     return name == "cast" ? convert(x[0], from, type.element) : rule(x);
   });
 }

@@ -13,20 +13,26 @@ using namespace llvm;
 namespace pw::reference {
 namespace {
 
-size_t toAxis(uint64_t written, size_t rank) { return static_cast<int64_t>(written) < 0 ? written + rank : written; }
+size_t toAxis(uint64_t written, size_t rank) {
+  return static_cast<int64_t>(written) < 0 ? written + rank : written;
+}
 
 /// a·b + c; integers wrap.
 Number multiplyAdd(Number a, Number b, Number c, Element element) {
   if (isFloat(element))
     return a * b + c;
-  auto bits = [](Number x) { return static_cast<uint64_t>(static_cast<int64_t>(x)); };
+  auto bits = [](Number x) {
+    return static_cast<uint64_t>(static_cast<int64_t>(x));
+  };
   return static_cast<int64_t>(bits(a) * bits(b) + bits(c));
 }
 
 Result withShape(const Tensor &x, const Index &shape) {
   TensorType type{x.type.element, shape};
-  if (any_of(shape, [](int64_t size) { return size < 0; }) || type.getBytes() != x.type.getBytes())
-    return makeError("cannot reshape {0} to {1}", formatShape(x.type.shape), formatShape(shape));
+  if (any_of(shape, [](int64_t size) { return size < 0; }) ||
+      type.getBytes() != x.type.getBytes())
+    return makeError("cannot reshape {0} to {1}", formatShape(x.type.shape),
+                     formatShape(shape));
   return Tensor{type, x.buffer};
 }
 
@@ -46,7 +52,8 @@ Result reduce(const Tensor &x, const Index &shape, StringRef kind) {
   auto count = static_cast<Number>(TensorType{Element::i1, window}.getCount());
   bool isSum = kind == "sum" || kind == "mean";
   if (!isSum && count == 0)
-    return makeError("has no value: an axis of {0} is empty", formatShape(x.type.shape));
+    return makeError("has no value: an axis of {0} is empty",
+                     formatShape(x.type.shape));
   Number direction = kind == "reduce_max" ? 1 : -1;
   return generate({x.type.element, shape}, [&](const Index &corner) {
     Number total = isSum ? 0 : read(x, corner);
@@ -73,13 +80,15 @@ Result reduceAxes(Op op, const Tensor &x) {
   }
   llvm::erase(dropped, -1);
   Result total = reduce(x, kept, op->getName().stripDialect());
-  return total && !op.getKeepDims() ? withShape(*total, dropped) : std::move(total);
+  return total && !op.getKeepDims() ? withShape(*total, dropped)
+                                    : std::move(total);
 }
 
 Result expand(const Tensor &x, const Index &shape) {
   if (Error error = checkStretches(x.type.shape, shape))
     return error;
-  return generate({x.type.element, shape}, [&](const Index &index) { return read(x, index); });
+  return generate({x.type.element, shape},
+                  [&](const Index &index) { return read(x, index); });
 }
 
 Result unexpand(const Tensor &x, const Index &shape) {
@@ -115,9 +124,11 @@ Result transpose(const Tensor &x, ArrayRef<int64_t> permutation) {
 Result slice(const Tensor &x, uint64_t written, int64_t start, int64_t stop) {
   TensorType type = x.type;
   size_t axis = toAxis(written, type.shape.size());
-  int64_t size = type.shape[axis], from = start < 0 ? start + size : start, to = stop < 0 ? stop + size : stop;
+  int64_t size = type.shape[axis], from = start < 0 ? start + size : start,
+          to = stop < 0 ? stop + size : stop;
   if (from < 0 || from > to || to > size)
-    return makeError("cannot take {0} to {1} along axis {2} of {3}", start, stop, axis, formatShape(type.shape));
+    return makeError("cannot take {0} to {1} along axis {2} of {3}", start,
+                     stop, axis, formatShape(type.shape));
   type.shape[axis] = to - from;
   return generate(type, [&](Index index) {
     index[axis] += from;
@@ -132,7 +143,9 @@ Result concat(ArrayRef<Tensor> parts, uint64_t written) {
     Index joined = part.type.shape;
     joined[axis] = type.shape[axis] += joined[axis];
     if (joined != type.shape)
-      return makeError("cannot join {0} and {1}", formatShape(parts[0].type.shape), formatShape(part.type.shape));
+      return makeError("cannot join {0} and {1}",
+                       formatShape(parts[0].type.shape),
+                       formatShape(part.type.shape));
   }
   return generate(type, [&](Index index) {
     const Tensor *part = parts.begin();
@@ -142,11 +155,16 @@ Result concat(ArrayRef<Tensor> parts, uint64_t written) {
   });
 }
 
-int64_t getDiagonal(const Index &index) { return index.back() - index[index.size() - 2]; }
+int64_t getDiagonal(const Index &index) {
+  return index.back() - index[index.size() - 2];
+}
 
 Result triangle(const Tensor &x, int64_t diagonal, bool isLower) {
   return generate(x.type, [&](const Index &index) {
-    return (isLower ? getDiagonal(index) <= diagonal : getDiagonal(index) >= diagonal) ? read(x, index) : 0;
+    return (isLower ? getDiagonal(index) <= diagonal
+                    : getDiagonal(index) >= diagonal)
+               ? read(x, index)
+               : 0;
   });
 }
 
@@ -156,7 +174,8 @@ Result random(const Call &call) {
   return generate(type, [&](const Index &) -> Number {
     if (isa<RandpermOp>(call.op))
       return drawPermuted(seed, next++, type.shape[0]);
-    return isa<RandOp>(call.op) ? drawUniform(seed, next++, type.element) : drawNormal(seed, next++, type.element);
+    return isa<RandOp>(call.op) ? drawUniform(seed, next++, type.element)
+                                : drawNormal(seed, next++, type.element);
   });
 }
 
@@ -168,7 +187,8 @@ Result product(ArrayRef<Tensor> operands, std::array<StringRef, 3> letters) {
   for (auto [factor, axes] : zip(factors, letters))
     for (auto [letter, size] : zip_equal(axes, factor.type.shape))
       if (sizes.emplace(letter, size).first->second != size)
-        return makeError("cannot multiply {0} by {1}", formatShape(factors[0].type.shape),
+        return makeError("cannot multiply {0} by {1}",
+                         formatShape(factors[0].type.shape),
                          formatShape(factors[1].type.shape));
   auto pick = [](std::map<char, int64_t> &values, StringRef axes) {
     Index index;
@@ -192,13 +212,16 @@ Result product(ArrayRef<Tensor> operands, std::array<StringRef, 3> letters) {
         position[letter] = i;
       for (auto [letter, i] : zip(summed, inner))
         position[letter] = i;
-      total = multiplyAdd(read(factors[0], pick(position, letters[0])), read(factors[1], pick(position, letters[1])),
-                          total, type.element);
+      total = multiplyAdd(read(factors[0], pick(position, letters[0])),
+                          read(factors[1], pick(position, letters[1])), total,
+                          type.element);
     });
     if (!adds)
       return total;
     return multiplyAdd(read(operands[4], index), total,
-                       multiplyAdd(read(operands[3], index), read(operands[0], index), 0, type.element), type.element);
+                       multiplyAdd(read(operands[3], index),
+                                   read(operands[0], index), 0, type.element),
+                       type.element);
   });
 }
 
@@ -206,40 +229,64 @@ Result product(ArrayRef<Tensor> operands, std::array<StringRef, 3> letters) {
 
 Result evaluateStructural(const Call &call) {
   ArrayRef<Tensor> x = call.tensors;
-  auto construct = [&](function_ref<Number(const Index &)> element) { return generate(statedType(call), element); };
+  auto construct = [&](function_ref<Number(const Index &)> element) {
+    return generate(statedType(call), element);
+  };
   return TypeSwitch<mlir::Operation *, Result>(call.op)
       .Case([&](ExpandOp) { return expand(x[0], x[1].type.shape); })
       .Case([&](UnexpandOp) { return unexpand(x[0], x[1].type.shape); })
       .Case([&](ConformOp) -> Result {
         if (x[0].type.shape == x[1].type.shape)
           return x[0];
-        return makeError("expected shape {0}, but found {1}", formatShape(x[1].type.shape), formatShape(x[0].type.shape));
+        return makeError("expected shape {0}, but found {1}",
+                         formatShape(x[1].type.shape),
+                         formatShape(x[0].type.shape));
       })
       .Case([&](AlignOp op) { return align(op, x[0], x[1].type.shape.size()); })
-      .Case<SumOp, MeanOp, ReduceMaxOp, ReduceMinOp>([&](auto op) { return reduceAxes(op, x[0]); })
+      .Case<SumOp, MeanOp, ReduceMaxOp, ReduceMinOp>(
+          [&](auto op) { return reduceAxes(op, x[0]); })
       .Case([&](ReshapeOp) { return withShape(x[0], statedType(call).shape); })
-      .Case([&](TransposeOp op) { return transpose(x[0], op.getPermutation()); })
-      .Case([&](SliceOp op) { return slice(x[0], op.getAxis(), op.getStartAttr().getInt(), op.getStopAttr().getInt()); })
-      .Case([&](DynamicSliceOp op) { return slice(x[0], op.getAxis(), call.sizes[0], call.sizes[0] + call.sizes[1]); })
+      .Case(
+          [&](TransposeOp op) { return transpose(x[0], op.getPermutation()); })
+      .Case([&](SliceOp op) {
+        return slice(x[0], op.getAxis(), op.getStartAttr().getInt(),
+                     op.getStopAttr().getInt());
+      })
+      .Case([&](DynamicSliceOp op) {
+        return slice(x[0], op.getAxis(), call.sizes[0],
+                     call.sizes[0] + call.sizes[1]);
+      })
       .Case([&](ConcatOp op) { return concat(x, op.getAxis()); })
-      .Case<TrilOp, TriuOp>([&](auto op) { return triangle(x[0], static_cast<int64_t>(op.getDiagonal()), isa<TrilOp>(op)); })
-      .Case<ZerosOp, OnesOp>([&](auto op) { return construct([&](const Index &) { return isa<OnesOp>(op); }); })
-      .Case([&](EyeOp) { return construct([](const Index &index) { return getDiagonal(index) == 0; }); })
+      .Case<TrilOp, TriuOp>([&](auto op) {
+        return triangle(x[0], static_cast<int64_t>(op.getDiagonal()),
+                        isa<TrilOp>(op));
+      })
+      .Case<ZerosOp, OnesOp>([&](auto op) {
+        return construct([&](const Index &) { return isa<OnesOp>(op); });
+      })
+      .Case([&](EyeOp) {
+        return construct(
+            [](const Index &index) { return getDiagonal(index) == 0; });
+      })
       .Case([&](IotaOp op) {
         return construct([&](const Index &index) {
           int64_t position = index[toAxis(op.getAxis(), index.size())];
           return call.type.element == Element::i1 ? position != 0 : position;
         });
       })
-      .Case([&](FromSizeOp) { return construct([&](const Index &) { return call.sizes[0]; }); })
+      .Case([&](FromSizeOp) {
+        return construct([&](const Index &) { return call.sizes[0]; });
+      })
       .Case<RandOp, RandnOp, RandpermOp>([&](auto) { return random(call); })
       .Case<MmOp, AddmmOp>([&](auto) { return product(x, {"mk", "kn", "mn"}); })
       .Case<MvOp, AddmvOp>([&](auto) { return product(x, {"mk", "k", "m"}); })
       .Case<GerOp, AddrOp>([&](auto) { return product(x, {"m", "n", "mn"}); })
-      .Case<BmmOp, BaddbmmOp>([&](auto) { return product(x, {"bmk", "bkn", "bmn"}); })
+      .Case<BmmOp, BaddbmmOp>(
+          [&](auto) { return product(x, {"bmk", "bkn", "bmn"}); })
       .Case([&](AddbmmOp) { return product(x, {"bmk", "bkn", "mn"}); })
       .Case([&](mlir::tensor::CastOp) { return x[0]; })
-      .Default([](mlir::Operation *) { return makeError("cannot be interpreted"); });
+      .Default(
+          [](mlir::Operation *) { return makeError("cannot be interpreted"); });
 }
 
 } // namespace pw::reference

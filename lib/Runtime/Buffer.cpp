@@ -17,7 +17,9 @@ constexpr size_t pageBytes = 4096, hugePageBytes = size_t(2) << 20;
 constexpr size_t minPooledBytes = size_t(32) << 10;
 constexpr size_t maxIdleBlocks = 64;
 
-size_t roundUp(size_t size, size_t multiple) { return (size + multiple - 1) / multiple * multiple; }
+size_t roundUp(size_t size, size_t multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
 
 size_t getMachineBytes() {
   static const size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -34,7 +36,8 @@ public:
   static Pool &get() {
     // Never destroyed: a buffer may outlive main.
     static Pool *pool = [] {
-      pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); }, [] { get().mutex.unlock(); });
+      pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
+                     [] { get().mutex.unlock(); });
       return new Pool;
     }();
     return *pool;
@@ -58,7 +61,8 @@ public:
       return {};
     size_t alignment = bytes >= hugePageBytes ? hugePageBytes : pageBytes;
     size_t length = roundUp(bytes + pageBytes, alignment);
-    auto *base = static_cast<std::byte *>(std::aligned_alloc(alignment, length));
+    auto *base =
+        static_cast<std::byte *>(std::aligned_alloc(alignment, length));
     if (!base)
       return {};
     if (alignment == hugePageBytes)
@@ -91,7 +95,9 @@ private:
 
 Buffer allocate(size_t bytes) {
   if (bytes < minPooledBytes)
-    return {static_cast<std::byte *>(std::aligned_alloc(PW_ALIGNMENT, roundUp(bytes + 1, PW_ALIGNMENT))), std::free};
+    return {static_cast<std::byte *>(std::aligned_alloc(
+                PW_ALIGNMENT, roundUp(bytes + 1, PW_ALIGNMENT))),
+            std::free};
   Block block = bytes <= getMachineBytes() ? Pool::get().take(bytes) : Block{};
   if (!block.data)
     return nullptr;

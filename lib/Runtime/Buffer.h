@@ -1,4 +1,5 @@
-// Memory for tensors. Freed blocks are reused, so a repeated call faults no pages.
+// Memory for tensors. Freed blocks are reused, so a repeated call faults no
+// pages.
 
 #ifndef PW_LIB_RUNTIME_BUFFER_H
 #define PW_LIB_RUNTIME_BUFFER_H

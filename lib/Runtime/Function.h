@@ -32,9 +32,10 @@ struct Outcome {
   size_t scratchBytes = 0;
 };
 
-/// The inputs must pass `signature.check`. Those that host a result are overwritten.
-Outcome call(const Signature &signature, EntryPoints entry, std::span<const Tensor> inputs,
-             int64_t threads);
+/// The inputs must pass `signature.check`. Those that host a result are
+/// overwritten.
+Outcome call(const Signature &signature, EntryPoints entry,
+             std::span<const Tensor> inputs, int64_t threads);
 
 /// The cores that this process may use.
 int64_t getDefaultThreads();

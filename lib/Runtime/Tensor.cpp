@@ -6,13 +6,18 @@
 namespace pw::runtime {
 namespace {
 
-constexpr std::array<std::string_view, 7> names{"f16", "bf16", "f32", "f64", "i1", "i32", "i64"};
+constexpr std::array<std::string_view, 7> names{"f16", "bf16", "f32", "f64",
+                                                "i1",  "i32",  "i64"};
 constexpr std::array<size_t, 7> widths{2, 2, 4, 8, 1, 4, 8};
 
 } // namespace
 
-std::string_view getName(Element element) { return names[static_cast<size_t>(element)]; }
-size_t getByteWidth(Element element) { return widths[static_cast<size_t>(element)]; }
+std::string_view getName(Element element) {
+  return names[static_cast<size_t>(element)];
+}
+size_t getByteWidth(Element element) {
+  return widths[static_cast<size_t>(element)];
+}
 
 std::optional<Element> parseElement(std::string_view name) {
   const auto *found = std::ranges::find(names, name);
@@ -23,7 +28,9 @@ std::optional<Element> parseElement(std::string_view name) {
 
 bool TensorType::accepts(const TensorType &actual) const {
   return element == actual.element &&
-         std::ranges::equal(shape, actual.shape, [](int64_t own, int64_t size) { return own == anySize || own == size; });
+         std::ranges::equal(shape, actual.shape, [](int64_t own, int64_t size) {
+           return own == anySize || own == size;
+         });
 }
 
 int64_t TensorType::getCount() const {

@@ -1,8 +1,9 @@
 // Persistent threads that share out a kernel's chunks.
 //
-// Each thread starts on the same share in every call, so its part of the data is
-// still in its cache, and then steals from the others. The caller waits for chunks
-// and never for threads, so one that is asleep or descheduled delays nothing.
+// Each thread starts on the same share in every call, so its part of the data
+// is still in its cache, and then steals from the others. The caller waits for
+// chunks and never for threads, so one that is asleep or descheduled delays
+// nothing.
 
 #include "lib/Runtime/Function.h"
 #include "pw/abi.h"
@@ -33,8 +34,9 @@ void relax(unsigned spins) {
 #endif
 }
 
-/// Linux may start or wake a thread on the core of the one that woke it, and leave
-/// the two there for many milliseconds. This moves it off without pinning it.
+/// Linux may start or wake a thread on the core of the one that woke it, and
+/// leave the two there for many milliseconds. This moves it off without pinning
+/// it.
 void leaveCore(int core) {
   cpu_set_t allowed;
   if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
@@ -81,7 +83,8 @@ public:
   }
 
   /// False if another caller has the threads.
-  bool run(pwrt_kernel kernel, const int64_t *captures, int64_t chunks, int64_t threads) {
+  bool run(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
+           int64_t threads) {
     if (isBusy.exchange(true, std::memory_order_acquire))
       return false;
     start(threads);
@@ -90,8 +93,12 @@ public:
     unfinished.store(units, std::memory_order_relaxed);
     int core = threads <= cores ? sched_getcpu() : -1;
     for (int64_t i = 0; i < threads; ++i) {
-      auto bound = [&](int64_t n) { return static_cast<uint64_t>(units * n / threads); };
-      workers[i].share.store({bound(i), bound(i + 1), static_cast<uint64_t>(threads)}, std::memory_order_release);
+      auto bound = [&](int64_t n) {
+        return static_cast<uint64_t>(units * n / threads);
+      };
+      workers[i].share.store(
+          {bound(i), bound(i + 1), static_cast<uint64_t>(threads)},
+          std::memory_order_release);
       if (i == 0)
         continue;
       workers[i].takenCore.store(core, std::memory_order_relaxed);
@@ -100,7 +107,8 @@ public:
         workers[i].invitations.notify_one();
     }
     work(0);
-    for (unsigned spins = 1; unfinished.load(std::memory_order_acquire); ++spins)
+    for (unsigned spins = 1; unfinished.load(std::memory_order_acquire);
+         ++spins)
       relax(spins);
     isBusy.store(false, std::memory_order_release);
     return true;
@@ -111,8 +119,11 @@ private:
   void start(int64_t threads) {
     for (; started < threads; ++started) {
       pthread_t thread{};
-      auto serve = [](void *number) -> void * { get().serve(std::bit_cast<int64_t>(number)); };
-      if (pthread_create(&thread, nullptr, serve, std::bit_cast<void *>(started)) == 0)
+      auto serve = [](void *number) -> void * {
+        get().serve(std::bit_cast<int64_t>(number));
+      };
+      if (pthread_create(&thread, nullptr, serve,
+                         std::bit_cast<void *>(started)) == 0)
         pthread_detach(thread);
     }
   }
@@ -121,23 +132,28 @@ private:
     Worker &worker = workers[self];
     for (int seen = 0;;) {
       auto deadline = std::chrono::steady_clock::now() + spinTime;
-      for (unsigned spins = 1; worker.invitations.load(std::memory_order_acquire) == seen; ++spins) {
+      for (unsigned spins = 1;
+           worker.invitations.load(std::memory_order_acquire) == seen;
+           ++spins) {
         relax(spins);
-        if (spins % spinsPerYield || std::chrono::steady_clock::now() < deadline)
+        if (spins % spinsPerYield ||
+            std::chrono::steady_clock::now() < deadline)
           continue;
         worker.isAsleep.store(true);
         worker.invitations.wait(seen);
         worker.isAsleep.store(false);
       }
       seen = worker.invitations.load();
-      if (int core = sched_getcpu(); core == worker.takenCore.load(std::memory_order_relaxed))
+      if (int core = sched_getcpu();
+          core == worker.takenCore.load(std::memory_order_relaxed))
         leaveCore(core);
       work(self);
     }
   }
 
   void work(int64_t self) {
-    auto threads = static_cast<int64_t>(workers[self].share.load(std::memory_order_relaxed).threads);
+    auto threads = static_cast<int64_t>(
+        workers[self].share.load(std::memory_order_relaxed).threads);
     for (int64_t distance = 0; distance < threads; ++distance) {
       std::atomic<Share> &share = workers[(self + distance) % threads].share;
       int64_t done = 0;
@@ -150,23 +166,27 @@ private:
     }
   }
 
-  /// The owner takes from the front, and thieves from the back. Returns the units run.
+  /// The owner takes from the front, and thieves from the back. Returns the
+  /// units run.
   int64_t claimAndRun(std::atomic<Share> &share, int64_t self, bool isOwner) {
     Share old = share.load(std::memory_order_relaxed), left{};
     int64_t count = 0;
     do {
       if (old.begin == old.end || self >= static_cast<int64_t>(old.threads))
         return 0;
-      count = std::max<int64_t>(static_cast<int64_t>(old.end - old.begin) / 4, 1);
+      count =
+          std::max<int64_t>(static_cast<int64_t>(old.end - old.begin) / 4, 1);
       left = old;
       if (isOwner)
         left.begin += count;
       else
         left.end -= count;
-    } while (!share.compare_exchange_weak(old, left, std::memory_order_acquire, std::memory_order_relaxed));
+    } while (!share.compare_exchange_weak(old, left, std::memory_order_acquire,
+                                          std::memory_order_relaxed));
     // The job cannot end before these units do, so it is safe to read.
     auto first = static_cast<int64_t>(isOwner ? old.begin : left.end);
-    job.kernel(job.captures, first * job.chunksPerUnit, std::min((first + count) * job.chunksPerUnit, job.chunks), self);
+    job.kernel(job.captures, first * job.chunksPerUnit,
+               std::min((first + count) * job.chunksPerUnit, job.chunks), self);
     return count;
   }
 
@@ -187,12 +207,15 @@ private:
 
 int64_t getDefaultThreads() {
   cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : 1;
 }
 
 } // namespace pw::runtime
 
-void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks, int64_t work, int64_t threads) {
+void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
+                   int64_t work, int64_t threads) {
   using namespace pw::runtime;
   threads = std::min({threads, chunks, work / minWorkPerThread, maxThreads});
   if (threads > 1 && Pool::get().run(kernel, captures, chunks, threads))

@@ -37,7 +37,8 @@ DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
     bool isVaried = false;
     forEachInput(&op, [&](Value input) { isVaried |= varied.contains(input); });
     if (isVaried)
-      varied.insert_range(llvm::make_filter_range(op.getResults(), holdsFloats));
+      varied.insert_range(
+          llvm::make_filter_range(op.getResults(), holdsFloats));
   }
   for (Operation &op : llvm::reverse(function.front())) {
     auto isActive = [&](Value result) { return active.contains(result); };
@@ -51,8 +52,9 @@ DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
 }
 
 InFlightDiagnostic refuseOp(Operation *op) {
-  return op->emitOpError("lies on a differentiated path, but has no derivative; "
-                         "use pw ops, pw.stop_gradient or a pw.custom_vjp");
+  return op->emitOpError(
+      "lies on a differentiated path, but has no derivative; "
+      "use pw ops, pw.stop_gradient or a pw.custom_vjp");
 }
 
 Expr appendSeed(func::FuncOp function, Expr primal) {
@@ -62,8 +64,10 @@ Expr appendSeed(func::FuncOp function, Expr primal) {
 }
 
 void appendDerivative(func::FuncOp function, Expr primal, Expr derivative) {
-  Value result = (derivative ? derivative : primal.zeros()).retype(primal.getType());
-  (void)function.insertResult(function.getNumResults(), result.getType(), nullptr);
+  Value result =
+      (derivative ? derivative : primal.zeros()).retype(primal.getType());
+  (void)function.insertResult(function.getNumResults(), result.getType(),
+                              nullptr);
   cast<func::ReturnOp>(function.front().getTerminator())
       .getOperandsMutable()
       .append(result);
@@ -73,7 +77,8 @@ void cleanUp(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance(function);
   eliminateCommonSubExpressions(rewriter, dominance, function);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
     if (isOpTriviallyDead(&op) || (isa<func::CallOp>(op) && op.use_empty()))
       op.erase();
 }

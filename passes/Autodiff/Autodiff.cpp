@@ -1,4 +1,5 @@
-// Finds what to differentiate, innermost first, and names the functions written.
+// Finds what to differentiate, innermost first, and names the functions
+// written.
 
 #include "passes/Autodiff/Engine.h"
 #include "passes/Autodiff/Passes.h"
@@ -30,7 +31,8 @@ public:
       return known;
     llvm::SaveAndRestore deeper(nesting, nesting + 1);
     if (nesting > maxNesting)
-      return op->emitError() << "derivatives nest more than " << maxNesting << " deep";
+      return op->emitError()
+             << "derivatives nest more than " << maxNesting << " deep";
     auto primal = symbols.lookup<func::FuncOp>(callee.getAttr());
     auto function = differentiate(primal, op->getName().stripDialect(), wrt);
     if (!function)
@@ -43,17 +45,21 @@ public:
   OwningOpRef<func::FuncOp> differentiate(func::FuncOp primal, StringRef mode,
                                           ArrayRef<int64_t> wrt) {
     OwningOpRef<func::FuncOp> function = func::FuncOp::create(
-        primal.getLoc(), (primal.getName() + "_" + mode).str(), primal.getFunctionType());
+        primal.getLoc(), (primal.getName() + "_" + mode).str(),
+        primal.getFunctionType());
     function->setPrivate();
     auto builder = OpBuilder::atBlockEnd(function->addEntryBlock());
-    auto call = func::CallOp::create(builder, primal.getLoc(), primal, function->getArguments());
+    auto call = func::CallOp::create(builder, primal.getLoc(), primal,
+                                     function->getArguments());
     func::ReturnOp::create(builder, primal.getLoc(), call.getResults());
-    if (failed(inlineCalls(*function, [&](Operation *op) { return getInlinable(op); })))
+    if (failed(inlineCalls(*function,
+                           [&](Operation *op) { return getInlinable(op); })))
       return nullptr;
     decomposeOps(*function);
     cleanUp(*function);
-    if (failed(mode == "jvp" ? appendForward(*function, wrt)
-                             : appendReverse(*function, wrt, symbols, mode == "grad")))
+    if (failed(mode == "jvp"
+                   ? appendForward(*function, wrt)
+                   : appendReverse(*function, wrt, symbols, mode == "grad")))
       return nullptr;
     cleanUp(*function);
     return function;
@@ -66,7 +72,8 @@ private:
     if (isa<VjpOp, GradOp, JvpOp>(op))
       return resolve(op);
     auto call = dyn_cast<func::CallOp>(op);
-    auto callee = call ? symbols.lookup<func::FuncOp>(call.getCallee()) : nullptr;
+    auto callee =
+        call ? symbols.lookup<func::FuncOp>(call.getCallee()) : nullptr;
     return callee && callee->hasAttr(customVjpAttrName) ? nullptr : callee;
   }
 
@@ -98,11 +105,12 @@ struct Autodiff : impl::AutodiffPassBase<Autodiff> {
       if (failed(function))
         return failure();
       OpBuilder builder(op);
-      auto call = func::CallOp::create(
-          builder, op->getLoc(), *function,
-          retype(builder, op->getLoc(), op->getOperands(), function->getArgumentTypes()));
-      op->replaceAllUsesWith(
-          retype(builder, op->getLoc(), call.getResults(), op->getResultTypes()));
+      auto call =
+          func::CallOp::create(builder, op->getLoc(), *function,
+                               retype(builder, op->getLoc(), op->getOperands(),
+                                      function->getArgumentTypes()));
+      op->replaceAllUsesWith(retype(builder, op->getLoc(), call.getResults(),
+                                    op->getResultTypes()));
       op->erase();
     }
     return success();
@@ -113,21 +121,25 @@ struct Autodiff : impl::AutodiffPassBase<Autodiff> {
     auto primal = symbols.lookup<func::FuncOp>(splitFunction);
     if (!primal || primal.isDeclaration())
       return emitError(getOperation().getLoc())
-             << "there is no function @" << splitFunction << " to differentiate";
+             << "there is no function @" << splitFunction
+             << " to differentiate";
     for (const char *suffix : {"_forward", "_backward"})
       if (Operation *taken = symbols.lookup(splitFunction + suffix))
-        return taken->emitError() << "@" << splitFunction << suffix << " exists already";
+        return taken->emitError()
+               << "@" << splitFunction << suffix << " exists already";
     SmallVector<int64_t> positions(wrt.begin(), wrt.end());
     for (auto [position, type] : llvm::enumerate(primal.getArgumentTypes()))
       if (wrt.empty() && isFloatTensor(type))
         positions.push_back(static_cast<int64_t>(position));
-    if (failed(verifyWrt(primal, positions, [&] { return primal.emitError(); })))
+    if (failed(
+            verifyWrt(primal, positions, [&] { return primal.emitError(); })))
       return failure();
 
     auto joint = differentiator.differentiate(primal, "vjp", positions);
     if (!joint)
       return failure();
-    auto [forward, backward] = splitJoint(*joint, primal, {keepArguments, inPlaceCotangents});
+    auto [forward, backward] =
+        splitJoint(*joint, primal, {keepArguments, inPlaceCotangents});
     symbols.insert(forward, std::next(primal->getIterator()));
     symbols.insert(backward, std::next(forward->getIterator()));
     return success();

@@ -1,5 +1,5 @@
-// The parts of autodiff. Each works on a function with its calls inlined, but for
-// those that have a custom rule.
+// The parts of autodiff. Each works on a function with its calls inlined, but
+// for those that have a custom rule.
 
 #ifndef PW_PASSES_AUTODIFF_ENGINE_H
 #define PW_PASSES_AUTODIFF_ENGINE_H
@@ -18,7 +18,8 @@ mlir::InFlightDiagnostic refuseOp(mlir::Operation *op);
 /// Appends an argument for the tangent or cotangent of `primal`.
 Expr appendSeed(mlir::func::FuncOp function, Expr primal);
 /// Appends the derivative of `primal` to the results; null stands for 0.
-void appendDerivative(mlir::func::FuncOp function, Expr primal, Expr derivative);
+void appendDerivative(mlir::func::FuncOp function, Expr primal,
+                      Expr derivative);
 
 /// Turns f into its vjp, or with `seedWithOne` into its grad.
 mlir::LogicalResult appendReverse(mlir::func::FuncOp function,

@@ -8,7 +8,8 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents, const ShapeClasses &shapes) {
+Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents,
+                   const ShapeClasses &shapes) {
   Expr sum;
   bool isFullSize = false;
   for (auto [use, tangent] : llvm::zip(op->getOpOperands(), tangents)) {
@@ -22,7 +23,8 @@ Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents, co
   return isFullSize ? sum : sum.apply<ExpandOp>(result);
 }
 
-FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents, const ShapeClasses &shapes) {
+FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents,
+                     const ShapeClasses &shapes) {
   Expr result(builder, op->getLoc(), op->getResult(0));
   if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
     return pushPointwise(pointwise, result, tangents, shapes);
@@ -31,8 +33,9 @@ FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents, con
   if (isa<tensor::CastOp>(op))
     return result.with(tangents.front());
   if (auto call = dyn_cast<func::CallOp>(op))
-    return call.emitError() << "pw.jvp cannot pass through " << call.getCalleeAttr()
-                            << ", which has a " << customVjpAttrName;
+    return call.emitError()
+           << "pw.jvp cannot pass through " << call.getCalleeAttr()
+           << ", which has a " << customVjpAttrName;
   return refuseOp(op);
 }
 
@@ -42,7 +45,8 @@ LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt) {
   DenseSet<Value> active = findActiveValues(function, wrt);
   ShapeClasses shapes(function);
   Operation *terminator = function.front().getTerminator();
-  auto ops = llvm::to_vector(llvm::make_pointer_range(function.front().without_terminator()));
+  auto ops = llvm::to_vector(
+      llvm::make_pointer_range(function.front().without_terminator()));
   OpBuilder builder(terminator);
   DenseMap<Value, Value> tangents;
   for (int64_t position : wrt) {
@@ -51,11 +55,13 @@ LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt) {
   }
 
   for (Operation *op : ops) {
-    if (llvm::none_of(op->getResults(), [&](Value v) { return active.contains(v); }))
+    if (llvm::none_of(op->getResults(),
+                      [&](Value v) { return active.contains(v); }))
       continue;
     SmallVector<Value> inputs;
     for (OpOperand &use : op->getOpOperands())
-      inputs.push_back(carriesDerivative(use) ? tangents.lookup(use.get()) : nullptr);
+      inputs.push_back(carriesDerivative(use) ? tangents.lookup(use.get())
+                                              : nullptr);
     FailureOr<Expr> tangent = push(op, builder, inputs, shapes);
     if (failed(tangent))
       return failure();

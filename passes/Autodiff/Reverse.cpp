@@ -17,13 +17,16 @@ struct Cotangent {
   /// Whether `value` is 0 outside the mask already.
   bool isCleared = false;
 
-  Expr cleared() const { return mask && !isCleared ? where(mask, value) : value; }
+  Expr cleared() const {
+    return mask && !isCleared ? where(mask, value) : value;
+  }
 };
 
 Cotangent operator+(const Cotangent &a, const Cotangent &b) {
   if (Value(a.mask) == Value(b.mask))
     return {a.value + b.value, a.mask, a.isCleared && b.isCleared};
-  return {a.cleared() + b.cleared(), a.mask && b.mask ? a.mask | b.mask : Expr(), true};
+  return {a.cleared() + b.cleared(),
+          a.mask && b.mask ? a.mask | b.mask : Expr(), true};
 }
 
 /// Applies a linear map with no negative weights. The mask goes through it too,
@@ -38,9 +41,10 @@ Cotangent mapLinear(const Cotangent &from, function_ref<Expr(Expr)> map) {
 
 class ReverseSweep {
 public:
-  ReverseSweep(func::FuncOp function, ArrayRef<int64_t> wrt, SymbolTable &symbols)
-      : active(findActiveValues(function, wrt)), shapes(function), symbols(symbols),
-        builder(function.front().getTerminator()) {}
+  ReverseSweep(func::FuncOp function, ArrayRef<int64_t> wrt,
+               SymbolTable &symbols)
+      : active(findActiveValues(function, wrt)), shapes(function),
+        symbols(symbols), builder(function.front().getTerminator()) {}
 
   Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
@@ -55,7 +59,8 @@ public:
     Cotangent sum;
     for (auto [like, term] : terms.lookup(primal)) {
       if (!shapes.areSame(like, primal))
-        term = mapLinear(term, [&](Expr x) { return x.apply<UnexpandOp>(primal); });
+        term = mapLinear(term,
+                         [&](Expr x) { return x.apply<UnexpandOp>(primal); });
       sum = sum.value ? sum + term : term;
     }
     return sum;
@@ -64,7 +69,8 @@ public:
   Expr total(Value primal) { return gather(primal).cleared(); }
 
   LogicalResult visit(Operation *op) {
-    if (llvm::none_of(op->getResults(), [&](Value v) { return active.contains(v); }))
+    if (llvm::none_of(op->getResults(),
+                      [&](Value v) { return active.contains(v); }))
       return success();
     if (auto call = dyn_cast<func::CallOp>(op)) {
       applyCustomRule(call);
@@ -75,7 +81,8 @@ public:
     Cotangent incoming = gather(op->getResult(0));
     for (OpOperand &use : op->getOpOperands())
       if (carriesDerivative(use) && active.contains(use.get()))
-        add(use.get(), pullBack(use, incoming), isa<PointwiseOpInterface>(op) ? op->getResult(0) : Value());
+        add(use.get(), pullBack(use, incoming),
+            isa<PointwiseOpInterface>(op) ? op->getResult(0) : Value());
     return success();
   }
 
@@ -101,11 +108,13 @@ private:
     Expr operand = partial.inputs[partial.operand];
     Cotangent term{partial.seed, incoming.mask};
     if (isa<SelectOp>(op)) {
-      Expr chosen = partial.operand == 1 ? partial.inputs[0] : invert(partial.inputs[0]);
+      Expr chosen =
+          partial.operand == 1 ? partial.inputs[0] : invert(partial.inputs[0]);
       term.mask = term.mask ? term.mask & chosen : chosen;
     } else {
       term.value = op.chain(partial).cast(operand.getElementType());
-      term.isCleared = incoming.isCleared && Value(term.value) == Value(incoming.value);
+      term.isCleared =
+          incoming.isCleared && Value(term.value) == Value(incoming.value);
     }
     return term;
   }
@@ -142,7 +151,8 @@ private:
 LogicalResult appendReverse(func::FuncOp function, ArrayRef<int64_t> wrt,
                             SymbolTable &symbols, bool seedWithOne) {
   Block &body = function.front();
-  auto ops = llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  auto ops =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
   ReverseSweep sweep(function, wrt, symbols);
   for (Value result : body.getTerminator()->getOperands())
     if (isFloatTensor(result.getType()))

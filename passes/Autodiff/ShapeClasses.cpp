@@ -15,7 +15,8 @@ bool hasResultShape(OpOperand &use) {
   auto type = cast<RankedTensorType>(use.get().getType());
   // No other operand may add an axis, or a size where this one could have 1.
   return llvm::all_of(use.getOwner()->getOperands(), [&](Value operand) {
-    ArrayRef<int64_t> other = cast<RankedTensorType>(operand.getType()).getShape();
+    ArrayRef<int64_t> other =
+        cast<RankedTensorType>(operand.getType()).getShape();
     if (operand == use.get())
       return true;
     return other.size() <= type.getShape().size() &&
@@ -52,7 +53,8 @@ ShapeClasses::Sources ShapeClasses::findSources(Value value) const {
   if (type.getRank() == 0)
     return {};
   if (type.hasStaticShape())
-    return {type.clone(Float32Type::get(type.getContext())).getAsOpaquePointer()};
+    return {
+        type.clone(Float32Type::get(type.getContext())).getAsOpaquePointer()};
   Operation *op = value.getDefiningOp();
   if (isa_and_nonnull<ExpandOp, UnexpandOp, ConformOp>(op))
     return classes.at(op->getOperand(1))->first;

@@ -15,7 +15,9 @@ public:
 
   /// The earliest value that is known to have the shape of `value`.
   mlir::Value getLeader(mlir::Value value) const;
-  bool areSame(mlir::Value a, mlir::Value b) const { return getLeader(a) == getLeader(b); }
+  bool areSame(mlir::Value a, mlir::Value b) const {
+    return getLeader(a) == getLeader(b);
+  }
 
 private:
   /// A shape is named by the sorted shapes that broadcast to it.
@@ -24,7 +26,8 @@ private:
   void classify(mlir::Value value);
 
   std::map<Sources, mlir::Value> leaders;
-  llvm::DenseMap<mlir::Value, const std::pair<const Sources, mlir::Value> *> classes;
+  llvm::DenseMap<mlir::Value, const std::pair<const Sources, mlir::Value> *>
+      classes;
 };
 
 } // namespace pw

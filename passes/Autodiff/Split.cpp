@@ -2,8 +2,8 @@
 // chooses what the forward keeps; the backward recomputes the rest.
 
 #include "passes/Autodiff/Engine.h"
-#include "passes/Autodiff/ShapeClasses.h"
 #include "passes/Autodiff/MinCut.h"
+#include "passes/Autodiff/ShapeClasses.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -38,20 +38,26 @@ class Splitter {
 public:
   Splitter(func::FuncOp joint, func::FuncOp primal, SplitOptions options)
       : joint(joint), primal(primal), options(options),
-        arguments(ValueRange(joint.getArguments()).take_front(primal.getNumArguments())),
-        cotangents(ValueRange(joint.getArguments()).drop_front(arguments.size())),
-        results(joint.front().getTerminator()->getOperands().take_front(primal.getNumResults())),
-        gradients(joint.front().getTerminator()->getOperands().drop_front(results.size())) {}
+        arguments(ValueRange(joint.getArguments())
+                      .take_front(primal.getNumArguments())),
+        cotangents(
+            ValueRange(joint.getArguments()).drop_front(arguments.size())),
+        results(joint.front().getTerminator()->getOperands().take_front(
+            primal.getNumResults())),
+        gradients(joint.front().getTerminator()->getOperands().drop_front(
+            results.size())) {}
 
   std::pair<func::FuncOp, func::FuncOp> run() {
     SmallVector<std::optional<int64_t>> hosted = matchCotangents();
     detachShapes(joint);
     chooseKept();
     func::FuncOp forward = writeForward();
-    func::FuncOp backward = writeBackward(forward.getResultTypes().drop_front(results.size()));
+    func::FuncOp backward =
+        writeBackward(forward.getResultTypes().drop_front(results.size()));
     for (auto [number, gradient] : llvm::enumerate(hosted))
       if (gradient && options.inPlaceCotangents)
-        backward.setArgAttr(kept.size() + number, inPlaceAttrName, Builder(backward).getI64IntegerAttr(*gradient));
+        backward.setArgAttr(kept.size() + number, inPlaceAttrName,
+                            Builder(backward).getI64IntegerAttr(*gradient));
     return {forward, backward};
   }
 
@@ -66,8 +72,10 @@ private:
       return value.getType().isIndex() ? 1 : FlowGraph::unbounded;
     double bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
     for (int64_t size : type.getShape())
-      bytes *= static_cast<double>(ShapedType::isDynamic(size) ? nominalSize : size);
-    bool exists = argument ? !func::FuncOp(primal).getArgAttr(argument.getArgNumber(), inPlaceAttrName)
+      bytes *=
+          static_cast<double>(ShapedType::isDynamic(size) ? nominalSize : size);
+    bool exists = argument ? !func::FuncOp(primal).getArgAttr(
+                                 argument.getArgNumber(), inPlaceAttrName)
                            : llvm::is_contained(results, value);
     return static_cast<int64_t>(std::min(bytes, 1e12) * (exists ? 16 : 32)) + 1;
   }
@@ -92,13 +100,15 @@ private:
     for (Value argument : arguments)
       addValue(argument, true);
     for (Operation &op : joint.front().without_terminator()) {
-      if (!llvm::all_of(op.getOperands(), [&](Value v) { return edges.contains(v); })) {
+      if (!llvm::all_of(op.getOperands(),
+                        [&](Value v) { return edges.contains(v); })) {
         connect(op.getOperands(), FlowGraph::sink);
         continue;
       }
       for (Value result : op.getResults())
         connect(op.getOperands(),
-                addValue(result, !options.keepArguments && !isCheapToRecompute(&op)));
+                addValue(result,
+                         !options.keepArguments && !isCheapToRecompute(&op)));
     }
     connect(gradients, FlowGraph::sink);
 
@@ -123,19 +133,23 @@ private:
     }
     for (Operation *op : llvm::reverse(ops))
       builder.clone(*op, mapping);
-    return llvm::map_to_vector(wanted, [&](Value v) { return mapping.lookup(v); });
+    return llvm::map_to_vector(wanted,
+                               [&](Value v) { return mapping.lookup(v); });
   }
 
   func::FuncOp start(StringRef suffix, TypeRange inputs, OpBuilder &builder) {
-    auto function = func::FuncOp::create(primal.getLoc(), (primal.getName() + suffix).str(),
-                                         builder.getFunctionType(inputs, {}));
+    auto function =
+        func::FuncOp::create(primal.getLoc(), (primal.getName() + suffix).str(),
+                             builder.getFunctionType(inputs, {}));
     builder.setInsertionPointToEnd(function.addEntryBlock());
     return function;
   }
 
-  static void finish(func::FuncOp function, OpBuilder &builder, ValueRange outputs) {
+  static void finish(func::FuncOp function, OpBuilder &builder,
+                     ValueRange outputs) {
     func::ReturnOp::create(builder, function.getLoc(), outputs);
-    function.setType(builder.getFunctionType(function.getArgumentTypes(), outputs));
+    function.setType(
+        builder.getFunctionType(function.getArgumentTypes(), outputs));
   }
 
   func::FuncOp writeForward() {
@@ -149,9 +163,11 @@ private:
     // A size travels as the first axis of a tensor without elements.
     for (Value &output : outputs)
       if (output.getType().isIndex())
-        output = ZerosOp::create(
-            builder, output.getLoc(),
-            RankedTensorType::get({ShapedType::kDynamic, 0}, builder.getF32Type()), output);
+        output =
+            ZerosOp::create(builder, output.getLoc(),
+                            RankedTensorType::get({ShapedType::kDynamic, 0},
+                                                  builder.getF32Type()),
+                            output);
     finish(forward, builder, outputs);
     if (ArrayAttr attributes = primal.getArgAttrsAttr())
       forward.setArgAttrsAttr(attributes);
@@ -166,7 +182,8 @@ private:
     IRMapping mapping;
     for (auto [value, argument] : llvm::zip(kept, backward.getArguments()))
       mapping.map(value, value.getType().isIndex()
-                             ? tensor::DimOp::create(builder, value.getLoc(), argument, 0)
+                             ? tensor::DimOp::create(builder, value.getLoc(),
+                                                     argument, 0)
                              : Value(argument));
     mapping.map(cotangents, backward.getArguments().drop_front(kept.size()));
     finish(backward, builder, cloneSlice(builder, mapping, gradients));
@@ -182,9 +199,12 @@ private:
       if (!isFloatTensor(result.getType()))
         continue;
       auto *match = llvm::find_if(unclaimed, [&](Value gradient) {
-        return gradient && gradient.getType() == result.getType() && shapes.areSame(gradient, result);
+        return gradient && gradient.getType() == result.getType() &&
+               shapes.areSame(gradient, result);
       });
-      matches.push_back(match == unclaimed.end() ? std::nullopt : std::optional(match - unclaimed.begin()));
+      matches.push_back(match == unclaimed.end()
+                            ? std::nullopt
+                            : std::optional(match - unclaimed.begin()));
       if (match != unclaimed.end())
         *match = nullptr;
     }

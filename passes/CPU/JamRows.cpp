@@ -20,18 +20,21 @@ constexpr int64_t maxJammedCost = 1000;
 
 bool isTransposed(LoadOp load, int64_t axis) {
   Shape strides = load.getPosition().strides;
-  return isOneInteger(strides[axis]) && getConstantIntValue(strides.back()).value_or(64) > 32;
+  return isOneInteger(strides[axis]) &&
+         getConstantIntValue(strides.back()).value_or(64) > 32;
 }
 
 /// The axis to take rows from, and how many.
 std::pair<int64_t, int64_t> chooseRows(FusedOp fused, int64_t lanes) {
-  int64_t last = static_cast<int64_t>(fused.getRank()) - 1, cost = getCostPerPoint(fused);
+  int64_t last = static_cast<int64_t>(fused.getRank()) - 1,
+          cost = getCostPerPoint(fused);
   Axes row = 0;
   for (ReduceOp reduce : fused.getOps<ReduceOp>())
     row = toAxes(reduce.getOver());
   for (int64_t axis = 0; axis < last && lanes * cost <= maxJammedCost; ++axis)
     if (!hasAxis(row, axis) &&
-        llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) { return isTransposed(load, axis); }))
+        llvm::any_of(fused.getOps<LoadOp>(),
+                     [&](LoadOp load) { return isTransposed(load, axis); }))
       return {axis, lanes};
   if (cpu::hasShortRows(fused) && cpu::shortRowsAtOnce * cost <= maxJammedCost)
     return {last - 1, cpu::shortRowsAtOnce};
@@ -49,7 +52,8 @@ void jam(FusedOp fused, int64_t axis, int64_t count) {
     FusedOp remainder = fused.clone();
     for (auto access : remainder.getOps<AccessOpInterface>()) {
       Linear position = access.getPosition();
-      position.offset = sizes.add(sizes.multiply(done, position.strides[axis]), position.offset);
+      position.offset = sizes.add(sizes.multiply(done, position.strides[axis]),
+                                  position.offset);
       access.setPosition(position);
     }
     shape[axis] = rest;
@@ -76,8 +80,10 @@ struct JamRows : impl::JamRowsPassBase<JamRows> {
       auto fused = dyn_cast<FusedOp>(parallel.getBody()->back());
       if (!fused)
         continue;
-      auto [axis, count] = chooseRows(fused, cpu::getLaneCount(fused, vectorBits));
-      if (count > 1 && getConstantIntValue(fused.getSizes()[axis]).value_or(count) >= count)
+      auto [axis, count] =
+          chooseRows(fused, cpu::getLaneCount(fused, vectorBits));
+      if (count > 1 &&
+          getConstantIntValue(fused.getSizes()[axis]).value_or(count) >= count)
         jam(fused, axis, count);
     }
   }

@@ -21,43 +21,61 @@ namespace pw {
 namespace {
 
 /// condition ? callee(inputs) : usual
-ValueRange callIf(ImplicitLocOpBuilder &builder, Value condition, StringRef callee, ValueRange inputs,
-                  ValueRange usual) {
-  Value rare = LLVM::ExpectOp::create(builder, condition, arith::ConstantIntOp::create(builder, 0, 1));
+ValueRange callIf(ImplicitLocOpBuilder &builder, Value condition,
+                  StringRef callee, ValueRange inputs, ValueRange usual) {
+  Value rare = LLVM::ExpectOp::create(
+      builder, condition, arith::ConstantIntOp::create(builder, 0, 1));
   return scf::IfOp::create(
              builder, rare,
              [&](OpBuilder &b, Location loc) {
-               scf::YieldOp::create(b, loc, func::CallOp::create(b, loc, callee, usual.getTypes(), inputs).getResults());
+               scf::YieldOp::create(b, loc,
+                                    func::CallOp::create(b, loc, callee,
+                                                         usual.getTypes(),
+                                                         inputs)
+                                        .getResults());
              },
-             [&](OpBuilder &b, Location loc) { scf::YieldOp::create(b, loc, usual); })
+             [&](OpBuilder &b, Location loc) {
+               scf::YieldOp::create(b, loc, usual);
+             })
       .getResults();
 }
 
-/// The loop over lanes is a function of its own, to keep the kernel's loop small.
+/// The loop over lanes is a function of its own, to keep the kernel's loop
+/// small.
 std::string getLaneLoop(RarelyOp op, SymbolTable &symbols) {
-  int64_t lanes = cast<VectorType>(op.getCondition().getType()).getNumElements();
+  int64_t lanes =
+      cast<VectorType>(op.getCondition().getType()).getNumElements();
   std::string name = (op.getCallee() + ".x" + Twine(lanes)).str();
   if (symbols.lookup(name))
     return name;
   ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
-  auto function = func::FuncOp::create(op.getLoc(), name, builder.getFunctionType(op.getOperandTypes(), op.getResultTypes()));
+  auto function = func::FuncOp::create(
+      op.getLoc(), name,
+      builder.getFunctionType(op.getOperandTypes(), op.getResultTypes()));
   function.setPrivate();
   symbols.insert(function);
   builder.setInsertionPointToEnd(function.addEntryBlock());
-  auto index = [&](int64_t value) -> Value { return arith::ConstantIndexOp::create(builder, value); };
+  auto index = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(builder, value);
+  };
   ValueRange arguments = function.getArguments();
   auto loop = scf::ForOp::create(
-      builder, index(0), index(lanes), index(1), arguments.take_back(op.getNumResults()),
+      builder, index(0), index(lanes), index(1),
+      arguments.take_back(op.getNumResults()),
       [&](OpBuilder &nested, Location loc, Value lane, ValueRange vectors) {
         ImplicitLocOpBuilder inner(loc, nested);
-        auto scalars = llvm::map_to_vector(arguments, [&](Value vector) -> Value {
-          return vector::ExtractOp::create(inner, vector, OpFoldResult(lane));
-        });
+        auto scalars =
+            llvm::map_to_vector(arguments, [&](Value vector) -> Value {
+              return vector::ExtractOp::create(inner, vector,
+                                               OpFoldResult(lane));
+            });
         ValueRange rest = ValueRange(scalars).drop_front();
-        SmallVector<Value> next = callIf(inner, scalars.front(), op.getCallee(), rest.drop_back(vectors.size()),
+        SmallVector<Value> next = callIf(inner, scalars.front(), op.getCallee(),
+                                         rest.drop_back(vectors.size()),
                                          rest.take_back(vectors.size()));
         for (auto [value, vector] : llvm::zip(next, vectors))
-          value = vector::InsertOp::create(inner, value, vector, OpFoldResult(lane));
+          value = vector::InsertOp::create(inner, value, vector,
+                                           OpFoldResult(lane));
         scf::YieldOp::create(inner, next);
       });
   func::ReturnOp::create(builder, loop.getResults());
@@ -67,43 +85,56 @@ std::string getLaneLoop(RarelyOp op, SymbolTable &symbols) {
 void lowerRarely(RarelyOp op, SymbolTable &symbols) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   if (isa<VectorType>(op.getCondition().getType())) {
-    Value any = vector::ReductionOp::create(builder, vector::CombiningKind::OR, op.getCondition());
-    op.replaceAllUsesWith(callIf(builder, any, getLaneLoop(op, symbols), op.getOperands(), op.getUsual()));
+    Value any = vector::ReductionOp::create(builder, vector::CombiningKind::OR,
+                                            op.getCondition());
+    op.replaceAllUsesWith(callIf(builder, any, getLaneLoop(op, symbols),
+                                 op.getOperands(), op.getUsual()));
   } else {
-    op.replaceAllUsesWith(callIf(builder, op.getCondition(), op.getCallee(), op.getInputs(), op.getUsual()));
+    op.replaceAllUsesWith(callIf(builder, op.getCondition(), op.getCallee(),
+                                 op.getInputs(), op.getUsual()));
   }
   op.erase();
 }
 
-Value callIntrinsic(ImplicitLocOpBuilder &builder, Instruction instruction, SmallVector<Value> operands) {
+Value callIntrinsic(ImplicitLocOpBuilder &builder, Instruction instruction,
+                    SmallVector<Value> operands) {
   auto type = cast<VectorType>(operands.front().getType());
   auto integer = [&](int64_t value, int64_t width) -> Value {
     return arith::ConstantIntOp::create(builder, value, width);
   };
   constexpr int64_t nanIfNegativeAndAroundOne = 0b1111, currentRounding = 4;
-  constexpr std::array names{"mask.scalef", "mask.getexp", "mask.getmant", "rsqrt14"};
+  constexpr std::array names{"mask.scalef", "mask.getexp", "mask.getmant",
+                             "rsqrt14"};
   if (instruction == Instruction::mantissa)
     operands.push_back(integer(nanIfNegativeAndAroundOne, 32));
   operands.append({operands.front(), integer(-1, type.getNumElements())});
   if (instruction != Instruction::rsqrt_estimate)
     operands.push_back(integer(currentRounding, 32));
-  StringAttr name = builder.getStringAttr(Twine("llvm.x86.avx512.") + names[static_cast<size_t>(instruction)] +
-                                          (type.getElementType().isF32() ? ".ps.512" : ".pd.512"));
-  return LLVM::CallIntrinsicOp::create(builder, type, name, operands).getResult(0);
+  StringAttr name = builder.getStringAttr(
+      Twine("llvm.x86.avx512.") + names[static_cast<size_t>(instruction)] +
+      (type.getElementType().isF32() ? ".ps.512" : ".pd.512"));
+  return LLVM::CallIntrinsicOp::create(builder, type, name, operands)
+      .getResult(0);
 }
 
 /// Halves or doubles the operands until they fill one register.
-Value callAtAnyWidth(ImplicitLocOpBuilder &builder, Instruction instruction, ValueRange operands) {
+Value callAtAnyWidth(ImplicitLocOpBuilder &builder, Instruction instruction,
+                     ValueRange operands) {
   Type element = getElementTypeOrSelf(operands.front());
   int64_t native = 64 / getByteWidth(element);
-  auto recurse = [&](auto convert) { return callAtAnyWidth(builder, instruction, llvm::map_to_vector(operands, convert)); };
+  auto recurse = [&](auto convert) {
+    return callAtAnyWidth(builder, instruction,
+                          llvm::map_to_vector(operands, convert));
+  };
   auto take = [&](Value a, Value b, int64_t from, int64_t to) -> Value {
-    return vector::ShuffleOp::create(builder, a, b, llvm::to_vector(llvm::seq(from, to)));
+    return vector::ShuffleOp::create(builder, a, b,
+                                     llvm::to_vector(llvm::seq(from, to)));
   };
   auto type = dyn_cast<VectorType>(operands.front().getType());
   if (!type) {
     Value vector = recurse([&](Value x) -> Value {
-      return vector::BroadcastOp::create(builder, VectorType::get(native, element), x);
+      return vector::BroadcastOp::create(builder,
+                                         VectorType::get(native, element), x);
     });
     return vector::ExtractOp::create(builder, vector, 0);
   }
@@ -115,29 +146,37 @@ Value callAtAnyWidth(ImplicitLocOpBuilder &builder, Instruction instruction, Val
     return take(wide, wide, 0, lanes);
   }
   Value low = recurse([&](Value x) { return take(x, x, 0, lanes / 2); });
-  return take(low, recurse([&](Value x) { return take(x, x, lanes / 2, lanes); }), 0, lanes);
+  return take(low,
+              recurse([&](Value x) { return take(x, x, lanes / 2, lanes); }), 0,
+              lanes);
 }
 
 LogicalResult lowerAvx512(Avx512Op op, PatternRewriter &rewriter) {
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
-  rewriter.replaceOp(op, callAtAnyWidth(builder, op.getInstruction(), op.getInputs()));
+  rewriter.replaceOp(
+      op, callAtAnyWidth(builder, op.getInstruction(), op.getInputs()));
   return success();
 }
 
-/// x86's max and min give their second operand for NaN and for equal zeros. Asking
-/// both ways round and merging the bits takes three instructions; LLVM takes six.
+/// x86's max and min give their second operand for NaN and for equal zeros.
+/// Asking both ways round and merging the bits takes three instructions; LLVM
+/// takes six.
 template <typename Op>
 LogicalResult lowerExtremum(Op op, PatternRewriter &rewriter) {
   constexpr bool isMax = std::is_same_v<Op, arith::MaximumFOp>;
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   auto native = [&](Value a, Value b) -> Value {
-    auto predicate = isMax ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT;
-    return arith::SelectOp::create(builder, arith::CmpFOp::create(builder, predicate, a, b), a, b);
+    auto predicate =
+        isMax ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT;
+    return arith::SelectOp::create(
+        builder, arith::CmpFOp::create(builder, predicate, a, b), a, b);
   };
   Value a = op.getLhs(), b = op.getRhs();
   APFloat constant(0.0);
-  bool isPlain = bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::nnan | arith::FastMathFlags::nsz);
-  if (isPlain || (matchPattern(b, m_ConstantFloat(&constant)) && !constant.isNaN() && !constant.isNegZero())) {
+  bool isPlain = bitEnumContainsAll(
+      op.getFastmath(), arith::FastMathFlags::nnan | arith::FastMathFlags::nsz);
+  if (isPlain || (matchPattern(b, m_ConstantFloat(&constant)) &&
+                  !constant.isNaN() && !constant.isNegZero())) {
     Value result = native(b, a);
     if (!isPlain && isMax && constant.isZero())
       result = arith::AddFOp::create(builder, result, b);
@@ -147,16 +186,20 @@ LogicalResult lowerExtremum(Op op, PatternRewriter &rewriter) {
 
   unsigned width = getElementTypeOrSelf(a).getIntOrFloatBitWidth();
   Type bits = builder.getIntegerType(width);
-  TypedAttr magnitude = builder.getIntegerAttr(bits, APInt::getSignedMaxValue(width));
+  TypedAttr magnitude =
+      builder.getIntegerAttr(bits, APInt::getSignedMaxValue(width));
   if (auto vector = dyn_cast<VectorType>(a.getType()))
-    magnitude = DenseElementsAttr::get(cast<ShapedType>(bits = vector.clone(bits)), magnitude);
+    magnitude = DenseElementsAttr::get(
+        cast<ShapedType>(bits = vector.clone(bits)), magnitude);
   Value x = arith::BitcastOp::create(builder, bits, native(a, b));
   Value y = arith::BitcastOp::create(builder, bits, native(b, a));
   Value merged = arith::OrIOp::create(builder, x, y);
   if (isMax) {
-    Value differing = arith::AndIOp::create(builder, arith::XOrIOp::create(builder, x, y),
-                                            arith::ConstantOp::create(builder, magnitude));
-    merged = arith::OrIOp::create(builder, arith::AndIOp::create(builder, x, y), differing);
+    Value differing =
+        arith::AndIOp::create(builder, arith::XOrIOp::create(builder, x, y),
+                              arith::ConstantOp::create(builder, magnitude));
+    merged = arith::OrIOp::create(builder, arith::AndIOp::create(builder, x, y),
+                                  differing);
   }
   rewriter.replaceOpWithNewOp<arith::BitcastOp>(op, a.getType(), merged);
   return success();
@@ -171,7 +214,8 @@ struct LowerVectors : impl::LowerVectorsPassBase<LowerVectors> {
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerAvx512);
     if (isX86)
-      patterns.add(lowerExtremum<arith::MaximumFOp>).add(lowerExtremum<arith::MinimumFOp>);
+      patterns.add(lowerExtremum<arith::MaximumFOp>)
+          .add(lowerExtremum<arith::MinimumFOp>);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

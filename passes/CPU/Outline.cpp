@@ -23,36 +23,46 @@ namespace {
 /// A new function whose first argument is the address of an array of words.
 class FrameFunction {
 public:
-  FrameFunction(func::FuncOp beside, const Twine &name, unsigned arguments, unsigned results, SymbolTable &symbols)
+  FrameFunction(func::FuncOp beside, const Twine &name, unsigned arguments,
+                unsigned results, SymbolTable &symbols)
       : builder(beside.getLoc(), beside.getContext()) {
     Type index = builder.getIndexType();
-    function = func::FuncOp::create(beside.getLoc(), name.str(),
-                                    builder.getFunctionType(SmallVector<Type>(arguments, index),
-                                                            SmallVector<Type>(results, index)));
+    function = func::FuncOp::create(
+        beside.getLoc(), name.str(),
+        builder.getFunctionType(SmallVector<Type>(arguments, index),
+                                SmallVector<Type>(results, index)));
     symbols.insert(function, beside->getIterator());
     builder.setInsertionPointToEnd(function.addEntryBlock());
-    frame = BufferOp::create(builder, getBufferType(index), function.getArgument(0));
+    frame = BufferOp::create(builder, getBufferType(index),
+                             function.getArgument(0));
   }
 
-  Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
+  Value constant(int64_t value) {
+    return arith::ConstantIndexOp::create(builder, value);
+  }
 
   /// Reads a word as an index, an integer or the address of a buffer.
   Value read(int64_t slot, Type type = {}) {
     Value word = memref::LoadOp::create(builder, frame, constant(slot));
     if (isa_and_nonnull<MemRefType>(type))
       return BufferOp::create(builder, type, word);
-    return !type || type.isIndex() ? word : arith::IndexCastOp::create(builder, type, word);
+    return !type || type.isIndex()
+               ? word
+               : arith::IndexCastOp::create(builder, type, word);
   }
 
   void write(int64_t slot, Value value, Value words = {}) {
     if (isa<MemRefType>(value.getType()))
       value = memref::ExtractAlignedPointerAsIndexOp::create(builder, value);
     else if (!value.getType().isIndex())
-      value = arith::IndexCastOp::create(builder, builder.getIndexType(), value);
-    memref::StoreOp::create(builder, value, words ? words : frame, constant(slot));
+      value =
+          arith::IndexCastOp::create(builder, builder.getIndexType(), value);
+    memref::StoreOp::create(builder, value, words ? words : frame,
+                            constant(slot));
   }
 
-  /// Continues in a new block if `condition` holds, and runs `otherwise` if not.
+  /// Continues in a new block if `condition` holds, and runs `otherwise` if
+  /// not.
   void proceedIf(Value condition, function_ref<void()> otherwise) {
     Block *passed = function.addBlock(), *refused = function.addBlock();
     cf::CondBranchOp::create(builder, condition, passed, refused);
@@ -62,7 +72,9 @@ public:
   }
 
   ValueRange forwardTo(const Twine &name) {
-    return func::CallOp::create(builder, name.str(), function.getResultTypes(), function.getArguments()).getResults();
+    return func::CallOp::create(builder, name.str(), function.getResultTypes(),
+                                function.getArguments())
+        .getResults();
   }
 
   func::FuncOp function;
@@ -74,7 +86,8 @@ class Outliner {
 public:
   Outliner(func::FuncOp function, SymbolTable &symbols)
       : function(function), symbols(symbols),
-        fallback(function->getAttrOfType<FlatSymbolRefAttr>(fallbackAttrName)) {}
+        fallback(function->getAttrOfType<FlatSymbolRefAttr>(fallbackAttrName)) {
+  }
 
   void run() {
     writePrepare();
@@ -88,18 +101,21 @@ private:
     int64_t slot = PW_FRAME_HEADER;
     for (Value argument : function.getArguments().drop_back(2))
       mapping.map(argument, entry.read(slot++, argument.getType()));
-    mapping.map(function.getArguments().take_back(2),
-                ValueRange{entry.read(PW_FRAME_SCRATCH), entry.read(PW_FRAME_THREADS)});
+    mapping.map(
+        function.getArguments().take_back(2),
+        ValueRange{entry.read(PW_FRAME_SCRATCH), entry.read(PW_FRAME_THREADS)});
     return slot;
   }
 
   void writePrepare() {
-    FrameFunction entry(function, function.getName() + ".prepare", 1, 1, symbols);
+    FrameFunction entry(function, function.getName() + ".prepare", 1, 1,
+                        symbols);
     IRMapping mapping;
     int64_t slot = readArguments(entry, mapping);
     for (Operation &op : function.front()) {
       if (auto require = dyn_cast<RequireOp>(op))
-        entry.proceedIf(mapping.lookup(require.getCondition()), [&] { refuse(entry, require, mapping); });
+        entry.proceedIf(mapping.lookup(require.getCondition()),
+                        [&] { refuse(entry, require, mapping); });
       else if (Sizes::belongsToPrologue(&op))
         entry.builder.clone(op, mapping);
     }
@@ -111,7 +127,8 @@ private:
     func::ReturnOp::create(entry.builder, entry.constant(0));
   }
 
-  void refuse(FrameFunction &entry, RequireOp require, const IRMapping &mapping) {
+  void refuse(FrameFunction &entry, RequireOp require,
+              const IRMapping &mapping) {
     if (fallback) {
       Value status = entry.forwardTo(fallback.getValue() + ".prepare").front();
       entry.write(PW_FRAME_FORM, entry.constant(1));
@@ -121,11 +138,15 @@ private:
     std::string text = require.getMessage().str();
     ArrayRef<char> bytes(text.c_str(), text.size() + 1);
     OpBuilder outside(function.getContext());
-    auto type = MemRefType::get(static_cast<int64_t>(bytes.size()), outside.getI8Type());
-    auto data = DenseElementsAttr::getFromRawBuffer(RankedTensorType::get(type.getShape(), outside.getI8Type()), bytes);
+    auto type = MemRefType::get(static_cast<int64_t>(bytes.size()),
+                                outside.getI8Type());
+    auto data = DenseElementsAttr::getFromRawBuffer(
+        RankedTensorType::get(type.getShape(), outside.getI8Type()), bytes);
     StringAttr name = symbols.insert(memref::GlobalOp::create(
-        outside, require.getLoc(), "pw.message", outside.getStringAttr("private"), type, data, true, nullptr));
-    entry.write(PW_FRAME_MESSAGE, memref::GetGlobalOp::create(entry.builder, type, name));
+        outside, require.getLoc(), "pw.message",
+        outside.getStringAttr("private"), type, data, true, nullptr));
+    entry.write(PW_FRAME_MESSAGE,
+                memref::GetGlobalOp::create(entry.builder, type, name));
     int64_t slot = PW_FRAME_MESSAGE_SIZES;
     for (Value size : require.getSizes().take_front(PW_FRAME_HEADER - slot))
       entry.write(slot++, mapping.lookup(size));
@@ -135,8 +156,9 @@ private:
   void writeRun() {
     FrameFunction entry(function, function.getName() + ".run", 1, 0, symbols);
     if (fallback) {
-      Value isChosen = arith::CmpIOp::create(entry.builder, arith::CmpIPredicate::eq,
-                                             entry.read(PW_FRAME_FORM), entry.constant(0));
+      Value isChosen =
+          arith::CmpIOp::create(entry.builder, arith::CmpIPredicate::eq,
+                                entry.read(PW_FRAME_FORM), entry.constant(0));
       entry.proceedIf(isChosen, [&] {
         entry.forwardTo(fallback.getValue() + ".run");
         func::ReturnOp::create(entry.builder);
@@ -153,39 +175,51 @@ private:
     func::ReturnOp::create(entry.builder);
   }
 
-  void launch(FrameFunction &caller, ParallelOp parallel, const IRMapping &mapping) {
-    FrameFunction chunks(function, function.getName() + ".kernel" + Twine(kernels++), 4, 0, symbols);
+  void launch(FrameFunction &caller, ParallelOp parallel,
+              const IRMapping &mapping) {
+    FrameFunction chunks(function,
+                         function.getName() + ".kernel" + Twine(kernels++), 4,
+                         0, symbols);
     chunks.function.setPrivate();
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(parallel.getRegion(), used);
     SmallVector<Value> captures;
     for (Value value : used) {
       Value inside;
-      if (isa_and_nonnull<arith::ConstantOp, memref::GetGlobalOp>(value.getDefiningOp())) {
+      if (isa_and_nonnull<arith::ConstantOp, memref::GetGlobalOp>(
+              value.getDefiningOp())) {
         inside = chunks.builder.clone(*value.getDefiningOp())->getResult(0);
       } else {
-        inside = chunks.read(static_cast<int64_t>(captures.size()), value.getType());
+        inside =
+            chunks.read(static_cast<int64_t>(captures.size()), value.getType());
         captures.push_back(mapping.lookup(value));
       }
       replaceAllUsesInRegionWith(value, inside, parallel.getRegion());
     }
     ValueRange arguments = chunks.function.getArguments();
-    auto loop = scf::ForOp::create(chunks.builder, arguments[1], arguments[2], chunks.constant(1));
+    auto loop = scf::ForOp::create(chunks.builder, arguments[1], arguments[2],
+                                   chunks.constant(1));
     func::ReturnOp::create(chunks.builder);
     IRRewriter(function.getContext())
-        .inlineBlockBefore(parallel.getBody(), loop.getBody()->getTerminator(), {loop.getInductionVar(), arguments[3]});
+        .inlineBlockBefore(parallel.getBody(), loop.getBody()->getTerminator(),
+                           {loop.getInductionVar(), arguments[3]});
 
     ImplicitLocOpBuilder &builder = caller.builder;
     auto atEntry = OpBuilder::atBlockBegin(&caller.function.front());
-    Value words = memref::AllocaOp::create(atEntry, parallel.getLoc(),
-                                           MemRefType::get(static_cast<int64_t>(captures.size()), builder.getIndexType()));
+    Value words = memref::AllocaOp::create(
+        atEntry, parallel.getLoc(),
+        MemRefType::get(static_cast<int64_t>(captures.size()),
+                        builder.getIndexType()));
     for (auto [slot, value] : llvm::enumerate(captures))
       caller.write(static_cast<int64_t>(slot), value, words);
-    Value callee = func::ConstantOp::create(builder, chunks.function.getFunctionType(), chunks.function.getName());
-    cpu::callRuntime(builder, parallel.getLoc(), symbols, "pwrt_parallel",
-                     {callee, memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
-                      mapping.lookup(parallel.getChunks()), mapping.lookup(parallel.getWork()),
-                      mapping.lookup(function.getArguments().back())});
+    Value callee = func::ConstantOp::create(
+        builder, chunks.function.getFunctionType(), chunks.function.getName());
+    cpu::callRuntime(
+        builder, parallel.getLoc(), symbols, "pwrt_parallel",
+        {callee, memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
+         mapping.lookup(parallel.getChunks()),
+         mapping.lookup(parallel.getWork()),
+         mapping.lookup(function.getArguments().back())});
   }
 
   func::FuncOp function;
@@ -197,11 +231,13 @@ private:
 struct Outline : impl::OutlinePassBase<Outline> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (auto function :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (!function.isPublic())
         continue;
       ArrayRef<Type> arguments = function.getArgumentTypes();
-      if (arguments.size() < 2 || !arguments.back().isIndex() || !function.getNumResults()) {
+      if (arguments.size() < 2 || !arguments.back().isIndex() ||
+          !function.getNumResults()) {
         function.emitOpError("needs --pw-cpu-plan-scratch first");
         return signalPassFailure();
       }

@@ -1,5 +1,5 @@
-// Temporaries that are not alive at the same time share a slot. After the slots,
-// each thread has a block for the buffers that a chunk allocates.
+// Temporaries that are not alive at the same time share a slot. After the
+// slots, each thread has a block for the buffers that a chunk allocates.
 
 #include "passes/CPU/Passes.h"
 
@@ -19,7 +19,8 @@ namespace {
 
 class Planner {
 public:
-  explicit Planner(func::FuncOp function) : function(function), sizes(function) {}
+  explicit Planner(func::FuncOp function)
+      : function(function), sizes(function) {}
 
   void run() {
     Type index = IndexType::get(function.getContext());
@@ -36,8 +37,10 @@ public:
       placePrivate(parallel, sizes.add(scratch, shared), perThread);
 
     auto terminator = cast<func::ReturnOp>(function.front().getTerminator());
-    terminator.getOperandsMutable().append(sizes.value(sizes.add(shared, sizes.multiply(perThread, threads))));
-    function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
+    terminator.getOperandsMutable().append(
+        sizes.value(sizes.add(shared, sizes.multiply(perThread, threads))));
+    function.setType(FunctionType::get(function.getContext(),
+                                       function.front().getArgumentTypes(),
                                        terminator.getOperandTypes()));
   }
 
@@ -50,13 +53,17 @@ private:
   };
 
   Size getBytes(memref::AllocOp alloc) {
-    return sizes.roundUp(sizes.multiply(alloc.getMixedSizes().front(), sizes.constant(getByteWidth(alloc.getType()))),
-                         PW_ALIGNMENT);
+    return sizes.roundUp(
+        sizes.multiply(alloc.getMixedSizes().front(),
+                       sizes.constant(getByteWidth(alloc.getType()))),
+        PW_ALIGNMENT);
   }
 
   static void replace(memref::AllocOp alloc, Value address) {
     OpBuilder builder(alloc);
-    alloc.replaceAllUsesWith(BufferOp::create(builder, alloc.getLoc(), alloc.getType(), address).getResult());
+    alloc.replaceAllUsesWith(
+        BufferOp::create(builder, alloc.getLoc(), alloc.getType(), address)
+            .getResult());
     alloc.erase();
   }
 
@@ -66,8 +73,10 @@ private:
     for (ParallelOp parallel : function.getOps<ParallelOp>())
       parallel.getBody()->walk([&](Operation *op) {
         for (Value operand : op->getOperands())
-          if (auto alloc = operand.getDefiningOp<memref::AllocOp>(); alloc && alloc->getParentOp() == function)
-            lifetimes.try_emplace(alloc, parallel, parallel).first->second.second = parallel;
+          if (auto alloc = operand.getDefiningOp<memref::AllocOp>();
+              alloc && alloc->getParentOp() == function)
+            lifetimes.try_emplace(alloc, parallel, parallel)
+                .first->second.second = parallel;
       });
     return lifetimes;
   }
@@ -80,7 +89,8 @@ private:
       Size bytes = getBytes(alloc);
       Slot *chosen = nullptr;
       for (Slot &slot : slots)
-        if (slot.busyUntil->isBeforeInBlock(lifetime.first) && (!chosen || slot.bytes == bytes))
+        if (slot.busyUntil->isBeforeInBlock(lifetime.first) &&
+            (!chosen || slot.bytes == bytes))
           chosen = &slot;
       if (!chosen)
         chosen = &slots.emplace_back(Slot{bytes, nullptr});
@@ -104,7 +114,10 @@ private:
     for (auto alloc : llvm::to_vector(parallel.getOps<memref::AllocOp>())) {
       builder.setInsertionPoint(alloc);
       Size bytes = getBytes(alloc);
-      replace(alloc, local.value(local.add(offset, local.multiply(parallel.getBody()->getArgument(1), perThread))));
+      replace(alloc,
+              local.value(local.add(
+                  offset, local.multiply(parallel.getBody()->getArgument(1),
+                                         perThread))));
       offset = sizes.add(offset, bytes);
     }
   }

@@ -11,7 +11,8 @@ namespace {
 class Replicator {
 public:
   Replicator(FusedOp fused, int64_t axis, int64_t count, Sizes &sizes)
-      : axis(axis), variation(fused), copies(count), builder(OpBuilder::atBlockEnd(fused.getBody())), sizes(sizes) {}
+      : axis(axis), variation(fused), copies(count),
+        builder(OpBuilder::atBlockEnd(fused.getBody())), sizes(sizes) {}
 
   void visit(Operation *op) {
     auto reduce = dyn_cast<ReduceOp>(op);
@@ -19,7 +20,8 @@ public:
     if (reduce && llvm::is_contained(reduce.getOver(), axis)) {
       Value total = combineCopies(reduce);
       if (reduce.getOver().size() > 1)
-        total = ReduceOp::create(builder, op->getLoc(), reduce.getCombiner(), total, reduce.getOver(), reduce.getPer());
+        total = ReduceOp::create(builder, op->getLoc(), reduce.getCombiner(),
+                                 total, reduce.getOver(), reduce.getPer());
       share(reduce->getResults(), total);
     } else if (accumulate && llvm::is_contained(accumulate.getOver(), axis)) {
       Value total = combineCopies(accumulate);
@@ -36,9 +38,12 @@ public:
 private:
   template <typename Op>
   Value combineCopies(Op op) {
-    Value total = arith::ConstantOp::create(builder, op.getLoc(), getIdentity(op.getCombiner(), op.getValue().getType()));
+    Value total = arith::ConstantOp::create(
+        builder, op.getLoc(),
+        getIdentity(op.getCombiner(), op.getValue().getType()));
     for (IRMapping &copy : copies)
-      total = combine(builder, op.getLoc(), op.getCombiner(), total, copy.lookupOrDefault(op.getValue()));
+      total = combine(builder, op.getLoc(), op.getCombiner(), total,
+                      copy.lookupOrDefault(op.getValue()));
     return total;
   }
 
@@ -49,7 +54,9 @@ private:
 
   void advance(AccessOpInterface access, int64_t steps) {
     Linear position = access.getPosition();
-    position.offset = sizes.add(position.offset, sizes.multiply(position.strides[axis], sizes.constant(steps)));
+    position.offset =
+        sizes.add(position.offset, sizes.multiply(position.strides[axis],
+                                                  sizes.constant(steps)));
     access.setPosition(position);
   }
 
@@ -74,7 +81,8 @@ void replicate(FusedOp fused, int64_t axis, int64_t count, Sizes &sizes) {
 int64_t getLaneCount(FusedOp fused, int64_t vectorBits) {
   int64_t widest = 4;
   fused.walk([&](AccessOpInterface access) {
-    if (isa<LoadOp, StoreOp>(access) && fused.getRank() && access.getPosition().variesAlong(fused.getRank() - 1))
+    if (isa<LoadOp, StoreOp>(access) && fused.getRank() &&
+        access.getPosition().variesAlong(fused.getRank() - 1))
       widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
   });
   return vectorBits / 8 / widest;

@@ -9,7 +9,8 @@ namespace pw::cpu {
 
 /// Makes the body compute `count` neighbouring points along `axis`, op by op. A
 /// reduction over that axis combines the copies first.
-void replicate(kernel::FusedOp fused, int64_t axis, int64_t count, kernel::Sizes &sizes);
+void replicate(kernel::FusedOp fused, int64_t axis, int64_t count,
+               kernel::Sizes &sizes);
 
 /// The widest element that moves along the last axis sets the number of lanes.
 int64_t getLaneCount(kernel::FusedOp fused, int64_t vectorBits);

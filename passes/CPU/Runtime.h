@@ -12,7 +12,8 @@ namespace pw::cpu {
 inline mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
                               mlir::Value buffer, kernel::Size position) {
   kernel::Sizes sizes(builder, location);
-  mlir::Value base = mlir::memref::ExtractAlignedPointerAsIndexOp::create(builder, location, buffer);
+  mlir::Value base = mlir::memref::ExtractAlignedPointerAsIndexOp::create(
+      builder, location, buffer);
   kernel::Size width = sizes.constant(kernel::getByteWidth(buffer.getType()));
   return sizes.value(sizes.add(base, sizes.multiply(position, width)));
 }
@@ -22,7 +23,8 @@ inline void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
                         mlir::ValueRange operands) {
   auto function = symbols.lookup<mlir::func::FuncOp>(name);
   if (!function) {
-    function = mlir::func::FuncOp::create(location, name, builder.getFunctionType(operands, {}));
+    function = mlir::func::FuncOp::create(
+        location, name, builder.getFunctionType(operands, {}));
     function.setPrivate();
     symbols.insert(function);
   }

@@ -1,5 +1,5 @@
-// LLVM's time grows faster than a function's length, so each large loop of a very
-// long kernel becomes a function of its own.
+// LLVM's time grows faster than a function's length, so each large loop of a
+// very long kernel becomes a function of its own.
 
 #include "passes/CPU/Passes.h"
 
@@ -23,12 +23,15 @@ constexpr size_t minLoopOps = 100;
 void outlineLoop(scf::ForOp loop, const Twine &name, SymbolTable &symbols) {
   llvm::SetVector<Value> used(loop->operand_begin(), loop->operand_end());
   getUsedValuesDefinedAbove(loop.getRegion(), used);
-  auto isConstant = [](Value value) { return static_cast<bool>(value.getDefiningOp<arith::ConstantOp>()); };
+  auto isConstant = [](Value value) {
+    return static_cast<bool>(value.getDefiningOp<arith::ConstantOp>());
+  };
   auto inputs = llvm::filter_to_vector(used, std::not_fn(isConstant));
 
   OpBuilder outside(loop);
-  auto function = func::FuncOp::create(loop.getLoc(), name.str(),
-                                       outside.getFunctionType(ValueRange(inputs), loop.getResultTypes()));
+  auto function = func::FuncOp::create(
+      loop.getLoc(), name.str(),
+      outside.getFunctionType(ValueRange(inputs), loop.getResultTypes()));
   function.setPrivate();
   symbols.insert(function);
   auto inside = OpBuilder::atBlockEnd(function.addEntryBlock());
@@ -36,8 +39,10 @@ void outlineLoop(scf::ForOp loop, const Twine &name, SymbolTable &symbols) {
   mapping.map(inputs, function.getArguments());
   for (Value constant : llvm::make_filter_range(used, isConstant))
     inside.clone(*constant.getDefiningOp(), mapping);
-  func::ReturnOp::create(inside, loop.getLoc(), inside.clone(*loop, mapping)->getResults());
-  loop.replaceAllUsesWith(func::CallOp::create(outside, loop.getLoc(), function, inputs));
+  func::ReturnOp::create(inside, loop.getLoc(),
+                         inside.clone(*loop, mapping)->getResults());
+  loop.replaceAllUsesWith(
+      func::CallOp::create(outside, loop.getLoc(), function, inputs));
   loop.erase();
 }
 
@@ -46,7 +51,8 @@ struct SplitFunctions : impl::SplitFunctionsPassBase<SplitFunctions> {
 
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (auto function :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       SmallVector<scf::ForOp> loops;
       int64_t ops = 0;
       function.walk([&](scf::ForOp loop) {
@@ -59,7 +65,8 @@ struct SplitFunctions : impl::SplitFunctionsPassBase<SplitFunctions> {
       if (ops <= maxOps)
         continue;
       for (auto [number, loop] : llvm::enumerate(loops))
-        outlineLoop(loop, function.getName() + ".loop" + Twine(number), symbols);
+        outlineLoop(loop, function.getName() + ".loop" + Twine(number),
+                    symbols);
     }
   }
 };

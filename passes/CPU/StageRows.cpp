@@ -1,7 +1,7 @@
-// A softmax or a norm reduces a row, uses the result, and reduces again. Each such
-// stage becomes one sweep over the row, which is in L1 after the first. A value
-// that two sweeps need is recomputed if that is cheap, and otherwise kept in a
-// buffer of the thread's own.
+// A softmax or a norm reduces a row, uses the result, and reduces again. Each
+// such stage becomes one sweep over the row, which is in L1 after the first. A
+// value that two sweeps need is recomputed if that is cheap, and otherwise kept
+// in a buffer of the thread's own.
 
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/TileSizes.h"
@@ -39,10 +39,12 @@ public:
       op->erase();
     for (auto &[type, cache] : caches)
       cache.buffer.getDefiningOp()->setOperand(
-          0, sizes.value(sizes.multiply(getSlotSize(), sizes.constant(cache.slots))));
+          0, sizes.value(
+                 sizes.multiply(getSlotSize(), sizes.constant(cache.slots))));
     if (sweeps.size() > 1 && !fused->getNextNode())
-      addNote(fused->getParentOp(), "sweeps each row " + Twine(sweeps.size()) + " times, and keeps " +
-                                        Twine(kept.size()) + " of its values between sweeps");
+      addNote(fused->getParentOp(),
+              "sweeps each row " + Twine(sweeps.size()) + " times, and keeps " +
+                  Twine(kept.size()) + " of its values between sweeps");
   }
 
 private:
@@ -55,15 +57,19 @@ private:
     int64_t slots = 0;
   };
 
-  bool runsInSweep(Operation *op) const { return isa<ReduceOp>(op) || (variation.of(op) & row); }
+  bool runsInSweep(Operation *op) const {
+    return isa<ReduceOp>(op) || (variation.of(op) & row);
+  }
   /// The op that gives `value` inside a sweep, if one does.
   Operation *getRowOp(Value value) const {
     return variation.of(value) & row ? value.getDefiningOp() : nullptr;
   }
-  static bool isEffect(Operation *op) { return isa<ReduceOp, StoreOp, AccumulateOp>(op); }
+  static bool isEffect(Operation *op) {
+    return isa<ReduceOp, StoreOp, AccumulateOp>(op);
+  }
 
-  /// An op's stage counts the reductions that must finish before it. Effects run
-  /// as early as they can, and other ops when they are first needed.
+  /// An op's stage counts the reductions that must finish before it. Effects
+  /// run as early as they can, and other ops when they are first needed.
   void findStages() {
     unsigned lastStage = 0;
     DenseSet<Value> loaded;
@@ -71,7 +77,8 @@ private:
       unsigned stage = 0;
       for (Value operand : op->getOperands())
         if (Operation *source = operand.getDefiningOp())
-          stage = std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
+          stage =
+              std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
       stages[op] = stage;
       if (runsInSweep(op))
         lastStage = std::max(lastStage, stage);
@@ -79,8 +86,10 @@ private:
         loaded.insert(load.getBuffer());
     }
     for (Operation *op : llvm::reverse(ops)) {
-      // A result that overwrites an argument waits for the argument's last read.
-      if (auto store = dyn_cast<StoreOp>(op); store && loaded.contains(store.getBuffer()))
+      // A result that overwrites an argument waits for the argument's last
+      // read.
+      if (auto store = dyn_cast<StoreOp>(op);
+          store && loaded.contains(store.getBuffer()))
         stages[op] = std::max(stages[op], lastStage);
       if (!runsInSweep(op) || isEffect(op))
         continue;
@@ -92,8 +101,11 @@ private:
   }
 
   void assignSweeps() {
-    auto inSweeps = llvm::filter_to_vector(ops, [&](Operation *op) { return runsInSweep(op); });
-    llvm::stable_sort(inSweeps, [&](Operation *a, Operation *b) { return stages[a] < stages[b]; });
+    auto inSweeps = llvm::filter_to_vector(
+        ops, [&](Operation *op) { return runsInSweep(op); });
+    llvm::stable_sort(inSweeps, [&](Operation *a, Operation *b) {
+      return stages[a] < stages[b];
+    });
     bool isLong = getCostPerPoint(fused) > cpu::maxLoopCost;
     int64_t cost = 0;
     for (Operation *op : inSweeps) {
@@ -144,11 +156,15 @@ private:
   Shape getBounds() const {
     Shape bounds = pick(FusedOp(fused).getSizes(), getKeptAxes());
     for (Size &size : bounds)
-      if (auto value = dyn_cast<Value>(size); value && value.getParentBlock() == fused->getBlock())
-        size = getAsOpFoldResult(value.getDefiningOp<arith::MinSIOp>().getRhs());
+      if (auto value = dyn_cast<Value>(size);
+          value && value.getParentBlock() == fused->getBlock())
+        size =
+            getAsOpFoldResult(value.getDefiningOp<arith::MinSIOp>().getRhs());
     return bounds;
   }
-  Axes getKeptAxes() const { return row | axisBit(FusedOp(fused).getRank() - 1); }
+  Axes getKeptAxes() const {
+    return row | axisBit(FusedOp(fused).getRank() - 1);
+  }
   Size getSlotSize() { return sizes.roundUp(sizes.product(getBounds()), 16); }
 
   void keep(ImplicitLocOpBuilder &builder, Value original, Value value) {
@@ -157,18 +173,23 @@ private:
     Cache &cache = caches[value.getType()];
     if (!cache.buffer) {
       OpBuilder outside(fused);
-      cache.buffer = allocate(outside, fused.getLoc(), value.getType(), sizes.value(getSlotSize()));
+      cache.buffer = allocate(outside, fused.getLoc(), value.getType(),
+                              sizes.value(getSlotSize()));
     }
-    Linear position{sizes.multiply(getSlotSize(), sizes.constant(cache.slots++)),
-                    Shape(fused.getRank(), sizes.constant(0))};
-    for (auto [axis, stride] : llvm::zip(toList(getKeptAxes()), sizes.strides(getBounds())))
+    Linear position{
+        sizes.multiply(getSlotSize(), sizes.constant(cache.slots++)),
+        Shape(fused.getRank(), sizes.constant(0))};
+    for (auto [axis, stride] :
+         llvm::zip(toList(getKeptAxes()), sizes.strides(getBounds())))
       position.strides[axis] = stride;
-    kept[original] = createAccess<StoreOp>(builder, builder.getLoc(), position, value, cache.buffer);
+    kept[original] = createAccess<StoreOp>(builder, builder.getLoc(), position,
+                                           value, cache.buffer);
   }
 
   Value restore(ImplicitLocOpBuilder &builder, Value original) {
     StoreOp store = kept[original];
-    Value value = createAccess<LoadOp>(builder, builder.getLoc(), store.getPosition(), store.getBuffer());
+    Value value = createAccess<LoadOp>(builder, builder.getLoc(),
+                                       store.getPosition(), store.getBuffer());
     if (value.getType() == original.getType())
       return value;
     return arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, value,
@@ -177,7 +198,9 @@ private:
 
   void buildSweep(OpBuilder &outside, unsigned number) {
     SmallVector<Operation *> needed(sweeps[number].needed.getArrayRef());
-    llvm::sort(needed, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    llvm::sort(needed, [](Operation *a, Operation *b) {
+      return a->isBeforeInBlock(b);
+    });
     SmallVector<Value> totals, terms;
     SmallVector<int32_t> combiners;
     for (Operation *op : needed) {
@@ -186,13 +209,18 @@ private:
         combiners.push_back(static_cast<int32_t>(reduce.getCombiner()));
       }
     }
-    auto sweep = SweepOp::create(outside, fused.getLoc(), TypeRange(ValueRange(totals)), toList(row), combiners);
-    auto builder = ImplicitLocOpBuilder::atBlockEnd(fused.getLoc(), &sweep.getRegion().emplaceBlock());
+    auto sweep =
+        SweepOp::create(outside, fused.getLoc(), TypeRange(ValueRange(totals)),
+                        toList(row), combiners);
+    auto builder = ImplicitLocOpBuilder::atBlockEnd(
+        fused.getLoc(), &sweep.getRegion().emplaceBlock());
     IRMapping mapping;
     for (Operation *op : needed) {
       for (Value operand : op->getOperands())
         if (!mapping.contains(operand))
-          mapping.map(operand, getRowOp(operand) ? restore(builder, operand) : perRow.lookupOrDefault(operand));
+          mapping.map(operand, getRowOp(operand)
+                                   ? restore(builder, operand)
+                                   : perRow.lookupOrDefault(operand));
       if (isa<ReduceOp>(op)) {
         terms.push_back(mapping.lookup(op->getOperand(0)));
         continue;
@@ -207,9 +235,14 @@ private:
   }
 
   void build() {
-    auto once = llvm::filter_to_vector(ops, [&](Operation *op) { return !runsInSweep(op); });
-    auto getTurn = [&](Operation *op) { return isEffect(op) ? UINT_MAX : stages[op]; };
-    llvm::stable_sort(once, [&](Operation *a, Operation *b) { return getTurn(a) < getTurn(b); });
+    auto once = llvm::filter_to_vector(
+        ops, [&](Operation *op) { return !runsInSweep(op); });
+    auto getTurn = [&](Operation *op) {
+      return isEffect(op) ? UINT_MAX : stages[op];
+    };
+    llvm::stable_sort(once, [&](Operation *a, Operation *b) {
+      return getTurn(a) < getTurn(b);
+    });
     auto builder = OpBuilder::atBlockEnd(fused.getBody());
     ArrayRef<Operation *> rest = once;
     for (auto [number, sweep] : llvm::enumerate(sweeps)) {

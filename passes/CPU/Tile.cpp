@@ -17,10 +17,12 @@ namespace pw {
 namespace cpu {
 namespace {
 
-/// Roughly how many scalar instructions a core gets through in a cycle, as vectors.
+/// Roughly how many scalar instructions a core gets through in a cycle, as
+/// vectors.
 constexpr int64_t instructionsPerCycle = 24;
 
-/// The axes that no chunk cuts. Reductions over exactly these need no partial sums.
+/// The axes that no chunk cuts. Reductions over exactly these need no partial
+/// sums.
 Axes chooseRow(FusedOp fused) {
   if (Axes row = getRowAxes(fused))
     return row;
@@ -31,9 +33,11 @@ Axes chooseRow(FusedOp fused) {
     bool isInner = over == axisBit(fused.getRank() - 1);
     int64_t length = getVolume(pick(shape, over)).value_or(INT64_MAX);
     int64_t rows = getVolume(pick(shape, all & ~over)).value_or(INT64_MAX);
-    if ((over | toAxes(reduce.getPer())) != all || (!isInner && !fused.getOps<DotOp>().empty()))
+    if ((over | toAxes(reduce.getPer())) != all ||
+        (!isInner && !fused.getOps<DotOp>().empty()))
       continue;
-    if (length <= 16 || getVolume(shape).value_or(INT64_MAX) <= 4096 || (isInner && rows >= 4))
+    if (length <= 16 || getVolume(shape).value_or(INT64_MAX) <= 4096 ||
+        (isInner && rows >= 4))
       return over;
   }
   return 0;
@@ -42,20 +46,24 @@ Axes chooseRow(FusedOp fused) {
 class Tiler {
 public:
   Tiler(FusedOp fused, Axes row, Sizes &sizes, SymbolTable &symbols)
-      : fused(fused), row(row), sizes(sizes), symbols(symbols), loc(fused.getLoc()),
-        builder(fused), local(builder, loc), shape(fused.getSizes()),
-        tile(chooseTile(fused, row, sizes)) {}
+      : fused(fused), row(row), sizes(sizes), symbols(symbols),
+        loc(fused.getLoc()), builder(fused), local(builder, loc),
+        shape(fused.getSizes()), tile(chooseTile(fused, row, sizes)) {}
 
   /// Returns the kernels that merge partial sums.
   SmallVector<FusedOp> run(int64_t cacheBytes) {
     for (auto [axis, size] : llvm::enumerate(shape))
-      grid.push_back(hasAxis(row, static_cast<int64_t>(axis)) ? sizes.constant(1)
-                                                              : sizes.ceilDivide(size, tile[axis]));
+      grid.push_back(hasAxis(row, static_cast<int64_t>(axis))
+                         ? sizes.constant(1)
+                         : sizes.ceilDivide(size, tile[axis]));
     Size traffic = countTraffic();
-    parallel = ParallelOp::create(builder, loc, sizes.value(sizes.product(grid)),
-                                  sizes.value(estimateWork(traffic)));
+    parallel =
+        ParallelOp::create(builder, loc, sizes.value(sizes.product(grid)),
+                           sizes.value(estimateWork(traffic)));
     describe(traffic);
-    builder.createBlock(&parallel.getRegion(), {}, {builder.getIndexType(), builder.getIndexType()}, {loc, loc});
+    builder.createBlock(&parallel.getRegion(), {},
+                        {builder.getIndexType(), builder.getIndexType()},
+                        {loc, loc});
     findChunk(parallel.getBody()->getArgument(0));
 
     for (LoadOp load : fused.getOps<LoadOp>())
@@ -72,7 +80,8 @@ public:
     eraseDeadOps(*fused.getBody());
 
     fused.setSizes(extents);
-    Value streaming = sizes.compare(arith::CmpIPredicate::sgt, traffic, sizes.constant(cacheBytes));
+    Value streaming = sizes.compare(arith::CmpIPredicate::sgt, traffic,
+                                    sizes.constant(cacheBytes));
     if (!isZeroInteger(streaming))
       fused.getStreamingMutable().assign(streaming);
     fused->moveBefore(parallel.getBody(), parallel.getBody()->end());
@@ -80,15 +89,21 @@ public:
   }
 
 private:
-  /// The bytes that the kernel's accesses cover.
-  Size countTraffic() {
+  /// The bytes that are read or written at each point of a set of axes.
+  llvm::MapVector<Axes, int64_t> countBytes() {
     llvm::MapVector<Axes, int64_t> bytes;
     for (auto access : fused.getOps<AccessOpInterface>())
       if (isa<LoadOp, StoreOp>(access))
-        bytes[getAxes(access.getPosition())] += getByteWidth(getBuffer(access).getType());
+        bytes[getAxes(access.getPosition())] +=
+            getByteWidth(getBuffer(access).getType());
+    return bytes;
+  }
+
+  Size countTraffic() {
     Size total = sizes.constant(0);
-    for (auto [axes, width] : bytes)
-      total = sizes.add(total, sizes.multiply(sizes.product(pick(shape, axes)), sizes.constant(width)));
+    for (auto [axes, width] : countBytes())
+      total = sizes.add(total, sizes.multiply(sizes.product(pick(shape, axes)),
+                                              sizes.constant(width)));
     return total;
   }
 
@@ -96,24 +111,36 @@ private:
     Size cost = sizes.constant(getCostPerPoint(fused));
     for (DotOp dot : fused.getOps<DotOp>())
       cost = sizes.add(cost, getAsOpFoldResult(dot.getLength()));
-    return sizes.divide(sizes.add(sizes.multiply(sizes.product(shape), cost), traffic),
-                        sizes.constant(instructionsPerCycle));
+    return sizes.divide(
+        sizes.add(sizes.multiply(sizes.product(shape), cost), traffic),
+        sizes.constant(instructionsPerCycle));
   }
 
   /// Leaves on the parallel op what --explain reports.
   void describe(Size traffic) {
     auto print = [](ArrayRef<Size> list) {
-      return llvm::join(llvm::map_range(list, [](Size size) {
-        auto known = getConstantIntValue(size);
-        return known ? std::to_string(*known) : "?";
-      }), "x");
+      return llvm::join(
+          llvm::map_range(list,
+                          [](Size size) {
+                            auto known = getConstantIntValue(size);
+                            return known ? std::to_string(*known) : "?";
+                          }),
+          "x");
     };
     if (shape.empty())
       addNote(parallel, "runs on scalars");
     else
-      addNote(parallel, "runs over " + print(shape) + " in " + print(sizes.product(grid)) +
-                            " chunks of " + print(tile) + ", and moves " + print(traffic) + " bytes");
-    if (auto notes = dyn_cast_or_null<ArrayAttr>(fused->removeAttr(notesAttrName)))
+      addNote(parallel, "runs over " + print(shape) + " in " +
+                            print(sizes.product(grid)) + " chunks of " +
+                            print(tile));
+    if (getConstantIntValue(traffic))
+      addNote(parallel, "moves " + print(traffic) + " bytes");
+    else
+      addNote(parallel,
+              "moves " + Twine(countBytes().lookup(firstAxes(shape.size()))) +
+                  " bytes for each point, besides what is broadcast");
+    if (auto notes =
+            dyn_cast_or_null<ArrayAttr>(fused->removeAttr(notesAttrName)))
       for (StringRef note : notes.getAsValueRange<StringAttr>())
         addNote(parallel, note);
   }
@@ -122,7 +149,9 @@ private:
     coordinates.assign(shape.size(), sizes.constant(0));
     starts = coordinates;
     extents = shape;
-    auto isCut = [](Size count) { return !isOneInteger(count) && !isZeroInteger(count); };
+    auto isCut = [](Size count) {
+      return !isOneInteger(count) && !isZeroInteger(count);
+    };
     for (size_t axis = shape.size(); axis--;) {
       if (!isCut(grid[axis]))
         continue;
@@ -131,10 +160,12 @@ private:
       if (!isOutermost)
         chunk = local.divide(chunk, grid[axis]);
       starts[axis] = local.multiply(coordinates[axis], tile[axis]);
-      // The staging pass reads the bound of an extent from this min's right side.
+      // The staging pass reads the bound of an extent from this min's right
+      // side.
       extents[axis] = sizes.divideExactly(shape[axis], tile[axis])
                           ? tile[axis]
-                          : local.min(local.subtract(shape[axis], starts[axis]), tile[axis]);
+                          : local.min(local.subtract(shape[axis], starts[axis]),
+                                      tile[axis]);
     }
   }
 
@@ -150,39 +181,47 @@ private:
   /// Where `axes` lie in a contiguous buffer of their own.
   Linear pack(ArrayRef<Size> lengths, Axes axes) {
     Linear position{sizes.constant(0), Shape(shape.size(), sizes.constant(0))};
-    for (auto [axis, stride] : llvm::zip(toList(axes), sizes.strides(pick(lengths, axes))))
+    for (auto [axis, stride] :
+         llvm::zip(toList(axes), sizes.strides(pick(lengths, axes))))
       position.strides[axis] = stride;
     return position;
   }
 
   void lowerToPartials(ReduceOp reduce) {
     Axes over = toAxes(reduce.getOver()), per = toAxes(reduce.getPer());
-    auto stores = llvm::map_to_vector(reduce->getUsers(), llvm::CastTo<StoreOp>);
+    auto stores =
+        llvm::map_to_vector(reduce->getUsers(), llvm::CastTo<StoreOp>);
     // Tiles bound the depth of a column's sum. Any other may be deep.
     bool isShallow = isColumnReduction(reduce, shape.size()) && !(over & row);
-    bool isSum = reduce.getCombiner() == Combiner::add && reduce.getType().isF32();
+    bool isSum =
+        reduce.getCombiner() == Combiner::add && reduce.getType().isF32();
     Type type = isSum && !isShallow ? builder.getF64Type() : reduce.getType();
 
     Size count = sizes.product(pick(grid, over));
     Value buffer = stores.front().getBuffer();
     Linear position = shift(stores.front().getPosition());
-    if (!isOneInteger(count) || type != reduce.getType() || stores.size() > 1 || loaded.contains(buffer)) {
+    if (!isOneInteger(count) || type != reduce.getType() || stores.size() > 1 ||
+        loaded.contains(buffer)) {
       // Rounded up, so that two threads do not share a cache line.
-      Size stride = sizes.roundUp(sizes.product(pick(shape, per)), per ? PW_ALIGNMENT / getByteWidth(type) : 1);
+      Size stride = sizes.roundUp(sizes.product(pick(shape, per)),
+                                  per ? PW_ALIGNMENT / getByteWidth(type) : 1);
       OpBuilder outside(parallel);
-      buffer = allocate(outside, loc, type, sizes.value(sizes.multiply(count, stride)));
+      buffer = allocate(outside, loc, type,
+                        sizes.value(sizes.multiply(count, stride)));
       position = pack(shape, per);
       merge(reduce, stores, buffer, count, stride, position);
       Size number = sizes.constant(0);
       for (int64_t axis : toList(over))
-        number = local.add(local.multiply(number, grid[axis]), coordinates[axis]);
+        number =
+            local.add(local.multiply(number, grid[axis]), coordinates[axis]);
       position.offset = local.multiply(number, stride);
       position = shift(position);
     }
     clear(reduce, buffer, position, type);
     OpBuilder inside(stores.front());
-    createAccess<AccumulateOp>(inside, reduce.getLoc(), position, reduce.getCombiner(),
-                               reduce.getValue(), buffer, reduce.getOver());
+    createAccess<AccumulateOp>(inside, reduce.getLoc(), position,
+                               reduce.getCombiner(), reduce.getValue(), buffer,
+                               reduce.getOver());
     for (StoreOp store : stores)
       store.erase();
     reduce.erase();
@@ -196,12 +235,15 @@ private:
     // After the position, which may have been built since.
     fill->moveBefore(parallel.getBody(), parallel.getBody()->end());
     auto inside = OpBuilder::atBlockEnd(fill.getBody());
-    Value identity = arith::ConstantOp::create(inside, loc, getIdentity(reduce.getCombiner(), type));
-    createAccess<StoreOp>(inside, loc, {position.offset, pick(position.strides, per)}, identity, buffer);
+    Value identity = arith::ConstantOp::create(
+        inside, loc, getIdentity(reduce.getCombiner(), type));
+    createAccess<StoreOp>(inside, loc,
+                          {position.offset, pick(position.strides, per)},
+                          identity, buffer);
   }
 
-  void merge(ReduceOp reduce, ArrayRef<StoreOp> stores, Value partials, Size count,
-             Size stride, const Linear &layout) {
+  void merge(ReduceOp reduce, ArrayRef<StoreOp> stores, Value partials,
+             Size count, Size stride, const Linear &layout) {
     Axes per = toAxes(reduce.getPer());
     auto behind = [&](Size first, ArrayRef<Size> rest) {
       Shape list = pick(rest, per);
@@ -214,45 +256,58 @@ private:
       kernel = FusedOp::create(after, reduce.getLoc(), behind(count, shape));
       addNote(kernel, "separate because it merges the chunks' partial results");
     }
-    ImplicitLocOpBuilder inside(reduce.getLoc(), kernel.getBody(), kernel.getBody()->end());
-    Value value = createAccess<LoadOp>(inside, reduce.getLoc(),
-                                       {layout.offset, behind(stride, layout.strides)}, partials);
-    value = ReduceOp::create(inside, reduce.getCombiner(), value, ArrayRef<int64_t>{0},
+    ImplicitLocOpBuilder inside(reduce.getLoc(), kernel.getBody(),
+                                kernel.getBody()->end());
+    Value value = createAccess<LoadOp>(
+        inside, reduce.getLoc(),
+        {layout.offset, behind(stride, layout.strides)}, partials);
+    value = ReduceOp::create(inside, reduce.getCombiner(), value,
+                             ArrayRef<int64_t>{0},
                              toList(firstAxes(kernel.getRank()) & ~axisBit(0)));
     if (value.getType() != reduce.getType())
       value = arith::TruncFOp::create(inside, reduce.getType(), value);
     for (StoreOp store : stores) {
       Linear target = store.getPosition();
-      createAccess<StoreOp>(inside, reduce.getLoc(),
-                            {target.offset, behind(sizes.constant(0), target.strides)}, value,
-                            store.getBuffer());
+      createAccess<StoreOp>(
+          inside, reduce.getLoc(),
+          {target.offset, behind(sizes.constant(0), target.strides)}, value,
+          store.getBuffer());
     }
   }
 
-  /// The runtime multiplies the chunk's tile, and the kernel reads it from cache.
+  /// The runtime multiplies the chunk's tile, and the kernel reads it from
+  /// cache.
   void lowerProduct(DotOp dot) {
     size_t rows = shape.size() - 2, columns = shape.size() - 1;
-    Value product = allocate(builder, loc, dot.getType(),
-                             sizes.value(sizes.multiply(tile[rows], tile[columns])));
+    Value product =
+        allocate(builder, loc, dot.getType(),
+                 sizes.value(sizes.multiply(tile[rows], tile[columns])));
     if (!matmulScratch)
-      matmulScratch = allocate(builder, loc, builder.getI8Type(),
-                               sizes.value(sizes.constant(PW_MATMUL_SCRATCH_BYTES)));
-    Shape operands{sizes.constant(getByteWidth(dot.getType())), extents[rows], extents[columns], dot.getLength()};
-    for (auto [operand, axis] : {std::pair(dot.getLhs(), rows), {dot.getRhs(), columns}}) {
+      matmulScratch =
+          allocate(builder, loc, builder.getI8Type(),
+                   sizes.value(sizes.constant(PW_MATMUL_SCRATCH_BYTES)));
+    Shape operands{sizes.constant(getByteWidth(dot.getType())), extents[rows],
+                   extents[columns], dot.getLength()};
+    for (auto [operand, axis] :
+         {std::pair(dot.getLhs(), rows), {dot.getRhs(), columns}}) {
       auto fiber = operand.getDefiningOp<FiberOp>();
       Linear position = fiber.getPosition();
-      operands.append({getAddress(builder, loc, fiber.getBuffer(), position.offset),
-                       position.strides[axis], fiber.getStep()});
+      operands.append(
+          {getAddress(builder, loc, fiber.getBuffer(), position.offset),
+           position.strides[axis], fiber.getStep()});
     }
     for (Value buffer : {product, matmulScratch})
       operands.push_back(getAddress(builder, loc, buffer, sizes.constant(0)));
     callRuntime(builder, loc, symbols, "pwrt_matmul",
-                llvm::map_to_vector(operands, [&](Size size) { return sizes.value(size); }));
+                llvm::map_to_vector(
+                    operands, [&](Size size) { return sizes.value(size); }));
 
     Linear position = pack(shape, axisBit(static_cast<int64_t>(columns)));
     position.strides[rows] = extents[columns];
     OpBuilder inside(dot);
-    dot.replaceAllUsesWith(createAccess<LoadOp>(inside, dot.getLoc(), position, product).getResult());
+    dot.replaceAllUsesWith(
+        createAccess<LoadOp>(inside, dot.getLoc(), position, product)
+            .getResult());
     addNote(parallel, "starts each chunk with a tile of a matrix product");
   }
 
@@ -281,12 +336,15 @@ struct Tile : impl::TilePassBase<Tile> {
 
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (auto function :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (function.isDeclaration())
         continue;
       Sizes sizes(function);
       for (FusedOp fused : llvm::to_vector(function.getOps<FusedOp>()))
-        for (FusedOp merge : cpu::Tiler(fused, cpu::chooseRow(fused), sizes, symbols).run(cacheBytes))
+        for (FusedOp merge :
+             cpu::Tiler(fused, cpu::chooseRow(fused), sizes, symbols)
+                 .run(cacheBytes))
           cpu::Tiler(merge, axisBit(0), sizes, symbols).run(cacheBytes);
     }
   }

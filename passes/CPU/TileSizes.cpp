@@ -9,9 +9,10 @@ namespace pw::cpu {
 namespace {
 
 /// Enough chunks to balance many threads, while each is worth handing over.
-constexpr int64_t wantedChunks = 64, minChunkCost = 200'000, maxChunkPoints = 1 << 18;
-/// Columns whose accumulators stay in L1, and rows that make zeroing and merging
-/// them cheap.
+constexpr int64_t wantedChunks = 64, minChunkCost = 200'000,
+                  maxChunkPoints = 1 << 18;
+/// Columns whose accumulators stay in L1, and rows that make zeroing and
+/// merging them cheap.
 constexpr int64_t maxColumns = 2048, minRowsPerPartial = 16;
 /// A multiple of every target's interleaved vectors.
 constexpr int64_t vectorGrain = 64;
@@ -21,7 +22,8 @@ Axes findTransposedAxes(FusedOp fused) {
   Axes axes = 0;
   for (auto access : fused.getOps<AccessOpInterface>()) {
     Shape strides = access.getPosition().strides;
-    if (!getBuffer(access) || getConstantIntValue(strides.back()).value_or(64) <= 32)
+    if (!getBuffer(access) ||
+        getConstantIntValue(strides.back()).value_or(64) <= 32)
       continue;
     for (auto [axis, stride] : llvm::enumerate(strides))
       if (isOneInteger(stride))
@@ -39,16 +41,22 @@ SmallVector<int64_t> innermostFirst(Axes axes) {
 class TileChooser {
 public:
   TileChooser(FusedOp fused, Axes row, Sizes &sizes)
-      : fused(fused), shape(fused.getSizes()), tile(shape), open(firstAxes(shape.size()) & ~row),
+      : fused(fused), shape(fused.getSizes()), tile(shape),
+        open(firstAxes(shape.size()) & ~row),
         last(static_cast<int64_t>(shape.size()) - 1), sizes(sizes) {}
 
   Shape forProduct() {
     if (hasAxis(open, last)) {
-      Size columns = clamp(sizes.divide(sizes.product(shape), constant(512)), 128, 256);
+      Size columns =
+          clamp(sizes.divide(sizes.product(shape), constant(512)), 128, 256);
       take(last, columns, vectorGrain);
     }
-    // Whole rows of the micro-kernel, and at least two chunks where that is cheap.
-    take(last - 1, clamp(sizes.ceilDivide(shape[last - 1], constant(2)), 48, PW_MATMUL_ROWS), 6);
+    // Whole rows of the micro-kernel, and at least two chunks where that is
+    // cheap.
+    take(last - 1,
+         clamp(sizes.ceilDivide(shape[last - 1], constant(2)), 48,
+               PW_MATMUL_ROWS),
+         6);
     for (int64_t axis : toList(open))
       take(axis, constant(1));
     return tile;
@@ -56,8 +64,9 @@ public:
 
   Shape forMap(Axes row) {
     int64_t cost = getCostPerPoint(fused);
-    Size points = clamp(sizes.divide(sizes.product(shape), constant(wantedChunks)),
-                        std::clamp<int64_t>(minChunkCost / cost, 1024, 16384), maxChunkPoints);
+    Size points = clamp(
+        sizes.divide(sizes.product(shape), constant(wantedChunks)),
+        std::clamp<int64_t>(minChunkCost / cost, 1024, 16384), maxChunkPoints);
     budget = sizes.divide(points, atLeastOne(sizes.product(pick(shape, row))));
 
     Axes summed = 0, transposed = findTransposedAxes(fused);
@@ -65,16 +74,20 @@ public:
       if (isColumnReduction(reduce, shape.size()))
         summed |= toAxes(reduce.getOver()) & open;
     if (hasAxis(open, last)) {
-      Size length = summed ? constant(maxColumns) : sizes.max(budget, constant(vectorGrain));
+      Size length = summed ? constant(maxColumns)
+                           : sizes.max(budget, constant(vectorGrain));
       if (transposed || cost > maxLoopCost)
         length = constant(4 * vectorGrain);
       take(last, length, vectorGrain);
     }
-    // Contiguous runs come before deep sums, or a chunk would hop through memory.
+    // Contiguous runs come before deep sums, or a chunk would hop through
+    // memory.
     for (int64_t axis = last - 1; summed && !hasAxis(summed, axis); --axis) {
-      Size columns = atLeastOne(sizes.product(ArrayRef(tile).drop_front(axis + 1)));
+      Size columns =
+          atLeastOne(sizes.product(ArrayRef(tile).drop_front(axis + 1)));
       if (hasAxis(open, axis))
-        take(axis, atLeastOne(sizes.divide(constant(maxColumns), columns)), getGrain(axis));
+        take(axis, atLeastOne(sizes.divide(constant(maxColumns), columns)),
+             getGrain(axis));
     }
     if (summed) {
       Size depth = clamp(budget, minRowsPerPartial, maxSumDepth);
@@ -91,7 +104,9 @@ public:
   }
 
 private:
-  int64_t getGrain(int64_t axis) const { return axis == last - 1 && hasShortRows(fused) ? shortRowsAtOnce : 1; }
+  int64_t getGrain(int64_t axis) const {
+    return axis == last - 1 && hasShortRows(fused) ? shortRowsAtOnce : 1;
+  }
   Size constant(int64_t value) { return sizes.constant(value); }
   Size atLeastOne(Size size) { return sizes.max(size, constant(1)); }
   Size clamp(Size size, int64_t low, int64_t high) {
@@ -119,7 +134,8 @@ private:
 } // namespace
 
 bool hasShortRows(FusedOp fused) {
-  return fused.getRank() > 1 && getVolume(fused.getSizes().back()).value_or(INT64_MAX) <= 128 &&
+  return fused.getRank() > 1 &&
+         getVolume(fused.getSizes().back()).value_or(INT64_MAX) <= 128 &&
          llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
            return toAxes(reduce.getOver()) == axisBit(fused.getRank() - 1);
          });
@@ -133,7 +149,8 @@ Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
   if (!fused.getRank())
     return {};
   TileChooser chooser(fused, row, sizes);
-  return fused.getOps<DotOp>().empty() ? chooser.forMap(row) : chooser.forProduct();
+  return fused.getOps<DotOp>().empty() ? chooser.forMap(row)
+                                       : chooser.forProduct();
 }
 
 } // namespace pw::cpu

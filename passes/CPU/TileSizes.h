@@ -1,5 +1,5 @@
-// How large a chunk is. The rules run at compile time for known sizes and at run
-// time for others, so both get the same chunks.
+// How large a chunk is. The rules run at compile time for known sizes and at
+// run time for others, so both get the same chunks.
 
 #ifndef PW_PASSES_CPU_TILESIZES_H
 #define PW_PASSES_CPU_TILESIZES_H
@@ -8,7 +8,8 @@
 
 namespace pw::cpu {
 
-/// The most terms that one f32 accumulator takes, before a wider one takes over.
+/// The most terms that one f32 accumulator takes, before a wider one takes
+/// over.
 constexpr int64_t maxSumDepth = 128;
 /// A loop body that costs more than this is cut into several loops.
 constexpr int64_t maxLoopCost = 1600;
@@ -21,7 +22,8 @@ bool hasShortRows(kernel::FusedOp fused);
 bool isColumnReduction(kernel::ReduceOp reduce, unsigned rank);
 
 /// The extent of a chunk along each axis. Those of `row` are whole.
-kernel::Shape chooseTile(kernel::FusedOp fused, kernel::Axes row, kernel::Sizes &sizes);
+kernel::Shape chooseTile(kernel::FusedOp fused, kernel::Axes row,
+                         kernel::Sizes &sizes);
 
 } // namespace pw::cpu
 

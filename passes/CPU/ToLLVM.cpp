@@ -27,10 +27,13 @@ namespace {
 struct BufferLowering : ConvertOpToLLVMPattern<kernel::BufferOp> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
 
-  LogicalResult matchAndRewrite(kernel::BufferOp op, OpAdaptor adaptor,
-                                ConversionPatternRewriter &rewriter) const override {
-    Value pointer = LLVM::IntToPtrOp::create(rewriter, op.getLoc(), getPtrType(), adaptor.getAddress());
-    auto descriptor = MemRefDescriptor::poison(rewriter, op.getLoc(), typeConverter->convertType(op.getType()));
+  LogicalResult
+  matchAndRewrite(kernel::BufferOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Value pointer = LLVM::IntToPtrOp::create(
+        rewriter, op.getLoc(), getPtrType(), adaptor.getAddress());
+    auto descriptor = MemRefDescriptor::poison(
+        rewriter, op.getLoc(), typeConverter->convertType(op.getType()));
     descriptor.setAlignedPtr(rewriter, op.getLoc(), pointer);
     rewriter.replaceOp(op, {descriptor});
     return success();
@@ -61,7 +64,8 @@ struct ToLLVM : impl::ToLLVMPassBase<ToLLVM> {
     ConversionConfig config;
     config.allowPatternRollback = false;
     config.foldingMode = DialectConversionFoldingMode::Never;
-    if (failed(applyFullConversion(getOperation(), target, std::move(patterns), config)))
+    if (failed(applyFullConversion(getOperation(), target, std::move(patterns),
+                                   config)))
       return signalPassFailure();
 
     for (auto function : getOperation().getOps<LLVM::LLVMFuncOp>())

@@ -1,6 +1,7 @@
-// With 3 colours or 10 classes on the last axis, most lanes would idle. Unrolling
-// that axis gives each lane a row of its own, and turns its reductions into plain
-// arithmetic. The vectoriser reads the strided rows with shuffles.
+// With 3 colours or 10 classes on the last axis, most lanes would idle.
+// Unrolling that axis gives each lane a row of its own, and turns its
+// reductions into plain arithmetic. The vectoriser reads the strided rows with
+// shuffles.
 
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/Replicate.h"
@@ -22,14 +23,17 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
     return false;
   int64_t last = fused.getRank() - 1, length = fused.getStaticSizes()[last];
   for (auto access : fused.getOps<AccessOpInterface>())
-    if (getBuffer(access) && getConstantIntValue(access.getPosition().strides[last - 1]).value_or(INT64_MAX) > 32)
+    if (getBuffer(access) &&
+        getConstantIntValue(access.getPosition().strides[last - 1])
+                .value_or(INT64_MAX) > 32)
       return false;
   int64_t lanes = cpu::getLaneCount(fused, vectorBits);
   bool isReduced = llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
     return llvm::is_contained(reduce.getOver(), last);
   });
   return length > 0 && length <= (isReduced ? 16 : lanes * 5 / 8) &&
-         getVolume(ArrayRef<Size>(fused.getSizes()).drop_back()).value_or(INT64_MAX) >= 4 * lanes &&
+         getVolume(ArrayRef<Size>(fused.getSizes()).drop_back())
+                 .value_or(INT64_MAX) >= 4 * lanes &&
          length * getCostPerPoint(fused) <= maxUnrolledOps;
 }
 

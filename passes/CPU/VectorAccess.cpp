@@ -28,12 +28,15 @@ int64_t splitOffset(Size offset, std::vector<const void *> &terms) {
 
 SmallVector<Interleaving> findInterleavings(Block &block, int64_t lanes) {
   using Family = std::multimap<int64_t, AccessOpInterface>;
-  llvm::MapVector<std::vector<const void *>, Family, std::map<std::vector<const void *>, unsigned>> families;
+  llvm::MapVector<std::vector<const void *>, Family,
+                  std::map<std::vector<const void *>, unsigned>>
+      families;
   for (auto access : block.getOps<AccessOpInterface>()) {
     Linear position = access.getPosition();
     if (!isa<LoadOp, StoreOp>(access) || position.strides.empty())
       continue;
-    int64_t stride = getConstantIntValue(position.strides.back()).value_or(INT64_MAX);
+    int64_t stride =
+        getConstantIntValue(position.strides.back()).value_or(INT64_MAX);
     if (stride < 2 || (stride > maxShuffledStride && !isa<LoadOp>(access)))
       continue;
     std::vector<const void *> key{access->getName().getAsOpaquePointer(),
@@ -46,7 +49,9 @@ SmallVector<Interleaving> findInterleavings(Block &block, int64_t lanes) {
 
   SmallVector<Interleaving> found;
   for (Family &family : llvm::make_second_range(families)) {
-    int64_t stride = getConstantIntValue(family.begin()->second.getPosition().strides.back()).value_or(INT64_MAX);
+    int64_t stride =
+        getConstantIntValue(family.begin()->second.getPosition().strides.back())
+            .value_or(INT64_MAX);
     bool isBlock = stride > maxShuffledStride;
     stride = isBlock ? lanes : stride;
     int64_t first = family.begin()->first - stride;
@@ -59,7 +64,8 @@ SmallVector<Interleaving> findInterleavings(Block &block, int64_t lanes) {
     }
   }
   llvm::erase_if(found, [](Interleaving &group) {
-    return (group.isBlock || isa<StoreOp>(group.members.front())) && !group.isComplete();
+    return (group.isBlock || isa<StoreOp>(group.members.front())) &&
+           !group.isComplete();
   });
   return found;
 }
@@ -71,25 +77,35 @@ VectorType Lanes::getType(Value buffer) const {
 Value Lanes::getMask() {
   auto type = VectorType::get(count, builder.getI1Type());
   if (!active)
-    return arith::ConstantOp::create(builder, DenseElementsAttr::get(type, true));
-  auto numbers = llvm::to_vector(llvm::seq<int32_t>(static_cast<int32_t>(count)));
-  Value limit = builder.createOrFold<arith::IndexCastOp>(builder.getI32Type(), active);
+    return arith::ConstantOp::create(builder,
+                                     DenseElementsAttr::get(type, true));
+  auto numbers =
+      llvm::to_vector(llvm::seq<int32_t>(static_cast<int32_t>(count)));
+  Value limit =
+      builder.createOrFold<arith::IndexCastOp>(builder.getI32Type(), active);
   return builder.createOrFold<arith::CmpIOp>(
-      arith::CmpIPredicate::slt, arith::ConstantOp::create(builder, builder.getI32VectorAttr(numbers)),
-      builder.createOrFold<vector::BroadcastOp>(type.clone(builder.getI32Type()), limit));
+      arith::CmpIPredicate::slt,
+      arith::ConstantOp::create(builder, builder.getI32VectorAttr(numbers)),
+      builder.createOrFold<vector::BroadcastOp>(
+          type.clone(builder.getI32Type()), limit));
 }
 
 Value Lanes::getSteps(Size stride) {
-  Value numbers = arith::ConstantOp::create(builder, builder.getI64VectorAttr(llvm::to_vector(llvm::seq(count))));
+  Value numbers = arith::ConstantOp::create(
+      builder, builder.getI64VectorAttr(llvm::to_vector(llvm::seq(count))));
   Value factor = builder.createOrFold<arith::IndexCastOp>(
-      builder.getI64Type(), getValueOrCreateConstantIndexOp(builder, builder.getLoc(), stride));
+      builder.getI64Type(),
+      getValueOrCreateConstantIndexOp(builder, builder.getLoc(), stride));
   return builder.createOrFold<arith::MulIOp>(
-      numbers, builder.createOrFold<vector::BroadcastOp>(numbers.getType(), factor));
+      numbers,
+      builder.createOrFold<vector::BroadcastOp>(numbers.getType(), factor));
 }
 
 Value Lanes::gather(Value buffer, Value index, Size stride) {
-  Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(getType(buffer)));
-  return vector::GatherOp::create(builder, getType(buffer), buffer, index, getSteps(stride), getMask(), zeros);
+  Value zeros =
+      arith::ConstantOp::create(builder, builder.getZeroAttr(getType(buffer)));
+  return vector::GatherOp::create(builder, getType(buffer), buffer, index,
+                                  getSteps(stride), getMask(), zeros);
 }
 
 Value Lanes::load(Value buffer, Value index, Size stride) {
@@ -97,17 +113,20 @@ Value Lanes::load(Value buffer, Value index, Size stride) {
   if (isOneInteger(stride) && !active)
     return vector::LoadOp::create(builder, type, buffer, index);
   if (isOneInteger(stride))
-    return vector::MaskedLoadOp::create(builder, type, buffer, index, getMask(),
-                                        arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+    return vector::MaskedLoadOp::create(
+        builder, type, buffer, index, getMask(),
+        arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
   if (getConstantIntValue(stride))
     return gather(buffer, index, stride);
 
   // A size that may be stretched gives a stride of 0 or 1 at run time.
-  auto cases = scf::IndexSwitchOp::create(builder, type, cast<Value>(stride), ArrayRef<int64_t>{0, 1}, 2);
+  auto cases = scf::IndexSwitchOp::create(builder, type, cast<Value>(stride),
+                                          ArrayRef<int64_t>{0, 1}, 2);
   OpBuilder::InsertionGuard guard(builder);
   builder.createBlock(&cases.getCaseRegions()[0]);
   Value scalar = memref::LoadOp::create(builder, buffer, index);
-  scf::YieldOp::create(builder, vector::BroadcastOp::create(builder, type, scalar).getResult());
+  scf::YieldOp::create(
+      builder, vector::BroadcastOp::create(builder, type, scalar).getResult());
   builder.createBlock(&cases.getCaseRegions()[1]);
   scf::YieldOp::create(builder, load(buffer, index, builder.getIndexAttr(1)));
   builder.createBlock(&cases.getDefaultRegion());
@@ -117,7 +136,8 @@ Value Lanes::load(Value buffer, Value index, Size stride) {
 
 void Lanes::store(Value value, Value buffer, Value index, Size stride) {
   if (!isOneInteger(stride))
-    vector::ScatterOp::create(builder, Type(), buffer, index, getSteps(stride), getMask(), value);
+    vector::ScatterOp::create(builder, Type(), buffer, index, getSteps(stride),
+                              getMask(), value);
   else if (active)
     vector::MaskedStoreOp::create(builder, buffer, index, getMask(), value);
   else
@@ -125,8 +145,9 @@ void Lanes::store(Value value, Value buffer, Value index, Size stride) {
 }
 
 void Lanes::stream(Value value, Value buffer, Value index) {
-  vector::StoreOp::create(builder, value, buffer, index, true,
-                          llvm::MaybeAlign(count * getByteWidth(value.getType())));
+  vector::StoreOp::create(
+      builder, value, buffer, index, true,
+      llvm::MaybeAlign(count * getByteWidth(value.getType())));
 }
 
 Lanes Lanes::getPart(int64_t part, int64_t stride, int64_t used) {
@@ -139,7 +160,8 @@ Lanes Lanes::getPart(int64_t part, int64_t stride, int64_t used) {
 }
 
 /// A vector whose lane i is element pick(i) of the sources laid end to end.
-Value Lanes::select(ArrayRef<Value> sources, function_ref<int64_t(int64_t)> pick) {
+Value Lanes::select(ArrayRef<Value> sources,
+                    function_ref<int64_t(int64_t)> pick) {
   Value result;
   SmallVector<int64_t> placed(count, vector::ShuffleOp::kPoisonIndex);
   for (auto [number, source] : llvm::enumerate(sources)) {
@@ -151,7 +173,8 @@ Value Lanes::select(ArrayRef<Value> sources, function_ref<int64_t(int64_t)> pick
       placed[lane] = lane;
     }
     if (mask != placed)
-      result = vector::ShuffleOp::create(builder, result ? result : source, source, mask);
+      result = vector::ShuffleOp::create(builder, result ? result : source,
+                                         source, mask);
   }
   return result;
 }
@@ -162,14 +185,16 @@ SmallVector<Value> Lanes::deinterleave(ArrayRef<Value> parts) {
   SmallVector<Value> fields(stride);
   if (stride % 2) {
     for (int64_t field = 0; field < stride; ++field)
-      fields[field] = stride == 1 ? parts[0]
-                                  : select(parts, [&](int64_t lane) { return lane * stride + field; });
+      fields[field] = stride == 1 ? parts[0] : select(parts, [&](int64_t lane) {
+        return lane * stride + field;
+      });
     return fields;
   }
   for (int64_t parity : {0, 1}) {
     SmallVector<Value> half;
     for (int64_t pair = 0; pair < stride; pair += 2)
-      half.push_back(select(parts.slice(pair, 2), [&](int64_t lane) { return 2 * lane + parity; }));
+      half.push_back(select(parts.slice(pair, 2),
+                            [&](int64_t lane) { return 2 * lane + parity; }));
     for (auto [field, value] : llvm::enumerate(deinterleave(half)))
       fields[2 * field + parity] = value;
   }
@@ -181,10 +206,11 @@ SmallVector<Value> Lanes::interleave(ArrayRef<Value> fields) {
   auto zip = [&](ArrayRef<Value> sources, SmallVector<Value> &parts) {
     auto ways = static_cast<int64_t>(sources.size());
     for (int64_t part = 0; part < ways; ++part)
-      parts.push_back(ways == 1 ? sources[0] : select(sources, [&](int64_t lane) {
-        int64_t element = part * count + lane;
-        return element % ways * count + element / ways;
-      }));
+      parts.push_back(
+          ways == 1 ? sources[0] : select(sources, [&](int64_t lane) {
+            int64_t element = part * count + lane;
+            return element % ways * count + element / ways;
+          }));
   };
   SmallVector<Value> parts, halves[2];
   if (stride % 2) {
@@ -199,36 +225,48 @@ SmallVector<Value> Lanes::interleave(ArrayRef<Value> fields) {
   return parts;
 }
 
-SmallVector<Value> Lanes::loadInterleaved(Value buffer, Value index, int64_t stride, int64_t used) {
+SmallVector<Value> Lanes::loadInterleaved(Value buffer, Value index,
+                                          int64_t stride, int64_t used) {
   Sizes sizes(builder, builder.getLoc());
   SmallVector<Value> parts;
   for (int64_t part = 0; part < stride; ++part)
-    parts.push_back(getPart(part, stride, used)
-                        .load(buffer, sizes.value(sizes.add(index, sizes.constant(part * count))),
-                              sizes.constant(1)));
+    parts.push_back(
+        getPart(part, stride, used)
+            .load(buffer,
+                  sizes.value(sizes.add(index, sizes.constant(part * count))),
+                  sizes.constant(1)));
   return deinterleave(parts);
 }
 
-SmallVector<Value> Lanes::loadTransposed(Value buffer, Value index, Size stride) {
+SmallVector<Value> Lanes::loadTransposed(Value buffer, Value index,
+                                         Size stride) {
   Sizes sizes(builder, builder.getLoc());
   SmallVector<Value> rows;
   for (int64_t lane = 0; lane < count; ++lane) {
     // An idle lane reads the last row again.
-    Size row = active ? sizes.min(sizes.subtract(active, sizes.constant(1)), sizes.constant(lane)) : sizes.constant(lane);
-    rows.push_back(vector::LoadOp::create(builder, getType(buffer), buffer,
-                                          sizes.value(sizes.add(index, sizes.multiply(row, stride)))));
+    Size row = active ? sizes.min(sizes.subtract(active, sizes.constant(1)),
+                                  sizes.constant(lane))
+                      : sizes.constant(lane);
+    rows.push_back(vector::LoadOp::create(
+        builder, getType(buffer), buffer,
+        sizes.value(sizes.add(index, sizes.multiply(row, stride)))));
   }
   return deinterleave(rows);
 }
 
-Value reduceLanes(ImplicitLocOpBuilder &builder, Combiner combiner, Value vector) {
-  for (int64_t half = cast<VectorType>(vector.getType()).getNumElements() / 2; half; half /= 2) {
+Value reduceLanes(ImplicitLocOpBuilder &builder, Combiner combiner,
+                  Value vector) {
+  for (int64_t half = cast<VectorType>(vector.getType()).getNumElements() / 2;
+       half; half /= 2) {
     auto take = [&](int64_t first) -> Value {
-      return vector::ShuffleOp::create(builder, vector, vector, llvm::to_vector(llvm::seq(first, first + half)));
+      return vector::ShuffleOp::create(
+          builder, vector, vector,
+          llvm::to_vector(llvm::seq(first, first + half)));
     };
     if (half == 1) {
       Value first = vector::ExtractOp::create(builder, vector, 0);
-      return combine(builder, builder.getLoc(), combiner, first, vector::ExtractOp::create(builder, vector, 1));
+      return combine(builder, builder.getLoc(), combiner, first,
+                     vector::ExtractOp::create(builder, vector, 1));
     }
     Value low = take(0);
     vector = combine(builder, builder.getLoc(), combiner, low, take(half));

@@ -20,8 +20,10 @@ struct Interleaving {
   bool isComplete() const { return !llvm::is_contained(members, nullptr); }
 };
 
-/// The interleaved loads of a block, and those of its stores that leave no gaps.
-llvm::SmallVector<Interleaving> findInterleavings(mlir::Block &block, int64_t lanes);
+/// The interleaved loads of a block, and those of its stores that leave no
+/// gaps.
+llvm::SmallVector<Interleaving> findInterleavings(mlir::Block &block,
+                                                  int64_t lanes);
 
 /// The lanes of one vector.
 class Lanes {
@@ -35,15 +37,20 @@ public:
   mlir::Value getSteps(kernel::Size stride);
 
   mlir::Value load(mlir::Value buffer, mlir::Value index, kernel::Size stride);
-  void store(mlir::Value value, mlir::Value buffer, mlir::Value index, kernel::Size stride);
+  void store(mlir::Value value, mlir::Value buffer, mlir::Value index,
+             kernel::Size stride);
   /// Writes past the cache. The address must be aligned to the vector.
   void stream(mlir::Value value, mlir::Value buffer, mlir::Value index);
 
-  /// One vector for each of `stride` neighbours, of which the first `used` exist.
-  llvm::SmallVector<mlir::Value> loadInterleaved(mlir::Value buffer, mlir::Value index,
+  /// One vector for each of `stride` neighbours, of which the first `used`
+  /// exist.
+  llvm::SmallVector<mlir::Value> loadInterleaved(mlir::Value buffer,
+                                                 mlir::Value index,
                                                  int64_t stride, int64_t used);
-  /// One vector for each column of the square block whose rows are `stride` apart.
-  llvm::SmallVector<mlir::Value> loadTransposed(mlir::Value buffer, mlir::Value index, kernel::Size stride);
+  /// One vector for each column of the square block whose rows are `stride`
+  /// apart.
+  llvm::SmallVector<mlir::Value>
+  loadTransposed(mlir::Value buffer, mlir::Value index, kernel::Size stride);
   /// The vectors of neighbours as they lie in memory.
   llvm::SmallVector<mlir::Value> interleave(llvm::ArrayRef<mlir::Value> fields);
   /// The lanes of vector `part` of such a run.
@@ -51,9 +58,12 @@ public:
 
 private:
   mlir::VectorType getType(mlir::Value buffer) const;
-  mlir::Value gather(mlir::Value buffer, mlir::Value index, kernel::Size stride);
-  llvm::SmallVector<mlir::Value> deinterleave(llvm::ArrayRef<mlir::Value> parts);
-  mlir::Value select(llvm::ArrayRef<mlir::Value> sources, llvm::function_ref<int64_t(int64_t)> pick);
+  mlir::Value gather(mlir::Value buffer, mlir::Value index,
+                     kernel::Size stride);
+  llvm::SmallVector<mlir::Value>
+  deinterleave(llvm::ArrayRef<mlir::Value> parts);
+  mlir::Value select(llvm::ArrayRef<mlir::Value> sources,
+                     llvm::function_ref<int64_t(int64_t)> pick);
 
   mlir::ImplicitLocOpBuilder &builder;
   int64_t count;
@@ -61,8 +71,8 @@ private:
 };
 
 /// Combines the lanes of a vector in a fixed tree.
-mlir::Value reduceLanes(mlir::ImplicitLocOpBuilder &builder, kernel::Combiner combiner,
-                        mlir::Value vector);
+mlir::Value reduceLanes(mlir::ImplicitLocOpBuilder &builder,
+                        kernel::Combiner combiner, mlir::Value vector);
 
 } // namespace pw::cpu
 

@@ -22,7 +22,8 @@ Value convertFloat(ImplicitLocOpBuilder &builder, Value value, Type element) {
 }
 
 VectorBody::VectorBody(FusedOp fused, int64_t lanes)
-    : variation(fused), lanes(lanes), lastAxis(static_cast<int64_t>(fused.getRank()) - 1) {
+    : variation(fused), lanes(lanes),
+      lastAxis(static_cast<int64_t>(fused.getRank()) - 1) {
   scopes.emplace_back(fused.getLoc(), OpBuilder(fused));
   fused.walk([&](LoadOp load) { loadedBuffers.insert(load.getBuffer()); });
   fused.walk([&](Block *block) {
@@ -39,7 +40,8 @@ void VectorBody::enter(Operation *op) {
   Scope &outer = current();
   outer.builder.setInsertionPoint(op);
   Block &body = op->getRegion(0).front();
-  Scope &inner = scopes.emplace_back(op->getLoc(), OpBuilder::atBlockEnd(&body));
+  Scope &inner =
+      scopes.emplace_back(op->getLoc(), OpBuilder::atBlockEnd(&body));
   if (body.mightHaveTerminator())
     body.getTerminator()->erase();
   inner.bound = outer.bound;
@@ -70,7 +72,8 @@ Value VectorBody::getScalar(Value value) const {
 
 Value VectorBody::splat(TypedAttr scalar) {
   return arith::ConstantOp::create(
-      scopes.front().builder, DenseElementsAttr::get(VectorType::get(lanes, scalar.getType()), scalar));
+      scopes.front().builder,
+      DenseElementsAttr::get(VectorType::get(lanes, scalar.getType()), scalar));
 }
 
 Pack VectorBody::getVectors(Value value, TypedAttr identity) {
@@ -79,20 +82,24 @@ Pack VectorBody::getVectors(Value value, TypedAttr identity) {
   if (pack.empty() || !isa<VectorType>(pack.front().getType())) {
     Value &vector = scope.splats[value];
     if (!vector)
-      vector = scope.builder.createOrFold<vector::BroadcastOp>(VectorType::get(lanes, value.getType()),
-                                                               getScalar(value));
+      vector = scope.builder.createOrFold<vector::BroadcastOp>(
+          VectorType::get(lanes, value.getType()), getScalar(value));
     pack.assign(loop.copies, vector);
   }
   if (identity && loop.active)
-    pack[0] = arith::SelectOp::create(current().builder, getLanes().getMask(), pack[0], splat(identity));
+    pack[0] = arith::SelectOp::create(current().builder, getLanes().getMask(),
+                                      pack[0], splat(identity));
   return pack;
 }
 
 Size VectorBody::locateIn(size_t depth, const Linear &position) {
   Size index = position.offset;
-  for (Scope &scope : llvm::make_range(scopes.begin(), scopes.begin() + static_cast<int64_t>(depth) + 1))
+  for (Scope &scope : llvm::make_range(
+           scopes.begin(), scopes.begin() + static_cast<int64_t>(depth) + 1))
     if (scope.position && position.variesAlong(scope.axis))
-      index = scope.sizes.add(scope.sizes.multiply(scope.position, position.strides[scope.axis]), index);
+      index = scope.sizes.add(
+          scope.sizes.multiply(scope.position, position.strides[scope.axis]),
+          index);
   return index;
 }
 
@@ -102,14 +109,16 @@ Size VectorBody::locate(AccessOpInterface access) {
 
 Value VectorBody::getIndex(AccessOpInterface access, int64_t copy) {
   Sizes &sizes = current().sizes;
-  Size distance = sizes.multiply(access.getPosition().strides.back(), sizes.constant(copy * lanes));
+  Size distance = sizes.multiply(access.getPosition().strides.back(),
+                                 sizes.constant(copy * lanes));
   return sizes.value(sizes.add(locate(access), distance));
 }
 
 bool VectorBody::canStream(StoreOp store) const {
   return isVector(store) && !loadedBuffers.contains(store.getBuffer()) &&
          lanes * getByteWidth(store.getValue().getType()) >= 16 &&
-         (isOneInteger(store.getPosition().strides.back()) || interleavingOf.contains(store));
+         (isOneInteger(store.getPosition().strides.back()) ||
+          interleavingOf.contains(store));
 }
 
 bool VectorBody::leadsStores(StoreOp store) const {
@@ -119,7 +128,8 @@ bool VectorBody::leadsStores(StoreOp store) const {
 
 void VectorBody::write(Operation *op) {
   // An earlier loop may have hoisted it, or a neighbour loaded it.
-  if (op->getNumResults() && scopes[findScope(op->getResult(0))].values.contains(op->getResult(0)))
+  if (op->getNumResults() &&
+      scopes[findScope(op->getResult(0))].values.contains(op->getResult(0)))
     return;
   if (!isVector(op))
     return writeScalar(op);
@@ -142,14 +152,22 @@ void VectorBody::writeScalar(Operation *op) {
   ImplicitLocOpBuilder &builder = scope.builder;
   builder.setLoc(op->getLoc());
   auto access = dyn_cast<AccessOpInterface>(op);
-  Value index = access ? scope.sizes.value(locateIn(depth, access.getPosition())) : nullptr;
+  Value index = access
+                    ? scope.sizes.value(locateIn(depth, access.getPosition()))
+                    : nullptr;
   Operation *result =
       TypeSwitch<Operation *, Operation *>(op)
-          .Case([&](LoadOp load) { return memref::LoadOp::create(builder, load.getBuffer(), index); })
-          .Case([&](StoreOp store) {
-            return memref::StoreOp::create(builder, getScalar(store.getValue()), store.getBuffer(), index);
+          .Case([&](LoadOp load) {
+            return memref::LoadOp::create(builder, load.getBuffer(), index);
           })
-          .Case([&](IndexOp) { return arith::IndexCastOp::create(builder, builder.getI64Type(), index); })
+          .Case([&](StoreOp store) {
+            return memref::StoreOp::create(builder, getScalar(store.getValue()),
+                                           store.getBuffer(), index);
+          })
+          .Case([&](IndexOp) {
+            return arith::IndexCastOp::create(builder, builder.getI64Type(),
+                                              index);
+          })
           .Case([&](AccumulateOp sum) {
             accumulate(sum, getScalar(sum.getValue()));
             return op;
@@ -165,12 +183,14 @@ void VectorBody::writeScalar(Operation *op) {
 }
 
 void VectorBody::writeElementwise(Operation *op) {
-  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return getVectors(v); });
+  auto operands = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value v) { return getVectors(v); });
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
     Operation *vector = current().builder.clone(*op);
     for (auto [use, pack] : llvm::zip(vector->getOpOperands(), operands))
       use.set(pack[copy]);
-    for (auto [old, result] : llvm::zip(op->getResults(), vector->getResults())) {
+    for (auto [old, result] :
+         llvm::zip(op->getResults(), vector->getResults())) {
       result.setType(VectorType::get(lanes, old.getType()));
       current().values[old].push_back(result);
     }
@@ -181,7 +201,8 @@ void VectorBody::writeLoad(LoadOp load) {
   const Interleaving *group = interleavingOf.lookup(load);
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
     if (!group) {
-      Value vector = getLanes().load(load.getBuffer(), getIndex(load, copy), load.getPosition().strides.back());
+      Value vector = getLanes().load(load.getBuffer(), getIndex(load, copy),
+                                     load.getPosition().strides.back());
       current().values[load].push_back(vector);
       continue;
     }
@@ -190,8 +211,10 @@ void VectorBody::writeLoad(LoadOp load) {
       --used;
     Value index = getIndex(group->members.front(), copy);
     SmallVector<Value> fields =
-        group->isBlock ? getLanes().loadTransposed(load.getBuffer(), index, load.getPosition().strides.back())
-                       : getLanes().loadInterleaved(load.getBuffer(), index, stride, used);
+        group->isBlock
+            ? getLanes().loadTransposed(load.getBuffer(), index,
+                                        load.getPosition().strides.back())
+            : getLanes().loadInterleaved(load.getBuffer(), index, stride, used);
     for (auto [member, field] : llvm::zip(group->members, fields))
       if (member)
         current().values[member->getResult(0)].push_back(field);
@@ -202,18 +225,22 @@ void VectorBody::writeStore(StoreOp store) {
   SmallVector<AccessOpInterface> members{store};
   if (const Interleaving *group = interleavingOf.lookup(store))
     members = group->members;
-  if (llvm::any_of(members, [&](Operation *other) { return store->isBeforeInBlock(other); }))
+  if (llvm::any_of(members, [&](Operation *other) {
+        return store->isBeforeInBlock(other);
+      }))
     return;
   Sizes &sizes = current().sizes;
   auto count = static_cast<int64_t>(members.size());
-  Size stride = count == 1 ? store.getPosition().strides.back() : sizes.constant(1);
+  Size stride =
+      count == 1 ? store.getPosition().strides.back() : sizes.constant(1);
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
     auto fields = llvm::map_to_vector(members, [&](Operation *member) {
       return getVectors(cast<StoreOp>(member).getValue())[copy];
     });
     int64_t part = 0;
     for (Value vector : getLanes().interleave(fields)) {
-      Value index = sizes.value(sizes.add(getIndex(members.front(), copy), sizes.constant(part * lanes)));
+      Value index = sizes.value(sizes.add(getIndex(members.front(), copy),
+                                          sizes.constant(part * lanes)));
       Lanes written = getLanes().getPart(part++, count, count);
       if (loop.streaming && canStream(store))
         pendingStores.push_back({vector, store.getBuffer(), index, written});
@@ -233,7 +260,8 @@ void VectorBody::flushStores() {
     builder.setInsertionPoint(branch.thenYield());
     store.lanes.stream(store.value, store.buffer, store.index);
     builder.setInsertionPoint(branch.elseYield());
-    store.lanes.store(store.value, store.buffer, store.index, builder.getIndexAttr(1));
+    store.lanes.store(store.value, store.buffer, store.index,
+                      builder.getIndexAttr(1));
   }
   pendingStores.clear();
 }
@@ -242,9 +270,11 @@ void VectorBody::writeIndex(IndexOp index) {
   ImplicitLocOpBuilder &builder = current().builder;
   Value steps = getLanes().getSteps(index.getPosition().strides.back());
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
-    Value first = arith::IndexCastOp::create(builder, builder.getI64Type(), getIndex(index, copy));
-    current().values[index].push_back(
-        arith::AddIOp::create(builder, vector::BroadcastOp::create(builder, steps.getType(), first), steps));
+    Value first = arith::IndexCastOp::create(builder, builder.getI64Type(),
+                                             getIndex(index, copy));
+    current().values[index].push_back(arith::AddIOp::create(
+        builder, vector::BroadcastOp::create(builder, steps.getType(), first),
+        steps));
   }
 }
 
@@ -252,13 +282,16 @@ void VectorBody::writeAccumulate(AccumulateOp op) {
   ImplicitLocOpBuilder &builder = current().builder;
   Size stride = op.getPosition().strides.back();
   if (isZeroInteger(stride)) {
-    for (Value vector : getVectors(op.getValue(), getIdentity(op.getCombiner(), op.getValue().getType())))
+    for (Value vector :
+         getVectors(op.getValue(),
+                    getIdentity(op.getCombiner(), op.getValue().getType())))
       accumulate(op, reduceLanes(builder, op.getCombiner(), vector));
     return;
   }
   int64_t copy = 0;
   for (Value vector : getVectors(op.getValue())) {
-    Value index = getIndex(op, copy++), total = getLanes().load(op.getBuffer(), index, stride);
+    Value index = getIndex(op, copy++),
+          total = getLanes().load(op.getBuffer(), index, stride);
     total = combine(builder, op.getLoc(), op.getCombiner(), total,
                     convertFloat(builder, vector, getElementTypeOrSelf(total)));
     getLanes().store(total, op.getBuffer(), index, stride);
@@ -269,7 +302,8 @@ void VectorBody::accumulate(AccumulateOp op, Value scalar) {
   ImplicitLocOpBuilder &builder = current().builder;
   Value index = current().sizes.value(locate(op));
   Value total = memref::LoadOp::create(builder, op.getBuffer(), index);
-  total = combine(builder, op.getLoc(), op.getCombiner(), total, convertFloat(builder, scalar, total.getType()));
+  total = combine(builder, op.getLoc(), op.getCombiner(), total,
+                  convertFloat(builder, scalar, total.getType()));
   memref::StoreOp::create(builder, total, op.getBuffer(), index);
 }
 

@@ -1,5 +1,5 @@
-// Writes a kernel's scalar ops as vector ops, each in the outermost loop that it
-// can be in.
+// Writes a kernel's scalar ops as vector ops, each in the outermost loop that
+// it can be in.
 
 #ifndef PW_PASSES_CPU_VECTORBODY_H
 #define PW_PASSES_CPU_VECTORBODY_H
@@ -16,7 +16,8 @@ using Pack = llvm::SmallVector<mlir::Value, 4>;
 
 /// The body of a loop.
 struct Scope {
-  Scope(mlir::Location location, mlir::OpBuilder at) : builder(location, at), sizes(builder, location) {}
+  Scope(mlir::Location location, mlir::OpBuilder at)
+      : builder(location, at), sizes(builder, location) {}
 
   void moveAlong(int64_t loopAxis, mlir::Value loopPosition) {
     bound |= kernel::axisBit(loopAxis);
@@ -24,7 +25,8 @@ struct Scope {
     position = loopPosition;
   }
 
-  /// Writes at the end of the body, or before the inner loop that is being written.
+  /// Writes at the end of the body, or before the inner loop that is being
+  /// written.
   mlir::ImplicitLocOpBuilder builder;
   kernel::Sizes sizes;
   /// The axes of this loop and those around it.
@@ -53,13 +55,16 @@ public:
   void enter(mlir::Operation *op);
   void leave();
 
-  /// Writes an op that has no region. Stores that may stream wait for `flushStores`.
+  /// Writes an op that has no region. Stores that may stream wait for
+  /// `flushStores`.
   void write(mlir::Operation *op);
   void flushStores();
   /// Adds a total to the memory of an accumulate op.
   void accumulate(kernel::AccumulateOp op, mlir::Value scalar);
 
-  void define(mlir::Value value, const Pack &pack) { current().values[value] = pack; }
+  void define(mlir::Value value, const Pack &pack) {
+    current().values[value] = pack;
+  }
   /// The value in every copy, with `identity` in the lanes that are not active.
   Pack getVectors(mlir::Value value, mlir::TypedAttr identity = {});
   mlir::Value splat(mlir::TypedAttr scalar);
@@ -67,7 +72,8 @@ public:
   kernel::Size locate(kernel::AccessOpInterface access);
   /// Whether the store fills whole vectors that the kernel does not read.
   bool canStream(kernel::StoreOp store) const;
-  /// Whether no store that is interleaved with this one lies before it in memory.
+  /// Whether no store that is interleaved with this one lies before it in
+  /// memory.
   bool leadsStores(kernel::StoreOp store) const;
 
   const kernel::Variation variation;
@@ -102,7 +108,8 @@ private:
 };
 
 /// Converts between float widths, for a scalar or a vector.
-mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, mlir::Type element);
+mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                         mlir::Type element);
 
 } // namespace pw::cpu
 

@@ -15,21 +15,23 @@ Type getStorageType(Type element) {
   return element;
 }
 
-Buffers::Buffers(func::FuncOp function, ValueRange arguments, ValueRange results,
-                 Plan &plan, Sizes &sizes)
+Buffers::Buffers(func::FuncOp function, ValueRange arguments,
+                 ValueRange results, Plan &plan, Sizes &sizes)
     : function(function), arguments(arguments), plan(plan), sizes(sizes),
       builder(function.front().getTerminator()) {
   SmallVector<BlockArgument> hosts(results.size());
   for (unsigned i = 0; i < arguments.size(); ++i)
-    if (auto position = function.getArgAttrOfType<IntegerAttr>(i, kernel::inPlaceAttrName))
+    if (auto position =
+            function.getArgAttrOfType<IntegerAttr>(i, kernel::inPlaceAttrName))
       hosts[position.getValue().getZExtValue()] = function.getArgument(i);
 
-  for (auto [returned, own, host] :
-       llvm::zip(function.front().getTerminator()->getOperands(), results, hosts)) {
+  for (auto [returned, own, host] : llvm::zip(
+           function.front().getTerminator()->getOperands(), results, hosts)) {
     Value tensor = skipViews(returned);
     Value buffer = host ? arguments[host.getArgNumber()] : own;
     if (host && !orderInPlace(tensor, host)) {
-      finalCopies.push_back({allocate(tensor), buffer, sizes.product(getShape(tensor, sizes))});
+      finalCopies.push_back(
+          {allocate(tensor), buffer, sizes.product(getShape(tensor, sizes))});
       buffer = finalCopies.back().from;
     }
     store(tensor, whole(tensor, buffer));
@@ -60,10 +62,12 @@ void Buffers::listTargets(Value tensor, const Place &place, Targets &targets) {
     Place inner{place.buffer, {offset, {}}, false};
     auto *next = strides.begin();
     for (Size size : getShape(root, sizes))
-      inner.layout.strides.push_back(isOneInteger(size) ? sizes.constant(0) : *next++);
+      inner.layout.strides.push_back(isOneInteger(size) ? sizes.constant(0)
+                                                        : *next++);
     listTargets(root, inner, targets);
-    offset = sizes.add(offset, sizes.multiply(shape[concat.getDim()],
-                                              place.layout.strides[concat.getDim()]));
+    offset = sizes.add(offset,
+                       sizes.multiply(shape[concat.getDim()],
+                                      place.layout.strides[concat.getDim()]));
   }
 }
 
@@ -75,7 +79,8 @@ void Buffers::store(Value tensor, const Place &place) {
 }
 
 Value Buffers::allocate(Value tensor) {
-  return kernel::allocate(builder, tensor.getLoc(), getStorageType(getElementTypeOrSelf(tensor)),
+  return kernel::allocate(builder, tensor.getLoc(),
+                          getStorageType(getElementTypeOrSelf(tensor)),
                           sizes.value(sizes.product(getShape(tensor, sizes))));
 }
 
@@ -83,14 +88,17 @@ Value Buffers::embedConstant(arith::ConstantOp constant) {
   auto data = cast<DenseElementsAttr>(constant.getValue());
   Type storage = getStorageType(data.getElementType());
   data = data.getElementType().isInteger(1)
-             ? data.mapValues(storage, [](const APInt &bit) { return bit.zext(8); })
+             ? data.mapValues(storage,
+                              [](const APInt &bit) { return bit.zext(8); })
              : data.bitcast(storage);
   data = data.reshape(RankedTensorType::get(data.getNumElements(), storage));
   auto type = MemRefType::get(data.getNumElements(), storage);
-  std::string name = (function.getName() + ".constant" + Twine(constants.size())).str();
+  std::string name =
+      (function.getName() + ".constant" + Twine(constants.size())).str();
   OpBuilder outside(function);
-  memref::GlobalOp::create(outside, constant.getLoc(), name, outside.getStringAttr("private"),
-                           type, data, true, outside.getI64IntegerAttr(64));
+  memref::GlobalOp::create(outside, constant.getLoc(), name,
+                           outside.getStringAttr("private"), type, data, true,
+                           outside.getI64IntegerAttr(64));
   return memref::GetGlobalOp::create(builder, constant.getLoc(), type, name);
 }
 
@@ -103,7 +111,9 @@ void Buffers::provide(const Element &element) {
     constants[tensor] = buffer;
     return;
   }
-  auto serves = [&](const Place &place) { return place.isContiguous || !element.isFlat; };
+  auto serves = [&](const Place &place) {
+    return place.isContiguous || !element.isFlat;
+  };
   if (llvm::none_of(getTargets(tensor), serves))
     store(tensor, whole(tensor, allocate(tensor)));
 }
@@ -119,16 +129,18 @@ std::pair<Value, Linear> Buffers::find(const Element &element, unsigned rank) {
     buffer = arguments[argument.getArgNumber()];
   if (element.isFlat) {
     if (!buffer)
-      buffer = llvm::find_if(getTargets(tensor), [](auto &p) { return p.isContiguous; })->buffer;
+      buffer = llvm::find_if(getTargets(tensor), [](auto &p) {
+                 return p.isContiguous;
+               })->buffer;
     return {buffer, element.point.front()};
   }
   Place place = buffer ? whole(tensor, buffer) : getTargets(tensor).front();
   return {place.buffer, locate(element.point, place.layout, rank, sizes)};
 }
 
-/// Makes every kernel that reads the argument run before those that overwrite it,
-/// if that can be done. One kernel may do both where each of its points reads
-/// only elements that the same point writes.
+/// Makes every kernel that reads the argument run before those that overwrite
+/// it, if that can be done. One kernel may do both where each of its points
+/// reads only elements that the same point writes.
 bool Buffers::orderInPlace(Value result, BlockArgument argument) {
   Targets targets;
   listTargets(result, whole(result, nullptr), targets);
@@ -137,7 +149,8 @@ bool Buffers::orderInPlace(Value result, BlockArgument argument) {
     Group *home = plan.homes.lookup(tensor);
     if (!home)
       continue;
-    const Root &root = *llvm::find_if(home->roots, [&](auto &r) { return r.tensor == tensor; });
+    const Root &root = *llvm::find_if(
+        home->roots, [&](auto &r) { return r.tensor == tensor; });
     Linear position = locate(root.point, place.layout, home->getRank(), sizes);
     // Other threads may still read what a smaller result would overwrite.
     Axes loops = kernel::getAxes(position) | home->rowAxes;
@@ -150,11 +163,13 @@ bool Buffers::orderInPlace(Value result, BlockArgument argument) {
     for (const Step &step : reader.steps) {
       if (!step.isLoad || step.element.tensor != argument)
         continue;
-      unsigned rank = step.element.point.empty() ? reader.getRank()
-                                                 : step.element.point.front().strides.size();
+      unsigned rank = step.element.point.empty()
+                          ? reader.getRank()
+                          : step.element.point.front().strides.size();
       for (auto &[writer, safe] : writes) {
-        if (writer == &reader ? !llvm::is_contained(safe, find(step.element, rank).second)
-                              : writer->findLater().contains(&reader))
+        if (writer == &reader
+                ? !llvm::is_contained(safe, find(step.element, rank).second)
+                : writer->findLater().contains(&reader))
           return false;
         if (writer != &reader)
           writer->runAfter(&reader);

@@ -20,15 +20,18 @@ SmallVector<Value> addBuffers(Block &body, TypeRange tensors, Location loc) {
   SmallVector<Value> buffers;
   for (Type tensor : tensors)
     buffers.push_back(body.addArgument(
-        kernel::getBufferType(getStorageType(getElementTypeOrSelf(tensor))), loc));
+        kernel::getBufferType(getStorageType(getElementTypeOrSelf(tensor))),
+        loc));
   return buffers;
 }
 
 /// Adds an argument for each size of `tensor`, in place of its tensor.dim ops.
 void addSizes(Block &body, BlockArgument tensor) {
   SmallVector<Value> sizes;
-  for (int64_t axis = 0; axis < cast<ShapedType>(tensor.getType()).getRank(); ++axis)
-    sizes.push_back(body.addArgument(IndexType::get(tensor.getContext()), tensor.getLoc()));
+  for (int64_t axis = 0; axis < cast<ShapedType>(tensor.getType()).getRank();
+       ++axis)
+    sizes.push_back(
+        body.addArgument(IndexType::get(tensor.getContext()), tensor.getLoc()));
   for (Operation *user : tensor.getUsers())
     if (auto dim = dyn_cast<tensor::DimOp>(user))
       dim.replaceAllUsesWith(sizes[dim.getConstantIndex().value_or(0)]);
@@ -38,8 +41,10 @@ void fuse(func::FuncOp function) {
   Block &body = function.front();
   Operation *terminator = body.getTerminator();
   FunctionType type = function.getFunctionType();
-  SmallVector<Value> arguments = addBuffers(body, type.getInputs(), function.getLoc());
-  SmallVector<Value> results = addBuffers(body, type.getResults(), function.getLoc());
+  SmallVector<Value> arguments =
+      addBuffers(body, type.getInputs(), function.getLoc());
+  SmallVector<Value> results =
+      addBuffers(body, type.getResults(), function.getLoc());
 
   Sizes sizes(function);
   Plan plan = groupOps(function, sizes);
@@ -61,12 +66,14 @@ void fuse(func::FuncOp function) {
   body.eraseArguments(0, type.getNumInputs());
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
-  function.setType(builder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
+  function.setType(builder.getFunctionType(body.getArgumentTypes(),
+                                           terminator->getOperandTypes()));
 }
 
 struct Fuse : impl::FusePassBase<Fuse> {
   void runOnOperation() override {
-    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (auto function :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (function.isDeclaration())
         continue;
       if (failed(checkFusable(function)))

@@ -8,21 +8,23 @@ namespace pw::fusion {
 namespace {
 
 bool isCopy(linalg::GenericOp op) {
-  return op.getNumDpsInputs() == 1 &&
-         op.getBody()->getTerminator()->getOperand(0) == op.getBody()->getArgument(0);
+  return op.getNumDpsInputs() == 1 && op.getBody()->getTerminator()->getOperand(
+                                          0) == op.getBody()->getArgument(0);
 }
 
 bool isFusable(linalg::GenericOp op) {
   if (op.getNumResults() != 1 ||
-      !llvm::all_of(op.getIndexingMapsArray(),
-                    [](AffineMap map) { return map.isProjectedPermutation(true); }))
+      !llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
+        return map.isProjectedPermutation(true);
+      }))
     return false;
   Value init = op.getDpsInits()[0];
   if (!op.getNumReductionLoops())
     return op.getIndexingMapsArray().back().isIdentity() &&
            init.getDefiningOp<tensor::EmptyOp>() &&
            op.getBody()->getArguments().back().use_empty();
-  return op.getNumDpsInputs() == 1 && op.getIndexingMapsArray()[0].isIdentity() &&
+  return op.getNumDpsInputs() == 1 &&
+         op.getIndexingMapsArray()[0].isIdentity() &&
          init.getDefiningOp<linalg::FillOp>() &&
          op.getBody()->getOperations().size() == 2 &&
          kernel::matchCombiner(&op.getBody()->front());
@@ -45,19 +47,23 @@ void addScaled(Linear &sum, const Linear &index, Size factor, Sizes &sizes) {
     add(to, term);
 }
 
-/// The point in a view's source, if each of its dimensions is a run of the view's.
-std::optional<Point> mergeDimensions(const Point &point, ArrayRef<Size> viewShape,
+/// The point in a view's source, if each of its dimensions is a run of the
+/// view's.
+std::optional<Point> mergeDimensions(const Point &point,
+                                     ArrayRef<Size> viewShape,
                                      ArrayRef<Size> sourceShape, unsigned rank,
                                      Sizes &sizes) {
   Point merged(sourceShape.size(), zeroIndex(rank, sizes));
-  size_t outermost = llvm::find_if_not(sourceShape, isOneInteger) - sourceShape.begin();
+  size_t outermost =
+      llvm::find_if_not(sourceShape, isOneInteger) - sourceShape.begin();
   size_t next = viewShape.size();
   for (size_t dim = sourceShape.size(); dim-- > outermost;) {
     Size rest = sourceShape[dim], stride = sizes.constant(1);
     // The outermost takes all that is left, since the totals are equal.
     while (next && (dim == outermost || !isOneInteger(rest))) {
       --next;
-      if (dim != outermost && !(rest = sizes.divideExactly(rest, viewShape[next])))
+      if (dim != outermost &&
+          !(rest = sizes.divideExactly(rest, viewShape[next])))
         return std::nullopt;
       addScaled(merged[dim], point[next], stride, sizes);
       stride = sizes.multiply(stride, viewShape[next]);
@@ -84,10 +90,10 @@ NodeKind classify(Value tensor) {
 
 LogicalResult checkFusable(func::FuncOp function) {
   for (Operation &op : function.front()) {
-    bool fusable =
-        Sizes::belongsToPrologue(&op) ||
-        isa<tensor::EmptyOp, tensor::ConcatOp, tensor::CastOp, linalg::FillOp,
-            linalg::MatmulOp, linalg::BatchMatmulOp, kernel::ViewOp, func::ReturnOp>(op);
+    bool fusable = Sizes::belongsToPrologue(&op) ||
+                   isa<tensor::EmptyOp, tensor::ConcatOp, tensor::CastOp,
+                       linalg::FillOp, linalg::MatmulOp, linalg::BatchMatmulOp,
+                       kernel::ViewOp, func::ReturnOp>(op);
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       fusable = isFusable(generic);
     if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
@@ -104,7 +110,8 @@ Shape getShape(Value tensor, Sizes &sizes) {
     return getAsIndexOpFoldResult(tensor.getContext(), known);
   Operation *op = tensor.getDefiningOp();
   if (auto view = dyn_cast_or_null<kernel::ViewOp>(op))
-    return normalize(getMixedValues(known, view.getSizes(), tensor.getContext()));
+    return normalize(
+        getMixedValues(known, view.getSizes(), tensor.getContext()));
   if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
     return normalize(empty.getMixedSizes());
   if (auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op))
@@ -126,11 +133,13 @@ Shape getShape(Value tensor, Sizes &sizes) {
 }
 
 Shape getLoopShape(linalg::GenericOp op, Sizes &sizes) {
-  return getShape(op.getNumReductionLoops() ? op.getInputs()[0] : op.getResult(0), sizes);
+  return getShape(
+      op.getNumReductionLoops() ? op.getInputs()[0] : op.getResult(0), sizes);
 }
 
 Shape withoutUnits(ArrayRef<Size> shape) {
-  return llvm::filter_to_vector(shape, [](Size size) { return !isOneInteger(size); });
+  return llvm::filter_to_vector(shape,
+                                [](Size size) { return !isOneInteger(size); });
 }
 
 int64_t getBodyCost(linalg::GenericOp op) {
@@ -143,7 +152,8 @@ int64_t getBodyCost(linalg::GenericOp op) {
 Value skipUnitViews(Value tensor, Sizes &sizes) {
   while (auto view = tensor.getDefiningOp<kernel::ViewOp>()) {
     if (isa<BlockArgument>(view.getSource()) ||
-        withoutUnits(getShape(view, sizes)) != withoutUnits(getShape(view.getSource(), sizes)))
+        withoutUnits(getShape(view, sizes)) !=
+            withoutUnits(getShape(view.getSource(), sizes)))
       break;
     tensor = view.getSource();
   }
@@ -151,7 +161,8 @@ Value skipUnitViews(Value tensor, Sizes &sizes) {
 }
 
 Value skipViews(Value tensor) {
-  while (isa_and_nonnull<kernel::ViewOp, tensor::CastOp>(tensor.getDefiningOp())) {
+  while (
+      isa_and_nonnull<kernel::ViewOp, tensor::CastOp>(tensor.getDefiningOp())) {
     Value source = tensor.getDefiningOp()->getOperand(0);
     // An argument's own type may not have its sizes.
     if (isa<BlockArgument>(source) && tensor.getDefiningOp<kernel::ViewOp>())
@@ -161,7 +172,8 @@ Value skipViews(Value tensor) {
   return tensor;
 }
 
-Point spanAxes(ArrayRef<Size> shape, ArrayRef<int64_t> axes, unsigned rank, Sizes &sizes) {
+Point spanAxes(ArrayRef<Size> shape, ArrayRef<int64_t> axes, unsigned rank,
+               Sizes &sizes) {
   Point point(shape.size(), zeroIndex(rank, sizes));
   for (auto [index, size] : llvm::zip(point, shape))
     if (!isOneInteger(size))
@@ -178,7 +190,8 @@ Point applyMap(AffineMap map, const Point &loops, unsigned rank, Sizes &sizes) {
   return point;
 }
 
-Linear locate(const Point &point, const Linear &layout, unsigned rank, Sizes &sizes) {
+Linear locate(const Point &point, const Linear &layout, unsigned rank,
+              Sizes &sizes) {
   Linear position = zeroIndex(rank, sizes);
   position.offset = layout.offset;
   for (auto [index, stride] : llvm::zip_equal(point, layout.strides))
@@ -199,17 +212,20 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
       point = applyMap(copy.getIndexingMapsArray()[0], point, rank, sizes);
     } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
       for (auto [index, offset, stride] :
-           llvm::zip(point, normalize(slice.getMixedOffsets()), slice.getMixedStrides()))
+           llvm::zip(point, normalize(slice.getMixedOffsets()),
+                     slice.getMixedStrides()))
         index = locate({index}, {offset, {stride}}, rank, sizes);
     } else {
       Shape shape = getShape(tensor, sizes);
       std::optional<Point> merged;
       source = skipViews(source);
       if (!isa<BlockArgument>(source))
-        merged = mergeDimensions(point, shape, getShape(source, sizes), rank, sizes);
+        merged =
+            mergeDimensions(point, shape, getShape(source, sizes), rank, sizes);
       isFlat = !merged;
       point = merged ? *merged
-                     : Point{locate(point, getContiguousLayout(shape, sizes), rank, sizes)};
+                     : Point{locate(point, getContiguousLayout(shape, sizes),
+                                    rank, sizes)};
       while (isFlat && source.getDefiningOp<kernel::ViewOp>())
         source = source.getDefiningOp()->getOperand(0);
     }
@@ -218,11 +234,14 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
   return element;
 }
 
-Value rebuildGeneric(linalg::GenericOp op, ValueRange inputs, ArrayRef<AffineMap> maps,
-                     ArrayRef<utils::IteratorType> iterators, const Shape &resultShape,
+Value rebuildGeneric(linalg::GenericOp op, ValueRange inputs,
+                     ArrayRef<AffineMap> maps,
+                     ArrayRef<utils::IteratorType> iterators,
+                     const Shape &resultShape,
                      function_ref<Value(OpBuilder &, unsigned)> remapIndex) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
-  Value init = tensor::EmptyOp::create(builder, resultShape, getElementTypeOrSelf(op.getResult(0)));
+  Value init = tensor::EmptyOp::create(builder, resultShape,
+                                       getElementTypeOrSelf(op.getResult(0)));
   if (auto fill = op.getDpsInits()[0].getDefiningOp<linalg::FillOp>())
     init = linalg::FillOp::create(builder, fill.getInputs(), init).getResult(0);
   return linalg::GenericOp::create(
@@ -232,7 +251,8 @@ Value rebuildGeneric(linalg::GenericOp op, ValueRange inputs, ArrayRef<AffineMap
                mapping.map(op.getBody()->getArguments(), scalars);
                for (Operation &inner : *op.getBody()) {
                  if (auto index = dyn_cast<linalg::IndexOp>(inner))
-                   mapping.map(index.getResult(), remapIndex(nested, index.getDim()));
+                   mapping.map(index.getResult(),
+                               remapIndex(nested, index.getDim()));
                  else
                    nested.clone(inner, mapping);
                }

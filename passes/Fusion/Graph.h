@@ -46,9 +46,11 @@ mlir::Value skipViews(mlir::Value tensor);
 /// The point whose dimensions, but for those of size 1, run along `axes`.
 Point spanAxes(llvm::ArrayRef<Size> shape, llvm::ArrayRef<int64_t> axes,
                unsigned rank, Sizes &sizes);
-Point applyMap(mlir::AffineMap map, const Point &loops, unsigned rank, Sizes &sizes);
+Point applyMap(mlir::AffineMap map, const Point &loops, unsigned rank,
+               Sizes &sizes);
 /// Where `point` lies in a buffer that holds a tensor as `layout` says.
-Linear locate(const Point &point, const Linear &layout, unsigned rank, Sizes &sizes);
+Linear locate(const Point &point, const Linear &layout, unsigned rank,
+              Sizes &sizes);
 Linear getContiguousLayout(llvm::ArrayRef<Size> shape, Sizes &sizes);
 
 /// An element of a tensor. If `isFlat`, `point` is one row-major index, which
@@ -67,7 +69,8 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes);
 mlir::Value rebuildGeneric(
     mlir::linalg::GenericOp op, mlir::ValueRange inputs,
     llvm::ArrayRef<mlir::AffineMap> maps,
-    llvm::ArrayRef<mlir::utils::IteratorType> iterators, const Shape &resultShape,
+    llvm::ArrayRef<mlir::utils::IteratorType> iterators,
+    const Shape &resultShape,
     llvm::function_ref<mlir::Value(mlir::OpBuilder &, unsigned)> remapIndex);
 
 } // namespace pw::fusion

@@ -40,16 +40,19 @@ public:
   explicit Grouper(Sizes &sizes) : planning(sizes), sizes(sizes) {}
 
   Plan run(func::FuncOp function) {
-    auto results = llvm::map_to_vector(function.front().getTerminator()->getOperands(), skipViews);
+    auto results = llvm::map_to_vector(
+        function.front().getTerminator()->getOperands(), skipViews);
     DenseSet<Value> stored(results.begin(), results.end());
     for (auto op : function.getOps<linalg::GenericOp>())
       for (OpOperand *input : op.getDpsInputOperands())
-        if (Value tensor = skipViews(input->get()); shouldHoist(op, input, tensor))
+        if (Value tensor = skipViews(input->get());
+            shouldHoist(op, input, tensor))
           stored.insert(tensor);
     for (Operation &op : function.front()) {
       for (Value tensor : op.getResults()) {
         NodeKind kind = classify(tensor);
-        if (kind == NodeKind::Reduction || kind == NodeKind::Product || stored.contains(tensor))
+        if (kind == NodeKind::Reduction || kind == NodeKind::Product ||
+            stored.contains(tensor))
           place(tensor);
       }
     }
@@ -59,10 +62,12 @@ public:
   }
 
 private:
-  /// Whether a broadcast operand is better computed once, in a kernel of its own.
-  /// What is constant along the inner loop gets hoisted within a kernel anyway.
+  /// Whether a broadcast operand is better computed once, in a kernel of its
+  /// own. What is constant along the inner loop gets hoisted within a kernel
+  /// anyway.
   bool shouldHoist(linalg::GenericOp consumer, OpOperand *input, Value tensor) {
-    if (classify(tensor) != NodeKind::Map || consumer.getMatchingIndexingMap(input).isIdentity())
+    if (classify(tensor) != NodeKind::Map ||
+        consumer.getMatchingIndexingMap(input).isIdentity())
       return false;
     AffineMap map = consumer.getMatchingIndexingMap(input);
     Shape loops = getLoopShape(consumer, sizes), repeats;
@@ -115,7 +120,8 @@ private:
     return matches;
   }
 
-  static bool isWorthJoining(const Trial &trial, const Group &group, Axes axes) {
+  static bool isWorthJoining(const Trial &trial, const Group &group,
+                             Axes axes) {
     Axes row = firstAxes(group.getRank()) & ~axes;
     if (row)
       return trial.getRowAxes() == row && trial.sharesWork();
@@ -143,8 +149,9 @@ private:
         if (trial.getObstacle().empty() && isWorthJoining(trial, *group, axes))
           return conclude(trial);
         if (trials == 1)
-          reason = trial.getObstacle().empty() ? "it shares no work with an earlier kernel"
-                                               : trial.getObstacle();
+          reason = trial.getObstacle().empty()
+                       ? "it shares no work with an earlier kernel"
+                       : trial.getObstacle();
       }
     }
     Group &fresh = groups.emplace_back();
@@ -184,6 +191,8 @@ DenseSet<Group *> Group::findLater() {
   return later;
 }
 
-Plan groupOps(func::FuncOp function, Sizes &sizes) { return Grouper(sizes).run(function); }
+Plan groupOps(func::FuncOp function, Sizes &sizes) {
+  return Grouper(sizes).run(function);
+}
 
 } // namespace pw::fusion

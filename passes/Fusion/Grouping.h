@@ -1,9 +1,10 @@
 // Decides which kernel computes what.
 //
-// A *root* is a tensor that some kernel must produce whole: a result, a reduction,
-// a product, or a value that is cheaper to store than to recompute. Everything
-// else is computed on demand inside each kernel that needs it. A root joins an
-// earlier kernel whenever it can be computed at that kernel's points.
+// A *root* is a tensor that some kernel must produce whole: a result, a
+// reduction, a product, or a value that is cheaper to store than to recompute.
+// Everything else is computed on demand inside each kernel that needs it. A
+// root joins an earlier kernel whenever it can be computed at that kernel's
+// points.
 
 #ifndef PW_PASSES_FUSION_GROUPING_H
 #define PW_PASSES_FUSION_GROUPING_H

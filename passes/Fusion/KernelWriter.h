@@ -8,7 +8,8 @@
 namespace pw::fusion {
 
 /// Writes the plan's kernels in an order that satisfies their dependences.
-void writeKernels(mlir::OpBuilder &builder, Plan &plan, Buffers &buffers, Sizes &sizes);
+void writeKernels(mlir::OpBuilder &builder, Plan &plan, Buffers &buffers,
+                  Sizes &sizes);
 
 } // namespace pw::fusion
 

@@ -39,14 +39,19 @@ bool canMerge(FusedOp fused, int64_t outer, int64_t inner, Sizes &sizes) {
   auto treatsAlike = [&](ArrayRef<int64_t> axes) {
     return llvm::is_contained(axes, outer) == llvm::is_contained(axes, inner);
   };
-  bool splitsProduct = inner + 1 == fused.getRank() && !fused.getOps<DotOp>().empty();
+  bool splitsProduct =
+      inner + 1 == fused.getRank() && !fused.getOps<DotOp>().empty();
   return !splitsProduct &&
          llvm::all_of(fused.getOps<ReduceOp>(),
-                      [&](ReduceOp op) { return treatsAlike(op.getOver()) && treatsAlike(op.getPer()); }) &&
-         llvm::all_of(fused.getOps<AccessOpInterface>(), [&](AccessOpInterface access) {
-           Shape strides = access.getPosition().strides;
-           return strides[outer] == sizes.multiply(strides[inner], length);
-         });
+                      [&](ReduceOp op) {
+                        return treatsAlike(op.getOver()) &&
+                               treatsAlike(op.getPer());
+                      }) &&
+         llvm::all_of(
+             fused.getOps<AccessOpInterface>(), [&](AccessOpInterface access) {
+               Shape strides = access.getPosition().strides;
+               return strides[outer] == sizes.multiply(strides[inner], length);
+             });
 }
 
 void simplify(FusedOp fused, Sizes &sizes) {

@@ -17,7 +17,8 @@ namespace pw {
 
 namespace {
 
-/// With more parts, copies of the later ops cost more to compile than they save.
+/// With more parts, copies of the later ops cost more to compile than they
+/// save.
 constexpr size_t maxParts = 8;
 
 /// A range along one dimension. If `isLast`, it reaches the end.
@@ -30,7 +31,8 @@ class ConcatSinker {
 public:
   explicit ConcatSinker(func::FuncOp function)
       : sizes(function), builder(function.getLoc(), function.getContext()),
-        budget(256 + 4 * static_cast<int64_t>(function.front().getOperations().size())) {}
+        budget(256 + 4 * static_cast<int64_t>(
+                             function.front().getOperations().size())) {}
 
   void visit(Operation *op) {
     builder.setInsertionPoint(op);
@@ -65,31 +67,37 @@ private:
       else
         parts.push_back(piece);
     }
-    return parts.size() == 1 ? parts.front() : tensor::ConcatOp::create(builder, dim, parts);
+    return parts.size() == 1 ? parts.front()
+                             : tensor::ConcatOp::create(builder, dim, parts);
   }
 
   /// The parts of `concat` that `range` covers; null if that is not known.
   Value takeParts(tensor::ConcatOp concat, const Range &range) {
-    auto start = getConstantIntValue(range.start), length = getConstantIntValue(range.length);
+    auto start = getConstantIntValue(range.start),
+         length = getConstantIntValue(range.length);
     auto dim = static_cast<int64_t>(concat.getDim());
     SmallVector<Value> pieces;
     for (auto [part, own] : llvm::zip(concat.getInputs(), getRanges(concat))) {
       if (own.start == range.start && own.length == range.length)
         return part;
-      auto ownStart = getConstantIntValue(own.start), ownLength = getConstantIntValue(own.length);
-      if (!start || !ownStart || !(length || range.isLast) || !(ownLength || own.isLast)) {
+      auto ownStart = getConstantIntValue(own.start),
+           ownLength = getConstantIntValue(own.length);
+      if (!start || !ownStart || !(length || range.isLast) ||
+          !(ownLength || own.isLast)) {
         start.reset();
         continue;
       }
       constexpr int64_t end = std::numeric_limits<int64_t>::max();
       int64_t from = std::max(*start, *ownStart);
-      int64_t to = std::min(length ? *start + *length : end, ownLength ? *ownStart + *ownLength : end);
+      int64_t to = std::min(length ? *start + *length : end,
+                            ownLength ? *ownStart + *ownLength : end);
       if (from >= to)
         continue;
       Size skipped = sizes.constant(from - *ownStart);
       pieces.push_back(take(part, dim,
-                            {skipped, to == end ? sizes.subtract(own.length, skipped)
-                                                : sizes.constant(to - from),
+                            {skipped,
+                             to == end ? sizes.subtract(own.length, skipped)
+                                       : sizes.constant(to - from),
                              to == end}));
     }
     return start && !pieces.empty() ? join(pieces, dim) : nullptr;
@@ -101,8 +109,9 @@ private:
       return tensor;
     if (auto concat = tensor.getDefiningOp<tensor::ConcatOp>()) {
       if (static_cast<int64_t>(concat.getDim()) != dim)
-        return join(llvm::map_to_vector(concat.getInputs(),
-                                        [&](Value part) { return take(part, dim, range); }),
+        return join(llvm::map_to_vector(
+                        concat.getInputs(),
+                        [&](Value part) { return take(part, dim, range); }),
                     static_cast<int64_t>(concat.getDim()));
       if (Value parts = takeParts(concat, range))
         return parts;
@@ -110,16 +119,17 @@ private:
     Shape offsets(shape.size(), sizes.constant(0));
     offsets[dim] = range.start;
     shape[dim] = range.length;
-    return tensor::ExtractSliceOp::create(builder, tensor, offsets, shape,
-                                          Shape(shape.size(), sizes.constant(1)));
+    return tensor::ExtractSliceOp::create(
+        builder, tensor, offsets, shape,
+        Shape(shape.size(), sizes.constant(1)));
   }
 
   Value sinkThrough(tensor::ExtractSliceOp slice) {
     Value result = slice.getSource();
     if (!result.getDefiningOp<tensor::ConcatOp>() || !slice.hasUnitStride())
       return nullptr;
-    for (auto [dim, start, length] :
-         llvm::enumerate(normalize(slice.getMixedOffsets()), getShape(slice, sizes)))
+    for (auto [dim, start, length] : llvm::enumerate(
+             normalize(slice.getMixedOffsets()), getShape(slice, sizes)))
       result = take(result, static_cast<int64_t>(dim), {start, length});
     return result;
   }
@@ -129,7 +139,8 @@ private:
       auto concat = input->get().getDefiningOp<tensor::ConcatOp>();
       if (!concat || concat.getInputs().size() > maxParts || budget <= 0)
         continue;
-      AffineExpr along = op.getMatchingIndexingMap(input).getResult(concat.getDim());
+      AffineExpr along =
+          op.getMatchingIndexingMap(input).getResult(concat.getDim());
       if (!isa<AffineDimExpr>(along))
         continue;
       SmallVector<Value> pieces;
@@ -170,13 +181,18 @@ private:
 
   /// Combines the reductions of the parts, as `op` would.
   Value combine(linalg::GenericOp op, ArrayRef<Value> pieces) {
-    kernel::Combiner combiner = kernel::matchCombiner(&op.getBody()->front()).value();
+    kernel::Combiner combiner =
+        kernel::matchCombiner(&op.getBody()->front()).value();
     Shape shape = getShape(op.getResult(0), sizes);
-    Value init = tensor::EmptyOp::create(builder, shape, getElementTypeOrSelf(pieces[0]));
+    Value init = tensor::EmptyOp::create(builder, shape,
+                                         getElementTypeOrSelf(pieces[0]));
     return linalg::GenericOp::create(
                builder, init.getType(), pieces, init,
-               SmallVector<AffineMap>(pieces.size() + 1, builder.getMultiDimIdentityMap(shape.size())),
-               SmallVector<utils::IteratorType>(shape.size(), utils::IteratorType::parallel),
+               SmallVector<AffineMap>(
+                   pieces.size() + 1,
+                   builder.getMultiDimIdentityMap(shape.size())),
+               SmallVector<utils::IteratorType>(shape.size(),
+                                                utils::IteratorType::parallel),
                [&](OpBuilder &nested, Location loc, ValueRange scalars) {
                  Value total = scalars.front();
                  for (Value next : scalars.drop_front().drop_back())
@@ -199,7 +215,8 @@ struct SinkConcat : impl::SinkConcatPassBase<SinkConcat> {
     if (failed(checkFusable(function)))
       return signalPassFailure();
     ConcatSinker sinker(function);
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.front())))
+    for (Operation *op :
+         llvm::to_vector(llvm::make_pointer_range(function.front())))
       sinker.visit(op);
     kernel::eraseDeadOps(function.front());
   }

@@ -1,6 +1,6 @@
-// A reshape between two computed tensors would end a kernel. Splitting the loops
-// on both sides into common factors leaves reshapes only at the function's ends,
-// where they are free.
+// A reshape between two computed tensors would end a kernel. Splitting the
+// loops on both sides into common factors leaves reshapes only at the
+// function's ends, where they are free.
 
 #include "passes/Fusion/Graph.h"
 #include "passes/Fusion/Passes.h"
@@ -25,12 +25,16 @@ constexpr size_t maxLoops = 12;
 using Splits = SmallVector<Shape>;
 
 bool splitsAny(const Splits &splits) {
-  return llvm::any_of(splits, [](const Shape &parts) { return parts.size() > 1; });
+  return llvm::any_of(splits,
+                      [](const Shape &parts) { return parts.size() > 1; });
 }
 
-/// Splits two shapes of equal volume into the same list of sizes, if they can be.
-std::optional<std::array<Splits, 2>> refine(std::array<Shape, 2> shapes, Sizes &sizes) {
-  std::array<Splits, 2> splits{Splits(shapes[0].size()), Splits(shapes[1].size())};
+/// Splits two shapes of equal volume into the same list of sizes, if they can
+/// be.
+std::optional<std::array<Splits, 2>> refine(std::array<Shape, 2> shapes,
+                                            Sizes &sizes) {
+  std::array<Splits, 2> splits{Splits(shapes[0].size()),
+                               Splits(shapes[1].size())};
   while (true) {
     for (Shape &shape : shapes)
       while (!shape.empty() && isOneInteger(shape.back()))
@@ -74,14 +78,18 @@ private:
     Value origin = skipViews(view);
     if (origin == view || !isLive(view))
       return;
-    auto splits = refine({getShape(origin, sizes), getShape(view, sizes)}, sizes);
+    auto splits =
+        refine({getShape(origin, sizes), getShape(view, sizes)}, sizes);
     if (!splits)
       return;
     auto &[ofSource, ofView] = *splits;
     auto producer = origin.getDefiningOp<linalg::GenericOp>();
     // An op that reads nothing but scalars serves any finer shape as it is.
-    auto isScalar = [](Value v) { return cast<ShapedType>(v.getType()).getRank() == 0; };
-    if (producer && splitsAny(ofSource) && !llvm::all_of(producer.getInputs(), isScalar))
+    auto isScalar = [](Value v) {
+      return cast<ShapedType>(v.getType()).getRank() == 0;
+    };
+    if (producer && splitsAny(ofSource) &&
+        !llvm::all_of(producer.getInputs(), isScalar))
       split(producer, producer.getIndexingMapsArray().back(), ofSource);
     if (producer)
       splitUsers(view, ofView);
@@ -90,8 +98,10 @@ private:
   void splitUsers(Value tensor, const Splits &splits) {
     if (!splitsAny(splits))
       return;
-    for (OpOperand *use : llvm::to_vector(llvm::make_pointer_range(tensor.getUses())))
-      if (auto user = dyn_cast<linalg::GenericOp>(use->getOwner()); user && isLive(user))
+    for (OpOperand *use :
+         llvm::to_vector(llvm::make_pointer_range(tensor.getUses())))
+      if (auto user = dyn_cast<linalg::GenericOp>(use->getOwner());
+          user && isLive(user))
         split(user, user.getMatchingIndexingMap(use), splits);
   }
 
@@ -101,7 +111,8 @@ private:
       return source;
     auto [known, values] = decomposeMixedValues(shape);
     auto type = RankedTensorType::get(known, getElementTypeOrSelf(tensor));
-    pending.push_back(kernel::ViewOp::create(builder, tensor.getLoc(), type, source, values));
+    pending.push_back(
+        kernel::ViewOp::create(builder, tensor.getLoc(), type, source, values));
     return pending.back();
   }
 
@@ -115,7 +126,8 @@ private:
         loops[dim.getPosition()] = parts;
     SmallVector<unsigned> firstLoop;
     SmallVector<utils::IteratorType> iterators;
-    for (auto [parts, iterator] : llvm::zip(loops, op.getIteratorTypesArray())) {
+    for (auto [parts, iterator] :
+         llvm::zip(loops, op.getIteratorTypesArray())) {
       firstLoop.push_back(iterators.size());
       iterators.append(parts.size(), iterator);
     }
@@ -128,26 +140,33 @@ private:
     for (AffineMap old : op.getIndexingMapsArray()) {
       SmallVector<AffineExpr> indices;
       Shape &shape = shapes.emplace_back();
-      for (auto dim : llvm::make_filter_range(old.getResults(), llvm::IsaPred<AffineDimExpr>)) {
+      for (auto dim : llvm::make_filter_range(old.getResults(),
+                                              llvm::IsaPred<AffineDimExpr>)) {
         unsigned loop = cast<AffineDimExpr>(dim).getPosition();
         shape.append(loops[loop]);
         for (unsigned part = 0; part < loops[loop].size(); ++part)
           indices.push_back(builder.getAffineDimExpr(firstLoop[loop] + part));
       }
-      maps.push_back(AffineMap::get(iterators.size(), 0, indices, op.getContext()));
+      maps.push_back(
+          AffineMap::get(iterators.size(), 0, indices, op.getContext()));
     }
     SmallVector<Value> inputs;
-    for (auto [input, shape, old] : llvm::zip(op.getInputs(), shapes, op.getIndexingMapsArray())) {
+    for (auto [input, shape, old] :
+         llvm::zip(op.getInputs(), shapes, op.getIndexingMapsArray())) {
       inputs.push_back(reshape(builder, input, shape));
       Splits &own = splitInputs.emplace_back(input, Splits()).second;
       for (AffineExpr index : old.getResults())
-        own.push_back(isa<AffineDimExpr>(index) ? loops[cast<AffineDimExpr>(index).getPosition()] : Shape());
+        own.push_back(isa<AffineDimExpr>(index)
+                          ? loops[cast<AffineDimExpr>(index).getPosition()]
+                          : Shape());
     }
-    Value result = rebuildGeneric(op, inputs, maps, iterators, shapes.back(),
-                                  [&](OpBuilder &nested, unsigned loop) {
-                                    return linearize(nested, op.getLoc(), firstLoop[loop], loops[loop]);
-                                  });
-    replace(op.getResult(0), reshape(builder, result, getShape(op.getResult(0), sizes)));
+    Value result = rebuildGeneric(
+        op, inputs, maps, iterators, shapes.back(),
+        [&](OpBuilder &nested, unsigned loop) {
+          return linearize(nested, op.getLoc(), firstLoop[loop], loops[loop]);
+        });
+    replace(op.getResult(0),
+            reshape(builder, result, getShape(op.getResult(0), sizes)));
   }
 
   void replace(Value old, Value replacement) {
@@ -157,18 +176,21 @@ private:
     old.replaceAllUsesWith(replacement);
   }
 
-  Value linearize(OpBuilder &builder, Location loc, unsigned first, const Shape &parts) {
+  Value linearize(OpBuilder &builder, Location loc, unsigned first,
+                  const Shape &parts) {
     Value index = linalg::IndexOp::create(builder, loc, first);
     for (Size size : llvm::drop_begin(parts))
-      index = arith::AddIOp::create(builder, loc,
-                                    arith::MulIOp::create(builder, loc, index, sizes.value(size)),
-                                    linalg::IndexOp::create(builder, loc, ++first));
+      index = arith::AddIOp::create(
+          builder, loc,
+          arith::MulIOp::create(builder, loc, index, sizes.value(size)),
+          linalg::IndexOp::create(builder, loc, ++first));
     return index;
   }
 
   Sizes sizes;
   std::deque<kernel::ViewOp> pending;
-  /// Other ops that read these are split alike, so that they can share a kernel.
+  /// Other ops that read these are split alike, so that they can share a
+  /// kernel.
   SmallVector<std::pair<Value, Splits>> splitInputs;
 };
 

@@ -36,16 +36,19 @@ bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength) {
   if (getVolume(group.sizes).value_or(INT64_MAX) <= singleThreadVolume)
     return true;
   // Threads share out whole rows.
-  if (getVolume(kernel::pick(group.sizes, firstAxes(group.getRank()) & ~row)).value_or(4) < 4)
+  if (getVolume(kernel::pick(group.sizes, firstAxes(group.getRank()) & ~row))
+          .value_or(4) < 4)
     return false;
   return (row & last) ||
-         getVolume(kernel::pick(group.sizes, row)).value_or(INT64_MAX) <= maxStridedLength;
+         getVolume(kernel::pick(group.sizes, row)).value_or(INT64_MAX) <=
+             maxStridedLength;
 }
 
 Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
     : planning(planning), sizes(planning.sizes), group(group),
       later(group.findLater()), rowAxes(group.rowAxes) {
-  Point loops = spanAxes(getSpace(tensor, sizes), kernel::toList(axes), group.getRank(), sizes);
+  Point loops = spanAxes(getSpace(tensor, sizes), kernel::toList(axes),
+                         group.getRank(), sizes);
   root = {tensor, loops, static_cast<unsigned>(group.steps.size())};
   if (classify(tensor) == NodeKind::Reduction)
     startReduction(tensor.getDefiningOp<linalg::GenericOp>(), loops);
@@ -57,8 +60,10 @@ Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
   while (!unexpanded.empty() && obstacle.empty()) {
     Step &step = getStep(unexpanded.pop_back_val());
     auto op = step.element.tensor.getDefiningOp<linalg::GenericOp>();
-    for (auto [input, map] : llvm::zip(op.getInputs(), op.getIndexingMapsArray()))
-      step.inputs.push_back(need({input, applyMap(map, step.element.point, group.getRank(), sizes)}));
+    for (auto [input, map] :
+         llvm::zip(op.getInputs(), op.getIndexingMapsArray()))
+      step.inputs.push_back(need(
+          {input, applyMap(map, step.element.point, group.getRank(), sizes)}));
   }
   if (obstacle.empty() && missing.empty())
     weighRecomputing();
@@ -82,7 +87,8 @@ std::pair<Value, unsigned> Trial::getKey(const Element &element) {
       terms.push_back(stride.getOpaqueValue());
   }
   auto &numbers = planning.pointNumbers;
-  unsigned number = numbers.try_emplace(std::move(terms), numbers.size()).first->second;
+  unsigned number =
+      numbers.try_emplace(std::move(terms), numbers.size()).first->second;
   return {element.tensor, 2 * number + element.isFlat};
 }
 
@@ -91,7 +97,8 @@ bool Trial::spansKernel(const Element &element) const {
 }
 
 void Trial::startReduction(linalg::GenericOp op, const Point &loops) {
-  root.point = applyMap(op.getIndexingMapsArray().back(), loops, group.getRank(), sizes);
+  root.point =
+      applyMap(op.getIndexingMapsArray().back(), loops, group.getRank(), sizes);
   Step step{{root.tensor, root.point}};
   step.per = getAxes(root.point);
   step.over = getAxes(loops) & ~step.per;
@@ -103,7 +110,8 @@ void Trial::startReduction(linalg::GenericOp op, const Point &loops) {
 void Trial::startProduct(const Point &point) {
   unsigned rank = group.getRank();
   if (rowAxes && rowAxes != axisBit(rank - 1))
-    obstacle = "a matrix product needs tiles that the other kernel's rows do not allow";
+    obstacle = "a matrix product needs tiles that the other kernel's rows do "
+               "not allow";
   Element product{root.tensor, point};
   stepOf[getKey(product)] = addStep({product});
   // The summed dimension is one more axis.
@@ -112,8 +120,10 @@ void Trial::startProduct(const Point &point) {
     index.strides.push_back(sizes.constant(0));
   loops.append(spanAxes(sizes.constant(2), rank, rank + 1, sizes));
   auto op = root.tensor.getDefiningOp<linalg::LinalgOp>();
-  for (auto [input, map] : llvm::zip(op.getDpsInputs(), op.getIndexingMapsArray())) {
-    unsigned fiber = needStored(skipLayout({input, applyMap(map, loops, rank + 1, sizes)}, rank + 1, sizes));
+  for (auto [input, map] :
+       llvm::zip(op.getDpsInputs(), op.getIndexingMapsArray())) {
+    unsigned fiber = needStored(skipLayout(
+        {input, applyMap(map, loops, rank + 1, sizes)}, rank + 1, sizes));
     getStep(root.step).inputs.push_back(fiber);
   }
 }
@@ -142,7 +152,8 @@ unsigned Trial::needStored(Element element) {
 
 void Trial::reuse(unsigned number) {
   const Step &step = getStep(number);
-  bool isReduction = !step.isLoad && classify(step.element.tensor) == NodeKind::Reduction;
+  bool isReduction =
+      !step.isLoad && classify(step.element.tensor) == NodeKind::Reduction;
   shares |= number < group.steps.size() &&
             (isReduction || spansKernel(step.element) ||
              (!step.isLoad && getAxes(step.element.point)));
@@ -153,21 +164,25 @@ void Trial::reuse(unsigned number) {
   }
   if (rowAxes)
     obstacle = "it needs reductions over two different sets of axes";
-  else if ((step.over | step.per) != firstAxes(group.getRank()) || !isGoodRow(group, step.over, 64))
+  else if ((step.over | step.per) != firstAxes(group.getRank()) ||
+           !isGoodRow(group, step.over, 64))
     obstacle = "it needs a reduction that no single thread should finish alone";
   rowAxes = step.over;
 }
 
-/// Overlapping slices and transposes make a kernel compute a tensor several times.
+/// Overlapping slices and transposes make a kernel compute a tensor several
+/// times.
 bool Trial::isTooOftenCopied(Value tensor) {
   int64_t count = group.copies.lookup(tensor) + ++copies[tensor];
   if (count == 1)
     return false;
-  Size ratio = sizes.divideExactly(sizes.product(getShape(tensor, sizes)), sizes.product(group.sizes));
+  Size ratio = sizes.divideExactly(sizes.product(getShape(tensor, sizes)),
+                                   sizes.product(group.sizes));
   int64_t disjoint = ratio ? getConstantIntValue(ratio).value_or(1) : 1;
   int64_t extra = count / std::max<int64_t>(disjoint, 1) - 1;
   return extra >= 8 ||
-         extra * getBodyCost(tensor.getDefiningOp<linalg::GenericOp>()) > loadCost;
+         extra * getBodyCost(tensor.getDefiningOp<linalg::GenericOp>()) >
+             loadCost;
 }
 
 bool Trial::shouldLoad(const Element &element) {
@@ -199,9 +214,11 @@ void Trial::weighRecomputing() {
   auto isRepeated = [&](unsigned number) {
     const Step &step = getStep(number);
     Group *other = planning.computedIn.lookup(step.element.tensor);
-    return number >= group.steps.size() && !step.isLoad && other && other != &group &&
-           !later.contains(other) && step.element.tensor != root.tensor &&
-           !planning.plan.homes.contains(step.element.tensor) && spansKernel(step.element);
+    return number >= group.steps.size() && !step.isLoad && other &&
+           other != &group && !later.contains(other) &&
+           step.element.tensor != root.tensor &&
+           !planning.plan.homes.contains(step.element.tensor) &&
+           spansKernel(step.element);
   };
   int64_t repeated = 0;
   llvm::SetVector<Value> frontier;
@@ -209,17 +226,20 @@ void Trial::weighRecomputing() {
   for (auto [offset, step] : llvm::enumerate(steps)) {
     bool repeats = isRepeated(group.steps.size() + offset);
     if (repeats)
-      repeated += getBodyCost(step.element.tensor.getDefiningOp<linalg::GenericOp>());
+      repeated +=
+          getBodyCost(step.element.tensor.getDefiningOp<linalg::GenericOp>());
     for (unsigned input : step.inputs) {
       const Step &operand = getStep(input);
       if (!repeats && isRepeated(input))
         frontier.insert(operand.element.tensor);
-      if (repeats && input >= group.steps.size() && operand.isLoad && spansKernel(operand.element))
+      if (repeats && input >= group.steps.size() && operand.isLoad &&
+          spansKernel(operand.element))
         loads.insert(input);
     }
   }
   auto count = [](auto &set) { return static_cast<int64_t>(set.size()); };
-  if (repeated + count(loads) * loadCost > count(frontier) * (storeCost + loadCost))
+  if (repeated + count(loads) * loadCost >
+      count(frontier) * (storeCost + loadCost))
     missing.insert_range(frontier);
 }
 

@@ -15,7 +15,8 @@ struct Planning {
 
   Sizes &sizes;
   Plan plan;
-  /// A group that computes every element of a map, whether or not it stores them.
+  /// A group that computes every element of a map, whether or not it stores
+  /// them.
   llvm::DenseMap<mlir::Value, Group *> computedIn;
   std::map<std::vector<const void *>, unsigned> pointNumbers;
 };
@@ -23,7 +24,8 @@ struct Planning {
 /// The shape of the loops that compute a root.
 Shape getSpace(mlir::Value root, Sizes &sizes);
 
-/// Whether a kernel gains from reducing over `row` and using the result at once.
+/// Whether a kernel gains from reducing over `row` and using the result at
+/// once.
 bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength);
 
 class Trial {
@@ -34,7 +36,9 @@ public:
   /// Why the root cannot join; empty if it can.
   llvm::StringRef getObstacle() const { return obstacle; }
   /// Tensors that must become roots first. The trial is then void.
-  llvm::ArrayRef<mlir::Value> getMissing() const { return missing.getArrayRef(); }
+  llvm::ArrayRef<mlir::Value> getMissing() const {
+    return missing.getArrayRef();
+  }
   /// Whether the root reuses a load or a result of the group's.
   bool sharesWork() const { return shares; }
   Axes getRowAxes() const { return rowAxes; }

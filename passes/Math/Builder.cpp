@@ -26,9 +26,11 @@ Num binary(Num a, Operand b) {
                                : a.builder->make<IntegerOp>(a, b.as(a));
 }
 
-Num compare(CmpFPredicate onFloats, CmpIPredicate onIntegers, Num a, Operand b) {
-  return a.element().isFloat() ? a.builder->make<arith::CmpFOp>(onFloats, a, b.as(a))
-                               : a.builder->make<arith::CmpIOp>(onIntegers, a, b.as(a));
+Num compare(CmpFPredicate onFloats, CmpIPredicate onIntegers, Num a,
+            Operand b) {
+  return a.element().isFloat()
+             ? a.builder->make<arith::CmpFOp>(onFloats, a, b.as(a))
+             : a.builder->make<arith::CmpIOp>(onIntegers, a, b.as(a));
 }
 
 /// The high half of an f64, such that products of halves are exact (Dekker).
@@ -44,7 +46,9 @@ Num powerOfTwo(Num biased) {
   return fromBits(toBits(biased) << static_cast<double>(biased.fractionBits()));
 }
 
-SmallVector<Value> toValues(ArrayRef<Num> nums) { return {nums.begin(), nums.end()}; }
+SmallVector<Value> toValues(ArrayRef<Num> nums) {
+  return {nums.begin(), nums.end()};
+}
 
 } // namespace
 
@@ -61,7 +65,9 @@ Num Num::integer(const APInt &bits) const {
   return builder->constant(value.getType(), IntegerAttr::get(element(), bits));
 }
 
-Num Num::integer(uint64_t bits) const { return integer(APInt(64, bits).zextOrTrunc(width())); }
+Num Num::integer(uint64_t bits) const {
+  return integer(APInt(64, bits).zextOrTrunc(width()));
+}
 
 std::optional<double> Num::getConstant() const {
   APFloat number(0.0);
@@ -81,34 +87,41 @@ Value Builder::built(std::vector<Key> key, function_ref<Value()> build) {
 }
 
 Builder::Nums Builder::wrapAll(ValueRange values) {
-  return llvm::map_to_vector<3>(values, [&](Value value) { return wrap(value); });
+  return llvm::map_to_vector<3>(values,
+                                [&](Value value) { return wrap(value); });
 }
 
 Num Builder::constant(Type type, TypedAttr scalar) {
   if (auto vector = dyn_cast<VectorType>(type))
     scalar = DenseElementsAttr::get(vector, scalar);
-  return wrap(built({scalar}, [&] { return arith::ConstantOp::create(ops, scalar); }));
+  return wrap(
+      built({scalar}, [&] { return arith::ConstantOp::create(ops, scalar); }));
 }
 
 Num Builder::instruction(Instruction instruction, ArrayRef<Value> operands) {
   return wrap(built({instruction, operands.front(), operands.back()}, [&] {
-    return kernel::Avx512Op::create(ops, operands.front().getType(), instruction, operands);
+    return kernel::Avx512Op::create(ops, operands.front().getType(),
+                                    instruction, operands);
   }));
 }
 
-Builder::Nums Builder::rarely(Num condition, StringRef name, ArrayRef<Num> inputs,
-                              ArrayRef<Num> usual, SlowPath slowPath) {
-  std::string symbol = llvm::formatv("pw.{0}.{1}", name, inputs.front().element());
+Builder::Nums Builder::rarely(Num condition, StringRef name,
+                              ArrayRef<Num> inputs, ArrayRef<Num> usual,
+                              SlowPath slowPath) {
+  std::string symbol =
+      llvm::formatv("pw.{0}.{1}", name, inputs.front().element());
   if (!symbols.lookup(symbol)) {
     auto elements = [](ArrayRef<Num> nums) {
       return llvm::map_to_vector(nums, [](Num x) { return x.element(); });
     };
-    auto function = func::FuncOp::create(ops.getLoc(), symbol,
-                                         ops.getFunctionType(elements(inputs), elements(usual)));
+    auto function = func::FuncOp::create(
+        ops.getLoc(), symbol,
+        ops.getFunctionType(elements(inputs), elements(usual)));
     function.setPrivate();
     Builder inner(symbols, features, ops.getLoc());
     inner.ops.setInsertionPointToEnd(function.addEntryBlock());
-    func::ReturnOp::create(inner.ops, toValues(slowPath(inner.wrapAll(function.getArguments()))));
+    func::ReturnOp::create(
+        inner.ops, toValues(slowPath(inner.wrapAll(function.getArguments()))));
     symbols.insert(function);
   }
   std::vector<Key> key{ops.getStringAttr(symbol), condition};
@@ -116,14 +129,16 @@ Builder::Nums Builder::rarely(Num condition, StringRef name, ArrayRef<Num> input
   key.insert(key.end(), usual.begin(), usual.end());
   Value first = built(std::move(key), [&] {
     SmallVector<Value> defaults = toValues(usual);
-    return kernel::RarelyOp::create(ops, TypeRange(ValueRange(defaults)), condition, symbol,
-                                    toValues(inputs), defaults)
+    return kernel::RarelyOp::create(ops, TypeRange(ValueRange(defaults)),
+                                    condition, symbol, toValues(inputs),
+                                    defaults)
         .getResult(0);
   });
   return wrapAll(first.getDefiningOp()->getResults());
 }
 
-Builder::Nums Builder::loop(ArrayRef<Num> state, function_ref<Num(ArrayRef<Num>)> goesOn,
+Builder::Nums Builder::loop(ArrayRef<Num> state,
+                            function_ref<Num(ArrayRef<Num>)> goesOn,
                             SlowPath step) {
   // What a region builds is not visible after it.
   auto inRegion = [&](OpBuilder &nested, auto build) {
@@ -138,35 +153,67 @@ Builder::Nums Builder::loop(ArrayRef<Num> state, function_ref<Num(ArrayRef<Num>)
   auto op = scf::WhileOp::create(
       outer, ops.getLoc(), TypeRange(ValueRange(initial)), initial,
       [&](OpBuilder &nested, Location, ValueRange now) {
-        inRegion(nested, [&] { scf::ConditionOp::create(ops, goesOn(wrapAll(now)), now); });
+        inRegion(nested, [&] {
+          scf::ConditionOp::create(ops, goesOn(wrapAll(now)), now);
+        });
       },
       [&](OpBuilder &nested, Location, ValueRange now) {
-        inRegion(nested, [&] { scf::YieldOp::create(ops, toValues(step(wrapAll(now)))); });
+        inRegion(nested, [&] {
+          scf::YieldOp::create(ops, toValues(step(wrapAll(now))));
+        });
       });
   return wrapAll(op.getResults());
 }
 
 Num operator-(Num x) { return x.builder->make<arith::NegFOp>(x); }
 Num operator!(Num x) { return x ^ x.integer(1); }
-Num operator+(Num a, Operand b) { return binary<arith::AddFOp, arith::AddIOp>(a, b); }
-Num operator-(Num a, Operand b) { return binary<arith::SubFOp, arith::SubIOp>(a, b); }
-Num operator*(Num a, Operand b) { return binary<arith::MulFOp, arith::MulIOp>(a, b); }
-Num operator/(Num a, Operand b) { return a.builder->make<arith::DivFOp>(a, b.as(a)); }
-Num operator&(Num a, Operand b) { return a.builder->make<arith::AndIOp>(a, b.as(a)); }
-Num operator|(Num a, Operand b) { return a.builder->make<arith::OrIOp>(a, b.as(a)); }
-Num operator^(Num a, Operand b) { return a.builder->make<arith::XOrIOp>(a, b.as(a)); }
-Num operator<<(Num a, Operand b) { return a.builder->make<arith::ShLIOp>(a, b.as(a)); }
-Num operator>>(Num a, Operand b) { return a.builder->make<arith::ShRUIOp>(a, b.as(a)); }
-Num operator<(Num a, Operand b) { return compare(CmpFPredicate::OLT, CmpIPredicate::slt, a, b); }
+Num operator+(Num a, Operand b) {
+  return binary<arith::AddFOp, arith::AddIOp>(a, b);
+}
+Num operator-(Num a, Operand b) {
+  return binary<arith::SubFOp, arith::SubIOp>(a, b);
+}
+Num operator*(Num a, Operand b) {
+  return binary<arith::MulFOp, arith::MulIOp>(a, b);
+}
+Num operator/(Num a, Operand b) {
+  return a.builder->make<arith::DivFOp>(a, b.as(a));
+}
+Num operator&(Num a, Operand b) {
+  return a.builder->make<arith::AndIOp>(a, b.as(a));
+}
+Num operator|(Num a, Operand b) {
+  return a.builder->make<arith::OrIOp>(a, b.as(a));
+}
+Num operator^(Num a, Operand b) {
+  return a.builder->make<arith::XOrIOp>(a, b.as(a));
+}
+Num operator<<(Num a, Operand b) {
+  return a.builder->make<arith::ShLIOp>(a, b.as(a));
+}
+Num operator>>(Num a, Operand b) {
+  return a.builder->make<arith::ShRUIOp>(a, b.as(a));
+}
+Num operator<(Num a, Operand b) {
+  return compare(CmpFPredicate::OLT, CmpIPredicate::slt, a, b);
+}
 Num operator>(Num a, Operand b) { return b.as(a) < a; }
-Num operator>=(Num a, Operand b) { return compare(CmpFPredicate::OGE, CmpIPredicate::sge, a, b); }
-Num equal(Num a, Operand b) { return compare(CmpFPredicate::OEQ, CmpIPredicate::eq, a, b); }
-Num isNaN(Num x) { return x.builder->make<arith::CmpFOp>(CmpFPredicate::UNO, x, x); }
+Num operator>=(Num a, Operand b) {
+  return compare(CmpFPredicate::OGE, CmpIPredicate::sge, a, b);
+}
+Num equal(Num a, Operand b) {
+  return compare(CmpFPredicate::OEQ, CmpIPredicate::eq, a, b);
+}
+Num isNaN(Num x) {
+  return x.builder->make<arith::CmpFOp>(CmpFPredicate::UNO, x, x);
+}
 
 Num select(Num condition, Num a, Operand b) {
   return a.builder->make<arith::SelectOp>(condition, a, b.as(a));
 }
-Num select(Num condition, double a, Num b) { return select(condition, b.constant(a), b); }
+Num select(Num condition, double a, Num b) {
+  return select(condition, b.constant(a), b);
+}
 Num sqrt(Num x) { return x.builder->make<mlir::math::SqrtOp>(x); }
 Num atMost(Num x, Operand limit) { return select(x > limit, limit.as(x), x); }
 Num atLeast(Num x, Operand limit) { return select(x < limit, limit.as(x), x); }
@@ -181,7 +228,9 @@ Num copySign(Num magnitude, Num sign) {
   return sign.builder->make<mlir::math::CopySignOp>(magnitude, sign);
 }
 
-Num mad(Num a, Operand b, Operand c) { return a.features().fma ? fma(a, b, c) : a * b + c; }
+Num mad(Num a, Operand b, Operand c) {
+  return a.features().fma ? fma(a, b, c) : a * b + c;
+}
 
 Num fma(Num a, Operand factor, Operand addend) {
   Num b = factor.as(a), c = addend.as(a);
@@ -189,9 +238,11 @@ Num fma(Num a, Operand factor, Operand addend) {
     return a.builder->make<mlir::math::FmaOp>(a, b, c);
   if (a.isSingle()) {
     Type wide = a.builder->ops.getF64Type();
-    return convert(convert(a, wide) * convert(b, wide) + convert(c, wide), a.element());
+    return convert(convert(a, wide) * convert(b, wide) + convert(c, wide),
+                   a.element());
   }
-  Num ah = highHalf(a), al = a - ah, bh = highHalf(b), bl = b - bh, product = a * b;
+  Num ah = highHalf(a), al = a - ah, bh = highHalf(b), bl = b - bh,
+      product = a * b;
   Num productError = ((ah * bh - product) + ah * bl + al * bh) + al * bl;
   Num sum = product + c, part = sum - product;
   return sum + (((product - (sum - part)) + (c - part)) + productError);
@@ -201,11 +252,14 @@ Num bitcast(Num x, Type element) {
   return x.builder->make<arith::BitcastOp>(withElement(x, element), x);
 }
 
-Num toBits(Num x) { return bitcast(x, x.builder->ops.getIntegerType(x.width())); }
+Num toBits(Num x) {
+  return bitcast(x, x.builder->ops.getIntegerType(x.width()));
+}
 
 Num fromBits(Num bits) {
   OpBuilder &ops = bits.builder->ops;
-  return bitcast(bits, bits.width() == 32 ? ops.getF32Type() : ops.getF64Type());
+  return bitcast(bits,
+                 bits.width() == 32 ? ops.getF32Type() : ops.getF64Type());
 }
 
 Num convert(Num x, Type element) {
@@ -215,10 +269,13 @@ Num convert(Num x, Type element) {
   if (element == x.element())
     return x;
   if (element.isFloat() != x.element().isFloat())
-    return element.isFloat() ? b.make<arith::SIToFPOp>(type, x) : b.make<arith::FPToSIOp>(type, x);
+    return element.isFloat() ? b.make<arith::SIToFPOp>(type, x)
+                             : b.make<arith::FPToSIOp>(type, x);
   if (element.isFloat())
-    return widens ? b.make<arith::ExtFOp>(type, x) : b.make<arith::TruncFOp>(type, x);
-  return widens ? b.make<arith::ExtUIOp>(type, x) : b.make<arith::TruncIOp>(type, x);
+    return widens ? b.make<arith::ExtFOp>(type, x)
+                  : b.make<arith::TruncFOp>(type, x);
+  return widens ? b.make<arith::ExtUIOp>(type, x)
+                : b.make<arith::TruncIOp>(type, x);
 }
 
 Num signBit(Num x) {
@@ -237,22 +294,28 @@ Num scale(Num x, Num n) {
 Num scaleDown(Num x, Num n) {
   if (x.features().avx512)
     return scale(x, n);
-  return x * powerOfTwo(n + (roundingMagic(x) + exponentBias(x) + 64)) * 0x1p-64;
+  return x * powerOfTwo(n + (roundingMagic(x) + exponentBias(x) + 64)) *
+         0x1p-64;
 }
 
 Split split(Num x) {
   Builder &b = *x.builder;
   if (b.features.avx512) {
     Num mantissa = b.instruction(Instruction::mantissa, {x});
-    return {b.instruction(Instruction::exponent, {x}) - b.instruction(Instruction::exponent, {mantissa}),
+    return {b.instruction(Instruction::exponent, {x}) -
+                b.instruction(Instruction::exponent, {mantissa}),
             mantissa};
   }
   Num isSubnormal = x < x.pick(0x1p-126, 0x1p-1022);
   Num start = toBits(x.constant(0.75));
-  Num moved = toBits(select(isSubnormal, x * 0x1p64, x)) + (toBits(x.constant(1)) - start);
+  Num moved = toBits(select(isSubnormal, x * 0x1p64, x)) +
+              (toBits(x.constant(1)) - start);
   double unit = std::ldexp(1.0, static_cast<int>(x.fractionBits()));
-  Num field = fromBits((moved >> static_cast<double>(x.fractionBits())) | toBits(x.constant(unit)));
-  Num exponent = field - select(isSubnormal, x.constant(unit + exponentBias(x) + 64), unit + exponentBias(x));
+  Num field = fromBits((moved >> static_cast<double>(x.fractionBits())) |
+                       toBits(x.constant(unit)));
+  Num exponent =
+      field - select(isSubnormal, x.constant(unit + exponentBias(x) + 64),
+                     unit + exponentBias(x));
   exponent = select(x < INFINITY, exponent, x);
   exponent = select(equal(x, 0), -INFINITY, select(x < 0, NAN, exponent));
   return {exponent, fromBits((moved & (unit - 1)) + start)};

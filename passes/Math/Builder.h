@@ -43,18 +43,22 @@ struct Num {
 /// Builds in one block, and builds each expression once.
 class Builder {
 public:
-  Builder(mlir::SymbolTable &symbols, Features features, mlir::Location location)
-      : ops(location, location.getContext()), features(features), symbols(symbols) {}
+  Builder(mlir::SymbolTable &symbols, Features features,
+          mlir::Location location)
+      : ops(location, location.getContext()), features(features),
+        symbols(symbols) {}
 
   Num wrap(mlir::Value value) { return {this, value}; }
 
   template <typename Op, typename... Arguments>
   Num make(Arguments... arguments) {
-    return wrap(built({Key(mlir::TypeID::get<Op>()), Key(arguments)...},
-                      [&] { return ops.createOrFold<Op>(unwrap(arguments)...); }));
+    return wrap(built({Key(mlir::TypeID::get<Op>()), Key(arguments)...}, [&] {
+      return ops.createOrFold<Op>(unwrap(arguments)...);
+    }));
   }
   Num constant(mlir::Type type, mlir::TypedAttr scalar);
-  Num instruction(kernel::Instruction instruction, llvm::ArrayRef<mlir::Value> operands);
+  Num instruction(kernel::Instruction instruction,
+                  llvm::ArrayRef<mlir::Value> operands);
 
   using Nums = llvm::SmallVector<Num, 3>;
   using SlowPath = llvm::function_ref<Nums(llvm::ArrayRef<Num>)>;
@@ -62,15 +66,16 @@ public:
   Nums rarely(Num condition, llvm::StringRef name, llvm::ArrayRef<Num> inputs,
               llvm::ArrayRef<Num> usual, SlowPath slowPath);
   /// Replaces `state` with `step(state)` while `goesOn(state)`. Scalars only.
-  Nums loop(llvm::ArrayRef<Num> state, llvm::function_ref<Num(llvm::ArrayRef<Num>)> goesOn,
-            SlowPath step);
+  Nums loop(llvm::ArrayRef<Num> state,
+            llvm::function_ref<Num(llvm::ArrayRef<Num>)> goesOn, SlowPath step);
 
   mlir::ImplicitLocOpBuilder ops;
   const Features features;
 
 private:
   struct Key {
-    Key(Num x) : bits(reinterpret_cast<uintptr_t>(x.value.getAsOpaquePointer())) {}
+    Key(Num x)
+        : bits(reinterpret_cast<uintptr_t>(x.value.getAsOpaquePointer())) {}
     template <typename T>
     Key(T x) {
       if constexpr (std::is_enum_v<T>)
@@ -88,7 +93,8 @@ private:
     else
       return x;
   }
-  mlir::Value built(std::vector<Key> key, llvm::function_ref<mlir::Value()> build);
+  mlir::Value built(std::vector<Key> key,
+                    llvm::function_ref<mlir::Value()> build);
   Nums wrapAll(mlir::ValueRange values);
 
   mlir::SymbolTable &symbols;
@@ -136,7 +142,8 @@ Num atLeast(Num x, Operand limit);
 
 /// a·b + c, rounded once or twice, whichever is faster.
 Num mad(Num a, Operand b, Operand c);
-/// a·b + c with an exact product, also where the target has no instruction for it.
+/// a·b + c with an exact product, also where the target has no instruction for
+/// it.
 Num fma(Num a, Operand b, Operand c);
 
 Num toBits(Num x);
@@ -147,15 +154,18 @@ Num bitcast(Num x, mlir::Type element);
 Num convert(Num x, mlir::Type element);
 Num signBit(Num x);
 
-/// Adding this to a small float rounds it, and leaves the integer in the low bits.
+/// Adding this to a small float rounds it, and leaves the integer in the low
+/// bits.
 inline double roundingMagic(Num x) { return x.pick(0x1.8p23, 0x1.8p52); }
-/// x·2ⁿ for a whole n up to twice the exponent range, rounded once for x near 1.
+/// x·2ⁿ for a whole n up to twice the exponent range, rounded once for x
+/// near 1.
 Num scale(Num x, Num n);
 /// The same, and cheaper, for n ≤ 0 down to where any result is 0.
 Num scaleDown(Num x, Num n);
 
-/// x = mantissa·2^exponent with the mantissa in [0.75, 1.5). For 0, infinity, NaN
-/// and negative numbers, one of the two carries what the logarithm should be.
+/// x = mantissa·2^exponent with the mantissa in [0.75, 1.5). For 0, infinity,
+/// NaN and negative numbers, one of the two carries what the logarithm should
+/// be.
 struct Split {
   Num exponent, mantissa;
 };

@@ -27,8 +27,9 @@ Num erf(Num x) {
   return copySign(select(a < 1, mad(a, evaluate(erfTail, x * x), a), far), x);
 }
 
-// erfc(a) = 2ⁿ·(1 + bell)·(1 + shape) / (1 + 2a), after Shepherd and Laframboise.
-// Each factor is kept as its difference from 1, so only the last step rounds much.
+// erfc(a) = 2ⁿ·(1 + bell)·(1 + shape) / (1 + 2a), after Shepherd and
+// Laframboise. Each factor is kept as its difference from 1, so only the last
+// step rounds much.
 Num erfc(Num x) {
   Num a = clampedMagnitude(x);
   double centre = x.pick(2, 4);

@@ -92,7 +92,8 @@ bool needsExpansion(Operation *op) {
 }
 
 Num expand(Operation *op, Builder &builder) {
-  auto x = llvm::map_to_vector(op->getOperands(), [&](Value v) { return builder.wrap(v); });
+  auto x = llvm::map_to_vector(op->getOperands(),
+                               [&](Value v) { return builder.wrap(v); });
   Type element = getElementTypeOrSelf(op->getResult(0));
   Num result = isa<arith::ExtFOp>(op) ? widenHalf(x[0]) : x[0];
   if (auto call = dyn_cast<kernel::MathOp>(op))
@@ -116,7 +117,8 @@ struct ExpandMath : impl::ExpandMathPassBase<ExpandMath> {
     });
     SymbolTable symbols(getOperation());
     for (auto &[block, ops] : work) {
-      math::Builder builder(symbols, {hasFma, hasRounding, hasF16, hasAvx512, fast},
+      math::Builder builder(symbols,
+                            {hasFma, hasRounding, hasF16, hasAvx512, fast},
                             getOperation().getLoc());
       for (Operation *op : ops) {
         builder.ops.setInsertionPoint(op);

@@ -38,7 +38,9 @@ Num halfExp(Num x) {
 } // namespace
 
 double ln2High(Num like) { return like.pick(0x1.62e4p-1, 0x1.62e42fefa38p-1); }
-double ln2Low(Num like) { return like.pick(0x1.7f7d1cf79abcap-20, 0x1.ef35793c7673p-45); }
+double ln2Low(Num like) {
+  return like.pick(0x1.7f7d1cf79abcap-20, 0x1.ef35793c7673p-45);
+}
 
 Num nearestMultipleOfLn2(Num x) {
   return mad(x, std::numbers::log2e, roundingMagic(x)) - roundingMagic(x);
@@ -57,8 +59,8 @@ Num exp2(Num x) {
   return scale(expOfRest((x - n) * std::numbers::ln2), n);
 }
 
-// 2ⁿ·((1 - 2⁻ⁿ + head) + tail), where the head of the rest is exact, so that the
-// terms that cancel carry no rounding error.
+// 2ⁿ·((1 - 2⁻ⁿ + head) + tail), where the head of the rest is exact, so that
+// the terms that cancel carry no rounding error.
 Num expm1(Num x) {
   Num clamped = belowOverflow(aboveUnderflow(x));
   auto [n, rest] = reduce(clamped);
@@ -75,13 +77,16 @@ Num cosh(Num x) {
 
 Num sinh(Num x) {
   Num a = abs(x), square = x * x, half = halfExp(x);
-  return copySign(select(a < 1, mad(a * square, evaluate(sinhTail, square), a), half - 0.25 / half), x);
+  return copySign(select(a < 1, mad(a * square, evaluate(sinhTail, square), a),
+                         half - 0.25 / half),
+                  x);
 }
 
 Num tanh(Num x) {
   Num a = abs(x), square = x * x;
   Num near = mad(a * square, evaluate(tanhTail, square), a);
-  return copySign(select(a < 0.75, near, mad(sigmoidOfNegative(a * -2), -2, 1)), x);
+  return copySign(select(a < 0.75, near, mad(sigmoidOfNegative(a * -2), -2, 1)),
+                  x);
 }
 
 Num tanhSlope(Num x) {

@@ -8,8 +8,8 @@
 namespace pw::math {
 namespace {
 
-/// f - log(1 + f), from log(1 + f) = 2·atanh(s) with s = f / (2 + f). It is small
-/// beside f, so the roundings in it hardly count.
+/// f - log(1 + f), from log(1 + f) = 2·atanh(s) with s = f / (2 + f). It is
+/// small beside f, so the roundings in it hardly count.
 Num logDeficit(Num f) {
   Num s = f / (2 + f), square = s * s;
   return s * mad(-square, evaluate(logTail, square), f);
@@ -19,17 +19,22 @@ Num logFromParts(Num exponent, Num f) {
   return mad(exponent, std::numbers::ln2, f - logDeficit(f));
 }
 
-/// The logarithm to the base whose log(e) and log(2) are given, each as a leading
-/// part and the rest. The leading part of log(2), times any exponent, is exact.
-Num scaledLog(Num x, std::pair<double, double> ofE, std::pair<double, double> ofTwo) {
+/// The logarithm to the base whose log(e) and log(2) are given, each as a
+/// leading part and the rest. The leading part of log(2), times any exponent,
+/// is exact.
+Num scaledLog(Num x, std::pair<double, double> ofE,
+              std::pair<double, double> ofTwo) {
   auto [exponent, mantissa] = split(x);
   Num f = mantissa - 1;
   double high = x.isSingle() ? static_cast<float>(ofE.first) : ofE.first;
-  Num small = mad(logDeficit(f), -high, f * ((ofE.first - high) + ofE.second));
-  if (ofTwo.second == 0)
-    return exponent + mad(f, high, small);
   Num leading = f * high;
-  return mad(exponent, ofTwo.first, leading) + mad(exponent, ofTwo.second, small + fma(f, high, -leading));
+  Num small =
+      mad(logDeficit(f), -high,
+          mad(f, (ofE.first - high) + ofE.second, fma(f, high, -leading)));
+  if (ofTwo.second == 0)
+    return (exponent + leading) + small;
+  return mad(exponent, ofTwo.first, leading) +
+         mad(exponent, ofTwo.second, small);
 }
 
 /// log(1 + x) + doublings·ln 2. The sum 1 + x gives only the exponent k; the
@@ -63,25 +68,32 @@ Num log(Num x) {
   return logFromParts(exponent, mantissa - 1);
 }
 
-Num log2(Num x) { return scaledLog(x, {std::numbers::log2e, 0x1.777d0ffda0d24p-56}, {1, 0}); }
+Num log2(Num x) {
+  return scaledLog(x, {std::numbers::log2e, 0x1.777d0ffda0d24p-56}, {1, 0});
+}
 
 Num log10(Num x) {
-  return scaledLog(x, {std::numbers::log10e, 0x1.95355baaafad3p-57}, {0x1.344p-2, 0x1.3509f79fef312p-18});
+  return scaledLog(x, {std::numbers::log10e, 0x1.95355baaafad3p-57},
+                   {0x1.344p-2, 0x1.3509f79fef312p-18});
 }
 
 Num log1p(Num x) { return select(equal(x, 0), x, log1pPlus(x, 0)); }
 
 Num asinh(Num x) {
   Num a = abs(x);
-  return copySign(logOfRootSum(a, mad(a, a / (1 + rootOfSquarePlusOne(a)), a)), x);
+  return copySign(logOfRootSum(a, mad(a, a / (1 + rootOfSquarePlusOne(a)), a)),
+                  x);
 }
 
 Num acosh(Num x) { return logOfRootSum(x, (x - 1) + rootOfSquareMinusOne(x)); }
 
-// 2a / (1 - a) is written as 2a + 2a² / (1 - a), so that its leading term is exact.
+// 2a / (1 - a) is written as 2a + 2a² / (1 - a), so that its leading term is
+// exact.
 Num atanh(Num x) {
   Num a = abs(x), twice = a + a;
-  return copySign(0.5 * log1pPlus(mad(twice, select(a > 1, NAN, a) / (1 - a), twice), 0), x);
+  return copySign(
+      0.5 * log1pPlus(mad(twice, select(a > 1, NAN, a) / (1 - a), twice), 0),
+      x);
 }
 
 Num asinhSlope(Num x) {
@@ -89,7 +101,9 @@ Num asinhSlope(Num x) {
   return 1 / select(isHuge(a), a, rootOfSquarePlusOne(a));
 }
 
-Num acoshSlope(Num x) { return 1 / select(isHuge(x), x, rootOfSquareMinusOne(x)); }
+Num acoshSlope(Num x) {
+  return 1 / select(isHuge(x), x, rootOfSquareMinusOne(x));
+}
 Num atanhSlope(Num x) { return 1 / ((1 - x) * (1 + x)); }
 
 } // namespace pw::math

@@ -39,11 +39,13 @@ Pair preciseLog(Num x) {
   double thirdLow = x.pick(2. / 3 - third, 0x1.5555555555555p-55);
   Pair cubic = exactProduct(cube.high, third);
   Num z = square.high;
-  Num low = mad(mad(square.low, s, cube.low), third, mad(cube.high, thirdLow, cubic.low));
+  Num low = mad(mad(square.low, s, cube.low), third,
+                mad(cube.high, thirdLow, cubic.low));
   low = mad(sLow + sLow, mad(z, z, z) + 1, low);
   low = mad(cube.high * z, evaluate(powLogTail, z), mad(k, ln2Low(x), low));
 
-  Pair first = orderedSum(k * ln2High(x), s + s), second = orderedSum(first.high, cubic.high);
+  Pair first = orderedSum(k * ln2High(x), s + s),
+       second = orderedSum(first.high, cubic.high);
   Pair log = orderedSum(second.high, (first.low + second.low) + low);
   return {select(abs(k) < INFINITY, log.high, k), log.low};
 }
@@ -63,7 +65,8 @@ Num powerOfMagnitude(Num x, Num y, Operand yLow, Operand factor) {
   Num result = scale(mad(expQuotient(rest), rest, 1) * factor, n);
   if (!factor.num.value)
     return result;
-  return select(abs(product.high) >= limit, select(high < 0, 0, high.constant(INFINITY)) * factor, result);
+  return select(abs(product.high) >= limit,
+                select(high < 0, 0, high.constant(INFINITY)) * factor, result);
 }
 
 /// Gives a power its sign, or NaN where a negative base has no real power.
@@ -92,7 +95,8 @@ std::optional<Num> powerByConstant(Num x, double y) {
   if (y != std::trunc(y) || std::abs(y) > 64)
     return std::nullopt;
   auto power = [&](Num of) {
-    return repeatedProduct(y < 0 ? 1 / of : of, static_cast<uint64_t>(std::abs(y)));
+    return repeatedProduct(y < 0 ? 1 / of : of,
+                           static_cast<uint64_t>(std::abs(y)));
   };
   if ((y >= -2 && y <= 4) || x.features().fast)
     return power(x);
@@ -106,7 +110,8 @@ Builder::Nums integerPower(ArrayRef<Num> inputs) {
   Builder::Nums end = x.builder->loop(
       {x.constant(1), x, y}, [](ArrayRef<Num> s) { return !equal(s[2], 0); },
       [](ArrayRef<Num> s) -> Builder::Nums {
-        return {select(equal(s[2] & 1, 0), s[0], s[0] * s[1]), s[1] * s[1], s[2] >> 1};
+        return {select(equal(s[2] & 1, 0), s[0], s[0] * s[1]), s[1] * s[1],
+                s[2] >> 1};
       });
   return {select((y < 0) & !equal(x, 1) & !equal(x, -1), 0, end[0])};
 }
@@ -116,12 +121,13 @@ Builder::Nums integerPower(ArrayRef<Num> inputs) {
 Num rsqrt(Num x) {
   if (!x.features().avx512)
     return 1 / sqrt(x);
-  // From y·(1 - e)^-½ with e = 1 - x·y². Keeping the rounding error of x·y makes
-  // the f32 step good to 1 ULP; f64 needs the series to its fourth term.
+  // From y·(1 - e)^-½ with e = 1 - x·y². Keeping the rounding error of x·y
+  // makes the f32 step good to 1 ULP; f64 needs the series to its fourth term.
   Num y = x.builder->instruction(kernel::Instruction::rsqrt_estimate, {x});
   Pair root = exactProduct(x, y);
   Num e = fma(-root.low, y, fma(-root.high, y, 1));
-  Num series = x.isSingle() ? x.constant(0.5) : mad(mad(e, 0.3125, 0.375), e, 0.5);
+  Num series =
+      x.isSingle() ? x.constant(0.5) : mad(mad(e, 0.3125, 0.375), e, 0.5);
   return select(isNaN(e), y, mad(y * e, series, y));
 }
 
@@ -130,7 +136,8 @@ Num hypot(Num a, Num b) {
   Num greater = atLeast(a, b);
   double big = a.pick(0x1p40, 0x1p400), step = a.pick(0x1p90, 0x1p700);
   auto byRange = [&](double ifBig) {
-    return select(greater > big, ifBig, select(greater < 1 / big, a.constant(1 / ifBig), 1));
+    return select(greater > big, ifBig,
+                  select(greater < 1 / big, a.constant(1 / ifBig), 1));
   };
   Num x = a * byRange(1 / step), y = b * byRange(1 / step);
   return select(equal(a, INFINITY) | equal(b, INFINITY), INFINITY,
@@ -142,7 +149,8 @@ Num pow(Num x, Num y) {
   if (!x.element().isFloat()) {
     if (constant && *constant >= 0 && *constant < 0x1p31)
       return repeatedProduct(x, static_cast<uint64_t>(*constant));
-    return x.builder->rarely(!equal(y, 1), "pow", {x, y}, x, integerPower).front();
+    return x.builder->rarely(!equal(y, 1), "pow", {x, y}, x, integerPower)
+        .front();
   }
   if (auto power = constant ? powerByConstant(x, *constant) : std::nullopt)
     return *power;
@@ -152,7 +160,8 @@ Num pow(Num x, Num y) {
 Num powSlope(Num x, Num y) {
   Num less = y - 1, part = less - y;
   Num lessLow = (y - (less - part)) + (-1 - part);
-  return select(equal(y, 0), 0, signPower(powerOfMagnitude(x, less, lessLow, y), x, y, false));
+  return select(equal(y, 0), 0,
+                signPower(powerOfMagnitude(x, less, lessLow, y), x, y, false));
 }
 
 } // namespace pw::math

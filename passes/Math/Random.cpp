@@ -39,15 +39,16 @@ Type getWorkingType(FloatType type) {
   return type.isF64() ? Type(type) : Float32Type::get(type.getContext());
 }
 
-/// A Feistel network over the next power of four, and at least 256, applied until
-/// the index falls below the length again.
+/// A Feistel network over the next power of four, and at least 256, applied
+/// until the index falls below the length again.
 Builder::Nums permute(ArrayRef<Num> inputs) {
   Num seed = inputs[0], length = inputs[2];
   Builder &builder = *seed.builder;
   SmallVector<Num> keys;
   for (int block = 0; block < 2; ++block)
     llvm::append_range(keys, philox(seed, seed.constant(block)));
-  Num leadingZeros = builder.make<mlir::math::CountLeadingZerosOp>((length - 1) | 255);
+  Num leadingZeros =
+      builder.make<mlir::math::CountLeadingZerosOp>((length - 1) | 255);
   Num halfBits = (65 - leadingZeros) >> 1, mask = (1 << halfBits) - 1;
   auto encrypt = [&](Num x) {
     Num left = x >> halfBits, right = x & mask;
@@ -89,7 +90,9 @@ Num randn(Num seed, Num index, FloatType type) {
 }
 
 Num randperm(Num seed, Num index, Num length) {
-  return seed.builder->rarely(index >= 0, "randperm", {seed, index, length}, index, permute).front();
+  return seed.builder
+      ->rarely(index >= 0, "randperm", {seed, index, length}, index, permute)
+      .front();
 }
 
 } // namespace pw::math

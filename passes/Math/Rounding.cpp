@@ -18,17 +18,24 @@ double wholeLimit(Num x) { return x.pick(0x1p23, 0x1p52); }
 Builder::Nums longRemainder(ArrayRef<Num> inputs) {
   Builder &builder = *inputs[0].builder;
   Type f64 = builder.ops.getF64Type();
-  auto exponent = [&](Num x) { return atLeast(toBits(convert(x, f64)) >> 52, 1); };
-  auto mantissa = [&](Num x) { return toBits(convert(x, f64)) - ((exponent(x) - 1) << 52); };
+  auto exponent = [&](Num x) {
+    return atLeast(toBits(convert(x, f64)) >> 52, 1);
+  };
+  auto mantissa = [&](Num x) {
+    return toBits(convert(x, f64)) - ((exponent(x) - 1) << 52);
+  };
   Num a = inputs[0], b = inputs[1], divisor = atLeast(mantissa(b), 1);
   auto modulo = [&](Num x) { return builder.make<arith::RemUIOp>(x, divisor); };
   Builder::Nums end = builder.loop(
-      {modulo(mantissa(a)), exponent(a) - exponent(b)}, [](ArrayRef<Num> s) { return s[1] > 0; },
+      {modulo(mantissa(a)), exponent(a) - exponent(b)},
+      [](ArrayRef<Num> s) { return s[1] > 0; },
       [&](ArrayRef<Num> s) -> Builder::Nums {
         Num bits = atMost(s[1], 11);
         return {modulo(s[0] << bits), s[1] - bits};
       });
-  Num rest = convert(convert(end[0], f64) * 0x1p-52 * fromBits(exponent(b) << 52), a.element());
+  Num rest =
+      convert(convert(end[0], f64) * 0x1p-52 * fromBits(exponent(b) << 52),
+              a.element());
   return {select((a < INFINITY) & (b > 0), rest, NAN)};
 }
 
@@ -38,7 +45,8 @@ Num roundEven(Num x) {
   if (x.features().rounding)
     return x.builder->make<mlir::math::RoundEvenOp>(x);
   Num a = abs(x);
-  return select(a < wholeLimit(x), copySign((a + wholeLimit(x)) - wholeLimit(x), x), x);
+  return select(a < wholeLimit(x),
+                copySign((a + wholeLimit(x)) - wholeLimit(x), x), x);
 }
 
 Num floor(Num x) {
@@ -49,7 +57,8 @@ Num floor(Num x) {
 }
 
 Num ceil(Num x) {
-  return x.features().rounding ? x.builder->make<mlir::math::CeilOp>(x) : -floor(-x);
+  return x.features().rounding ? x.builder->make<mlir::math::CeilOp>(x)
+                               : -floor(-x);
 }
 
 Num trunc(Num x) {
@@ -59,7 +68,8 @@ Num trunc(Num x) {
 
 // Adding 0.5 itself would round the float just below it up to 1.
 Num round(Num x) {
-  return trunc(x + copySign(x.constant(x.pick(0x1.fffffep-2, 0x1.fffffffffffffp-2)), x));
+  return trunc(
+      x + copySign(x.constant(x.pick(0x1.fffffep-2, 0x1.fffffffffffffp-2)), x));
 }
 
 Num fmod(Num dividend, Num divisor) {
@@ -70,7 +80,9 @@ Num fmod(Num dividend, Num divisor) {
   Num isHard = quotient >= wholeLimit(a);
   if (!a.features().fma && !a.isSingle())
     isHard = isHard | ((a >= b) & ((b < 0x1p-900) | (b > 0x1p900)));
-  return copySign(a.builder->rarely(isHard, "fmod", {a, b}, rest, longRemainder).front(), dividend);
+  return copySign(
+      a.builder->rarely(isHard, "fmod", {a, b}, rest, longRemainder).front(),
+      dividend);
 }
 
 Num remainder(Num a, Num b) {

@@ -1,4 +1,5 @@
-// Clean-ups in the bodies of kernels, once fusion has put their scalars side by side.
+// Clean-ups in the bodies of kernels, once fusion has put their scalars side by
+// side.
 
 #include "passes/Math/Passes.h"
 
@@ -20,15 +21,17 @@ namespace {
 /// x / 2ⁿ is x · 2⁻ⁿ.
 LogicalResult divideByPowerOfTwo(arith::DivFOp op, PatternRewriter &rewriter) {
   APFloat divisor(0.0), inverse(0.0);
-  if (!matchPattern(op.getRhs(), m_ConstantFloat(&divisor)) || !divisor.getExactInverse(&inverse))
+  if (!matchPattern(op.getRhs(), m_ConstantFloat(&divisor)) ||
+      !divisor.getExactInverse(&inverse))
     return failure();
-  Value factor = arith::ConstantOp::create(rewriter, op.getLoc(),
-                                           rewriter.getFloatAttr(op.getType(), inverse));
+  Value factor = arith::ConstantOp::create(
+      rewriter, op.getLoc(), rewriter.getFloatAttr(op.getType(), inverse));
   rewriter.replaceOpWithNewOp<arith::MulFOp>(op, op.getLhs(), factor);
   return success();
 }
 
-/// Adding 0 only turns -0 into 0, so once is enough. Gradients of slices add many.
+/// Adding 0 only turns -0 into 0, so once is enough. Gradients of slices add
+/// many.
 LogicalResult addZeroOnce(arith::AddFOp op, PatternRewriter &rewriter) {
   auto inner = op.getLhs().getDefiningOp<arith::AddFOp>();
   if (!inner || !matchPattern(op.getRhs(), m_PosZeroFloat()) ||
@@ -43,15 +46,20 @@ void multiplyByReciprocals(kernel::FusedOp fused) {
   if (!fused.getRank())
     return;
   kernel::Variation variation(fused);
-  auto varies = [&](Value x) { return kernel::hasAxis(variation.of(x), fused.getRank() - 1); };
-  auto divisions = llvm::filter_to_vector(fused.getOps<arith::DivFOp>(), [&](arith::DivFOp op) {
-    return varies(op.getLhs()) && !varies(op.getRhs());
-  });
+  auto varies = [&](Value x) {
+    return kernel::hasAxis(variation.of(x), fused.getRank() - 1);
+  };
+  auto divisions = llvm::filter_to_vector(
+      fused.getOps<arith::DivFOp>(), [&](arith::DivFOp op) {
+        return varies(op.getLhs()) && !varies(op.getRhs());
+      });
   for (arith::DivFOp op : divisions) {
     ImplicitLocOpBuilder builder(op.getLoc(), op);
-    Value one = arith::ConstantOp::create(builder, builder.getOneAttr(op.getType()));
+    Value one =
+        arith::ConstantOp::create(builder, builder.getOneAttr(op.getType()));
     Value inverse = arith::DivFOp::create(builder, one, op.getRhs());
-    op.replaceAllUsesWith(arith::MulFOp::create(builder, op.getLhs(), inverse).getResult());
+    op.replaceAllUsesWith(
+        arith::MulFOp::create(builder, op.getLhs(), inverse).getResult());
     op.erase();
   }
 }
@@ -66,19 +74,24 @@ struct SimplifyScalars : impl::SimplifyScalarsPassBase<SimplifyScalars> {
     RewritePatternSet patterns(&getContext());
     patterns.add(divideByPowerOfTwo).add(addZeroOnce);
     arith::IndexCastOp::getCanonicalizationPatterns(patterns, &getContext());
-    (void)applyPatternsGreedily(function, std::move(patterns),
-                                GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
-                                    GreedySimplifyRegionLevel::Disabled));
+    (void)applyPatternsGreedily(
+        function, std::move(patterns),
+        GreedyRewriteConfig()
+            .setUseTopDownTraversal()
+            .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
     IRRewriter rewriter(&getContext());
-    eliminateCommonSubExpressions(rewriter, getAnalysis<DominanceInfo>(), function);
+    eliminateCommonSubExpressions(rewriter, getAnalysis<DominanceInfo>(),
+                                  function);
     if (!fast)
       return;
     // The expansions of functions come later and keep their exact steps.
     using enum arith::FastMathFlags;
     function.walk([&](arith::ArithFastMathInterface op) {
-      if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp>(op))
+      if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MaximumFOp,
+              arith::MinimumFOp>(op))
         op->setAttr(op.getFastMathAttrName(),
-                    arith::FastMathFlagsAttr::get(&getContext(), contract | nsz | nnan));
+                    arith::FastMathFlagsAttr::get(&getContext(),
+                                                  contract | nsz | nnan));
     });
   }
 };

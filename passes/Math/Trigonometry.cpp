@@ -17,7 +17,8 @@ std::array<double, 3> halfPi(Num like) {
       {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110});
 }
 
-/// An angle as rest + error + quadrant·π/2. The quadrant is in the low bits of a float.
+/// An angle as rest + error + quadrant·π/2. The quadrant is in the low bits of
+/// a float.
 struct Angle {
   Num rest, error, quadrant;
 };
@@ -27,11 +28,14 @@ struct Angle {
 Builder::Nums reduceHuge(ArrayRef<Num> inputs) {
   Num x = inputs.front();
   OpBuilder &ops = x.builder->ops;
-  Type window = ops.getIntegerType(192), i64 = ops.getI64Type(), f64 = ops.getF64Type();
+  Type window = ops.getIntegerType(192), i64 = ops.getI64Type(),
+       f64 = ops.getF64Type();
   Num wide = convert(x, f64), bits = toBits(wide);
   int tableBits = x.pick(320, 1216);
-  APInt table = APInt(1216, twoOverPiBits, 16).extractBits(tableBits, 1216 - tableBits);
-  Num shift = convert(atLeast((tableBits - 190 + 1075) - (bits >> 52), 0), ops.getIntegerType(tableBits));
+  APInt table =
+      APInt(1216, twoOverPiBits, 16).extractBits(tableBits, 1216 - tableBits);
+  Num shift = convert(atLeast((tableBits - 190 + 1075) - (bits >> 52), 0),
+                      ops.getIntegerType(tableBits));
   Num turns = convert(shift.integer(table) >> shift, window) *
               convert((bits & (0x1p52 - 1)) | 0x1p52, window);
 
@@ -39,15 +43,20 @@ Builder::Nums reduceHuge(ArrayRef<Num> inputs) {
   Num quadrant = convert((top + 0x1p61) >> 62, x.element()) + roundingMagic(x);
   auto piece = [&](int index) {
     Num word = convert(turns << (2 + 48 * index) >> 128, i64);
-    word = index ? word >> 16 : x.builder->make<arith::ShRSIOp>(word, word.constant(16));
+    word = index ? word >> 16
+                 : x.builder->make<arith::ShRSIOp>(word, word.constant(16));
     return convert(word, f64) * std::ldexp(1.0, -48 * (index + 1));
   };
-  Num high = piece(0) + piece(1), low = ((piece(0) - high) + piece(1)) + piece(2);
+  Num high = piece(0) + piece(1),
+      low = ((piece(0) - high) + piece(1)) + piece(2);
   auto [p0, p1, p2] = halfPi(wide);
-  Num product = high * p0, error = fma(high, p0, -product) + mad(low, p0, high * p1);
+  Num product = high * p0,
+      error = fma(high, p0, -product) + mad(low, p0, high * p1);
   Num rest = convert(product + error, x.element());
   // x - x is NaN for infinity.
-  return {rest + (x - x), convert((product - convert(rest, f64)) + error, x.element()), quadrant};
+  return {rest + (x - x),
+          convert((product - convert(rest, f64)) + error, x.element()),
+          quadrant};
 }
 
 Angle reduceSmall(Num a, bool withError) {
@@ -58,7 +67,8 @@ Angle reduceSmall(Num a, bool withError) {
   if (!withError)
     return {mad(n, -p2, fma(n, -p1, exact)), a.constant(0), quadrant};
   Num second = n * p1, rest = exact - second;
-  return {rest, mad(n, -p2, ((exact - rest) - second) - fma(n, p1, -second)), quadrant};
+  return {rest, mad(n, -p2, ((exact - rest) - second) - fma(n, p1, -second)),
+          quadrant};
 }
 
 /// Reduces |x|. The error costs a little, so it is there only on request.
@@ -67,8 +77,9 @@ Angle reduce(Num x, bool withError) {
   Angle angle = reduceSmall(a, withError);
   if (x.features().fast)
     return angle;
-  auto parts = x.builder->rarely(a > x.pick(1e5, 1e9), "reduce_angle", a,
-                                 {angle.rest, angle.error, angle.quadrant}, reduceHuge);
+  auto parts =
+      x.builder->rarely(a > x.pick(1e5, 1e9), "reduce_angle", a,
+                        {angle.rest, angle.error, angle.quadrant}, reduceHuge);
   return {parts[0], parts[1], parts[2]};
 }
 
@@ -81,7 +92,8 @@ Num sine(const Angle &angle, bool ahead) {
   Num sin = mad(r * square, evaluate(sinTail, square), r);
   Num cos = mad(square, evaluate(cosTail, square), 1);
   Num quadrant = toBits(angle.quadrant) + ahead;
-  return flipSign(ahead ? select(isOdd(angle), sin, cos) : select(isOdd(angle), cos, sin),
+  return flipSign(ahead ? select(isOdd(angle), sin, cos)
+                        : select(isOdd(angle), cos, sin),
                   signBit(quadrant << static_cast<double>(r.width() - 2)));
 }
 
@@ -96,10 +108,12 @@ Num atanOfSmall(Num t) {
   return mad(t * square, evaluate(atanTail, square), t);
 }
 
-/// asin(|x|) up to 1/2; above it, asin(sqrt((1 - |x|) / 2)), which is half of acos.
+/// asin(|x|) up to 1/2; above it, asin(sqrt((1 - |x|) / 2)), which is half of
+/// acos.
 Num asinOfSmall(Num x) {
   Num a = abs(x), near = a < 0.5;
-  Num square = select(near, x * x, mad(a, -0.5, 0.5)), root = select(near, a, sqrt(square));
+  Num square = select(near, x * x, mad(a, -0.5, 0.5)),
+      root = select(near, a, sqrt(square));
   return mad(root * square, evaluate(asinTail, square), root);
 }
 
@@ -112,7 +126,8 @@ Num cosOfSmall(Num x) { return sine(reduceSmall(abs(x), false), true); }
 Num tan(Num x) {
   Angle angle = reduce(x, true);
   Num r = angle.rest, square = r * r;
-  Num t = r + mad(r * square, evaluate(tanTail, square), mad(angle.error, square, angle.error));
+  Num t = r + mad(r * square, evaluate(tanTail, square),
+                  mad(angle.error, square, angle.error));
   return flipSign(select(isOdd(angle), -1 / t, t), signBit(x));
 }
 

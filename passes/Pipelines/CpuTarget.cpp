@@ -41,22 +41,29 @@ Expected<CpuTarget> CpuTarget::create(StringRef name) {
   bool isHost = name == "native";
   Triple triple(sys::getProcessTriple());
   if (!isHost)
-    triple.setArch(X86::parseArchX86(name, true) != X86::CK_None ? Triple::x86_64 : Triple::aarch64);
+    triple.setArch(X86::parseArchX86(name, true) != X86::CK_None
+                       ? Triple::x86_64
+                       : Triple::aarch64);
   std::string error;
   const Target *target = TargetRegistry::lookupTarget(triple, error);
   if (!target)
     return createStringError(error);
-  if (!isHost && !std::unique_ptr<MCSubtargetInfo>(target->createMCSubtargetInfo(triple, "", ""))->isCPUStringValid(name))
+  if (!isHost && !std::unique_ptr<MCSubtargetInfo>(
+                      target->createMCSubtargetInfo(triple, "", ""))
+                      ->isCPUStringValid(name))
     return createStringError("unknown processor '" + name +
-                             "'; expected native, or a name such as x86-64, haswell, znver4 or neoverse-n1");
+                             "'; expected native, or a name such as x86-64, "
+                             "haswell, znver4 or neoverse-n1");
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
-  return CpuTarget(target->createTargetMachine(triple, isHost ? sys::getHostCPUName() : name,
-                                               isHost ? getHostFeatures() : "", options, Reloc::PIC_,
-                                               CodeModel::Small));
+  return CpuTarget(target->createTargetMachine(
+      triple, isHost ? sys::getHostCPUName() : name,
+      isHost ? getHostFeatures() : "", options, Reloc::PIC_, CodeModel::Small));
 }
 
-bool CpuTarget::has(StringRef features) const { return machine->getMCSubtargetInfo()->checkFeatures(features); }
+bool CpuTarget::has(StringRef features) const {
+  return machine->getMCSubtargetInfo()->checkFeatures(features);
+}
 
 int64_t CpuTarget::getVectorBits() const {
   if (hasAvx512())
@@ -66,14 +73,20 @@ int64_t CpuTarget::getVectorBits() const {
 
 Error CpuTarget::checkRunsHere() const {
   auto refuse = [&](StringRef lacking) {
-    return createStringError("this machine cannot run code for " + machine->getTargetCPU() + ": it lacks " + lacking);
+    return createStringError("this machine cannot run code for " +
+                             machine->getTargetCPU() + ": it lacks " + lacking);
   };
-  if (machine->getTargetTriple().getArch() != Triple(sys::getProcessTriple()).getArch())
+  if (machine->getTargetTriple().getArch() !=
+      Triple(sys::getProcessTriple()).getArch())
     return refuse(machine->getTargetTriple().getArchName());
   // Only the extensions that kernels use matter.
   for (const auto &[feature, isPresent] : sys::getHostCPUFeatures()) {
-    bool isUsed = any_of(ArrayRef<StringRef>{"avx", "sse", "ssse", "fma", "f16c", "bmi", "xop", "gfni", "sve"},
-                         [&, name = feature](StringRef prefix) { return name.starts_with(prefix); });
+    bool isUsed =
+        any_of(ArrayRef<StringRef>{"avx", "sse", "ssse", "fma", "f16c", "bmi",
+                                   "xop", "gfni", "sve"},
+               [&, name = feature](StringRef prefix) {
+                 return name.starts_with(prefix);
+               });
     if (isUsed && !isPresent && has(("+" + feature).str()))
       return refuse(feature);
   }

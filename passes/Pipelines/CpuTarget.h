@@ -15,12 +15,16 @@ public:
 
   llvm::TargetMachine &getMachine() const { return *machine; }
   bool isX86() const { return machine->getTargetTriple().isX86(); }
-  bool hasAvx512() const { return isX86() && has("+avx512f,+avx512dq,+avx512bw,+avx512vl"); }
+  bool hasAvx512() const {
+    return isX86() && has("+avx512f,+avx512dq,+avx512bw,+avx512vl");
+  }
   bool hasFma() const { return !isX86() || has("+fma"); }
   bool hasRounding() const { return !isX86() || has("+sse4.1"); }
   bool hasF16() const { return !isX86() || has("+f16c"); }
   int64_t getVectorBits() const;
-  int64_t getVectorRegisters() const { return isX86() && !hasAvx512() ? 16 : 32; }
+  int64_t getVectorRegisters() const {
+    return isX86() && !hasAvx512() ? 16 : 32;
+  }
 
   /// Fails, naming what is missing, if this machine cannot run the code.
   llvm::Error checkRunsHere() const;

@@ -13,8 +13,11 @@ using namespace mlir;
 
 namespace pw {
 
-void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target, PipelineOptions options) {
-  auto perFunction = [&](std::unique_ptr<Pass> pass) { manager.addNestedPass<func::FuncOp>(std::move(pass)); };
+void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
+              PipelineOptions options) {
+  auto perFunction = [&](std::unique_ptr<Pass> pass) {
+    manager.addNestedPass<func::FuncOp>(std::move(pass));
+  };
   switch (stage) {
   case Stage::Pw:
     // Before inlining, which loses the custom rules.
@@ -25,7 +28,8 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target, Pipe
     manager.addPass(createCSEPass());
     break;
   case Stage::Linalg:
-    manager.addPass(createPwToLinalgPass({options.forms != Forms::Stretched, options.forms != Forms::Equal}));
+    manager.addPass(createPwToLinalgPass(
+        {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
   case Stage::Kernel:
     perFunction(createSplitAxesPass());
@@ -35,16 +39,18 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target, Pipe
     perFunction(createSimplifyAxesPass());
     break;
   case Stage::Vector:
-    // On scalars, so that a function's steps are hoisted, kept and costed one by
-    // one, and the copies of a vector are interleaved step by step.
-    manager.addPass(createExpandMathPass(
-        {target.hasFma(), target.hasRounding(), target.hasF16(), target.hasAvx512(), options.fastMath}));
+    // On scalars, so that a function's steps are hoisted, kept and costed one
+    // by one, and the copies of a vector are interleaved step by step.
+    manager.addPass(createExpandMathPass({target.hasFma(), target.hasRounding(),
+                                          target.hasF16(), target.hasAvx512(),
+                                          options.fastMath}));
     perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
     perFunction(createSimplifyAxesPass());
     manager.addPass(createTilePass());
     perFunction(createJamRowsPass({target.getVectorBits()}));
     perFunction(createStageRowsPass());
-    perFunction(createVectorizePass({target.getVectorBits(), target.getVectorRegisters()}));
+    perFunction(createVectorizePass(
+        {target.getVectorBits(), target.getVectorRegisters()}));
     break;
   case Stage::LLVM:
     perFunction(createPlanScratchPass());

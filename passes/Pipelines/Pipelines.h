@@ -20,7 +20,8 @@ struct PipelineOptions {
 };
 
 /// Adds the passes that lead to `stage` from the one before it.
-void addStage(mlir::OpPassManager &manager, Stage stage, const CpuTarget &target, PipelineOptions options);
+void addStage(mlir::OpPassManager &manager, Stage stage,
+              const CpuTarget &target, PipelineOptions options);
 
 void registerDialects(mlir::DialectRegistry &registry);
 /// Makes pw's passes and `--pw-cpu-pipeline` known by name.

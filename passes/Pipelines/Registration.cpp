@@ -26,19 +26,24 @@ namespace pw {
 namespace {
 
 struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
-  Option<std::string> cpu{*this, "cpu", llvm::cl::desc("The processor to compile for"), llvm::cl::init("native")};
-  Option<bool> fastMath{*this, "fast-math", llvm::cl::desc("Allow results to change for speed")};
+  Option<std::string> cpu{*this, "cpu",
+                          llvm::cl::desc("The processor to compile for"),
+                          llvm::cl::init("native")};
+  Option<bool> fastMath{*this, "fast-math",
+                        llvm::cl::desc("Allow results to change for speed")};
 };
 
-LogicalResult addCpuPipeline(OpPassManager &manager, StringRef text,
-                             function_ref<LogicalResult(const Twine &)> report) {
+LogicalResult
+addCpuPipeline(OpPassManager &manager, StringRef text,
+               function_ref<LogicalResult(const Twine &)> report) {
   CpuPipelineOptions options;
   if (failed(options.parseFromString(text)))
     return failure();
   llvm::Expected<CpuTarget> target = CpuTarget::create(options.cpu);
   if (!target)
     return report(toString(target.takeError()));
-  for (Stage stage : {Stage::Pw, Stage::Linalg, Stage::Kernel, Stage::Vector, Stage::LLVM})
+  for (Stage stage :
+       {Stage::Pw, Stage::Linalg, Stage::Kernel, Stage::Vector, Stage::LLVM})
     addStage(manager, stage, *target, {options.fastMath});
   return success();
 }
@@ -46,9 +51,11 @@ LogicalResult addCpuPipeline(OpPassManager &manager, StringRef text,
 } // namespace
 
 void registerDialects(DialectRegistry &registry) {
-  registry.insert<PwDialect, kernel::KernelDialect, arith::ArithDialect, cf::ControlFlowDialect, func::FuncDialect,
-                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
-                  scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
+  registry
+      .insert<PwDialect, kernel::KernelDialect, arith::ArithDialect,
+              cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
+              LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
+              scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
   func::registerInlinerExtension(registry);
 }
 
@@ -60,8 +67,12 @@ void registerPasses() {
   registerFusionPasses();
   registerMathPasses();
   registerCPUPasses();
-  registerPassPipeline("pw-cpu-pipeline", "Compiles pw to the LLVM dialect for a CPU", addCpuPipeline,
-                       [](function_ref<void(const mlir::detail::PassOptions &)> show) { show(CpuPipelineOptions()); });
+  registerPassPipeline(
+      "pw-cpu-pipeline", "Compiles pw to the LLVM dialect for a CPU",
+      addCpuPipeline,
+      [](function_ref<void(const mlir::detail::PassOptions &)> show) {
+        show(CpuPipelineOptions());
+      });
 }
 
 } // namespace pw

@@ -30,7 +30,9 @@ using ScalarBody = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
 
 bool isEmpty(const Shape &shape) { return llvm::any_of(shape, isZeroInteger); }
 
-Value copyScalar(ImplicitLocOpBuilder &, ValueRange scalars) { return scalars.front(); }
+Value copyScalar(ImplicitLocOpBuilder &, ValueRange scalars) {
+  return scalars.front();
+}
 
 Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
   return arith::IndexCastOp::create(builder, builder.getI64Type(), index);
@@ -39,7 +41,8 @@ Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
 class Converter {
 public:
   Converter(Operation *terminator, SizeSolver &solver, kernel::Sizes &sizes)
-      : builder(terminator->getLoc(), terminator), solver(solver), sizes(sizes) {
+      : builder(terminator->getLoc(), terminator), solver(solver),
+        sizes(sizes) {
     for (Value argument : terminator->getBlock()->getArguments())
       tensors[argument] = view({argument, {}}, solver.shapeOf(argument));
   }
@@ -66,29 +69,54 @@ private:
       if (isa<TensorType>(use.get().getType()) && !usesOnlyShape(use))
         in.push_back(tensors.at(use.get()));
     if (op->hasTrait<Broadcasts>())
-      return map(in, shape, element, [&](ImplicitLocOpBuilder &b, ValueRange x) {
-        return buildScalarMeaning(b, op, x);
-      });
+      return map(in, shape, element,
+                 [&](ImplicitLocOpBuilder &b, ValueRange x) {
+                   return buildScalarMeaning(b, op, x);
+                 });
     return TypeSwitch<Operation *, Tensor>(op)
-        .Case<ConstantOp, arith::ConstantOp>([&](auto c) { return constant(c.getValue(), shape); })
-        .Case([&](ZerosOp) { return Tensor{{}, shape, builder.getZeroAttr(element)}; })
-        .Case([&](OnesOp) { return Tensor{{}, shape, builder.getOneAttr(element)}; })
+        .Case<ConstantOp, arith::ConstantOp>(
+            [&](auto c) { return constant(c.getValue(), shape); })
+        .Case([&](ZerosOp) {
+          return Tensor{{}, shape, builder.getZeroAttr(element)};
+        })
+        .Case([&](OnesOp) {
+          return Tensor{{}, shape, builder.getOneAttr(element)};
+        })
         .Case<tensor::CastOp, ConformOp>([&](auto) { return in[0]; })
         .Case([&](ExpandOp) { return expand(in[0], shape); })
         .Case([&](UnexpandOp) { return unexpand(in[0], shape); })
-        .Case([&](SumOp sum) { return reduceAxes(sum, in[0], Combiner::add, shape); })
-        .Case([&](MeanOp mean) { return reduceAxes(mean, in[0], Combiner::add, shape); })
-        .Case([&](ReduceMaxOp max) { return reduceAxes(max, in[0], Combiner::max, shape); })
-        .Case([&](ReduceMinOp min) { return reduceAxes(min, in[0], Combiner::min, shape); })
+        .Case([&](SumOp sum) {
+          return reduceAxes(sum, in[0], Combiner::add, shape);
+        })
+        .Case([&](MeanOp mean) {
+          return reduceAxes(mean, in[0], Combiner::add, shape);
+        })
+        .Case([&](ReduceMaxOp max) {
+          return reduceAxes(max, in[0], Combiner::max, shape);
+        })
+        .Case([&](ReduceMinOp min) {
+          return reduceAxes(min, in[0], Combiner::min, shape);
+        })
         .Case([&](ReshapeOp) { return view(in[0], shape); })
-        .Case([&](TransposeOp t) { return transpose(in[0], t.getPermutation()); })
-        .Case([&](SliceOp s) { return slice(in[0], s.getAxis(), solver.constant(s.getStart()), shape); })
-        .Case([&](DynamicSliceOp s) { return slice(in[0], s.getAxis(), solver.sizeOf(s.getStart()), shape); })
+        .Case(
+            [&](TransposeOp t) { return transpose(in[0], t.getPermutation()); })
+        .Case([&](SliceOp s) {
+          return slice(in[0], s.getAxis(), solver.constant(s.getStart()),
+                       shape);
+        })
+        .Case([&](DynamicSliceOp s) {
+          return slice(in[0], s.getAxis(), solver.sizeOf(s.getStart()), shape);
+        })
         .Case([&](ConcatOp c) { return concat(in, c.getAxis(), shape); })
         .Case([&](IotaOp i) { return iota(i.getAxis(), shape, element); })
-        .Case([&](FromSizeOp f) { return fromSize(solver.sizeOf(f.getSize()), element); })
-        .Case<RandOp, RandnOp, RandpermOp>([&](auto) { return random(op, in[0], shape); })
-        .Case([&](MvOp) { return convertTo(dot(widen(in[0]), widen(in[1]), 1), element); })
+        .Case([&](FromSizeOp f) {
+          return fromSize(solver.sizeOf(f.getSize()), element);
+        })
+        .Case<RandOp, RandnOp, RandpermOp>(
+            [&](auto) { return random(op, in[0], shape); })
+        .Case([&](MvOp) {
+          return convertTo(dot(widen(in[0]), widen(in[1]), 1), element);
+        })
         .Case<MmOp, BmmOp>([&](auto) {
           return convertTo(matmul(widen(in[0]), widen(in[1]), shape), element);
         });
@@ -104,11 +132,14 @@ private:
 
   Value filled(const Shape &shape, TypedAttr value) {
     Value scalar = arith::ConstantOp::create(builder, value);
-    return linalg::FillOp::create(builder, scalar, empty(shape, value.getType())).getResult(0);
+    return linalg::FillOp::create(builder, scalar,
+                                  empty(shape, value.getType()))
+        .getResult(0);
   }
 
   Value materialize(const Tensor &x) {
-    return x.splat ? map(x, x.shape, x.getElementType(), copyScalar).value : x.value;
+    return x.splat ? map(x, x.shape, x.getElementType(), copyScalar).value
+                   : x.value;
   }
 
   Tensor constant(Attribute value, const Shape &shape) {
@@ -123,31 +154,41 @@ private:
     RankedTensorType type = getTensorType(shape, x.getElementType());
     if (type == x.value.getType() && type.hasStaticShape())
       return {x.value, shape};
-    return {kernel::ViewOp::create(builder, type, x.value, decomposeMixedValues(shape).second), shape};
+    return {kernel::ViewOp::create(builder, type, x.value,
+                                   decomposeMixedValues(shape).second),
+            shape};
   }
 
   Tensor extract(const Tensor &x, const Shape &offsets, const Shape &shape,
                  const Shape &strides) {
     if (x.splat || isEmpty(x.shape))
-      return {{}, shape, x.splat ? x.splat : builder.getZeroAttr(x.getElementType())};
-    return {tensor::ExtractSliceOp::create(builder, x.value, offsets, shape, strides), shape};
+      return {{},
+              shape,
+              x.splat ? x.splat : builder.getZeroAttr(x.getElementType())};
+    return {tensor::ExtractSliceOp::create(builder, x.value, offsets, shape,
+                                           strides),
+            shape};
   }
 
   /// Stretches each axis that may be 1 at run time, with a stride of 0 or 1.
   Tensor stretchUnknown(const Tensor &x, ArrayRef<Size> to) {
     Size zero = solver.constant(0), one = solver.constant(1);
     Shape shape = x.shape, strides(shape.size(), one);
-    for (auto [size, stride, target] : llvm::zip(shape, strides, to.take_back(shape.size()))) {
+    for (auto [size, stride, target] :
+         llvm::zip(shape, strides, to.take_back(shape.size()))) {
       if (size == target || size == one)
         continue;
-      stride = sizes.select(sizes.compare(arith::CmpIPredicate::eq, size, one), zero, one);
+      stride = sizes.select(sizes.compare(arith::CmpIPredicate::eq, size, one),
+                            zero, one);
       size = target;
     }
-    return shape == x.shape ? x : extract(x, Shape(shape.size(), zero), shape, strides);
+    return shape == x.shape
+               ? x
+               : extract(x, Shape(shape.size(), zero), shape, strides);
   }
 
-  Tensor generic(ValueRange inputs, SmallVector<AffineMap> maps, const Shape &shape,
-                 Type element, ScalarBody body) {
+  Tensor generic(ValueRange inputs, SmallVector<AffineMap> maps,
+                 const Shape &shape, Type element, ScalarBody body) {
     maps.push_back(builder.getMultiDimIdentityMap(shape.size()));
     Value init = empty(shape, element);
     auto op = linalg::GenericOp::create(
@@ -161,7 +202,8 @@ private:
   }
 
   /// A pointwise op over operands that broadcast to `shape`.
-  Tensor map(ArrayRef<Tensor> operands, const Shape &shape, Type element, ScalarBody body) {
+  Tensor map(ArrayRef<Tensor> operands, const Shape &shape, Type element,
+             ScalarBody body) {
     SmallVector<Value> inputs;
     SmallVector<AffineMap> maps;
     for (const Tensor &operand : operands) {
@@ -171,56 +213,71 @@ private:
       SmallVector<AffineExpr> indices;
       unsigned axis = shape.size() - x.shape.size();
       for (Size size : x.shape) {
-        indices.push_back(size == shape[axis] ? builder.getAffineDimExpr(axis)
-                                              : builder.getAffineConstantExpr(0));
+        indices.push_back(size == shape[axis]
+                              ? builder.getAffineDimExpr(axis)
+                              : builder.getAffineConstantExpr(0));
         ++axis;
       }
       inputs.push_back(x.value);
-      maps.push_back(AffineMap::get(shape.size(), 0, indices, builder.getContext()));
+      maps.push_back(
+          AffineMap::get(shape.size(), 0, indices, builder.getContext()));
     }
-    return generic(inputs, maps, shape, element, [&](ImplicitLocOpBuilder &b, ValueRange loaded) {
-      SmallVector<Value> scalars;
-      auto next = loaded.begin();
-      for (const Tensor &operand : operands)
-        scalars.push_back(operand.splat ? arith::ConstantOp::create(b, operand.splat) : *next++);
-      return body(b, scalars);
-    });
+    return generic(inputs, maps, shape, element,
+                   [&](ImplicitLocOpBuilder &b, ValueRange loaded) {
+                     SmallVector<Value> scalars;
+                     auto next = loaded.begin();
+                     for (const Tensor &operand : operands)
+                       scalars.push_back(
+                           operand.splat
+                               ? arith::ConstantOp::create(b, operand.splat)
+                               : *next++);
+                     return body(b, scalars);
+                   });
   }
 
   Tensor convertTo(const Tensor &x, Type element) {
     if (x.getElementType() == element)
       return x;
-    return map(x, x.shape, element, [&](ImplicitLocOpBuilder &b, ValueRange scalars) {
-      return convertScalar(b, scalars[0], element);
-    });
+    return map(x, x.shape, element,
+               [&](ImplicitLocOpBuilder &b, ValueRange scalars) {
+                 return convertScalar(b, scalars[0], element);
+               });
   }
 
-  Tensor widen(const Tensor &x) { return convertTo(x, getComputeType(x.getElementType())); }
+  Tensor widen(const Tensor &x) {
+    return convertTo(x, getComputeType(x.getElementType()));
+  }
 
   /// Reduces over `axes` and drops them. The result has the compute type.
-  Tensor reduce(const Tensor &operand, ArrayRef<int64_t> axes, Combiner combiner) {
+  Tensor reduce(const Tensor &operand, ArrayRef<int64_t> axes,
+                Combiner combiner) {
     Tensor x = widen(operand);
     Shape shape;
     SmallVector<AffineExpr> kept;
     SmallVector<IteratorType> iterators;
     for (auto [axis, size] : llvm::enumerate(x.shape)) {
       bool isReduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
-      iterators.push_back(isReduced ? IteratorType::reduction : IteratorType::parallel);
+      iterators.push_back(isReduced ? IteratorType::reduction
+                                    : IteratorType::parallel);
       if (isReduced)
         continue;
       shape.push_back(size);
       kept.push_back(builder.getAffineDimExpr(axis));
     }
-    if (llvm::all_of(axes, [&](int64_t axis) { return knownSize(x.shape[axis]) == 1; }))
+    if (llvm::all_of(
+            axes, [&](int64_t axis) { return knownSize(x.shape[axis]) == 1; }))
       return view(x, shape);
     Value input = materialize(x);
-    Value init = filled(shape, kernel::getIdentity(combiner, x.getElementType()));
+    Value init =
+        filled(shape, kernel::getIdentity(combiner, x.getElementType()));
     auto op = linalg::GenericOp::create(
         builder, init.getType(), input, init,
         ArrayRef{builder.getMultiDimIdentityMap(x.shape.size()),
                  AffineMap::get(x.shape.size(), 0, kept, builder.getContext())},
         iterators, [&](OpBuilder &b, Location loc, ValueRange scalars) {
-          linalg::YieldOp::create(b, loc, kernel::combine(b, loc, combiner, scalars[1], scalars[0]));
+          linalg::YieldOp::create(
+              b, loc,
+              kernel::combine(b, loc, combiner, scalars[1], scalars[0]));
         });
     return {op.getResult(0), shape};
   }
@@ -245,24 +302,30 @@ private:
     for (auto [size, target] : llvm::zip(x.shape, padded)) {
       if (size != target) {
         axes.push_back(static_cast<int64_t>(split.size()));
-        split.push_back(sizes.select(sizes.compare(arith::CmpIPredicate::eq, target, one), size, one));
+        split.push_back(sizes.select(
+            sizes.compare(arith::CmpIPredicate::eq, target, one), size, one));
       }
       if (size == target || target != one)
         split.push_back(target);
     }
     if (axes.empty())
       return view(x, like);
-    return view(convertTo(reduce(view(x, split), axes, Combiner::add), x.getElementType()), like);
+    return view(convertTo(reduce(view(x, split), axes, Combiner::add),
+                          x.getElementType()),
+                like);
   }
 
   template <typename Op>
-  Tensor reduceAxes(Op op, const Tensor &x, Combiner combiner, const Shape &shape) {
+  Tensor reduceAxes(Op op, const Tensor &x, Combiner combiner,
+                    const Shape &shape) {
     SmallVector<int64_t> axes = wrapAxes(op.getAxes(), x.shape.size());
     Tensor total = reduce(x, axes, combiner);
     if (std::is_same_v<Op, MeanOp>) {
-      Size count = sizes.product(llvm::map_to_vector(axes, [&](int64_t a) { return x.shape[a]; }));
+      Size count = sizes.product(
+          llvm::map_to_vector(axes, [&](int64_t a) { return x.shape[a]; }));
       total = map({total, fromSize(count, total.getElementType())}, total.shape,
-                  total.getElementType(), [](ImplicitLocOpBuilder &b, ValueRange s) {
+                  total.getElementType(),
+                  [](ImplicitLocOpBuilder &b, ValueRange s) {
                     return arith::DivFOp::create(b, s[0], s[1]);
                   });
     }
@@ -271,28 +334,35 @@ private:
 
   Tensor transpose(const Tensor &x, ArrayRef<int64_t> written) {
     SmallVector<int64_t> permutation = wrapAxes(written, x.shape.size());
-    Shape shape = llvm::map_to_vector(permutation, [&](int64_t a) { return x.shape[a]; });
+    Shape shape =
+        llvm::map_to_vector(permutation, [&](int64_t a) { return x.shape[a]; });
     if (x.splat || llvm::is_sorted(permutation))
       return {x.value, shape, x.splat};
-    AffineMap map = inversePermutation(AffineMap::getPermutationMap(permutation, builder.getContext()));
+    AffineMap map = inversePermutation(
+        AffineMap::getPermutationMap(permutation, builder.getContext()));
     return generic(x.value, {map}, shape, x.getElementType(), copyScalar);
   }
 
   Tensor slice(const Tensor &x, int64_t axis, Size start, const Shape &shape) {
     axis = wrapAxis(axis, shape.size());
     Shape offsets(shape.size(), solver.constant(0));
-    offsets[axis] = knownSize(start).value_or(0) < 0 ? sizes.add(x.shape[axis], start) : start;
+    offsets[axis] = knownSize(start).value_or(0) < 0
+                        ? sizes.add(x.shape[axis], start)
+                        : start;
     return extract(x, offsets, shape, Shape(shape.size(), solver.constant(1)));
   }
 
   Tensor concat(SmallVector<Tensor> parts, int64_t axis, const Shape &shape) {
     Tensor first = parts.front();
-    llvm::erase_if(parts, [](const Tensor &part) { return isEmpty(part.shape); });
+    llvm::erase_if(parts,
+                   [](const Tensor &part) { return isEmpty(part.shape); });
     if (parts.size() <= 1)
       return view(parts.empty() ? first : parts.front(), shape);
-    auto values = llvm::map_to_vector(parts, [&](const Tensor &x) { return materialize(x); });
-    return {tensor::ConcatOp::create(builder, getTensorType(shape, parts[0].getElementType()),
-                                     wrapAxis(axis, shape.size()), values),
+    auto values = llvm::map_to_vector(
+        parts, [&](const Tensor &x) { return materialize(x); });
+    return {tensor::ConcatOp::create(
+                builder, getTensorType(shape, parts[0].getElementType()),
+                wrapAxis(axis, shape.size()), values),
             shape};
   }
 
@@ -314,13 +384,16 @@ private:
     Type element = getElementTypeOrSelf(op->getResult(0));
     Size count = sizes.product(shape);
     Value length = sizes.value(count);
-    auto function = kernel::symbolizeFunction(op->getName().stripDialect()).value();
-    Tensor flat = map(seed, {count}, element, [&](ImplicitLocOpBuilder &b, ValueRange s) {
-      SmallVector<Value> operands{s[0], indexAsInteger(b, linalg::IndexOp::create(b, 0))};
-      if (isa<RandpermOp>(op))
-        operands.push_back(indexAsInteger(b, length));
-      return kernel::MathOp::create(b, element, function, operands);
-    });
+    auto function =
+        kernel::symbolizeFunction(op->getName().stripDialect()).value();
+    Tensor flat =
+        map(seed, {count}, element, [&](ImplicitLocOpBuilder &b, ValueRange s) {
+          SmallVector<Value> operands{
+              s[0], indexAsInteger(b, linalg::IndexOp::create(b, 0))};
+          if (isa<RandpermOp>(op))
+            operands.push_back(indexAsInteger(b, length));
+          return kernel::MathOp::create(b, element, function, operands);
+        });
     return view(flat, shape);
   }
 
@@ -348,13 +421,15 @@ private:
       Shape left = a.shape, right = b.shape;
       left.push_back(solver.constant(1));
       right.insert(right.end() - 2, solver.constant(1));
-      return dot(view(a, left), view(b, right), static_cast<int64_t>(shape.size()) - 1);
+      return dot(view(a, left), view(b, right),
+                 static_cast<int64_t>(shape.size()) - 1);
     }
     SmallVector<Value> inputs{materialize(a), materialize(b)};
     Value init = filled(shape, builder.getZeroAttr(element));
-    Operation *op = shape.size() == 2
-                        ? linalg::MatmulOp::create(builder, inputs, init).getOperation()
-                        : linalg::BatchMatmulOp::create(builder, inputs, init);
+    Operation *op =
+        shape.size() == 2
+            ? linalg::MatmulOp::create(builder, inputs, init).getOperation()
+            : linalg::BatchMatmulOp::create(builder, inputs, init);
     return {op->getResult(0), shape};
   }
 
@@ -366,7 +441,8 @@ private:
 
 } // namespace
 
-void convertToLinalg(ArrayRef<Operation *> ops, SizeSolver &solver, kernel::Sizes &sizes) {
+void convertToLinalg(ArrayRef<Operation *> ops, SizeSolver &solver,
+                     kernel::Sizes &sizes) {
   Converter converter(ops.back(), solver, sizes);
   for (Operation *op : ops)
     converter.convert(op);

@@ -22,7 +22,8 @@ FailureOr<bool> convertFunction(func::FuncOp function, bool stretches) {
   auto ops = llvm::to_vector(llvm::make_pointer_range(body));
   // A stop, so that none of the original ops is taken for the prologue.
   auto builder = OpBuilder::atBlockBegin(&body);
-  UnrealizedConversionCastOp::create(builder, function.getLoc(), builder.getIndexType(), ValueRange());
+  UnrealizedConversionCastOp::create(builder, function.getLoc(),
+                                     builder.getIndexType(), ValueRange());
 
   kernel::Sizes sizes(function);
   SizeSolver solver(function, sizes, stretches);
@@ -60,7 +61,8 @@ struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
       return success();
     func::FuncOp fallback = general.release();
     fallback.setName((function.getName() + ".stretched").str());
-    StringAttr name = symbols.insert(fallback, std::next(function->getIterator()));
+    StringAttr name =
+        symbols.insert(fallback, std::next(function->getIterator()));
     function->setAttr(kernel::fallbackAttrName, FlatSymbolRefAttr::get(name));
     return convertFunction(fallback, true);
   }

@@ -18,7 +18,8 @@ namespace {
 /// Arithmetic on scalars of one type, float or integer.
 class Scalars {
 public:
-  Scalars(ImplicitLocOpBuilder &builder, Type type) : builder(builder), type(type) {}
+  Scalars(ImplicitLocOpBuilder &builder, Type type)
+      : builder(builder), type(type) {}
 
   template <typename Op, typename... Arguments>
   Value make(Arguments... arguments) {
@@ -26,34 +27,59 @@ public:
   }
   template <typename FloatOp, typename IntegerOp, typename... Arguments>
   Value either(Arguments... arguments) {
-    return type.isFloat() ? make<FloatOp>(arguments...) : make<IntegerOp>(arguments...);
+    return type.isFloat() ? make<FloatOp>(arguments...)
+                          : make<IntegerOp>(arguments...);
   }
 
   Value constant(double number) {
     if (type.isFloat())
       return make<arith::ConstantOp>(builder.getFloatAttr(type, number));
-    return make<arith::ConstantOp>(builder.getIntegerAttr(type, static_cast<int64_t>(number)));
+    return make<arith::ConstantOp>(
+        builder.getIntegerAttr(type, static_cast<int64_t>(number)));
   }
-  Value add(Value a, Value b) { return either<arith::AddFOp, arith::AddIOp>(a, b); }
-  Value sub(Value a, Value b) { return either<arith::SubFOp, arith::SubIOp>(a, b); }
-  Value mul(Value a, Value b) { return either<arith::MulFOp, arith::MulIOp>(a, b); }
-  Value max(Value a, Value b) { return either<arith::MaximumFOp, arith::MaxSIOp>(a, b); }
-  Value min(Value a, Value b) { return either<arith::MinimumFOp, arith::MinSIOp>(a, b); }
+  Value add(Value a, Value b) {
+    return either<arith::AddFOp, arith::AddIOp>(a, b);
+  }
+  Value sub(Value a, Value b) {
+    return either<arith::SubFOp, arith::SubIOp>(a, b);
+  }
+  Value mul(Value a, Value b) {
+    return either<arith::MulFOp, arith::MulIOp>(a, b);
+  }
+  Value max(Value a, Value b) {
+    return either<arith::MaximumFOp, arith::MaxSIOp>(a, b);
+  }
+  Value min(Value a, Value b) {
+    return either<arith::MinimumFOp, arith::MinSIOp>(a, b);
+  }
   Value abs(Value x) { return either<math::AbsFOp, math::AbsIOp>(x); }
-  Value neg(Value x) { return type.isFloat() ? make<arith::NegFOp>(x) : sub(constant(0), x); }
-  Value select(Value c, Value a, Value b) { return make<arith::SelectOp>(c, a, b); }
+  Value neg(Value x) {
+    return type.isFloat() ? make<arith::NegFOp>(x) : sub(constant(0), x);
+  }
+  Value select(Value c, Value a, Value b) {
+    return make<arith::SelectOp>(c, a, b);
+  }
 
-  Value compare(CmpFPredicate onFloats, CmpIPredicate onIntegers, Value a, Value b) {
+  Value compare(CmpFPredicate onFloats, CmpIPredicate onIntegers, Value a,
+                Value b) {
     if (type.isFloat())
       return make<arith::CmpFOp>(onFloats, a, b);
     // As a signed bit true is -1, so it would come before false.
     return type.isInteger(1) ? make<arith::CmpIOp>(onIntegers, b, a)
                              : make<arith::CmpIOp>(onIntegers, a, b);
   }
-  Value eq(Value a, Value b) { return compare(CmpFPredicate::OEQ, CmpIPredicate::eq, a, b); }
-  Value ne(Value a, Value b) { return compare(CmpFPredicate::UNE, CmpIPredicate::ne, a, b); }
-  Value lt(Value a, Value b) { return compare(CmpFPredicate::OLT, CmpIPredicate::slt, a, b); }
-  Value le(Value a, Value b) { return compare(CmpFPredicate::OLE, CmpIPredicate::sle, a, b); }
+  Value eq(Value a, Value b) {
+    return compare(CmpFPredicate::OEQ, CmpIPredicate::eq, a, b);
+  }
+  Value ne(Value a, Value b) {
+    return compare(CmpFPredicate::UNE, CmpIPredicate::ne, a, b);
+  }
+  Value lt(Value a, Value b) {
+    return compare(CmpFPredicate::OLT, CmpIPredicate::slt, a, b);
+  }
+  Value le(Value a, Value b) {
+    return compare(CmpFPredicate::OLE, CmpIPredicate::sle, a, b);
+  }
 
   Value call(kernel::Function function, ValueRange operands) {
     return kernel::MathOp::create(builder, type, function, operands);
@@ -61,7 +87,8 @@ public:
 
   Value sign(Value x) {
     Value zero = constant(0);
-    return select(lt(zero, x), constant(1), select(lt(x, zero), constant(-1), zero));
+    return select(lt(zero, x), constant(1),
+                  select(lt(x, zero), constant(-1), zero));
   }
 
   /// Integers never trap: the divisors 0 and -1 are replaced by 1.
@@ -84,7 +111,8 @@ public:
       return call(kernel::Function::remainder, {a, b});
     Value rest = fmod(a, b), zero = constant(0);
     Value signsDiffer = lt(make<arith::XOrIOp>(rest, b), zero);
-    return select(make<arith::AndIOp>(signsDiffer, ne(rest, zero)), add(rest, b), rest);
+    return select(make<arith::AndIOp>(signsDiffer, ne(rest, zero)),
+                  add(rest, b), rest);
   }
   Value axpy(Value x, Value y, Value alpha) {
     return type.isFloat() ? call(kernel::Function::axpy, {x, y, alpha})
@@ -99,8 +127,10 @@ public:
     Value limit = constant(std::ldexp(1.0, static_cast<int>(width) - 1));
     Value inside = lt(abs(x), limit);
     Value result = make<arith::FPToSIOp>(to, select(inside, x, constant(0)));
-    result = select(le(limit, x), integer(APInt::getSignedMaxValue(width)), result);
-    return select(le(x, neg(limit)), integer(APInt::getSignedMinValue(width)), result);
+    result =
+        select(le(limit, x), integer(APInt::getSignedMaxValue(width)), result);
+    return select(le(x, neg(limit)), integer(APInt::getSignedMinValue(width)),
+                  result);
   }
 
 private:
@@ -133,7 +163,8 @@ Value compute(Scalars s, Operation *op, ArrayRef<Value> x) {
       .Case([&](GeOp) { return s.le(x[1], x[0]); })
       .Case([&](IsNanOp) { return s.ne(x[0], x[0]); })
       .Case([&](IsFiniteOp) {
-        return isFloat ? s.lt(s.abs(x[0]), s.constant(INFINITY)) : s.eq(x[0], x[0]);
+        return isFloat ? s.lt(s.abs(x[0]), s.constant(INFINITY))
+                       : s.eq(x[0], x[0]);
       })
       .Case([&](AndOp) { return s.make<arith::AndIOp>(x[0], x[1]); })
       .Case([&](OrOp) { return s.make<arith::OrIOp>(x[0], x[1]); })
@@ -142,19 +173,23 @@ Value compute(Scalars s, Operation *op, ArrayRef<Value> x) {
       .Case([&](SelectOp) { return s.select(x[0], x[1], x[2]); })
       .Case([&](ClampOp) { return s.min(s.max(x[0], x[1]), x[2]); })
       .Case([&](AddcmulOp) { return s.axpy(x[0], s.mul(x[3], x[1]), x[2]); })
-      .Case([&](AddcdivOp) { return s.add(x[0], s.div(s.mul(x[3], x[1]), x[2])); })
+      .Case([&](AddcdivOp) {
+        return s.add(x[0], s.div(s.mul(x[3], x[1]), x[2]));
+      })
       .Case([&](AxpyOp) { return s.axpy(x[0], x[1], x[2]); })
       .Default([&](Operation *) {
         // Every other op is the function of its name.
-        return s.call(kernel::symbolizeFunction(op->getName().stripDialect()).value(), x);
+        return s.call(
+            kernel::symbolizeFunction(op->getName().stripDialect()).value(), x);
       });
 }
 
 } // namespace
 
 Type getComputeType(Type element) {
-  return element.isF16() || element.isBF16() ? Float32Type::get(element.getContext())
-                                             : element;
+  return element.isF16() || element.isBF16()
+             ? Float32Type::get(element.getContext())
+             : element;
 }
 
 Value convertScalar(ImplicitLocOpBuilder &builder, Value value, Type type) {
@@ -162,18 +197,22 @@ Value convertScalar(ImplicitLocOpBuilder &builder, Value value, Type type) {
   if (from == type)
     return value;
   if (Type wide = getComputeType(from); wide != from)
-    return convertScalar(builder, builder.createOrFold<arith::ExtFOp>(wide, value), type);
+    return convertScalar(
+        builder, builder.createOrFold<arith::ExtFOp>(wide, value), type);
   Scalars s(builder, from);
   bool widens = type.getIntOrFloatBitWidth() > from.getIntOrFloatBitWidth();
   if (type.isInteger(1))
     return s.ne(value, s.constant(0));
   if (from.isFloat() && type.isFloat())
-    return widens ? s.make<arith::ExtFOp>(type, value) : s.make<arith::TruncFOp>(type, value);
+    return widens ? s.make<arith::ExtFOp>(type, value)
+                  : s.make<arith::TruncFOp>(type, value);
   if (from.isFloat())
     return s.saturate(value, cast<IntegerType>(type));
-  // A half comes from a float that holds the integer exactly, so it rounds once.
+  // A half comes from a float that holds the integer exactly, so it rounds
+  // once.
   if (getComputeType(type) != type) {
-    Type exact = from.isInteger(1) ? builder.getF32Type() : builder.getF64Type();
+    Type exact =
+        from.isInteger(1) ? builder.getF32Type() : builder.getF64Type();
     return convertScalar(builder, convertScalar(builder, value, exact), type);
   }
   if (from.isInteger(1)) {
@@ -182,7 +221,8 @@ Value convertScalar(ImplicitLocOpBuilder &builder, Value value, Type type) {
   }
   if (type.isFloat())
     return s.make<arith::SIToFPOp>(type, value);
-  return widens ? s.make<arith::ExtSIOp>(type, value) : s.make<arith::TruncIOp>(type, value);
+  return widens ? s.make<arith::ExtSIOp>(type, value)
+                : s.make<arith::TruncIOp>(type, value);
 }
 
 Value buildScalarMeaning(ImplicitLocOpBuilder &builder, Operation *op,
@@ -193,7 +233,8 @@ Value buildScalarMeaning(ImplicitLocOpBuilder &builder, Operation *op,
   auto wide = llvm::map_to_vector(operands, [&](Value operand) {
     return convertScalar(builder, operand, getComputeType(operand.getType()));
   });
-  return convertScalar(builder, compute({builder, wide.back().getType()}, op, wide), element);
+  return convertScalar(
+      builder, compute({builder, wide.back().getType()}, op, wide), element);
 }
 
 } // namespace pw

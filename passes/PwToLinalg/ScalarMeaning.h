@@ -12,8 +12,8 @@ mlir::Value buildScalarMeaning(mlir::ImplicitLocOpBuilder &builder,
                                mlir::Operation *op, mlir::ValueRange operands);
 
 /// Converts a scalar as pw.cast does.
-mlir::Value convertScalar(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
-                          mlir::Type type);
+mlir::Value convertScalar(mlir::ImplicitLocOpBuilder &builder,
+                          mlir::Value value, mlir::Type type);
 
 /// The type that arithmetic on `element` is done in.
 mlir::Type getComputeType(mlir::Type element);

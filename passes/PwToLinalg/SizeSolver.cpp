@@ -16,7 +16,8 @@ Size SizeSolver::find(Size size) const {
 }
 
 Shape SizeSolver::shapeOf(Value tensor) {
-  return llvm::map_to_vector(shapes.at(tensor), [&](Size size) { return find(size); });
+  return llvm::map_to_vector(shapes.at(tensor),
+                             [&](Size size) { return find(size); });
 }
 
 Size SizeSolver::sizeOf(Value index) { return find(scalars.at(index)); }
@@ -55,8 +56,10 @@ void SizeSolver::require(ArrayRef<Value> alternatives, Describe describe) {
   sizes.insert([&](OpBuilder &builder, Location) {
     Value holds = alternatives.front();
     for (Value alternative : alternatives.drop_front())
-      holds = builder.createOrFold<arith::OrIOp>(current->getLoc(), holds, alternative);
-    return kernel::RequireOp::create(builder, current->getLoc(), holds, message, values);
+      holds = builder.createOrFold<arith::OrIOp>(current->getLoc(), holds,
+                                                 alternative);
+    return kernel::RequireOp::create(builder, current->getLoc(), holds, message,
+                                     values);
   });
 }
 
@@ -66,8 +69,9 @@ Size SizeSolver::equalUnknown(Size a, Size b, Describe describe) {
     return equal(a, b, describe);
   require(isEqual(a, b), describe);
   // Prefer what is known, then what is computed first: it says more.
-  if (knownSize(b) || (!knownSize(a) && cast<Value>(b).getDefiningOp()->isBeforeInBlock(
-                                            cast<Value>(a).getDefiningOp())))
+  if (knownSize(b) ||
+      (!knownSize(a) && cast<Value>(b).getDefiningOp()->isBeforeInBlock(
+                            cast<Value>(a).getDefiningOp())))
     std::swap(a, b);
   parents[b] = a;
   return a;
@@ -92,7 +96,8 @@ Size SizeSolver::broadcastUnknown(Size a, Size b, Describe describe) {
     return b;
   }
   std::vector<const void *> both;
-  std::ranges::set_union(getSources(a), getSources(b), std::back_inserter(both));
+  std::ranges::set_union(getSources(a), getSources(b),
+                         std::back_inserter(both));
   Size &result = broadcasts[both];
   if (!result) {
     Value aIsOne = isEqual(a, constant(1));
@@ -122,9 +127,10 @@ void SizeSolver::atMostUnknown(Size a, Size b, Describe describe) {
 void SizeSolver::setShape(Value tensor, const Shape &inferred) {
   auto type = dyn_cast<RankedTensorType>(tensor.getType());
   if (!type || !isPwTensor(type)) {
-    fail(llvm::formatv("has type {0}, but pw takes tensors of f16, bf16, f32, f64, "
-                       "i1, i32 or i64, of rank 0 to {1}",
-                       tensor.getType(), maxRank));
+    fail(llvm::formatv(
+        "has type {0}, but pw takes tensors of f16, bf16, f32, f64, "
+        "i1, i32 or i64, of rank 0 to {1}",
+        tensor.getType(), maxRank));
     return;
   }
   if (getError())
@@ -132,7 +138,8 @@ void SizeSolver::setShape(Value tensor, const Shape &inferred) {
   for (auto [size, declared] : llvm::zip(inferred, type.getShape()))
     if (ShapedType::isStatic(declared))
       equal(size, constant(declared), [&] {
-        return Clash{llvm::formatv("gives {{0}, but is declared as {0}", type), {inferred}};
+        return Clash{llvm::formatv("gives {{0}, but is declared as {0}", type),
+                     {inferred}};
       });
   shapes[tensor] = inferred;
 }
@@ -141,8 +148,8 @@ void SizeSolver::solveArgument(BlockArgument argument) {
   if (!isPwTensor(argument.getType()))
     return setShape(argument, {});
   Shape shape = ShapeSolver::shapeOf(argument);
-  auto given = function.getArgAttrOfType<DenseI64ArrayAttr>(argument.getArgNumber(),
-                                                            sizesAttrName);
+  auto given = function.getArgAttrOfType<DenseI64ArrayAttr>(
+      argument.getArgNumber(), sizesAttrName);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis])
       continue;
@@ -152,24 +159,30 @@ void SizeSolver::solveArgument(BlockArgument argument) {
     }
     Value position = sizes.value(constant(static_cast<int64_t>(axis)));
     shape[axis] = sizes.insert([&](OpBuilder &builder, Location loc) {
-      return tensor::DimOp::create(builder, loc, argument, position).getResult();
+      return tensor::DimOp::create(builder, loc, argument, position)
+          .getResult();
     });
   }
   shapes[argument] = shape;
 }
 
 void SizeSolver::solveArithmetic(Operation *op) {
-  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return sizeOf(v); });
+  auto operands = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value v) { return sizeOf(v); });
   if (isa<arith::MulIOp>(op) && op->getResult(0).getType().isIndex()) {
     scalars[op->getResult(0)] = multiply(operands[0], operands[1]);
     return;
   }
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-          arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) &&
-      op->getResult(0).getType().isIndex())
-    atMost(constant(1), operands[1],
-           [&] { return Clash{"divides a size by {0}", {{operands[1]}}}; });
-  auto values = llvm::map_to_vector(operands, [&](Size size) { return sizes.value(size); });
+          arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op)) {
+    if (op->getResult(0).getType().isIndex())
+      atMost(constant(1), operands[1],
+             [&] { return Clash{"divides a size by {0}", {{operands[1]}}}; });
+    else
+      fail("must divide sizes as index values");
+  }
+  auto values = llvm::map_to_vector(
+      operands, [&](Size size) { return sizes.value(size); });
   SmallVector<Value> results = sizes.insert([&](OpBuilder &builder, Location) {
     Operation *copy = builder.clone(*op);
     copy->setOperands(values);
@@ -185,16 +198,18 @@ void SizeSolver::solveArithmetic(Operation *op) {
 
 void SizeSolver::solveInPlace(Operation *terminator) {
   for (BlockArgument argument : function.getArguments()) {
-    auto position = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
-                                                           inPlaceAttrName);
+    auto position = function.getArgAttrOfType<IntegerAttr>(
+        argument.getArgNumber(), inPlaceAttrName);
     if (!position)
       continue;
     Shape place = shapeOf(argument);
-    Shape result = shapeOf(terminator->getOperand(position.getValue().getZExtValue()));
+    Shape result =
+        shapeOf(terminator->getOperand(position.getValue().getZExtValue()));
     for (auto [a, b] : llvm::zip(place, result))
       equal(a, b, [&] {
-        return Clash{"cannot store a result of shape {0} in an argument of shape {1}",
-                     {result, place}};
+        return Clash{
+            "cannot store a result of shape {0} in an argument of shape {1}",
+            {result, place}};
       });
   }
 }
@@ -205,7 +220,8 @@ void SizeSolver::solveOp(Operation *op) {
     return setShape(op->getResult(0), rule.inferShape(*this));
   if (isa<tensor::CastOp>(op))
     return setShape(op->getResult(0), shapeOf(op->getOperand(0)));
-  if (isa<ConstantOp, arith::ConstantOp>(op) && isPwTensor(op->getResult(0).getType()))
+  if (isa<ConstantOp, arith::ConstantOp>(op) &&
+      isPwTensor(op->getResult(0).getType()))
     return setShape(op->getResult(0), ShapeSolver::shapeOf(op->getResult(0)));
   if (isa<func::ReturnOp>(op))
     return solveInPlace(op);
@@ -229,7 +245,8 @@ LogicalResult SizeSolver::solve(ArrayRef<Operation *> ops) {
   for (BlockArgument argument : function.getArguments()) {
     solveArgument(argument);
     if (const auto &error = getError())
-      return function.emitError() << "argument " << argument.getArgNumber() << " " << *error;
+      return function.emitError()
+             << "argument " << argument.getArgNumber() << " " << *error;
   }
   for (Operation *op : ops) {
     current = op;

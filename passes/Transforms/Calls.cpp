@@ -52,7 +52,8 @@ private:
     if (active.contains(callee))
       return op->emitError() << name << " calls itself; pw has no recursion";
     if (active.size() + extents.lookup(callee).depth >= maxCallDepth)
-      return op->emitError() << "calls nest more than " << maxCallDepth << " deep";
+      return op->emitError()
+             << "calls nest more than " << maxCallDepth << " deep";
     return measure(callee);
   }
 

@@ -18,10 +18,10 @@ mlir::LogicalResult checkCalls(mlir::ModuleOp module);
 
 /// Replaces each op of `function` for which `getCallee` gives a function with
 /// that function's body, and so on within it.
-mlir::LogicalResult
-inlineCalls(mlir::func::FuncOp function,
-            llvm::function_ref<mlir::FailureOr<mlir::func::FuncOp>(mlir::Operation *)>
-                getCallee);
+mlir::LogicalResult inlineCalls(
+    mlir::func::FuncOp function,
+    llvm::function_ref<mlir::FailureOr<mlir::func::FuncOp>(mlir::Operation *)>
+        getCallee);
 
 /// `values` under `types`, with a tensor.cast wherever they differ.
 llvm::SmallVector<mlir::Value> retype(mlir::OpBuilder &builder,

@@ -28,7 +28,8 @@ struct Inline : impl::InlinePassBase<Inline> {
     for (auto function : module.getOps<func::FuncOp>())
       if (function.isPublic() && failed(inlineCalls(function, getCallee)))
         return signalPassFailure();
-    for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+    for (auto function :
+         llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
       function->removeAttr(customVjpAttrName);
       if (!function.isPublic())
         function.erase();

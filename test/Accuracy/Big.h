@@ -27,9 +27,11 @@ public:
   }
 
   // As friends they do not hide the functions on double.
-#define PW_UNARY(name, function) friend Big name(const Big &x) { return apply<function>(x); }
-#define PW_BINARY(name, function) friend Big name(const Big &a, const Big &b) { return apply<function>(a, b); }
-// clang-format off
+#define PW_UNARY(name, function)                                               \
+  friend Big name(const Big &x) { return apply<function>(x); }
+#define PW_BINARY(name, function)                                              \
+  friend Big name(const Big &a, const Big &b) { return apply<function>(a, b); }
+  // clang-format off
 PW_UNARY(operator-, mpfr_neg) PW_UNARY(sqrt, mpfr_sqrt) PW_UNARY(exp, mpfr_exp)
 PW_UNARY(exp2, mpfr_exp2) PW_UNARY(expm1, mpfr_expm1) PW_UNARY(log, mpfr_log)
 PW_UNARY(log2, mpfr_log2) PW_UNARY(log10, mpfr_log10) PW_UNARY(log1p, mpfr_log1p)
@@ -45,10 +47,8 @@ PW_BINARY(hypot, mpfr_hypot) PW_BINARY(fmod, mpfr_fmod)
 #undef PW_UNARY
 #undef PW_BINARY
 
-private:
-  mpfr_t value;
+                                                        private : mpfr_t value;
 };
-
 
 } // namespace pw::accuracy
 

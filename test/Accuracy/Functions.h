@@ -1,4 +1,5 @@
-// The true value and derivative of each function, and the error that it may have.
+// The true value and derivative of each function, and the error that it may
+// have.
 
 #ifndef PW_TEST_ACCURACY_FUNCTIONS_H
 #define PW_TEST_ACCURACY_FUNCTIONS_H
@@ -48,9 +49,14 @@ T flooredRemainder(const T &x, const T &y) {
 }
 
 inline const std::vector<Function> &getFunctions() {
-#define PW_CURVE(formula) []<typename T>(const T &x, const T &y) -> T { return formula; }
-#define PW_FUNCTION(name, arity, error, value, slope) \
-  Function{#name, arity, error, {PW_CURVE(value), PW_CURVE(slope)}, {PW_CURVE(value), PW_CURVE(slope)}}
+#define PW_CURVE(formula)                                                      \
+  []<typename T>(const T &x, const T &y) -> T { return formula; }
+#define PW_FUNCTION(name, arity, error, value, slope)                          \
+  Function {                                                                   \
+    #name, arity, error, {PW_CURVE(value), PW_CURVE(slope)}, {                 \
+      PW_CURVE(value), PW_CURVE(slope)                                         \
+    }                                                                          \
+  }
   static const std::vector<Function> functions{
       PW_FUNCTION(exp, 1, 2, exp(x), exp(x)),
       PW_FUNCTION(exp2, 1, 2, exp2(x), exp2(x) * log(T(2))),
@@ -77,7 +83,9 @@ inline const std::vector<Function> &getFunctions() {
       PW_FUNCTION(erf, 1, 3, erf(x), bell(x)),
       PW_FUNCTION(erfc, 1, 3, erfc(x), -bell(x)),
       PW_FUNCTION(sigmoid, 1, 3, logistic(x), logistic(x) * logistic(-x)),
-      PW_FUNCTION(softplus, 1, 3, static_cast<double>(x) > 100 ? x : log1p(exp(x)), logistic(x)),
+      PW_FUNCTION(softplus, 1, 3,
+                  static_cast<double>(x) > 100 ? x : log1p(exp(x)),
+                  logistic(x)),
       PW_FUNCTION(pow, 2, 3, pow(x, y), y * (pow(x, y) / x)),
       PW_FUNCTION(atan2, 2, 3, atan2(x, y), y / (x * x + y * y)),
       PW_FUNCTION(hypot, 2, 3, hypot(x, y), x / hypot(x, y)),

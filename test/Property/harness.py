@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+
 from program import DTYPES, PW_RUN, never, trace
 
 PW_OPT = str(Path(PW_RUN).with_name("pw-opt"))

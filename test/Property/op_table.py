@@ -90,9 +90,17 @@ TABLE = [
     Row("max", lambda m, a, b: m.max(a, b, split_ties=True), [((5, 21), ANY), ((21,), ANY)], NUMBERS, True),
     Row("select", lambda m, a, b: m.select(a > b, a, b), [((5, 21), ANY), ((5, 1), ANY)], ALL, True),
     Row("cast", lambda m, x: [m.cast(x, element) for element in ALL], [((5, 21), ANY)], ALL, True, smooth=False),
-    Row("constant", lambda m, x: x + m.op("constant", [], (3,), x.element, value=vector(x)), [((5, 1), ANY)], NUMBERS, True),
+    Row(
+        "constant",
+        lambda m, x: x + m.op("constant", [], (3,), x.element, value=vector(x)),
+        [((5, 1), ANY)],
+        NUMBERS,
+        True,
+    ),
     Row("from_size", lambda m, x: x * sized(m, "from_size", x, [1], ()), [((5, 21), ANY)], NUMBERS, True),
-    Row("dynamic_slice", lambda m, x: sized(m, "dynamic_slice", x, [0, 0], (5, 5), axis=1), [((5, 21), ANY)], ALL, True),
+    Row(
+        "dynamic_slice", lambda m, x: sized(m, "dynamic_slice", x, [0, 0], (5, 5), axis=1), [((5, 21), ANY)], ALL, True
+    ),
     Row("randperm", lambda m, x: m.op("randperm", [m.constant(5, "i64")], (1003,), "i64"), [((), ANY)], ("f32",), True),
     *reductions("sum", NUMBERS),
     *reductions("mean", FLOATS),

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+
 from harness import always, assert_close, optimize, run
 from program import Program, never, trace
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+
 from program import Program
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

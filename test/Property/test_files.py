@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from program import PW_RUN
 
 ADD = """// Größe
@@ -78,7 +79,9 @@ def unary(signature, *lines):
 
 ONE = "1x1xf32=1"
 V = "tensor<?xf32>"
-SLICE = unary(f"(%x: {V}) -> tensor<4xf32>", f"%y = pw.slice %x axis 0 start 1 stop 5 : {V}", "return %y : tensor<4xf32>")
+SLICE = unary(
+    f"(%x: {V}) -> tensor<4xf32>", f"%y = pw.slice %x axis 0 start 1 stop 5 : {V}", "return %y : tensor<4xf32>"
+)
 HOSTED = unary(f"(%x: {V} {{pw.inplace = 0}}, %y: {V}) -> {V}", f"return %y : {V}")
 STOPPED = unary(f"(%x: {V}) -> {V}", f"%y = pw.stop_gradient %x : {V}", f"return %y : {V}")
 FOREIGN = unary(f"(%x: {V}) -> {V}", f"%y = arith.negf %x : {V}", f"return %y : {V}")
@@ -94,7 +97,12 @@ HALVED = unary(
 REFERENCE = ["--target", "reference"]
 
 REFUSALS = [
-    (ADD, [npy(A), "3x4xf32=1"], [], "p.mlir:3:10: 'pw.add' op cannot broadcast 3x5 with 3x4: the sizes clash on axis 1"),
+    (
+        ADD,
+        [npy(A), "3x4xf32=1"],
+        [],
+        "p.mlir:3:10: 'pw.add' op cannot broadcast 3x5 with 3x4: the sizes clash on axis 1",
+    ),
     (ADD, [npy(A), "3x4xf32=1"], REFERENCE, "p.mlir:3:10: error: 'pw.add' op cannot broadcast 3x5 with 3x4"),
     (ADD, [ONE, "1x1xf64=1"], [], "input 1 of @main must be ?x?xf32, but is 1x1xf64"),
     (ADD, [ONE], [], "@main takes 2 inputs, but was given 1"),
@@ -115,7 +123,12 @@ REFUSALS = [
     (ADD, ["4000000x1xf32=1", "1x4000000xf32=1"], [], "not enough memory for a tensor of 4000000x4000000xf32"),
     (ADD, [ONE, "9999999999x9999999999xf32=1"], [], "not enough memory"),
     (ADD, [ONE, ONE], ["--entry", "nope"], "has no function @nope; choose one with --entry: main"),
-    (ADD, [ONE, ONE], ["--expect", "1x1xf32=2.1"], "1 of 1 elements differ; the worst is [0, 0]: expected 2.1, but found 2"),
+    (
+        ADD,
+        [ONE, ONE],
+        ["--expect", "1x1xf32=2.1"],
+        "1 of 1 elements differ; the worst is [0, 0]: expected 2.1, but found 2",
+    ),
     (ADD, [ONE, ONE], ["--expect", "1x1xf32=nan"], "expected nan, but found 2"),
     (ADD, [ONE, ONE], ["--expect", "f32=2"], "result 0: expected f32, but found 1x1xf32"),
     (ADD, [ONE, ONE], ["--grad", "0"], "@main has 2 results, but --output is given 1 times"),

@@ -4,6 +4,7 @@ from math import inf, nan
 
 import numpy as np
 import pytest
+
 from harness import assert_close, assert_same, interpret, numbers, run, runs_here, store
 
 CPUS = [cpu for cpu in ("native", "haswell", "x86-64") if runs_here(cpu)]

@@ -1,13 +1,15 @@
 """Every op of the table: its value in each element type, both derivative modes, and second order."""
 
 import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
+
 from harness import EPSILON, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
 from op_table import BROADCASTING, FLOATS, TABLE, draw
-from program import PW_RUN, as_tuple, trace
+from program import PW_RUN, Program, as_tuple, trace
 
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 2, 3, -3, 1e-40, 1e-7, 65520, 3e9, -1e19, 3e38, np.inf, -np.inf, np.nan]
 
@@ -76,6 +78,23 @@ def test_special_values(row, cpu):
     for a, b, element in zip(found, expected, row.elements, strict=False):
         if not row.exact and element in ("f32", "f64"):
             np.testing.assert_allclose(a, b, rtol=8 * EPSILON[element], atol=np.finfo(a.dtype).tiny)
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "haswell", "znver4", "neoverse-n1"])
+def test_no_op_calls_a_library(cpu):
+    programs = [in_every_type(row, lambda e, row=row: draw(row, e, np.random.default_rng(0))) for row in TABLE]
+    for first in range(0, len(programs), 20):
+        part = programs[first : first + 20]
+
+        def body(m, *all, part=part):
+            rest = iter(all)
+            return [y for own, inputs in part for y in own(m, *islice(rest, len(inputs)))]
+
+        text = trace(body, [x for _, inputs in part for x in inputs]).text
+        assembly = Program(text, 0).run([], "--emit", "asm", "--cpu", cpu)[1]
+        called = re.findall(r"^\s(?:callq|bl)\s+\*?(\S+)", assembly, re.MULTILINE)
+        assert called
+        assert [name for name in called if not name.startswith(("pwrt_", "pw.", "main.", "%"))] == []
 
 
 def differences(body, inputs, directions, step=1e-6):

@@ -9,6 +9,7 @@ import random
 
 import numpy as np
 import pytest
+
 from harness import assert_close, assert_same, interpret, run, runs_here
 from program import trace
 

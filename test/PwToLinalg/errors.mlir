@@ -40,3 +40,12 @@ func.func @f() -> tensor<?xf32> {
   %y = pw.zeros %n : tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+// -----
+
+func.func @f() {
+  %n = arith.constant 2 : i32
+  // expected-error @+1 {{must divide sizes as index values}}
+  %m = arith.divsi %n, %n : i32
+  return
+}

@@ -7,7 +7,10 @@ using llvm::cantFail;
 namespace pw {
 namespace {
 
-Program parse(llvm::StringRef text) { return cantFail(Program::parse(llvm::MemoryBuffer::getMemBufferCopy(text), "")); }
+Program parse(llvm::StringRef text) {
+  return cantFail(
+      Program::parse(llvm::MemoryBuffer::getMemBufferCopy(text), ""));
+}
 Tensor literal(llvm::StringRef text) { return cantFail(parseLiteral(text, 0)); }
 
 constexpr llvm::StringLiteral addInPlace = R"(
@@ -21,7 +24,8 @@ TEST(Jit, ANewSizeIsNoNewCompile) {
   Jit jit(program, cantFail(CpuTarget::create("native")), {.usesCache = false});
   cantFail(jit.call({literal("100xf32=1"), literal("100xf32=2")}));
   auto spent = jit.getStatistics().compileTime;
-  std::vector<Tensor> results = cantFail(jit.call({literal("70001xf32=1"), literal("70001xf32=2")}));
+  std::vector<Tensor> results =
+      cantFail(jit.call({literal("70001xf32=1"), literal("70001xf32=2")}));
   EXPECT_EQ(getFloat(results[0], 70000), 3);
   EXPECT_EQ(jit.getStatistics().compileTime, spent);
 }

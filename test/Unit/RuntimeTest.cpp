@@ -16,12 +16,15 @@ namespace {
 bool runsEachChunkOnce(int64_t chunks, int64_t threads) {
   std::vector<std::atomic<int>> runs(chunks);
   std::array<int64_t, 2> captures{std::bit_cast<int64_t>(runs.data()), threads};
-  auto kernel = [](const int64_t *words, int64_t begin, int64_t end, int64_t thread) {
+  auto kernel = [](const int64_t *words, int64_t begin, int64_t end,
+                   int64_t thread) {
     for (int64_t chunk = begin; chunk < end; ++chunk)
-      std::bit_cast<std::atomic<int> *>(words[0])[chunk] += thread < words[1] ? 1 : 2;
+      std::bit_cast<std::atomic<int> *>(words[0])[chunk] +=
+          thread < words[1] ? 1 : 2;
   };
   pwrt_parallel(kernel, captures.data(), chunks, INT64_MAX, threads);
-  return std::ranges::all_of(runs, [](const std::atomic<int> &count) { return count == 1; });
+  return std::ranges::all_of(
+      runs, [](const std::atomic<int> &count) { return count == 1; });
 }
 
 TEST(Threads, RunEachChunkOnceForManyCallers) {
