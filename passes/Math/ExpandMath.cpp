@@ -125,6 +125,11 @@ struct ExpandMath : impl::ExpandMathPassBase<ExpandMath> {
         builder.ops.setLoc(op->getLoc());
         op->getResult(0).replaceAllUsesWith(math::expand(op, builder));
       }
+      // No half may be left between a load and a store: LLVM would convert it.
+      for (auto cast : block->getOps<arith::BitcastOp>())
+        if (auto inner = cast.getIn().getDefiningOp<arith::BitcastOp>();
+            inner && inner.getIn().getType() == cast.getType())
+          cast.replaceAllUsesWith(inner.getIn());
       kernel::eraseDeadOps(*block);
     }
   }

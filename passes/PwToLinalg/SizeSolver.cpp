@@ -221,7 +221,7 @@ void SizeSolver::solveOp(Operation *op) {
   if (isa<tensor::CastOp>(op))
     return setShape(op->getResult(0), shapeOf(op->getOperand(0)));
   if (isa<ConstantOp, arith::ConstantOp>(op) &&
-      isPwTensor(op->getResult(0).getType()))
+      op->hasAttrOfType<DenseElementsAttr>("value"))
     return setShape(op->getResult(0), ShapeSolver::shapeOf(op->getResult(0)));
   if (isa<func::ReturnOp>(op))
     return solveInPlace(op);

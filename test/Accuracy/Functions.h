@@ -4,6 +4,7 @@
 #ifndef PW_TEST_ACCURACY_FUNCTIONS_H
 #define PW_TEST_ACCURACY_FUNCTIONS_H
 
+#include "test/Accuracy/Angles.h"
 #include "test/Accuracy/Big.h"
 
 #include <cmath>
@@ -28,6 +29,11 @@ struct Function {
   Curves<double> inDouble;
   Curves<Big> inBig;
 };
+
+template <typename T>
+T square(const T &x) {
+  return x * x;
+}
 
 template <typename T>
 T logistic(const T &x) {
@@ -70,13 +76,13 @@ inline const std::vector<Function> &getFunctions() {
       PW_FUNCTION(reciprocal, 1, 0.501, 1 / x, -1 / (x * x)),
       PW_FUNCTION(sin, 1, 2, sin(x), cos(x)),
       PW_FUNCTION(cos, 1, 2, cos(x), -sin(x)),
-      PW_FUNCTION(tan, 1, 3, tan(x), 1 / pow(cos(x), 2)),
+      PW_FUNCTION(tan, 1, 3, tan(x), 1 / square(cos(x))),
       PW_FUNCTION(asin, 1, 3, asin(x), 1 / sqrt((1 - x) * (1 + x))),
       PW_FUNCTION(acos, 1, 3, acos(x), -1 / sqrt((1 - x) * (1 + x))),
       PW_FUNCTION(atan, 1, 3, atan(x), 1 / (1 + x * x)),
       PW_FUNCTION(sinh, 1, 3, sinh(x), cosh(x)),
       PW_FUNCTION(cosh, 1, 3, cosh(x), sinh(x)),
-      PW_FUNCTION(tanh, 1, 2, tanh(x), 1 / pow(cosh(x), 2)),
+      PW_FUNCTION(tanh, 1, 2, tanh(x), 1 / square(cosh(x))),
       PW_FUNCTION(asinh, 1, 3, asinh(x), 1 / sqrt(1 + x * x)),
       PW_FUNCTION(acosh, 1, 3, acosh(x), 1 / sqrt((x - 1) * (x + 1))),
       PW_FUNCTION(atanh, 1, 3, atanh(x), 1 / ((1 - x) * (1 + x))),

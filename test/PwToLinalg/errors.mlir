@@ -49,3 +49,11 @@ func.func @f() {
   %m = arith.divsi %n, %n : i32
   return
 }
+
+// -----
+
+func.func @f() -> tensor<2xf32> {
+  // expected-error @+1 {{'arith.constant' op cannot be compiled}}
+  %y = arith.constant sparse<[[0]], [1.0]> : tensor<2xf32>
+  return %y : tensor<2xf32>
+}
