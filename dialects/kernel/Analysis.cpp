@@ -69,7 +69,11 @@ Axes Variation::analyze(Operation *op, Axes all) const {
 }
 
 bool isUsedInKernel(ReduceOp reduce) {
-  return !llvm::all_of(reduce->getUsers(), llvm::IsaPred<StoreOp>);
+  return llvm::any_of(reduce->getUsers(), [&](Operation *user) {
+    // A store may broadcast it back along the reduced axes.
+    auto store = dyn_cast<StoreOp>(user);
+    return !store || (getAxes(store.getPosition()) & ~toAxes(reduce.getPer()));
+  });
 }
 
 Axes getRowAxes(FusedOp kernel) {

@@ -96,7 +96,15 @@ OpFoldResult AbsOp::fold(FoldAdaptor) {
 
 OpFoldResult NotOp::fold(FoldAdaptor) { return foldInvolution(*this); }
 
-OpFoldResult CastOp::fold(FoldAdaptor) { return forward(*this, getX()); }
+OpFoldResult CastOp::fold(FoldAdaptor) {
+  // Widening a float is exact, so narrowing it again gives it back.
+  auto inner = getX().getDefiningOp<CastOp>();
+  if (inner && isFloatTensor(inner.getType()) && isFloatTensor(getType()) &&
+      inner.getType().getElementTypeBitWidth() >
+          getType().getElementTypeBitWidth())
+    return forward(*this, inner.getX());
+  return forward(*this, getX());
+}
 
 OpFoldResult ExpandOp::fold(FoldAdaptor) {
   if (getX() == getLike())

@@ -48,9 +48,8 @@ Expr chainExtremum(const Partial &p, Expr greater, Expr lesser,
 Expr chainRemainder(const Partial &p) {
   if (p.operand == 0)
     return p.seed;
-  Expr a = p.inputs[0].widen(), b = p.inputs[1].widen();
-  Expr quotient = (p.result.widen() / b - a / b).apply<RoundEvenOp>();
-  return p.seed * quotient.cast(p.seed.getElementType());
+  Expr a = p.inputs[0], b = p.inputs[1];
+  return p.seed * (p.result / b - a / b).apply<RoundEvenOp>();
 }
 
 /// b·pow(a, b - 1), through a plain pow where the constant b - 1 is exact.
@@ -164,8 +163,11 @@ Expr PowOp::chain(const Partial &p) {
 
 Expr PowSlopeOp::chain(const Partial &p) {
   Expr a = p.inputs[0], b = p.inputs[1];
-  if (p.operand == 0)
-    return unless(isZero(b), p.seed * (b * powSlope(a, b - 1)));
+  if (p.operand == 0) {
+    Expr slope = powSlope(a, b - 1);
+    return unless(isZero(b) & invert(slope.apply<IsFiniteOp>()),
+                  p.seed * (b * slope));
+  }
   return unless(isZero(a),
                 p.seed * (a.apply<PowOp>(b - 1) + p.result * a.apply<LogOp>()));
 }

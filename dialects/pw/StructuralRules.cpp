@@ -114,8 +114,9 @@ Expr pushForwardLinear(Operation *op, OpBuilder &builder, ValueRange tangents) {
     else
       operands.push_back(tangent ? tangent : result.with(use.get()).zeros());
   }
-  return result.build(op->getName().getStringRef(), operands, op->getAttrs(),
-                      result.getType());
+  return result.build(
+      op->getName().getStringRef(), operands, op->getAttrs(),
+      result.getType().clone(result.with(operands.front()).getElementType()));
 }
 
 //===----------------------------------------------------------------------===//

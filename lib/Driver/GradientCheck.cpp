@@ -106,8 +106,9 @@ private:
         }
       }
       estimate = change / (2 * step);
-      if (std::abs(estimate - slope) <=
-          tolerance * magnitude + noise / std::max(step, 1e-6) + 1e-10)
+      if (std::isfinite(estimate - slope) &&
+          std::abs(estimate - slope) <=
+              tolerance * magnitude + noise / std::max(step, 1e-6) + 1e-10)
         return Error::success();
     }
     return makeError("the gradient of argument {0} {1} is {2:e6}, but finite "

@@ -114,10 +114,17 @@ LogicalResult Program::readSignature() {
       list->push_back(*tensor);
     }
   }
-  for (unsigned argument = 0; argument < entry.getNumArguments(); ++argument)
+  for (unsigned argument = 0; argument < entry.getNumArguments(); ++argument) {
     if (auto result =
             entry.getArgAttrOfType<IntegerAttr>(argument, inPlaceAttrName))
       signature.hosts[result.getValue().getZExtValue()] = argument;
+    // The code will assume these sizes, so the inputs must have them.
+    if (auto assumed =
+            entry.getArgAttrOfType<DenseI64ArrayAttr>(argument, sizesAttrName))
+      for (auto [size, given] :
+           llvm::zip(signature.arguments[argument].shape, assumed.asArrayRef()))
+        size = size == TensorType::anySize ? std::max(given, size) : size;
+  }
   return success();
 }
 

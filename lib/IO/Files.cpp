@@ -6,6 +6,8 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Signals.h"
 
 using namespace llvm;
 namespace fs = llvm::sys::fs;
@@ -23,8 +25,7 @@ std::error_code writeAndFlush(const Tensor &tensor, raw_fd_ostream &stream) {
 
 /// A file that has been written beside the one that it will replace.
 struct Draft {
-  fs::TempFile file;
-  std::string target;
+  std::string path, target;
 };
 
 Error writeDraft(StringRef path, const Tensor &tensor,
@@ -41,16 +42,18 @@ Error writeDraft(StringRef path, const Tensor &tensor,
   if (exists)
     if (std::error_code error = fs::real_path(path, target))
       return errorCodeToError(error);
-  SmallString<128> model = sys::path::parent_path(target);
-  sys::path::append(model, ".pw-%%%%%%%%");
-  Expected<fs::TempFile> file = fs::TempFile::create(model);
-  if (!file)
-    return file.takeError();
-  int descriptor =
-      drafts.emplace_back(Draft{std::move(*file), std::string(target)}).file.FD;
+  // Not TempFile, which would also fill in each % of the folder's name.
+  SmallString<128> draft = sys::path::parent_path(target);
+  sys::path::append(draft, ".pw-" + Twine(sys::Process::GetRandomNumber()));
+  int descriptor = -1;
+  if (std::error_code error =
+          fs::openFileForWrite(draft, descriptor, fs::CD_CreateNew))
+    return errorCodeToError(error);
+  sys::RemoveFileOnSignal(draft);
+  drafts.push_back({std::string(draft), std::string(target)});
   if (exists)
     (void)fs::setPermissions(descriptor, old.permissions());
-  raw_fd_ostream stream(descriptor, false);
+  raw_fd_ostream stream(descriptor, true);
   return errorCodeToError(writeAndFlush(tensor, stream));
 }
 
@@ -84,8 +87,10 @@ Error writeTensors(ArrayRef<std::string> paths, ArrayRef<Tensor> tensors) {
       check(path, makeError("it is named for two results"));
   }
   for (Draft &draft : drafts)
-    check(draft.target, failure.empty() ? draft.file.keep(draft.target)
-                                        : draft.file.discard());
+    check(draft.target,
+          errorCodeToError(failure.empty()
+                               ? fs::rename(draft.path, draft.target)
+                               : fs::remove(draft.path)));
   return failure.empty() ? Error::success() : createStringError(failure);
 }
 

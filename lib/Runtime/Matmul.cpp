@@ -16,7 +16,7 @@ namespace {
 
 constexpr int tileRows = 6;
 /// Terms that are summed in registers, and in the element type; beyond, in f64.
-constexpr int64_t blockTerms = 128, maxNarrowTerms = 128 * blockTerms;
+constexpr int64_t blockTerms = 128, maxNarrowTerms = 32 * blockTerms;
 
 template <typename T>
 struct Matrix {

@@ -91,6 +91,9 @@ struct Autodiff : impl::AutodiffPassBase<Autodiff> {
     Differentiator differentiator(getOperation());
     if (failed(replaceDerivativeOps(differentiator)) ||
         (!splitFunction.empty() && failed(writePair(differentiator))))
+      return signalPassFailure();
+    // Custom rules are called only now, and one may ask for its own derivative.
+    if (failed(checkCalls(getOperation())))
       signalPassFailure();
   }
 

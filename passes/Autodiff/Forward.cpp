@@ -1,6 +1,7 @@
 // Forward mode: carries a tangent beside each active value.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/Masked.h"
 #include "passes/Autodiff/ShapeClasses.h"
 
 using namespace mlir;
@@ -8,30 +9,47 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-Expr pushPointwise(PointwiseOpInterface op, Expr result, ValueRange tangents,
-                   const ShapeClasses &shapes) {
-  Expr sum;
+Masked pushPointwise(PointwiseOpInterface op, Expr result,
+                     ArrayRef<Masked> tangents, const ShapeClasses &shapes) {
+  Masked sum;
   bool isFullSize = false;
   for (auto [use, tangent] : llvm::zip(op->getOpOperands(), tangents)) {
-    if (!tangent)
+    if (!tangent.value)
       continue;
-    Expr term = op.chain({op, use.getOperandNumber(), result.with(tangent)});
-    sum = sum ? sum + term : term;
+    sum += tangent.chain(op, use.getOperandNumber(), result.getElementType());
     isFullSize |= shapes.areSame(use.get(), result);
   }
-  sum = sum.cast(result.getElementType());
-  return isFullSize ? sum : sum.apply<ExpandOp>(result);
+  if (isa<SelectOp>(op) &&
+      llvm::all_of(tangents.drop_front(),
+                   [](const Masked &t) { return t.value && !t.mask; }))
+    sum = {result.with(op->getOperand(0))
+               .apply<SelectOp>(tangents[1].value, tangents[2].value)};
+  if (!isFullSize)
+    sum.value = sum.value.apply<ExpandOp>(result);
+  return sum;
 }
 
-FailureOr<Expr> push(Operation *op, OpBuilder &builder, ValueRange tangents,
-                     const ShapeClasses &shapes) {
-  Expr result(builder, op->getLoc(), op->getResult(0));
+Masked pushStructural(StructuralOpInterface op, OpBuilder &builder,
+                      ArrayRef<Masked> tangents) {
+  auto values = llvm::map_to_vector(
+      tangents, [](const Masked &t) -> Value { return t.cleared(); });
+  if (isa<ConcatOp, MmOp, MvOp, BmmOp>(op))
+    return {op.pushForward(builder, values)};
+  return tangents.front().mapLinear([&](Expr x) {
+    values.front() = x;
+    return op.pushForward(builder, values);
+  });
+}
+
+FailureOr<Masked> push(Operation *op, OpBuilder &builder,
+                       ArrayRef<Masked> tangents, const ShapeClasses &shapes) {
   if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
-    return pushPointwise(pointwise, result, tangents, shapes);
+    return pushPointwise(pointwise, {builder, op->getLoc(), op->getResult(0)},
+                         tangents, shapes);
   if (auto structural = dyn_cast<StructuralOpInterface>(op))
-    return structural.pushForward(builder, tangents);
+    return pushStructural(structural, builder, tangents);
   if (isa<tensor::CastOp>(op))
-    return result.with(tangents.front());
+    return tangents.front();
   if (auto call = dyn_cast<func::CallOp>(op))
     return call.emitError()
            << "pw.jvp cannot pass through " << call.getCalleeAttr()
@@ -48,31 +66,30 @@ LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt) {
   auto ops = llvm::to_vector(
       llvm::make_pointer_range(function.front().without_terminator()));
   OpBuilder builder(terminator);
-  DenseMap<Value, Value> tangents;
+  DenseMap<Value, Masked> tangents;
   for (int64_t position : wrt) {
     Expr argument(builder, function.getLoc(), function.getArgument(position));
-    tangents[argument] = appendSeed(function, argument);
+    tangents[argument] = {appendSeed(function, argument)};
   }
 
   for (Operation *op : ops) {
     if (llvm::none_of(op->getResults(),
                       [&](Value v) { return active.contains(v); }))
       continue;
-    SmallVector<Value> inputs;
+    SmallVector<Masked> inputs;
     for (OpOperand &use : op->getOpOperands())
       inputs.push_back(carriesDerivative(use) ? tangents.lookup(use.get())
-                                              : nullptr);
-    FailureOr<Expr> tangent = push(op, builder, inputs, shapes);
+                                              : Masked());
+    FailureOr<Masked> tangent = push(op, builder, inputs, shapes);
     if (failed(tangent))
       return failure();
     tangents[op->getResult(0)] = *tangent;
   }
 
-  for (Value result : llvm::to_vector(terminator->getOperands())) {
-    Expr primal(builder, function.getLoc(), result);
+  for (Value result : llvm::to_vector(terminator->getOperands()))
     if (isFloatTensor(result.getType()))
-      appendDerivative(function, primal, primal.with(tangents.lookup(result)));
-  }
+      appendDerivative(function, {builder, function.getLoc(), result},
+                       tangents.lookup(result).cleared());
   return success();
 }
 

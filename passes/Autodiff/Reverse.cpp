@@ -1,6 +1,7 @@
 // Reverse mode: carries cotangents from the results back to the arguments.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/Masked.h"
 #include "passes/Autodiff/ShapeClasses.h"
 #include "passes/Transforms/Calls.h"
 
@@ -9,34 +10,16 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-/// A cotangent that is exactly 0 outside `mask`, where a select chose another
-/// branch. Rules multiply through regardless and may make NaN there; the mask
-/// clears it before anything is added. Without a select there is no mask.
-struct Cotangent {
-  Expr value = {}, mask = {};
-  /// Whether `value` is 0 outside the mask already.
-  bool isCleared = false;
-
-  Expr cleared() const {
-    return mask && !isCleared ? where(mask, value) : value;
-  }
-};
-
-Cotangent operator+(const Cotangent &a, const Cotangent &b) {
-  if (Value(a.mask) == Value(b.mask))
-    return {a.value + b.value, a.mask, a.isCleared && b.isCleared};
-  return {a.cleared() + b.cleared(),
-          a.mask && b.mask ? a.mask | b.mask : Expr(), true};
-}
-
-/// Applies a linear map with no negative weights. The mask goes through it too,
-/// to find the elements that anything chosen reaches.
-Cotangent mapLinear(const Cotangent &from, function_ref<Expr(Expr)> map) {
-  if (!from.mask)
-    return {map(from.value)};
-  Type f32 = from.value.getBuilder().getF32Type();
-  Expr reach = map(from.mask.cast(f32).apply<ExpandOp>(from.value));
-  return {map(from.cleared()), reach.apply<NeOp>(0.0), true};
+/// The rows or columns of a product's operand that anything chosen reaches.
+Expr findReached(OpOperand &use, const Masked &incoming) {
+  Expr weights = incoming.getWeights();
+  bool isLeft = use.getOperandNumber() == 0;
+  if (isa<MvOp>(use.getOwner()) && isLeft)
+    return weights
+        .reshape({weights.size(0), weights.getBuilder().getIndexAttr(1)})
+        .apply<NeOp>(0.0);
+  return weights.sum({isLeft || weights.getRank() == 1 ? -1 : -2}, true)
+      .apply<NeOp>(0.0);
 }
 
 class ReverseSweep {
@@ -49,19 +32,18 @@ public:
   Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
   /// Adds a term that has the shape of `like`, to which `primal` was broadcast.
-  void add(Value primal, const Cotangent &term, Value like = {}) {
-    Cotangent &sum = terms[primal][shapes.getLeader(like ? like : primal)];
-    sum = sum.value ? sum + term : term;
+  void add(Value primal, const Masked &term, Value like = {}) {
+    terms[primal][shapes.getLeader(like ? like : primal)] += term;
   }
 
   /// Terms of one shape were added first, so each shape costs one reduction.
-  Cotangent gather(Value primal) {
-    Cotangent sum;
+  Masked gather(Value primal) {
+    Masked sum;
     for (auto [like, term] : terms.lookup(primal)) {
       if (!shapes.areSame(like, primal))
-        term = mapLinear(term,
-                         [&](Expr x) { return x.apply<UnexpandOp>(primal); });
-      sum = sum.value ? sum + term : term;
+        term =
+            term.mapLinear([&](Expr x) { return x.apply<UnexpandOp>(primal); });
+      sum += term;
     }
     return sum;
   }
@@ -78,7 +60,7 @@ public:
     }
     if (!isa<PointwiseOpInterface, StructuralOpInterface, tensor::CastOp>(op))
       return refuseOp(op);
-    Cotangent incoming = gather(op->getResult(0));
+    Masked incoming = gather(op->getResult(0));
     for (OpOperand &use : op->getOpOperands())
       if (carriesDerivative(use) && active.contains(use.get()))
         add(use.get(), pullBack(use, incoming),
@@ -87,10 +69,11 @@ public:
   }
 
 private:
-  Cotangent pullBack(OpOperand &use, const Cotangent &incoming) {
+  Masked pullBack(OpOperand &use, const Masked &incoming) {
     Operation *op = use.getOwner();
-    if (isa<PointwiseOpInterface>(op))
-      return pullBackPointwise(use, incoming);
+    if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
+      return incoming.chain(pointwise, use.getOperandNumber(),
+                            at(use.get()).getElementType());
     auto structural = dyn_cast<StructuralOpInterface>(op);
     if (!structural)
       return incoming;
@@ -98,25 +81,9 @@ private:
       return structural.pullBack({op, use.getOperandNumber(), seed});
     };
     if (isa<MmOp, MvOp, BmmOp>(op))
-      return {transpose(incoming.cleared())};
-    return mapLinear(incoming, transpose);
-  }
-
-  Cotangent pullBackPointwise(OpOperand &use, const Cotangent &incoming) {
-    auto op = cast<PointwiseOpInterface>(use.getOwner());
-    Partial partial(op, use.getOperandNumber(), incoming.value);
-    Expr operand = partial.inputs[partial.operand];
-    Cotangent term{partial.seed, incoming.mask};
-    if (isa<SelectOp>(op)) {
-      Expr chosen =
-          partial.operand == 1 ? partial.inputs[0] : invert(partial.inputs[0]);
-      term.mask = term.mask ? term.mask & chosen : chosen;
-    } else {
-      term.value = op.chain(partial).cast(operand.getElementType());
-      term.isCleared =
-          incoming.isCleared && Value(term.value) == Value(incoming.value);
-    }
-    return term;
+      return {transpose(incoming.cleared()),
+              incoming.mask ? findReached(use, incoming) : Expr()};
+    return incoming.mapLinear(transpose);
   }
 
   void applyCustomRule(func::CallOp call) {
@@ -141,7 +108,7 @@ private:
 
   DenseSet<Value> active;
   ShapeClasses shapes;
-  DenseMap<Value, llvm::SmallMapVector<Value, Cotangent, 1>> terms;
+  DenseMap<Value, llvm::SmallMapVector<Value, Masked, 1>> terms;
   SymbolTable &symbols;
   OpBuilder builder;
 };

@@ -26,19 +26,21 @@ public:
     Type index = IndexType::get(function.getContext());
     Value scratch = function.front().addArgument(index, function.getLoc());
     Value threads = function.front().addArgument(index, function.getLoc());
-    Size shared = placeShared(scratch), perThread = sizes.constant(0);
+    Size shared = placeShared(scratch), rest = sizes.constant(0);
     for (ParallelOp parallel : function.getOps<ParallelOp>()) {
-      Size total = sizes.constant(0);
+      Size perThread = sizes.constant(0);
       for (auto alloc : parallel.getOps<memref::AllocOp>())
-        total = sizes.add(total, getBytes(alloc));
-      perThread = sizes.max(perThread, total);
-    }
-    for (ParallelOp parallel : function.getOps<ParallelOp>())
+        perThread = sizes.add(perThread, getBytes(alloc));
       placePrivate(parallel, sizes.add(scratch, shared), perThread);
+      // No more threads run than there are chunks.
+      rest = sizes.max(
+          rest,
+          sizes.multiply(perThread, sizes.min(threads, parallel.getChunks())));
+    }
 
     auto terminator = cast<func::ReturnOp>(function.front().getTerminator());
     terminator.getOperandsMutable().append(
-        sizes.value(sizes.add(shared, sizes.multiply(perThread, threads))));
+        sizes.value(sizes.add(shared, rest)));
     function.setType(FunctionType::get(function.getContext(),
                                        function.front().getArgumentTypes(),
                                        terminator.getOperandTypes()));

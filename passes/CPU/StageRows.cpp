@@ -110,7 +110,7 @@ private:
     int64_t cost = 0;
     for (Operation *op : inSweeps) {
       if (sweeps.empty() || sweeps.back().stage != stages[op] ||
-          (isLong && cost > pieceCost && !isa<StoreOp>(op))) {
+          (isLong && cost > pieceCost && !isa<StoreOp, AccumulateOp>(op))) {
         sweeps.push_back({stages[op]});
         cost = 0;
       }

@@ -11,6 +11,8 @@ namespace pw::cpu {
 /// The most terms that one f32 accumulator takes, before a wider one takes
 /// over.
 constexpr int64_t maxSumDepth = 128;
+/// The same for sums of such sums. Both together stay under an error of 1e-5.
+constexpr int64_t maxMergeDepth = 32;
 /// A loop body that costs more than this is cut into several loops.
 constexpr int64_t maxLoopCost = 1600;
 

@@ -149,9 +149,9 @@ private:
     // Otherwise each lane has a row of its own.
     bool isAlongLanes = axes.back() == body.lastAxis;
     int64_t copies = isAlongLanes ? 1 : body.loop.copies;
-    bool isDeep =
-        isAlongLanes ||
-        getVolume(pick(shape, toAxes(axes))).value_or(INT64_MAX) > maxSumDepth;
+    bool isDeep = isAlongLanes ||
+                  getVolume(pick(shape, toAxes(axes))).value_or(INT64_MAX) >
+                      maxMergeDepth;
     SmallVector<Sum> sums;
     Totals totals;
     for (auto [combiner, term] :

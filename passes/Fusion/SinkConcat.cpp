@@ -20,6 +20,7 @@ namespace {
 /// With more parts, copies of the later ops cost more to compile than they
 /// save.
 constexpr size_t maxParts = 8;
+constexpr int64_t maxLeaves = 16;
 
 /// A range along one dimension. If `isLast`, it reaches the end.
 struct Range {
@@ -42,11 +43,29 @@ public:
       replacement = sinkThrough(generic);
     else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
       replacement = sinkThrough(slice);
+    else if (auto concat = dyn_cast<tensor::ConcatOp>(op))
+      limitLeaves(concat);
     if (replacement && replacement.getType() == op->getResult(0).getType())
       op->getResult(0).replaceAllUsesWith(replacement);
   }
 
 private:
+  /// Each leaf of nested concats is a store of its own, and doubling a tensor
+  /// doubles them. A copy gives the inner concat a buffer instead.
+  void limitLeaves(tensor::ConcatOp concat) {
+    for (OpOperand &use : concat->getOpOperands()) {
+      int64_t count =
+          std::max<int64_t>(leaves.lookup(skipUnitViews(use.get(), sizes)), 1);
+      if (count > maxLeaves) {
+        use.set(mapPieces(use.get(), [](OpBuilder &, Location, ValueRange x) {
+          return x.front();
+        }));
+        count = 1;
+      }
+      leaves[concat] += count;
+    }
+  }
+
   SmallVector<Range> getRanges(tensor::ConcatOp concat) {
     SmallVector<Range> ranges;
     Size start = sizes.constant(0);
@@ -183,21 +202,30 @@ private:
   Value combine(linalg::GenericOp op, ArrayRef<Value> pieces) {
     kernel::Combiner combiner =
         kernel::matchCombiner(&op.getBody()->front()).value();
-    Shape shape = getShape(op.getResult(0), sizes);
+    return mapPieces(
+        pieces, [&](OpBuilder &nested, Location loc, ValueRange scalars) {
+          Value total = scalars.front();
+          for (Value next : scalars.drop_front())
+            total = kernel::combine(nested, loc, combiner, total, next);
+          return total;
+        });
+  }
+
+  /// A pointwise op on tensors of one shape.
+  Value mapPieces(ArrayRef<Value> pieces,
+                  function_ref<Value(OpBuilder &, Location, ValueRange)> body) {
+    Shape shape = getShape(pieces[0], sizes);
     Value init = tensor::EmptyOp::create(builder, shape,
                                          getElementTypeOrSelf(pieces[0]));
+    SmallVector<AffineMap> maps(pieces.size() + 1,
+                                builder.getMultiDimIdentityMap(shape.size()));
+    SmallVector<utils::IteratorType> iterators(shape.size(),
+                                               utils::IteratorType::parallel);
     return linalg::GenericOp::create(
-               builder, init.getType(), pieces, init,
-               SmallVector<AffineMap>(
-                   pieces.size() + 1,
-                   builder.getMultiDimIdentityMap(shape.size())),
-               SmallVector<utils::IteratorType>(shape.size(),
-                                                utils::IteratorType::parallel),
+               builder, init.getType(), pieces, init, maps, iterators,
                [&](OpBuilder &nested, Location loc, ValueRange scalars) {
-                 Value total = scalars.front();
-                 for (Value next : scalars.drop_front().drop_back())
-                   total = kernel::combine(nested, loc, combiner, total, next);
-                 linalg::YieldOp::create(nested, loc, total);
+                 linalg::YieldOp::create(
+                     nested, loc, body(nested, loc, scalars.drop_back()));
                })
         .getResult(0);
   }
@@ -205,6 +233,7 @@ private:
   Sizes sizes;
   ImplicitLocOpBuilder builder;
   int64_t budget;
+  DenseMap<Value, int64_t> leaves;
 };
 
 struct SinkConcat : impl::SinkConcatPassBase<SinkConcat> {

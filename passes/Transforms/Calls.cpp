@@ -13,6 +13,13 @@ InFlightDiagnostic refuseSize(func::FuncOp function) {
                               << maxOps << " ops once its calls are inlined";
 }
 
+LogicalResult checkBody(func::FuncOp function) {
+  if (function.getBody().hasOneBlock())
+    return success();
+  return function.emitError()
+         << "@" << function.getName() << " needs a body of exactly one block";
+}
+
 class CallChecker {
 public:
   explicit CallChecker(ModuleOp module) : symbols(module) {}
@@ -24,9 +31,8 @@ public:
   FailureOr<Extent> measure(func::FuncOp function) {
     if (auto known = extents.find(function); known != extents.end())
       return known->second;
-    if (!function.getBody().hasOneBlock())
-      return function.emitError() << "@" << function.getName()
-                                  << " needs a body of exactly one block";
+    if (failed(checkBody(function)))
+      return failure();
     active.insert(function);
     Extent extent;
     for (Operation &op : function.front()) {
@@ -91,6 +97,8 @@ inlineCalls(func::FuncOp function,
     if (++count > maxOps)
       return refuseSize(function);
     if (*callee) {
+      if (failed(checkBody(*callee)))
+        return failure();
       OpBuilder builder(op->getContext());
       builder.setInsertionPointAfter(op);
       Block &body = callee->front();

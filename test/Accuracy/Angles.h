@@ -13,7 +13,8 @@
 
 namespace pw::accuracy {
 
-/// For each exponent field, the fraction of a turn that one ULP is, in 128 bits.
+/// For each exponent field, the fraction of a turn that one ULP is, in 128
+/// bits.
 inline const std::array<__uint128_t, 256> turnsPerUlp = [] {
   std::array<__uint128_t, 256> table{};
   mpfr_t turns;
@@ -37,13 +38,17 @@ inline double shiftedSine(double x, unsigned quarters) {
   if (!(std::abs(x) > 1e4 && std::isfinite(x)))
     return quarters ? std::cos(x) : std::sin(x);
   auto bits = std::bit_cast<uint32_t>(static_cast<float>(x));
-  __uint128_t turns = turnsPerUlp[bits >> 23 & 255] * ((bits & 0x7FFFFF) | 0x800000);
+  __uint128_t turns =
+      turnsPerUlp[bits >> 23 & 255] * ((bits & 0x7FFFFF) | 0x800000);
   turns = x < 0 ? -turns : turns;
   quarters += static_cast<unsigned>((turns + (__uint128_t(1) << 125)) >> 126);
   auto high = static_cast<int64_t>(turns >> 62);
-  double rest = (static_cast<double>(high) * 0x1p-64 + static_cast<double>(static_cast<uint32_t>(turns >> 30)) * 0x1p-96) *
-                (std::numbers::pi / 2);
-  return (quarters & 1 ? std::cos(rest) : std::sin(rest)) * (quarters & 2 ? -1 : 1);
+  double rest =
+      (static_cast<double>(high) * 0x1p-64 +
+       static_cast<double>(static_cast<uint32_t>(turns >> 30)) * 0x1p-96) *
+      (std::numbers::pi / 2);
+  return (quarters & 1 ? std::cos(rest) : std::sin(rest)) *
+         (quarters & 2 ? -1 : 1);
 }
 
 inline double sin(double x) { return shiftedSine(x, 0); }

@@ -27,7 +27,7 @@ def npy(array, version=None):
 @pytest.fixture
 def attempt(tmp_path):
     """Runs a program on inputs that are files (bytes) or typed (str). Returns the process and the output file."""
-    folder = tmp_path / "résumé folder"
+    folder = tmp_path / "résumé 100% folder"
     folder.mkdir()
 
     def run(program, inputs, *flags):
@@ -94,9 +94,23 @@ HALVED = unary(
     f"%y = pw.ones %m : {V}",
     f"return %y : {V}",
 )
+SIZED = unary(f"(%x: {V} {{pw.sizes = array<i64: 1>}}) -> {V}", f"return %x : {V}")
 REFERENCE = ["--target", "reference"]
 
+
+def with_rule(body):
+    text = unary(f"(%x: {V}) -> {V} attributes {{pw.custom_vjp = @rule}}", f"return %x : {V}")
+    return f"{text}\nfunc.func private @rule(%x: {V}, %dy: {V}) -> {V} {body}"
+
+
+INFINITE = with_rule(f"{{ %zero = pw.sub %x, %x : {V}\n%dx = pw.div %dy, %zero : {V}\nreturn %dx : {V} }}")
+CIRCULAR = with_rule(f"{{ %r:2 = pw.vjp @main(%x, %dy) wrt [0] : ({V}, {V}) -> ({V}, {V})\nreturn %r#1 : {V} }}")
+
 REFUSALS = [
+    (SIZED, ["5xf32=1"], [], "input 0 of @main must be 1xf32, but is 5xf32"),
+    (INFINITE, ["1xf32=1"], ["--check-grad"], "but finite differences give"),
+    (CIRCULAR, ["1xf32=1"], ["--check-grad", *REFERENCE], "calls itself; pw has no recursion"),
+    (with_rule(""), ["1xf32=1"], ["--check-grad", *REFERENCE], "@rule needs a body of exactly one block"),
     (
         ADD,
         [npy(A), "3x4xf32=1"],
@@ -163,6 +177,6 @@ def test_refuses(attempt, program, inputs, flags, message):
 
 
 def test_refuses_one_file_for_two_results(attempt, tmp_path):
-    done, output = attempt(ADD, [ONE, ONE], "--grad", "0", "--output", tmp_path / "résumé folder/out.npy")
+    done, output = attempt(ADD, [ONE, ONE], "--grad", "0", "--output", tmp_path / "résumé 100% folder/out.npy")
     assert "it is named for two results" in done.stderr
     assert output == OLD

@@ -27,6 +27,12 @@ guarded_log = lambda m, x: m.select(x > 0, m.log(m.sqrt(x)), x * x * x)
 nested_guard = lambda m, x: m.select(x > 0, m.select(x > 1, m.acosh(x), m.sqrt(x)), 3 * x)
 shared_guard = lambda m, x: m.select(x > 0, m.sqrt(m.mean(x, [0], True)) * x, 2 * x)
 
+
+def guarded_product(m, x):
+    column = m.reshape(x, (67, 1))
+    return m.select(column > 0, m.mm(m.sqrt(column), m.op("ones", [], (1, 5), "f32")), 0.0)
+
+
 # name: (program or op, type, operands, right value, ULP allowed)
 EDGES = {
     "unchosen overflow": (slope(lambda m, x: m.select(x <= 0, m.exp(x), 1 + x)), "f4", [100], 1, 0),
@@ -35,6 +41,16 @@ EDGES = {
     "unchosen NaN, third order, forward": (slope(guarded_log, order=3, forward=True), "f4", [-4], 6, 0),
     "unchosen NaN, nested": (slope(nested_guard), "f4", [0.25], 1, 0),
     "unchosen NaN, broadcast": (slope(shared_guard), "f4", [-4], 2, 0),
+    "unchosen zero under a root, forward": (
+        slope(lambda m, x: m.sqrt(m.select(x > 0, x, 0.0)), forward=True),
+        "f4",
+        [-1],
+        0,
+        0,
+    ),
+    "unchosen row before a product": (slope(guarded_product), "f4", [0], 0, 0),
+    "f16 rule does not overflow": (slope("addcdiv", 2), "f2", [0, 1000, 1000, 1000], -1, 0),
+    "pow, mixed third order": (slope(slope("pow", order=2), 1), "f4", [2, 0], -0.25, 8),
     "chosen NaN stays": (slope(lambda m, x: m.select(x < 0, m.sqrt(x), x)), "f4", [-4], nan, 0),
     "pow by base at 0": (slope("pow"), "f4", [0, 1], 1, 0),
     "pow by exponent at base 0": (slope("pow", 1), "f4", [0, 1], 0, 0),
@@ -136,6 +152,12 @@ def test_products_in_any_layout(rows, terms, columns, dtype):
     body = lambda m, a, b, at, bt: [m.mm(a, b), m.mm(flip(m, at), flip(m, bt))]
     for found in run(body, [a, b, a.T.copy(), b.T.copy()]):
         np.testing.assert_allclose(found, a.astype("f8") @ b.astype("f8"), rtol=1e-5 if dtype == "f4" else 1e-13)
+
+
+def test_a_sum_of_sums_keeps_small_terms():
+    x = np.full((16384, 64), 2.0**-31, "f4")
+    x[:128], x[0] = 2.0**-24, 1
+    np.testing.assert_allclose(run(lambda m, x: m.sum(x, [0]), [x])[0], x.sum(0, "f8"), rtol=1e-5)
 
 
 def test_arithmetic_matches_numpy():

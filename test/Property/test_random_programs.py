@@ -62,6 +62,10 @@ class Generator:
             return self.m.sum(x, axes, self.random.random() < 0.5)
         return self.m.mean(x, axes, self.random.random() < 0.5)
 
+    def expand(self, x):
+        axes = [axis for axis in range(len(x.shape)) if self.random.random() < 0.5]
+        return self.m.op("expand", [self.m.sum(x / (1 + math.prod(x.shape)) ** 0.5, axes, True), x], x.shape)
+
     def normalize(self, x):
         m, axes = self.m, self.random.sample(range(len(x.shape)), self.random.randint(1, len(x.shape)))
         if self.random.random() < 0.5:
@@ -124,7 +128,7 @@ class Generator:
         return x + m.sin(m.op("iota", [], x.shape, x.element, axis=self.axis(x)))
 
     def generate(self):
-        anywhere = [self.unary] * 2 + [self.binary] * 5 + [self.select, self.reduce, self.reduce]
+        anywhere = [self.unary] * 2 + [self.binary] * 5 + [self.select, self.reduce, self.reduce, self.expand]
         ranked = [self.normalize, self.transpose, self.slice, self.concat, self.reshape, self.product, self.construct]
         for _ in range(self.random.randint(2, 14)):
             x = self.recent()

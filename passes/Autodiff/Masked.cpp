@@ -1,0 +1,43 @@
+#include "passes/Autodiff/Masked.h"
+
+using namespace mlir;
+
+namespace pw {
+
+Expr Masked::getWeights() const {
+  return mask.cast(value.getBuilder().getF32Type()).apply<ExpandOp>(value);
+}
+
+Masked &Masked::operator+=(const Masked &term) {
+  if (!value)
+    return *this = term;
+  if (Value(mask) == Value(term.mask))
+    return *this = {value + term.value, mask, isCleared && term.isCleared};
+  return *this = {cleared() + term.cleared(),
+                  mask && term.mask ? mask | term.mask : Expr(), true};
+}
+
+Masked Masked::chain(PointwiseOpInterface op, unsigned operand,
+                     Type element) const {
+  Partial partial(op, operand, value);
+  if (isa<SelectOp>(op)) {
+    Expr chosen = operand == 1 ? partial.inputs[0] : invert(partial.inputs[0]);
+    return {partial.seed, mask ? mask & chosen : chosen};
+  }
+  // A rule for halves works in f32, as its op does, or it could overflow on the
+  // way.
+  partial.seed = partial.seed.widen();
+  partial.result = partial.result.widen();
+  for (Expr &input : partial.inputs)
+    input = input.widen();
+  Expr term = op.chain(partial).cast(element);
+  return {term, mask, isCleared && Value(term) == Value(value)};
+}
+
+Masked Masked::mapLinear(function_ref<Expr(Expr)> map) const {
+  if (!mask)
+    return {map(value)};
+  return {map(cleared()), map(getWeights()).apply<NeOp>(0.0), true};
+}
+
+} // namespace pw

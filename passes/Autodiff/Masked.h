@@ -1,0 +1,36 @@
+// Tangents and cotangents that a select has switched off in places.
+
+#ifndef PW_PASSES_AUTODIFF_MASKED_H
+#define PW_PASSES_AUTODIFF_MASKED_H
+
+#include "dialects/pw/Ops.h"
+
+namespace pw {
+
+/// A derivative that is exactly 0 outside `mask`, where a select chose another
+/// branch. Rules multiply through regardless and may make NaN there; the mask
+/// clears it before anything is added. Without a select there is no mask.
+struct Masked {
+  Expr value = {}, mask = {};
+  /// Whether `value` is 0 outside the mask already.
+  bool isCleared = false;
+
+  Expr cleared() const {
+    return mask && !isCleared ? where(mask, value) : value;
+  }
+  /// The mask as 0 and 1 in f32, in the shape of the value.
+  Expr getWeights() const;
+
+  /// Adds a term; a null value stands for 0.
+  Masked &operator+=(const Masked &term);
+  /// Times the partial derivative of `op` by one operand, as `element`.
+  Masked chain(PointwiseOpInterface op, unsigned operand,
+               mlir::Type element) const;
+  /// Applies a linear map with no negative weights. The mask goes through it
+  /// too, to find the elements that anything chosen reaches.
+  Masked mapLinear(llvm::function_ref<Expr(Expr)> map) const;
+};
+
+} // namespace pw
+
+#endif // PW_PASSES_AUTODIFF_MASKED_H
