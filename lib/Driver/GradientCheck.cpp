@@ -23,6 +23,7 @@ Expected<Tensor> makeDoubles(const std::vector<int64_t> &shape,
 /// The function is the sum of the results, weighted by random cotangents.
 class Checker {
 public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a check must be repeatable.
   Checker(Runner primal, std::vector<Tensor> inputs)
       : primal(std::move(primal)), inputs(std::move(inputs)) {}
 

@@ -52,7 +52,7 @@ Error writeDraft(StringRef path, const Tensor &tensor,
   sys::RemoveFileOnSignal(draft);
   drafts.push_back({std::string(draft), std::string(target)});
   if (exists)
-    (void)fs::setPermissions(descriptor, old.permissions());
+    std::ignore = fs::setPermissions(descriptor, old.permissions());
   raw_fd_ostream stream(descriptor, true);
   return errorCodeToError(writeAndFlush(tensor, stream));
 }

@@ -105,7 +105,7 @@ Expected<Tensor> decodeNpy(StringRef bytes) {
     return tensor;
   char *data = tensor->data<char>();
   if (header->isFortran)
-    copyFromFortranOrder(bytes.data(), *tensor);
+    copyFromFortranOrder(bytes.begin(), *tensor);
   else
     llvm::copy(bytes, data);
   size_t width = getByteWidth(header->type.element);

@@ -196,7 +196,8 @@ void multiplyLong(const Job<float> &job) {
       multiply<float>(
           {job.rows, columns, std::min(maxNarrowTerms, job.terms - term),
            job.a.from(0, term), job.b.from(column, term), job.c + column,
-           job.stride, job.scratch + totalsBytes / sizeof(float)});
+           job.stride,
+           reinterpret_cast<float *>(totals + PW_MATMUL_ROWS * strip)});
       for (int64_t row = 0; row < job.rows; ++row) {
         float *c = job.c + row * job.stride + column;
         for (int64_t i = 0; i < columns; ++i)

@@ -62,8 +62,9 @@ std::optional<Point> mergeDimensions(const Point &point,
     // The outermost takes all that is left, since the totals are equal.
     while (next && (dim == outermost || !isOneInteger(rest))) {
       --next;
-      if (dim != outermost &&
-          !(rest = sizes.divideExactly(rest, viewShape[next])))
+      if (dim != outermost)
+        rest = sizes.divideExactly(rest, viewShape[next]);
+      if (!rest)
         return std::nullopt;
       addScaled(merged[dim], point[next], stride, sizes);
       stride = sizes.multiply(stride, viewShape[next]);

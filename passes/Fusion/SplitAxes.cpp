@@ -47,7 +47,8 @@ std::optional<std::array<Splits, 2>> refine(std::array<Shape, 2> shapes,
     for (auto [shape, split] : llvm::zip(shapes, splits)) {
       Shape &parts = split[shape.size() - 1];
       parts.insert(parts.begin(), factor);
-      if (!(shape.back() = sizes.divideExactly(shape.back(), factor)))
+      shape.back() = sizes.divideExactly(shape.back(), factor);
+      if (!shape.back())
         return std::nullopt;
     }
   }
@@ -66,7 +67,7 @@ public:
     while (!pending.empty() || !splitInputs.empty()) {
       for (; !pending.empty(); pending.pop_front())
         visit(pending.front());
-      for (auto [input, splits] : std::exchange(splitInputs, {}))
+      for (const auto &[input, splits] : std::exchange(splitInputs, {}))
         splitUsers(input, splits);
     }
   }

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 from harness import assert_same, run
 from program import trace
 
