@@ -1,4 +1,7 @@
 add_subdirectory(Runtime)
 add_subdirectory(IO)
 add_subdirectory(Reference)
+add_subdirectory(Simulator)
 add_subdirectory(Driver)
+add_subdirectory(Export)
+add_subdirectory(CAPI)

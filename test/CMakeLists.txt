@@ -1,12 +1,9 @@
 find_library(PW_MPFR mpfr REQUIRED)
-add_executable(pw-accuracy Accuracy/pw-accuracy.cpp)
-target_link_libraries(pw-accuracy PRIVATE PwDriver ${PW_MPFR})
-add_dependencies(pw-accuracy pw-generated)
+pw_executable(pw-accuracy Accuracy/pw-accuracy.cpp USES PwDriver ${PW_MPFR})
 
 find_package(GTest REQUIRED)
-add_executable(pw-unit-tests Unit/JitTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp)
-target_link_libraries(pw-unit-tests PRIVATE PwDriver GTest::gtest_main)
-add_dependencies(pw-unit-tests pw-generated)
+pw_executable(pw-unit-tests
+  Unit/JitTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp USES PwDriver GTest::gtest_main)
 
 set(PW_LLVM_TOOLS ${LLVM_TOOLS_BINARY_DIR} CACHE PATH "Where lit, FileCheck, not and split-file are")
 add_custom_target(check-pw

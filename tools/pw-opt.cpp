@@ -28,9 +28,11 @@ int main(int argc, char **argv) {
     outs() << (outputPath == "-" ? text : "");
     return 1;
   }
-  exitOnError(writeToOutput(outputPath, [&](raw_ostream &stream) {
-    stream << text;
-    return Error::success();
-  }));
+  pw::removeDraftsOnSignal();
+  if (outputPath == "-")
+    outs() << text;
+  else
+    exitOnError(pw::writeFiles(
+        {{outputPath, [&](raw_ostream &stream) { stream << text; }}}));
   return 0;
 }

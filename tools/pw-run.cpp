@@ -1,8 +1,11 @@
 // Compiles a program and runs it on tensors from files or the command line.
 
+#include "lib/Driver/Benchmark.h"
 #include "lib/Driver/GradientCheck.h"
 #include "lib/Driver/Jit.h"
-#include "llvm/Support/CommandLine.h"
+#include "lib/Driver/Library.h"
+#include "lib/Runtime/Threads.h"
+#include "tools/Tool.h"
 #include "llvm/Support/InitLLVM.h"
 
 using namespace llvm;
@@ -10,8 +13,19 @@ using namespace pw;
 
 namespace {
 
-enum class Backend : uint8_t { Cpu, Reference };
-enum class Emit : uint8_t { Pw, Linalg, Kernel, Vector, LLVM, Assembly };
+/// The compiled ones are numbered as Backend's.
+enum class Target : uint8_t { Cpu, Cuda, CudaSim, Reference };
+/// The first ones are numbered as Stage's.
+enum class Emit : uint8_t {
+  Pw,
+  Linalg,
+  Kernel,
+  Vector,
+  LLVM,
+  Assembly,
+  NVVM,
+  Ptx
+};
 
 struct Flags {
   cl::OptionCategory category{"pw-run options"};
@@ -23,7 +37,7 @@ struct Flags {
       cl::desc("The function to run; by default main, or the only public one")};
   cl::list<std::string> inputs{
       "input", cl::value_desc("value"), own,
-      cl::desc("An argument: FILE.npy, 2x2xf32=1,2,3,4, 2x2xf32=7 or "
+      cl::desc("An argument: FILE.npy, FILE.npz, 2x2xf32=1,2,3,4, 2x2xf32=7 or "
                "64x768xf32=randn")};
   cl::list<std::string> outputs{
       "output", cl::value_desc("file.npy"), own,
@@ -40,11 +54,14 @@ struct Flags {
   cl::opt<bool> checkGrad{
       "check-grad",
       cl::desc("Hold the gradients against finite differences in f64"), own};
-  cl::opt<Backend> backend{
+  cl::opt<Target> target{
       "target", cl::desc("Where to run"), own,
       cl::values(
-          clEnumValN(Backend::Cpu, "cpu", "Compiled (the default)"),
-          clEnumValN(Backend::Reference, "reference", "The interpreter"))};
+          clEnumValN(Target::Cpu, "cpu", "Compiled (the default)"),
+          clEnumValN(Target::Cuda, "cuda", "On an NVIDIA GPU"),
+          clEnumValN(Target::CudaSim, "cuda-sim",
+                     "The GPU's kernels on the CPU, with checks"),
+          clEnumValN(Target::Reference, "reference", "The interpreter"))};
   cl::opt<std::string> cpu{"cpu", cl::init("native"), cl::value_desc("name"),
                            own, cl::desc("The processor to compile for")};
   cl::opt<bool> fastMath{"fast-math",
@@ -53,56 +70,44 @@ struct Flags {
       "no-specialize", cl::desc("Compile without looking at the inputs' sizes"),
       own};
   cl::opt<int64_t> threads{
-      "threads", cl::init(runtime::getDefaultThreads()), own,
-      cl::desc("By default, the cores that this process may use")};
+      "threads",
+      cl::init(std::min(runtime::getDefaultThreads(), runtime::maxThreads)),
+      own, cl::desc("By default, the cores that this process may use")};
   cl::opt<Emit> emit{
       "emit", cl::desc("Print a stage and stop"), own,
-      cl::values(clEnumValN(Emit::Pw, "pw",
-                            "With derivatives written and calls inlined"),
-                 clEnumValN(Emit::Linalg, "linalg", "Before fusion"),
-                 clEnumValN(Emit::Kernel, "kernel", "After fusion"),
-                 clEnumValN(Emit::Vector, "vector", "Loops of vectors"),
-                 clEnumValN(Emit::LLVM, "llvm", "LLVM IR"),
-                 clEnumValN(Emit::Assembly, "asm", "Assembly"))};
+      cl::values(
+          clEnumValN(Emit::Pw, "pw",
+                     "With derivatives written and calls inlined"),
+          clEnumValN(Emit::Linalg, "linalg", "Before fusion"),
+          clEnumValN(Emit::Kernel, "kernel", "After fusion"),
+          clEnumValN(Emit::Vector, "vector", "Loops of vectors, or launches"),
+          clEnumValN(Emit::LLVM, "llvm", "LLVM IR"),
+          clEnumValN(Emit::Assembly, "asm", "Assembly"),
+          clEnumValN(Emit::NVVM, "nvvm", "The GPU's LLVM IR"),
+          clEnumValN(Emit::Ptx, "ptx", "The GPU's assembly"))};
   cl::opt<bool> explain{
       "explain", cl::desc("List the kernels, and why each is separate"), own};
   cl::opt<bool> benchmark{"benchmark",
                           cl::desc("Time whole calls, and print JSON"), own};
   cl::opt<int64_t> repeat{"repeat", cl::init(100),
                           cl::desc("The calls that --benchmark times"), own};
+
+  Backend getBackend() const {
+    if (emit >= Emit::NVVM)
+      return Backend::Cuda;
+    return target == Target::Reference
+               ? Backend::Cpu
+               : static_cast<Backend>(target.getValue());
+  }
 };
 
-/// MLIR's diagnostics name their place and say "error:" themselves.
-void check(Error error) {
-  if (!error)
-    return;
-  std::string message = toString(std::move(error));
-  outs().flush();
-  errs() << (StringRef(message).contains("error: ") ? "" : "pw-run: error: ")
-         << message << "\n";
-  std::exit(1);
-}
+/// What the command line gives for one function.
+struct Values {
+  std::vector<Tensor> inputs, expected;
+};
 
-template <typename T>
-T check(Expected<T> value) {
-  check(value.takeError());
-  return std::move(*value);
-}
-
-std::vector<Tensor> readAll(const cl::list<std::string> &values) {
-  std::vector<Tensor> tensors;
-  for (const std::string &value : values) {
-    Expected<Tensor> tensor = readTensor(value, tensors.size());
-    if (!tensor)
-      check(makeError("--{0} {1}: {2}", values.ArgStr, value,
-                      toString(tensor.takeError())));
-    tensors.push_back(std::move(*tensor));
-  }
-  return tensors;
-}
-
-Error checkFlags(const Flags &flags, const runtime::Signature &signature) {
-  if (flags.threads < 1 || flags.threads > 256)
+Error checkFlags(const Flags &flags) {
+  if (flags.threads < 1 || flags.threads > runtime::maxThreads)
     return makeError("--threads must be from 1 to 256, but is {0}",
                      flags.threads.getValue());
   if (flags.repeat < 1 || flags.repeat > 100'000'000)
@@ -110,57 +115,34 @@ Error checkFlags(const Flags &flags, const runtime::Signature &signature) {
                      flags.repeat.getValue());
   if (!(flags.relative >= 0 && flags.absolute >= 0))
     return makeError("--rtol and --atol must be numbers of at least 0");
-  if (flags.benchmark && flags.backend == Backend::Reference)
+  if (flags.benchmark && flags.target == Target::Reference)
     return makeError("--benchmark times compiled code, not --target reference");
-  for (const cl::list<std::string> *list :
-       {std::addressof(flags.outputs), std::addressof(flags.expected)})
-    if (!list->empty() && list->size() != signature.results.size())
-      return makeError("@{0} has {1} results, but --{2} is given {3} times",
-                       signature.name, signature.results.size(), list->ArgStr,
-                       list->size());
   return Error::success();
 }
 
+Values readValues(const Flags &flags, const Signature &signature) {
+  check(checkFlags(flags));
+  Values values{
+      check(readTensors(flags.inputs, signature.argumentNames, "--input")),
+      check(readTensors(flags.expected, {}, "--expect"))};
+  for (auto [flag, count] : {std::pair("--output", flags.outputs.size()),
+                             {"--expect", values.expected.size()}})
+    if (count && count != signature.results.size())
+      check(makeError("@{0} has {1} results, but {2} is given {3} times",
+                      signature.name, signature.results.size(), flag, count));
+  return values;
+}
+
 void emit(Compilation compilation, Emit what) {
+  static constexpr std::array outputs{Output::LLVMIR, Output::Assembly,
+                                      Output::NVVM, Output::Ptx};
   if (what >= Emit::LLVM) {
-    outs() << check(compilation.generate(what == Emit::LLVM
-                                             ? Compilation::Output::LLVMIR
-                                             : Compilation::Output::Assembly));
+    outs() << check(compilation.generate(
+        outputs[static_cast<int>(what) - static_cast<int>(Emit::LLVM)]));
     return;
   }
   check(compilation.lowerTo(static_cast<Stage>(what)));
   outs() << compilation.getModule() << "\n";
-}
-
-/// Times calls on a copy of each input that a call overwrites.
-void benchmark(Jit &jit, const runtime::Signature &signature,
-               std::vector<Tensor> inputs, int64_t repeat) {
-  for (std::optional<size_t> host : signature.hosts) {
-    if (!host)
-      continue;
-    Tensor original =
-        std::exchange(inputs[*host], check(allocateTensor(inputs[*host].type)));
-    std::copy_n(original.data<char>(), original.type.getBytes().value_or(0),
-                inputs[*host].data<char>());
-  }
-  std::vector<double> times;
-  for (int64_t call = -1 - repeat / 5; call < repeat; ++call) {
-    auto start = std::chrono::steady_clock::now();
-    check(jit.call(inputs));
-    if (call >= 0)
-      times.push_back(std::chrono::duration<double, std::micro>(
-                          std::chrono::steady_clock::now() - start)
-                          .count());
-  }
-  llvm::sort(times);
-  const Jit::Statistics &statistics = jit.getStatistics();
-  outs()
-      << formatv(
-             R"({{"median_us": {0:f3}, "compile_ms": {1:f1}, "kernels": {2}, "scratch_bytes": {3}})",
-             (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2,
-             statistics.compileTime.count(), statistics.kernels,
-             statistics.scratchBytes)
-      << "\n";
 }
 
 void report(const Flags &flags, ArrayRef<Tensor> results,
@@ -180,39 +162,77 @@ void report(const Flags &flags, ArrayRef<Tensor> results,
             compareTensors(results[number], want,
                            {given(flags.relative), given(flags.absolute)}))
       check(makeError("{0}: {1}", getName(number), toString(std::move(error))));
-  if (!flags.outputs.empty())
-    return check(writeTensors(
-        std::vector<std::string>(flags.outputs.begin(), flags.outputs.end()),
-        results));
+  std::vector<OutputFile> files;
+  for (auto [path, result] : zip(flags.outputs, results))
+    files.push_back({path, [&tensor = result](raw_ostream &stream) {
+                       encodeNpy(tensor, stream);
+                     }});
+  if (!files.empty())
+    return check(writeFiles(files));
   if (!expected.empty() || flags.benchmark || flags.checkGrad || flags.explain)
     return;
   for (auto [number, result] : enumerate(results))
     printTensor(result, outs() << getName(number) << ": ");
 }
 
-void run(Flags &flags) {
+Place getPlace(const Flags &flags) {
+  return {flags.threads, check(openDevice(flags.getBackend()))};
+}
+
+void runCompiled(const Flags &flags, Callable &function, const Values &values,
+                 function_ref<double()> getCompileTime) {
+  Place place = getPlace(flags);
+  if (flags.benchmark) {
+    Measurement measured =
+        check(benchmark(function, values.inputs, place, flags.repeat));
+    outs()
+        << formatv(
+               R"({{"median_us": {0:f3}, "compile_ms": {1:f1}, "kernels": {2}, "scratch_bytes": {3}})",
+               measured.medianMicroseconds, getCompileTime(), measured.kernels,
+               measured.scratchBytes)
+        << "\n";
+  }
+  report(flags, check(function.callFromHost(values.inputs, place)),
+         values.expected);
+}
+
+void runLibrary(const Flags &flags) {
+  for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
+           &flags.emit, &flags.explain, &flags.checkGrad, &flags.cpu,
+           &flags.fastMath})
+    if (flag->getNumOccurrences())
+      check(makeError("--{0} needs a program, but {1} is compiled already",
+                      flag->ArgStr, flags.file.getValue()));
+  if (flags.target > Target::Cuda)
+    check(makeError("{0} is compiled already, so --target must be cpu or cuda",
+                    flags.file.getValue()));
+  std::unique_ptr<Callable> function = check(
+      loadLibrary(flags.file, flags.entry, flags.wrt, flags.getBackend()));
+  runCompiled(flags, *function, readValues(flags, function->getSignature()),
+              [] { return 0.0; });
+}
+
+void runProgram(const Flags &flags) {
   Program written =
       check(Program::parse(check(readSource(flags.file)), flags.entry));
   std::optional<Program> differentiated;
   if (!flags.wrt.empty())
     differentiated = check(written.withGradients(flags.wrt));
   const Program &program = differentiated ? *differentiated : written;
-  const runtime::Signature &signature = program.getSignature();
-  check(checkFlags(flags, signature));
+  const Signature &signature = program.getSignature();
+  Values values = readValues(flags, signature);
+  ArrayRef<Tensor> inputs = values.inputs;
   CpuTarget target = check(CpuTarget::create(flags.cpu));
-  std::vector<Tensor> inputs = readAll(flags.inputs),
-                      expected = readAll(flags.expected);
 
   bool onlyShows = flags.emit.getNumOccurrences() ||
                    (flags.explain && !flags.benchmark && !flags.checkGrad &&
-                    flags.outputs.empty() && expected.empty());
-  if (std::string mismatch = signature.check(inputs);
-      !mismatch.empty() && !(onlyShows && inputs.empty()))
-    check(createStringError(mismatch));
+                    flags.outputs.empty() && values.expected.empty());
+  if (!onlyShows || !inputs.empty())
+    check(signature.check(getViews(inputs)));
   auto compile = [&](Forms forms) {
-    return Compilation(program, target, {flags.fastMath, forms},
-                       flags.general ? Assumptions()
-                                     : specialize(signature, inputs));
+    return Compilation(
+        program, target, {flags.fastMath, forms, flags.getBackend()},
+        Assumptions(signature, getViews(inputs), !flags.general));
   };
   // With standard output taken by the JSON, the rest goes beside it.
   raw_ostream &remarks = flags.benchmark ? errs() : outs();
@@ -228,27 +248,28 @@ void run(Flags &flags) {
   if (onlyShows)
     return;
 
-  JitOptions options{flags.fastMath, !flags.benchmark, !flags.general,
-                     flags.threads};
-  auto makeRunner = [&](const Program &of) -> Runner {
-    if (flags.backend == Backend::Reference)
-      return
-          [&of](ArrayRef<Tensor> arguments) { return of.interpret(arguments); };
-    return [jit = std::make_shared<Jit>(of, target, options)](
-               ArrayRef<Tensor> arguments) { return jit->call(arguments); };
-  };
+  JitOptions options{flags.fastMath, !flags.benchmark, !flags.general};
   if (flags.checkGrad) {
-    std::vector<int64_t> wrt = flags.wrt;
+    auto makeRunner = [&](const Program &of) -> Runner {
+      if (flags.target == Target::Reference)
+        return [&of](ArrayRef<Tensor> arguments) {
+          return of.interpret(arguments);
+        };
+      return [jit = std::make_shared<Jit>(of, target, options),
+              place = getPlace(flags)](ArrayRef<Tensor> arguments) {
+        return jit->callFromHost(arguments, place);
+      };
+    };
+    std::vector<int64_t> wrt(flags.wrt.begin(), flags.wrt.end());
     for (auto [position, input] : enumerate(inputs))
       if (flags.wrt.empty() && isFloat(input.type.element))
         wrt.push_back(static_cast<int64_t>(position));
     check(checkGradients(written, inputs, wrt, makeRunner, remarks));
   }
-  if (!flags.benchmark)
-    return report(flags, check(makeRunner(program)(inputs)), expected);
+  if (flags.target == Target::Reference)
+    return report(flags, check(program.interpret(inputs)), values.expected);
   Jit jit(program, target, options);
-  benchmark(jit, signature, inputs, flags.repeat);
-  report(flags, check(jit.call(inputs)), expected);
+  runCompiled(flags, jit, values, [&] { return jit.getCompileTime().count(); });
 }
 
 } // namespace
@@ -259,17 +280,7 @@ int main(int argc, char **argv) {
   if (cl::Option *taken = cl::getRegisteredOptions().lookup("threads"))
     taken->removeArgument();
   Flags flags;
-  cl::HideUnrelatedOptions(flags.category);
-  cl::SetVersionPrinter(
-      [](raw_ostream &stream) { stream << "pw " << getBuildId() << "\n"; });
-  if (!cl::ParseCommandLineOptions(argc, argv,
-                                   "Compiles and runs a pw program\n", &errs()))
-    check(makeError("the command line is not valid; see --help"));
-  run(flags);
-  outs().flush();
-  if (std::error_code error = outs().error()) {
-    outs().clear_error();
-    check(makeError("cannot write the output: {0}", error.message()));
-  }
-  return 0;
+  parseFlags(argc, argv, "Compiles and runs a pw program\n", flags.category);
+  (isLibrary(flags.file) ? runLibrary : runProgram)(flags);
+  return finish();
 }

@@ -30,6 +30,9 @@ namespace pw::kernel {
 constexpr llvm::StringLiteral fallbackAttrName = "kernel.fallback";
 /// On an argument: the position of the result that is stored in its buffer.
 constexpr llvm::StringLiteral inPlaceAttrName = "pw.inplace";
+/// On an argument that is not contiguous: its strides in elements, with -1 for
+/// one that is given at run time.
+constexpr llvm::StringLiteral stridesAttrName = "kernel.strides";
 /// On a kernel: sentences that say why it is as it is, for `--explain`.
 constexpr llvm::StringLiteral notesAttrName = "kernel.notes";
 

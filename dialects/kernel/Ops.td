@@ -34,6 +34,19 @@ def Kernel_ViewOp : Kernel_Op<"view", "The same elements in row-major order, wit
   let hasVerifier = 1;
 }
 
+def Kernel_StridedOp : Kernel_Op<"strided", "An argument whose elements lie `strides` apart",
+    [Pure, SameVariadicOperandSize]> {
+  let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$sizes, Variadic<Index>:$strides);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$source `[` $sizes `]` `[` $strides `]` attr-dict `:` type($source) `to` type($result)";
+}
+
+def Kernel_StrideOp : Kernel_Op<"stride", "A stride that the caller gives with an argument", [Pure]> {
+  let arguments = (ins AnyRankedTensor:$source, I64Attr:$axis);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$source `,` $axis attr-dict `:` type($source)";
+}
+
 def Kernel_RequireOp : Kernel_Op<"require", "Refuses the call, before any kernel runs, unless sizes fit",
     [MemoryEffects<[MemWrite]>]> {
   let description = "Each `{}` in the message stands for the next of `sizes`.";
@@ -232,6 +245,22 @@ def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any nu
   let arguments = (ins Index:$chunks, Index:$work);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$chunks `work` $work attr-dict-with-keyword $region";
+}
+
+def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
+    [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs", "out"]>]> {
+  let description = [{
+    `sizes` are the batch, rows, columns and terms. An operand's layout is its
+    offset, then its strides along the batch, along its rows or columns, and
+    along the terms. One of the last two is 1. `out` is contiguous.
+  }];
+  let arguments = (ins Variadic<Index>:$sizes,
+                       Arg<Kernel_Buffer, "", [MemRead]>:$lhs, Variadic<Index>:$lhs_layout,
+                       Arg<Kernel_Buffer, "", [MemRead]>:$rhs, Variadic<Index>:$rhs_layout,
+                       Arg<Kernel_Buffer, "", [MemWrite]>:$out);
+  let assemblyFormat = [{
+    `[` $sizes `]` $lhs `[` $lhs_layout `]` `,` $rhs `[` $rhs_layout `]` `into` $out attr-dict `:` type($out)
+  }];
 }
 
 def Kernel_BufferOp : Kernel_Op<"buffer", "The buffer at an address", [Pure]> {

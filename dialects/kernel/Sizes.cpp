@@ -43,7 +43,7 @@ Sizes::Sizes(func::FuncOp function)
 
 bool Sizes::belongsToPrologue(Operation *op) {
   return isa<arith::ArithDialect>(op->getDialect()) ||
-         isa<tensor::DimOp, RequireOp>(op);
+         isa<tensor::DimOp, RequireOp, StrideOp>(op);
 }
 
 OpBuilder Sizes::getBuilder() const {

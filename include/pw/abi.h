@@ -9,7 +9,11 @@
  *
  * After the header, the frame has the address of each argument and each result,
  * then every size of the arguments, then every size of the results. Tensors are
- * contiguous and row-major. */
+ * contiguous and row-major, unless the JIT compiled for an argument's strides:
+ * those follow the arguments' sizes.
+ *
+ * In code for a GPU, the addresses are the device's, and PW_FRAME_THREADS holds
+ * a pwrt_launcher. */
 
 #ifndef PW_ABI_H
 #define PW_ABI_H
@@ -33,8 +37,16 @@ enum {
   /* What one call of pwrt_matmul may use of its `scratch`. */
   PW_MATMUL_SCRATCH_BYTES = 448 << 10,
   /* The most rows of one call. */
-  PW_MATMUL_ROWS = 120
+  PW_MATMUL_ROWS = 120,
+  /* CUDA passes a kernel at most 4 KiB. */
+  PW_MAX_KERNEL_WORDS = 512,
+  PW_MAX_RANK = 8,
+  /* Of the structures that describe a compiled library. */
+  PW_LIBRARY_VERSION = 1
 };
+
+/* Kernel N of a PTX module has this name, followed by N. */
+#define PW_KERNEL_PREFIX "kernel"
 
 /* Runs chunks `begin` to `end` - 1 of a kernel on the thread numbered `thread`.
  */
@@ -51,6 +63,84 @@ void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
 void pwrt_matmul(int64_t width, int64_t rows, int64_t columns, int64_t terms,
                  const void *a, int64_t a_stride, int64_t a_step, const void *b,
                  int64_t b_stride, int64_t b_step, void *c, void *scratch);
+
+/* A batch of matrices, with strides in elements. `stride` or `step` is 1. */
+typedef struct {
+  int64_t address, batch_stride, stride, step;
+} pwrt_matrices;
+
+/* c = a·b on a device. c is contiguous. */
+typedef struct {
+  int64_t width, batch, rows, columns, terms;
+  pwrt_matrices a, b;
+  int64_t c;
+} pwrt_product;
+
+/* Queues work on a device. It remembers a failure, and skips what follows. */
+typedef struct pwrt_launcher {
+  void (*launch)(struct pwrt_launcher *self, int64_t kernel, int64_t blocks,
+                 int64_t x, int64_t y, int64_t *words, int64_t count);
+  void (*multiply)(struct pwrt_launcher *self, const pwrt_product *product);
+} pwrt_launcher;
+
+/* Launches blocks of x by y threads, with a word for each parameter. */
+void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
+                 int64_t x, int64_t y, int64_t *words, int64_t count);
+
+/* Takes the fields of a pwrt_product. */
+void pwrt_launch_matmul(pwrt_launcher *launcher, int64_t width, int64_t batch,
+                        int64_t rows, int64_t columns, int64_t terms, int64_t a,
+                        int64_t a_batch_stride, int64_t a_stride,
+                        int64_t a_step, int64_t b, int64_t b_batch_stride,
+                        int64_t b_stride, int64_t b_step, int64_t c);
+
+/* What pw-compile writes to describe a library. */
+
+typedef struct {
+  /* f16 bf16 f32 f64 i1 i32 i64, numbered from 0. */
+  int64_t element, rank;
+  /* For a result, the argument that it is stored in; otherwise -1. */
+  int64_t host;
+  /* -1 stands for any size. */
+  int64_t shape[PW_MAX_RANK];
+  const char *name;
+} pwrt_type;
+
+typedef struct {
+  /* The least x86-64 level that runs it, from 1 to 4; 1 on other processors. */
+  int64_t level;
+  int64_t (*prepare)(int64_t *frame);
+  void (*run)(int64_t *frame);
+  /* The kernels as PTX; null in code for a CPU. */
+  const void *image;
+} pwrt_code;
+
+typedef struct {
+  const char *name;
+  /* Empty for a function of the program, or such as "grad 0,1 of main". */
+  const char *origin;
+  int64_t arguments, results;
+  /* Of the arguments, then of the results. */
+  const pwrt_type *types;
+  int64_t variants;
+  /* The best first. */
+  const pwrt_code *codes;
+  /* The runtime's own; null at first. */
+  void *state;
+} pwrt_function;
+
+/* A shared library exports one of these as `pw_library`. */
+typedef struct {
+  int64_t version, count;
+  pwrt_function *const *functions;
+} pwrt_library;
+
+/* What the functions of a generated header forward to, with their parameters as
+ * words. They return 0, or 1 and leave a message for pwrt_error. */
+int pwrt_call(pwrt_function *function, const int64_t *words);
+int pwrt_shapes(pwrt_function *function, const int64_t *words);
+const char *pwrt_error(void);
+void pwrt_set_threads(int threads);
 
 #ifdef __cplusplus
 }

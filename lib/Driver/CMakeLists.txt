@@ -1,7 +1,7 @@
 # Cached code is valid for exactly the sources that compiled it.
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/dialects/* ${PROJECT_SOURCE_DIR}/passes/*
-  ${PROJECT_SOURCE_DIR}/include/* ${CMAKE_CURRENT_SOURCE_DIR}/*)
+  ${PROJECT_SOURCE_DIR}/include/* ${PROJECT_SOURCE_DIR}/lib/Simulator/* ${CMAKE_CURRENT_SOURCE_DIR}/*)
 add_custom_command(OUTPUT BuildId.cpp
   COMMAND ${CMAKE_COMMAND} "-DSOURCES=${compiler_sources}" -DVERSION=${PROJECT_VERSION}
           -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
@@ -10,10 +10,18 @@ add_custom_command(OUTPUT BuildId.cpp
 
 pw_library(PwDriver
   ${CMAKE_CURRENT_BINARY_DIR}/BuildId.cpp
+  Assumptions.cpp
+  Benchmark.cpp
   Cache.cpp
+  Callable.cpp
+  CodeGen.cpp
   Compile.cpp
+  DLPack.cpp
+  Device.cpp
   Explain.cpp
   GradientCheck.cpp
   Jit.cpp
+  Library.cpp
   Program.cpp
-  USES PwPipelines PwReference PwRuntime)
+  Signature.cpp
+  USES PwPipelines PwReference PwRuntime PwSimulator)

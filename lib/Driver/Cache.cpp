@@ -1,5 +1,6 @@
 #include "lib/Driver/Cache.h"
 
+#include "lib/IO/IO.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CachePruning.h"
@@ -49,13 +50,9 @@ void CacheEntry::write(StringRef object) const {
   if (folder.empty() ||
       sys::fs::create_directories(folder, true, sys::fs::owner_all))
     return;
-  consumeError(writeToOutput(getPath(), [&](raw_ostream &stream) {
-    auto &file = static_cast<raw_fd_ostream &>(stream);
-    (file << seal(object) << '\n' << object).flush();
-    std::error_code error = file.error();
-    file.clear_error();
-    return errorCodeToError(error);
-  }));
+  consumeError(writeFiles({{getPath(), [&](raw_ostream &stream) {
+                              stream << seal(object) << '\n' << object;
+                            }}}));
   CachePruningPolicy policy;
   policy.MaxSizeBytes = maxCacheBytes;
   pruneCache(folder, policy);

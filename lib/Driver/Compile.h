@@ -3,6 +3,8 @@
 #ifndef PW_LIB_DRIVER_COMPILE_H
 #define PW_LIB_DRIVER_COMPILE_H
 
+#include "lib/Driver/Assumptions.h"
+#include "lib/Driver/CodeGen.h"
 #include "lib/Driver/Program.h"
 #include "passes/Pipelines/Pipelines.h"
 
@@ -11,39 +13,39 @@ namespace pw {
 /// The version, and a hash of the compiler's sources.
 const char *getBuildId();
 
-/// For each argument, the sizes that the code may assume, with -1 for any.
-using Assumptions = std::vector<std::vector<int64_t>>;
-
-/// The sizes that are worth code of their own: 0, 1 and a short last axis. All
-/// others stay symbolic, so a new size is no new compile.
-Assumptions specialize(const runtime::Signature &signature,
-                       llvm::ArrayRef<Tensor> inputs);
-
 class Compilation {
 public:
+  /// The code's symbols start with `symbol`. The entry's own name could be one
+  /// that LLVM or the runtime reserves.
   Compilation(const Program &program, const CpuTarget &target,
-              PipelineOptions options, const Assumptions &assumptions);
+              PipelineOptions options, const Assumptions &assumptions,
+              std::string symbol = "main");
 
   /// Runs the stages that are left, up to `stage`.
   llvm::Error lowerTo(Stage stage);
   mlir::ModuleOp getModule() const { return *module; }
+  Backend getBackend() const { return options.backend; }
   /// Valid from Stage::Vector on.
   int64_t getKernelCount() const { return kernels; }
 
   /// Text that differs whenever the machine code would. Valid before lowering.
   std::string getFingerprint() const;
 
-  enum class Output : uint8_t { LLVMIR, Assembly, Object };
+  /// Once only.
   llvm::Expected<std::string> generate(Output output);
 
 private:
   const Program &program;
   const CpuTarget &target;
   PipelineOptions options;
+  std::string symbol;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   uint8_t nextStage = 0;
   int64_t kernels = 0;
 };
+
+/// The ops that run a kernel, in a module at Stage::Vector.
+llvm::SmallVector<mlir::Operation *> findKernels(mlir::ModuleOp module);
 
 /// Lists the kernels of a module at Stage::Vector.
 void explain(mlir::ModuleOp module, llvm::raw_ostream &stream);

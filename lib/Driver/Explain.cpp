@@ -28,29 +28,38 @@ std::string formatLines(const std::set<unsigned> &lines) {
   return llvm::join(runs, ", ");
 }
 
-void explainKernel(kernel::ParallelOp parallel, int64_t number,
-                   llvm::raw_ostream &stream) {
+void explainKernel(Operation *op, int64_t number, llvm::raw_ostream &stream) {
   std::set<unsigned> lines;
-  parallel.walk([&](Operation *op) {
-    if (auto place = op->getLoc()->findInstanceOf<FileLineColLoc>())
+  op->walk([&](Operation *inner) {
+    if (auto place = inner->getLoc()->findInstanceOf<FileLineColLoc>())
       lines.insert(place.getLine());
   });
   stream << "kernel " << number << ": "
          << (lines.size() == 1 ? "line " : "lines ") << formatLines(lines)
          << "\n";
-  for (StringRef note :
-       parallel->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
-           .getAsValueRange<StringAttr>())
+  for (StringRef note : op->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
+                            .getAsValueRange<StringAttr>())
     stream << "  " << note << "\n";
 }
 
 } // namespace
 
+SmallVector<Operation *> findKernels(ModuleOp module) {
+  SmallVector<Operation *> kernels;
+  Program::getEntry(module).walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!op->hasAttr(kernel::notesAttrName))
+      return WalkResult::advance();
+    kernels.push_back(op);
+    return WalkResult::skip();
+  });
+  return kernels;
+}
+
 void explain(ModuleOp module, llvm::raw_ostream &stream) {
   func::FuncOp entry = Program::getEntry(module);
   int64_t number = 0;
-  for (auto parallel : entry.getOps<kernel::ParallelOp>())
-    explainKernel(parallel, ++number, stream);
+  for (Operation *op : findKernels(module))
+    explainKernel(op, ++number, stream);
   stream << "temporaries between kernels: "
          << llvm::range_size(entry.getOps<memref::AllocOp>()) << "\n";
 }

@@ -1,7 +1,7 @@
 #include "lib/Driver/Jit.h"
 
 #include "lib/Driver/Cache.h"
-#include "pw/abi.h"
+#include "lib/Simulator/Simulator.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
@@ -22,6 +22,10 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
   };
   define("pwrt_parallel", pwrt_parallel);
   define("pwrt_matmul", pwrt_matmul);
+  define("pwrt_launch", pwrt_launch);
+  define("pwrt_launch_matmul", pwrt_launch_matmul);
+  for (auto [name, hook] : simulator::getHooks())
+    define(name, hook);
   cantFail((*linker)->getMainJITDylib().define(
       orc::absoluteSymbols(std::move(symbols))));
   if (Error error =
@@ -30,81 +34,99 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
   return linker;
 }
 
-Expected<runtime::EntryPoints> findEntryPoints(orc::LLJIT &linker) {
-  Expected<orc::ExecutorAddr> prepare = linker.lookup("main.prepare");
-  if (!prepare)
-    return prepare.takeError();
-  return runtime::EntryPoints{
-      prepare->toPtr<int64_t(int64_t *)>(),
-      cantFail(linker.lookup("main.run")).toPtr<void(int64_t *)>()};
-}
-
 } // namespace
 
-Jit::Jit(const Program &program, CpuTarget target, JitOptions options)
-    : program(program), target(std::move(target)), options(options) {}
+std::unique_lock<std::mutex> lockCompiler() {
+  static std::mutex mutex;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    auto unlock = [] { mutex.unlock(); };
+    pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+  });
+  return std::unique_lock(mutex);
+}
 
-Jit::~Jit() = default;
-
-Expected<Jit::Code> Jit::compile(const Assumptions &assumptions, Forms forms) {
-  auto start = std::chrono::steady_clock::now();
-  if (Error error = target.checkRunsHere())
-    return error;
-  Compilation compilation(program, target, {options.fastMath, forms},
-                          assumptions);
+Expected<Code> load(Compilation &compilation, bool usesCache) {
   std::optional<CacheEntry> cache;
-  if (options.usesCache)
+  if (usesCache)
     cache.emplace(compilation.getFingerprint());
   std::optional<std::string> object = cache ? cache->read() : std::nullopt;
   if (!object) {
-    if (Error error =
-            compilation.generate(Compilation::Output::Object).moveInto(object))
+    if (Error error = compilation.generate(Output::Object).moveInto(object))
       return error;
     if (cache)
       cache->write(*object);
   }
-  Code code{nullptr, {}, compilation.getKernelCount()};
-  if (Error error = link(*object).moveInto(code.linker))
+  std::unique_ptr<orc::LLJIT> linker;
+  if (Error error = link(*object).moveInto(linker))
     return error;
-  if (Error error = findEntryPoints(*code.linker).moveInto(code.entry))
-    return error;
-  statistics.compileTime += std::chrono::steady_clock::now() - start;
+  Expected<orc::ExecutorAddr> prepare = linker->lookup("main.prepare");
+  if (!prepare)
+    return prepare.takeError();
+  Code code{nullptr,
+            {1, prepare->toPtr<int64_t(int64_t *)>(),
+             cantFail(linker->lookup("main.run")).toPtr<void(int64_t *)>(),
+             nullptr},
+            nullptr,
+            compilation.getKernelCount()};
+  if (compilation.getBackend() != Backend::Cpu) {
+    code.entry.image = cantFail(linker->lookup("main.image")).toPtr<void *>();
+    code.kernels = std::make_unique<runtime::cuda::Module>(code.entry.image);
+  }
+  code.owner = std::move(linker);
   return code;
+}
+
+Jit::Jit(const Program &program, CpuTarget target, JitOptions options)
+    : Callable(program.getSignature()), program(program),
+      target(std::move(target)), options(options) {}
+
+Jit::~Jit() {
+  for (const Variant *variant = variants; variant;)
+    delete std::exchange(variant, variant->next);
+}
+
+Jit::Milliseconds Jit::getCompileTime() const {
+  std::unique_lock lock = lockCompiler();
+  return compileTime;
+}
+
+const Jit::Variant *Jit::find(const Key &key) const {
+  const Variant *variant = variants.load(std::memory_order_acquire);
+  while (variant && variant->key != key)
+    variant = variant->next;
+  return variant;
+}
+
+Expected<const Jit::Variant *> Jit::compile(const Key &key) {
+  std::unique_lock lock = lockCompiler();
+  if (const Variant *meanwhile = find(key))
+    return meanwhile;
+  auto start = std::chrono::steady_clock::now();
+  if (Error error = target.checkRunsHere())
+    return error;
+  Compilation compilation(program, target,
+                          {options.fastMath, key.forms, key.backend},
+                          key.assumptions);
+  Expected<Code> code = load(compilation, options.usesCache);
+  if (!code && key.forms == Forms::Stretched)
+    return code.takeError();
+  variants = new Variant{key, expectedToOptional(std::move(code)), variants};
+  compileTime += std::chrono::steady_clock::now() - start;
+  return variants.load();
 }
 
 // The form for equal sizes serves nearly every call. The other is compiled only
 // when that one refuses, and has the last word on whether the sizes clash.
-Expected<std::vector<Tensor>> Jit::call(ArrayRef<Tensor> inputs) {
-  const runtime::Signature &signature = program.getSignature();
-  if (std::string mismatch = signature.check(inputs); !mismatch.empty())
-    return createStringError(mismatch);
-  Assumptions assumptions =
-      options.specializes ? specialize(signature, inputs) : Assumptions();
-  runtime::Outcome outcome;
-  for (Forms forms : {Forms::Equal, Forms::Stretched}) {
-    std::map<Assumptions, Code> &compiled =
-        forms == Forms::Equal ? equalForms : stretchedForms;
-    auto found = compiled.find(assumptions);
-    if (found == compiled.end()) {
-      Expected<Code> code = compile(assumptions, forms);
-      if (!code && forms == Forms::Stretched)
-        return code.takeError();
-      if (!code) {
-        consumeError(code.takeError());
-        continue;
-      }
-      found = compiled.emplace(assumptions, std::move(*code)).first;
-    }
-    outcome =
-        runtime::call(signature, found->second.entry, inputs, options.threads);
-    statistics.kernels = found->second.kernels;
-    if (outcome.status != runtime::Outcome::RefusedSizes)
-      break;
-  }
-  if (outcome.status != runtime::Outcome::Done)
-    return createStringError(outcome.message);
-  statistics.scratchBytes = outcome.scratchBytes;
-  return std::move(outcome.results);
+Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, Backend backend,
+                                    int attempt) {
+  Key key{backend, attempt ? Forms::Stretched : Forms::Equal,
+          Assumptions(getSignature(), inputs, options.specializes)};
+  const Variant *variant = find(key);
+  if (!variant)
+    if (Error error = compile(key).moveInto(variant))
+      return error;
+  return variant->code ? &*variant->code : nullptr;
 }
 
 } // namespace pw

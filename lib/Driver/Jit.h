@@ -3,54 +3,63 @@
 #ifndef PW_LIB_DRIVER_JIT_H
 #define PW_LIB_DRIVER_JIT_H
 
+#include "lib/Driver/Callable.h"
 #include "lib/Driver/Compile.h"
 
+#include <atomic>
 #include <chrono>
-#include <map>
-
-namespace llvm::orc {
-class LLJIT;
-} // namespace llvm::orc
+#include <mutex>
 
 namespace pw {
 
 struct JitOptions {
   bool fastMath = false;
   bool usesCache = true;
-  /// Whether code may assume the sizes that `specialize` picks.
+  /// Whether code may assume some of the inputs' sizes.
   bool specializes = true;
-  int64_t threads = runtime::getDefaultThreads();
 };
 
-class Jit {
+/// Programs from one source share a context, so threads take turns to compile
+/// or copy them. `fork` waits for its turn too.
+[[nodiscard]] std::unique_lock<std::mutex> lockCompiler();
+
+/// Finishes the compilation, and loads the code into this process.
+llvm::Expected<Code> load(Compilation &compilation, bool usesCache);
+
+class Jit : public Callable {
 public:
+  /// The program must outlive it.
   Jit(const Program &program, CpuTarget target, JitOptions options);
-  ~Jit();
+  ~Jit() override;
 
-  /// Overwrites the inputs that host a result.
-  llvm::Expected<std::vector<Tensor>> call(llvm::ArrayRef<Tensor> inputs);
+  llvm::Expected<const Code *> getCode(llvm::ArrayRef<View> inputs,
+                                       Backend backend, int attempt) override;
 
-  struct Statistics {
-    std::chrono::duration<double, std::milli> compileTime{};
-    /// Of the last call. The kernels are counted only if they were compiled.
-    int64_t kernels = 0;
-    size_t scratchBytes = 0;
-  };
-  const Statistics &getStatistics() const { return statistics; }
+  using Milliseconds = std::chrono::duration<double, std::milli>;
+  Milliseconds getCompileTime() const;
 
 private:
-  struct Code {
-    std::unique_ptr<llvm::orc::LLJIT> linker;
-    runtime::EntryPoints entry;
-    int64_t kernels;
+  struct Key {
+    Backend backend;
+    Forms forms;
+    Assumptions assumptions;
+    bool operator==(const Key &) const = default;
   };
-  llvm::Expected<Code> compile(const Assumptions &assumptions, Forms forms);
+  /// A list that only grows at its front, so that calls read it with no lock.
+  struct Variant {
+    Key key;
+    std::optional<Code> code;
+    const Variant *next;
+  };
+
+  const Variant *find(const Key &key) const;
+  llvm::Expected<const Variant *> compile(const Key &key);
 
   const Program &program;
   CpuTarget target;
   JitOptions options;
-  std::map<Assumptions, Code> equalForms, stretchedForms;
-  Statistics statistics;
+  std::atomic<const Variant *> variants = nullptr;
+  Milliseconds compileTime{};
 };
 
 } // namespace pw

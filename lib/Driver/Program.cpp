@@ -24,15 +24,18 @@ Expected<std::unique_ptr<MemoryBuffer>> readSource(StringRef path) {
   auto file = MemoryBuffer::getFileOrSTDIN(path);
   if (!file)
     return makeError("cannot read {0}: {1}", path, file.getError().message());
-  StringRef text = (*file)->getBuffer();
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    return makeError("{0} is saved as UTF-16; save it as UTF-8", path);
-  text.consume_front("\xEF\xBB\xBF");
-  return MemoryBuffer::getMemBufferCopy(text, (*file)->getBufferIdentifier());
+  return copySource((*file)->getBuffer(), (*file)->getBufferIdentifier());
 }
 
-Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source,
-                                 StringRef entry) {
+Expected<std::unique_ptr<MemoryBuffer>> copySource(StringRef bytes,
+                                                   StringRef name) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
+    return makeError("{0} is saved as UTF-16; save it as UTF-8", name);
+  bytes.consume_front("\xEF\xBB\xBF");
+  return MemoryBuffer::getMemBufferCopy(bytes, name);
+}
+
+Expected<Program> Program::parseModule(std::unique_ptr<MemoryBuffer> source) {
   Program program(std::make_shared<Shared>());
   MLIRContext &context = program.shared->context;
   DialectRegistry registry;
@@ -47,9 +50,31 @@ Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source,
         return success(static_cast<bool>(program.module));
       }))
     return error;
+  return program;
+}
+
+Expected<Program> Program::parse(std::unique_ptr<MemoryBuffer> source,
+                                 StringRef entry) {
+  Expected<Program> program = parseModule(std::move(source));
+  if (program)
+    if (Error error = program->selectEntry(entry))
+      return error;
+  return program;
+}
+
+Expected<Program> Program::select(StringRef entry) const {
+  Program program = clone();
   if (Error error = program.selectEntry(entry))
     return error;
   return program;
+}
+
+std::vector<std::string> Program::getPublicNames() const {
+  std::vector<std::string> names;
+  for (auto function : module.get().getOps<func::FuncOp>())
+    if (function.isPublic() && !function.isDeclaration())
+      names.push_back(function.getName().str());
+  return names;
 }
 
 Error Program::diagnose(function_ref<LogicalResult()> action) const {
@@ -68,7 +93,8 @@ func::FuncOp Program::getEntry(ModuleOp module) {
 }
 
 Error Program::selectEntry(StringRef name) {
-  name.consume_front("@");
+  if (!module->lookupSymbol(name))
+    name.consume_front("@");
   auto functions =
       llvm::filter_to_vector(module->getOps<func::FuncOp>(),
                              [](func::FuncOp f) { return !f.isDeclaration(); });
@@ -93,12 +119,34 @@ Error Program::selectEntry(StringRef name) {
   return diagnose([&] { return readSignature(); });
 }
 
+/// The IR does not keep names, but an argument's location points at its own.
+std::string Program::getName(BlockArgument argument) const {
+  auto place = dyn_cast<FileLineColLoc>(argument.getLoc());
+  const MemoryBuffer *source = shared->sources->getMemoryBuffer(1);
+  if (!place || place.getFilename() != source->getBufferIdentifier())
+    return {};
+  const char *start =
+      shared->sources
+          ->FindLocForLineAndColumn(1, place.getLine(), place.getColumn())
+          .getPointer();
+  StringRef text =
+      start ? StringRef(start, source->getBufferEnd() - start) : "";
+  if (!text.consume_front("%"))
+    return {};
+  return text
+      .take_while([](char c) {
+        return llvm::isAlnum(c) || StringRef("$._-").contains(c);
+      })
+      .str();
+}
+
 LogicalResult Program::readSignature() {
   func::FuncOp entry = getEntry(*module);
   signature = {entry.getName().str(),
                {},
                {},
-               std::vector<std::optional<size_t>>(entry.getNumResults())};
+               std::vector<std::optional<size_t>>(entry.getNumResults()),
+               {}};
   for (auto [types, list] :
        {std::pair(entry.getArgumentTypes(), &signature.arguments),
         std::pair(entry.getResultTypes(), &signature.results)}) {
@@ -115,6 +163,7 @@ LogicalResult Program::readSignature() {
     }
   }
   for (unsigned argument = 0; argument < entry.getNumArguments(); ++argument) {
+    signature.argumentNames.push_back(getName(entry.getArgument(argument)));
     if (auto result =
             entry.getArgAttrOfType<IntegerAttr>(argument, inPlaceAttrName))
       signature.hosts[result.getValue().getZExtValue()] = argument;
@@ -179,7 +228,27 @@ Expected<Program> Program::wrapInVjp(ArrayRef<int64_t> wrt,
                                       .getResults());
   (void)copy.readSignature();
   copy.signature.name = signature.name;
+  llvm::copy(signature.argumentNames, copy.signature.argumentNames.begin());
   return copy;
+}
+
+Expected<std::pair<Program, Program>>
+Program::split(ArrayRef<int64_t> wrt) const {
+  Program forward = clone();
+  if (Error error = diagnose([&] {
+        PassManager manager(&shared->context);
+        manager.addPass(createAutodiffPass(
+            {getEntry(*module).getName().str(), llvm::to_vector(wrt)}));
+        return manager.run(*forward.module);
+      }))
+    return error;
+  Program backward = forward.clone();
+  std::string name = getEntry(*module).getName().str();
+  if (Error error = llvm::joinErrors(forward.selectEntry(name + "_forward"),
+                                     backward.selectEntry(name + "_backward")))
+    return error;
+  forward.signature.argumentNames = signature.argumentNames;
+  return std::pair(std::move(forward), std::move(backward));
 }
 
 Program Program::inDoublePrecision() const {
@@ -200,8 +269,8 @@ Program Program::inDoublePrecision() const {
 
 Expected<std::vector<Tensor>>
 Program::interpret(ArrayRef<Tensor> inputs) const {
-  if (std::string mismatch = signature.check(inputs); !mismatch.empty())
-    return llvm::createStringError(mismatch);
+  if (Error error = signature.check(getViews(inputs)))
+    return error;
   OwningOpRef<ModuleOp> copy = cloneModule();
   FailureOr<std::vector<Tensor>> results;
   if (Error error = diagnose([&]() -> LogicalResult {

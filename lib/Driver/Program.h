@@ -3,8 +3,7 @@
 #ifndef PW_LIB_DRIVER_PROGRAM_H
 #define PW_LIB_DRIVER_PROGRAM_H
 
-#include "lib/IO/IO.h"
-#include "lib/Runtime/Function.h"
+#include "lib/Driver/Signature.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/SourceMgr.h"
@@ -15,6 +14,10 @@ namespace pw {
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);
 
+/// Text or bytecode, without a byte-order mark.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+copySource(llvm::StringRef bytes, llvm::StringRef name);
+
 /// Errors hold MLIR's diagnostics as text; nothing is printed.
 class Program {
 public:
@@ -22,15 +25,24 @@ public:
   static llvm::Expected<Program>
   parse(std::unique_ptr<llvm::MemoryBuffer> source, llvm::StringRef entry);
 
+  /// A program with no entry yet: `select` is all that it can do.
+  static llvm::Expected<Program>
+  parseModule(std::unique_ptr<llvm::MemoryBuffer> source);
+  llvm::Expected<Program> select(llvm::StringRef entry) const;
+  std::vector<std::string> getPublicNames() const;
+
   /// Also returns the gradients of the sum of the results by the arguments
   /// `wrt`.
   llvm::Expected<Program> withGradients(llvm::ArrayRef<int64_t> wrt) const;
   /// The same, with a cotangent argument for each float result in place of 1.
   llvm::Expected<Program> withVjp(llvm::ArrayRef<int64_t> wrt) const;
+  /// The forward and the backward of `--pw-autodiff="func=…"`.
+  llvm::Expected<std::pair<Program, Program>>
+  split(llvm::ArrayRef<int64_t> wrt) const;
   /// With every float as f64, and nothing stored in place.
   Program inDoublePrecision() const;
 
-  const runtime::Signature &getSignature() const { return signature; }
+  const Signature &getSignature() const { return signature; }
   /// A copy of the module, in which the entry is the only public function.
   mlir::OwningOpRef<mlir::ModuleOp> cloneModule() const {
     return module.get().clone();
@@ -49,6 +61,7 @@ private:
   explicit Program(std::shared_ptr<Shared> shared)
       : shared(std::move(shared)) {}
   Program clone() const;
+  std::string getName(mlir::BlockArgument argument) const;
   llvm::Error selectEntry(llvm::StringRef name);
   mlir::LogicalResult readSignature();
   llvm::Expected<Program> wrapInVjp(llvm::ArrayRef<int64_t> wrt,
@@ -56,7 +69,7 @@ private:
 
   std::shared_ptr<Shared> shared;
   mlir::OwningOpRef<mlir::ModuleOp> module;
-  runtime::Signature signature;
+  Signature signature;
 };
 
 } // namespace pw

@@ -1,4 +1,4 @@
-// Reads and writes the files that hold tensors.
+// Reads files of tensors, and replaces files whole.
 
 #include "lib/IO/IO.h"
 
@@ -15,8 +15,10 @@ namespace fs = llvm::sys::fs;
 namespace pw {
 namespace {
 
-std::error_code writeAndFlush(const Tensor &tensor, raw_fd_ostream &stream) {
-  encodeNpy(tensor, stream);
+bool removesDraftsOnSignal = false;
+
+std::error_code writeAndFlush(const OutputFile &file, raw_fd_ostream &stream) {
+  file.write(stream);
   stream.flush();
   std::error_code error = stream.error();
   stream.clear_error();
@@ -28,15 +30,15 @@ struct Draft {
   std::string path, target;
 };
 
-Error writeDraft(StringRef path, const Tensor &tensor,
-                 std::vector<Draft> &drafts) {
+Error writeDraft(const OutputFile &file, std::vector<Draft> &drafts) {
+  StringRef path = file.path;
   fs::file_status old;
   bool exists = !fs::status(path, old);
   // A pipe or a device cannot be replaced, and a folder gives the right error.
   if (exists && !fs::is_regular_file(old)) {
     std::error_code error;
     raw_fd_ostream stream(path, error);
-    return errorCodeToError(error ? error : writeAndFlush(tensor, stream));
+    return errorCodeToError(error ? error : writeAndFlush(file, stream));
   }
   SmallString<128> target(path);
   if (exists)
@@ -49,12 +51,13 @@ Error writeDraft(StringRef path, const Tensor &tensor,
   if (std::error_code error =
           fs::openFileForWrite(draft, descriptor, fs::CD_CreateNew))
     return errorCodeToError(error);
-  sys::RemoveFileOnSignal(draft);
+  if (removesDraftsOnSignal)
+    sys::RemoveFileOnSignal(draft);
   drafts.push_back({std::string(draft), std::string(target)});
   if (exists)
     std::ignore = fs::setPermissions(descriptor, old.permissions());
   raw_fd_ostream stream(descriptor, true);
-  return errorCodeToError(writeAndFlush(tensor, stream));
+  return errorCodeToError(writeAndFlush(file, stream));
 }
 
 } // namespace
@@ -62,6 +65,10 @@ Error writeDraft(StringRef path, const Tensor &tensor,
 Expected<Tensor> readTensor(StringRef value, uint64_t seed) {
   if (isLiteral(value))
     return parseLiteral(value, seed);
+  if (size_t colon = value.rfind_insensitive(".npz:");
+      colon != StringRef::npos && !fs::exists(value))
+    return readNpzMember(value.take_front(colon + 4),
+                         value.drop_front(colon + 5));
   auto file = MemoryBuffer::getFile(value, false, false);
   if (!file)
     return makeError(
@@ -70,7 +77,9 @@ Expected<Tensor> readTensor(StringRef value, uint64_t seed) {
   return decodeNpy((*file)->getBuffer());
 }
 
-Error writeTensors(ArrayRef<std::string> paths, ArrayRef<Tensor> tensors) {
+void removeDraftsOnSignal() { removesDraftsOnSignal = true; }
+
+Error writeFiles(ArrayRef<OutputFile> files) {
   std::vector<Draft> drafts;
   StringSet<> targets;
   std::string failure;
@@ -79,18 +88,21 @@ Error writeTensors(ArrayRef<std::string> paths, ArrayRef<Tensor> tensors) {
       failure =
           formatv("cannot write {0}: {1}", path, toString(std::move(error)));
   };
-  for (auto [path, tensor] : zip_equal(paths, tensors)) {
+  for (const OutputFile &file : files) {
     if (failure.empty())
-      check(path, writeDraft(path, tensor, drafts));
+      check(file.path, writeDraft(file, drafts));
     if (failure.empty() && drafts.size() > targets.size() &&
         !targets.insert(drafts.back().target).second)
-      check(path, makeError("it is named for two results"));
+      check(file.path, makeError("it is named for two results"));
   }
-  for (Draft &draft : drafts)
+  for (Draft &draft : drafts) {
     check(draft.target,
           errorCodeToError(failure.empty()
                                ? fs::rename(draft.path, draft.target)
                                : fs::remove(draft.path)));
+    if (removesDraftsOnSignal)
+      sys::DontRemoveFileOnSignal(draft.path);
+  }
   return failure.empty() ? Error::success() : createStringError(failure);
 }
 

@@ -9,6 +9,8 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <functional>
+
 namespace llvm {
 struct fltSemantics;
 } // namespace llvm
@@ -45,11 +47,26 @@ bool isLiteral(llvm::StringRef text);
 llvm::Expected<Tensor> parseLiteral(llvm::StringRef text, uint64_t seed);
 
 // Files.cpp
-/// Reads a literal, or else the .npy file of that name.
+/// Reads a literal, a .npy file, or FILE.npz:NAME.
 llvm::Expected<Tensor> readTensor(llvm::StringRef value, uint64_t seed);
+
+struct OutputFile {
+  std::string path;
+  std::function<void(llvm::raw_ostream &)> write;
+};
 /// No file is replaced until every one has been written in full.
-llvm::Error writeTensors(llvm::ArrayRef<std::string> paths,
-                         llvm::ArrayRef<Tensor> tensors);
+llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files);
+/// For tools: a library must leave the process's signal handlers alone.
+void removeDraftsOnSignal();
+
+// Npz.cpp
+llvm::Expected<Tensor> readNpzMember(llvm::StringRef path,
+                                     llvm::StringRef name);
+/// Reads values in order, but that the members of an .npz go to the `names`
+/// that they have. `flag` is for messages.
+llvm::Expected<std::vector<Tensor>>
+readTensors(llvm::ArrayRef<std::string> values,
+            llvm::ArrayRef<std::string> names, llvm::StringRef flag);
 
 // Print.cpp
 /// The shortest text that reads back as the same element.

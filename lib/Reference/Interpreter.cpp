@@ -63,7 +63,7 @@ private:
                                                  : evaluateStructural(call);
     if (!result)
       return op->emitOpError(toString(result.takeError()));
-    if (!type->accepts(result->type))
+    if (!type->accepts(result->type.element, result->type.shape))
       return op->emitOpError() << "gives " << result->type.str()
                                << ", but is declared as " << type->str();
     tensors[op->getResult(0)] = std::move(*result);

@@ -1,5 +1,13 @@
-# Nothing here may use LLVM: compiled programs ship with it.
-add_library(PwRuntime STATIC Buffer.cpp Function.cpp Matmul.cpp Tensor.cpp Threads.cpp)
-target_link_libraries(PwRuntime PUBLIC Threads::Threads)
+# What compiled libraries carry. It needs the C library alone: no LLVM, and nothing of libstdc++ but headers.
+set(shipped Call.cpp Cuda.cpp CudaDriver.cpp Error.cpp Library.cpp Matmul.cpp Memory.cpp Threads.cpp)
 # Inside a product, FMA is allowed.
 set_source_files_properties(Matmul.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
+add_library(PwRuntime STATIC ${shipped} Tensor.cpp)
+target_link_libraries(PwRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+# The copy inside pw-compile.
+add_library(PwShippedRuntime STATIC ${shipped})
+set_target_properties(PwShippedRuntime PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(PwShippedRuntime PRIVATE
+  -O2 -g0 -fno-sanitize=all -fno-rtti -fvisibility=hidden -ffunction-sections -fdata-sections)

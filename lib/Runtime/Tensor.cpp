@@ -1,34 +1,21 @@
 #include "lib/Runtime/Tensor.h"
 
+#include "lib/Runtime/Memory.h"
+
 #include <algorithm>
-#include <array>
 
 namespace pw::runtime {
-namespace {
-
-constexpr std::array<std::string_view, 7> names{"f16", "bf16", "f32", "f64",
-                                                "i1",  "i32",  "i64"};
-constexpr std::array<size_t, 7> widths{2, 2, 4, 8, 1, 4, 8};
-
-} // namespace
-
-std::string_view getName(Element element) {
-  return names[static_cast<size_t>(element)];
-}
-size_t getByteWidth(Element element) {
-  return widths[static_cast<size_t>(element)];
-}
 
 std::optional<Element> parseElement(std::string_view name) {
-  const auto *found = std::ranges::find(names, name);
-  if (found == names.end())
+  const auto *found = std::ranges::find(elementNames, name);
+  if (found == elementNames.end())
     return std::nullopt;
-  return static_cast<Element>(found - names.begin());
+  return static_cast<Element>(found - elementNames.begin());
 }
 
-bool TensorType::accepts(const TensorType &actual) const {
-  return element == actual.element &&
-         std::ranges::equal(shape, actual.shape, [](int64_t own, int64_t size) {
+bool TensorType::accepts(Element actual, std::span<const int64_t> sizes) const {
+  return element == actual &&
+         std::ranges::equal(shape, sizes, [](int64_t own, int64_t size) {
            return own == anySize || own == size;
          });
 }
@@ -55,10 +42,10 @@ std::string TensorType::str() const {
 
 std::optional<Tensor> Tensor::allocate(TensorType type) {
   std::optional<size_t> bytes = type.getBytes();
-  Buffer buffer = bytes ? runtime::allocate(*bytes) : nullptr;
-  if (!buffer)
+  std::byte *data = bytes ? runtime::allocate(*bytes) : nullptr;
+  if (!data)
     return std::nullopt;
-  return Tensor{std::move(type), std::move(buffer)};
+  return Tensor{std::move(type), Buffer(data, release)};
 }
 
 std::string describeLackOfMemory(const TensorType &type) {

@@ -3,23 +3,21 @@
 #ifndef PW_LIB_RUNTIME_TENSOR_H
 #define PW_LIB_RUNTIME_TENSOR_H
 
-#include "lib/Runtime/Buffer.h"
+#include "lib/Runtime/Element.h"
 
-#include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace pw::runtime {
 
-/// An `i1` takes a byte.
-enum class Element : uint8_t { f16, bf16, f32, f64, i1, i32, i64 };
+/// Shares a block of memory, on the host or on a device.
+using Buffer = std::shared_ptr<std::byte>;
 
-std::string_view getName(Element element);
 std::optional<Element> parseElement(std::string_view name);
-size_t getByteWidth(Element element);
-inline bool isFloat(Element element) { return element <= Element::f64; }
 
 struct TensorType {
   /// In a signature, stands for any size.
@@ -29,7 +27,7 @@ struct TensorType {
   std::vector<int64_t> shape;
 
   bool operator==(const TensorType &) const = default;
-  bool accepts(const TensorType &actual) const;
+  bool accepts(Element actual, std::span<const int64_t> sizes) const;
   int64_t getCount() const;
   /// Nothing if the count overflows.
   std::optional<size_t> getBytes() const;

@@ -5,26 +5,69 @@
 // chunks and never for threads, so one that is asleep or descheduled delays
 // nothing.
 
-#include "lib/Runtime/Function.h"
+#include "lib/Runtime/Threads.h"
+
 #include "pw/abi.h"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
-#include <chrono>
-#include <mutex>
+#include <ctime>
+#include <linux/futex.h>
+#include <new>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <utility>
 
 namespace pw::runtime {
 namespace {
 
-constexpr int64_t maxThreads = 256;
 /// A thread that would get fewer cycles than this is not worth the hand-off.
 constexpr int64_t minWorkPerThread = 6000;
-constexpr auto spinTime = std::chrono::microseconds(200);
+constexpr int64_t spinNanoseconds = 200'000;
 constexpr unsigned spinsPerYield = 512;
+
+constinit thread_local const Team *borrowedTeam = nullptr;
+
+int64_t getNanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+/// std::atomic's own wait would need the C++ library.
+void futex(std::atomic<int> &word, int operation, int value) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
+
+/// A thread may have been told to flush subnormals or to round another way, as
+/// by a library built with -ffast-math. Kernels must not.
+class DefaultArithmetic {
+public:
+  DefaultArithmetic() {
+    if ((saved & modes) != usual)
+      write((saved & ~modes) | usual);
+  }
+  ~DefaultArithmetic() {
+    if ((saved & modes) != usual)
+      write(saved);
+  }
+  DefaultArithmetic(const DefaultArithmetic &) = delete;
+
+private:
+#if defined(__x86_64__)
+  static constexpr uint64_t modes = 0xFFC0, usual = 0x1F80;
+  static void write(uint64_t word) { __builtin_ia32_ldmxcsr(word); }
+  uint64_t saved = __builtin_ia32_stmxcsr();
+#else
+  static constexpr uint64_t modes = 0x3C89F00, usual = 0;
+  static void write(uint64_t word) { __builtin_arm_wsr64("fpcr", word); }
+  uint64_t saved = __builtin_arm_rsr64("fpcr");
+#endif
+};
 
 void relax(unsigned spins) {
   if (spins % spinsPerYield == 0)
@@ -73,13 +116,15 @@ struct alignas(2 * PW_ALIGNMENT) Worker {
 class Pool {
 public:
   static Pool &get() {
-    static std::once_flag once;
-    std::call_once(once, [] {
-      instance = new Pool;
+    alignas(Pool) static std::byte storage[sizeof(Pool)];
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, [] {
+      auto reset = [] { new (storage) Pool; };
+      reset();
       // A child process has none of the threads.
-      pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
+      pthread_atfork(nullptr, nullptr, reset);
     });
-    return *instance;
+    return *std::launder(reinterpret_cast<Pool *>(storage));
   }
 
   /// False if another caller has the threads.
@@ -87,7 +132,9 @@ public:
            int64_t threads) {
     if (isBusy.exchange(true, std::memory_order_acquire))
       return false;
-    start(threads);
+    const Team *team = borrowedTeam;
+    if (!team)
+      start(threads);
     job = {kernel, captures, chunks, chunks / maxUnits + 1};
     int64_t units = (chunks + job.chunksPerUnit - 1) / job.chunksPerUnit;
     unfinished.store(units, std::memory_order_relaxed);
@@ -99,14 +146,21 @@ public:
       workers[i].share.store(
           {bound(i), bound(i + 1), static_cast<uint64_t>(threads)},
           std::memory_order_release);
-      if (i == 0)
+      if (i == 0 || team)
         continue;
       workers[i].takenCore.store(core, std::memory_order_relaxed);
       workers[i].invitations.fetch_add(1);
       if (workers[i].isAsleep.load())
-        workers[i].invitations.notify_one();
+        futex(workers[i].invitations, FUTEX_WAKE_PRIVATE, 1);
     }
-    work(0);
+    auto join = [](void *borrowed) {
+      get().work(static_cast<Team *>(borrowed)->getThreadNumber());
+    };
+    if (team)
+      team->fork(join, const_cast<Team *>(team), static_cast<unsigned>(threads),
+                 0);
+    else
+      work(0);
     for (unsigned spins = 1; unfinished.load(std::memory_order_acquire);
          ++spins)
       relax(spins);
@@ -131,16 +185,15 @@ private:
   [[noreturn]] void serve(int64_t self) {
     Worker &worker = workers[self];
     for (int seen = 0;;) {
-      auto deadline = std::chrono::steady_clock::now() + spinTime;
+      int64_t deadline = getNanoseconds() + spinNanoseconds;
       for (unsigned spins = 1;
            worker.invitations.load(std::memory_order_acquire) == seen;
            ++spins) {
         relax(spins);
-        if (spins % spinsPerYield ||
-            std::chrono::steady_clock::now() < deadline)
+        if (spins % spinsPerYield || getNanoseconds() < deadline)
           continue;
         worker.isAsleep.store(true);
-        worker.invitations.wait(seen);
+        futex(worker.invitations, FUTEX_WAIT_PRIVATE, seen);
         worker.isAsleep.store(false);
       }
       seen = worker.invitations.load();
@@ -152,6 +205,7 @@ private:
   }
 
   void work(int64_t self) {
+    DefaultArithmetic arithmetic;
     auto threads = static_cast<int64_t>(
         workers[self].share.load(std::memory_order_relaxed).threads);
     for (int64_t distance = 0; distance < threads; ++distance) {
@@ -190,8 +244,6 @@ private:
     return count;
   }
 
-  static inline Pool *instance = nullptr;
-
   struct {
     pwrt_kernel kernel;
     const int64_t *captures;
@@ -204,6 +256,10 @@ private:
 };
 
 } // namespace
+
+const Team *borrowThreads(const Team *team) {
+  return std::exchange(borrowedTeam, team);
+}
 
 int64_t getDefaultThreads() {
   cpu_set_t allowed;
@@ -220,6 +276,7 @@ void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
   threads = std::min({threads, chunks, work / minWorkPerThread, maxThreads});
   if (threads > 1 && Pool::get().run(kernel, captures, chunks, threads))
     return;
+  DefaultArithmetic arithmetic;
   kernel(captures, 0, chunks, 0);
   if (work > minWorkPerThread)
     drainStores();

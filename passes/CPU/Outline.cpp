@@ -1,9 +1,9 @@
 // Gives a function the entry points of include/pw/abi.h.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/Runtime.h"
 
 #include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/RuntimeCalls.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -116,7 +116,9 @@ private:
       if (auto require = dyn_cast<RequireOp>(op))
         entry.proceedIf(mapping.lookup(require.getCondition()),
                         [&] { refuse(entry, require, mapping); });
-      else if (Sizes::belongsToPrologue(&op))
+      else if (Sizes::belongsToPrologue(&op) &&
+               llvm::all_of(op.getOperands(),
+                            [&](Value v) { return mapping.contains(v); }))
         entry.builder.clone(op, mapping);
     }
     ValueRange results = function.front().getTerminator()->getOperands();
@@ -214,12 +216,12 @@ private:
       caller.write(static_cast<int64_t>(slot), value, words);
     Value callee = func::ConstantOp::create(
         builder, chunks.function.getFunctionType(), chunks.function.getName());
-    cpu::callRuntime(
-        builder, parallel.getLoc(), symbols, "pwrt_parallel",
-        {callee, memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
-         mapping.lookup(parallel.getChunks()),
-         mapping.lookup(parallel.getWork()),
-         mapping.lookup(function.getArguments().back())});
+    callRuntime(builder, parallel.getLoc(), symbols, "pwrt_parallel",
+                {callee,
+                 memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
+                 mapping.lookup(parallel.getChunks()),
+                 mapping.lookup(parallel.getWork()),
+                 mapping.lookup(function.getArguments().back())});
   }
 
   func::FuncOp function;
@@ -235,9 +237,7 @@ struct Outline : impl::OutlinePassBase<Outline> {
          llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (!function.isPublic())
         continue;
-      ArrayRef<Type> arguments = function.getArgumentTypes();
-      if (arguments.size() < 2 || !arguments.back().isIndex() ||
-          !function.getNumResults()) {
+      if (!hasPlannedScratch(function)) {
         function.emitOpError("needs --pw-cpu-plan-scratch first");
         return signalPassFailure();
       }

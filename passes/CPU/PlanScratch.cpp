@@ -72,13 +72,13 @@ private:
   /// The first and last kernels that use each temporary, by first use.
   auto findLifetimes() {
     llvm::MapVector<Operation *, std::pair<Operation *, Operation *>> lifetimes;
-    for (ParallelOp parallel : function.getOps<ParallelOp>())
-      parallel.getBody()->walk([&](Operation *op) {
+    for (Operation &kernel : function.front())
+      kernel.walk([&](Operation *op) {
         for (Value operand : op->getOperands())
           if (auto alloc = operand.getDefiningOp<memref::AllocOp>();
               alloc && alloc->getParentOp() == function)
-            lifetimes.try_emplace(alloc, parallel, parallel)
-                .first->second.second = parallel;
+            lifetimes.try_emplace(alloc, &kernel, &kernel)
+                .first->second.second = &kernel;
       });
     return lifetimes;
   }

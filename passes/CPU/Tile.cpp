@@ -1,9 +1,11 @@
 // Wraps each kernel in a kernel.parallel over its chunks.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/Runtime.h"
 #include "passes/CPU/TileSizes.h"
 
+#include "dialects/kernel/Notes.h"
+#include "dialects/kernel/Partials.h"
+#include "dialects/kernel/RuntimeCalls.h"
 #include "pw/abi.h"
 
 using namespace mlir;
@@ -56,11 +58,11 @@ public:
       grid.push_back(hasAxis(row, static_cast<int64_t>(axis))
                          ? sizes.constant(1)
                          : sizes.ceilDivide(size, tile[axis]));
-    Size traffic = countTraffic();
+    Size traffic = countTraffic(fused, sizes);
     parallel =
         ParallelOp::create(builder, loc, sizes.value(sizes.product(grid)),
                            sizes.value(estimateWork(traffic)));
-    describe(traffic);
+    describe();
     builder.createBlock(&parallel.getRegion(), {},
                         {builder.getIndexType(), builder.getIndexType()},
                         {loc, loc});
@@ -85,28 +87,10 @@ public:
     if (!isZeroInteger(streaming))
       fused.getStreamingMutable().assign(streaming);
     fused->moveBefore(parallel.getBody(), parallel.getBody()->end());
-    return llvm::to_vector(llvm::make_second_range(merges));
+    return merges.getKernels();
   }
 
 private:
-  /// The bytes that are read or written at each point of a set of axes.
-  llvm::MapVector<Axes, int64_t> countBytes() {
-    llvm::MapVector<Axes, int64_t> bytes;
-    for (auto access : fused.getOps<AccessOpInterface>())
-      if (isa<LoadOp, StoreOp>(access))
-        bytes[getAxes(access.getPosition())] +=
-            getByteWidth(getBuffer(access).getType());
-    return bytes;
-  }
-
-  Size countTraffic() {
-    Size total = sizes.constant(0);
-    for (auto [axes, width] : countBytes())
-      total = sizes.add(total, sizes.multiply(sizes.product(pick(shape, axes)),
-                                              sizes.constant(width)));
-    return total;
-  }
-
   Size estimateWork(Size traffic) {
     Size cost = sizes.constant(getCostPerPoint(fused));
     for (DotOp dot : fused.getOps<DotOp>())
@@ -117,32 +101,14 @@ private:
   }
 
   /// Leaves on the parallel op what --explain reports.
-  void describe(Size traffic) {
-    auto print = [](ArrayRef<Size> list) {
-      return llvm::join(
-          llvm::map_range(list,
-                          [](Size size) {
-                            auto known = getConstantIntValue(size);
-                            return known ? std::to_string(*known) : "?";
-                          }),
-          "x");
-    };
+  void describe() {
     if (shape.empty())
       addNote(parallel, "runs on scalars");
     else
-      addNote(parallel, "runs over " + print(shape) + " in " +
-                            print(sizes.product(grid)) + " chunks of " +
-                            print(tile));
-    if (getConstantIntValue(traffic))
-      addNote(parallel, "moves " + print(traffic) + " bytes");
-    else
-      addNote(parallel,
-              "moves " + Twine(countBytes().lookup(firstAxes(shape.size()))) +
-                  " bytes for each point, besides what is broadcast");
-    if (auto notes =
-            dyn_cast_or_null<ArrayAttr>(fused->removeAttr(notesAttrName)))
-      for (StringRef note : notes.getAsValueRange<StringAttr>())
-        addNote(parallel, note);
+      addNote(parallel, "runs over " + formatShape(shape) + " in " +
+                            formatShape(sizes.product(grid)) + " chunks of " +
+                            formatShape(tile));
+    handOverNotes(fused, parallel, sizes);
   }
 
   void findChunk(Size chunk) {
@@ -178,15 +144,6 @@ private:
     return position;
   }
 
-  /// Where `axes` lie in a contiguous buffer of their own.
-  Linear pack(ArrayRef<Size> lengths, Axes axes) {
-    Linear position{sizes.constant(0), Shape(shape.size(), sizes.constant(0))};
-    for (auto [axis, stride] :
-         llvm::zip(toList(axes), sizes.strides(pick(lengths, axes))))
-      position.strides[axis] = stride;
-    return position;
-  }
-
   void lowerToPartials(ReduceOp reduce) {
     Axes over = toAxes(reduce.getOver()), per = toAxes(reduce.getPer());
     auto stores =
@@ -208,8 +165,8 @@ private:
       OpBuilder outside(parallel);
       buffer = allocate(outside, loc, type,
                         sizes.value(sizes.multiply(count, stride)));
-      position = pack(shape, per);
-      merge(reduce, stores, buffer, count, stride, position);
+      position = getPackedPosition(shape, per, sizes);
+      merges.add(reduce, {buffer, count, stride}, parallel);
       Size number = sizes.constant(0);
       for (int64_t axis : toList(over))
         number =
@@ -242,39 +199,6 @@ private:
                           identity, buffer);
   }
 
-  void merge(ReduceOp reduce, ArrayRef<StoreOp> stores, Value partials,
-             Size count, Size stride, const Linear &layout) {
-    Axes per = toAxes(reduce.getPer());
-    auto behind = [&](Size first, ArrayRef<Size> rest) {
-      Shape list = pick(rest, per);
-      list.insert(list.begin(), first);
-      return list;
-    };
-    FusedOp &kernel = merges[{toAxes(reduce.getOver()), per}];
-    if (!kernel) {
-      OpBuilder after(parallel->getNextNode());
-      kernel = FusedOp::create(after, reduce.getLoc(), behind(count, shape));
-      addNote(kernel, "separate because it merges the chunks' partial results");
-    }
-    ImplicitLocOpBuilder inside(reduce.getLoc(), kernel.getBody(),
-                                kernel.getBody()->end());
-    Value value = createAccess<LoadOp>(
-        inside, reduce.getLoc(),
-        {layout.offset, behind(stride, layout.strides)}, partials);
-    value = ReduceOp::create(inside, reduce.getCombiner(), value,
-                             ArrayRef<int64_t>{0},
-                             toList(firstAxes(kernel.getRank()) & ~axisBit(0)));
-    if (value.getType() != reduce.getType())
-      value = arith::TruncFOp::create(inside, reduce.getType(), value);
-    for (StoreOp store : stores) {
-      Linear target = store.getPosition();
-      createAccess<StoreOp>(
-          inside, reduce.getLoc(),
-          {target.offset, behind(sizes.constant(0), target.strides)}, value,
-          store.getBuffer());
-    }
-  }
-
   /// The runtime multiplies the chunk's tile, and the kernel reads it from
   /// cache.
   void lowerProduct(DotOp dot) {
@@ -302,7 +226,8 @@ private:
                 llvm::map_to_vector(
                     operands, [&](Size size) { return sizes.value(size); }));
 
-    Linear position = pack(shape, axisBit(static_cast<int64_t>(columns)));
+    Linear position =
+        getPackedPosition(shape, axisBit(static_cast<int64_t>(columns)), sizes);
     position.strides[rows] = extents[columns];
     OpBuilder inside(dot);
     dot.replaceAllUsesWith(
@@ -323,7 +248,7 @@ private:
   Value matmulScratch;
   DenseSet<Value> loaded;
   llvm::MapVector<Axes, FusedOp> fills;
-  llvm::MapVector<std::pair<Axes, Axes>, FusedOp> merges;
+  Merges merges{shape, sizes};
 };
 
 } // namespace

@@ -3,10 +3,10 @@
 
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/Replicate.h"
-#include "passes/CPU/Runtime.h"
 #include "passes/CPU/TileSizes.h"
 #include "passes/CPU/VectorBody.h"
 
+#include "dialects/kernel/RuntimeCalls.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -37,6 +37,20 @@ void addSizes(Block &body, BlockArgument tensor) {
       dim.replaceAllUsesWith(sizes[dim.getConstantIndex().value_or(0)]);
 }
 
+/// The same for the strides of an argument that is not contiguous.
+void addStrides(func::FuncOp function, BlockArgument tensor) {
+  auto given = function.getArgAttrOfType<DenseI64ArrayAttr>(
+      tensor.getArgNumber(), kernel::stridesAttrName);
+  for (int64_t axis = 0; given && axis < given.size(); ++axis) {
+    Value argument = function.front().addArgument(
+        IndexType::get(tensor.getContext()), tensor.getLoc());
+    for (Operation *user : tensor.getUsers())
+      if (auto stride = dyn_cast<kernel::StrideOp>(user);
+          stride && std::cmp_equal(stride.getAxis(), axis))
+        stride.replaceAllUsesWith(argument);
+  }
+}
+
 void fuse(func::FuncOp function) {
   Block &body = function.front();
   Operation *terminator = body.getTerminator();
@@ -62,6 +76,8 @@ void fuse(func::FuncOp function) {
   terminator->setOperands(resultSizes);
   for (unsigned i = 0; i < type.getNumInputs(); ++i)
     addSizes(body, body.getArgument(i));
+  for (unsigned i = 0; i < type.getNumInputs(); ++i)
+    addStrides(function, body.getArgument(i));
   kernel::eraseDeadOps(body);
   body.eraseArguments(0, type.getNumInputs());
   function.removeArgAttrsAttr();

@@ -77,7 +77,8 @@ std::optional<Point> mergeDimensions(const Point &point,
 
 NodeKind classify(Value tensor) {
   Operation *op = tensor.getDefiningOp();
-  if (isa_and_nonnull<tensor::ExtractSliceOp, kernel::ViewOp>(op))
+  if (isa_and_nonnull<tensor::ExtractSliceOp, kernel::StridedOp,
+                      kernel::ViewOp>(op))
     return NodeKind::Layout;
   if (isa_and_nonnull<linalg::MatmulOp, linalg::BatchMatmulOp>(op))
     return NodeKind::Product;
@@ -94,7 +95,7 @@ LogicalResult checkFusable(func::FuncOp function) {
     bool fusable = Sizes::belongsToPrologue(&op) ||
                    isa<tensor::EmptyOp, tensor::ConcatOp, tensor::CastOp,
                        linalg::FillOp, linalg::MatmulOp, linalg::BatchMatmulOp,
-                       kernel::ViewOp, func::ReturnOp>(op);
+                       kernel::StridedOp, kernel::ViewOp, func::ReturnOp>(op);
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       fusable = isFusable(generic);
     if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
@@ -113,6 +114,8 @@ Shape getShape(Value tensor, Sizes &sizes) {
   if (auto view = dyn_cast_or_null<kernel::ViewOp>(op))
     return normalize(
         getMixedValues(known, view.getSizes(), tensor.getContext()));
+  if (auto strided = dyn_cast_or_null<kernel::StridedOp>(op))
+    return normalize(getAsOpFoldResult(strided.getSizes()));
   if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
     return normalize(empty.getMixedSizes());
   if (auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op))
@@ -216,6 +219,11 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
            llvm::zip(point, normalize(slice.getMixedOffsets()),
                      slice.getMixedStrides()))
         index = locate({index}, {offset, {stride}}, rank, sizes);
+    } else if (auto strided = dyn_cast<kernel::StridedOp>(op)) {
+      Linear layout{sizes.constant(0),
+                    normalize(getAsOpFoldResult(strided.getStrides()))};
+      point = {locate(point, layout, rank, sizes)};
+      isFlat = true;
     } else {
       Shape shape = getShape(tensor, sizes);
       std::optional<Point> merged;

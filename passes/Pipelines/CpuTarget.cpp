@@ -15,6 +15,10 @@ namespace pw {
 namespace {
 
 void initializeTargets() {
+#ifdef PW_HOST_TARGET_ONLY
+  InitializeNativeTarget();
+  InitializeNativeTargetAsmPrinter();
+#else
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -23,6 +27,7 @@ void initializeTargets() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+#endif
 }
 
 std::string getHostFeatures() {
@@ -69,6 +74,14 @@ int64_t CpuTarget::getVectorBits() const {
   if (hasAvx512())
     return 512;
   return isX86() && has("+avx2") ? 256 : 128;
+}
+
+int64_t CpuTarget::getLevel() const {
+  if (!isX86() || !has("+sse4.2,+popcnt"))
+    return 1;
+  if (!has("+avx2,+fma,+f16c,+bmi2"))
+    return 2;
+  return hasAvx512() ? 4 : 3;
 }
 
 Error CpuTarget::checkRunsHere() const {

@@ -26,6 +26,9 @@ public:
     return isX86() && !hasAvx512() ? 16 : 32;
   }
 
+  /// Its x86-64 level, from 1 to 4; 1 for other processors.
+  int64_t getLevel() const;
+
   /// Fails, naming what is missing, if this machine cannot run the code.
   llvm::Error checkRunsHere() const;
 

@@ -5,6 +5,7 @@
 #include "passes/Autodiff/Passes.h"
 #include "passes/CPU/Passes.h"
 #include "passes/Fusion/Passes.h"
+#include "passes/GPU/Passes.h"
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
@@ -12,9 +13,34 @@
 using namespace mlir;
 
 namespace pw {
+namespace {
+
+void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
+  if (stage == Stage::Vector) {
+    manager.addPass(createExpandMathPass({.fast = fastMath}));
+    OpPassManager &function = manager.nest<func::FuncOp>();
+    function.addPass(createGpuSplitProductsPass());
+    // Without its product, a kernel may have axes to merge.
+    function.addPass(createSimplifyAxesPass());
+    function.addPass(createGpuSplitKernelsPass());
+    function.addPass(createGpuMapToThreadsPass());
+    return;
+  }
+  // The host's side is a CPU function whose kernels are calls of the runtime.
+  manager.addNestedPass<func::FuncOp>(createPlanScratchPass());
+  manager.addPass(createGpuOutlinePass());
+  manager.addPass(createOutlinePass());
+  manager.addPass(createCSEPass());
+  manager.addPass(createGpuToNVVMPass());
+  manager.addPass(createToLLVMPass());
+}
+
+} // namespace
 
 void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
               PipelineOptions options) {
+  if (options.backend != Backend::Cpu && stage >= Stage::Vector)
+    return addGpuStage(manager, stage, options.fastMath);
   auto perFunction = [&](std::unique_ptr<Pass> pass) {
     manager.addNestedPass<func::FuncOp>(std::move(pass));
   };

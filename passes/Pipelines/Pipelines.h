@@ -4,11 +4,13 @@
 #define PW_PASSES_PIPELINES_PIPELINES_H
 
 #include "mlir/Pass/PassManager.h"
+#include "passes/Pipelines/Backend.h"
 #include "passes/Pipelines/CpuTarget.h"
 
 namespace pw {
 
-/// The form that a module has after part of the pipeline.
+/// The form that a module has after part of the pipeline. For a GPU, Vector has
+/// the launches, and LLVM has NVVM beside the host's code.
 enum class Stage : uint8_t { Pw, Linalg, Kernel, Vector, LLVM };
 
 /// Which run-time sizes of broadcast `?` axes the code serves.
@@ -17,6 +19,7 @@ enum class Forms : uint8_t { Equal, Stretched, Both };
 struct PipelineOptions {
   bool fastMath = false;
   Forms forms = Forms::Both;
+  Backend backend = Backend::Cpu;
 };
 
 /// Adds the passes that lead to `stage` from the one before it.
@@ -24,7 +27,7 @@ void addStage(mlir::OpPassManager &manager, Stage stage,
               const CpuTarget &target, PipelineOptions options);
 
 void registerDialects(mlir::DialectRegistry &registry);
-/// Makes pw's passes and `--pw-cpu-pipeline` known by name.
+/// Makes pw's passes and pipelines known by name.
 void registerPasses();
 
 } // namespace pw

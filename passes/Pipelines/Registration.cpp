@@ -1,4 +1,4 @@
-// Makes dialects, passes and the pipeline known by name.
+// Makes dialects, passes and pipelines known by name.
 
 #include "passes/Pipelines/Pipelines.h"
 
@@ -6,7 +6,8 @@
 #include "dialects/pw/Ops.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -16,6 +17,7 @@
 #include "passes/Autodiff/Passes.h"
 #include "passes/CPU/Passes.h"
 #include "passes/Fusion/Passes.h"
+#include "passes/GPU/Passes.h"
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
@@ -25,7 +27,7 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
+struct Options : PassPipelineOptions<Options> {
   Option<std::string> cpu{*this, "cpu",
                           llvm::cl::desc("The processor to compile for"),
                           llvm::cl::init("native")};
@@ -33,10 +35,10 @@ struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
                         llvm::cl::desc("Allow results to change for speed")};
 };
 
-LogicalResult
-addCpuPipeline(OpPassManager &manager, StringRef text,
-               function_ref<LogicalResult(const Twine &)> report) {
-  CpuPipelineOptions options;
+template <Backend For>
+LogicalResult addPipeline(OpPassManager &manager, StringRef text,
+                          function_ref<LogicalResult(const Twine &)> report) {
+  Options options;
   if (failed(options.parseFromString(text)))
     return failure();
   llvm::Expected<CpuTarget> target = CpuTarget::create(options.cpu);
@@ -44,7 +46,7 @@ addCpuPipeline(OpPassManager &manager, StringRef text,
     return report(toString(target.takeError()));
   for (Stage stage :
        {Stage::Pw, Stage::Linalg, Stage::Kernel, Stage::Vector, Stage::LLVM})
-    addStage(manager, stage, *target, {options.fastMath});
+    addStage(manager, stage, *target, {options.fastMath, Forms::Both, For});
   return success();
 }
 
@@ -54,8 +56,9 @@ void registerDialects(DialectRegistry &registry) {
   registry
       .insert<PwDialect, kernel::KernelDialect, arith::ArithDialect,
               cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
-              LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
-              scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
+              mlir::gpu::GPUDialect, LLVM::LLVMDialect, NVVM::NVVMDialect,
+              math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+              tensor::TensorDialect, vector::VectorDialect>();
   func::registerInlinerExtension(registry);
 }
 
@@ -67,12 +70,18 @@ void registerPasses() {
   registerFusionPasses();
   registerMathPasses();
   registerCPUPasses();
-  registerPassPipeline(
-      "pw-cpu-pipeline", "Compiles pw to the LLVM dialect for a CPU",
-      addCpuPipeline,
+  registerGPUPasses();
+  auto describe =
       [](function_ref<void(const mlir::detail::PassOptions &)> show) {
-        show(CpuPipelineOptions());
-      });
+        show(Options());
+      };
+  registerPassPipeline("pw-cpu-pipeline",
+                       "Compiles pw to the LLVM dialect for a CPU",
+                       addPipeline<Backend::Cpu>, describe);
+  registerPassPipeline(
+      "pw-gpu-pipeline",
+      "Compiles pw to NVVM kernels and the host code that launches them",
+      addPipeline<Backend::Cuda>, describe);
 }
 
 } // namespace pw

@@ -43,8 +43,8 @@ public:
   Converter(Operation *terminator, SizeSolver &solver, kernel::Sizes &sizes)
       : builder(terminator->getLoc(), terminator), solver(solver),
         sizes(sizes) {
-    for (Value argument : terminator->getBlock()->getArguments())
-      tensors[argument] = view({argument, {}}, solver.shapeOf(argument));
+    for (BlockArgument argument : terminator->getBlock()->getArguments())
+      tensors[argument] = receive(argument, solver.shapeOf(argument));
   }
 
   void convert(Operation *op) {
@@ -60,6 +60,31 @@ public:
   }
 
 private:
+  Tensor receive(BlockArgument argument, const Shape &shape) {
+    auto given = cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                     .getArgAttrOfType<DenseI64ArrayAttr>(
+                         argument.getArgNumber(), kernel::stridesAttrName);
+    if (!given || static_cast<size_t>(given.size()) != shape.size())
+      return view({argument, {}}, shape);
+    SmallVector<Value> lengths, strides;
+    for (auto [axis, length, stride] :
+         llvm::enumerate(shape, given.asArrayRef())) {
+      lengths.push_back(sizes.value(length));
+      strides.push_back(
+          stride >= 0
+              ? sizes.value(sizes.constant(stride))
+              : sizes.insert(
+                    [&, axis = axis](OpBuilder &at, Location loc) -> Value {
+                      return kernel::StrideOp::create(at, loc, argument, axis);
+                    }));
+    }
+    auto type = RankedTensorType::get(decomposeMixedValues(shape).first,
+                                      getElementTypeOrSelf(argument));
+    return {
+        kernel::StridedOp::create(builder, type, argument, lengths, strides),
+        shape};
+  }
+
   Tensor build(Operation *op, const Shape &shape) {
     Type element = getElementTypeOrSelf(op->getResult(0));
     if (isEmpty(shape))

@@ -3,6 +3,7 @@
 // host's double-precision libm, and f64 against MPFR.
 
 #include "lib/Driver/Jit.h"
+#include "lib/Runtime/Threads.h"
 #include "test/Accuracy/Functions.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
@@ -66,11 +67,10 @@ template <typename Float>
 class Subject {
 public:
   Subject(const accuracy::Function &function, const CpuTarget &target)
-      : program(build(function)),
-        jit(program, target, {.usesCache = false, .threads = 1}) {}
+      : program(build(function)), jit(program, target, {.usesCache = false}) {}
 
   std::vector<Tensor> run(const Tensor &x, const Tensor &y) {
-    return cantFail(jit.call({x, y}));
+    return cantFail(jit.call({x, y}, {}));
   }
   static Tensor allocate(int64_t count) {
     return cantFail(allocateTensor({element, {count}}));

@@ -1,5 +1,6 @@
 """Runs traced programs and compares their results."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from program import DTYPES, PW_RUN, never, trace
 
 PW_OPT = str(Path(PW_RUN).with_name("pw-opt"))
 EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23, "f64": 2.0**-52}
+# PW_GPU=cuda runs the GPU's tests on a real one.
+GPU = os.environ.get("PW_GPU", "cuda-sim")
 
 
 def always(shape, axis):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import EPSILON, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
+from harness import EPSILON, GPU, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
 from op_table import BROADCASTING, FLOATS, TABLE, draw
 from program import PW_RUN, Program, as_tuple, trace
 
@@ -51,6 +51,8 @@ def test_value(row):
     expected = interpret(body, inputs)
     compare(row, run(body, inputs), expected)
     compare(row, run(body, inputs, "--no-specialize", hides=always), expected)
+    compare(row, run(body, inputs, "--target", GPU), expected)
+    compare(row, run(body, inputs, "--target", GPU, hides=always), expected)
 
 
 @rows(TABLE)
@@ -62,9 +64,11 @@ def test_short_syntax_and_bytecode_keep_the_program(row, tmp_path):
     assert optimize("", tmp_path / "program.mlirbc") == short
 
 
-@pytest.mark.parametrize("cpu", [cpu for cpu in ("native", "x86-64") if runs_here(cpu)])
+@pytest.mark.parametrize(
+    "flag", [f"--cpu={cpu}" for cpu in ("native", "x86-64") if runs_here(cpu)] + [f"--target={GPU}"]
+)
 @rows([row for row in TABLE if row.op == "cast" or (row.operands[0][0] == BROADCASTING[0] and len(row.operands) < 3)])
-def test_special_values(row, cpu):
+def test_special_values(row, flag):
     def inputs_for(element):
         if element not in FLOATS:
             return draw(row, element, np.random.default_rng(3))
@@ -72,7 +76,7 @@ def test_special_values(row, cpu):
 
     with np.errstate(over="ignore"):
         body, inputs = in_every_type(row, inputs_for)
-    found, expected = run(body, inputs, "--cpu", cpu), interpret(body, inputs)
+    found, expected = run(body, inputs, flag), interpret(body, inputs)
     if row.exact:
         assert_same(found, expected)
     for a, b, element in zip(found, expected, row.elements, strict=False):
@@ -122,6 +126,7 @@ def check_both_modes(body, inputs, rng):
     floor = lambda results: [np.append(x, 1) for x in results]
     assert_close(floor(found), floor(interpret(both, operands)), 1e-12)
     assert_close(floor(found), floor(run(both, operands, "--no-specialize", hides=always)), 1e-12)
+    assert_close(floor(found), floor(run(both, operands, "--target", GPU)), 1e-12)
     assert_close(floor(found[: len(slopes)]), floor(slopes), 1e-6)
     dot = lambda xs, ys: sum(np.sum(x * y) for x, y in zip(xs, ys, strict=True))
     assert dot(found[: len(slopes)], cotangents) == pytest.approx(dot(found[len(slopes) :], tangents), 1e-9, 1e-9)

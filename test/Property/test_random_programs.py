@@ -10,7 +10,7 @@ import random
 import numpy as np
 import pytest
 
-from harness import assert_close, assert_same, interpret, run, runs_here
+from harness import GPU, assert_close, assert_same, interpret, run, runs_here
 from program import trace
 
 SEEDS = range(*map(int, os.environ.get("PW_RANDOM_PROGRAMS", "0:300").split(":")))
@@ -178,12 +178,12 @@ def test_compiled_matches_interpreted(seed):
     program = trace(body, inputs, lambda shape, axis: choose.random() < hidden, hosts)
     print(program.text, [x.shape for x in inputs])
     flags = ["--cpu", choose.choice(CPUS), *["--no-specialize"] * (choose.random() < 0.5)]
-    found = program.run(inputs, *flags)[0]
     # A result that cancels to nothing has only its terms' size to go by.
     tolerance = 2e-3 if inputs[0].dtype == "f4" else 1e-10
     floor = lambda results: [np.append(x, x.dtype.type(1)) for x in results]
-    assert [x.shape for x in found] == [x.shape for x in expected]
-    assert_close(floor(found), floor(expected), tolerance)
+    for found, _ in (program.run(inputs, *flags), program.run(inputs, *flags[2:], "--target", GPU)):
+        assert [x.shape for x in found] == [x.shape for x in expected]
+        assert_close(floor(found), floor(expected), tolerance)
 
 
 @pytest.mark.parametrize("seed", range(12))

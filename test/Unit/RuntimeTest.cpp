@@ -1,4 +1,4 @@
-#include "lib/Runtime/Buffer.h"
+#include "lib/Runtime/Memory.h"
 #include "pw/abi.h"
 
 #include <gtest/gtest.h>
@@ -58,12 +58,15 @@ TEST(Threads, WorkAfterFork) {
 }
 
 TEST(Buffers, AreAlignedAndReused) {
-  std::byte *first = allocate(3 << 20).get();
-  Buffer again = allocate(3 << 20);
-  EXPECT_EQ(again.get(), first);
-  EXPECT_NE(allocate(3 << 20).get(), first);
-  EXPECT_EQ(std::bit_cast<uintptr_t>(first) % PW_ALIGNMENT, 0U);
-  EXPECT_NE(allocate(0), nullptr);
+  using Owner = std::unique_ptr<std::byte, decltype(&release)>;
+  auto take = [](size_t bytes) { return Owner(allocate(bytes), release); };
+  auto first = std::bit_cast<uintptr_t>(take(3 << 20).get());
+  Owner again = take(3 << 20);
+  EXPECT_EQ(std::bit_cast<uintptr_t>(again.get()), first);
+  EXPECT_NE(take(3 << 20), again);
+  EXPECT_EQ(first % PW_ALIGNMENT, 0U);
+  EXPECT_EQ(std::bit_cast<uintptr_t>(take(5).get()) % PW_ALIGNMENT, 0U);
+  EXPECT_NE(take(0), nullptr);
   EXPECT_EQ(allocate(SIZE_MAX), nullptr);
 }
 

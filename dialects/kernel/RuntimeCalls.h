@@ -1,21 +1,29 @@
 // Builds calls of the runtime's functions, which include/pw/abi.h declares.
 
-#ifndef PW_PASSES_CPU_RUNTIME_H
-#define PW_PASSES_CPU_RUNTIME_H
+#ifndef PW_DIALECTS_KERNEL_RUNTIMECALLS_H
+#define PW_DIALECTS_KERNEL_RUNTIMECALLS_H
 
 #include "dialects/kernel/Ops.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
-namespace pw::cpu {
+namespace pw::kernel {
 
 /// The address of an element, as an index. Pointers travel as integers.
 inline mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
-                              mlir::Value buffer, kernel::Size position) {
-  kernel::Sizes sizes(builder, location);
+                              mlir::Value buffer, Size position) {
+  Sizes sizes(builder, location);
   mlir::Value base = mlir::memref::ExtractAlignedPointerAsIndexOp::create(
       builder, location, buffer);
-  kernel::Size width = sizes.constant(kernel::getByteWidth(buffer.getType()));
+  Size width = sizes.constant(getByteWidth(buffer.getType()));
   return sizes.value(sizes.add(base, sizes.multiply(position, width)));
+}
+
+/// Whether the function takes the scratch and the threads, and returns the
+/// scratch's size.
+inline bool hasPlannedScratch(mlir::func::FuncOp function) {
+  llvm::ArrayRef<mlir::Type> arguments = function.getArgumentTypes();
+  return arguments.size() >= 2 && arguments.back().isIndex() &&
+         function.getNumResults();
 }
 
 inline void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
@@ -31,6 +39,6 @@ inline void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
   mlir::func::CallOp::create(builder, location, function, operands);
 }
 
-} // namespace pw::cpu
+} // namespace pw::kernel
 
-#endif // PW_PASSES_CPU_RUNTIME_H
+#endif // PW_DIALECTS_KERNEL_RUNTIMECALLS_H

@@ -1,0 +1,57 @@
+#include "lib/Driver/Assumptions.h"
+
+#include "dialects/kernel/Ops.h"
+#include "dialects/pw/Ops.h"
+
+using namespace mlir;
+
+namespace pw {
+namespace {
+
+constexpr int64_t maxShortAxis = 16, minCountForShortAxis = 1024,
+                  maxShortStride = 4;
+
+} // namespace
+
+Assumptions::Assumptions(const Signature &signature, ArrayRef<View> inputs,
+                         bool specializes) {
+  for (auto [declared, input] : llvm::zip(signature.arguments, inputs)) {
+    int64_t count = 1;
+    for (auto [axis, size] : llvm::enumerate(input.shape)) {
+      count *= size;
+      bool isShortLast = axis + 1 == input.shape.size() &&
+                         size <= maxShortAxis && count >= minCountForShortAxis;
+      words.push_back(specializes && (size <= 1 || isShortLast)
+                          ? size
+                          : declared.shape[axis]);
+    }
+    words.push_back(!input.isContiguous());
+    for (size_t axis = 0, rank = words.back() ? input.shape.size() : 0;
+         axis < rank; ++axis) {
+      int64_t stride = input.shape[axis] == 1 ? 0 : input.strides[axis];
+      words.push_back(stride >= 0 && stride <= maxShortStride ? stride : -1);
+    }
+  }
+}
+
+void Assumptions::applyTo(func::FuncOp function,
+                          const Signature &signature) const {
+  ArrayRef<int64_t> rest = words;
+  for (auto [argument, declared] : llvm::enumerate(signature.arguments)) {
+    function.removeArgAttr(argument, kernel::stridesAttrName);
+    if (words.empty())
+      continue;
+    auto take = [&, rank = declared.shape.size()] {
+      return DenseI64ArrayAttr::get(
+          function.getContext(),
+          std::exchange(rest, rest.drop_front(rank)).take_front(rank));
+    };
+    if (DenseI64ArrayAttr sizes = take();
+        sizes.asArrayRef() != ArrayRef(declared.shape))
+      function.setArgAttr(argument, sizesAttrName, sizes);
+    if (rest.consume_front())
+      function.setArgAttr(argument, kernel::stridesAttrName, take());
+  }
+}
+
+} // namespace pw

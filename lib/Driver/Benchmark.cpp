@@ -1,0 +1,40 @@
+#include "lib/Driver/Benchmark.h"
+
+using namespace llvm;
+
+namespace pw {
+
+Expected<Measurement> benchmark(Callable &function, ArrayRef<Tensor> inputs,
+                                const Place &place, int64_t repeat) {
+  std::vector<Tensor> own = inputs;
+  for (std::optional<size_t> host : function.getSignature().hosts) {
+    if (!host)
+      continue;
+    const Tensor &original = inputs[*host];
+    if (Error error = allocateTensor(original.type).moveInto(own[*host]))
+      return error;
+    std::copy_n(original.data<char>(), original.type.getBytes().value_or(0),
+                own[*host].data<char>());
+  }
+  if (Error error = upload(own, place).moveInto(own))
+    return error;
+  Call first(function, place);
+  if (Error error = first.prepare(getViews(own)))
+    return error;
+
+  std::vector<double> times;
+  for (int64_t call = -1 - repeat / 5; call < repeat; ++call) {
+    Expected<double> time =
+        timeWork(place, [&] { return function.call(own, place).takeError(); });
+    if (!time)
+      return time.takeError();
+    if (call >= 0)
+      times.push_back(*time);
+  }
+  sort(times);
+  return Measurement{(times[times.size() / 2] + times[(times.size() - 1) / 2]) /
+                         2,
+                     first.getKernelCount(), first.getScratchBytes()};
+}
+
+} // namespace pw

@@ -1,0 +1,83 @@
+// A function that can be called, whether the JIT or a library has its code.
+
+#ifndef PW_LIB_DRIVER_CALLABLE_H
+#define PW_LIB_DRIVER_CALLABLE_H
+
+#include "lib/Driver/Device.h"
+#include "lib/Driver/Signature.h"
+
+namespace pw {
+
+/// Machine code for one kind of call.
+struct Code {
+  /// Keeps the code in memory.
+  std::shared_ptr<void> owner;
+  pwrt_code entry;
+  std::unique_ptr<runtime::cuda::Module> kernels;
+  /// Counted only if they were compiled in this process.
+  int64_t kernelCount = 0;
+};
+
+/// Many threads may call one function at once.
+class Callable {
+public:
+  explicit Callable(Signature signature) : signature(std::move(signature)) {}
+  virtual ~Callable() = default;
+  Callable(const Callable &) = delete;
+
+  const Signature &getSignature() const { return signature; }
+
+  /// The tensors lie at the place. The inputs that host a result are
+  /// overwritten.
+  llvm::Expected<std::vector<Tensor>> call(llvm::ArrayRef<Tensor> inputs,
+                                           const Place &place);
+  /// The same for tensors on the host.
+  llvm::Expected<std::vector<Tensor>>
+  callFromHost(llvm::ArrayRef<Tensor> inputs, const Place &place);
+
+  /// Code for these inputs. If its `prepare` refuses them, that of the next
+  /// attempt is tried; null where an attempt has none.
+  virtual llvm::Expected<const Code *>
+  getCode(llvm::ArrayRef<View> inputs, Backend backend, int attempt) = 0;
+  static constexpr int maxAttempts = 2;
+
+private:
+  Signature signature;
+};
+
+/// One call: first the sizes, then the work.
+class Call {
+public:
+  Call(Callable &function, const Place &place)
+      : function(function), place(place) {}
+
+  /// Checks the inputs, and compiles what they need. It reads no element.
+  llvm::Error prepare(llvm::ArrayRef<View> inputs);
+
+  llvm::ArrayRef<int64_t> getResultShape(size_t result) const;
+  size_t getScratchBytes() const { return frame[PW_FRAME_SCRATCH_BYTES]; }
+  int64_t getKernelCount() const { return code->kernelCount; }
+
+  /// The inputs that were prepared must still exist.
+  llvm::Error run(llvm::ArrayRef<View> results);
+
+private:
+  llvm::Error fillFrame(llvm::ArrayRef<View> inputs);
+  llvm::Error locate(const View &view, size_t slot, const char *role,
+                     size_t number);
+  llvm::Expected<View> makeDense(const View &view, const char *role,
+                                 size_t number);
+
+  Callable &function;
+  Place place;
+  const Code *code = nullptr;
+  llvm::SmallVector<int64_t, 128> frame;
+  llvm::SmallVector<runtime::Extent, 16> extents;
+  llvm::SmallVector<size_t, 8> resultSlots;
+  /// Contiguous stand-ins, each with the tensor that it stands for.
+  std::vector<std::pair<View, Tensor>> standIns;
+};
+
+} // namespace pw
+
+#endif // PW_LIB_DRIVER_CALLABLE_H

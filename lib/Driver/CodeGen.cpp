@@ -1,0 +1,181 @@
+#include "lib/Driver/CodeGen.h"
+
+#include "lib/Simulator/Simulator.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+
+using namespace llvm;
+
+namespace pw {
+namespace {
+
+// The kernels are scheduled already, so a clean-up is all that they need.
+constexpr StringLiteral hostPasses =
+    "function(lower-expect,early-cse,simplifycfg,instsimplify)";
+constexpr StringLiteral devicePasses =
+    "function(early-cse,infer-address-spaces,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,loop-mssa(licm),early-cse)";
+constexpr StringLiteral coroutinePasses =
+    "coro-early,cgscc(coro-split),coro-cleanup,globaldce";
+
+void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager calls;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+std::string emit(Module &module, TargetMachine &machine, Output output) {
+  SmallString<0> bytes;
+  raw_svector_ostream stream(bytes);
+  if (output == Output::LLVMIR || output == Output::NVVM) {
+    stream << module;
+  } else {
+    legacy::PassManager passes;
+    machine.addPassesToEmitFile(passes, stream, nullptr,
+                                output == Output::Object
+                                    ? CodeGenFileType::ObjectFile
+                                    : CodeGenFileType::AssemblyFile);
+    passes.run(module);
+  }
+  return std::string(bytes);
+}
+
+void setTarget(Module &module, TargetMachine &machine) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+}
+
+Expected<std::unique_ptr<Module>>
+translate(mlir::Operation *op, LLVMContext &context, TargetMachine &machine) {
+  std::unique_ptr<Module> module =
+      mlir::translateModuleToLLVMIR(op, context, "pw");
+  if (!module)
+    return createStringError("the program cannot be translated to LLVM IR");
+  setTarget(*module, machine);
+  for (Function &function : *module)
+    if (!function.isDeclaration())
+      function.setDoesNotThrow();
+  return module;
+}
+
+/// The driver compiles PTX for sm_80 to any later device.
+std::unique_ptr<TargetMachine> createDeviceMachine() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  Triple triple("nvptx64-nvidia-cuda");
+  TargetOptions options;
+  // Each operation then names its rounding, which stops ptxas from fusing too.
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  std::string error;
+  return std::unique_ptr<TargetMachine>(
+      TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, "sm_80", "+ptx80", options,
+                                std::nullopt));
+}
+
+void tuneForHost(Module &module, const CpuTarget &target) {
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    // Some processors' tuning would otherwise split each vector in two.
+    function.addFnAttr("prefer-vector-width",
+                       std::to_string(target.getVectorBits()));
+    if (!function.getName().contains(".kernel"))
+      function.addFnAttr(Attribute::OptimizeForSize);
+  }
+  runPasses(module, target.getMachine(), hostPasses);
+}
+
+Error addSimulatedKernels(Module &host, std::unique_ptr<Module> kernels,
+                          TargetMachine &machine, StringRef image) {
+  if (Error error = simulator::instrument(*kernels, machine, image))
+    return error;
+  runPasses(*kernels, machine, coroutinePasses);
+  // The checks take far longer than the arithmetic, so compile time counts
+  // most.
+  for (Function &function : *kernels) {
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr(Attribute::NoInline);
+    function.addFnAttr(Attribute::OptimizeNone);
+  }
+  Linker::linkModules(host, std::move(kernels));
+  return Error::success();
+}
+
+} // namespace
+
+Expected<std::string> generateCode(mlir::ModuleOp module,
+                                   const CpuTarget &target, Backend backend,
+                                   StringRef image, Output output) {
+  mlir::registerBuiltinDialectTranslation(*module.getContext());
+  mlir::registerLLVMDialectTranslation(*module.getContext());
+  LLVMContext context;
+  context.setDiscardValueNames(true);
+
+  std::unique_ptr<TargetMachine> device;
+  std::unique_ptr<Module> kernels, host;
+  if (backend != Backend::Cpu) {
+    mlir::registerGPUDialectTranslation(*module.getContext());
+    mlir::registerNVVMDialectTranslation(*module.getContext());
+    mlir::OwningOpRef op(*module.getOps<mlir::gpu::GPUModuleOp>().begin());
+    (*op)->remove();
+    device = createDeviceMachine();
+    if (Error error = translate(*op, context, *device).moveInto(kernels))
+      return error;
+    runPasses(*kernels, *device, devicePasses);
+    if (output >= Output::NVVM)
+      return emit(*kernels, *device, output);
+  }
+
+  if (Error error =
+          translate(module, context, target.getMachine()).moveInto(host))
+    return error;
+  tuneForHost(*host, target);
+  if (backend == Backend::Cuda) {
+    Constant *ptx = ConstantDataArray::getString(
+        context, emit(*kernels, *device, Output::Ptx));
+    host->insertGlobalVariable(new GlobalVariable(
+        ptx->getType(), true, GlobalValue::ExternalLinkage, ptx, image));
+  } else if (backend == Backend::CudaSim) {
+    if (Error error = addSimulatedKernels(*host, std::move(kernels),
+                                          target.getMachine(), image))
+      return error;
+  }
+  // A library exports only the functions of its header.
+  for (GlobalValue &value : host->global_values())
+    if (value.hasExternalLinkage() && !value.isDeclaration())
+      value.setVisibility(GlobalValue::HiddenVisibility);
+  return emit(*host, target.getMachine(), output);
+}
+
+std::string writeObject(Module &module, const CpuTarget &target) {
+  setTarget(module, target.getMachine());
+  return emit(module, target.getMachine(), Output::Object);
+}
+
+} // namespace pw

@@ -1,0 +1,48 @@
+// No name of the user's is on the linker's command line, and no shell reads it.
+
+#include "lib/Export/Export.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+
+using namespace llvm;
+
+namespace pw {
+
+Expected<std::string> linkShared(StringRef archive) {
+  std::string name = sys::Process::GetEnv("PW_CC").value_or("cc");
+  ErrorOr<std::string> compiler = sys::findProgramByName(name);
+  if (!compiler)
+    return makeError(
+        "linking a shared library needs a C compiler, but there is "
+        "no {0}; set PW_CC, or write a static library",
+        name);
+  SmallString<128> folder;
+  if (std::error_code error = sys::fs::createUniqueDirectory("pw", folder))
+    return makeError("cannot make a temporary folder: {0}", error.message());
+  scope_exit cleanUp(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  std::string input = (folder + "/code.a").str(),
+              output = (folder + "/code.so").str();
+  if (Error error = writeFiles(
+          {{input, [&](raw_ostream &stream) { stream << archive; }}}))
+    return error;
+
+  // nodelete, since idle workers wait in the library's code.
+  std::string failure;
+  if (sys::ExecuteAndWait(*compiler,
+                          {name, "-shared", "-pthread", "-s", "-o", output,
+                           "-Wl,--whole-archive", input,
+                           "-Wl,--no-whole-archive,--gc-sections,--as-needed",
+                           "-Wl,-z,defs,-z,nodelete,-z,noexecstack", "-ldl"},
+                          std::nullopt, {}, 0, 0, &failure))
+    return makeError("{0} could not link the library. {1}", name, failure);
+  auto library = MemoryBuffer::getFile(output);
+  if (!library)
+    return makeError("{0} wrote no library", name);
+  return (*library)->getBuffer().str();
+}
+
+} // namespace pw

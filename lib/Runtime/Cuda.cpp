@@ -1,0 +1,280 @@
+#include "lib/Runtime/Cuda.h"
+
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Lock.h"
+
+#include <algorithm>
+#include <bit>
+#include <cinttypes>
+#include <cstdio>
+
+namespace pw::runtime::cuda {
+
+//===----------------------------------------------------------------------===//
+// Platform
+//===----------------------------------------------------------------------===//
+
+Platform &Platform::getSystem() {
+  static constinit Platform platform(cuda::loadDriver, cuda::loadBlas);
+  return platform;
+}
+
+bool Platform::check(int status, const char *action) const {
+  if (!status)
+    return true;
+  const char *text = nullptr;
+  if (driver.cuGetErrorString(status, &text) || !text)
+    text = "unknown error";
+  return fail("CUDA cannot %s: %s (error %d)", action, text, status);
+}
+
+Device *Platform::open(int ordinal) {
+  Lock lock(mutex);
+  if (ordinal >= 0 && ordinal < maxDevices && devices[ordinal].platform)
+    return &devices[ordinal];
+  hasDriver =
+      hasDriver || (loadDriver(driver) && check(driver.cuInit(0), "start"));
+  int count = 0, number = 0, major = 0;
+  if (!hasDriver || !check(driver.cuDeviceGetCount(&count), "count devices"))
+    return nullptr;
+  if (ordinal < 0 || ordinal >= std::min(count, maxDevices)) {
+    fail("there is no CUDA device %d; this machine has %d", ordinal, count);
+    return nullptr;
+  }
+  if (!check(driver.cuDeviceGet(&number, ordinal), "find the device") ||
+      !check(driver.cuDeviceGetAttribute(&major, attributeMajorVersion, number),
+             "read the device's version"))
+    return nullptr;
+  if (major < 8) {
+    fail("CUDA device %d has compute capability %d, but pw needs 8 or later",
+         ordinal, major);
+    return nullptr;
+  }
+
+  Device device{this, ordinal, nullptr, nullptr, nullptr};
+  if (!check(driver.cuDevicePrimaryCtxRetain(&device.context, number),
+             "open the device"))
+    return nullptr;
+  Stream current(device, nullptr);
+  PoolProperties properties{allocationPinned, 0, locationDevice, ordinal, {}};
+  // By default a pool hands its memory back at every synchronisation.
+  uint64_t kept = UINT64_MAX;
+  if (!current ||
+      !check(driver.cuMemPoolCreate(&device.pool, &properties),
+             "create a memory pool") ||
+      !check(driver.cuMemPoolSetAttribute(device.pool,
+                                          attributeReleaseThreshold, &kept),
+             "set up the memory pool"))
+    return nullptr;
+  return &(devices[ordinal] = device);
+}
+
+//===----------------------------------------------------------------------===//
+// Stream
+//===----------------------------------------------------------------------===//
+
+Stream::Stream(Device &device, Handle handle)
+    : device(device), platform(*device.platform), driver(platform.driver),
+      handle(handle),
+      isCurrent(platform.check(driver.cuCtxPushCurrent(device.context),
+                               "select the device")) {}
+
+Stream::~Stream() {
+  Handle context = nullptr;
+  if (isCurrent)
+    platform.check(driver.cuCtxPopCurrent(&context), "leave the device");
+}
+
+Address Stream::allocate(size_t bytes) {
+  Address address = 0;
+  int status = driver.cuMemAllocFromPoolAsync(
+      &address, std::max<size_t>(bytes, 1), device.pool, handle);
+  if (status == errorOutOfMemory)
+    fail("there is not enough GPU memory for %zu more bytes", bytes);
+  else
+    platform.check(status, "allocate memory");
+  return status ? 0 : address;
+}
+
+bool Stream::release(Address address) {
+  return platform.check(driver.cuMemFreeAsync(address, handle), "free memory");
+}
+
+bool Stream::copy(Address to, Address from, size_t bytes) {
+  return !bytes ||
+         platform.check(driver.cuMemcpyDtoDAsync(to, from, bytes, handle),
+                        "copy on the device");
+}
+
+bool Stream::upload(Address to, const void *from, size_t bytes) {
+  return (!bytes ||
+          platform.check(driver.cuMemcpyHtoDAsync(to, from, bytes, handle),
+                         "copy to the device")) &&
+         wait();
+}
+
+bool Stream::download(void *to, Address from, size_t bytes) {
+  return (!bytes ||
+          platform.check(driver.cuMemcpyDtoHAsync(to, from, bytes, handle),
+                         "copy from the device")) &&
+         wait();
+}
+
+bool Stream::wait() {
+  return platform.check(driver.cuStreamSynchronize(handle), "finish its work");
+}
+
+bool Stream::time(bool (*work)(void *), void *data, float &milliseconds) {
+  auto check = [&](int status) {
+    return platform.check(status, "time a call");
+  };
+  Handle start = nullptr, end = nullptr;
+  bool isDone = check(driver.cuEventCreate(&start, 0)) &&
+                check(driver.cuEventCreate(&end, 0)) &&
+                check(driver.cuEventRecord(start, handle)) && work(data) &&
+                check(driver.cuEventRecord(end, handle)) &&
+                check(driver.cuEventSynchronize(end)) &&
+                check(driver.cuEventElapsedTime(&milliseconds, start, end));
+  for (Handle event : {start, end}) {
+    int status = event ? driver.cuEventDestroy(event) : 0;
+    isDone = isDone && check(status);
+  }
+  return isDone;
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+Module::~Module() {
+  for (auto [device, module] : loaded) {
+    if (!device)
+      continue;
+    // Its kernels may still be queued.
+    Platform &platform = *device->platform;
+    if (Stream current(*device, nullptr);
+        current &&
+        platform.check(platform.driver.cuCtxSynchronize(), "finish its work"))
+      platform.check(platform.driver.cuModuleUnload(module), "unload kernels");
+  }
+}
+
+Launcher::Launcher(Device &device, Handle stream, Module &module)
+    : pwrt_launcher{[](pwrt_launcher *base, auto... arguments) {
+                      auto &self = static_cast<Launcher &>(*base);
+                      self.failed =
+                          self.failed || !self.launchKernel(arguments...);
+                    },
+                    [](pwrt_launcher *base, const pwrt_product *product) {
+                      auto &self = static_cast<Launcher &>(*base);
+                      self.failed = self.failed || !self.callBlas(*product);
+                    }},
+      Stream(device, stream), failed(!*this || !load(module)) {}
+
+bool Launcher::load(Module &module) {
+  Lock lock(platform.mutex);
+  Module::Loaded &loaded = module.loaded[device.ordinal];
+  if (!loaded.device) {
+    std::array<char, 1024> log{};
+    std::array<int, 2> options{optionErrorLog, optionErrorLogBytes};
+    std::array<void *, 2> values{log.data(),
+                                 std::bit_cast<void *>(log.size() - 1)};
+    if (int status = driver.cuModuleLoadDataEx(&loaded.module, module.image, 2,
+                                               options.data(), values.data()))
+      return log[0] ? fail("CUDA cannot load the kernels: %s", log.data())
+                    : platform.check(status, "load the kernels");
+    loaded.device = &device;
+  }
+  kernels = loaded.module;
+  return true;
+}
+
+bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
+                            int64_t y, int64_t *words, int64_t count) {
+  if (!blocks)
+    return true;
+  if (blocks < 0 || blocks > INT32_MAX)
+    return fail("a kernel needs %" PRId64 " blocks, but CUDA allows %d", blocks,
+                INT32_MAX);
+  std::array<char, 32> name{};
+  std::snprintf(name.data(), name.size(), PW_KERNEL_PREFIX "%" PRId64, kernel);
+  std::array<void *, PW_MAX_KERNEL_WORDS> parameters;
+  for (int64_t i = 0; i < count; ++i)
+    parameters[i] = &words[i];
+  Handle function = nullptr;
+  return platform.check(
+             driver.cuModuleGetFunction(&function, kernels, name.data()),
+             "find a kernel") &&
+         platform.check(driver.cuLaunchKernel(function, blocks, 1, 1, x, y, 1,
+                                              0, handle, parameters.data(),
+                                              nullptr),
+                        "run a kernel");
+}
+
+bool Launcher::callBlas(const pwrt_product &product) {
+  auto [width, batch, rows, columns, terms, a, b, c] = product;
+  if (!batch || !rows || !columns)
+    return true;
+  if (!terms)
+    return platform.check(
+        driver.cuMemsetD8Async(c, 0, batch * rows * columns * width, handle),
+        "clear memory");
+
+  auto check = [](int status) {
+    return !status || fail("cuBLAS failed with status %d", status);
+  };
+  // A handle has one stream at a time.
+  Lock lock(platform.mutex);
+  platform.hasBlas = platform.hasBlas || platform.loadBlas(platform.driver);
+  if (!platform.hasBlas)
+    return false;
+  if (Handle blas = nullptr; !device.blas) {
+    if (!check(driver.cublasCreate(&blas)) ||
+        !check(driver.cublasSetMathMode(blas, mathDefault)))
+      return false;
+    device.blas = blas;
+  }
+  // cuBLAS is column-major, so it computes cᵀ = bᵀ·aᵀ.
+  auto runsAlongTerms = [&](const pwrt_matrices &matrices) {
+    return matrices.step == 1 && matrices.stride >= terms;
+  };
+  auto getLeading = [&](const pwrt_matrices &matrices) {
+    return runsAlongTerms(matrices) ? matrices.stride : matrices.step;
+  };
+  const float narrow[]{1, 0};
+  const double wide[]{1, 0};
+  const auto *scales = width == 4 ? reinterpret_cast<const std::byte *>(narrow)
+                                  : reinterpret_cast<const std::byte *>(wide);
+  auto gemm = width == 4 ? driver.cublasSgemmStridedBatched
+                         : driver.cublasDgemmStridedBatched;
+  return check(driver.cublasSetStream(device.blas, handle)) &&
+         check(gemm(device.blas,
+                    runsAlongTerms(b) ? operationTransposed : operationPlain,
+                    runsAlongTerms(a) ? operationPlain : operationTransposed,
+                    columns, rows, terms, scales, b.address, getLeading(b),
+                    b.batch_stride, a.address, getLeading(a), a.batch_stride,
+                    scales + width, c, columns, rows * columns, batch));
+}
+
+} // namespace pw::runtime::cuda
+
+void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
+                 int64_t x, int64_t y, int64_t *words, int64_t count) {
+  launcher->launch(launcher, kernel, blocks, x, y, words, count);
+}
+
+void pwrt_launch_matmul(pwrt_launcher *launcher, int64_t width, int64_t batch,
+                        int64_t rows, int64_t columns, int64_t terms, int64_t a,
+                        int64_t a_batch_stride, int64_t a_stride,
+                        int64_t a_step, int64_t b, int64_t b_batch_stride,
+                        int64_t b_stride, int64_t b_step, int64_t c) {
+  pwrt_product product{width,
+                       batch,
+                       rows,
+                       columns,
+                       terms,
+                       {a, a_batch_stride, a_stride, a_step},
+                       {b, b_batch_stride, b_stride, b_step},
+                       c};
+  launcher->multiply(launcher, &product);
+}

@@ -1,0 +1,118 @@
+// Devices, their memory, and kernels on them.
+
+#ifndef PW_LIB_RUNTIME_CUDA_H
+#define PW_LIB_RUNTIME_CUDA_H
+
+#include "lib/Runtime/CudaDriver.h"
+#include "pw/abi.h"
+
+#include <array>
+#include <pthread.h>
+
+namespace pw::runtime::cuda {
+
+constexpr int maxDevices = 32;
+
+class Platform;
+
+/// A device's primary context, which other libraries in the process share.
+struct Device {
+  Platform *platform;
+  int ordinal;
+  Handle context, pool, blas;
+};
+
+/// The system's driver, or the simulator. Nothing is loaded before it is
+/// needed.
+class Platform {
+public:
+  using Loader = bool (*)(Driver &);
+  constexpr Platform(Loader loadDriver, Loader loadBlas)
+      : loadDriver(loadDriver), loadBlas(loadBlas) {}
+
+  static Platform &getSystem();
+  Device *open(int ordinal);
+
+private:
+  friend class Stream;
+  friend class Module;
+  friend class Launcher;
+
+  bool check(int status, const char *action) const;
+
+  Loader loadDriver, loadBlas;
+  Driver driver{};
+  bool hasDriver = false, hasBlas = false;
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  std::array<Device, maxDevices> devices{};
+};
+
+/// Queues work on a stream, and makes its device current for its own lifetime.
+/// Test it before use.
+class Stream {
+public:
+  /// A null `handle` is CUDA's default stream.
+  Stream(Device &device, Handle handle);
+  ~Stream();
+  Stream(const Stream &) = delete;
+  explicit operator bool() const { return isCurrent; }
+
+  /// From the device's pool, in the order of the stream; 0 for failure.
+  Address allocate(size_t bytes);
+  bool release(Address address);
+  bool copy(Address to, Address from, size_t bytes);
+  bool upload(Address to, const void *from, size_t bytes);
+  /// Waits for the stream, and so reports a kernel that faulted.
+  bool download(void *to, Address from, size_t bytes);
+  bool wait();
+  /// How long the device takes over what `work` queues.
+  bool time(bool (*work)(void *), void *data, float &milliseconds);
+
+protected:
+  Device &device;
+  Platform &platform;
+  const Driver &driver;
+  Handle handle;
+
+private:
+  bool isCurrent;
+};
+
+/// Kernels, which are loaded on each device once.
+class Module {
+public:
+  explicit Module(const void *image) : image(image) {}
+  ~Module();
+  Module(const Module &) = delete;
+
+private:
+  friend class Launcher;
+
+  struct Loaded {
+    Device *device;
+    Handle module;
+  };
+
+  const void *image;
+  std::array<Loaded, maxDevices> loaded{};
+};
+
+/// What compiled code launches through.
+class Launcher : public pwrt_launcher, public Stream {
+public:
+  Launcher(Device &device, Handle stream, Module &module);
+  bool hasFailed() const { return failed; }
+
+private:
+  bool load(Module &module);
+  bool launchKernel(int64_t kernel, int64_t blocks, int64_t x, int64_t y,
+                    int64_t *words, int64_t count);
+  bool callBlas(const pwrt_product &product);
+
+  Handle kernels = nullptr;
+  bool failed;
+};
+
+} // namespace pw::runtime::cuda
+
+#endif // PW_LIB_RUNTIME_CUDA_H

@@ -1,0 +1,42 @@
+#include "lib/Runtime/CudaDriver.h"
+
+#include "lib/Runtime/Error.h"
+
+#include <dlfcn.h>
+
+namespace pw::runtime::cuda {
+namespace {
+
+template <typename Function>
+bool find(void *library, const char *symbol, Function *&function) {
+  function = reinterpret_cast<Function *>(dlsym(library, symbol));
+  return function ||
+         fail("the installed CUDA lacks %s; pw needs CUDA 12 or later", symbol);
+}
+
+} // namespace
+
+#define PW_FIND(name, suffix, parameters)                                      \
+  if (!find(library, #name suffix, driver.name))                               \
+    return false;
+
+bool loadDriver(Driver &driver) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW);
+  if (!library)
+    return fail("there is no CUDA driver: %s", dlerror());
+  PW_CUDA_FUNCTIONS(PW_FIND)
+  return true;
+}
+
+bool loadBlas(Driver &driver) {
+  void *library = dlopen("libcublas.so.13", RTLD_NOW);
+  if (!library)
+    library = dlopen("libcublas.so.12", RTLD_NOW);
+  if (!library)
+    return fail("a matrix product on the GPU needs cuBLAS 12 or 13: %s",
+                dlerror());
+  PW_CUBLAS_FUNCTIONS(PW_FIND)
+  return true;
+}
+
+} // namespace pw::runtime::cuda

@@ -1,0 +1,94 @@
+// The parts of CUDA's driver and of cuBLAS that pw calls. They are declared
+// here and found at run time, so that pw builds and runs without CUDA.
+
+#ifndef PW_LIB_RUNTIME_CUDADRIVER_H
+#define PW_LIB_RUNTIME_CUDADRIVER_H
+
+#include <cstddef>
+#include <cstdint>
+
+namespace pw::runtime::cuda {
+
+/// A context, pool, stream, module, function or event.
+using Handle = void *;
+using Address = int64_t;
+
+enum : uint8_t {
+  errorOutOfMemory = 2,
+  attributeMajorVersion = 75,
+  attributeReleaseThreshold = 4,
+  optionErrorLog = 5,
+  optionErrorLogBytes = 6,
+  allocationPinned = 1,
+  locationDevice = 1,
+  operationPlain = 0,
+  operationTransposed = 1,
+  /// No TF32, and no narrower accumulation.
+  mathDefault = 0,
+};
+
+struct PoolProperties {
+  int allocationType, handleTypes, locationType, locationId;
+  void *reserved[9];
+};
+
+// F(name, the suffix of its symbol, parameters). Each returns 0 for success.
+// clang-format off
+#define PW_CUDA_FUNCTIONS(F)                                                   \
+  F(cuGetErrorString, "", (int error, const char **text))                      \
+  F(cuInit, "", (unsigned flags))                                              \
+  F(cuDeviceGetCount, "", (int *count))                                        \
+  F(cuDeviceGet, "", (int *device, int ordinal))                               \
+  F(cuDeviceGetAttribute, "", (int *value, int attribute, int device))         \
+  F(cuDevicePrimaryCtxRetain, "", (Handle *context, int device))               \
+  F(cuCtxPushCurrent, "_v2", (Handle context))                                 \
+  F(cuCtxPopCurrent, "_v2", (Handle *context))                                 \
+  F(cuCtxSynchronize, "", ())                                                  \
+  F(cuMemPoolCreate, "", (Handle *pool, const PoolProperties *properties))     \
+  F(cuMemPoolSetAttribute, "", (Handle pool, int attribute, void *value))      \
+  F(cuMemAllocFromPoolAsync, "", (Address *address, size_t bytes, Handle pool, Handle stream)) \
+  F(cuMemFreeAsync, "", (Address address, Handle stream))                      \
+  F(cuMemcpyHtoDAsync, "_v2", (Address to, const void *from, size_t bytes, Handle stream)) \
+  F(cuMemcpyDtoHAsync, "_v2", (void *to, Address from, size_t bytes, Handle stream)) \
+  F(cuMemcpyDtoDAsync, "_v2", (Address to, Address from, size_t bytes, Handle stream)) \
+  F(cuMemsetD8Async, "", (Address to, unsigned char value, size_t bytes, Handle stream)) \
+  F(cuStreamSynchronize, "", (Handle stream))                                  \
+  F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
+  F(cuModuleUnload, "", (Handle module))                                       \
+  F(cuModuleGetFunction, "", (Handle *function, Handle module, const char *name)) \
+  F(cuLaunchKernel, "", (Handle function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned x, unsigned y, \
+                         unsigned z, unsigned sharedBytes, Handle stream, void **parameters, void **extra)) \
+  F(cuEventCreate, "", (Handle *event, unsigned flags))                        \
+  F(cuEventRecord, "", (Handle event, Handle stream))                          \
+  F(cuEventSynchronize, "", (Handle event))                                    \
+  F(cuEventElapsedTime, "", (float *milliseconds, Handle start, Handle end))   \
+  F(cuEventDestroy, "_v2", (Handle event))
+
+#define PW_GEMM_PARAMETERS                                                     \
+  (Handle blas, int operationA, int operationB, int64_t m, int64_t n, int64_t k, const void *alpha, \
+   Address a, int64_t leadingA, int64_t batchStrideA, Address b, int64_t leadingB, int64_t batchStrideB, \
+   const void *beta, Address c, int64_t leadingC, int64_t batchStrideC, int64_t batch)
+
+#define PW_CUBLAS_FUNCTIONS(F)                                                 \
+  F(cublasCreate, "_v2", (Handle *blas))                                       \
+  F(cublasSetStream, "_v2", (Handle blas, Handle stream))                      \
+  F(cublasSetMathMode, "", (Handle blas, int mode))                            \
+  F(cublasSgemmStridedBatched, "_64", PW_GEMM_PARAMETERS)                      \
+  F(cublasDgemmStridedBatched, "_64", PW_GEMM_PARAMETERS)
+// clang-format on
+
+struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators.
+#define PW_DECLARE(name, suffix, parameters) int(*name) parameters;
+  PW_CUDA_FUNCTIONS(PW_DECLARE)
+  PW_CUBLAS_FUNCTIONS(PW_DECLARE)
+#undef PW_DECLARE
+};
+
+/// Each fills in its functions from the system's library.
+bool loadDriver(Driver &driver);
+bool loadBlas(Driver &driver);
+
+} // namespace pw::runtime::cuda
+
+#endif // PW_LIB_RUNTIME_CUDADRIVER_H

@@ -1,0 +1,167 @@
+// What the functions of a generated header do. Their words are, for each
+// argument, its address and its `?` sizes; then each result's address; then,
+// for a GPU, the device and the stream.
+
+#include "lib/Runtime/Call.h"
+#include "lib/Runtime/Element.h"
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Threads.h"
+
+#include <algorithm>
+#include <alloca.h>
+#include <atomic>
+#include <bit>
+#include <cinttypes>
+#include <cstdlib>
+#include <new>
+
+namespace pw::runtime {
+namespace {
+
+constinit std::atomic<int64_t> chosenThreads = 0;
+
+int64_t getThreads() {
+  int64_t threads = chosenThreads.load(std::memory_order_relaxed);
+  if (!threads)
+    chosenThreads = threads = std::min(getDefaultThreads(), maxThreads);
+  return threads;
+}
+
+/// What the first call finds out. It lasts as long as the library.
+struct State {
+  const pwrt_code &code;
+  cuda::Module kernels;
+};
+
+State *getState(pwrt_function &function) {
+  std::atomic_ref<void *> shared(function.state);
+  void *state = shared.load(std::memory_order_acquire);
+  if (state)
+    return static_cast<State *>(state);
+  const pwrt_code *code = selectCode(function);
+  if (!code)
+    return nullptr;
+  void *memory = std::malloc(sizeof(State));
+  if (!memory) {
+    fail("there is not enough memory");
+    return nullptr;
+  }
+  auto *own = new (memory) State{*code, cuda::Module(code->image)};
+  if (shared.compare_exchange_strong(state, own))
+    return own;
+  std::free(memory);
+  return static_cast<State *>(state);
+}
+
+class LibraryCall {
+public:
+  LibraryCall(const pwrt_function &function, const int64_t *words,
+              int64_t *frame, Extent *extents)
+      : function(function), words(words), frame(frame), extents(extents),
+        sizes(frame + PW_FRAME_HEADER + function.arguments + function.results) {
+  }
+
+  bool inferShapes(State &state) {
+    if (!readArguments(false) || !prepare(state.code, frame, 1))
+      return false;
+    for (const pwrt_type &type :
+         std::span(function.types + function.arguments, function.results)) {
+      if (auto *shape = std::bit_cast<int64_t *>(*words++))
+        std::copy_n(sizes, type.rank, shape);
+      sizes += type.rank;
+    }
+    return true;
+  }
+
+  bool call(State &state) {
+    Place place{getThreads()};
+    if (!readArguments(true) || !prepare(state.code, frame, place.threads))
+      return false;
+    for (int64_t result = 0; result < function.results; ++result)
+      if (!locate(function.arguments + result, *words++))
+        return false;
+    if (state.code.image) {
+      place.device =
+          cuda::Platform::getSystem().open(static_cast<int>(words[0]));
+      place.stream = std::bit_cast<cuda::Handle>(words[1]);
+      if (!place.device)
+        return false;
+    }
+    return run(state.code, &state.kernels, frame,
+               std::span(extents, function.arguments),
+               std::span(extents + function.arguments, function.results),
+               place);
+  }
+
+private:
+  bool readArguments(bool haveAddresses) {
+    for (int64_t number = 0; number < function.arguments; ++number) {
+      const pwrt_type &type = function.types[number];
+      // Without data, any address but null will do.
+      int64_t address = haveAddresses ? *words++ : PW_ALIGNMENT;
+      for (int64_t axis = 0; axis < type.rank; ++axis)
+        sizes[axis] = type.shape[axis] < 0 ? *words++ : type.shape[axis];
+      if (!locate(number, address))
+        return false;
+    }
+    return true;
+  }
+
+  /// Takes the tensor's shape from the next sizes of the frame.
+  bool locate(int64_t number, int64_t address) {
+    const pwrt_type &type = function.types[number];
+    auto width =
+        static_cast<int32_t>(getByteWidth(static_cast<Element>(type.element)));
+    int64_t bytes = width;
+    bool isEmpty = false;
+    for (int64_t size : std::span(sizes, type.rank)) {
+      isEmpty |= !size;
+      if (size < 0 || __builtin_mul_overflow(bytes, size ? size : 1, &bytes))
+        return fail("%s of @%s cannot have a size of %" PRId64, type.name,
+                    function.name, size);
+    }
+    if (!address && !isEmpty)
+      return fail("%s of @%s is null", type.name, function.name);
+    sizes += type.rank;
+    frame[PW_FRAME_HEADER + number] = address;
+    extents[number] = {address, address + (isEmpty ? 0 : bytes), width,
+                       static_cast<int32_t>(type.host)};
+    return true;
+  }
+
+  const pwrt_function &function;
+  const int64_t *words;
+  int64_t *frame;
+  Extent *extents;
+  int64_t *sizes;
+};
+
+template <bool (LibraryCall::*Action)(State &)>
+int enter(pwrt_function &function, const int64_t *words) {
+  State *state = getState(function);
+  size_t tensors = function.arguments + function.results;
+  auto *frame = static_cast<int64_t *>(alloca(
+      (PW_FRAME_HEADER + tensors * (1 + PW_MAX_RANK)) * sizeof(int64_t)));
+  auto *extents = static_cast<Extent *>(alloca(tensors * sizeof(Extent)));
+  return !state ||
+         !(LibraryCall(function, words, frame, extents).*Action)(*state);
+}
+
+} // namespace
+} // namespace pw::runtime
+
+using namespace pw::runtime;
+
+int pwrt_call(pwrt_function *function, const int64_t *words) {
+  return enter<&LibraryCall::call>(*function, words);
+}
+
+int pwrt_shapes(pwrt_function *function, const int64_t *words) {
+  return enter<&LibraryCall::inferShapes>(*function, words);
+}
+
+const char *pwrt_error(void) { return getError(); }
+
+void pwrt_set_threads(int threads) {
+  chosenThreads = std::clamp<int64_t>(threads, 0, maxThreads);
+}

@@ -1,0 +1,29 @@
+// The threads behind pwrt_parallel.
+
+#ifndef PW_LIB_RUNTIME_THREADS_H
+#define PW_LIB_RUNTIME_THREADS_H
+
+#include <cstdint>
+
+namespace pw::runtime {
+
+constexpr int64_t maxThreads = 256;
+
+/// The cores that this process may use.
+int64_t getDefaultThreads();
+
+/// The threads of an OpenMP library: GOMP_parallel and omp_get_thread_num.
+struct Team {
+  void (*fork)(void (*work)(void *), void *data, unsigned threads,
+               unsigned flags);
+  int (*getThreadNumber)();
+};
+
+/// Makes this thread's calls run on `team`, or on pw's own threads if null. Two
+/// sets of threads that spin after their work would fight for the cores.
+/// Returns the team before.
+const Team *borrowThreads(const Team *team);
+
+} // namespace pw::runtime
+
+#endif // PW_LIB_RUNTIME_THREADS_H

@@ -1,0 +1,1 @@
+pw_library(PwSimulator Block.cpp Device.cpp Instrument.cpp Memory.cpp USES PwRuntime)

@@ -1,0 +1,194 @@
+#include "passes/GPU/BlockReducer.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw::gpu {
+namespace {
+
+/// For each of the four element types, a quarter of what any device allows.
+constexpr int64_t maxSharedBytes = 12 << 10;
+
+SmallVector<Value> getValues(ArrayRef<Term> terms) {
+  return llvm::map_to_vector(terms,
+                             [](const Term &term) { return term.value; });
+}
+
+void setValues(MutableArrayRef<Term> terms, ValueRange values) {
+  for (auto [term, value] : llvm::zip(terms, values))
+    term.value = value;
+}
+
+} // namespace
+
+/// Runs `round` for each counter below `to`: unrolled where the bounds are
+/// known, and as a loop that carries the terms where not.
+void BlockReducer::repeat(MutableArrayRef<Term> terms, Size from, Size to,
+                          function_ref<Size(Sizes &, Size)> advance,
+                          function_ref<void(Size)> round) {
+  Sizes sizes(builder, builder.getLoc());
+  if (getConstantIntValue(from) && getConstantIntValue(to)) {
+    for (; getConstantIntValue(from) < getConstantIntValue(to);
+         from = advance(sizes, from))
+      round(from);
+    return;
+  }
+  SmallVector<Value> state = getValues(terms);
+  state.push_back(sizes.value(from));
+  Value end = sizes.value(to);
+  OpBuilder outside = builder;
+  auto loop = scf::WhileOp::create(
+      outside, builder.getLoc(), TypeRange(ValueRange(state)), state,
+      [&](OpBuilder &nested, Location loc, ValueRange now) {
+        scf::ConditionOp::create(
+            nested, loc,
+            arith::CmpIOp::create(nested, loc, arith::CmpIPredicate::slt,
+                                  now.back(), end),
+            now);
+      },
+      [&](OpBuilder &nested, Location, ValueRange now) {
+        OpBuilder::InsertionGuard guard(builder);
+        builder.restoreInsertionPoint(nested.saveInsertionPoint());
+        setValues(terms, now);
+        round(now.back());
+        Sizes inside(builder, builder.getLoc());
+        SmallVector<Value> next = getValues(terms);
+        next.push_back(inside.value(advance(inside, now.back())));
+        scf::YieldOp::create(builder, next);
+      });
+  setValues(terms, loop.getResults());
+}
+
+Value BlockReducer::shuffle(Value value, Value distance) {
+  Type type = value.getType(), word = builder.getI32Type();
+  if (type.getIntOrFloatBitWidth() == 32)
+    return mlir::gpu::ShuffleOp::create(
+               builder, value, distance,
+               arith::ConstantIntOp::create(builder, warpSize, 32),
+               mlir::gpu::ShuffleMode::XOR)
+        .getShuffleResult();
+  Type wide = builder.getI64Type();
+  Value bits = builder.createOrFold<arith::BitcastOp>(wide, value),
+        shift = arith::ConstantIntOp::create(builder, 32, 64);
+  auto move = [&](Value half) -> Value {
+    return arith::ExtUIOp::create(
+        builder, wide,
+        shuffle(arith::TruncIOp::create(builder, word, half), distance));
+  };
+  Value low = move(bits),
+        high = move(arith::ShRUIOp::create(builder, bits, shift));
+  return builder.createOrFold<arith::BitcastOp>(
+      type, arith::OrIOp::create(builder, low,
+                                 arith::ShLIOp::create(builder, high, shift)));
+}
+
+void BlockReducer::reduceInWarp(MutableArrayRef<Term> terms,
+                                ThreadGroup group) {
+  Sizes sizes(builder, builder.getLoc());
+  Size end = sizes.min(sizes.multiply(group.stride, group.count),
+                       sizes.constant(warpSize));
+  repeat(
+      terms, group.stride, end,
+      [](Sizes &at, Size distance) { return at.add(distance, distance); },
+      [&](Size distance) {
+        Value lanes = builder.createOrFold<arith::IndexCastOp>(
+            builder.getI32Type(),
+            Sizes(builder, builder.getLoc()).value(distance));
+        for (Term &term : terms)
+          term.value = combine(builder, builder.getLoc(), term.combiner,
+                               term.value, shuffle(term.value, lanes));
+      });
+}
+
+Value BlockReducer::getShared(Type element, int64_t count) {
+  auto type = MemRefType::get(count, element, MemRefLayoutAttrInterface(),
+                              builder.getAttr<mlir::gpu::AddressSpaceAttr>(
+                                  mlir::gpu::AddressSpace::Workgroup));
+  Value &buffer = shared[element];
+  if (!buffer)
+    buffer = launch.addWorkgroupAttribution(type, launch.getLoc());
+  else if (cast<MemRefType>(buffer.getType()).getNumElements() < count)
+    buffer.setType(type);
+  return buffer;
+}
+
+/// Every thread posts its warp's total, and then adds up those of its group.
+void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
+                                     ThreadGroup group) {
+  Sizes sizes(builder, builder.getLoc());
+  mlir::gpu::KernelDim3 ids = launch.getThreadIds();
+  Size thread = sizes.add(
+      ids.x, sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
+  Size distance = sizes.max(group.stride, sizes.constant(warpSize)),
+       span = sizes.multiply(group.stride, group.count);
+  Size first = sizes.add(sizes.subtract(thread, sizes.modulo(thread, span)),
+                         sizes.modulo(thread, distance));
+
+  DenseMap<Type, int64_t> used;
+  SmallVector<std::pair<Value, Size>> posts;
+  for (Term &term : terms) {
+    int64_t &taken = used[term.value.getType()];
+    Size start = sizes.constant(taken);
+    Value buffer = getShared(term.value.getType(), taken += maxThreads);
+    memref::StoreOp::create(builder, term.value, buffer,
+                            sizes.value(sizes.add(start, thread)));
+    posts.emplace_back(buffer, sizes.add(start, first));
+  }
+  mlir::gpu::BarrierOp::create(builder);
+  auto read = [&](size_t term, Size offset) -> Value {
+    Sizes at(builder, builder.getLoc());
+    return memref::LoadOp::create(builder, posts[term].first,
+                                  at.value(at.add(posts[term].second, offset)));
+  };
+  for (auto [number, term] : llvm::enumerate(terms))
+    term.value = read(number, sizes.constant(0));
+  repeat(
+      terms, distance, span,
+      [&](Sizes &at, Size offset) { return at.add(offset, distance); },
+      [&](Size offset) {
+        for (auto [number, term] : llvm::enumerate(terms))
+          term.value = combine(builder, builder.getLoc(), term.combiner,
+                               term.value, read(number, offset));
+      });
+  // The next reduction posts to the same places.
+  mlir::gpu::BarrierOp::create(builder);
+}
+
+void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
+  if (terms.empty() || isOneInteger(group.count))
+    return;
+  reduceInWarp(terms, group);
+  Sizes sizes(builder, builder.getLoc());
+  Size span = sizes.multiply(group.stride, group.count);
+  Value crossesWarps =
+      sizes.compare(arith::CmpIPredicate::sgt, span,
+                    sizes.max(group.stride, sizes.constant(warpSize)));
+  if (isZeroInteger(crossesWarps))
+    return;
+
+  auto acrossWarps = [&] {
+    int64_t widest = 4;
+    for (Term &term : terms)
+      widest = std::max(widest, getByteWidth(term.value.getType()));
+    size_t batch = maxSharedBytes / (widest * maxThreads);
+    for (size_t done = 0; done < terms.size(); done += batch)
+      reduceAcrossWarps(terms.drop_front(done).take_front(batch), group);
+  };
+  if (getConstantIntValue(crossesWarps))
+    return acrossWarps();
+  SmallVector<Value> before = getValues(terms);
+  auto branch = scf::IfOp::create(builder, TypeRange(ValueRange(before)),
+                                  crossesWarps, true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(builder, before);
+  builder.setInsertionPointToEnd(branch.thenBlock());
+  acrossWarps();
+  scf::YieldOp::create(builder, getValues(terms));
+  setValues(terms, branch.getResults());
+}
+
+} // namespace pw::gpu

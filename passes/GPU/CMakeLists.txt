@@ -1,0 +1,10 @@
+pw_passes(GPU
+  BlockReducer.cpp
+  MapToThreads.cpp
+  Outline.cpp
+  Schedule.cpp
+  SplitKernels.cpp
+  SplitProducts.cpp
+  ThreadBody.cpp
+  ToNVVM.cpp
+  USES PwKernelDialect)

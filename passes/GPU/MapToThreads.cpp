@@ -1,0 +1,486 @@
+// Writes the launch of a kernel: its loops, and the order of its reductions.
+
+#include "passes/GPU/BlockReducer.h"
+#include "passes/GPU/Passes.h"
+#include "passes/GPU/ThreadBody.h"
+
+#include "dialects/kernel/Notes.h"
+#include "dialects/kernel/Partials.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+using mlir::gpu::LaunchOp;
+
+namespace pw {
+
+#define GEN_PASS_DEF_GPUMAPTOTHREADSPASS
+#include "passes/GPU/Passes.h.inc"
+
+namespace gpu {
+namespace {
+
+/// A reduction, and where the block leaves its result.
+struct Sum {
+  ReduceOp op;
+  bool isOverInner, isOverStrip, isPerInner;
+  /// Null if the result goes straight to the reduction's stores.
+  Partials partials = {};
+  /// One for each copy if `isPerInner`, and otherwise a single one.
+  SmallVector<Value> totals = {};
+
+  Value term() { return op.getValue(); }
+};
+
+/// Whether sizes and positions provably fit 32 bits, with room for the threads
+/// that lie past the end.
+bool hasNarrowIndices(FusedOp fused) {
+  constexpr int64_t limit = INT32_MAX - (1 << 20);
+  Shape shape = fused.getSizes();
+  auto fits = [&](AccessOpInterface access) {
+    Linear position = access.getPosition();
+    int64_t reach =
+        std::abs(getConstantIntValue(position.offset).value_or(limit));
+    for (auto [size, stride] : llvm::zip(shape, position.strides))
+      reach += std::min(std::abs(getConstantIntValue(stride).value_or(limit)),
+                        limit) *
+               getConstantIntValue(size).value_or(0);
+    return reach < limit;
+  };
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(fused.getRegion(), captured);
+  auto isNarrow = [&](Value value) {
+    return !value.getType().isIndex() ||
+           std::abs(getConstantIntValue(value).value_or(limit)) < limit;
+  };
+  // Other arithmetic on indices has a range that is not known here.
+  auto staysNarrow = [&](Operation &op) {
+    return llvm::all_of(op.getResults(), [&](Value result) {
+      auto cast = result.getDefiningOp<arith::IndexCastOp>();
+      return isNarrow(result) ||
+             (cast && cast.getIn().getDefiningOp<IndexOp>());
+    });
+  };
+  return getVolume(llvm::filter_to_vector(shape, std::not_fn(isZeroInteger)))
+                 .value_or(limit) < limit &&
+         llvm::all_of(captured, isNarrow) &&
+         llvm::all_of(fused.getOps<AccessOpInterface>(), fits) &&
+         llvm::all_of(*fused.getBody(), staysNarrow);
+}
+
+class LaunchWriter {
+public:
+  LaunchWriter(FusedOp fused, const Roles &roles, Sizes &host)
+      : fused(fused), host(host), schedule(fused, roles, host),
+        builder(fused.getLoc(), fused), body(fused, schedule, builder),
+        merges(schedule.shape, host) {}
+
+  /// Returns the kernels that merge partial results.
+  SmallVector<FusedOp> run() {
+    findStages();
+    for (ReduceOp reduce : fused.getOps<ReduceOp>())
+      addSum(reduce);
+    LaunchOp launch = createLaunch();
+    reducer.emplace(launch, schedule.maxThreads, builder);
+    locateThread(launch);
+    writeRounds();
+    finishStripSums();
+    mlir::gpu::TerminatorOp::create(builder);
+    fused.erase();
+    return merges.getKernels();
+  }
+
+private:
+  Sizes sizes() { return {builder, builder.getLoc()}; }
+
+  /// An op's stage counts the row reductions that must finish before it.
+  void findStages() {
+    for (Operation &op : *fused.getBody()) {
+      unsigned stage = 0;
+      for (Value operand : op.getOperands())
+        if (Operation *source = operand.getDefiningOp())
+          stage =
+              std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
+      stages[&op] = stage;
+      if (auto load = dyn_cast<LoadOp>(op))
+        loaded.insert(load.getBuffer());
+      if (auto store = dyn_cast<StoreOp>(op)) {
+        auto reduce = store.getValue().getDefiningOp<ReduceOp>();
+        if (reduce && !schedule.isRowReduction(reduce))
+          continue;
+        bool isInner = body.variation.of(store) & schedule.inner;
+        (isInner ? innerStores : outerStores).push_back(store);
+      }
+      if (isa<ReduceOp>(op) || (body.variation.of(&op) & schedule.inner))
+        lastStage = std::max(lastStage, stage);
+    }
+  }
+
+  void addSum(ReduceOp reduce) {
+    Axes over = toAxes(reduce.getOver()), per = toAxes(reduce.getPer());
+    Sum &sum = sums.emplace_back(Sum{reduce, (over & schedule.inner) != 0,
+                                     (over & schedule.strip) != 0,
+                                     (per & schedule.inner) != 0});
+    Size one = host.constant(1);
+    Size count = host.multiply(sum.isOverInner ? schedule.chunks : one,
+                               sum.isOverStrip ? schedule.strips : one);
+    if (schedule.isRowReduction(reduce) ||
+        (isOneInteger(count) &&
+         llvm::none_of(reduce->getUsers(), [&](Operation *store) {
+           return loaded.contains(cast<StoreOp>(store).getBuffer());
+         })))
+      return;
+    Size stride = host.product(pick(schedule.shape, per));
+    sum.partials = {allocateFor(fused, reduce.getType(),
+                                host.multiply(count, stride), host),
+                    count, stride};
+    merges.add(reduce, sum.partials, fused);
+  }
+
+  LaunchOp createLaunch() {
+    Size x = schedule.isStrided ? schedule.teams : schedule.members,
+         y = schedule.isStrided ? schedule.members : schedule.teams;
+    Value one = host.value(host.constant(1));
+    auto launch = LaunchOp::create(builder, host.value(schedule.blocks), one,
+                                   one, host.value(x), host.value(y), one);
+    launch->setAttr(maxThreadsAttrName,
+                    builder.getI64IntegerAttr(schedule.maxThreads));
+    if (hasNarrowIndices(fused))
+      launch->setAttr(narrowAttrName, builder.getUnitAttr());
+    addNote(launch, "runs " +
+                        (schedule.all ? "over " + formatShape(schedule.shape)
+                                      : "on scalars") +
+                        " in " + formatShape(schedule.blocks) + " blocks of " +
+                        formatShape({y, x}) + " threads");
+    handOverNotes(fused, launch, host);
+    addNote(launch, "gives a thread " + Twine(schedule.steps) + " vectors of " +
+                        Twine(schedule.lanes) + " lanes at a time");
+    if (lastStage)
+      addNote(launch, schedule.loops
+                          ? "reads each row " + Twine(lastStage + 1) + " times"
+                          : "keeps each row in registers");
+    builder.setInsertionPointToEnd(&launch.getBody().front());
+    return launch;
+  }
+
+  void locateThread(LaunchOp launch) {
+    Sizes at = sizes();
+    mlir::gpu::KernelDim3 ids = launch.getThreadIds();
+    auto unlessAlone = [&](Value id, Size count) {
+      return isOneInteger(count) ? at.constant(0) : Size(id);
+    };
+    member = unlessAlone(schedule.isStrided ? ids.y : ids.x, schedule.members);
+    team = unlessAlone(schedule.isStrided ? ids.x : ids.y, schedule.teams);
+    Size block = launch.getBlockIds().x;
+    chunk = at.modulo(block, schedule.chunks);
+    block = at.divide(block, schedule.chunks);
+    Axes others = schedule.all & ~(schedule.inner | schedule.strip);
+    strip = others ? at.modulo(block, schedule.strips) : block;
+    if (others)
+      body.moveAlong(others, at.divide(block, schedule.strips));
+    if (!schedule.loops)
+      body.moveAlongInner(at.add(at.multiply(chunk, getStepSpan(at)), member));
+  }
+
+  Size getStepSpan(Sizes &at) const {
+    return at.multiply(schedule.members, at.constant(schedule.steps));
+  }
+
+  Value isZero(Size size) {
+    return sizes().compare(arith::CmpIPredicate::eq, size,
+                           builder.getIndexAttr(0));
+  }
+
+  void start(Sum &sum, Type type) {
+    sum.totals.assign(sum.isPerInner ? schedule.steps * schedule.lanes : 1,
+                      arith::ConstantOp::create(
+                          builder, getIdentity(sum.op.getCombiner(), type)));
+  }
+
+  /// A loop that carries the totals of `carried`.
+  void writeLoop(Size begin, Size end, Size step, ArrayRef<Sum *> carried,
+                 function_ref<void(Size)> write) {
+    auto gather = [&] {
+      SmallVector<Value> values;
+      for (Sum *sum : carried)
+        values.append(sum->totals);
+      return values;
+    };
+    auto scatter = [&](ValueRange values) {
+      auto next = values.begin();
+      for (Sum *sum : carried)
+        for (Value &total : sum->totals)
+          total = *next++;
+    };
+    Sizes at = sizes();
+    auto loop = scf::ForOp::create(
+        builder, at.value(begin), at.value(end), at.value(step), gather(),
+        [](OpBuilder &, Location, Value, ValueRange) {});
+    builder.setInsertionPointToEnd(loop.getBody());
+    scatter(loop.getRegionIterArgs());
+    write(loop.getInductionVar());
+    scf::YieldOp::create(builder, gather());
+    builder.setInsertionPointAfter(loop);
+    scatter(loop.getResults());
+  }
+
+  SmallVector<Sum *> select(function_ref<bool(Sum &)> isWanted) {
+    return llvm::filter_to_vector(llvm::make_pointer_range(sums),
+                                  [&](Sum *sum) { return isWanted(*sum); });
+  }
+
+  /// Every value that a store or a reduction takes.
+  SmallVector<Value> getRoots() {
+    SmallVector<Value> roots;
+    for (StoreOp store : llvm::concat<StoreOp>(innerStores, outerStores))
+      roots.push_back(store.getValue());
+    for (Sum &sum : sums)
+      roots.push_back(sum.term());
+    return roots;
+  }
+
+  /// Computes all of the first stage that does not vary along `axes`.
+  void hoist(Axes axes) {
+    if (schedule.loops)
+      axes |= schedule.inner;
+    body.compute(getRoots(), [&](Operation *op) {
+      return !stages[op] && !isa<ReduceOp>(op) &&
+             !(body.variation.of(op) & axes);
+    });
+  }
+
+  void writeRounds() {
+    SmallVector<Sum *> carried = select(std::mem_fn(&Sum::isOverStrip));
+    for (Sum *sum : carried)
+      start(*sum, sum->op.getType());
+    Sizes at = sizes();
+    Size span = at.multiply(schedule.teams, schedule.depth),
+         first = at.multiply(strip, span);
+    auto round = [&](Size number) {
+      body.moveAlongStrip(sizes().add(number, team));
+      writeRound();
+    };
+    if (isOneInteger(schedule.depth))
+      return round(first);
+    hoist(schedule.strip);
+    // The bounds are the block's, so that every thread meets every barrier.
+    writeLoop(first, at.min(at.add(first, span), schedule.stripPoints),
+              schedule.teams, carried, round);
+  }
+
+  void writeRound() {
+    hoist(0);
+    for (unsigned stage = 0; stage <= lastStage; ++stage)
+      writeStage(stage);
+
+    for (Sum *sum :
+         select([](Sum &sum) { return !sum.isOverInner && !sum.isPerInner; }))
+      accumulate(*sum);
+    SmallVector<Write> writes = computeWrites(outerStores);
+    // Every member has read the element that one of them will overwrite.
+    if (llvm::any_of(writes, [&](Write &write) {
+          return loaded.contains(write.buffer);
+        }))
+      mlir::gpu::BarrierOp::create(builder);
+    for (Sum *sum : select([&](Sum &sum) {
+           return !sum.isOverStrip && !schedule.isRowReduction(sum.op);
+         }))
+      listWrites(*sum, writes);
+    body.store(writes, body.both(body.exists(schedule.strip), isZero(member)));
+  }
+
+  SmallVector<Write> computeWrites(ArrayRef<StoreOp> stores) {
+    body.compute(llvm::map_to_vector(
+        stores, [](StoreOp store) { return store.getValue(); }));
+    return llvm::map_to_vector(stores, [&](StoreOp store) {
+      return Write{store.getBuffer(), store.getPosition(),
+                   body.get(store.getValue(),
+                            body.variation.of(store) & schedule.inner)};
+    });
+  }
+
+  /// Stores wait for the last stage, since one may overwrite what others read.
+  void writeStage(unsigned stage) {
+    SmallVector<Sum *> due = select([&](Sum &sum) {
+      return (sum.isOverInner || sum.isPerInner) && stages[sum.op] == stage;
+    });
+    ArrayRef<StoreOp> stores;
+    if (stage == lastStage)
+      stores = innerStores;
+    auto visit = [&] {
+      for (Sum *sum : due)
+        accumulate(*sum);
+      body.store(computeWrites(stores), body.exists(schedule.strip));
+    };
+    auto own =
+        llvm::filter_to_vector(due, [](Sum *sum) { return !sum->isOverStrip; });
+    if (schedule.loops) {
+      sweep(due, stores, visit);
+    } else {
+      for (Sum *sum : own)
+        start(*sum, sum->op.getType());
+      visit();
+    }
+    reduceAcross(own, getMembers());
+    for (Sum *sum : own)
+      body.define(sum->op, sum->totals.front());
+  }
+
+  /// Runs `visit` along a long row. An f32 sum is taken in f64 on the way.
+  void sweep(ArrayRef<Sum *> due, ArrayRef<StoreOp> stores,
+             function_ref<void()> visit) {
+    SmallVector<Value> roots, earlier;
+    for (StoreOp store : stores)
+      roots.push_back(store.getValue());
+    for (Sum *sum : due) {
+      roots.push_back(sum->term());
+      earlier.push_back(sum->isOverStrip ? sum->totals.front() : nullptr);
+      bool losesDigits =
+          sum->op.getCombiner() == Combiner::add && sum->op.getType().isF32();
+      start(*sum, losesDigits ? builder.getF64Type() : sum->op.getType());
+    }
+    body.compute(roots, [&](Operation *op) {
+      return !(body.variation.of(op) & schedule.inner);
+    });
+    Sizes at = sizes();
+    writeLoop(member, schedule.vectors, getStepSpan(at), due, [&](Size first) {
+      body.moveAlongInner(first);
+      body.compute(roots);
+      visit();
+    });
+    body.leave(schedule.inner);
+    for (auto [sum, before] : llvm::zip(due, earlier)) {
+      Value &total = sum->totals.front();
+      if (total.getType() != sum->op.getType())
+        total = arith::TruncFOp::create(builder, sum->op.getType(), total);
+      if (before)
+        total = add(*sum, before, total);
+    }
+  }
+
+  Value add(Sum &sum, Value total, Value term) {
+    if (total.getType() != term.getType())
+      term = arith::ExtFOp::create(builder, total.getType(), term);
+    return combine(builder, sum.op.getLoc(), sum.op.getCombiner(), total, term);
+  }
+
+  void accumulate(Sum &sum) {
+    bool isInner = sum.isOverInner || sum.isPerInner;
+    body.compute(sum.term());
+    SmallVector<Value> terms = body.get(sum.term(), isInner);
+    Value identity = arith::ConstantOp::create(
+        builder, getIdentity(sum.op.getCombiner(), sum.op.getType()));
+    for (auto [copy, term] : llvm::enumerate(terms))
+      term = arith::SelectOp::create(
+          builder,
+          body.exists(schedule.strip | (isInner ? schedule.inner : 0),
+                      static_cast<int64_t>(copy)),
+          term, identity);
+    while (terms.size() > sum.totals.size()) {
+      size_t half = terms.size() / 2;
+      for (size_t i = 0; i < half; ++i)
+        terms[i] = add(sum, terms[i], terms.pop_back_val());
+    }
+    for (auto [total, term] : llvm::zip(sum.totals, terms))
+      total = add(sum, total, term);
+  }
+
+  ThreadGroup getMembers() {
+    return {schedule.isStrided ? schedule.teams : host.constant(1),
+            schedule.members};
+  }
+  ThreadGroup getTeams() {
+    return {schedule.isStrided ? host.constant(1) : schedule.members,
+            schedule.teams};
+  }
+
+  void reduceAcross(ArrayRef<Sum *> group, ThreadGroup threads) {
+    SmallVector<Term> terms;
+    for (Sum *sum : group)
+      for (Value total : sum->totals)
+        terms.push_back({sum->op.getCombiner(), total});
+    reducer->reduce(terms, threads);
+    Term *next = terms.begin();
+    for (Sum *sum : group)
+      for (Value &total : sum->totals)
+        total = next++->value;
+  }
+
+  void listWrites(Sum &sum, SmallVector<Write> &writes) {
+    if (!sum.partials.buffer) {
+      for (Operation *user : sum.op->getUsers())
+        writes.push_back({cast<StoreOp>(user).getBuffer(),
+                          cast<StoreOp>(user).getPosition(), sum.totals});
+      return;
+    }
+    Sizes at = sizes();
+    Size part = sum.isOverStrip ? strip : at.constant(0);
+    if (sum.isOverInner)
+      part = at.add(at.multiply(part, schedule.chunks), chunk);
+    Linear position =
+        getPackedPosition(schedule.shape, toAxes(sum.op.getPer()), host);
+    position.offset = at.multiply(part, sum.partials.stride);
+    writes.push_back({sum.partials.buffer, position, sum.totals});
+  }
+
+  void finishStripSums() {
+    reduceAcross(
+        select([](Sum &sum) { return sum.isOverStrip && sum.isOverInner; }),
+        {host.constant(1), host.multiply(schedule.members, schedule.teams)});
+    reduceAcross(
+        select([](Sum &sum) { return sum.isOverStrip && !sum.isOverInner; }),
+        getTeams());
+    SmallVector<Write> columns, singles;
+    for (Sum *sum : select(std::mem_fn(&Sum::isOverStrip)))
+      listWrites(*sum, sum->isPerInner ? columns : singles);
+    body.store(columns, isZero(team));
+    body.store(singles, body.both(isZero(team), isZero(member)));
+  }
+
+  FusedOp fused;
+  Sizes &host;
+  Schedule schedule;
+  ImplicitLocOpBuilder builder;
+  ThreadBody body;
+  Merges merges;
+  std::optional<BlockReducer> reducer;
+  Size member, team, chunk, strip;
+  DenseMap<Operation *, unsigned> stages;
+  unsigned lastStage = 0;
+  DenseSet<Value> loaded;
+  SmallVector<StoreOp> innerStores, outerStores;
+  SmallVector<Sum> sums;
+};
+
+} // namespace
+} // namespace gpu
+
+namespace {
+
+struct GpuMapToThreads : impl::GpuMapToThreadsPassBase<GpuMapToThreads> {
+  void runOnOperation() override {
+    if (getOperation().isDeclaration())
+      return;
+    Sizes sizes(getOperation());
+    SmallVector<FusedOp> kernels;
+    getOperation().walk([&](FusedOp fused) { kernels.push_back(fused); });
+    for (FusedOp fused : kernels) {
+      gpu::Roles roles(fused);
+      if (!fused.getOps<DotOp>().empty() ||
+          !llvm::all_of(fused.getOps<ReduceOp>(),
+                        [&](ReduceOp op) { return roles.serves(op); })) {
+        fused.emitOpError(
+            "needs --pw-gpu-split-products and --pw-gpu-split-kernels first");
+        return signalPassFailure();
+      }
+      for (FusedOp merge : gpu::LaunchWriter(fused, roles, sizes).run())
+        gpu::LaunchWriter(merge, gpu::Roles(merge, axisBit(0)), sizes).run();
+    }
+  }
+};
+
+} // namespace
+} // namespace pw

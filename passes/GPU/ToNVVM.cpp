@@ -1,0 +1,96 @@
+// Each function is converted on its own, since each has its own index width.
+
+#include "passes/GPU/Passes.h"
+#include "passes/GPU/Schedule.h"
+
+#include "dialects/kernel/ToLLVM.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using mlir::gpu::GPUFuncOp;
+
+namespace pw {
+
+#define GEN_PASS_DEF_GPUTONVVMPASS
+#include "passes/GPU/Passes.h.inc"
+
+namespace {
+
+/// Makes each buffer one pointer into global memory. Upstream would pass five
+/// words for it.
+void passBuffersAsPointers(GPUFuncOp function,
+                           const LLVMTypeConverter &converter) {
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  SmallVector<Type> types;
+  for (BlockArgument argument :
+       function.getArguments().take_front(function.getNumArguments())) {
+    if (auto type = dyn_cast<MemRefType>(argument.getType())) {
+      auto descriptor = MemRefDescriptor::poison(builder, builder.getLoc(),
+                                                 converter.convertType(type));
+      auto generic = LLVM::AddrSpaceCastOp::create(
+          builder, builder.getType<LLVM::LLVMPointerType>(), argument);
+      descriptor.setAlignedPtr(builder, builder.getLoc(), generic);
+      argument.replaceAllUsesExcept(
+          UnrealizedConversionCastOp::create(builder, type, Value(descriptor))
+              .getResult(0),
+          generic);
+      argument.setType(builder.getType<LLVM::LLVMPointerType>(
+          static_cast<unsigned>(NVVM::NVVMMemorySpace::Global)));
+    }
+    types.push_back(argument.getType());
+  }
+  function.setType(builder.getFunctionType(types, {}));
+}
+
+LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
+  if (ops.empty())
+    return success();
+  MLIRContext *context = ops.front()->getContext();
+  LowerToLLVMOptions options(context);
+  options.overrideIndexBitwidth(indexBits);
+  LLVMTypeConverter converter(context, options);
+  configureGpuToNVVMTypeConverter(converter);
+  for (Operation *op : ops) {
+    auto function = dyn_cast<GPUFuncOp>(op);
+    if (!function)
+      continue;
+    passBuffersAsPointers(function, converter);
+    function->removeAttr(gpu::narrowAttrName);
+    if (auto threads = dyn_cast_or_null<IntegerAttr>(
+            function->removeAttr(gpu::maxThreadsAttrName));
+        threads && !function.getKnownBlockSize())
+      function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                        DenseI32ArrayAttr::get(
+                            context, static_cast<int32_t>(threads.getInt())));
+  }
+  RewritePatternSet patterns(context);
+  // The least benefit, or sqrt and its kin would become calls of libdevice.
+  populateGpuToNVVMConversionPatterns(converter, patterns, 0);
+  LLVMConversionTarget target(*context);
+  target.addLegalDialect<NVVM::NVVMDialect>();
+  return kernel::convertToLLVM(ops, converter, target, std::move(patterns));
+}
+
+struct GpuToNVVM : impl::GpuToNVVMPassBase<GpuToNVVM> {
+  void runOnOperation() override {
+    for (auto device : getOperation().getOps<mlir::gpu::GPUModuleOp>()) {
+      SmallVector<Operation *> narrow, wide;
+      for (Operation &op : *device.getBody())
+        (op.hasAttr(gpu::narrowAttrName) ? narrow : wide).push_back(&op);
+      if (failed(convert(narrow, 32)) || failed(convert(wide, 64)))
+        return signalPassFailure();
+      SmallVector<UnrealizedConversionCastOp> casts;
+      device.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
+      reconcileUnrealizedCasts(casts);
+    }
+  }
+};
+
+} // namespace
+} // namespace pw

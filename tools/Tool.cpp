@@ -1,0 +1,47 @@
+#include "tools/Tool.h"
+
+#include "lib/Driver/Compile.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+namespace pw {
+namespace {
+
+StringRef toolName;
+
+} // namespace
+
+void check(Error error) {
+  if (!error)
+    return;
+  std::string message = toString(std::move(error));
+  outs().flush();
+  // MLIR's diagnostics name their place and say "error:" themselves.
+  if (!StringRef(message).contains("error: "))
+    errs() << toolName << ": error: ";
+  errs() << message << "\n";
+  std::exit(1);
+}
+
+void parseFlags(int argc, char **argv, StringRef overview,
+                cl::OptionCategory &category) {
+  toolName = sys::path::filename(argv[0]);
+  removeDraftsOnSignal();
+  cl::HideUnrelatedOptions(category);
+  cl::SetVersionPrinter(
+      [](raw_ostream &stream) { stream << "pw " << getBuildId() << "\n"; });
+  if (!cl::ParseCommandLineOptions(argc, argv, overview, &errs()))
+    check(makeError("the command line is not valid; see --help"));
+}
+
+int finish() {
+  outs().flush();
+  if (std::error_code error = outs().error()) {
+    outs().clear_error();
+    check(makeError("cannot write the output: {0}", error.message()));
+  }
+  return 0;
+}
+
+} // namespace pw
