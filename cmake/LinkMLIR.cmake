@@ -27,7 +27,6 @@ target_link_options(PwStaticMLIR INTERFACE LINKER:--gc-sections,--as-needed,--ex
 add_library(PwMLIR INTERFACE)
 if(PW_STATIC_LLVM)
   target_link_libraries(PwMLIR INTERFACE PwStaticMLIR)
-  target_link_options(PwMLIR INTERFACE -static-libstdc++ -static-libgcc)
 else()
   target_link_libraries(PwMLIR INTERFACE MLIR LLVM)
 endif()

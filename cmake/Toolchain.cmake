@@ -14,6 +14,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -34,6 +35,14 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 # The interpreter and the folders must round each operation on its own.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -fno-exceptions -ffp-contract=off)
+
+if(PW_SANITIZE)
+  # LLVM's inline allocators poison memory when they see ASan, which its libraries, built without, do not undo.
+  add_compile_options(-fsanitize=${PW_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all -gline-tables-only
+    "SHELL:-include ${PROJECT_SOURCE_DIR}/cmake/UnpoisonedLLVM.h")
+  add_link_options(-fsanitize=${PW_SANITIZE})
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+endif()
 
 find_program(PW_LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR})
 if(PW_LLD)

@@ -3,11 +3,19 @@ pw_executable(pw-accuracy Accuracy/pw-accuracy.cpp USES PwDriver ${PW_MPFR})
 
 find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
-  Unit/JitTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp USES PwDriver GTest::gtest_main)
+  Unit/JitTest.cpp Unit/LayoutTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp Unit/SimulatorTest.cpp
+  USES PwDriver GTest::gtest_main)
+add_executable(pw-capi-tests Unit/CAPITest.cpp)
+target_link_libraries(pw-capi-tests PRIVATE pw GTest::gtest_main)
+
+add_executable(pw-runtime-race-tests Unit/RuntimeTest.cpp ../lib/Runtime/Memory.cpp ../lib/Runtime/Threads.cpp)
+set_target_properties(pw-runtime-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(pw-runtime-race-tests PRIVATE -fno-sanitize=all -fsanitize=thread)
+target_link_libraries(pw-runtime-race-tests PRIVATE GTest::gtest_main -fno-sanitize=all -fsanitize=thread)
 
 set(PW_LLVM_TOOLS ${LLVM_TOOLS_BINARY_DIR} CACHE PATH "Where lit, FileCheck, not and split-file are")
 add_custom_target(check-pw
   COMMAND ${PW_LLVM_TOOLS}/lit -sv --param build=${PROJECT_BINARY_DIR}
           ${PROJECT_SOURCE_DIR}/test ${PROJECT_SOURCE_DIR}/examples
-  DEPENDS pw-opt pw-run pw-accuracy pw-unit-tests
+  DEPENDS pw-opt pw-run pw-compile pw-lsp-server pw-accuracy pw-capi-tests pw-runtime-race-tests pw-unit-tests
   USES_TERMINAL)

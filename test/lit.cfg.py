@@ -1,14 +1,15 @@
 """Configures lit for test/ and examples/. `--param build=DIR` names the build folder."""
 
+import re
+import shutil
 from pathlib import Path
 
 import lit.formats
 
 root = Path(__file__).resolve().parent.parent
 build = Path(lit_config.params.get("build", root / "build")).resolve()
-llvm = next(
-    line.partition("=")[2] for line in (build / "CMakeCache.txt").read_text().splitlines() if "PW_LLVM_TOOLS:" in line
-)
+cache = dict(re.findall(r"^(\w+):\w+=(.*)", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
+llvm = cache["PW_LLVM_TOOLS"]
 
 config.name = "pw"
 config.test_format = lit.formats.ShTest()
@@ -21,3 +22,10 @@ config.substitutions += [("%root", str(root)), ("%build", str(build))]
 
 flags = set(Path("/proc/cpuinfo").read_text().split())
 config.available_features |= flags & {"sse2", "avx2", "avx512vl"}
+if not cache["PW_SANITIZE"]:
+    config.available_features.add("unsanitized")
+if ptxas := shutil.which("ptxas"):
+    cuda = Path(ptxas).resolve().parents[1]
+    config.substitutions.append(("%cuda", str(cuda)))
+    if (cuda / "include/cublas_v2.h").exists():
+        config.available_features.add("cuda-toolkit")

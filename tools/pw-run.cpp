@@ -15,17 +15,6 @@ namespace {
 
 /// The compiled ones are numbered as Backend's.
 enum class Target : uint8_t { Cpu, Cuda, CudaSim, Reference };
-/// The first ones are numbered as Stage's.
-enum class Emit : uint8_t {
-  Pw,
-  Linalg,
-  Kernel,
-  Vector,
-  LLVM,
-  Assembly,
-  NVVM,
-  Ptx
-};
 
 struct Flags {
   cl::OptionCategory category{"pw-run options"};
@@ -133,18 +122,6 @@ Values readValues(const Flags &flags, const Signature &signature) {
   return values;
 }
 
-void emit(Compilation compilation, Emit what) {
-  static constexpr std::array outputs{Output::LLVMIR, Output::Assembly,
-                                      Output::NVVM, Output::Ptx};
-  if (what >= Emit::LLVM) {
-    outs() << check(compilation.generate(
-        outputs[static_cast<int>(what) - static_cast<int>(Emit::LLVM)]));
-    return;
-  }
-  check(compilation.lowerTo(static_cast<Stage>(what)));
-  outs() << compilation.getModule() << "\n";
-}
-
 void report(const Flags &flags, ArrayRef<Tensor> results,
             ArrayRef<Tensor> expected) {
   auto getName = [&](size_t number) {
@@ -236,14 +213,12 @@ void runProgram(const Flags &flags) {
   };
   // With standard output taken by the JSON, the rest goes beside it.
   raw_ostream &remarks = flags.benchmark ? errs() : outs();
-  if (flags.emit.getNumOccurrences())
-    return emit(
-        compile(inputs.empty() || flags.general ? Forms::Both : Forms::Equal),
-        flags.emit);
-  if (flags.explain) {
+  if (flags.emit.getNumOccurrences()) {
+    Forms forms = inputs.empty() || flags.general ? Forms::Both : Forms::Equal;
+    outs() << check(compile(forms).print(flags.emit));
+  } else if (flags.explain) {
     Compilation compilation = compile(Forms::Equal);
-    check(compilation.lowerTo(Stage::Vector));
-    explain(compilation.getModule(), remarks);
+    remarks << check(explain(compilation));
   }
   if (onlyShows)
     return;

@@ -62,4 +62,22 @@ Expected<std::string> Compilation::generate(Output output) {
   return code;
 }
 
+Expected<std::string> Compilation::print(Emit what) {
+  static constexpr std::array outputs{Output::LLVMIR, Output::Assembly, Output::NVVM, Output::Ptx};
+  if (what >= Emit::LLVM)
+    return generate(outputs[static_cast<int>(what) - static_cast<int>(Emit::LLVM)]);
+  if (Error error = lowerTo(static_cast<Stage>(what)))
+    return error;
+  std::string text;
+  llvm::raw_string_ostream(text) << *module << "\n";
+  return text;
+}
+
+std::optional<Emit> parseEmit(StringRef name) {
+  const auto *found = llvm::find(emitNames, name);
+  if (found == emitNames.end())
+    return std::nullopt;
+  return static_cast<Emit>(found - emitNames.begin());
+}
+
 } // namespace pw

@@ -13,6 +13,11 @@ namespace pw {
 /// The version, and a hash of the compiler's sources.
 const char *getBuildId();
 
+/// What can be shown of a compilation. The first ones are numbered as Stage's.
+enum class Emit : uint8_t { Pw, Linalg, Kernel, Vector, LLVM, Assembly, NVVM, Ptx };
+constexpr std::array<llvm::StringLiteral, 8> emitNames{"pw", "linalg", "kernel", "vector", "llvm", "asm", "nvvm", "ptx"};
+std::optional<Emit> parseEmit(llvm::StringRef name);
+
 class Compilation {
 public:
   /// The code's symbols start with `symbol`. The entry's own name could be one
@@ -33,6 +38,7 @@ public:
 
   /// Once only.
   llvm::Expected<std::string> generate(Output output);
+  llvm::Expected<std::string> print(Emit what);
 
 private:
   const Program &program;
@@ -47,8 +53,8 @@ private:
 /// The ops that run a kernel, in a module at Stage::Vector.
 llvm::SmallVector<mlir::Operation *> findKernels(mlir::ModuleOp module);
 
-/// Lists the kernels of a module at Stage::Vector.
-void explain(mlir::ModuleOp module, llvm::raw_ostream &stream);
+/// Lists the kernels, and why each is as it is.
+llvm::Expected<std::string> explain(Compilation &compilation);
 
 } // namespace pw
 

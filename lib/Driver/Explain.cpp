@@ -55,13 +55,19 @@ SmallVector<Operation *> findKernels(ModuleOp module) {
   return kernels;
 }
 
-void explain(ModuleOp module, llvm::raw_ostream &stream) {
+llvm::Expected<std::string> explain(Compilation &compilation) {
+  if (llvm::Error error = compilation.lowerTo(Stage::Vector))
+    return error;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  ModuleOp module = compilation.getModule();
   func::FuncOp entry = Program::getEntry(module);
   int64_t number = 0;
   for (Operation *op : findKernels(module))
     explainKernel(op, ++number, stream);
   stream << "temporaries between kernels: "
          << llvm::range_size(entry.getOps<memref::AllocOp>()) << "\n";
+  return text;
 }
 
 } // namespace pw

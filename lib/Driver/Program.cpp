@@ -251,6 +251,35 @@ Program::split(ArrayRef<int64_t> wrt) const {
   return std::pair(std::move(forward), std::move(backward));
 }
 
+Expected<Program> Program::withResults(ArrayRef<int64_t> positions) const {
+  Program copy = clone();
+  func::FuncOp entry = getEntry(*copy.module);
+  Operation *terminator = entry.front().getTerminator();
+  SmallVector<Value> kept;
+  for (int64_t position : positions) {
+    if (position < 0 || position >= entry.getNumResults())
+      return makeError("@{0} has no result {1}", signature.name, position);
+    kept.push_back(terminator->getOperand(position));
+  }
+  terminator->setOperands(kept);
+  entry.removeArgAttrsAttr();
+  entry.removeResAttrsAttr();
+  entry.setType(FunctionType::get(entry.getContext(), entry.getArgumentTypes(), terminator->getOperandTypes()));
+  (void)copy.readSignature();
+  return copy;
+}
+
+std::vector<int64_t> Program::findResultSources() const {
+  Block &body = getEntry(*module).front();
+  DenseMap<Value, int64_t> firsts;
+  for (BlockArgument argument : body.getArguments())
+    firsts[argument] = argument.getArgNumber();
+  std::vector<int64_t> sources;
+  for (Value result : body.getTerminator()->getOperands())
+    sources.push_back(firsts.try_emplace(result, body.getNumArguments() + sources.size()).first->second);
+  return sources;
+}
+
 Program Program::inDoublePrecision() const {
   Program copy = clone();
   Type f64 = Float64Type::get(&shared->context);

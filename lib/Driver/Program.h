@@ -39,6 +39,11 @@ public:
   /// The forward and the backward of `--pw-autodiff="func=…"`.
   llvm::Expected<std::pair<Program, Program>>
   split(llvm::ArrayRef<int64_t> wrt) const;
+  /// With only the results at these positions.
+  llvm::Expected<Program> withResults(llvm::ArrayRef<int64_t> positions) const;
+  /// For each result, the first position that has the same value, among the
+  /// arguments and then the results.
+  std::vector<int64_t> findResultSources() const;
   /// With every float as f64, and nothing stored in place.
   Program inDoublePrecision() const;
 

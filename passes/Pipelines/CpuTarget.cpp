@@ -15,7 +15,7 @@ namespace pw {
 namespace {
 
 void initializeTargets() {
-#ifdef PW_HOST_TARGET_ONLY
+#ifdef PW_HOST_ONLY
   InitializeNativeTarget();
   InitializeNativeTargetAsmPrinter();
 #else

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness import EPSILON, assert_close, assert_same, store
+from program import as_tuple
+
 FLOATS = ("f16", "bf16", "f32", "f64")
 NUMBERS = (*FLOATS, "i32", "i64")
 BITS = ("i1", "i32", "i64")
@@ -146,3 +149,23 @@ def draw(row, element, rng):
         limits = np.iinfo(f"int{element[1:]}")
         return [rng.choice([limits.min, limits.max, *range(-7, 8)], shape) for shape, _ in row.operands]
     return [rng.uniform(*span, shape) for shape, span in row.operands]
+
+
+def in_every_type(row, inputs_for):
+    """One program that applies the op in each element type."""
+    inputs = [store(x, element) for element in row.elements for x in inputs_for(element)]
+    count = len(row.operands)
+
+    def body(m, *all):
+        return [y for i in range(0, len(all), count) for y in as_tuple(row.body(m, *all[i : i + count]))]
+
+    return body, inputs
+
+
+def compare(row, found, expected):
+    per_type = len(found) // len(row.elements)
+    for number, (a, b) in enumerate(zip(found, expected, strict=True)):
+        if row.exact:
+            assert_same([a], [b])
+        else:
+            assert_close([a], [b], 4 * EPSILON.get(row.elements[number // per_type], 0))

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 from harness import GPU, always, assert_close, assert_same, interpret, run
-from op_table import TABLE, draw
+from op_table import TABLE, draw, in_every_type
 from program import Program, never, trace
 from suites import SUITES
-from test_ops import in_every_type
 from workloads import Data
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.mlir"))

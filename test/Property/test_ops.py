@@ -8,34 +8,14 @@ import numpy as np
 import pytest
 
 from harness import EPSILON, GPU, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
-from op_table import BROADCASTING, FLOATS, TABLE, draw
-from program import PW_RUN, Program, as_tuple, trace
+from op_table import BROADCASTING, FLOATS, TABLE, compare, draw, in_every_type
+from program import PW_RUN, Program, trace
 
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 2, 3, -3, 1e-40, 1e-7, 65520, 3e9, -1e19, 3e38, np.inf, -np.inf, np.nan]
 
 
 def rows(table):
     return pytest.mark.parametrize("row", table, ids=[row.op for row in table])
-
-
-def in_every_type(row, inputs_for):
-    """One program that applies the op in each element type."""
-    inputs = [store(x, element) for element in row.elements for x in inputs_for(element)]
-    count = len(row.operands)
-
-    def body(m, *all):
-        return [y for i in range(0, len(all), count) for y in as_tuple(row.body(m, *all[i : i + count]))]
-
-    return body, inputs
-
-
-def compare(row, found, expected):
-    per_type = len(found) // len(row.elements)
-    for number, (a, b) in enumerate(zip(found, expected, strict=True)):
-        if row.exact:
-            assert_same([a], [b])
-        else:
-            assert_close([a], [b], 4 * EPSILON.get(row.elements[number // per_type], 0))
 
 
 def test_table_has_every_op():

@@ -1,0 +1,110 @@
+// Arrays on their way in and out, through DLPack.
+
+#ifndef PW_PYTHON_BINDING_ARRAYS_H
+#define PW_PYTHON_BINDING_ARRAYS_H
+
+#include "lib/Driver/DLPack.h"
+#include "lib/Driver/Device.h"
+#include "lib/Runtime/Threads.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+namespace pw::python {
+
+namespace nb = nanobind;
+
+/// Becomes pw.Error.
+struct Failure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+inline void check(llvm::Error error) {
+  if (error)
+    throw Failure(toString(std::move(error)));
+}
+
+template <typename T>
+T check(llvm::Expected<T> value) {
+  check(value.takeError());
+  return std::move(*value);
+}
+
+/// DLPack 1's table of C functions, which older headers lack.
+struct ExchangeApi {
+  struct Owned {
+    uint32_t major, minor;
+    void *context;
+    void (*deleter)(Owned *);
+    uint64_t flags;
+    DLTensor tensor;
+  };
+  uint32_t major, minor;
+  void *previous, *allocate, *takeOwned;
+  int (*wrap)(Owned *tensor, PyObject **array);
+  int (*describe)(PyObject *array, DLTensor *tensor);
+  int (*getStream)(int deviceType, int device, void **stream);
+};
+
+/// How one kind of array is handled; pw/_core.pyi describes the fields.
+struct Framework {
+  nb::object convert, fromCapsule, declines, getThreads;
+  const ExchangeApi *exchange;
+  runtime::Team team;
+};
+
+/// Sets the function that gives a type's Framework, or None for no array.
+void setFrameworkFinder(nb::object finder);
+
+/// The arguments of one call.
+class Operands {
+public:
+  Operands() = default;
+  Operands(const Operands &) = delete;
+
+  /// Takes arrays and Python's numbers. False for anything else, and for an
+  /// array that needs Python's help first.
+  bool read(const nb::args &arguments);
+
+  /// Appends numbers that tell apart all that tracing depends on.
+  void appendKey(llvm::SmallVectorImpl<int64_t> &key) const;
+  llvm::ArrayRef<View> getViews() const { return views; }
+  int getDevice() const { return device.get(); }
+  /// Null for NumPy.
+  const Framework *getFramework() const { return framework; }
+
+  /// Copies the scalars that the host has to the device.
+  void moveScalars(const Place &place);
+
+private:
+  bool readNumber(nb::handle argument);
+  bool readArray(nb::handle argument);
+  bool describe(nb::handle argument, DLTensor &tensor);
+  bool describeNumPy(nb::handle argument, DLTensor &tensor);
+  bool describeByProtocol(nb::handle argument, DLTensor &tensor);
+
+  llvm::SmallVector<View, 8> views;
+  llvm::SmallVector<bool, 8> areNumbers;
+  llvm::SmallVector<nb::ndarray<nb::ro>, 8> arrays;
+  /// What views point into: numbers, and copies of shapes and strides, which
+  /// another thread could change.
+  llvm::SmallVector<int64_t, 128> words;
+  llvm::SmallVector<size_t, 8> hostScalars;
+  /// Of the NumPy array that is being read.
+  std::array<int64_t, PW_MAX_RANK> strides;
+  std::vector<Tensor> moved;
+  CommonDevice device;
+  const Framework *framework = nullptr;
+};
+
+/// A contiguous view as a tensor that does not own its memory.
+Tensor borrow(const View &view);
+
+/// The capsule owns the tensor's memory. `device` is -1 for the CPU.
+nb::object toCapsule(Tensor tensor, int device);
+nb::object toNumPy(Tensor tensor);
+nb::object toArray(Tensor tensor, int device, const Framework *framework);
+
+} // namespace pw::python
+
+#endif // PW_PYTHON_BINDING_ARRAYS_H

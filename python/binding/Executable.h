@@ -1,0 +1,62 @@
+// A program that Python can call.
+
+#ifndef PW_PYTHON_BINDING_EXECUTABLE_H
+#define PW_PYTHON_BINDING_EXECUTABLE_H
+
+#include "lib/Driver/Jit.h"
+#include "python/binding/Arrays.h"
+
+namespace pw::python {
+
+struct Settings {
+  /// 0 for the framework's, or else the cores that the process may use.
+  int64_t threads = 0;
+  /// What runs arrays that are on a CUDA device.
+  Backend gpu = Backend::Cuda;
+};
+Settings &getSettings();
+
+class Executable {
+public:
+  using Pointer = std::shared_ptr<Executable>;
+
+  static Pointer parse(llvm::StringRef text, bool fastMath);
+  Executable(Program program, bool fastMath);
+  ~Executable();
+
+  /// The results, as arrays of the operands' framework.
+  nb::tuple run(Operands &operands);
+
+  /// Programs made from this one; see Program.
+  Pointer withVjp(llvm::ArrayRef<int64_t> wrt) const;
+  Pointer withResults(llvm::ArrayRef<int64_t> positions) const;
+  std::pair<Pointer, Pointer> split(llvm::ArrayRef<int64_t> wrt) const;
+  const Program &getProgram() const { return *program; }
+
+  /// A stage by the name that `pw-run --emit` gives it, or "explain".
+  std::string show(llvm::StringRef what, const Operands &operands) const;
+
+private:
+  Pointer adopt(Program derived) const;
+
+  std::optional<Program> program;
+  bool fastMath;
+  std::optional<Jit> jit;
+};
+
+const CpuTarget &getHost();
+
+/// Each op at Stage::Pw, as pw/_core.pyi describes.
+nb::list listOps(const Program &program);
+
+/// Runs `work` with the compiler's lock, and lets other Python threads run.
+template <typename Work>
+auto inCompiler(Work work) {
+  nb::gil_scoped_release released;
+  std::unique_lock lock = lockCompiler();
+  return work();
+}
+
+} // namespace pw::python
+
+#endif // PW_PYTHON_BINDING_EXECUTABLE_H

@@ -1,0 +1,77 @@
+// Hands a program's ops to Python, for export to other formats.
+
+#include "python/binding/Executable.h"
+
+#include "lib/Reference/Interpreter.h"
+
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+using namespace mlir;
+
+namespace pw::python {
+namespace {
+
+nb::object convert(Attribute attribute) {
+  if (auto number = dyn_cast<IntegerAttr>(attribute))
+    return nb::int_(number.getValue().getSExtValue());
+  if (auto list = dyn_cast<DenseI64ArrayAttr>(attribute))
+    return nb::cast(list.asArrayRef().vec());
+  auto data = dyn_cast<DenseElementsAttr>(attribute);
+  if (!data)
+    return nb::bool_(true);
+  nb::list values;
+  for (Attribute value : data.getValues<Attribute>()) {
+    auto real = dyn_cast<FloatAttr>(value);
+    values.append(real ? nb::float_(real.getValueAsDouble()) : convert(value));
+  }
+  return std::move(values);
+}
+
+class Lister {
+public:
+  nb::list run(func::FuncOp function) {
+    for (BlockArgument argument : function.getArguments())
+      add("argument", argument, {}, {});
+    for (Operation &op : function.front())
+      add(op.getName().stripDialect(),
+          op.getNumResults() ? op.getResult(0) : nullptr, op.getOperands(),
+          op.getAttrs());
+    return ops;
+  }
+
+private:
+  void add(std::string_view name, Value result, ValueRange operands,
+           ArrayRef<NamedAttribute> attributes) {
+    std::vector<size_t> inputs;
+    for (Value operand : operands)
+      inputs.push_back(positions.at(operand));
+    nb::dict settings;
+    for (NamedAttribute attribute : attributes)
+      settings[attribute.getName().data()] = convert(attribute.getValue());
+    TensorType type{Element::i64, {}};
+    if (result) {
+      positions[result] = ops.size();
+      type = reference::toTensorType(result.getType()).value_or(type);
+    }
+    ops.append(nb::make_tuple(name, inputs, getName(type.element), type.shape,
+                              settings));
+  }
+
+  nb::list ops;
+  DenseMap<Value, size_t> positions;
+};
+
+} // namespace
+
+nb::list listOps(const Program &program) {
+  // Reading the finished module needs no lock.
+  auto compilation = inCompiler([&] {
+    Compilation lowered(program, getHost(), {}, {});
+    check(lowered.lowerTo(Stage::Pw));
+    return lowered;
+  });
+  return Lister().run(Program::getEntry(compilation.getModule()));
+}
+
+} // namespace pw::python

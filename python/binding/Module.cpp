@@ -1,0 +1,158 @@
+// pw._core. pw/_core.pyi documents it.
+
+#include "python/binding/Executable.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+#include <map>
+
+namespace pw::python {
+namespace {
+
+using Positions = const std::vector<int64_t> &;
+
+/// Finds the program for a call without running any Python.
+class Dispatcher {
+public:
+  static nb::object call(nb::pointer_and_handle<Dispatcher> self,
+                         const nb::args &arguments, const nb::kwargs &keywords) {
+    if (Operands operands; !keywords.size() && !self.p->entries.empty() &&
+                           operands.read(arguments)) {
+      auto found = self.p->entries.find(getKey(operands));
+      if (found != self.p->entries.end()) {
+        // A copy, since another thread may clear the entries meanwhile.
+        Entry entry = found->second;
+        nb::tuple results = entry.executable->run(operands);
+        return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
+      }
+    }
+    return self.h.attr("_call")(*arguments, **keywords);
+  }
+
+  void remember(const nb::args &arguments, Executable::Pointer executable,
+                nb::object rebuild) {
+    if (entries.size() >= maxEntries)
+      entries.clear();
+    if (Operands operands; operands.read(arguments))
+      entries[getKey(operands)] = {std::move(executable), std::move(rebuild)};
+  }
+
+private:
+  static constexpr size_t maxEntries = 256;
+  using Key = llvm::SmallVector<int64_t, 32>;
+  struct Entry {
+    Executable::Pointer executable;
+    nb::object rebuild;
+  };
+
+  static Key getKey(const Operands &operands) {
+    Key key;
+    operands.appendKey(key);
+    return key;
+  }
+
+  std::map<Key, Entry> entries;
+};
+
+void bindExecutable(nb::module_ &module) {
+  nb::class_<Executable>(module, "Executable")
+      .def_static("parse",
+                  [](const std::string &text, bool fastMath) {
+                    return Executable::parse(text, fastMath);
+                  })
+      .def("__call__",
+           [](Executable &self, const nb::args &arguments) -> nb::object {
+             Operands operands;
+             if (!operands.read(arguments))
+ return nb::none();
+ return self.run(operands);
+           })
+      .def("with_vjp",
+           [](Executable &self, Positions wrt) { return self.withVjp(wrt); })
+      .def("with_results", [](Executable &self,
+                              Positions kept) { return self.withResults(kept); })
+      .def("split",
+           [](Executable &self, Positions wrt) { return self.split(wrt); })
+      .def("result_sources",
+           [](Executable &self) { return self.getProgram().findResultSources(); })
+      .def("show",
+           [](Executable &self, const std::string &what,
+              const nb::args &arguments) {
+             Operands operands;
+             if (!operands.read(arguments))
+               throw nb::type_error("pw cannot read an array through DLPack");
+             return self.show(what, operands);
+           })
+      .def("list_ops",
+           [](Executable &self) { return listOps(self.getProgram()); });
+}
+
+void bindFramework(nb::module_ &module) {
+  using namespace nb::literals;
+  nb::class_<Framework>(module, "Framework")
+      .def(
+          "__init__",
+          [](Framework *self, nb::object convert, nb::object fromCapsule, nb::object declines,
+             nb::object getThreads, const std::optional<nb::capsule> &exchange, std::pair<uintptr_t, uintptr_t> team) {
+            const auto *table = static_cast<ExchangeApi *>(exchange ? exchange->data() : nullptr);
+            if (table && (table->major != 1 || !table->describe))
+              throw Failure("this framework's version of DLPack is not known");
+            new (self) Framework{std::move(convert), std::move(fromCapsule), std::move(declines), std::move(getThreads), table,
+                                 std::bit_cast<runtime::Team>(std::array{team.first, team.second})};
+          },
+          "convert"_a = nb::none(), "from_capsule"_a = nb::none(), "declines"_a = nb::none(), "get_threads"_a = nb::none(),
+          "exchange"_a = nb::none(), "team"_a = std::pair<uintptr_t, uintptr_t>());
+  module.def("set_framework_finder", setFrameworkFinder);
+  module.def("describe", [](const nb::args &arguments) -> nb::object {
+    Operands operands;
+    if (!operands.read(arguments))
+      return nb::none();
+    const View &view = operands.getViews().front();
+    return nb::make_tuple(std::string(getName(view.element)), view.shape.vec());
+  });
+}
+
+/// Lets tests take the GPU's path on a machine that has none.
+void bindSimulator(nb::module_ &module) {
+  module.def("copy_with_simulator", [](const nb::args &arguments) {
+    getSettings().gpu = Backend::CudaSim;
+    Place place{1, check(openDevice(Backend::CudaSim))};
+    Operands operands;
+    if (!operands.read(arguments) || !operands.getViews()[0].isContiguous())
+      throw nb::type_error("expected a contiguous array");
+    const View &view = operands.getViews().front();
+    Tensor borrowed = borrow(view);
+    return operands.getDevice() < 0
+               ? toCapsule(check(upload(borrowed, place)).front(), 0)
+               : toNumPy(check(download(borrowed, place)).front());
+  });
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): nanobind declares it.
+NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);
+  const nb::exception<Failure> error(module, "Error", PyExc_ValueError);
+  module.attr("version") = getBuildId();
+  module.def("set_threads", [](int64_t count) { getSettings().threads = count; });
+  bindExecutable(module);
+  bindFramework(module);
+  bindSimulator(module);
+  nb::class_<Dispatcher>(module, "Dispatcher")
+      .def(nb::init<>())
+      .def("__call__", Dispatcher::call)
+      .def("_remember",
+           [](Dispatcher &self, Executable::Pointer executable,
+              nb::object rebuild, const nb::args &arguments) {
+             self.remember(arguments, std::move(executable), std::move(rebuild));
+           },
+           nb::arg(), nb::arg().none(), nb::arg());
+}
+
+} // namespace pw::python

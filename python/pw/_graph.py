@@ -1,0 +1,150 @@
+"""Records a Python function as the text of a pw program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pw._arrays import is_array, make_readable, type_of
+from pw._tracer import Tracer
+from pw._types import NAMES, NUMBERS, Type, is_float
+
+# Their results have the type that they state, not one that is inferred.
+STATE_THEIR_SHAPE = {"constant", "reshape", "zeros", "ones", "eye", "iota", "rand", "randn", "randperm"}
+
+
+class _Active(threading.local):
+    graph: Graph | None = None
+
+
+_active = _Active()
+
+
+def active_graph() -> Graph | None:
+    return _active.graph
+
+
+def current() -> Graph:
+    assert _active.graph is not None
+    return _active.graph
+
+
+def _locate() -> str:
+    """The innermost line of the user's."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("pw", "numpy"):
+        frame = frame.f_back
+    path = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%02X" % byte[0][0], os.fsencode(frame.f_code.co_filename))
+    return f'loc("{path.decode()}":{frame.f_lineno}:1)'
+
+
+def _format_attribute(name: str, value: Any) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"{name} = array<i64{': ' * bool(value)}{', '.join(map(str, value))}>"
+    return name if value is True else f"{name} = {value}"
+
+
+def _format_type(type: Type, hides_sizes: bool) -> str:
+    sizes = "".join("?x" if hides_sizes and size > 1 else f"{size}x" for size in type.shape)
+    return f"tensor<{sizes}{type.element}>"
+
+
+@dataclass
+class Module:
+    # Whether sizes above 1 are written as `?`, so that other shapes give the same text.
+    hides_sizes: bool
+    functions: list[str] = field(default_factory=list)
+
+
+class Graph:
+    """One function. What it uses from outside becomes further arguments."""
+
+    def __init__(self, module: Module, parent: Graph | None = None) -> None:
+        self.module, self.parent = module, parent
+        self.arguments: list[Tracer] = []
+        # For each of the last arguments, the parent's tracer or the caller's array that it stands for.
+        self.captured: list[Any] = []
+        self.lines: list[str] = []
+        self._lifted: dict[int, Tracer] = {}
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        outer, _active.graph = _active.graph, self
+        try:
+            yield
+        finally:
+            _active.graph = outer
+
+    def add_argument(self, type: Type) -> Tracer:
+        self.arguments.append(Tracer(self, f"%a{len(self.arguments)}", type))
+        return self.arguments[-1]
+
+    def _format(self, values: Sequence[Tracer]) -> tuple[str, str]:
+        types = (_format_type(value.type, self.module.hides_sizes) for value in values)
+        return ", ".join(value.name for value in values), ", ".join(types)
+
+    def emit(self, op: str, operands: Sequence[Tracer], types: Sequence[Type], **attributes: Any) -> list[Tracer]:
+        if deepest := max((len(type.shape) for type in types if len(type.shape) > 8), default=0):
+            raise ValueError(f"pw takes at most 8 axes, but this has {deepest}")
+        results = [Tracer(self, f"%v{len(self.lines)}_{i}", type) for i, type in enumerate(types)]
+        (inputs, input_types), (names, result_types) = self._format(operands), self._format(results)
+        given = ", ".join(_format_attribute(name, value) for name, value in attributes.items() if value is not False)
+        call = f'"{op if "." in op else "pw." + op}"({inputs}) {{{given}}} : ({input_types})'
+        if op in STATE_THEIR_SHAPE and (stated := _format_type(types[0], False)) != result_types:
+            self.lines.append(f"{names}_stated = {call} -> {stated} {_locate()}")
+            call = f'"tensor.cast"({names}_stated) : ({stated})'
+        if results:
+            self.lines.append(f"{names} = {call} -> ({result_types}) {_locate()}")
+        return results
+
+    def op(self, op: str, operands: Sequence[Tracer], type: Type, **attributes: Any) -> Tracer:
+        return self.emit(op, operands, [type], **attributes)[0]
+
+    def constant(self, value: Any, element: str, weak: bool = False) -> Tracer:
+        if element in ("bf16", "i1"):
+            wide = self.constant(value, "f64")
+            return self.op("cast", [wide], Type(element, wide.shape, weak))
+        if not is_float(element) and type(value) is float:
+            value = int(value)
+        array = np.asarray(value, NAMES[element])
+        stated = Type(element, array.shape, weak)
+        data = f'"0x{array.tobytes().hex()}"' if array.size else ""
+        return self.op("constant", [], stated, value=f"dense<{data}> : {_format_type(stated, False)}")
+
+    def lift(self, x: Any) -> Tracer:
+        """A value of this graph for a tracer, a number or an array."""
+        if isinstance(x, Tracer):
+            if x.graph is self:
+                return x
+            if self.parent is None:
+                raise ValueError("a traced value was used after its function returned; return it instead of storing it")
+        elif type(x) in NUMBERS:
+            return self.constant(x, NUMBERS[type(x)], weak=True)
+        elif isinstance(x, (np.ndarray, np.generic, list, tuple)):
+            array = np.asarray(make_readable(x))
+            return self.constant(array, type_of(array).element)
+        elif not is_array(x):
+            raise TypeError(f"expected an array or a number, but found {type(x).__name__}")
+        source = self.parent.lift(x) if self.parent else x
+        if id(source) not in self._lifted:
+            self._lifted[id(source)] = self.add_argument(source.type if self.parent else type_of(x))
+            self.captured.append(source)
+        return self._lifted[id(source)]
+
+    def finish(self, results: Sequence[Tracer], name: str = "") -> str:
+        """Adds the function to the module, and returns its symbol."""
+        symbol = f"@{name or f'f{len(self.module.functions)}'}"
+        parameters = ", ".join(": ".join(self._format([argument])) for argument in self.arguments)
+        names, types = self._format(results)
+        header = f"func.func {'' if name else 'private '}{symbol}({parameters}) -> ({types}) {{"
+        ending = f'"func.return"({names}) : ({types}) -> ()'
+        self.module.functions.append("\n  ".join([header, *self.lines, ending]) + "\n}\n")
+        return symbol

@@ -1,0 +1,242 @@
+"""Traces functions, compiles them, and calls them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import os
+import pickle
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from pw import _core
+from pw._arrays import Program, is_array, is_tensor, make_readable, type_of
+from pw._graph import Graph, Module, active_graph
+from pw._tracer import Tracer
+from pw._tree import LEAF, Structure, flatten
+
+P = ParamSpec("P")
+R = TypeVar("R")
+MAX_TRACES = 256
+
+
+@dataclass(frozen=True)
+class Options:
+    static_argnums: frozenset[int] = frozenset()
+    static_argnames: frozenset[str] = frozenset()
+    dynamic: bool = False
+    fast_math: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """An argument that the function sees as it is."""
+
+    value: Any
+
+    def key(self) -> Hashable:
+        """1, 1.0 and True are equal in Python, as are 0.0 and -0.0, but they trace differently."""
+        leaves, structure = flatten(self.value)
+        return structure, *((type(x), x.hex() if isinstance(x, float) else x) for x in leaves)
+
+
+class Trace(NamedTuple):
+    program: Program
+    # The arrays that the function used besides its arguments.
+    captured: list[Any]
+    structure: Structure
+
+
+def _flatten_call(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
+    leaves, structure = flatten((tuple(args), kwargs))
+    if any(isinstance(leaf, Tracer) for leaf in leaves):
+        raise ValueError("a traced value was used after its function returned; return it instead of storing it")
+    return [make_readable(leaf) for leaf in leaves], structure
+
+
+def _trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Structure, options: Options) -> Trace:
+    graph = Graph(Module(options.dynamic))
+    with graph.recording():
+        args, kwargs = structure.rebuild(x.value if type(x) is Static else graph.add_argument(type_of(x)) for x in leaves)
+        results, result_structure = flatten(function(*args, **kwargs))
+        graph.finish([graph.lift(result) for result in results], "main")
+    program = Program.parse("\n".join(graph.module.functions), options.fast_math)
+    return Trace(program, graph.captured, result_structure)
+
+
+def _get_operands(leaves: Sequence[Any], trace: Trace) -> list[Any]:
+    return [x for x in leaves if type(x) is not Static] + trace.captured
+
+
+def _mark_loose(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
+    """Without `jit`, only arrays and floats are traced. Floats are, so that a new value is no new compile."""
+    leaves, structure = _flatten_call(args, kwargs)
+    return [x if is_array(x) or type(x) is float else Static(x) for x in leaves], structure
+
+
+def traced(function: Callable[P, R]) -> Callable[P, R]:
+    """Lets a function that records ops run on arrays too, by tracing it at every call."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if active_graph():
+            return function(*args, **kwargs)
+        leaves, structure = _mark_loose(args, kwargs)
+        trace = _trace(function, leaves, structure, Options())
+        result: R = trace.structure.rebuild(trace.program(_get_operands(leaves, trace)))
+        return result
+
+    return call
+
+
+class Function(_core.Dispatcher, Generic[P, R]):
+    """What `jit` and `grad` return."""
+
+    def __init__(self, function: Callable[P, R], options: Options | None) -> None:
+        """Without options, nothing is remembered from one call to the next but the machine code."""
+        super().__init__()
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._options = function, options
+        self._traces: dict[Hashable, Trace] = {}
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def _find_trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
+        options = self._options
+        if options is None:
+            leaves, structure = _mark_loose(args, kwargs)
+            trace = _trace(self._function, leaves, structure, Options())
+            return trace, _get_operands(leaves, trace)
+        leaves, structure = _flatten_call(
+            (Static(x) if {i, i - len(args)} & options.static_argnums else x for i, x in enumerate(args)),
+            {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
+        )
+        key = (structure, *(x.key() if type(x) is Static else type_of(x) for x in leaves))
+        try:
+            found = self._traces.get(key)
+        except TypeError as error:
+            raise TypeError(f"a static argument must be hashable: {error}") from None
+        if found is None:
+            if len(self._traces) >= MAX_TRACES:
+                self._traces.clear()
+            found = self._traces[key] = _trace(self._function, leaves, structure, options)
+        return found, _get_operands(leaves, found)
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if active_graph():
+            return self._function(*args, **kwargs)
+        trace, operands = self._find_trace(args, kwargs)
+        results = trace.program(operands)
+        if self._options and not kwargs and len(args) == len(operands) and all(map(operator.is_, args, operands)):
+            self._remember(trace.program.executable, _get_rebuilder(trace.structure), *args)
+        return trace.structure.rebuild(results)
+
+    def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+        trace, operands = self._find_trace(args, kwargs)
+        return trace.program.executable.show(what, *(x.detach().resolve_neg() if is_tensor(x) else x for x in operands))
+
+    def ir(self, /, *args: Any, stage: str = "pw", **kwargs: Any) -> str:
+        """The program for these arguments at a stage: pw, linalg, kernel, vector, llvm, asm, nvvm or ptx."""
+        return self._show(stage, args, kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """The kernels for these arguments: their Python lines, bytes moved, schedule, and why each is separate."""
+        return self._show("explain", args, kwargs)
+
+    def to_onnx(self, /, *args: Any, path: str | os.PathLike[str] | None = None, **kwargs: Any) -> Any:
+        """An `onnx.ModelProto` for arguments of these types and shapes, which is also saved if there is a `path`."""
+        from pw import _onnx
+
+        options = self._options and Options(self._options.static_argnums, self._options.static_argnames)
+        trace, _ = Function(self._function, options)._find_trace(args, kwargs)
+        return _onnx.export(trace.program.executable, trace.captured, path)
+
+    def __reduce__(self) -> Any:
+        """By name where that finds it, and else by value. The other process compiles it again, or has it in its cache."""
+        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
+            return name
+        import cloudpickle
+
+        return _restore, (cloudpickle.dumps(self._function), self._options)
+
+
+def _restore(function: bytes, options: Options | None) -> Function[..., Any]:
+    return Function(pickle.loads(function), options)
+
+
+def _get_rebuilder(structure: Structure) -> Callable[[Any], Any] | None:
+    if structure == LEAF:
+        return None
+    if structure.kind in (tuple, list) and all(child == LEAF for child in structure.children):
+        kind: Callable[[Any], Any] = structure.kind
+        return kind
+    return structure.rebuild
+
+
+def _complete_statics(
+    function: Callable[..., Any], numbers: int | Iterable[int], names: str | Iterable[str]
+) -> tuple[frozenset[int], frozenset[str]]:
+    """An argument is static whether it is given by position or by name."""
+    positions = {numbers} if isinstance(numbers, int) else set(numbers)
+    keywords = {names} if isinstance(names, str) else set(names)
+    if positions or keywords:
+        for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and (position in positions or parameter.name in keywords):
+                positions.add(position)
+                keywords.add(parameter.name)
+    return frozenset(positions), frozenset(keywords)
+
+
+@overload
+def jit(
+    function: Callable[P, R],
+    /,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    dynamic: bool = False,
+    fast_math: bool = False,
+) -> Function[P, R]: ...
+@overload
+def jit(
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    dynamic: bool = False,
+    fast_math: bool = False,
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    dynamic: bool = False,
+    fast_math: bool = False,
+) -> Any:
+    """Compiles a function of arrays and numbers, or of tuples, lists and dicts of them.
+
+    It is traced once for each set of types and shapes, and for each value of a static argument. With `dynamic`, a new
+    shape is traced but seldom compiled. `fast_math` allows results to change for speed.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Function[..., Any]:
+        if not callable(function):
+            raise TypeError(f"pw.jit takes a function, not {type(function).__name__}")
+        statics = _complete_statics(function, static_argnums, static_argnames)
+        return Function(function, Options(*statics, dynamic, fast_math))
+
+    return decorate if function is None else decorate(function)
+
+
+def set_threads(count: int) -> None:
+    """The most threads that a call uses. With 0, the default, that is PyTorch's number for its tensors, or every core."""
+    if count < 0:
+        raise ValueError(f"the number of threads must be at least 0, but is {count}")
+    _core.set_threads(count)

@@ -1,0 +1,109 @@
+"""NumPy's ufuncs and functions on traced values."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pw
+from pw._pointwise import common_element
+
+
+def _truth(x: Any) -> Any:
+    return pw.cast(x, bool)
+
+
+def _logaddexp(a: Any, b: Any) -> Any:
+    # Equal infinities have no difference.
+    return pw.where(pw.eq(a, b), pw.maximum(a, b) + math.log(2), pw.max(a, b) + pw.softplus(-pw.abs(pw.sub(a, b))))
+
+
+def _dot(a: Any, b: Any) -> Any:
+    ranks = [len(getattr(x, "shape", ())) for x in (a, b)]
+    if ranks[1] > 2:
+        raise TypeError("pw has no np.dot with more than two axes on the right; use @")
+    return pw.matmul(a, b) if all(ranks) else pw.mul(a, b)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    return pw.clamp(a, a_min if min is None else min, a_max if max is None else max)
+
+
+def _norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
+    return pw.sqrt(pw.sum(pw.sqr(x * 1.0), axis, keepdims=keepdims))
+
+
+def _moveaxis(a: Any, source: int, destination: int) -> Any:
+    order = list(range(a.ndim))
+    order.insert(range(a.ndim)[destination], order.pop(source))
+    return pw.transpose(a, order)
+
+
+SAME_NAME = """add sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc hypot fmod
+    remainder floor_divide maximum minimum isnan isfinite bitwise_and bitwise_or bitwise_xor matmul erf erfc where sum
+    mean var std any all reshape transpose swapaxes squeeze expand_dims broadcast_to stack split tril triu zeros_like
+    ones_like full_like"""
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(pw, name) for name in SAME_NAME.split()},
+    **{f"arc{name}": getattr(pw, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "subtract": pw.sub,
+    "multiply": pw.mul,
+    "divide": pw.div,
+    "negative": pw.neg,
+    "positive": lambda x: x,
+    "absolute": pw.abs,
+    "fabs": lambda x: pw.abs(x * 1.0),
+    "square": pw.sqr,
+    "power": pw.pow,
+    "reciprocal": lambda x: pw.reciprocal(x) if common_element(x)[0] != "i" else pw.where(pw.abs(x) == 1, x, 0),
+    "sign": lambda x: pw.where(pw.isnan(x), x, pw.sign(x)),
+    "rint": lambda x: pw.roundeven(x * 1.0),
+    "round": pw.roundeven,
+    "isinf": lambda x: ~(pw.isfinite(x) | pw.isnan(x)),
+    "logaddexp": _logaddexp,
+    "expit": pw.sigmoid,
+    "deg2rad": lambda x: x * (math.pi / 180),
+    "radians": lambda x: x * (math.pi / 180),
+    "equal": pw.eq,
+    "not_equal": pw.ne,
+    "less": pw.lt,
+    "less_equal": pw.le,
+    "greater": pw.gt,
+    "greater_equal": pw.ge,
+    "invert": pw.bitwise_not,
+    "logical_not": lambda x: ~_truth(x),
+    "logical_and": lambda a, b: _truth(a) & _truth(b),
+    "logical_or": lambda a, b: _truth(a) | _truth(b),
+    "logical_xor": lambda a, b: _truth(a) ^ _truth(b),
+    "clip": _clip,
+    **dict.fromkeys(("max", "amax"), pw.reduce_max),
+    **dict.fromkeys(("min", "amin"), pw.reduce_min),
+    "add.reduce": lambda x, axis=0, keepdims=False: pw.sum(x, axis, keepdims=keepdims),
+    "maximum.reduce": lambda x, axis=0, keepdims=False: pw.reduce_max(x, axis, keepdims=keepdims),
+    "minimum.reduce": lambda x, axis=0, keepdims=False: pw.reduce_min(x, axis, keepdims=keepdims),
+    "linalg.norm": _norm,
+    "dot": _dot,
+    "outer": lambda a, b: pw.reshape(a, (-1, 1)) * pw.reshape(b, -1),
+    "concatenate": pw.concat,
+    "moveaxis": _moveaxis,
+    "ravel": lambda x: x.ravel(),
+    "astype": pw.cast,
+    "shape": lambda x: x.shape,
+    "ndim": lambda x: x.ndim,
+    "size": lambda x: x.size,
+}
+
+
+def call(name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if name not in FUNCTIONS:
+        raise TypeError(f"pw cannot trace np.{name}; docs/python.md lists what it can")
+    if "out" in keywords:
+        raise TypeError("a NumPy array cannot hold a traced value; write `a = a + x` rather than `a += x`")
+    try:
+        inspect.signature(FUNCTIONS[name]).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise TypeError(f"pw cannot trace np.{name} with these arguments: {error}") from None
+    return FUNCTIONS[name](*arguments, **keywords)

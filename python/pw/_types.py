@@ -1,0 +1,75 @@
+"""Element types, and how they promote."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+NAMES = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "i1": "bool",
+    "i32": "int32",
+    "i64": "int64",
+}
+ELEMENTS = {name: element for element, name in NAMES.items()}
+NUMBERS: dict[type, str] = {bool: "i1", int: "i64", float: "f64"}
+
+
+class Type(NamedTuple):
+    element: str
+    shape: Shape = ()
+    # A Python number, which takes the precision of the arrays that it meets.
+    weak: bool = False
+
+
+def is_float(element: str) -> bool:
+    return element[0] != "i"
+
+
+def to_element(dtype: Any) -> str:
+    """Takes what `numpy.dtype` takes, a `torch.dtype`, or "bfloat16"."""
+    name = str(dtype).removeprefix("torch.")
+    if name not in ELEMENTS:
+        name = np.dtype(dtype).name
+    if name not in ELEMENTS:
+        raise TypeError(f"pw has no {name}; convert to one of {', '.join(ELEMENTS)}")
+    return ELEMENTS[name]
+
+
+def to_dtype(element: str) -> Any:
+    return "bfloat16" if element == "bf16" else np.dtype(NAMES[element])
+
+
+def _join(a: str, b: str) -> str:
+    if a == b or "i1" in (a, b):
+        return b if a == "i1" else a
+    # bfloat16 and float16 each have values that the other lacks.
+    return to_element(np.promote_types(*(NAMES[e.replace("bf16", "f32")] for e in (a, b))))
+
+
+def _kind(element: str) -> int:
+    return 2 if is_float(element) else int(element != "i1")
+
+
+def promote(types: Iterable[Type]) -> Type:
+    """As in NumPy 2: a Python number changes the result only if it is of a higher kind."""
+    given = list(types)
+    arrays = [type.element for type in given if not type.weak]
+    element = functools.reduce(_join, arrays, "i1")
+    for type in given:
+        if type.weak and _kind(type.element) > _kind(element):
+            element = type.element
+    return Type(element, (), not arrays)
+
+
+def as_float(element: str) -> str:
+    """The type in which NumPy takes a function such as exp."""
+    return element if is_float(element) else "f16" if element == "i1" else "f64"

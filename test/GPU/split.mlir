@@ -1,0 +1,51 @@
+// RUN: pw-opt %s --pw-gpu-split-products --pw-gpu-split-kernels | FileCheck %s
+
+// The left operand has no contiguous axis, so it is packed first.
+// CHECK-LABEL: @product
+// CHECK: kernel.fused [1, 4, 8] attributes {{.*}}cuBLAS cannot read
+// CHECK: kernel.matmul[{{.*}} into %[[OUT:.*]] {
+// CHECK: kernel.load %[[OUT]][0] [5, 1]
+func.func @product(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) {
+  %two = arith.constant 2 : index
+  %five = arith.constant 5 : index
+  %terms = arith.constant 8 : index
+  kernel.fused [4, 5] {
+    %row = kernel.fiber %a[0] [16, 0] step %two : memref<?xf32> -> tensor<?xf32>
+    %column = kernel.fiber %b[0] [0, 1] step %five : memref<?xf32> -> tensor<?xf32>
+    %dot = kernel.dot %row, %column length %terms : tensor<?xf32>, tensor<?xf32> -> f32
+    kernel.store %dot, %c[0] [5, 1] : memref<?xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @crossed
+// CHECK: kernel.fused
+// CHECK: over [0]
+// CHECK-NOT: over [1]
+// CHECK: kernel.fused {{.*}}across the other kernel's threads
+// CHECK: over [1]
+func.func @crossed(%x: memref<?xf32>, %a: memref<?xf32>, %b: memref<?xf32>) {
+  kernel.fused [100, 100, 8] {
+    %v = kernel.load %x[0] [800, 8, 1] : memref<?xf32>
+    %down = kernel.reduce add %v over [0] per [1, 2] : f32
+    %across = kernel.reduce add %v over [1] per [0, 2] : f32
+    kernel.store %down, %a[0] [0, 8, 1] : memref<?xf32>
+    kernel.store %across, %b[0] [8, 0, 1] : memref<?xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @unknown_row
+// CHECK: scf.if
+// CHECK-NEXT: kernel.held_row = array<i64: 4, 2>
+// CHECK: scf.if
+// CHECK-NEXT: does not fit in registers
+func.func @unknown_row(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
+  kernel.fused [64, %n] {
+    %v = kernel.load %x[0] [%n, 1] : memref<?xf32>
+    %sum = kernel.reduce add %v over [1] per [0] : f32
+    %share = arith.divf %v, %sum : f32
+    kernel.store %share, %y[0] [%n, 1] : memref<?xf32>
+  }
+  return
+}
