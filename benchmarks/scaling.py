@@ -9,18 +9,30 @@ from typing import Any
 
 import numpy as np
 
+import pw
 from program import Array, Function, Hides, Program, Shape, never, trace
-from suites import SIZES, SUITES, build
+from pw._core import Executable
+from suites import SIZES, SUITES, build, median_us
 
 
-def measure(programs: Sequence[tuple[Program, list[str]]], inputs: list[Array], repeat: int, rounds: int) -> list[Any]:
-    """The best of some rounds for each program. They take turns, so that the machine's drift hits them alike."""
+def report(program: Program, inputs: list[Array]) -> Any:
+    return json.loads(program.run(inputs, "--benchmark", "--repeat=1")[1])
 
-    def run(program: Program, flags: list[str]) -> Any:
-        return json.loads(program.run(inputs, "--benchmark", f"--repeat={repeat}", *flags)[1])
 
-    results = [[run(*entry) for entry in programs] for _ in range(rounds)]
-    return [{key: min(r[key] for r in runs) for key in runs[0]} for runs in zip(*results, strict=True)]
+def compare(forms: Sequence[tuple[Program, int]], inputs: list[Array], repeat: int, rounds: int) -> list[float]:
+    """The first form's time, then each other's over it. A form is a program and a number of threads.
+
+    They take short turns in one process on the same buffers, so that neither the machine's drift nor the place of a
+    page favours one. A ratio is the median over the rounds.
+    """
+    compiled = [(Executable.parse(program.text, False), threads) for program, threads in forms]
+
+    def time(executable: Executable, threads: int) -> float:
+        pw.set_threads(threads)
+        return median_us(lambda: executable(*inputs), repeat)
+
+    first, *others = np.transpose([[time(*form) for form in compiled] for _ in range(rounds + 1)][1:])
+    return [float(np.median(times)) for times in (first, *(other / first for other in others))]
 
 
 def hide_sizes(name: str) -> Hides:
@@ -36,14 +48,10 @@ def compare_forms(names: list[str], size: str, rounds: int) -> None:
     for name in names:
         body, inputs = build(name, size)
         static, dynamic = (trace(body, inputs, hides) for hides in (never, hide_sizes(name)))
-        forms = [(static, []), (dynamic, []), (static, ["--threads=1"])]
-        own, hidden, single = measure(forms, inputs, SIZES[size].repeat, rounds)
-        moved = sum(x.nbytes for x in inputs + static.run(inputs)[0])
-        print(
-            f"{name:19}{size:7}{own['median_us']:10.1f}{hidden['median_us'] / own['median_us']:10.2f}"
-            f"{single['median_us'] / own['median_us']:12.2f}{own['scratch_bytes'] / moved:10.2%}",
-            flush=True,
-        )
+        forms = [(static, 0), (dynamic, 0), (static, 1)]
+        own, hidden, single = compare(forms, inputs, max(SIZES[size].repeat // 10, 5), rounds)
+        scratch = report(static, inputs)["scratch_bytes"] / sum(x.nbytes for x in inputs + static.run(inputs)[0])
+        print(f"{name:19}{size:7}{own:10.1f}{hidden:10.2f}{single:13.2f}{scratch:10.2%}", flush=True)
 
 
 def compare_threads(rounds: int) -> None:
@@ -52,8 +60,7 @@ def compare_threads(rounds: int) -> None:
         ratios = []
         for body in (lambda m, x: x + x, lambda m, x: m.tanh(m.softplus(x))):
             program = trace(body, inputs)
-            several, single = measure([(program, []), (program, ["--threads=1"])], inputs, 1000, rounds)
-            ratios.append(single["median_us"] / several["median_us"])
+            ratios.append(compare([(program, 0), (program, 1)], inputs, 100, rounds)[1])
         print(f"{count:10} elements: one thread / all: add {ratios[0]:.2f}, tanh of softplus {ratios[1]:.2f}")
 
 
@@ -69,10 +76,11 @@ def chain(length: int) -> Function:
 def compare_lengths(rounds: int) -> None:
     inputs = [np.ones((128, 1024), "f4"), np.ones(1024, "f4")]
     lengths = (50, 500, 5000)
-    results = measure([(trace(chain(length), inputs), []) for length in lengths], inputs, 1, rounds)
-    for length, result, before in zip(lengths, results, [None, *results], strict=False):
-        growth = f", {result['compile_ms'] / before['compile_ms']:.1f} times as long" if before else ""
-        print(f"{length:5} ops with their gradient compile in {result['compile_ms']:.0f} ms{growth}")
+    programs = [trace(chain(length), inputs) for length in lengths]
+    times = np.min([[report(program, inputs)["compile_ms"] for program in programs] for _ in range(rounds // 5 + 1)], 0)
+    for length, time, before in zip(lengths, times, [None, *times], strict=False):
+        growth = f", {time / before:.1f} times as long" if before else ""
+        print(f"{length:5} ops with their gradient compile in {time:.0f} ms{growth}")
 
 
 def main() -> None:
@@ -80,10 +88,10 @@ def main() -> None:
     parser.add_argument("what", choices=["forms", "threads", "compile"])
     parser.add_argument("names", nargs="*", default=["headline"], help="workloads or suites, for forms")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     if options.what == "forms":
-        print(f"{'':26}{'static µs':>10}{'?/static':>10}{'1 thread/all':>12}{'scratch':>10}")
+        print(f"{'':26}{'static µs':>10}{'?/static':>10}{'1 thread/all':>13}{'scratch':>10}")
         for size in options.sizes:
             compare_forms([n for given in options.names for n in SUITES.get(given, [given])], size, options.rounds)
     else:

@@ -16,6 +16,7 @@ from pw._tracer import Tracer
 
 aten, prims = torch.ops.aten, torch.ops.prims
 Rule = Callable[..., Any]
+MIN_PRODUCT_SIZE, MAX_PRODUCT_SIZE = 16, 1024
 
 
 def widen(x: Any) -> Any:
@@ -121,6 +122,22 @@ def _slice_backward(like: Any, x: Tracer, shape: Sequence[int], dim: int, start:
     return _pad(x, shape, dim, range(shape[dim])[start:end].start)
 
 
+def _product(like: Any, a: Tracer, b: Tracer) -> Any:
+    """pw's products save a trip through memory and Python, but are not tuned as far as PyTorch's for large sizes."""
+    sizes = [*a.shape[-2:], b.shape[-1]]
+    if like.device.type != "cpu" or like.dtype not in (torch.float32, torch.float64):
+        raise TypeError("PyTorch has special units for this product")
+    if min(sizes) < MIN_PRODUCT_SIZE or max(sizes) > MAX_PRODUCT_SIZE:
+        raise ValueError("a product of these sizes is left to PyTorch")
+    return a @ b
+
+
+def _add_product(like: Any, t: Tracer, a: Tracer, b: Tracer, beta: Any = 1, alpha: Any = 1) -> Any:
+    product = _product(like, a, b) if alpha == 1 else _product(like, a, b) * alpha
+    # PyTorch does not read t then, even if it is NaN.
+    return product if beta == 0 else product + (t if beta == 1 else t * beta)
+
+
 # These take the result's description first, and their result is converted to its type.
 OTHERS: dict[Any, Rule] = {
     **dict.fromkeys((aten.sum.default, aten.sum.dim_IntList), _reduction(pw.sum)),
@@ -144,6 +161,8 @@ OTHERS: dict[Any, Rule] = {
     aten.select_backward.default: lambda like, x, shape, dim, index: _pad(
         pw.expand_dims(x, dim), shape, dim, index % shape[dim]
     ),
+    **dict.fromkeys((aten.mm.default, aten.bmm.default), _product),
+    aten.addmm.default: _add_product,
     aten.full.default: _fill,
     aten.full_like.default: lambda like, x, value, **options: _fill(like, x.shape, value),
 }
