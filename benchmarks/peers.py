@@ -2,21 +2,27 @@
 
     peers.py PEER SIZE FOLDER NAME...
 
-Prints one line of JSON for each name, and saves its results in FOLDER.
+Prints one line of JSON for each name, and saves its results in FOLDER. PW_DEVICE=cuda runs on the GPU.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from program import Array, Function, as_tuple
 from suites import SIZES, build, median_us
+
+DEVICE = os.environ.get("PW_DEVICE", "cpu")
+# On a GPU, this many calls are queued before one wait, which hides a peer's time in Python.
+BATCH = 1 if DEVICE == "cpu" else 20
 
 
 class Namespace:
@@ -74,21 +80,47 @@ def torch_call(body: Function, inputs: list[Array], compiles: bool) -> Callable[
         "reduce_max": lambda x, axes=(), keep=False: x.amax(axes, keepdim=keep),
         "slice": lambda x, axis, start, stop: x.narrow(axis, start, stop - start),
     }
-    if compiles and not pick_vec_isa():
+    if compiles and DEVICE == "cpu" and not pick_vec_isa():
         sys.exit("Inductor would run scalar code here, which is no fair race")
-    ops, tensors = Namespace(torch, torch.func, COMPOUND | renamed), [torch.tensor(x) for x in inputs]
+    ops, tensors = Namespace(torch, torch.func, COMPOUND | renamed), [torch.tensor(x, device=DEVICE) for x in inputs]
     # The joint graph, so that no autograd bookkeeping is timed.
     graph = make_fx(lambda *all: as_tuple(body(ops, *all)))(*tensors)
     graph.graph.eliminate_dead_code()
     graph.recompile()
     function = torch.compile(graph, dynamic=False, fullgraph=True) if compiles else graph
-    return lambda: function(*tensors)
+    return partial(function, *tensors) if DEVICE == "cpu" else batch(partial(function, *tensors), wait_for_torch)
+
+
+def batch(call: Callable[[], Any], wait: Callable[[Any], Any]) -> Callable[[], Any]:
+    def run() -> Any:
+        for _ in range(BATCH - 1):
+            call()
+        return wait(call())
+
+    return run
+
+
+def wait_for_torch(results: Any) -> Any:
+    import torch
+
+    torch.get_device_module(DEVICE).synchronize()
+    return results
+
+
+def time_copy() -> float:
+    """The GB/s, read and written, of a copy of 256 MiB on the device."""
+    import torch
+
+    source = torch.ones(1 << 26, device=DEVICE)
+    return 2e-3 * (1 << 28) * BATCH / median_us(batch(partial(source.clone().copy_, source), wait_for_torch), 10)
 
 
 def jax_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
     import jax
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_platforms", DEVICE)
+    jax.config.update("jax_default_matmul_precision", "highest")
     renamed: dict[str, Function] = {
         **{name: getattr(jax.lax, name) for name in ("rsqrt", "erf", "erfc", "stop_gradient")},
         "sqr": jax.numpy.square,
@@ -106,7 +138,7 @@ def jax_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
     }
     ops = Namespace(jax.numpy, jax, COMPOUND | renamed)
     arrays, jitted = jax.device_put(inputs), jax.jit(lambda *all: as_tuple(body(ops, *all)))
-    return lambda: jax.block_until_ready(jitted(*arrays))
+    return batch(partial(jitted, *arrays), jax.block_until_ready)
 
 
 def main(peer: str, size: str, folder: str, *names: str) -> None:
@@ -117,9 +149,10 @@ def main(peer: str, size: str, folder: str, *names: str) -> None:
         results = call()
         compile_ms = 1e3 * (time.perf_counter() - start)
         if peer == "eager":
-            np.savez(f"{folder}/{name}.npz", *map(np.asarray, results))
+            np.savez(f"{folder}/{name}.npz", *(x.cpu().numpy() for x in results))
         del results
-        print(json.dumps({"median_us": median_us(call, SIZES[size].repeat), "compile_ms": compile_ms}))
+        timing = {"median_us": median_us(call, SIZES[size].repeat) / BATCH, "compile_ms": compile_ms}
+        print(json.dumps(timing), flush=True)
 
 
 if __name__ == "__main__":

@@ -19,3 +19,10 @@ add_custom_target(check-pw
           ${PROJECT_SOURCE_DIR}/test ${PROJECT_SOURCE_DIR}/examples
   DEPENDS pw-opt pw-run pw-compile pw-lsp-server pw-accuracy pw-capi-tests pw-runtime-race-tests pw-unit-tests
   USES_TERMINAL)
+
+# It is always compiled, so that it keeps up, but only libFuzzer has its main.
+add_library(PwFuzz OBJECT Fuzz/pw-fuzz.cpp)
+add_dependencies(PwFuzz pw-generated)
+if(PW_SANITIZE MATCHES fuzzer)
+  pw_executable(pw-fuzz USES PwFuzz PwDriver -fsanitize=fuzzer)
+endif()

@@ -2,6 +2,7 @@
 
 #include "lib/Driver/Compile.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Signals.h"
 
 using namespace llvm;
 
@@ -28,6 +29,12 @@ void parseFlags(int argc, char **argv, StringRef overview,
                 cl::OptionCategory &category) {
   toolName = sys::path::filename(argv[0]);
   removeDraftsOnSignal();
+  // LLVM's own answer is to abort.
+  install_bad_alloc_error_handler([](void *, const char *, bool) {
+    errs() << toolName << ": error: there is not enough memory\n";
+    sys::RunInterruptHandlers();
+    std::_Exit(1);
+  });
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &stream) { stream << "pw " << getBuildId() << "\n"; });

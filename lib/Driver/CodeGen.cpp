@@ -7,6 +7,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -115,14 +116,6 @@ Error addSimulatedKernels(Module &host, std::unique_ptr<Module> kernels,
   if (Error error = simulator::instrument(*kernels, machine, image))
     return error;
   runPasses(*kernels, machine, coroutinePasses);
-  // The checks take far longer than the arithmetic, so compile time counts
-  // most.
-  for (Function &function : *kernels) {
-    if (function.isDeclaration())
-      continue;
-    function.addFnAttr(Attribute::NoInline);
-    function.addFnAttr(Attribute::OptimizeNone);
-  }
   Linker::linkModules(host, std::move(kernels));
   return Error::success();
 }
@@ -170,7 +163,13 @@ Expected<std::string> generateCode(mlir::ModuleOp module,
   for (GlobalValue &value : host->global_values())
     if (value.hasExternalLinkage() && !value.isDeclaration())
       value.setVisibility(GlobalValue::HiddenVisibility);
-  return emit(*host, target.getMachine(), output);
+  // The simulator's checks take far longer than a kernel's arithmetic, so there
+  // compile time counts most.
+  TargetMachine &machine = target.getMachine();
+  scope_exit restore([&, level = machine.getOptLevel()] { machine.setOptLevel(level); machine.setFastISel(false); });
+  if (backend == Backend::CudaSim)
+    machine.setOptLevel(CodeGenOptLevel::None);
+  return emit(*host, machine, output);
 }
 
 std::string writeObject(Module &module, const CpuTarget &target) {

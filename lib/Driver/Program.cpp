@@ -2,6 +2,7 @@
 
 #include "dialects/pw/Ops.h"
 #include "lib/Reference/Interpreter.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/Parser/Parser.h"
 #include "passes/Autodiff/Passes.h"
@@ -20,6 +21,30 @@ struct Program::Shared {
       std::make_shared<llvm::SourceMgr>();
 };
 
+namespace {
+
+/// MLIR's parser recurses at each bracket, and would run out of stack.
+Error checkNesting(StringRef text, StringRef name) {
+  constexpr int maxNesting = 256;
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text.substr(at).starts_with("//"))
+      at = std::min(text.find_first_of("\r\n", at), text.size());
+    else if (text[at] == '"')
+      for (++at; at < text.size() && text[at] != '"'; ++at)
+        at += text[at] == '\\';
+    else if (text.substr(at).starts_with("->"))
+      ++at;
+    else if (StringRef(")]}>").contains(text[at]))
+      depth = std::max(depth - 1, 0);
+    else if (StringRef("([{<").contains(text[at]) && ++depth > maxNesting)
+      return makeError("{0}:{1}: error: brackets nest more than {2} deep", name, text.take_front(at).count('\n') + 1, maxNesting);
+  }
+  return Error::success();
+}
+
+} // namespace
+
 Expected<std::unique_ptr<MemoryBuffer>> readSource(StringRef path) {
   auto file = MemoryBuffer::getFileOrSTDIN(path);
   if (!file)
@@ -32,6 +57,9 @@ Expected<std::unique_ptr<MemoryBuffer>> copySource(StringRef bytes,
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
     return makeError("{0} is saved as UTF-16; save it as UTF-8", name);
   bytes.consume_front("\xEF\xBB\xBF");
+  if (!isBytecode({bytes, name}))
+    if (Error error = checkNesting(bytes, name))
+      return error;
   return MemoryBuffer::getMemBufferCopy(bytes, name);
 }
 

@@ -218,7 +218,7 @@ def differentiated(body, mode):
     def wrapped(m, *arguments):
         wrt = range(len(arguments))
         if mode == "grad":
-            return m.grad(lambda m, *all: sum(m.sum(m.sin(y)) for y in body(m, *all)), arguments, wrt)
+            return m.grad(lambda m, *all: sum(m.sum(m.sin(y)) / (1 + math.prod(y.shape)) ** 0.75 for y in body(m, *all)), arguments, wrt)
         if mode == "jvp":
             return m.jvp(body, arguments, seeds(m, arguments), wrt)
         return m.vjp(body, arguments, seeds(m, body(m, *arguments)), wrt)
