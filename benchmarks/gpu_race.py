@@ -50,7 +50,9 @@ def main() -> None:
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
         peers = {peer: time_peer(peer, folder, options.names) for peer in SECONDS}
-        print(f"{'median µs':19}" + "".join(f"{title:>10}" for title in (*peers, "pw", "peer/pw", "pw GB/s", "of copy")))
+        print(
+            f"{'median µs':19}" + "".join(f"{title:>10}" for title in (*peers, "pw", "peer/pw", "pw GB/s", "of copy"))
+        )
         for name in options.names:
             body, inputs = build(name, SIZE)
             results, printed = trace(body, inputs).run(inputs, "--target", options.target, "--benchmark", "--repeat=30")
@@ -63,7 +65,7 @@ def main() -> None:
             print(f"{name:19}{columns}{ratios[-1]:10.2f}{bandwidth:10.0f}{bandwidth / copy:10.0%}", flush=True)
     whole = [ratio for ratio in ratios if not math.isnan(ratio)]
     mean = statistics.geometric_mean(whole) if whole else math.nan
-    print(f"copy: {copy:.0f} GB/s; fastest peer / pw: geometric mean {mean:.2f} over {len(whole)} of {len(ratios)} programs")
+    print(f"copy: {copy:.0f} GB/s; fastest peer / pw: geometric mean {mean:.2f} over {len(whole)} of {len(ratios)}")
 
 
 if __name__ == "__main__":

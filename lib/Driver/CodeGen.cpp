@@ -2,6 +2,7 @@
 
 #include "lib/Simulator/Simulator.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -67,6 +68,11 @@ void setTarget(Module &module, TargetMachine &machine) {
 
 Expected<std::unique_ptr<Module>>
 translate(mlir::Operation *op, LLVMContext &context, TargetMachine &machine) {
+  // Translation takes each access's alignment from it.
+  op->setAttr(mlir::LLVM::LLVMDialect::getDataLayoutAttrName(),
+              mlir::StringAttr::get(
+                  op->getContext(),
+                  machine.createDataLayout().getStringRepresentation()));
   std::unique_ptr<Module> module =
       mlir::translateModuleToLLVMIR(op, context, "pw");
   if (!module)
@@ -166,7 +172,10 @@ Expected<std::string> generateCode(mlir::ModuleOp module,
   // The simulator's checks take far longer than a kernel's arithmetic, so there
   // compile time counts most.
   TargetMachine &machine = target.getMachine();
-  scope_exit restore([&, level = machine.getOptLevel()] { machine.setOptLevel(level); machine.setFastISel(false); });
+  scope_exit restore([&, level = machine.getOptLevel()] {
+    machine.setOptLevel(level);
+    machine.setFastISel(false);
+  });
   if (backend == Backend::CudaSim)
     machine.setOptLevel(CodeGenOptLevel::None);
   return emit(*host, machine, output);

@@ -63,9 +63,11 @@ Expected<std::string> Compilation::generate(Output output) {
 }
 
 Expected<std::string> Compilation::print(Emit what) {
-  static constexpr std::array outputs{Output::LLVMIR, Output::Assembly, Output::NVVM, Output::Ptx};
+  static constexpr std::array outputs{Output::LLVMIR, Output::Assembly,
+                                      Output::NVVM, Output::Ptx};
   if (what >= Emit::LLVM)
-    return generate(outputs[static_cast<int>(what) - static_cast<int>(Emit::LLVM)]);
+    return generate(
+        outputs[static_cast<int>(what) - static_cast<int>(Emit::LLVM)]);
   if (Error error = lowerTo(static_cast<Stage>(what)))
     return error;
   std::string text;

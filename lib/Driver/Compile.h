@@ -14,8 +14,18 @@ namespace pw {
 const char *getBuildId();
 
 /// What can be shown of a compilation. The first ones are numbered as Stage's.
-enum class Emit : uint8_t { Pw, Linalg, Kernel, Vector, LLVM, Assembly, NVVM, Ptx };
-constexpr std::array<llvm::StringLiteral, 8> emitNames{"pw", "linalg", "kernel", "vector", "llvm", "asm", "nvvm", "ptx"};
+enum class Emit : uint8_t {
+  Pw,
+  Linalg,
+  Kernel,
+  Vector,
+  LLVM,
+  Assembly,
+  NVVM,
+  Ptx
+};
+constexpr std::array<llvm::StringLiteral, 8> emitNames{
+    "pw", "linalg", "kernel", "vector", "llvm", "asm", "nvvm", "ptx"};
 std::optional<Emit> parseEmit(llvm::StringRef name);
 
 class Compilation {

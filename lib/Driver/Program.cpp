@@ -38,7 +38,8 @@ Error checkNesting(StringRef text, StringRef name) {
     else if (StringRef(")]}>").contains(text[at]))
       depth = std::max(depth - 1, 0);
     else if (StringRef("([{<").contains(text[at]) && ++depth > maxNesting)
-      return makeError("{0}:{1}: error: brackets nest more than {2} deep", name, text.take_front(at).count('\n') + 1, maxNesting);
+      return makeError("{0}:{1}: error: brackets nest more than {2} deep", name,
+                       text.take_front(at).count('\n') + 1, maxNesting);
   }
   return Error::success();
 }
@@ -292,7 +293,8 @@ Expected<Program> Program::withResults(ArrayRef<int64_t> positions) const {
   terminator->setOperands(kept);
   entry.removeArgAttrsAttr();
   entry.removeResAttrsAttr();
-  entry.setType(FunctionType::get(entry.getContext(), entry.getArgumentTypes(), terminator->getOperandTypes()));
+  entry.setType(FunctionType::get(entry.getContext(), entry.getArgumentTypes(),
+                                  terminator->getOperandTypes()));
   (void)copy.readSignature();
   return copy;
 }
@@ -304,7 +306,9 @@ std::vector<int64_t> Program::findResultSources() const {
     firsts[argument] = argument.getArgNumber();
   std::vector<int64_t> sources;
   for (Value result : body.getTerminator()->getOperands())
-    sources.push_back(firsts.try_emplace(result, body.getNumArguments() + sources.size()).first->second);
+    sources.push_back(
+        firsts.try_emplace(result, body.getNumArguments() + sources.size())
+            .first->second);
   return sources;
 }
 

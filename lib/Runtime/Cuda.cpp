@@ -57,8 +57,8 @@ Device *Platform::open(int ordinal) {
     return nullptr;
   Stream current(device, nullptr);
   PoolProperties properties{allocationPinned, 0, locationDevice, ordinal, {}};
-  // By default a pool hands its memory back at every synchronisation.
-  uint64_t kept = UINT64_MAX;
+  // By default a pool hands all its idle memory back at every synchronisation.
+  uint64_t kept = uint64_t{2} << 30;
   if (!current ||
       !check(driver.cuMemPoolCreate(&device.pool, &properties),
              "create a memory pool") ||
@@ -167,7 +167,8 @@ Launcher::Launcher(Device &device, Handle stream, Module &module)
                     },
                     [](pwrt_launcher *base, const pwrt_product *product) {
                       auto &self = static_cast<Launcher &>(*base);
-                      self.failed = self.failed || !self.callBlas(*product);
+                      self.failed =
+                          self.failed || !self.multiplyMatrices(*product);
                     }},
       Stream(device, stream), failed(!*this || !load(module)) {}
 
@@ -209,51 +210,6 @@ bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
                                               0, handle, parameters.data(),
                                               nullptr),
                         "run a kernel");
-}
-
-bool Launcher::callBlas(const pwrt_product &product) {
-  auto [width, batch, rows, columns, terms, a, b, c] = product;
-  if (!batch || !rows || !columns)
-    return true;
-  if (!terms)
-    return platform.check(
-        driver.cuMemsetD8Async(c, 0, batch * rows * columns * width, handle),
-        "clear memory");
-
-  auto check = [](int status) {
-    return !status || fail("cuBLAS failed with status %d", status);
-  };
-  // A handle has one stream at a time.
-  Lock lock(platform.mutex);
-  platform.hasBlas = platform.hasBlas || platform.loadBlas(platform.driver);
-  if (!platform.hasBlas)
-    return false;
-  if (Handle blas = nullptr; !device.blas) {
-    if (!check(driver.cublasCreate(&blas)) ||
-        !check(driver.cublasSetMathMode(blas, mathDefault)))
-      return false;
-    device.blas = blas;
-  }
-  // cuBLAS is column-major, so it computes cᵀ = bᵀ·aᵀ.
-  auto runsAlongTerms = [&](const pwrt_matrices &matrices) {
-    return matrices.step == 1 && matrices.stride >= terms;
-  };
-  auto getLeading = [&](const pwrt_matrices &matrices) {
-    return runsAlongTerms(matrices) ? matrices.stride : matrices.step;
-  };
-  const float narrow[]{1, 0};
-  const double wide[]{1, 0};
-  const auto *scales = width == 4 ? reinterpret_cast<const std::byte *>(narrow)
-                                  : reinterpret_cast<const std::byte *>(wide);
-  auto gemm = width == 4 ? driver.cublasSgemmStridedBatched
-                         : driver.cublasDgemmStridedBatched;
-  return check(driver.cublasSetStream(device.blas, handle)) &&
-         check(gemm(device.blas,
-                    runsAlongTerms(b) ? operationTransposed : operationPlain,
-                    runsAlongTerms(a) ? operationPlain : operationTransposed,
-                    columns, rows, terms, scales, b.address, getLeading(b),
-                    b.batch_stride, a.address, getLeading(a), a.batch_stride,
-                    scales + width, c, columns, rows * columns, batch));
 }
 
 } // namespace pw::runtime::cuda

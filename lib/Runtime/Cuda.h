@@ -107,7 +107,13 @@ private:
   bool load(Module &module);
   bool launchKernel(int64_t kernel, int64_t blocks, int64_t x, int64_t y,
                     int64_t *words, int64_t count);
-  bool callBlas(const pwrt_product &product);
+
+  // CudaProducts.cpp
+  bool fill(Address to, uint32_t word, int64_t count);
+  bool multiplyMatrices(const pwrt_product &product);
+  bool multiplyBlocksAtOnce(const pwrt_product &product);
+  /// With `adds`, the product is added to what the result holds.
+  bool callBlas(const pwrt_product &product, bool adds);
 
   Handle kernels = nullptr;
   bool failed;

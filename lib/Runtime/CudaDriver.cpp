@@ -29,7 +29,11 @@ bool loadDriver(Driver &driver) {
 }
 
 bool loadBlas(Driver &driver) {
-  void *library = dlopen("libcublas.so.13", RTLD_NOW);
+  // cuBLAS does not run on a driver of an earlier major version.
+  int version = 0;
+  void *library = !driver.cuDriverGetVersion(&version) && version >= 13000
+                      ? dlopen("libcublas.so.13", RTLD_NOW)
+                      : nullptr;
   if (!library)
     library = dlopen("libcublas.so.12", RTLD_NOW);
   if (!library)

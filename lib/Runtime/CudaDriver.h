@@ -37,6 +37,7 @@ struct PoolProperties {
 #define PW_CUDA_FUNCTIONS(F)                                                   \
   F(cuGetErrorString, "", (int error, const char **text))                      \
   F(cuInit, "", (unsigned flags))                                              \
+  F(cuDriverGetVersion, "", (int *version))                                    \
   F(cuDeviceGetCount, "", (int *count))                                        \
   F(cuDeviceGet, "", (int *device, int ordinal))                               \
   F(cuDeviceGetAttribute, "", (int *value, int attribute, int device))         \
@@ -51,7 +52,7 @@ struct PoolProperties {
   F(cuMemcpyHtoDAsync, "_v2", (Address to, const void *from, size_t bytes, Handle stream)) \
   F(cuMemcpyDtoHAsync, "_v2", (void *to, Address from, size_t bytes, Handle stream)) \
   F(cuMemcpyDtoDAsync, "_v2", (Address to, Address from, size_t bytes, Handle stream)) \
-  F(cuMemsetD8Async, "", (Address to, unsigned char value, size_t bytes, Handle stream)) \
+  F(cuMemsetD32Async, "", (Address to, unsigned value, size_t words, Handle stream)) \
   F(cuStreamSynchronize, "", (Handle stream))                                  \
   F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
   F(cuModuleUnload, "", (Handle module))                                       \

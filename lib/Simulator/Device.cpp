@@ -121,19 +121,20 @@ int multiply(Handle, int operationA, int operationB, int64_t m, int64_t n,
       b{addressB, leadingB, strideB, operationB == operationTransposed},
       c{addressC, leadingC, strideC, false};
   return onDevice([&](State &state) {
-    if (*static_cast<const Float *>(beta) != 0 ||
-        !a.isValid(state.memory, batch, m, k) ||
+    if (!a.isValid(state.memory, batch, m, k) ||
         !b.isValid(state.memory, batch, k, n) ||
         !c.isValid(state.memory, batch, m, n))
       return blasInvalidValue;
     for (int64_t item = 0; item < batch; ++item)
       for (int64_t column = 0; column < n; ++column)
         for (int64_t row = 0; row < m; ++row) {
-          double sum = 0;
+          // One accumulator, the worst that cuBLAS may do.
+          Float sum = 0, kept = *static_cast<const Float *>(beta);
           for (int64_t term = 0; term < k; ++term)
-            sum += double{a.at(item, row, term)} * b.at(item, term, column);
-          c.at(item, row, column) =
-              static_cast<Float>(sum * *static_cast<const Float *>(alpha));
+            sum += a.at(item, row, term) * b.at(item, term, column);
+          Float &result = c.at(item, row, column);
+          result = sum * *static_cast<const Float *>(alpha) +
+                   (kept != 0 ? kept * result : 0);
         }
     return 0;
   });
@@ -194,10 +195,11 @@ void addMemory(Driver &driver) {
       std::memcpy(toPointer(to), toPointer(from), bytes);
     });
   };
-  driver.cuMemsetD8Async = [](Address to, unsigned char value, size_t bytes,
-                              Handle) {
-    return onRanges({to}, bytes,
-                    [&] { std::memset(toPointer(to), value, bytes); });
+  driver.cuMemsetD32Async = [](Address to, unsigned value, size_t words,
+                               Handle) {
+    return onRanges({to}, 4 * words, [&] {
+      std::fill_n(static_cast<unsigned *>(toPointer(to)), words, value);
+    });
   };
 }
 

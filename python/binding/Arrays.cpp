@@ -32,12 +32,18 @@ struct Frameworks {
 };
 
 /// By Element.
-constexpr std::array<int, 7> numPyTypes{NPY_HALF, NPY_NOTYPE, NPY_FLOAT, NPY_DOUBLE, NPY_BOOL, NPY_INT32, NPY_INT64};
+constexpr std::array<int, 7> numPyTypes{NPY_HALF,   NPY_NOTYPE, NPY_FLOAT,
+                                        NPY_DOUBLE, NPY_BOOL,   NPY_INT32,
+                                        NPY_INT64};
 
 DLTensor toDLTensor(Tensor &tensor, int device) {
-  return {tensor.buffer.get(), {device < 0 ? kDLCPU : kDLCUDA, std::max(device, 0)},
-          static_cast<int>(tensor.type.shape.size()), toDLPack(tensor.type.element),
-          tensor.type.shape.data(), nullptr, 0};
+  return {tensor.buffer.get(),
+          {device < 0 ? kDLCPU : kDLCUDA, std::max(device, 0)},
+          static_cast<int>(tensor.type.shape.size()),
+          toDLPack(tensor.type.element),
+          tensor.type.shape.data(),
+          nullptr,
+          0};
 }
 
 /// A DLPack structure that owns its tensor.
@@ -72,7 +78,9 @@ bool Operands::readNumber(nb::handle argument) {
     return false;
   }
   hostScalars.push_back(views.size());
-  views.push_back({element, {}, nullptr,
+  views.push_back({element,
+                   {},
+                   nullptr,
                    std::bit_cast<int64_t>(&words.emplace_back(bits))});
   return true;
 }
@@ -82,14 +90,21 @@ bool Operands::describeNumPy(nb::handle argument, DLTensor &tensor) {
   auto *array = reinterpret_cast<PyArrayObject *>(argument.ptr());
   const auto *type = llvm::find(numPyTypes, PyArray_TYPE(array));
   int rank = PyArray_NDIM(array);
-  if (type == numPyTypes.end() || PyArray_ISBYTESWAPPED(array) || rank > PW_MAX_RANK)
+  if (type == numPyTypes.end() || PyArray_ISBYTESWAPPED(array) ||
+      rank > PW_MAX_RANK)
     return false;
-  tensor = {PyArray_DATA(array), {kDLCPU, 0}, rank, toDLPack(static_cast<Element>(type - numPyTypes.begin())),
-            PyArray_DIMS(array), nullptr, 0};
+  tensor = {PyArray_DATA(array),
+            {kDLCPU, 0},
+            rank,
+            toDLPack(static_cast<Element>(type - numPyTypes.begin())),
+            PyArray_DIMS(array),
+            nullptr,
+            0};
   if (PyArray_IS_C_CONTIGUOUS(array))
     return true;
   tensor.strides = strides.data();
-  for (auto [stride, bytes] : llvm::zip(strides, llvm::ArrayRef(PyArray_STRIDES(array), rank))) {
+  for (auto [stride, bytes] :
+       llvm::zip(strides, llvm::ArrayRef(PyArray_STRIDES(array), rank))) {
     if (bytes % PyArray_ITEMSIZE(array))
       return false;
     stride = bytes / PyArray_ITEMSIZE(array);
@@ -102,9 +117,13 @@ bool Operands::describeByProtocol(nb::handle argument, DLTensor &tensor) {
   if (!nb::try_cast(argument, array, false))
     return false;
   tensor = {const_cast<void *>(array.data()),
-                  std::bit_cast<DLDevice>(std::array{array.device_type(), array.device_id()}),
-                  static_cast<int>(array.ndim()), std::bit_cast<DLDataType>(array.dtype()),
-                  const_cast<int64_t *>(array.shape_ptr()), const_cast<int64_t *>(array.stride_ptr()), 0};
+            std::bit_cast<DLDevice>(
+                std::array{array.device_type(), array.device_id()}),
+            static_cast<int>(array.ndim()),
+            std::bit_cast<DLDataType>(array.dtype()),
+            const_cast<int64_t *>(array.shape_ptr()),
+            const_cast<int64_t *>(array.stride_ptr()),
+            0};
   return true;
 }
 
@@ -117,7 +136,9 @@ bool Operands::describe(nb::handle argument, DLTensor &tensor) {
   if (!framework && (own->exchange || !own->fromCapsule.is_none()))
     framework = own;
   if (!own->exchange)
-    return describeByProtocol(own->convert.is_none() ? nb::borrow(argument) : own->convert(argument), tensor);
+    return describeByProtocol(own->convert.is_none() ? nb::borrow(argument)
+                                                     : own->convert(argument),
+                              tensor);
   if (own->declines(argument).is(Py_True))
     return false;
   if (own->exchange->describe(argument.ptr(), &tensor))
@@ -165,7 +186,7 @@ void Operands::appendKey(llvm::SmallVectorImpl<int64_t> &key) const {
 void Operands::moveScalars(const Place &place) {
   for (size_t position : hostScalars) {
     View &view = views[position];
-    
+
     view.address =
         View::of(moved.emplace_back(check(upload(borrow(view), place)).front()))
             .address;
@@ -173,7 +194,8 @@ void Operands::moveScalars(const Place &place) {
 }
 
 Tensor borrow(const View &view) {
-  return {view.getType(), {std::bit_cast<std::byte *>(view.address), [](std::byte *) {}}};
+  return {view.getType(),
+          {std::bit_cast<std::byte *>(view.address), [](std::byte *) {}}};
 }
 
 nb::object toCapsule(Tensor tensor, int device) {
@@ -182,7 +204,8 @@ nb::object toCapsule(Tensor tensor, int device) {
   // A consumer renames the capsule when it takes the tensor over.
   auto dropUnused = [](PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, "dltensor"))
-      delete static_cast<Owner<DLManagedTensor> *>(PyCapsule_GetPointer(capsule, "dltensor"));
+      delete static_cast<Owner<DLManagedTensor> *>(
+          PyCapsule_GetPointer(capsule, "dltensor"));
   };
   return nb::steal(PyCapsule_New(owner, "dltensor", dropUnused));
 }
@@ -190,9 +213,12 @@ nb::object toCapsule(Tensor tensor, int device) {
 nb::object toNumPy(Tensor tensor) {
   if (tensor.type.element == Element::bf16)
     throw Failure("NumPy has no bfloat16; convert the result with astype");
-  nb::object array = nb::steal(PyArray_SimpleNewFromData(static_cast<int>(tensor.type.shape.size()),
-      tensor.type.shape.data(), numPyTypes[static_cast<size_t>(tensor.type.element)], tensor.buffer.get()));
-  if (!array.is_valid() || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject *>(array.ptr()),
+  nb::object array = nb::steal(PyArray_SimpleNewFromData(
+      static_cast<int>(tensor.type.shape.size()), tensor.type.shape.data(),
+      numPyTypes[static_cast<size_t>(tensor.type.element)],
+      tensor.buffer.get()));
+  if (!array.is_valid() ||
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject *>(array.ptr()),
                             toCapsule(std::move(tensor), -1).release().ptr()))
     throw nb::python_error();
   return array;
@@ -200,7 +226,8 @@ nb::object toNumPy(Tensor tensor) {
 
 nb::object toArray(Tensor tensor, int device, const Framework *framework) {
   if (!framework && device >= 0)
-    throw Failure("the arrays' package has no from_dlpack to make results with");
+    throw Failure(
+        "the arrays' package has no from_dlpack to make results with");
   if (!framework)
     return toNumPy(std::move(tensor));
   if (!framework->exchange)
@@ -210,7 +237,8 @@ nb::object toArray(Tensor tensor, int device, const Framework *framework) {
   owner->tensor = toDLTensor(owner->owned, device);
   // This version of DLPack must have them.
   owner->tensor.strides = owner->strides.data();
-  for (int64_t axis = owner->tensor.ndim, stride = 1; axis--; stride *= std::max<int64_t>(owner->tensor.shape[axis], 1))
+  for (int64_t axis = owner->tensor.ndim, stride = 1; axis--;
+       stride *= std::max<int64_t>(owner->tensor.shape[axis], 1))
     owner->strides[axis] = stride;
   PyObject *array = nullptr;
   if (framework->exchange->wrap(owner, &array))

@@ -10,11 +10,10 @@ namespace {
 
 int64_t chooseThreads(const Framework *framework) {
   static const int64_t cores = runtime::getDefaultThreads();
-  int64_t threads = getSettings().threads;
-  if (!threads)
-    threads = framework && !framework->getThreads.is_none()
-                  ? nb::cast<int64_t>(framework->getThreads())
-                  : cores;
+  int64_t usual = framework && !framework->getThreads.is_none()
+                      ? nb::cast<int64_t>(framework->getThreads())
+                      : cores;
+  int64_t threads = getSettings().threads ? getSettings().threads : usual;
   return std::min(threads, runtime::maxThreads);
 }
 
@@ -74,7 +73,8 @@ Executable::Pointer Executable::withVjp(ArrayRef<int64_t> wrt) const {
 }
 
 Executable::Pointer Executable::withResults(ArrayRef<int64_t> positions) const {
-  return adopt(check(inCompiler([&] { return program->withResults(positions); })));
+  return adopt(
+      check(inCompiler([&] { return program->withResults(positions); })));
 }
 
 std::pair<Executable::Pointer, Executable::Pointer>
@@ -93,7 +93,8 @@ nb::tuple Executable::run(Operands &operands) {
   if (device >= 0) {
     place.device = check(openDevice(getSettings().gpu, device));
     waits = !framework || !framework->exchange;
-    if (!waits && framework->exchange->getStream(kDLCUDA, device, &place.stream))
+    if (!waits &&
+        framework->exchange->getStream(kDLCUDA, device, &place.stream))
       throw nb::python_error();
     operands.moveScalars(place);
   }
@@ -111,7 +112,9 @@ nb::tuple Executable::run(Operands &operands) {
 
   auto arrays = nb::steal<nb::tuple>(PyTuple_New(std::ssize(results)));
   for (auto [position, result] : llvm::enumerate(results))
-    PyTuple_SET_ITEM(arrays.ptr(), position, toArray(std::move(result), device, framework).release().ptr());
+    PyTuple_SET_ITEM(
+        arrays.ptr(), position,
+        toArray(std::move(result), device, framework).release().ptr());
   return arrays;
 }
 

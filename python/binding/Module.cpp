@@ -20,7 +20,8 @@ using Positions = const std::vector<int64_t> &;
 class Dispatcher {
 public:
   static nb::object call(nb::pointer_and_handle<Dispatcher> self,
-                         const nb::args &arguments, const nb::kwargs &keywords) {
+                         const nb::args &arguments,
+                         const nb::kwargs &keywords) {
     if (Operands operands; !keywords.size() && !self.p->entries.empty() &&
                            operands.read(arguments)) {
       auto found = self.p->entries.find(getKey(operands));
@@ -69,17 +70,21 @@ void bindExecutable(nb::module_ &module) {
            [](Executable &self, const nb::args &arguments) -> nb::object {
              Operands operands;
              if (!operands.read(arguments))
- return nb::none();
- return self.run(operands);
+               return nb::none();
+             return self.run(operands);
            })
       .def("with_vjp",
            [](Executable &self, Positions wrt) { return self.withVjp(wrt); })
-      .def("with_results", [](Executable &self,
-                              Positions kept) { return self.withResults(kept); })
+      .def("with_results",
+           [](Executable &self, Positions kept) {
+             return self.withResults(kept);
+           })
       .def("split",
            [](Executable &self, Positions wrt) { return self.split(wrt); })
       .def("result_sources",
-           [](Executable &self) { return self.getProgram().findResultSources(); })
+           [](Executable &self) {
+             return self.getProgram().findResultSources();
+           })
       .def("show",
            [](Executable &self, const std::string &what,
               const nb::args &arguments) {
@@ -97,16 +102,26 @@ void bindFramework(nb::module_ &module) {
   nb::class_<Framework>(module, "Framework")
       .def(
           "__init__",
-          [](Framework *self, nb::object convert, nb::object fromCapsule, nb::object declines,
-             nb::object getThreads, const std::optional<nb::capsule> &exchange, std::pair<uintptr_t, uintptr_t> team) {
-            const auto *table = static_cast<ExchangeApi *>(exchange ? exchange->data() : nullptr);
+          [](Framework *self, nb::object convert, nb::object fromCapsule,
+             nb::object declines, nb::object getThreads,
+             const std::optional<nb::capsule> &exchange,
+             std::pair<uintptr_t, uintptr_t> team) {
+            const auto *table = static_cast<ExchangeApi *>(
+                exchange ? exchange->data() : nullptr);
             if (table && (table->major != 1 || !table->describe))
               throw Failure("this framework's version of DLPack is not known");
-            new (self) Framework{std::move(convert), std::move(fromCapsule), std::move(declines), std::move(getThreads), table,
-                                 std::bit_cast<runtime::Team>(std::array{team.first, team.second})};
+            new (self) Framework{std::move(convert),
+                                 std::move(fromCapsule),
+                                 std::move(declines),
+                                 std::move(getThreads),
+                                 table,
+                                 std::bit_cast<runtime::Team>(
+                                     std::array{team.first, team.second})};
           },
-          "convert"_a = nb::none(), "from_capsule"_a = nb::none(), "declines"_a = nb::none(), "get_threads"_a = nb::none(),
-          "exchange"_a = nb::none(), "team"_a = std::pair<uintptr_t, uintptr_t>());
+          "convert"_a = nb::none(), "from_capsule"_a = nb::none(),
+          "declines"_a = nb::none(), "get_threads"_a = nb::none(),
+          "exchange"_a = nb::none(),
+          "team"_a = std::pair<uintptr_t, uintptr_t>());
   module.def("set_framework_finder", setFrameworkFinder);
   module.def("describe", [](const nb::args &arguments) -> nb::object {
     Operands operands;
@@ -140,19 +155,21 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   const nb::exception<Failure> error(module, "Error", PyExc_ValueError);
   module.attr("version") = getBuildId();
-  module.def("set_threads", [](int64_t count) { getSettings().threads = count; });
+  module.def("set_threads",
+             [](int64_t count) { getSettings().threads = count; });
   bindExecutable(module);
   bindFramework(module);
   bindSimulator(module);
   nb::class_<Dispatcher>(module, "Dispatcher")
       .def(nb::init<>())
       .def("__call__", Dispatcher::call)
-      .def("_remember",
-           [](Dispatcher &self, Executable::Pointer executable,
-              nb::object rebuild, const nb::args &arguments) {
-             self.remember(arguments, std::move(executable), std::move(rebuild));
-           },
-           nb::arg(), nb::arg().none(), nb::arg());
+      .def(
+          "_remember",
+          [](Dispatcher &self, Executable::Pointer executable,
+             nb::object rebuild, const nb::args &arguments) {
+            self.remember(arguments, std::move(executable), std::move(rebuild));
+          },
+          nb::arg(), nb::arg().none(), nb::arg());
 }
 
 } // namespace pw::python

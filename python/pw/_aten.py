@@ -39,9 +39,9 @@ def _power(a: Any, b: Any) -> Any:
     return pw.pow(a, b) if isinstance(b, Tracer) or b not in roots else roots[b](a)
 
 
-SAME_NAME = """abs neg sign sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
-    tanh asinh acosh atanh erf erfc sigmoid floor ceil trunc frac mul hypot atan2 maximum minimum bitwise_and bitwise_or
-    bitwise_xor bitwise_not clamp lerp"""
+SAME_NAME = """abs neg sign sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
+    cosh tanh asinh acosh atanh erf erfc sigmoid floor ceil trunc frac mul hypot atan2 maximum minimum bitwise_and
+    bitwise_or bitwise_xor bitwise_not clamp lerp"""
 
 # Their tensors are first converted to the result's type.
 ARITHMETIC: dict[Any, Rule] = {
@@ -196,8 +196,12 @@ def record(node: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tracer:
         result = COMPARISONS[op.overloadpacket](*(pw.cast(x, _get_common_dtype(node)) for x in args))
     else:
         rules = ARITHMETIC | FLOAT_ARITHMETIC if like.dtype.is_floating_point else ARITHMETIC
-        convert = lambda x: widen(pw.cast(x, like.dtype)) if isinstance(x, Tracer) else x
-        result = rules[op.overloadpacket](*map(convert, args), **{name: convert(x) for name, x in kwargs.items()})
+        convert: Rule = lambda x: widen(pw.cast(x, like.dtype)) if isinstance(x, Tracer) else x
+        operands = list(map(convert, args))
+        # A factor of rank 0, such as a loss scale, is not rounded to a half first.
+        if op.overloadpacket in (aten.mul, aten.div) and like.dtype.is_floating_point and like.dtype.itemsize == 2:
+            operands[1] = pw.cast(args[1], "float32") if getattr(args[1], "ndim", 1) == 0 else operands[1]
+        result = rules[op.overloadpacket](*operands, **{name: convert(x) for name, x in kwargs.items()})
     converted: Tracer = pw.cast(result, like.dtype)
     return converted
 

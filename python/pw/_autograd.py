@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from pw import _core
 from pw._arrays import Program, is_array
@@ -32,9 +33,17 @@ def _declines(x: Any) -> bool:
     return declined
 
 
+def _get_threads() -> int:
+    """Asked once for each call. A trace would take pw's results for constants."""
+    if torch._C._is_tracing() or (torch._C._len_torch_dispatch_stack() and get_proxy_mode()):
+        raise NotImplementedError("PyTorch cannot trace through a function of pw's")
+    count: int = torch.get_num_threads()
+    return count
+
+
 FRAMEWORK = _core.Framework(
     declines=_declines,
-    get_threads=torch.get_num_threads,
+    get_threads=_get_threads,
     exchange=torch.Tensor.__dlpack_c_exchange_api__,
     team=_find_team(),
 )
@@ -54,18 +63,30 @@ class _Pair(NamedTuple):
     results: int
     # Where each kept value is, among the arguments and then the forward's results.
     kept: list[int]
+    # The arguments that some result is computed from.
+    read: set[int]
+
+
+def _find_read(executable: _core.Executable) -> set[int]:
+    return {operand for _, operands, *_ in executable.list_ops() for operand in operands}
 
 
 def _split(program: Program, arguments: int, wrt: tuple[int, ...]) -> _Pair:
     forward, backward = program.executable.split(wrt)
     results, sources = len(program.executable.result_sources()), forward.result_sources()
     computed = [i for i, source in enumerate(sources) if i < results or source == arguments + i]
-    kept = [source if source < arguments else arguments + computed.index(source - arguments) for source in sources[results:]]
-    return _Pair(Program(forward.with_results(computed)), Program(backward), results, kept)
+    kept = [
+        source if source < arguments else arguments + computed.index(source - arguments) for source in sources[results:]
+    ]
+    return _Pair(
+        Program(forward.with_results(computed)), Program(backward), results, kept, _find_read(program.executable)
+    )
 
 
-def _derive_gradients(program: Program, results: int, wrt: tuple[int, ...]) -> Program:
-    return Program(program.executable.with_vjp(wrt).with_results(range(results, results + len(wrt))))
+def _derive_gradients(program: Program, used: tuple[int, ...], wrt: tuple[int, ...]) -> tuple[Program, set[int]]:
+    """Takes the arguments, then a cotangent for each of the results `used`."""
+    part = program.executable.with_results(used)
+    return Program(part.with_vjp(wrt).with_results(range(len(used), len(used) + len(wrt)))), _find_read(part)
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
@@ -81,7 +102,9 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         context.save_for_backward(*(x if torch.is_tensor(x) else None for x in values))
         context.numbers = [None if torch.is_tensor(x) else x for x in values]
         context.program, context.wrt = program, wrt
-        context.floats = [x.is_floating_point() for x in results[: pair.results]]
+        context.floats = sum(x.is_floating_point() for x in results[: pair.results])
+        # A cotangent of 0 would turn an unused result's infinite slope into NaN.
+        context.set_materialize_grads(False)
         return results[: pair.results]
 
     @staticmethod
@@ -89,16 +112,20 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         program, wrt, count = context.program, context.wrt, len(context.needs_input_grad) - 1
         pair = program.derived[wrt]
         values = [number if x is None else x for x, number in zip(context.saved_tensors, context.numbers, strict=True)]
-        cotangents = [seed for seed, is_float in zip(seeds, context.floats, strict=True) if is_float]
-        if not torch.is_grad_enabled():
+        used = tuple(position for position, seed in enumerate(seeds) if seed is not None)
+        cotangents, read = [seeds[position] for position in used], pair.read
+        if not used:
+            return (None,) * (1 + count)
+        if len(used) == context.floats and not torch.is_grad_enabled():
             gradients = pair.backward([*(values[place] for place in pair.kept), *cotangents])
         else:
-            # The kept values have no history, so this starts again from the arguments.
-            if ("gradients", wrt) not in program.derived:
-                program.derived["gradients", wrt] = _derive_gradients(program, pair.results, wrt)
-            gradients = program.derived["gradients", wrt]([*values[:count], *cotangents])
+            # The kept values have no history and serve all results, so this starts again from the arguments.
+            if (used, wrt) not in program.derived:
+                program.derived[used, wrt] = _derive_gradients(program, used, wrt)
+            from_arguments, read = program.derived[used, wrt]
+            gradients = from_arguments([*values[:count], *cotangents])
         by_position = dict(zip(wrt, gradients, strict=True))
-        return (None, *(by_position.get(position) for position in range(count)))
+        return (None, *(by_position.get(position) if position in read else None for position in range(count)))
 
 
 def _resolve(x: Any) -> Any:

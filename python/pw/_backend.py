@@ -10,6 +10,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.node import map_arg
 
 import pw
@@ -40,7 +41,8 @@ def _compile_region(region: Region) -> Callable[..., Any]:
     compiled = pw.jit(record, static_argnums=sizes)
     # With no tensor to go by, the results would be NumPy's on the CPU.
     has_tensor = any(node.meta["val"].ndim for node in region.inputs if torch.is_tensor(node.meta["val"]))
-    anchor = [] if has_tensor else [torch.empty(0, device=region.results[0].meta["val"].device)]
+    with unset_fake_temporarily():
+        anchor = [] if has_tensor else [torch.empty(0, device=region.results[0].meta["val"].device)]
     inverses = [None if order == sorted(order) else [order.index(axis) for axis in sorted(order)] for order in orders]
     is_permuted = any(inverses)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from pw._jit import Function, traced
 from pw._layout import zeros_like
 from pw._pointwise import convert
 from pw._tracer import Tracer
-from pw._tree import flatten, map_leaves
+from pw._tree import flatten
 from pw._types import NAMES, is_float
 
 
@@ -32,7 +33,9 @@ class _Callee:
             returned = function(*self.primal_structure.rebuild(inner.add_argument(x.type) for x in self.primals))
             if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
                 raise TypeError("with has_aux, the function must return a pair: its result, and anything else")
-            (results, self.structure), (extras, self.aux_structure) = map(flatten, returned if has_aux else (returned, ()))
+            (results, self.structure), (extras, self.aux_structure) = map(
+                flatten, returned if has_aux else (returned, ())
+            )
             self.results, self.extras = [inner.lift(x) for x in results], [inner.lift(x) for x in extras]
         self.operands = self.primals + inner.captured
         self.symbol = inner.finish(self.results)
@@ -55,12 +58,20 @@ class _Callee:
             return [zeros_like(x) for x in like]
         types = [x.type for x in (*self.results, *like)]
         wrt = list(range(len(self.primals)))
-        return current().emit(op, [*self._get_operands(), *seeds], types, callee=self.symbol, wrt=wrt)[len(self.results) :]
+        return current().emit(op, [*self._get_operands(), *seeds], types, callee=self.symbol, wrt=wrt)[
+            len(self.results) :
+        ]
 
     def pull_back(self, cotangents: Any) -> Any:
         pairs = zip(self.structure.align(cotangents, "cotangents"), self.results, strict=True)
         seeds = [_fit(seed, result, "cotangent") for seed, result in pairs if is_float(result.type.element)]
         return self.primal_structure.rebuild(self._differentiate("vjp", seeds, self.primals))
+
+    def pull_back_later(self, operands: Sequence[Any], cotangents: Any) -> Any:
+        """In another trace than the one that recorded the function."""
+        later = copy.copy(self)
+        later.operands, later.symbol = list(operands), current().adopt(self.outer.module, self.symbol)
+        return later.pull_back(cotangents)
 
     def push_forward(self, tangents: Any) -> Any:
         pairs = zip(self.primal_structure.align(tangents, "tangents"), self.primals, strict=True)
@@ -128,11 +139,24 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> A
         callee = _Callee(function, primals, has_aux)
         return (callee.get_value(), callee.pull_back, *([callee.get_aux()] if has_aux else []))
 
-    # The caller may change an array before it asks for the gradient.
-    kept = map_leaves(lambda x: x.clone() if is_tensor(x) else x.copy() if hasattr(x, "copy") else x, primals)
-    value, *aux = traced(lambda *primals: vjp(function, *primals, has_aux=has_aux)[::2])(*kept)
-    pull_back = traced(lambda primals, cotangents: _Callee(function, primals, has_aux).pull_back(cotangents))
-    return (value, functools.partial(pull_back, kept), *aux)
+    callees: list[_Callee] = []
+
+    def record(*primals: Any) -> Any:
+        callees.append(callee := _Callee(function, primals, has_aux))
+        return (callee.get_value(), *([callee.get_aux()] if has_aux else []))
+
+    value, *aux = traced(record)(*primals)
+    (callee,) = callees
+    # The function does not run again, and the caller may change an array before it asks for the gradient.
+    arrays = dict(
+        zip((x.name for x in callee.outer.arguments), flatten(primals)[0] + callee.outer.captured, strict=True)
+    )
+    kept = [_snapshot(arrays[operand.name]) for operand in callee.operands]
+    return (value, functools.partial(traced(callee.pull_back_later), kept), *aux)
+
+
+def _snapshot(x: Any) -> Any:
+    return x.clone() if is_tensor(x) else x.copy() if hasattr(x, "copy") else x
 
 
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import re
 import sys
@@ -13,10 +14,14 @@ from typing import Any
 
 import numpy as np
 
+import pw
 from pw._arrays import is_array, make_readable, type_of
 from pw._tracer import Tracer
+from pw._tree import flatten
 from pw._types import NAMES, NUMBERS, Type, is_float
 
+# A larger NumPy array from outside is copied and passed as an argument, not written into the text.
+MAX_CONSTANT_SIZE = 1 << 14
 # Their results have the type that they state, not one that is inferred.
 STATE_THEIR_SHAPE = {"constant", "reshape", "zeros", "ones", "eye", "iota", "rand", "randn", "randperm"}
 
@@ -73,6 +78,8 @@ class Graph:
         # For each of the last arguments, the parent's tracer or the caller's array that it stands for.
         self.captured: list[Any] = []
         self.lines: list[str] = []
+        # The names of the Python ints that meet an int32.
+        self.narrowed: set[str] = set()
         self._lifted: dict[int, Tracer] = {}
 
     @contextlib.contextmanager
@@ -128,9 +135,13 @@ class Graph:
                 raise ValueError("a traced value was used after its function returned; return it instead of storing it")
         elif type(x) in NUMBERS:
             return self.constant(x, NUMBERS[type(x)], weak=True)
+        elif isinstance(x, (list, tuple)) and any(isinstance(leaf, Tracer) for leaf in flatten(x)[0]):
+            stacked: Tracer = pw.stack(x)
+            return stacked
         elif isinstance(x, (np.ndarray, np.generic, list, tuple)):
-            array = np.asarray(make_readable(x))
-            return self.constant(array, type_of(array).element)
+            x = np.array(make_readable(x))
+            if x.size <= MAX_CONSTANT_SIZE:
+                return self.constant(x, type_of(x).element)
         elif not is_array(x):
             raise TypeError(f"expected an array or a number, but found {type(x).__name__}")
         source = self.parent.lift(x) if self.parent else x
@@ -138,6 +149,15 @@ class Graph:
             self._lifted[id(source)] = self.add_argument(source.type if self.parent else type_of(x))
             self.captured.append(source)
         return self._lifted[id(source)]
+
+    def adopt(self, module: Module, symbol: str) -> str:
+        """Adds the functions of a finished trace but its main, and returns what `symbol` is called now."""
+        text = "\n".join(module.functions[:-1])
+        prefix = f"@from{hashlib.sha256(text.encode()).hexdigest()[:16]}_"
+        text = re.sub(r"(?<=callee = )@|(?<=func.func private )@", prefix, text)
+        if text not in self.module.functions:
+            self.module.functions.append(text)
+        return prefix + symbol[1:]
 
     def finish(self, results: Sequence[Tracer], name: str = "") -> str:
         """Adds the function to the module, and returns its symbol."""

@@ -8,9 +8,12 @@ import operator
 import os
 import pickle
 import sys
+import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+import numpy as np
 
 from pw import _core
 from pw._arrays import Program, is_array, is_tensor, make_readable, type_of
@@ -40,7 +43,7 @@ class Static:
     def key(self) -> Hashable:
         """1, 1.0 and True are equal in Python, as are 0.0 and -0.0, but they trace differently."""
         leaves, structure = flatten(self.value)
-        return structure, *((type(x), x.hex() if isinstance(x, float) else x) for x in leaves)
+        return structure, *((type(x), float(x).hex() if isinstance(x, (float, np.floating)) else x) for x in leaves)
 
 
 class Trace(NamedTuple):
@@ -48,6 +51,8 @@ class Trace(NamedTuple):
     # The arrays that the function used besides its arguments.
     captured: list[Any]
     structure: Structure
+    # The positions of the Python ints that must fit int32.
+    narrowed: list[int]
 
 
 def _flatten_call(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
@@ -60,21 +65,30 @@ def _flatten_call(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any
 def _trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Structure, options: Options) -> Trace:
     graph = Graph(Module(options.dynamic))
     with graph.recording():
-        args, kwargs = structure.rebuild(x.value if type(x) is Static else graph.add_argument(type_of(x)) for x in leaves)
+        args, kwargs = structure.rebuild(
+            x.value if type(x) is Static else graph.add_argument(type_of(x)) for x in leaves
+        )
         results, result_structure = flatten(function(*args, **kwargs))
         graph.finish([graph.lift(result) for result in results], "main")
     program = Program.parse("\n".join(graph.module.functions), options.fast_math)
-    return Trace(program, graph.captured, result_structure)
+    narrowed = [position for position, x in enumerate(graph.arguments) if x.name in graph.narrowed]
+    return Trace(program, graph.captured, result_structure, narrowed)
 
 
 def _get_operands(leaves: Sequence[Any], trace: Trace) -> list[Any]:
-    return [x for x in leaves if type(x) is not Static] + trace.captured
+    operands = [x for x in leaves if type(x) is not Static] + trace.captured
+    for position in trace.narrowed:
+        if not -(2**31) <= operands[position] < 2**31:
+            raise OverflowError(f"{operands[position]} does not fit the int32 array that it meets")
+    return operands
 
 
 def _mark_loose(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
     """Without `jit`, only arrays and floats are traced. Floats are, so that a new value is no new compile."""
     leaves, structure = _flatten_call(args, kwargs)
-    return [x if is_array(x) or type(x) is float else Static(x) for x in leaves], structure
+    return [
+        x if type(x) is float or (is_array(x) and not isinstance(x, np.integer)) else Static(x) for x in leaves
+    ], structure
 
 
 def traced(function: Callable[P, R]) -> Callable[P, R]:
@@ -113,7 +127,7 @@ class Function(_core.Dispatcher, Generic[P, R]):
             trace = _trace(self._function, leaves, structure, Options())
             return trace, _get_operands(leaves, trace)
         leaves, structure = _flatten_call(
-            (Static(x) if {i, i - len(args)} & options.static_argnums else x for i, x in enumerate(args)),
+            (Static(x) if i in options.static_argnums else x for i, x in enumerate(args)),
             {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
         )
         key = (structure, *(x.key() if type(x) is Static else type_of(x) for x in leaves))
@@ -124,7 +138,10 @@ class Function(_core.Dispatcher, Generic[P, R]):
         if found is None:
             if len(self._traces) >= MAX_TRACES:
                 self._traces.clear()
-            found = self._traces[key] = _trace(self._function, leaves, structure, options)
+            found = _trace(self._function, leaves, structure, options)
+            # A tensor from outside may be one that the function has just made, such as `weight.T`.
+            if not any(map(is_tensor, found.captured)):
+                self._traces[key] = found
         return found, _get_operands(leaves, found)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -132,7 +149,8 @@ class Function(_core.Dispatcher, Generic[P, R]):
             return self._function(*args, **kwargs)
         trace, operands = self._find_trace(args, kwargs)
         results = trace.program(operands)
-        if self._options and not kwargs and len(args) == len(operands) and all(map(operator.is_, args, operands)):
+        is_flat = not kwargs and len(args) == len(operands) and all(map(operator.is_, args, operands))
+        if self._options and is_flat and not trace.narrowed and not trace.captured:
             self._remember(trace.program.executable, _get_rebuilder(trace.structure), *args)
         return trace.structure.rebuild(results)
 
@@ -156,8 +174,11 @@ class Function(_core.Dispatcher, Generic[P, R]):
         trace, _ = Function(self._function, options)._find_trace(args, kwargs)
         return _onnx.export(trace.program.executable, trace.captured, path)
 
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
     def __reduce__(self) -> Any:
-        """By name where that finds it, and else by value. The other process compiles it again, or has it in its cache."""
+        """By name where that finds it, and else by value. The other process compiles it again."""
         module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
         if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
             return name
@@ -186,8 +207,12 @@ def _complete_statics(
     positions = {numbers} if isinstance(numbers, int) else set(numbers)
     keywords = {names} if isinstance(names, str) else set(names)
     if positions or keywords:
-        for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and (position in positions or parameter.name in keywords):
+        parameters = [p for p in inspect.signature(function).parameters.values() if p.kind < p.KEYWORD_ONLY]
+        if any(position < 0 for position in positions) and any(p.kind is p.VAR_POSITIONAL for p in parameters):
+            raise ValueError("static_argnums cannot count from the end of *args")
+        positions = {position + len(parameters) * (position < 0) for position in positions}
+        for position, parameter in enumerate(parameters):
+            if position in positions or parameter.name in keywords:
                 positions.add(position)
                 keywords.add(parameter.name)
     return frozenset(positions), frozenset(keywords)
@@ -236,7 +261,7 @@ def jit(
 
 
 def set_threads(count: int) -> None:
-    """The most threads that a call uses. With 0, the default, that is PyTorch's number for its tensors, or every core."""
+    """The most threads that a call uses. With 0, that is PyTorch's number for its tensors, or else every core."""
     if count < 0:
         raise ValueError(f"the number of threads must be at least 0, but is {count}")
     _core.set_threads(count)

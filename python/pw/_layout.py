@@ -108,8 +108,8 @@ def broadcast_to(x: Any, shape: Sizes) -> Any:
 @traced
 def reshape(x: Any, shape: Sizes) -> Any:
     value, sizes = current().lift(x), _to_shape(shape)
-    if sizes.count(-1) == 1 and math.prod(sizes):
-        sizes = tuple(value.size // -math.prod(sizes) if size == -1 else size for size in sizes)
+    if sizes.count(-1) == 1 and (known := math.prod(sizes)):
+        sizes = tuple(value.size // -known if size == -1 else size for size in sizes)
     if math.prod(sizes) != value.size or any(size < 0 for size in sizes):
         raise ValueError(f"an array of shape {value.shape} cannot be reshaped to {shape}")
     return value if sizes == value.shape else _construct("reshape", [value], sizes, value.type.element)

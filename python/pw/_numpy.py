@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import pw
+from pw._graph import current
 from pw._pointwise import common_element
 
 
@@ -16,12 +17,14 @@ def _truth(x: Any) -> Any:
 
 
 def _logaddexp(a: Any, b: Any) -> Any:
+    a, b = pw.mul(a, 1.0), pw.mul(b, 1.0)
+    high, low = pw.where(a > b, a, b), pw.where(a > b, b, a)
     # Equal infinities have no difference.
-    return pw.where(pw.eq(a, b), pw.maximum(a, b) + math.log(2), pw.max(a, b) + pw.softplus(-pw.abs(pw.sub(a, b))))
+    return pw.where((a == b) & ~pw.isfinite(a), a, high + pw.softplus(low - high))
 
 
 def _dot(a: Any, b: Any) -> Any:
-    ranks = [len(getattr(x, "shape", ())) for x in (a, b)]
+    ranks = [current().lift(x).ndim for x in (a, b)]
     if ranks[1] > 2:
         raise TypeError("pw has no np.dot with more than two axes on the right; use @")
     return pw.matmul(a, b) if all(ranks) else pw.mul(a, b)
@@ -31,7 +34,9 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return pw.clamp(a, a_min if min is None else min, a_max if max is None else max)
 
 
-def _norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and not (ord == 2 and (x.ndim == 1 or isinstance(axis, int))):
+        raise TypeError("pw traces np.linalg.norm only for the Euclidean norm")
     return pw.sqrt(pw.sum(pw.sqr(x * 1.0), axis, keepdims=keepdims))
 
 

@@ -89,7 +89,7 @@ def _is_negative(w: Writer, x: str) -> str:
 
 
 def _atan2(w: Writer, y: str, x: str) -> str:
-    angle = w.Atan(w.Where(w.And(w.Equal(y, 0), w.Equal(x, 0)), 0, w.Div(y, x)))
+    angle = w.Atan(w.Where(w.Equal(w.Abs(y), w.Abs(x)), w.Mul(w.Sign(y), w.Sign(x)), w.Div(y, x)))
     return w.Add(angle, w.Where(_is_negative(w, x), w.Where(_is_negative(w, y), -math.pi, math.pi), 0))
 
 
@@ -117,6 +117,29 @@ def _logic(operator: str) -> Callable[..., str]:
     return lambda w, *x: getattr(w, operator if w.element == "i1" else f"Bitwise{operator}")(*x)
 
 
+def _order(operator: str) -> Callable[..., str]:
+    return lambda w, *x: getattr(w, operator)(*(w.Cast(v, to=TYPES["i32"]) if w.element == "i1" else v for v in x))
+
+
+def _cast(w: Writer, x: str, element: str) -> str:
+    if w.element[0] == "i" or element not in ("i32", "i64"):
+        return w.Cast(x, to=TYPES[element])
+    limits, x = np.iinfo(NAMES[element]), w.Cast(x, to=TYPES["f64"])
+    low, high = (w.constant(sign * 2.0 ** (limits.bits - 1), "f64") for sign in (-1, 1))
+    whole = w.Cast(w.Where(w.Equal(x, x), w.Max(x, low), w.constant(0, "f64")), to=TYPES[element])
+    return w.Where(w.GreaterOrEqual(x, high), w.constant(limits.max, element), whole)
+
+
+def _reduce(w: Writer, op: str, x: str, axes: list[int], source: list[int]) -> str:
+    if op in ("sum", "mean"):
+        return w.ReduceSum(x, axes) if op == "sum" else w.Div(w.ReduceSum(x, axes), math.prod(source[i] for i in axes))
+    found = w.ReduceMax(x, axes) if op == "reduce_max" else w.ReduceMin(x, axes)
+    if w.element[0] == "i":
+        return found
+    # ONNX Runtime passes over a NaN.
+    return w.Where(w.Greater(w.ReduceSum(w.Where(w.Equal(x, x), 0, 1), axes), 0), math.nan, found)
+
+
 def _direct(operator: str) -> Callable[..., str]:
     return lambda w, *x: getattr(w, operator)(*x)
 
@@ -131,10 +154,10 @@ POINTWISE: dict[str, Callable[..., str]] = {
     **dict.fromkeys(("stop_gradient", "conform"), lambda w, x, *like: x),
     "roundeven": _direct("Round"),
     "eq": _direct("Equal"),
-    "lt": _direct("Less"),
-    "le": _direct("LessOrEqual"),
-    "gt": _direct("Greater"),
-    "ge": _direct("GreaterOrEqual"),
+    "lt": _order("Less"),
+    "le": _order("LessOrEqual"),
+    "gt": _order("Greater"),
+    "ge": _order("GreaterOrEqual"),
     "ne": lambda w, a, b: w.Not(w.Equal(a, b)),
     "isnan": lambda w, x: w.Not(w.Equal(x, x)),
     "isfinite": lambda w, x: w.Equal(w.Sub(x, x), 0),
@@ -151,7 +174,9 @@ POINTWISE: dict[str, Callable[..., str]] = {
     "softplus": lambda w, x: w.Add(w.Max(x, 0), _log1p(w, w.Exp(w.Neg(w.Abs(x))))),
     "trunc": _trunc,
     "frac": lambda w, x: w.Sub(x, _trunc(w, x)),
-    "round": lambda w, x: w.Where(w.Equal(w.Abs(w.Sub(x, _trunc(w, x))), 0.5), w.Add(_trunc(w, x), w.Sign(x)), w.Round(x)),
+    "round": lambda w, x: w.Where(
+        w.Equal(w.Abs(w.Sub(x, _trunc(w, x))), 0.5), w.Add(_trunc(w, x), w.Sign(x)), w.Round(x)
+    ),
     "tanh_slope": lambda w, x: w.Mul(_sigmoid_slope(w, w.Add(x, x)), 4),
     "sigmoid_slope": _sigmoid_slope,
     "gaussian": lambda w, x: w.Exp(w.Neg(w.Mul(x, x))),
@@ -172,7 +197,6 @@ POINTWISE: dict[str, Callable[..., str]] = {
     "addcmul": lambda w, t, a, b, scale: w.Add(t, w.Mul(scale, w.Mul(a, b))),
     "addcdiv": lambda w, t, a, b, scale: w.Add(t, w.Mul(scale, w.Div(a, b))),
 }
-REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
 
 
 def _write_structural(
@@ -187,7 +211,7 @@ def _write_structural(
         axis = attributes["axis"] % len(shape)
         return w.Expand(w.constant(np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - 1 - axis)), element), shape)
     if op == "cast":
-        return w.Cast(x[0], to=TYPES[element])
+        return _cast(w, x[0], element)
     if op == "expand":
         return w.Expand(x[0], shape)
     if op == "transpose":
@@ -199,15 +223,17 @@ def _write_structural(
     if op == "unexpand":
         padded = [1] * (len(source) - len(shape)) + shape
         op, attributes = "sum", {"axes": [axis for axis, size in enumerate(source) if size != padded[axis]]}
-    if op in REDUCTIONS:
-        x = [getattr(w, REDUCTIONS[op])(x[0], attributes["axes"]) if attributes["axes"] else x[0]]
+    if "axes" in attributes:
+        x = [_reduce(w, op, x[0], attributes["axes"], source) if attributes["axes"] else x[0]]
     elif op != "reshape":
         raise _core.Error(f"ONNX has no operator that gives what pw.{op} gives")
     return w.Reshape(x[0], shape, allowzero=1)
 
 
 def _to_numpy(array: Any) -> Any:
-    return array.detach().cpu().double().numpy() if is_tensor(array) and array.is_floating_point() else np.asarray(array)
+    return (
+        array.detach().cpu().double().numpy() if is_tensor(array) and array.is_floating_point() else np.asarray(array)
+    )
 
 
 def export(executable: _core.Executable, captured: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
@@ -222,7 +248,9 @@ def export(executable: _core.Executable, captured: Sequence[Any], path: str | os
         if op == "return":
             for number, operand in enumerate(operands):
                 w.nodes.append(helper.make_node("Identity", [names[operand]], [f"output{number}"]))
-                outputs.append(helper.make_tensor_value_info(f"output{number}", TYPES[ops[operand][2]], ops[operand][3]))
+                outputs.append(
+                    helper.make_tensor_value_info(f"output{number}", TYPES[ops[operand][2]], ops[operand][3])
+                )
         elif op == "argument" and len(names) < given:
             names.append(f"input{len(names)}")
             inputs.append(helper.make_tensor_value_info(names[-1], TYPES[element], shape))

@@ -31,6 +31,8 @@ def convert(x: Any, element: str) -> Tracer:
     value = current().lift(x)
     if value.type.element == element:
         return Tracer(value.graph, value.name, Type(element, value.shape))
+    if value.type == Type("i64", (), True) and element == "i32":
+        value.graph.narrowed.add(value.name)
     return current().op("cast", [value], Type(element, value.shape))
 
 
@@ -44,7 +46,8 @@ def _record(
     """`widen` takes the common element type to the one that the op runs in."""
     given = _lift_arrays(operands)
     common = promote(map(_type, given))
-    element = widen(common.element)
+    # Python's own bools add up as ints.
+    element = widen("i64" if common == Type("i1", (), True) and widen is _as_number else common.element)
     values = [convert(x, element) for x in given]
     shape = np.broadcast_shapes(*(value.shape for value in values))
     return current().op(op, values, Type(result or element, shape, common.weak), **attributes)
@@ -90,7 +93,9 @@ def _rounding(op: str) -> Unary:
 def _logical_on_bools(op: str, logical: str, name: str = "", **attributes: Any) -> Binary:
     def record(a: Any, b: Any) -> Tracer:
         a, b = _lift_arrays([a, b])
-        return _record(logical, [a, b]) if common_element(a, b) == "i1" else _record(op, [a, b], **attributes)
+        if promote(map(_type, (a, b))) == Type("i1"):
+            return _record(logical, [a, b])
+        return _record(op, [a, b], _as_number, **attributes)
 
     function: Binary = _public(name or op, record)
     return function
@@ -149,12 +154,17 @@ addcdiv: Callable[[Any, Any, Any, Any], Any] = _op("addcdiv", as_float, 4)
 @traced
 def cast(x: Any, dtype: Any) -> Any:
     """Converts to a NumPy or PyTorch dtype, or to "bfloat16". A float that an integer cannot hold saturates."""
-    return convert(current().lift(x), to_element(dtype))
+    value = current().lift(x)
+    return convert(Tracer(value.graph, value.name, Type(value.type.element, value.shape)), to_element(dtype))
 
 
 @traced
 def pow(a: Any, b: Any) -> Any:
     """a to the power b."""
+    a, b = _lift_arrays([a, b])
+    # Of two Python ints, the power is a float where the exponent is negative.
+    if promote(map(_type, (a, b))).weak and not (type(b) is int and b >= 0):
+        return _record("pow", [a, b], lambda element: "f64")
     if type(b) is int and b < 0 and not is_float(common_element(a)):
         raise ValueError("an integer has no negative integer power; convert it to a float")
     return sqr(a) if type(b) is int and b == 2 else _record("pow", [a, b], _as_number)

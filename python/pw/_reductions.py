@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from pw._graph import current
 from pw._jit import traced
 from pw._layout import broadcast_to, reshape
-from pw._pointwise import common_element, convert, sqr, sqrt
+from pw._pointwise import common_element, convert, maximum, sqr, sqrt
 from pw._tracer import Axes, Tracer
 from pw._types import Type, is_float, to_element
 
@@ -75,7 +75,7 @@ def var(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -
     wide = convert(value, "f32") if value.type.element.endswith("f16") else value
     count = math.prod(value.shape[i] for i in _list_axes(value, axis))
     squares = sum(sqr(wide - mean(wide, axis, keepdims=True)), axis, keepdims=keepdims)
-    return convert(squares / (count - ddof) if count > ddof else squares / 0, value.type.element)
+    return convert(squares / maximum(count - ddof, 0), value.type.element)
 
 
 @traced
@@ -102,7 +102,8 @@ def matmul(a: Any, b: Any) -> Any:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     matrices = [(*(a.shape[-2:-1] or (1,)), terms), b.shape[-2:]]
     stacks = [
-        reshape(broadcast_to(x, (*batch, *own)), (math.prod(batch), *own)) for x, own in zip((a, b), matrices, strict=True)
+        reshape(broadcast_to(x, (*batch, *own)), (math.prod(batch), *own))
+        for x, own in zip((a, b), matrices, strict=True)
     ]
     product = current().op("bmm", stacks, Type(element, (math.prod(batch), matrices[0][0], b.shape[-1])))
     return reshape(product, (*batch, *a.shape[-2:-1], b.shape[-1]))

@@ -36,7 +36,9 @@ def _is_supported(node: Any) -> bool:
     if not isinstance(node.target, torch._ops.OpOverload) or not torch.is_tensor(like):
         return False
     values = [source.meta.get("val") for source in node.all_input_nodes]
-    if like.device.type not in ("cpu", "cuda") or not all(isinstance(x, (torch.Tensor, int, torch.SymInt)) for x in values):
+    if like.device.type not in ("cpu", "cuda") or not all(
+        isinstance(x, (torch.Tensor, int, torch.SymInt)) for x in values
+    ):
         return False
     if any(x.device != like.device or x.layout != torch.strided for x in (like, *filter(torch.is_tensor, values))):
         return False
@@ -69,7 +71,8 @@ class Plan:
         self._take_earliest_turns()
         self._move_to_users()
 
-        theirs, ours = defaultdict(list), defaultdict(list)
+        theirs: dict[int, list[Any]] = defaultdict(list)
+        ours: dict[int, list[Any]] = defaultdict(list)
         for node in self.nodes:
             if node not in self.views:
                 (ours if node in self.own else theirs)[self.turns[node]].append(node)
@@ -84,7 +87,9 @@ class Plan:
         return [*self.list_views(node.args[0]), node] if node in self.views else []
 
     def _list_readers(self, node: Any) -> list[Any]:
-        return [reader for user in node.users for reader in (self._list_readers(user) if user in self.views else [user])]
+        return [
+            reader for user in node.users for reader in (self._list_readers(user) if user in self.views else [user])
+        ]
 
     def _take_earliest_turns(self) -> None:
         latest = 0

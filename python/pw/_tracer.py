@@ -92,14 +92,18 @@ class Tracer:
     max, min, all, any = _method("reduce_max"), _method("reduce_min"), _method("all"), _method("any")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
 
-    def __pos__(self) -> Tracer:
+    def copy(self) -> Tracer:
         return self
+
+    __pos__ = copy
 
     def reshape(self, *shape: Any) -> Any:
         return pw.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def ravel(self) -> Any:
         return pw.reshape(self, -1)
+
+    flatten = ravel
 
     def transpose(self, *axes: Any) -> Any:
         return pw.transpose(self, axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None)

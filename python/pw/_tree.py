@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -23,7 +23,9 @@ class Structure(NamedTuple):
             return None
         parts = [child._take(leaves) for child in self.children]
         if issubclass(self.kind, dict):
-            return dict(zip(self.keys, parts, strict=True))
+            rebuilt = self.kind()
+            rebuilt.update(zip(self.keys, parts, strict=True))
+            return rebuilt
         return self.kind(*parts) if hasattr(self.kind, "_fields") else self.kind(parts)
 
     def align(self, tree: Any, role: str) -> list[Any]:
@@ -45,22 +47,17 @@ class Structure(NamedTuple):
 LEAF = Structure()
 
 
+def _visit(node: Any, leaves: list[Any]) -> Structure:
+    if node is None:
+        return Structure(type(None))
+    if isinstance(node, dict):
+        return Structure(type(node), tuple(node), tuple(_visit(child, leaves) for child in node.values()))
+    if isinstance(node, (tuple, list)):
+        return Structure(type(node), (), tuple(_visit(child, leaves) for child in node))
+    leaves.append(node)
+    return LEAF
+
+
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-
-    def visit(node: Any) -> Structure:
-        if node is None:
-            return Structure(type(None))
-        if isinstance(node, dict):
-            return Structure(dict, tuple(node), tuple(map(visit, node.values())))
-        if isinstance(node, (tuple, list)):
-            return Structure(type(node), (), tuple(map(visit, node)))
-        leaves.append(node)
-        return LEAF
-
-    return leaves, visit(tree)
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = flatten(tree)
-    return structure.rebuild(map(function, leaves))
+    return leaves, _visit(tree, leaves)

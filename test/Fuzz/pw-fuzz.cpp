@@ -21,7 +21,8 @@ void fuzzTensor(Expected<Tensor> tensor) {
   printTensor(*tensor, nulls());
 }
 
-/// What verifies must print as text that verifies, and must compile or be refused.
+/// What verifies must print as text that verifies, and must compile or be
+/// refused.
 void fuzzSyntax(StringRef text) {
   static const CpuTarget target = cantFail(CpuTarget::create("native"));
   auto parse = [](StringRef source) -> Expected<Program> {
@@ -41,7 +42,8 @@ void fuzzSyntax(StringRef text) {
 } // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  static const std::string parser = sys::Process::GetEnv("PW_FUZZ").value_or("");
+  static const std::string parser =
+      sys::Process::GetEnv("PW_FUZZ").value_or("");
   StringRef bytes(reinterpret_cast<const char *>(data), size);
   if (parser == "npy")
     fuzzTensor(decodeNpy(bytes));

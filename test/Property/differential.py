@@ -43,8 +43,19 @@ def find_fault(case, targets):
 
 def list_smaller(case):
     without = lambda items: (items[:i] + items[i + 1 :] for i in range(len(items)))
-    shapes = [case.shape[:i] + (size,) + case.shape[i + 1 :] for i, old in enumerate(case.shape) for size in (1, old // 2) if 0 < size < old]
-    options = {"modes": without(case.modes), "steps": without(case.steps), "shape": shapes, "hidden": [0], "in_place": [False]}
+    shapes = [
+        (*case.shape[:i], size, *case.shape[i + 1 :])
+        for i, old in enumerate(case.shape)
+        for size in (1, old // 2)
+        if 0 < size < old
+    ]
+    options = {
+        "modes": without(case.modes),
+        "steps": without(case.steps),
+        "shape": shapes,
+        "hidden": [0],
+        "in_place": [False],
+    }
     changed = (dataclasses.replace(case, **{name: value}) for name, values in options.items() for value in values)
     return (smaller for smaller in changed if smaller != case)
 
@@ -62,7 +73,9 @@ def check_seed(targets, folder, seed):
     (program, inputs, flags), fault = case.build(), find_fault(case, targets)
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / f"{seed}.npz", *inputs)
-    (folder / f"{seed}.mlir").write_text(f"// {fault}\n// pw-run {seed}.mlir --input {seed}.npz {' '.join(flags)}\n{program.text}")
+    (folder / f"{seed}.mlir").write_text(
+        f"// {fault}\n// pw-run {seed}.mlir --input {seed}.npz {' '.join(flags)}\n{program.text}"
+    )
     return f"{folder}/{seed}.mlir: {fault}"
 
 
@@ -100,8 +113,9 @@ def main():
                     print(fault, file=sys.stderr, flush=True)
                 if time.monotonic() > deadline:
                     break
-            failed += sum(map(bool, faults))
-            print(f"{name}: {faults.count(None)} right, {sum(map(bool, faults))} wrong, {len(items) - len(faults)} not run")
+            wrong = sum(map(bool, faults))
+            failed += wrong
+            print(f"{name}: {faults.count(None)} right, {wrong} wrong, {len(items) - len(faults)} not run")
     return bool(failed)
 
 

@@ -14,7 +14,21 @@ SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 17, 24, 33, 64, 70, 130, 300]
 MAX_ELEMENTS = 20_000
 CPUS = [cpu for cpu in ("native", "native", "haswell", "x86-64") if runs_here(cpu)]
 POINTWISE = [row for row in TABLE if row.operands[0][0] == BROADCASTING[0]]
-KINKS = {"abs", "sign", "floor", "ceil", "trunc", "round", "roundeven", "frac", "fmod", "remainder", "max", "min", "clamp"}
+KINKS = {
+    "abs",
+    "sign",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
+    "roundeven",
+    "frac",
+    "fmod",
+    "remainder",
+    "max",
+    "min",
+    "clamp",
+}
 SMOOTH = [row for row in POINTWISE if "f64" in row.elements and row.op not in KINKS | PREDICATES | {"atan2", "hypot"}]
 
 
@@ -181,7 +195,9 @@ class Generator:
         others = [i for i in range(len(x.shape)) if i != axis]
         kept = [size if i == axis else 1 for i, size in enumerate(x.shape)]
         along = m.op("align", [m.tanh(m.sum(x / (1 + math.prod(x.shape)), others)), x], kept, axis=axis)
-        return m.op("unexpand", [m.op("conform", [x * along / (1 + math.prod(x.shape)) ** 0.5, x], x.shape), along], kept)
+        return m.op(
+            "unexpand", [m.op("conform", [x * along / (1 + math.prod(x.shape)) ** 0.5, x], x.shape), along], kept
+        )
 
     def construct(self, x):
         m, form = self.m, self.random.randrange(8)
@@ -218,7 +234,11 @@ def differentiated(body, mode):
     def wrapped(m, *arguments):
         wrt = range(len(arguments))
         if mode == "grad":
-            return m.grad(lambda m, *all: sum(m.sum(m.sin(y)) / (1 + math.prod(y.shape)) ** 0.75 for y in body(m, *all)), arguments, wrt)
+            return m.grad(
+                lambda m, *all: sum(m.sum(m.sin(y)) / (1 + math.prod(y.shape)) ** 0.75 for y in body(m, *all)),
+                arguments,
+                wrt,
+            )
         if mode == "jvp":
             return m.jvp(body, arguments, seeds(m, arguments), wrt)
         return m.vjp(body, arguments, seeds(m, body(m, *arguments)), wrt)
@@ -246,7 +266,9 @@ class Case:
         depth = choose.choices([0, 1, 2, 3], [8, 16, 4, 1])[0]
         steps = [choose.getrandbits(32) for _ in range(choose.randint(2, [14, 12, 7, 3][depth]))]
         modes = choose.choices(["vjp", "jvp", "grad"], [3, 2, 1], k=depth)
-        return Case(seed, tuple(shape), tuple(steps), tuple(modes), choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6)
+        return Case(
+            seed, tuple(shape), tuple(steps), tuple(modes), choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6
+        )
 
     def build(self):
         """The program, its inputs, and flags for the compiler."""
@@ -254,7 +276,8 @@ class Case:
         dtype, cpu, general = choose.choice(["f4", "f8"]), choose.choice(CPUS), choose.random() < 0.5
         full = self.shape
         shapes = [full] + [
-            [1 if choose.random() < 0.3 else size for size in full[choose.randint(0, len(full) // 2) :]] for _ in range(2)
+            [1 if choose.random() < 0.3 else size for size in full[choose.randint(0, len(full) // 2) :]]
+            for _ in range(2)
         ]
         inputs = [np.asarray(rng.uniform(0.2, 2, shape) * rng.choice([-1, 1], shape), dtype) for shape in shapes]
         body = lambda m, *arguments: Generator(m, arguments).generate(self.steps)

@@ -10,6 +10,7 @@ from program import DTYPES, PW_RUN, never, trace
 
 PW_OPT = str(Path(PW_RUN).with_name("pw-opt"))
 EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23, "f64": 2.0**-52}
+IS_SANITIZED = Path(PW_RUN).parents[1].name.endswith("san")
 # PW_GPU=cuda runs the GPU's tests on a real one.
 GPU = os.environ.get("PW_GPU", "cuda-sim")
 

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from harness import optimize
 from program import PW_RUN
 
 ADD = """// Größe
@@ -60,6 +61,57 @@ def test_reads(attempt, program, saved):
     done, output = attempt(program, [saved, "1x1xf32=2"])
     assert done.returncode == 0, done.stderr
     assert output == npy(A + 2)
+
+
+def save_archive(save, folder, *arrays, **named):
+    save(folder / "all.npz", *arrays, **named)
+    return str(folder / "all.npz")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_reads_an_archive_by_name_or_position(attempt, save, tmp_path):
+    subtract, one = ADD.replace("pw.add", "pw.sub"), np.ones((1, 1), "f4")
+    for arrays, named, values in [
+        ([A, one], {}, ["{}"]),
+        ([], {"b": one, "unused": np.array("text"), "a": np.asfortranarray(A)}, ["{}"]),
+        ([], {"a": A}, ["1x1xf32=1", "{}"]),
+        ([A], {"b": one}, ["{}"]),
+        ([], {"x": A, "y": one}, ["{}:x", "{}:y"]),
+    ]:
+        path = save_archive(save, tmp_path, *arrays, **named)
+        done, output = attempt(subtract, [value.format(path) for value in values])
+        assert output == npy(A - 1), done.stderr
+
+
+def test_refuses_an_archive_that_does_not_fit(attempt, tmp_path):
+    def refuses(values, message):
+        done, output = attempt(ADD, values)
+        assert (done.returncode, output) == (1, OLD)
+        assert message in done.stderr
+
+    path = save_archive(np.savez, tmp_path, x=A, y=A)
+    refuses([path], "by position or named a, b, but it holds x, y")
+    refuses([f"{path}:z"], "expected an array named z")
+    save_archive(np.savez, tmp_path, b=A)
+    refuses([path], "no --input gives %a")
+    refuses([path, path], "an earlier file has b too")
+    whole = (tmp_path / "all.npz").read_bytes()
+    (tmp_path / "all.npz").write_bytes(whole.replace(A.tobytes(), (A + 1).tobytes()))
+    refuses([path], "the array b is damaged")
+    (tmp_path / "all.npz").write_bytes(whole[:100])
+    refuses([path], "no zip archive")
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3)])
+def test_reads_a_scalar_and_an_empty_array(attempt, shape):
+    kind = f"tensor<{'?x' * len(shape)}f64>"
+    saved = npy(np.ones(shape))
+    assert attempt(f"func.func @main(%x: {kind}) -> {kind} {{ return %x : {kind} }}", [saved])[1] == saved
+
+
+def test_reads_bytecode(attempt, tmp_path):
+    optimize(ADD, "--emit-bytecode", "-o", tmp_path / "100% é.mlirbc")
+    assert attempt((tmp_path / "100% é.mlirbc").read_bytes(), [npy(A), "1x1xf32=2"])[1] == npy(A + 2)
 
 
 def tower(levels, calls, op="call @f{}(%x) : (!s) -> !s"):

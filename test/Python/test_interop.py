@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from functions import list_differentiable
 
 import pw
-from functions import list_differentiable
 from harness import assert_close, assert_same
 
 HERE = Path(__file__).parent
@@ -48,6 +48,13 @@ def test_onnx_runtime_gives_the_value_and_the_gradient(name, function, inputs, t
     assert_close(run_onnx(str(tmp_path / "model.onnx"), inputs), compiled(*inputs), 2e-5)
 
 
+def test_onnx_keeps_special_values(tmp_path):
+    f = pw.jit(lambda x: [x.max(), x[:0].mean(), x.astype("i4"), np.arctan2(x, x), (x > 0) < (x < 2)])
+    x = np.array([1, np.nan, np.inf, -1e10, 0], "f4")
+    f.to_onnx(x, path=tmp_path / "model.onnx")
+    assert_close(run_onnx(str(tmp_path / "model.onnx"), [x]), f(x), 1e-6)
+
+
 def test_onnx_has_no_random_streams():
     with pytest.raises(pw.Error, match=r"pw\.rand"):
         pw.jit(lambda x: x * pw.rand(1, 5)).to_onnx(X)
@@ -64,7 +71,11 @@ def test_one_process_holds_every_llvm():
             found = swish(convert(X))
             assert type(found) is type(convert(X))
             assert_close([np.asarray(found)], [expected], 1e-6)
-    assert_close([np.asarray(jax.jit(jax.nn.silu)(X)), numba.njit(lambda x: x / (1 + np.exp(-x)))(X).astype("f4")], [expected] * 2, 1e-6)
+    assert_close(
+        [np.asarray(jax.jit(jax.nn.silu)(X)), numba.njit(lambda x: x / (1 + np.exp(-x)))(X).astype("f4")],
+        [expected] * 2,
+        1e-6,
+    )
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", pw._core.__file__], text=True)
     assert symbols.split() == ["PyInit__core"]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from functions import list_differentiable
 from torch.nn import functional
 
 import pw
-from functions import list_differentiable
 from transformer import Block, train
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
@@ -64,6 +64,28 @@ def test_a_remembered_call_still_notices_what_autograd_needs():
         y.sum().backward()
 
 
+def test_what_is_unused_has_no_gradient():
+    x, y = torch.arange(3.0, requires_grad=True), torch.ones(3, requires_grad=True)
+    for f in (lambda x, y: (x * 2, pw.sqrt(x) * y), lambda x, y: (x * 2,)):
+        by_x, by_y = torch.autograd.grad(pw.jit(f)(x, y)[0].sum(), (x, y), allow_unused=True)
+        assert (by_x.tolist(), by_y) == ([2, 2, 2], None)
+
+
+def test_a_tensor_made_from_a_parameter_stays_current():
+    layer, x = torch.nn.Linear(3, 2), torch.ones(4, 3)
+    f = pw.jit(lambda x: x @ (layer.weight * 2).T)
+    with torch.no_grad():
+        f(x)
+        layer.weight += 1
+    torch.testing.assert_close(f(x), x @ (layer.weight * 2).T)
+    assert torch.autograd.grad(f(x).sum(), layer.weight)[0].unique().tolist() == [8]
+
+
+def test_a_trace_is_refused():
+    with pytest.raises(NotImplementedError, match="cannot trace"):
+        torch.fx.experimental.proxy_tensor.make_fx(lambda x: pw.exp(x) + x)(torch.ones(3))
+
+
 def test_tensors_run_on_pytorchs_threads():
     x = torch.randn(1 << 20)
     expected = x.tanh()
@@ -96,7 +118,18 @@ def run_with_gradients(function, *inputs):
 def test_ties_and_rounding_are_pytorchs(regions):
     def f(x, y):
         ties = torch.maximum(x, y), x.clamp(-1.5, 0.5), x.relu(), x.abs(), x.amax(0), x.clamp_min(0.5)
-        return *ties, x.round(), x % 2, x.fmod(2), x.div(2, rounding_mode="floor"), x.sign(), 1 - x, x.long() * 0.5, x == 0.1, x.int() > 2**40
+        return (
+            *ties,
+            x.round(),
+            x % 2,
+            x.fmod(2),
+            x.div(2, rounding_mode="floor"),
+            x.sign(),
+            1 - x,
+            x.long() * 0.5,
+            x == 0.1,
+            x.int() > 2**40,
+        )
 
     x = torch.tensor([-2.5, -1.5, -0.0, 0, 0.1, 0.5, 1.5, 2.5, 2.5])
     for dtype in (torch.float32, torch.bfloat16):
@@ -106,8 +139,8 @@ def test_ties_and_rounding_are_pytorchs(regions):
 
 
 def test_halves_round_after_each_op(regions):
-    f = lambda x, y: (x * 0.1 + y) / 3 - x.float().mul(y).half()
-    x, y = torch.randn(2, 1000).half()
+    f = lambda x, y: (x * 0.1 + y) / 3 - x.float().mul(y).half() + x / 999 * scale
+    (x, y), scale = torch.randn(2, 1000).half(), torch.tensor(1e5)
     assert torch.equal(torch.compile(f, backend="pw")(x, y), f(x, y))
     assert len(regions) == 1
 
@@ -119,6 +152,7 @@ def test_halves_round_after_each_op(regions):
         lambda x, y: (x.softmax(0), functional.log_softmax(y, -1), functional.layer_norm(x, (6,)), x.var(1), y.mean()),
         lambda x, y: ((x.t() + 1).t().view(-1), torch.cat([x[1:, ::2], y[:2, :3] * 2]), x.masked_fill(y > 0, -1e9)),
         lambda x, y: ((x + 1).sort(1).values * y, torch.fft.rfft(x * y).abs() + 1, torch.ones(3) * 2, x[0]),
+        lambda x, y: (x.prod() * 2, functional.cross_entropy(y, x.argmax(1)) / 4),
     ],
 )
 def test_regions_match_eager_as_sizes_change(f, regions):

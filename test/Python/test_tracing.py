@@ -1,16 +1,19 @@
 """Traced Python against NumPy and the interpreter."""
 
 import collections
+import functools
+import gc
 import itertools
 import operator
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
+from functions import INTERNAL, POINTWISE, SHAPED, get_function
 
 import pw
-from functions import INTERNAL, POINTWISE, SHAPED, get_function
 from harness import EPSILON, assert_close, assert_same, interpret, store
 from op_table import TABLE, draw
 
@@ -106,7 +109,9 @@ def test_derivatives_compose():
     loss = lambda params, x: (np.tanh(x * params["w"]) + params["b"]).sum()
     value, (by_params, by_x) = pw.jit(pw.value_and_grad(loss, (0, 1)))({"w": Y[0], "b": 2.0}, X)
     slope = 1 / np.cosh(X * Y[0]) ** 2
-    assert_close([value, by_params["w"], by_x], [loss({"w": Y[0], "b": 2.0}, X), (slope * X).sum(0), slope * Y[0]], 1e-5)
+    assert_close(
+        [value, by_params["w"], by_x], [loss({"w": Y[0], "b": 2.0}, X), (slope * X).sum(0), slope * Y[0]], 1e-5
+    )
     assert by_params["b"] == X.size
 
     hessian_times = pw.jvp(pw.grad(lambda x: (x**3).sum()), (X,), (Y,))[1]
@@ -161,6 +166,42 @@ def test_an_error_is_raised_at_the_users_line(function, error, message):
     with pytest.raises(error, match=message) as raised:
         pw.jit(function)(X)
     assert function.__code__ in [entry.frame.code.raw for entry in raised.traceback]
+
+
+def test_a_pullback_does_not_run_the_function_again():
+    value, pullbacks, factor = np.ones(20_000), [], np.zeros(20_000)
+    for k in (2.0, 3.0, 5.0):
+        factor[:] = k
+        value, pull_back = pw.vjp(lambda x: x * factor, value)
+        pullbacks.append(pull_back)
+    chained = lambda seed: functools.reduce(lambda g, pull: pull(g)[0], pullbacks[::-1], seed)
+    assert_same([chained(np.ones(20_000)), pw.jit(chained)(np.ones(20_000))], [value, value])
+
+
+def test_python_numbers_keep_their_meaning():
+    f = pw.jit(lambda x, n, a, b: (x * 10**n, x * ((a > 0) + (b > 0)), np.dot(x, list(range(7))), pw.exp([a, b])))
+    assert_close(f(X, -2, 1.0, 2.0), [X / 100, X * 2, X @ np.arange(7), np.exp([1, 2.0])], 1e-6)
+    limit, small = pw.jit(np.maximum), np.arange(3, dtype="i4")
+    assert_same([limit(small, 1)], [np.maximum(small, 1)])
+    with pytest.raises(OverflowError, match="int32"):
+        limit(small, 2**40 + 1)
+    assert pw.grad(pw.grad(lambda a: np.logaddexp(a, 0.0)))(0.0) == 0.25
+    assert_close([pw.var(X, np.int64(1), ddof=1.0)], [X.var(1, ddof=1)], 1e-6)
+
+
+def test_a_method_binds_and_no_argument_outlives_its_call():
+    class Scaler:
+        @pw.jit(static_argnums=(0, -1))
+        def apply(self, tree, divisor=1.0):
+            return tree["x"] / divisor
+
+    gc.disable()
+    x = np.ones(3)
+    watcher = weakref.ref(x)
+    assert [Scaler().apply({"x": x}, divisor=np.float32(zero))[0] for zero in (0.0, -0.0)] == [np.inf, -np.inf]
+    del x
+    gc.enable()
+    assert watcher() is None
 
 
 def test_bad_arguments():

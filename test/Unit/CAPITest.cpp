@@ -42,7 +42,8 @@ Function lookup(const char *name = nullptr) {
 /// Whether the gradient of rows of 1000 comes out right.
 bool sumsColumns(const Function &gradient, int64_t rows) {
   const int64_t shape[]{rows, 1000};
-  std::vector<float> x(rows * 1000, 2), scale(1000, 3), y = x, dx = x, ds = scale;
+  std::vector<float> x(rows * 1000, 2), scale(1000, 3), y = x, dx = x,
+                                                        ds = scale;
   return gradient.call(
              {view(x.data(), 2, shape), view(scale.data(), 1, shape + 1)},
              {view(y.data(), 2, shape), view(dx.data(), 2, shape),
@@ -77,7 +78,8 @@ TEST(CAPI, DescribesAndInfers) {
 
 TEST(CAPI, ReturnsErrorsWithoutPrinting) {
   testing::internal::CaptureStderr();
-  EXPECT_REFUSED(Module("func.func @f() { pw.absent }", "bad.mlir"), "bad.mlir:1");
+  EXPECT_REFUSED(Module("func.func @f() { pw.absent }", "bad.mlir"),
+                 "bad.mlir:1");
   EXPECT_REFUSED(Module(source, nullptr, 64), "flags");
   EXPECT_REFUSED(pw_compile(nullptr, 0, nullptr, 0), "null");
   EXPECT_REFUSED(pw_lookup(nullptr, "main"), "null");
@@ -138,8 +140,9 @@ TEST(CAPI, HandlesOverlap) {
   std::vector<float> data(4001);
   std::iota(data.begin(), data.end(), 1.0F);
   const int64_t shape[]{2000, 2};
-  ASSERT_TRUE(lookup().call({view(data.data(), 2, shape), view(&data[1], 1, square)},
-                            {view(&data[1], 2, shape)}));
+  ASSERT_TRUE(
+      lookup().call({view(data.data(), 2, shape), view(&data[1], 1, square)},
+                    {view(&data[1], 2, shape)}));
   for (int i = 0; i < 4000; ++i)
     ASSERT_EQ(data[i + 1], (i + 1) * (2 + i % 2));
 
@@ -147,8 +150,8 @@ TEST(CAPI, HandlesOverlap) {
   Four x{1, 2, 3, 4}, y{1, 1, 1, 1}, z{};
   auto of = [](Four &four) { return view(four.data(), 2, square); };
   ASSERT_TRUE(step.call({of(x), of(y)}, {of(z), of(y)}));
-  EXPECT_EQ(std::tuple(x, z, y), std::tuple(Four{1, 2, 3, 4}, Four{2, 3, 4, 5},
-                                            Four{0, 1, 2, 3}));
+  EXPECT_EQ(std::tuple(x, z, y),
+            std::tuple(Four{1, 2, 3, 4}, Four{2, 3, 4, 5}, Four{0, 1, 2, 3}));
   DLTensor across = view(x.data(), 2, square, turned);
   ASSERT_TRUE(step.call({of(x), across}, {of(x), of(z)}));
   EXPECT_EQ(std::tuple(x, z), std::tuple(Four{2, 5, 5, 8}, Four{0, -1, 1, 0}));

@@ -52,9 +52,9 @@ struct Matrix {
   Matrix(int64_t rows, int64_t columns, unsigned layout, bool atEnd)
       : dense(cantFail(allocateTensor({Element::f32, {rows, columns}}))) {
     const std::array<int64_t, 2> layouts[]{
-        {columns, 1},     {1, rows},     {columns + 3, 1}, {3 * columns, 3},
-        {7, 7 * rows},    {0, 1},        {1, 0},           {-columns, 1},
-        {columns + 1, -1}};
+        {columns, 1},     {1, rows},     {columns + 3, 1},
+        {3 * columns, 3}, {7, 7 * rows}, {0, 1},
+        {1, 0},           {-columns, 1}, {columns + 1, -1}};
     strides = layouts[layout % std::size(layouts)];
     runtime::Extent extent =
         *View{Element::f32, dense.type.shape, strides.data(), 0}.getExtent();
@@ -84,10 +84,12 @@ void compare(const Program &program, Jit &jit, const Place &place,
   std::vector<Tensor> inputs = cantFail(upload({x.storage, y.storage}, place));
   Call call(jit, place);
   cantFail(call.prepare({x.getView(inputs[0]), y.getView(inputs[1])}));
-  std::vector<Tensor> expected = cantFail(program.interpret({x.dense, y.dense})),
+  std::vector<Tensor> expected =
+                          cantFail(program.interpret({x.dense, y.dense})),
                       results;
   for (const Tensor &like : expected)
-    results.push_back({like.type, allocateGuarded(*like.type.getBytes(), atEnd)});
+    results.push_back(
+        {like.type, allocateGuarded(*like.type.getBytes(), atEnd)});
   results = cantFail(upload(results, place));
   ASSERT_EQ(toString(call.run(getViews(results))), "");
   for (auto [found, wanted] : zip(cantFail(download(results, place)), expected))
@@ -108,9 +110,11 @@ TEST_P(Layouts, GiveWhatContiguousCopiesGive) {
   Jit jit(program, target, {.usesCache = false});
   Place place{2, cantFail(openDevice(isGpu ? Backend::CudaSim : Backend::Cpu))};
   for (unsigned layout = 0; layout < 9; ++layout) {
-    for (auto [rows, columns] : {std::pair(5, 7), {37, 20}, {6, 131}, {400, 3}}) {
+    for (auto [rows, columns] :
+         {std::pair(5, 7), {37, 20}, {6, 131}, {400, 3}}) {
       for (bool atEnd : {false, true}) {
-        SCOPED_TRACE(formatv("layout {0}, {1}x{2}", layout, rows, columns).str());
+        SCOPED_TRACE(
+            formatv("layout {0}, {1}x{2}", layout, rows, columns).str());
         compare(program, jit, place, Matrix(rows, columns, layout, atEnd),
                 Matrix(rows, columns, layout * 2, atEnd), atEnd);
       }

@@ -37,7 +37,8 @@ private:
 
 /// Damages the op of that number. Returns the error, or else the first element.
 template <typename Op>
-std::string runDamaged(size_t number, function_ref<void(Op, OpBuilder &)> damage) {
+std::string runDamaged(size_t number,
+                       function_ref<void(Op, OpBuilder &)> damage) {
   Program program = cantFail(
       Program::parse(llvm::MemoryBuffer::getMemBufferCopy(normalize), ""));
   CpuTarget target = cantFail(CpuTarget::create("native"));
@@ -73,7 +74,8 @@ TEST(Simulator, RunsASoundKernel) {
 }
 
 TEST(Simulator, CatchesAMissingBarrier) {
-  EXPECT_FAULT(runDamaged<gpu::BarrierOp>(0, erase), "no thread of the block wrote");
+  EXPECT_FAULT(runDamaged<gpu::BarrierOp>(0, erase),
+               "no thread of the block wrote");
   EXPECT_FAULT(runDamaged<gpu::BarrierOp>(1, erase), "with no barrier between");
   EXPECT_FAULT(runDamaged<gpu::BarrierOp>(2, erase), "with no barrier between");
 }
@@ -94,8 +96,10 @@ TEST(Simulator, CatchesAnAccessOutOfBounds) {
   using vector::LoadOp;
   using vector::StoreOp;
   EXPECT_FAULT(runDamaged<LoadOp>(1, shift<LoadOp, 4>),
-               "reads 16 bytes at offset 16384 of a buffer of 16384 bytes out of bounds");
-  EXPECT_FAULT(runDamaged<StoreOp>(0, shift<StoreOp, -4>), "writes 16 bytes at offset -16");
+               "reads 16 bytes at offset 16384 of a buffer of 16384 bytes out "
+               "of bounds");
+  EXPECT_FAULT(runDamaged<StoreOp>(0, shift<StoreOp, -4>),
+               "writes 16 bytes at offset -16");
   EXPECT_FAULT(runDamaged<memref::StoreOp>(0, shift<memref::StoreOp, 1>),
                "a shared array of 1024 bytes out of bounds");
 }

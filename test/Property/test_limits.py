@@ -1,0 +1,86 @@
+"""Past a limit, the refusal is quick and clear. A full disk, a kill and a bad cache lose nothing."""
+
+import resource
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import IS_SANITIZED
+from program import PW_RUN
+from test_files import ADD, OLD, tower
+
+ONES = ["--input", "300x300xf32=1", "--input", "1x1xf32=2"]
+
+
+def run_capped(folder, program, flags, limits=(), **options):
+    def cap():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        for kind, limit in limits:
+            resource.setrlimit(kind, (limit, limit))
+
+    command = [PW_RUN, "-", *flags]
+    return subprocess.run(command, input=program, capture_output=True, text=True, cwd=folder, preexec_fn=cap, **options)
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer needs all of the address space")
+@pytest.mark.parametrize(
+    ("program", "flags", "message"),
+    [
+        (tower(60, 2), ["--input", "f32=1"], "ops"),
+        (tower(60, 2), ["--input", "f32=1", "--grad", "0"], "ops"),
+        (tower(60, 2), ["--input", "f32=1", "--target", "reference"], "ops"),
+        (tower(3000, 1), ["--input", "f32=1"], "deep"),
+        ("module attributes {a.b = " + "[" * 200_000, [], "brackets nest more than 256 deep"),
+        ("!t = " + "tuple<" * 200_000, [], "brackets nest more than 256 deep"),
+        (ADD, ["--input", "30000x1xf32=1", "--input", "1x30000xf32=1"], "not enough memory"),
+        (
+            ADD,
+            ["--input", "30000x1xf32=1", "--input", "1x30000xf32=1", "--target", "cuda-sim"],
+            "not enough GPU memory",
+        ),
+    ],
+    ids=range(8),
+)
+def test_a_refusal_takes_little_time_and_memory(program, flags, message, tmp_path):
+    done = run_capped(tmp_path, program, flags, [(resource.RLIMIT_AS, 1 << 30), (resource.RLIMIT_CPU, 10)])
+    assert (done.returncode, "error: " in done.stderr) == (1, True)
+    assert message in done.stderr
+
+
+def test_a_full_disk_keeps_the_old_output_and_spares_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PW_CACHE_DIR", "cache")
+    (tmp_path / "out.npy").write_bytes(OLD)
+    full = [(resource.RLIMIT_FSIZE, 500)]
+    done = run_capped(tmp_path, ADD, [*ONES, "--output", "out.npy"], full)
+    assert (done.returncode, (tmp_path / "out.npy").read_bytes()) == (1, OLD)
+    assert "error: cannot write out.npy: File too large" in done.stderr
+    assert run_capped(tmp_path, ADD, [*ONES, "--expect", "300x300xf32=3"], full).returncode == 0
+    assert [path.name for path in tmp_path.rglob("*") if path.name.startswith((".pw-", "llvmcache-"))] == []
+
+
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGTERM])
+def test_a_kill_during_a_write_leaves_the_old_output_or_the_whole_new_one(sent, tmp_path):
+    (tmp_path / "p.mlir").write_text(ADD)
+    (tmp_path / "out.npy").write_bytes(OLD)
+    command = [PW_RUN, "p.mlir", "--input", "8000x1xf32=1", "--input", "1x4000xf32=2", "--output", "out.npy"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        while process.poll() is None and not any(tmp_path.glob(".pw-*")):
+            time.sleep(0.001)
+        process.send_signal(sent)
+    if (tmp_path / "out.npy").stat().st_size != len(OLD):
+        assert np.load(tmp_path / "out.npy").sum(dtype="f8") == 3 * 8000 * 4000
+
+
+@pytest.mark.parametrize("cache", ["100% shared", "/proc/self/read-only", "file"])
+def test_a_contended_or_unusable_cache_gives_right_results(cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("PW_CACHE_DIR", cache)
+    (tmp_path / "file").touch()
+    with ThreadPoolExecutor(6) as pool:
+        runs = pool.map(lambda _: run_capped(tmp_path, ADD, [*ONES, "--expect", "300x300xf32=3"]), range(12))
+    assert [done.stderr for done in runs if done.returncode] == []
+    assert len(list(Path(tmp_path).glob("*/llvmcache-*"))) == (cache == "100% shared")
