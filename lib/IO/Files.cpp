@@ -9,6 +9,8 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
 
+#include <csignal>
+
 using namespace llvm;
 namespace fs = llvm::sys::fs;
 
@@ -77,7 +79,11 @@ Expected<Tensor> readTensor(StringRef value, uint64_t seed) {
   return decodeNpy((*file)->getBuffer());
 }
 
-void removeDraftsOnSignal() { removesDraftsOnSignal = true; }
+void removeDraftsOnSignal() {
+  removesDraftsOnSignal = true;
+  // A write past the user's limit then fails as any other does.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
 
 Error writeFiles(ArrayRef<OutputFile> files) {
   std::vector<Draft> drafts;

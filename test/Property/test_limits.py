@@ -19,7 +19,6 @@ ONES = ["--input", "300x300xf32=1", "--input", "1x1xf32=2"]
 
 def run_capped(folder, program, flags, limits=(), **options):
     def cap():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         for kind, limit in limits:
             resource.setrlimit(kind, (limit, limit))
 
