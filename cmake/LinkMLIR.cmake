@@ -22,7 +22,7 @@ target_link_libraries(PwStaticMLIR INTERFACE
   MLIRFuncToLLVM MLIRGPUToLLVMIRTranslation MLIRGPUToNVVMTransforms MLIRGPUTransforms MLIRLLVMToLLVMIRTranslation
   MLIRLinalgDialect MLIRMathToLLVM MLIRMemRefToLLVM MLIRNVVMToLLVMIRTranslation MLIROptLib MLIRSCFToControlFlow
   MLIRUBToLLVM MLIRVectorToLLVM ${llvm_archives})
-target_link_options(PwStaticMLIR INTERFACE LINKER:--gc-sections,--as-needed,--exclude-libs,ALL)
+target_link_options(PwStaticMLIR INTERFACE LINKER:--gc-sections,--as-needed)
 
 add_library(PwMLIR INTERFACE)
 if(PW_STATIC_LLVM)
