@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 
-if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# A wheel's build sets CXX to the compiler that built Python.
+if(NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   find_program(CMAKE_C_COMPILER NAMES clang-22 clang REQUIRED)
   find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ REQUIRED)
 endif()

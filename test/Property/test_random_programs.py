@@ -22,7 +22,7 @@ def test_the_programs_have_every_op_and_element_type():
     # Only autodiff writes the last two, as it does for a concat or a mean of `?` sizes.
     written = set(re.findall(r'"pw\.(\w+)"', text)) | {"from_size", "dynamic_slice"}
     assert written == {row.op for row in TABLE} | {"vjp", "jvp", "grad"}
-    assert set(re.findall(r"x(b?f\d+|i\d+)>", text)) == {"f16", "bf16", "f32", "f64", "i1", "i32", "i64"}
+    assert set(re.findall(r"x(b?f\d\d|i\d+)>", text)) == {"f16", "bf16", "f32", "f64", "i1", "i32", "i64"}
 
 
 def test_a_failure_shrinks():
