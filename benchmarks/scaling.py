@@ -1,38 +1,68 @@
-"""Measures pw against itself: `?` sizes, threads, scratch memory and the growth of compile time."""
+"""Measures pw against itself: `?` sizes, threads, scratch memory, the growth of compile time, and a library."""
 
 from __future__ import annotations
 
 import argparse
+import ctypes
 import json
-from collections.abc import Sequence
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import pw
-from program import Array, Function, Hides, Program, Shape, never, trace
+from program import PW_RUN, Array, Function, Hides, Program, Shape, never, trace
 from pw._core import Executable
 from suites import SIZES, SUITES, build, median_us
+from workloads import WIDTH, Data
 
 
 def report(program: Program, inputs: list[Array]) -> Any:
     return json.loads(program.run(inputs, "--benchmark", "--repeat=1")[1])
 
 
-def compare(forms: Sequence[tuple[Program, int]], inputs: list[Array], repeat: int, rounds: int) -> list[float]:
-    """The first form's time, then each other's over it. A form is a program and a number of threads.
+def compare_calls(calls: Sequence[Callable[[], float]], rounds: int) -> list[float]:
+    """The first call's time, then each other's over it, as medians over the rounds.
 
     They take short turns in one process on the same buffers, so that neither the machine's drift nor the place of a
-    page favours one. A ratio is the median over the rounds.
+    page favours one.
     """
-    compiled = [(Executable.parse(program.text, False), threads) for program, threads in forms]
+    first, *others = np.transpose([[time() for time in calls] for _ in range(rounds + 1)][1:])
+    return [float(np.median(times)) for times in (first, *(other / first for other in others))]
+
+
+def compare(forms: Sequence[tuple[Program, int]], inputs: list[Array], repeat: int, rounds: int) -> list[float]:
+    """A form is a program and a number of threads."""
 
     def time(executable: Executable, threads: int) -> float:
         pw.set_threads(threads)
         return median_us(lambda: executable(*inputs), repeat)
 
-    first, *others = np.transpose([[time(*form) for form in compiled] for _ in range(rounds + 1)][1:])
-    return [float(np.median(times)) for times in (first, *(other / first for other in others))]
+    return compare_calls(
+        [partial(time, Executable.parse(form.text, False), threads) for form, threads in forms], rounds
+    )
+
+
+def compare_library(rounds: int) -> None:
+    """The GELU example through its generated header, and through the JIT."""
+    source = Path(__file__).parents[1] / "examples/bias_gelu.mlir"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "libgelu.so")
+        subprocess.run([Path(PW_RUN).with_name("pw-compile"), source, "-o", path], check=True)
+        library, size = ctypes.CDLL(str(path)), path.stat().st_size
+    jit = Executable.parse(source.read_text(), False)
+    pw.set_threads(0)
+    for rows in (512, 16384):
+        x, bias = Data().normal(rows, WIDTH), Data().normal(WIDTH)
+        (y,) = jit(x, bias) or ()
+        words = map(ctypes.c_int64, (x.ctypes.data, *x.shape, bias.ctypes.data, WIDTH, y.ctypes.data))
+        calls = [partial(jit, x, bias), partial(library.gelu_main, *words)]
+        ratio = compare_calls([partial(median_us, call, 20) for call in calls], 2 * rounds)[1]
+        print(f"{rows}x{WIDTH}: a library of {size} bytes / JIT {ratio:.2f}")
 
 
 def hide_sizes(name: str) -> Hides:
@@ -77,25 +107,30 @@ def compare_lengths(rounds: int) -> None:
     inputs = [np.ones((128, 1024), "f4"), np.ones(1024, "f4")]
     lengths = (50, 500, 5000)
     programs = [trace(chain(length), inputs) for length in lengths]
-    times = np.min([[report(program, inputs)["compile_ms"] for program in programs] for _ in range(rounds // 5 + 1)], 0)
+    times = np.min(
+        [[report(program, inputs)["compile_ms"] for program in programs] for _ in range(rounds // 10 + 1)], 0
+    )
     for length, time, before in zip(lengths, times, [None, *times], strict=False):
         growth = f", {time / before:.1f} times as long" if before else ""
         print(f"{length:5} ops with their gradient compile in {time:.0f} ms{growth}")
 
 
 def main() -> None:
+    comparisons = {"threads": compare_threads, "compile": compare_lengths, "library": compare_library}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["forms", "threads", "compile"])
+    parser.add_argument("what", choices=["forms", *comparisons, "all"])
     parser.add_argument("names", nargs="*", default=["headline"], help="workloads or suites, for forms")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
-    if options.what == "forms":
+    if options.what in ("forms", "all"):
         print(f"{'':26}{'static µs':>10}{'?/static':>10}{'1 thread/all':>13}{'scratch':>10}")
         for size in options.sizes:
-            compare_forms([n for given in options.names for n in SUITES.get(given, [given])], size, options.rounds)
-    else:
-        (compare_threads if options.what == "threads" else compare_lengths)(options.rounds)
+            rounds = options.rounds * (4 if size == "cache" else 1)
+            compare_forms([n for given in options.names for n in SUITES.get(given, [given])], size, rounds)
+    for name, run in comparisons.items():
+        if options.what in (name, "all"):
+            run(options.rounds)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-constexpr StringLiteral opening = R"(/* Written by pw-compile. Do not edit.
+constexpr const char *opening = R"(/* Written by pw-compile. Do not edit.
  *
  * Tensors are contiguous and row-major, and the caller owns them. An f16 or a
  * bf16 is its 16 bits, and an i1 is a byte. Each `?` of an argument's type has a
@@ -85,7 +85,7 @@ void writeFunction(const ExportedFunction &function, raw_ostream &stream) {
 } // namespace
 
 std::string writeHeader(const Interface &interface) {
-  std::string text = formatv(opening.data(), interface.prefix);
+  std::string text = formatv(opening, interface.prefix);
   raw_string_ostream stream(text);
   for (const ExportedFunction &function : interface.functions)
     writeFunction(function, stream);

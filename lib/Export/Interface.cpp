@@ -19,6 +19,7 @@ std::string toIdentifier(StringRef name) {
 /// The source's names if they are distinct in C, and else numbers.
 std::vector<std::string> nameParameters(const Signature &signature) {
   std::vector<std::string> names;
+  names.reserve(signature.arguments.size() + signature.results.size());
   for (StringRef name : signature.argumentNames)
     names.push_back(!name.empty() && isAlpha(name.front())
                         ? toIdentifier(name)
