@@ -49,7 +49,7 @@ DLTensor toDLTensor(Tensor &tensor, int device) {
 /// A DLPack structure that owns its tensor.
 template <typename Managed>
 struct Owner : Managed {
-  explicit Owner(Tensor owned) : Managed{}, owned(std::move(owned)) {
+  explicit Owner(Tensor owned) : owned(std::move(owned)) {
     this->deleter = [](Managed *self) { delete static_cast<Owner *>(self); };
   }
   Tensor owned;
@@ -147,7 +147,7 @@ bool Operands::describe(nb::handle argument, DLTensor &tensor) {
 }
 
 bool Operands::readArray(nb::handle argument) {
-  DLTensor tensor{};
+  DLTensor tensor;
   if (!describe(argument, tensor))
     return false;
   std::optional<View> view = llvm::expectedToOptional(fromDLPack(tensor));
@@ -201,6 +201,7 @@ Tensor borrow(const View &view) {
 nb::object toCapsule(Tensor tensor, int device) {
   auto *owner = new Owner<DLManagedTensor>(std::move(tensor));
   owner->dl_tensor = toDLTensor(owner->owned, device);
+  owner->manager_ctx = nullptr;
   // A consumer renames the capsule when it takes the tensor over.
   auto dropUnused = [](PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, "dltensor"))
@@ -233,7 +234,6 @@ nb::object toArray(Tensor tensor, int device, const Framework *framework) {
   if (!framework->exchange)
     return framework->fromCapsule(toCapsule(std::move(tensor), device), device);
   auto *owner = new Owner<ExchangeApi::Owned>(std::move(tensor));
-  owner->major = 1;
   owner->tensor = toDLTensor(owner->owned, device);
   // This version of DLPack must have them.
   owner->tensor.strides = owner->strides.data();

@@ -33,10 +33,10 @@ T check(llvm::Expected<T> value) {
 /// DLPack 1's table of C functions, which older headers lack.
 struct ExchangeApi {
   struct Owned {
-    uint32_t major, minor;
-    void *context;
-    void (*deleter)(Owned *);
-    uint64_t flags;
+    uint32_t major = 1, minor = 0;
+    void *context = nullptr;
+    void (*deleter)(Owned *) = nullptr;
+    uint64_t flags = 0;
     DLTensor tensor;
   };
   uint32_t major, minor;
