@@ -38,6 +38,7 @@ void setFloat(const Tensor &tensor, int64_t index, double value);
 void setInteger(const Tensor &tensor, int64_t index, int64_t value);
 
 // Npy.cpp
+constexpr llvm::StringLiteral npyMagic = "\x93NUMPY";
 llvm::Expected<Tensor> decodeNpy(llvm::StringRef bytes);
 void encodeNpy(const Tensor &tensor, llvm::raw_ostream &stream);
 

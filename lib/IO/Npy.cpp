@@ -13,7 +13,6 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-constexpr StringLiteral magic = "\x93NUMPY";
 /// By Element. NumPy has no bf16; ml_dtypes saves it as two opaque bytes.
 constexpr std::array<StringLiteral, 7> typeCodes{"f2", "V2", "f4", "f8",
                                                  "b1", "i4", "i8"};
@@ -77,7 +76,7 @@ void copyFromFortranOrder(const char *source, const Tensor &tensor) {
 } // namespace
 
 Expected<Tensor> decodeNpy(StringRef bytes) {
-  if (!bytes.consume_front(magic))
+  if (!bytes.consume_front(npyMagic))
     return makeError("expected a .npy file, as numpy.save writes, but it does "
                      "not start like one");
   if (bytes.size() < 6)
@@ -122,10 +121,10 @@ void encodeNpy(const Tensor &tensor, raw_ostream &stream) {
       typeCodes[static_cast<size_t>(type.element)],
       make_range(type.shape.begin(), type.shape.end()),
       type.shape.size() == 1 ? "," : "");
-  constexpr size_t prefix = magic.size() + 4;
+  constexpr size_t prefix = npyMagic.size() + 4;
   header.resize(alignTo(prefix + header.size() + 1, 64) - prefix, ' ');
   header.back() = '\n';
-  stream << magic << '\1' << '\0' << static_cast<char>(header.size())
+  stream << npyMagic << '\1' << '\0' << static_cast<char>(header.size())
          << static_cast<char>(header.size() >> 8) << header;
   stream.write(tensor.data<char>(), type.getBytes().value_or(0));
 }

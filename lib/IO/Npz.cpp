@@ -3,6 +3,7 @@
 #include "lib/IO/IO.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <minizip/unzip.h>
 
@@ -64,6 +65,14 @@ private:
   std::vector<std::string> names;
 };
 
+/// `--output` writes a .npy file under any name.
+bool isArchive(StringRef path) {
+  if (!path.ends_with_insensitive(".npz"))
+    return false;
+  auto start = MemoryBuffer::getFileSlice(path, 6, 0);
+  return !start || (*start)->getBuffer() != npyMagic;
+}
+
 /// Tensors that have a place by name, and those that take the next free one.
 struct Collected {
   std::vector<std::optional<Tensor>> named;
@@ -113,7 +122,7 @@ Expected<std::vector<Tensor>> readTensors(ArrayRef<std::string> values,
                                           StringRef flag) {
   Collected collected{std::vector<std::optional<Tensor>>(names.size()), {}};
   for (auto [number, value] : enumerate(values))
-    if (Error error = StringRef(value).ends_with_insensitive(".npz")
+    if (Error error = isArchive(value)
                           ? collectMembers(value, names, collected)
                           : readTensor(value, number)
                                 .moveInto(collected.others.emplace_back()))

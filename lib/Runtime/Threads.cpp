@@ -98,9 +98,10 @@ void drainStores() {
 }
 
 /// Units of work that are left. The number of threads is part of the same word,
-/// so a thread that is late from one job cannot join the next one uninvited.
+/// and so is whether they are borrowed. So a thread that is late from one job
+/// cannot join the next one uninvited.
 struct Share {
-  uint64_t begin : 24, end : 24, threads : 16;
+  uint64_t begin : 24, end : 24, threads : 15, isBorrowed : 1;
 };
 constexpr int64_t maxUnits = (1 << 24) - 1;
 
@@ -143,9 +144,9 @@ public:
       auto bound = [&](int64_t n) {
         return static_cast<uint64_t>(units * n / threads);
       };
-      workers[i].share.store(
-          {bound(i), bound(i + 1), static_cast<uint64_t>(threads)},
-          std::memory_order_release);
+      workers[i].share.store({bound(i), bound(i + 1),
+                              static_cast<uint64_t>(threads), team != nullptr},
+                             std::memory_order_release);
       if (i == 0 || team)
         continue;
       workers[i].takenCore.store(core, std::memory_order_relaxed);
@@ -154,13 +155,13 @@ public:
         futex(workers[i].invitations, FUTEX_WAKE_PRIVATE, 1);
     }
     auto join = [](void *borrowed) {
-      get().work(static_cast<Team *>(borrowed)->getThreadNumber());
+      get().work(static_cast<Team *>(borrowed)->getThreadNumber(), true);
     };
     if (team)
       team->fork(join, const_cast<Team *>(team), static_cast<unsigned>(threads),
                  0);
     else
-      work(0);
+      work(0, false);
     for (unsigned spins = 1; unfinished.load(std::memory_order_acquire);
          ++spins)
       relax(spins);
@@ -200,18 +201,19 @@ private:
       if (int core = sched_getcpu();
           core == worker.takenCore.load(std::memory_order_relaxed))
         leaveCore(core);
-      work(self);
+      work(self, false);
     }
   }
 
-  void work(int64_t self) {
+  void work(int64_t self, bool isBorrowed) {
     DefaultArithmetic arithmetic;
     auto threads = static_cast<int64_t>(
         workers[self].share.load(std::memory_order_relaxed).threads);
     for (int64_t distance = 0; distance < threads; ++distance) {
       std::atomic<Share> &share = workers[(self + distance) % threads].share;
       int64_t done = 0;
-      while (int64_t count = claimAndRun(share, self, distance == 0))
+      while (int64_t count =
+                 claimAndRun(share, self, isBorrowed, distance == 0))
         done += count;
       if (done) {
         drainStores();
@@ -222,11 +224,13 @@ private:
 
   /// The owner takes from the front, and thieves from the back. Returns the
   /// units run.
-  int64_t claimAndRun(std::atomic<Share> &share, int64_t self, bool isOwner) {
+  int64_t claimAndRun(std::atomic<Share> &share, int64_t self, bool isBorrowed,
+                      bool isOwner) {
     Share old = share.load(std::memory_order_relaxed), left{};
     int64_t count = 0;
     do {
-      if (old.begin == old.end || self >= static_cast<int64_t>(old.threads))
+      if (old.begin == old.end || self >= static_cast<int64_t>(old.threads) ||
+          old.isBorrowed != isBorrowed)
         return 0;
       count =
           std::max<int64_t>(static_cast<int64_t>(old.end - old.begin) / 4, 1);

@@ -3,6 +3,7 @@
 #include "python/binding/Executable.h"
 
 #include "lib/Reference/Interpreter.h"
+#include "llvm/ADT/ScopeExit.h"
 
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -65,12 +66,15 @@ private:
 } // namespace
 
 nb::list listOps(const Program &program) {
-  // Reading the finished module needs no lock.
-  auto compilation = inCompiler([&] {
-    Compilation lowered(program, getHost(), {}, {});
-    check(lowered.lowerTo(Stage::Pw));
-    return lowered;
+  // Even reading attributes changes the context, so this needs the lock and the
+  // GIL at once. A collection could free an Executable, which takes the lock.
+  std::unique_lock lock = lockCompiler();
+  llvm::scope_exit restore([wasCollecting = PyGC_Disable()] {
+    if (wasCollecting)
+      PyGC_Enable();
   });
+  Compilation compilation(program, getHost(), {}, {});
+  check(compilation.lowerTo(Stage::Pw));
   return Lister().run(Program::getEntry(compilation.getModule()));
 }
 

@@ -2,7 +2,8 @@
 
     PYTHONPATH=benchmarks python test/Property/differential.py --seeds 0:20000
 
-It needs NumPy and pw-run alone. PW_RUN names another pw-run.
+It needs NumPy and pw-run alone. PW_RUN names another pw-run. About one f32 program in 5,000 is too ill-conditioned for
+the tolerance: then moving its inputs by one ULP moves the interpreter's results as far.
 """
 
 import argparse

@@ -1,4 +1,5 @@
 #include "lib/Runtime/Memory.h"
+#include "lib/Runtime/Threads.h"
 #include "pw/abi.h"
 
 #include <gtest/gtest.h>
@@ -45,6 +46,27 @@ TEST(Threads, ShareTheWork) {
     EXPECT_EQ(arrived, 2);
   };
   pwrt_parallel(meet, nullptr, 2, INT64_MAX, 2);
+}
+
+// It would share its number, and so its scratch, with a borrowed thread.
+TEST(Threads, ALateWorkerKeepsOutOfABorrowedJob) {
+  static thread_local bool isOfTeam = false;
+  const Team team{[](void (*work)(void *), void *data, unsigned, unsigned) {
+                    std::this_thread::yield();
+                    isOfTeam = true;
+                    work(data);
+                  },
+                  [] { return 0; }};
+  auto idle = [](const int64_t *, int64_t, int64_t, int64_t) {};
+  auto check = [](const int64_t *, int64_t, int64_t, int64_t) {
+    EXPECT_TRUE(isOfTeam);
+  };
+  for (int round = 0; round < 2000; ++round) {
+    pwrt_parallel(idle, nullptr, 4, INT64_MAX, 4);
+    borrowThreads(&team);
+    pwrt_parallel(check, nullptr, 64, INT64_MAX, 4);
+    borrowThreads(nullptr);
+  }
 }
 
 TEST(Threads, WorkAfterFork) {
