@@ -11,3 +11,6 @@ add_library(PwShippedRuntime STATIC ${shipped})
 set_target_properties(PwShippedRuntime PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(PwShippedRuntime PRIVATE
   -O2 -g0 -fno-sanitize=all -fno-rtti -fvisibility=hidden -ffunction-sections -fdata-sections)
+
+# UBSan would read before the start of generated code, where nothing may be mapped.
+target_compile_options(PwRuntime PRIVATE -fno-sanitize=function)
