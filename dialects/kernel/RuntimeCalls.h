@@ -18,12 +18,21 @@ inline mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
   return sizes.value(sizes.add(base, sizes.multiply(position, width)));
 }
 
-/// Whether the function takes the scratch and the threads, and returns the
-/// scratch's size.
-inline bool hasPlannedScratch(mlir::func::FuncOp function) {
-  llvm::ArrayRef<mlir::Type> arguments = function.getArgumentTypes();
-  return arguments.size() >= 2 && arguments.back().isIndex() &&
-         function.getNumResults();
+/// The public functions. Each must take the scratch and the threads, and return
+/// the scratch's size.
+inline mlir::FailureOr<llvm::SmallVector<mlir::func::FuncOp>>
+getPlannedFunctions(mlir::ModuleOp module) {
+  llvm::SmallVector<mlir::func::FuncOp> functions;
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    if (!function.isPublic())
+      continue;
+    llvm::ArrayRef<mlir::Type> arguments = function.getArgumentTypes();
+    if (arguments.size() < 2 || !arguments.back().isIndex() ||
+        !function.getNumResults())
+      return function.emitOpError("needs --pw-cpu-plan-scratch first");
+    functions.push_back(function);
+  }
+  return functions;
 }
 
 inline void callRuntime(mlir::OpBuilder &builder, mlir::Location location,

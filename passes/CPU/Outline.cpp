@@ -232,17 +232,12 @@ private:
 
 struct Outline : impl::OutlinePassBase<Outline> {
   void runOnOperation() override {
+    auto functions = getPlannedFunctions(getOperation());
+    if (failed(functions))
+      return signalPassFailure();
     SymbolTable symbols(getOperation());
-    for (auto function :
-         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      if (!function.isPublic())
-        continue;
-      if (!hasPlannedScratch(function)) {
-        function.emitOpError("needs --pw-cpu-plan-scratch first");
-        return signalPassFailure();
-      }
+    for (func::FuncOp function : *functions)
       Outliner(function, symbols).run();
-    }
   }
 };
 

@@ -140,18 +140,13 @@ private:
 
 struct GpuOutline : impl::GpuOutlinePassBase<GpuOutline> {
   void runOnOperation() override {
+    auto functions = getPlannedFunctions(getOperation());
+    if (failed(functions))
+      return signalPassFailure();
     Outliner outliner(getOperation());
-    for (auto function :
-         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      if (!function.isPublic())
-        continue;
-      if (!hasPlannedScratch(function)) {
-        function.emitOpError("needs --pw-cpu-plan-scratch first");
-        return signalPassFailure();
-      }
+    for (func::FuncOp function : *functions)
       if (failed(outliner.outline(function)))
         return signalPassFailure();
-    }
     outliner.moveHelpers(getOperation());
   }
 };
