@@ -17,7 +17,8 @@ find_path(PW_DLPACK dlpack/dlpack.h REQUIRED)
 install(FILES ${PW_DLPACK}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pw/dlpack)
 
 # The dialects and passes, for other MLIR projects.
-set(compiler PwDialect PwKernelDialect PwAutodiff PwCPU PwFusion PwGPU PwMath PwPipelines PwPwToLinalg PwTransforms)
+set(compiler PwDialect PwKernelDialect PwAutodiff PwCPU PwFusion PwGPU PwLowering PwMath PwPipelines
+  PwPwToLinalg PwTransforms)
 set(headers ${CMAKE_INSTALL_INCLUDEDIR}/pw/compiler)
 install(TARGETS ${compiler} EXPORT pw-compiler-targets INCLUDES DESTINATION ${headers})
 install(EXPORT pw-compiler-targets NAMESPACE pw:: DESTINATION ${config})

@@ -1,6 +1,7 @@
 // Runs passes on a program, and prints the result.
 
-#include "lib/Driver/Program.h"
+#include "lib/Driver/Source.h"
+#include "lib/IO/IO.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Pipelines/Pipelines.h"
 #include "llvm/Support/InitLLVM.h"

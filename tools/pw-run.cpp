@@ -1,6 +1,7 @@
 // Compiles a program and runs it on tensors from files or the command line.
 
 #include "lib/Driver/Benchmark.h"
+#include "lib/Driver/Explain.h"
 #include "lib/Driver/GradientCheck.h"
 #include "lib/Driver/Jit.h"
 #include "lib/Driver/Library.h"

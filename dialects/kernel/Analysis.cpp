@@ -83,6 +83,24 @@ Axes getRowAxes(FusedOp kernel) {
   return 0;
 }
 
+DenseMap<Operation *, unsigned> findStages(FusedOp kernel) {
+  DenseMap<Operation *, unsigned> stages;
+  for (Operation &op : *kernel.getBody()) {
+    unsigned stage = 0;
+    for (Value operand : op.getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        stage = std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
+    stages[&op] = stage;
+  }
+  return stages;
+}
+
+DenseSet<Value> findLoadedBuffers(FusedOp kernel) {
+  DenseSet<Value> buffers;
+  kernel.walk([&](LoadOp load) { buffers.insert(load.getBuffer()); });
+  return buffers;
+}
+
 int64_t getCost(Operation *op) {
   if (isa<arith::ConstantOp, arith::BitcastOp, arith::IndexCastOp,
           linalg::YieldOp, linalg::IndexOp, YieldOp, SweepOp>(op))

@@ -38,6 +38,13 @@ bool isUsedInKernel(ReduceOp reduce);
 /// The axes of the reductions that the kernel computes with.
 Axes getRowAxes(FusedOp kernel);
 
+/// For each op, how many reductions must finish, one after the other, before
+/// it.
+llvm::DenseMap<mlir::Operation *, unsigned> findStages(FusedOp kernel);
+
+/// A store to one of these may overwrite an argument in place.
+llvm::DenseSet<mlir::Value> findLoadedBuffers(FusedOp kernel);
+
 /// A rough count of the instructions that a scalar op needs.
 int64_t getCost(mlir::Operation *op);
 /// The cost of one point: of the ops that run along the last axis.

@@ -17,6 +17,7 @@ pw_library(PwDriver
   CodeGen.cpp
   Compile.cpp
   DLPack.cpp
+  Derive.cpp
   Device.cpp
   Explain.cpp
   GradientCheck.cpp
@@ -24,4 +25,5 @@ pw_library(PwDriver
   Library.cpp
   Program.cpp
   Signature.cpp
+  Source.cpp
   USES PwPipelines PwReference PwRuntime PwSimulator)

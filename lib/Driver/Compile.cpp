@@ -1,5 +1,6 @@
 #include "lib/Driver/Compile.h"
 
+#include "dialects/kernel/Ops.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Process.h"
 
@@ -73,6 +74,17 @@ Expected<std::string> Compilation::print(Emit what) {
   std::string text;
   llvm::raw_string_ostream(text) << *module << "\n";
   return text;
+}
+
+SmallVector<Operation *> findKernels(ModuleOp module) {
+  SmallVector<Operation *> kernels;
+  Program::getEntry(module).walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!op->hasAttr(kernel::notesAttrName))
+      return WalkResult::advance();
+    kernels.push_back(op);
+    return WalkResult::skip();
+  });
+  return kernels;
 }
 
 std::optional<Emit> parseEmit(StringRef name) {

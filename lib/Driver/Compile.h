@@ -63,9 +63,6 @@ private:
 /// The ops that run a kernel, in a module at Stage::Vector.
 llvm::SmallVector<mlir::Operation *> findKernels(mlir::ModuleOp module);
 
-/// Lists the kernels, and why each is as it is.
-llvm::Expected<std::string> explain(Compilation &compilation);
-
 } // namespace pw
 
 #endif // PW_LIB_DRIVER_COMPILE_H

@@ -1,7 +1,4 @@
-// Tells why a program became the kernels that it did, from the notes that the
-// passes left on them.
-
-#include "lib/Driver/Compile.h"
+#include "lib/Driver/Explain.h"
 
 #include "dialects/kernel/Ops.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -43,17 +40,6 @@ void explainKernel(Operation *op, int64_t number, llvm::raw_ostream &stream) {
 }
 
 } // namespace
-
-SmallVector<Operation *> findKernels(ModuleOp module) {
-  SmallVector<Operation *> kernels;
-  Program::getEntry(module).walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (!op->hasAttr(kernel::notesAttrName))
-      return WalkResult::advance();
-    kernels.push_back(op);
-    return WalkResult::skip();
-  });
-  return kernels;
-}
 
 llvm::Expected<std::string> explain(Compilation &compilation) {
   if (llvm::Error error = compilation.lowerTo(Stage::Vector))

@@ -4,19 +4,12 @@
 #define PW_LIB_DRIVER_PROGRAM_H
 
 #include "lib/Driver/Signature.h"
+#include "lib/Driver/Source.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace pw {
-
-/// Reads a file of text or bytecode, or standard input for "-".
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-readSource(llvm::StringRef path);
-
-/// Text or bytecode, without a byte-order mark.
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-copySource(llvm::StringRef bytes, llvm::StringRef name);
 
 /// Errors hold MLIR's diagnostics as text; nothing is printed.
 class Program {

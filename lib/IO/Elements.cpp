@@ -8,12 +8,6 @@ using namespace llvm;
 
 namespace pw {
 
-Expected<Tensor> allocateTensor(const TensorType &type) {
-  if (std::optional<Tensor> tensor = Tensor::allocate(type))
-    return std::move(*tensor);
-  return createStringError(describeLackOfMemory(type));
-}
-
 const fltSemantics &getSemantics(Element element) {
   if (element == Element::f16 || element == Element::bf16)
     return element == Element::f16 ? APFloat::IEEEhalf() : APFloat::BFloat();

@@ -1,10 +1,9 @@
-// Reads files of tensors, and replaces files whole.
+// Replaces files whole.
 
 #include "lib/IO/IO.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
@@ -63,21 +62,6 @@ Error writeDraft(const OutputFile &file, std::vector<Draft> &drafts) {
 }
 
 } // namespace
-
-Expected<Tensor> readTensor(StringRef value, uint64_t seed) {
-  if (isLiteral(value))
-    return parseLiteral(value, seed);
-  if (size_t colon = value.rfind_insensitive(".npz:");
-      colon != StringRef::npos && !fs::exists(value))
-    return readNpzMember(value.take_front(colon + 4),
-                         value.drop_front(colon + 5));
-  auto file = MemoryBuffer::getFile(value, false, false);
-  if (!file)
-    return makeError(
-        "expected a .npy file or a literal such as 2x2xf32=1,2,3,4: {0}",
-        file.getError().message());
-  return decodeNpy((*file)->getBuffer());
-}
 
 void removeDraftsOnSignal() {
   removesDraftsOnSignal = true;

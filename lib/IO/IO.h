@@ -3,7 +3,7 @@
 #ifndef PW_LIB_IO_IO_H
 #define PW_LIB_IO_IO_H
 
-#include "lib/Runtime/Tensor.h"
+#include "lib/IO/Tensor.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -17,10 +17,6 @@ struct fltSemantics;
 
 namespace pw {
 
-using runtime::Element;
-using runtime::Tensor;
-using runtime::TensorType;
-
 template <typename... Arguments>
 llvm::Error makeError(const char *format, Arguments &&...arguments) {
   return llvm::createStringError(
@@ -28,7 +24,6 @@ llvm::Error makeError(const char *format, Arguments &&...arguments) {
 }
 
 // Elements.cpp
-llvm::Expected<Tensor> allocateTensor(const TensorType &type);
 const llvm::fltSemantics &getSemantics(Element element);
 double getFloat(const Tensor &tensor, int64_t index);
 int64_t getInteger(const Tensor &tensor, int64_t index);
@@ -48,9 +43,6 @@ bool isLiteral(llvm::StringRef text);
 llvm::Expected<Tensor> parseLiteral(llvm::StringRef text, uint64_t seed);
 
 // Files.cpp
-/// Reads a literal, a .npy file, or FILE.npz:NAME.
-llvm::Expected<Tensor> readTensor(llvm::StringRef value, uint64_t seed);
-
 struct OutputFile {
   std::string path;
   std::function<void(llvm::raw_ostream &)> write;
@@ -60,9 +52,8 @@ llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files);
 /// For tools: a library must leave the process's signal handlers alone.
 void removeDraftsOnSignal();
 
-// Npz.cpp
-llvm::Expected<Tensor> readNpzMember(llvm::StringRef path,
-                                     llvm::StringRef name);
+// Inputs.cpp
+
 /// Reads values in order, but that the members of an .npz go to the `names`
 /// that they have. `flag` is for messages.
 llvm::Expected<std::vector<Tensor>>

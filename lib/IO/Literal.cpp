@@ -16,7 +16,7 @@ namespace {
 Expected<TensorType> parseType(StringRef text) {
   SmallVector<StringRef> words;
   text.split(words, 'x');
-  std::optional<Element> element = runtime::parseElement(words.pop_back_val());
+  std::optional<Element> element = parseElement(words.pop_back_val());
   if (!element)
     return makeError(
         "expected f16, bf16, f32, f64, i1, i32 or i64 at the end of '{0}'",

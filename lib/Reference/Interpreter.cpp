@@ -128,7 +128,7 @@ std::optional<TensorType> toTensorType(Type type) {
     return std::nullopt;
   auto tensor = cast<RankedTensorType>(type);
   TensorType result{
-      runtime::parseElement(llvm::formatv("{0}", tensor.getElementType()).str())
+      parseElement(llvm::formatv("{0}", tensor.getElementType()).str())
           .value_or(Element::f32),
       tensor.getShape().vec()};
   llvm::replace(result.shape, ShapedType::kDynamic, TensorType::anySize);

@@ -3,7 +3,7 @@
 #ifndef PW_LIB_REFERENCE_PHILOX_H
 #define PW_LIB_REFERENCE_PHILOX_H
 
-#include "lib/Runtime/Tensor.h"
+#include "lib/IO/Tensor.h"
 
 #include <array>
 
@@ -13,8 +13,8 @@ namespace pw::reference {
 std::array<uint32_t, 4> philox(std::array<uint32_t, 4> counter,
                                std::array<uint32_t, 2> key);
 
-double drawUniform(uint64_t seed, uint64_t index, runtime::Element element);
-long double drawNormal(uint64_t seed, uint64_t index, runtime::Element element);
+double drawUniform(uint64_t seed, uint64_t index, Element element);
+long double drawNormal(uint64_t seed, uint64_t index, Element element);
 uint64_t drawPermuted(uint64_t seed, uint64_t index, uint64_t length);
 
 } // namespace pw::reference

@@ -3,7 +3,7 @@ set(shipped Call.cpp Cuda.cpp CudaDriver.cpp CudaProducts.cpp Error.cpp Library.
 # Inside a product, FMA is allowed.
 set_source_files_properties(Matmul.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
-add_library(PwRuntime STATIC ${shipped} Tensor.cpp)
+add_library(PwRuntime STATIC ${shipped})
 target_link_libraries(PwRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The copy inside pw-compile.

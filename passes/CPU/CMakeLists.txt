@@ -13,4 +13,4 @@ pw_passes(CPU
   VectorAccess.cpp
   VectorBody.cpp
   Vectorize.cpp
-  USES PwKernelDialect)
+  USES PwLowering)

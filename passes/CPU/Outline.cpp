@@ -3,11 +3,11 @@
 #include "passes/CPU/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
-#include "dialects/kernel/RuntimeCalls.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/RuntimeCalls.h"
 #include "pw/abi.h"
 
 using namespace mlir;

@@ -28,10 +28,11 @@ class Stager {
 public:
   Stager(FusedOp fused, Axes row, Sizes &sizes)
       : fused(fused), row(row), sizes(sizes), variation(fused),
-        ops(llvm::to_vector(llvm::make_pointer_range(*fused.getBody()))) {}
+        ops(llvm::to_vector(llvm::make_pointer_range(*fused.getBody()))),
+        stages(findStages(fused)) {}
 
   void run() {
-    findStages();
+    placeInStages();
     assignSweeps();
     findNeeds();
     build();
@@ -68,23 +69,14 @@ private:
     return isa<ReduceOp, StoreOp, AccumulateOp>(op);
   }
 
-  /// An op's stage counts the reductions that must finish before it. Effects
-  /// run as early as they can, and other ops when they are first needed.
-  void findStages() {
+  /// Effects run as early as they can, and other ops when they are first
+  /// needed.
+  void placeInStages() {
     unsigned lastStage = 0;
-    DenseSet<Value> loaded;
-    for (Operation *op : ops) {
-      unsigned stage = 0;
-      for (Value operand : op->getOperands())
-        if (Operation *source = operand.getDefiningOp())
-          stage =
-              std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
-      stages[op] = stage;
+    for (Operation *op : ops)
       if (runsInSweep(op))
-        lastStage = std::max(lastStage, stage);
-      if (auto load = dyn_cast<LoadOp>(op))
-        loaded.insert(load.getBuffer());
-    }
+        lastStage = std::max(lastStage, stages[op]);
+    DenseSet<Value> loaded = findLoadedBuffers(fused);
     for (Operation *op : llvm::reverse(ops)) {
       // A result that overwrites an argument waits for the argument's last
       // read.

@@ -3,9 +3,9 @@
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/TileSizes.h"
 
-#include "dialects/kernel/Notes.h"
-#include "dialects/kernel/Partials.h"
-#include "dialects/kernel/RuntimeCalls.h"
+#include "passes/Lowering/Notes.h"
+#include "passes/Lowering/Partials.h"
+#include "passes/Lowering/RuntimeCalls.h"
 #include "pw/abi.h"
 
 using namespace mlir;
@@ -68,8 +68,6 @@ public:
                         {loc, loc});
     findChunk(parallel.getBody()->getArgument(0));
 
-    for (LoadOp load : fused.getOps<LoadOp>())
-      loaded.insert(load.getBuffer());
     for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
       if (toAxes(reduce.getOver()) != row ||
           (row | toAxes(reduce.getPer())) != firstAxes(shape.size()))
@@ -246,7 +244,7 @@ private:
   Shape shape, tile, grid, coordinates, starts, extents;
   ParallelOp parallel;
   Value matmulScratch;
-  DenseSet<Value> loaded;
+  DenseSet<Value> loaded = findLoadedBuffers(fused);
   llvm::MapVector<Axes, FusedOp> fills;
   Merges merges{shape, sizes};
 };

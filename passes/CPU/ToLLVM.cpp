@@ -1,8 +1,8 @@
 #include "passes/CPU/Passes.h"
 
-#include "dialects/kernel/ToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "passes/Lowering/ToLLVM.h"
 
 using namespace mlir;
 

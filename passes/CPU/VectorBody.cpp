@@ -23,9 +23,9 @@ Value convertFloat(ImplicitLocOpBuilder &builder, Value value, Type element) {
 
 VectorBody::VectorBody(FusedOp fused, int64_t lanes)
     : variation(fused), lanes(lanes),
-      lastAxis(static_cast<int64_t>(fused.getRank()) - 1) {
+      lastAxis(static_cast<int64_t>(fused.getRank()) - 1),
+      loadedBuffers(findLoadedBuffers(fused)) {
   scopes.emplace_back(fused.getLoc(), OpBuilder(fused));
-  fused.walk([&](LoadOp load) { loadedBuffers.insert(load.getBuffer()); });
   fused.walk([&](Block *block) {
     for (Interleaving &found : findInterleavings(*block, lanes)) {
       const Interleaving &group = interleavings.emplace_back(std::move(found));

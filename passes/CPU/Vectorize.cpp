@@ -6,10 +6,10 @@
 #include "passes/CPU/TileSizes.h"
 #include "passes/CPU/VectorBody.h"
 
-#include "dialects/kernel/RuntimeCalls.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Lowering/RuntimeCalls.h"
 
 using namespace mlir;
 using namespace pw::kernel;

@@ -7,4 +7,4 @@ pw_passes(GPU
   SplitProducts.cpp
   ThreadBody.cpp
   ToNVVM.cpp
-  USES PwKernelDialect)
+  USES PwLowering)

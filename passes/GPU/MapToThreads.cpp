@@ -4,12 +4,11 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/ThreadBody.h"
 
-#include "dialects/kernel/Notes.h"
-#include "dialects/kernel/Partials.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/Notes.h"
+#include "passes/Lowering/Partials.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -35,42 +34,6 @@ struct Sum {
   Value term() { return op.getValue(); }
 };
 
-/// Whether sizes and positions provably fit 32 bits, with room for the threads
-/// that lie past the end.
-bool hasNarrowIndices(FusedOp fused) {
-  constexpr int64_t limit = INT32_MAX - (1 << 20);
-  Shape shape = fused.getSizes();
-  auto fits = [&](AccessOpInterface access) {
-    Linear position = access.getPosition();
-    int64_t reach =
-        std::abs(getConstantIntValue(position.offset).value_or(limit));
-    for (auto [size, stride] : llvm::zip(shape, position.strides))
-      reach += std::min(std::abs(getConstantIntValue(stride).value_or(limit)),
-                        limit) *
-               getConstantIntValue(size).value_or(0);
-    return reach < limit;
-  };
-  llvm::SetVector<Value> captured;
-  getUsedValuesDefinedAbove(fused.getRegion(), captured);
-  auto isNarrow = [&](Value value) {
-    return !value.getType().isIndex() ||
-           std::abs(getConstantIntValue(value).value_or(limit)) < limit;
-  };
-  // Other arithmetic on indices has a range that is not known here.
-  auto staysNarrow = [&](Operation &op) {
-    return llvm::all_of(op.getResults(), [&](Value result) {
-      auto cast = result.getDefiningOp<arith::IndexCastOp>();
-      return isNarrow(result) ||
-             (cast && cast.getIn().getDefiningOp<IndexOp>());
-    });
-  };
-  return getVolume(llvm::filter_to_vector(shape, std::not_fn(isZeroInteger)))
-                 .value_or(limit) < limit &&
-         llvm::all_of(captured, isNarrow) &&
-         llvm::all_of(fused.getOps<AccessOpInterface>(), fits) &&
-         llvm::all_of(*fused.getBody(), staysNarrow);
-}
-
 class LaunchWriter {
 public:
   LaunchWriter(FusedOp fused, const Roles &roles, Sizes &host)
@@ -80,7 +43,7 @@ public:
 
   /// Returns the kernels that merge partial results.
   SmallVector<FusedOp> run() {
-    findStages();
+    sortStores();
     for (ReduceOp reduce : fused.getOps<ReduceOp>())
       addSum(reduce);
     LaunchOp launch = createLaunch();
@@ -96,17 +59,8 @@ public:
 private:
   Sizes sizes() { return {builder, builder.getLoc()}; }
 
-  /// An op's stage counts the row reductions that must finish before it.
-  void findStages() {
+  void sortStores() {
     for (Operation &op : *fused.getBody()) {
-      unsigned stage = 0;
-      for (Value operand : op.getOperands())
-        if (Operation *source = operand.getDefiningOp())
-          stage =
-              std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
-      stages[&op] = stage;
-      if (auto load = dyn_cast<LoadOp>(op))
-        loaded.insert(load.getBuffer());
       if (auto store = dyn_cast<StoreOp>(op)) {
         auto reduce = store.getValue().getDefiningOp<ReduceOp>();
         if (reduce && !schedule.isRowReduction(reduce))
@@ -115,7 +69,7 @@ private:
         (isInner ? innerStores : outerStores).push_back(store);
       }
       if (isa<ReduceOp>(op) || (body.variation.of(&op) & schedule.inner))
-        lastStage = std::max(lastStage, stage);
+        lastStage = std::max(lastStage, stages[&op]);
     }
   }
 
@@ -448,9 +402,9 @@ private:
   Merges merges;
   std::optional<BlockReducer> reducer;
   Size member, team, chunk, strip;
-  DenseMap<Operation *, unsigned> stages;
+  DenseMap<Operation *, unsigned> stages = findStages(fused);
   unsigned lastStage = 0;
-  DenseSet<Value> loaded;
+  DenseSet<Value> loaded = findLoadedBuffers(fused);
   SmallVector<StoreOp> innerStores, outerStores;
   SmallVector<Sum> sums;
 };

@@ -4,10 +4,10 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/Schedule.h"
 
-#include "dialects/kernel/RuntimeCalls.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/RuntimeCalls.h"
 #include "pw/abi.h"
 
 using namespace mlir;

@@ -1,6 +1,7 @@
 #include "passes/GPU/Schedule.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -245,6 +246,40 @@ Schedule::Schedule(FusedOp fused, const Roles &roles, Sizes &sizes)
   }
   strips = sizes.ceilDivide(rounds, depth);
   blocks = sizes.multiply(strips, others);
+}
+
+bool hasNarrowIndices(FusedOp fused) {
+  constexpr int64_t limit = INT32_MAX - (1 << 20);
+  Shape shape = fused.getSizes();
+  auto fits = [&](AccessOpInterface access) {
+    Linear position = access.getPosition();
+    int64_t reach =
+        std::abs(getConstantIntValue(position.offset).value_or(limit));
+    for (auto [size, stride] : llvm::zip(shape, position.strides))
+      reach += std::min(std::abs(getConstantIntValue(stride).value_or(limit)),
+                        limit) *
+               getConstantIntValue(size).value_or(0);
+    return reach < limit;
+  };
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(fused.getRegion(), captured);
+  auto isNarrow = [&](Value value) {
+    return !value.getType().isIndex() ||
+           std::abs(getConstantIntValue(value).value_or(limit)) < limit;
+  };
+  // Other arithmetic on indices has a range that is not known here.
+  auto staysNarrow = [&](Operation &op) {
+    return llvm::all_of(op.getResults(), [&](Value result) {
+      auto cast = result.getDefiningOp<arith::IndexCastOp>();
+      return isNarrow(result) ||
+             (cast && cast.getIn().getDefiningOp<IndexOp>());
+    });
+  };
+  return getVolume(llvm::filter_to_vector(shape, std::not_fn(isZeroInteger)))
+                 .value_or(limit) < limit &&
+         llvm::all_of(captured, isNarrow) &&
+         llvm::all_of(fused.getOps<AccessOpInterface>(), fits) &&
+         llvm::all_of(*fused.getBody(), staysNarrow);
 }
 
 Value allocateFor(FusedOp fused, Type element, Size count, Sizes &sizes) {

@@ -68,6 +68,10 @@ struct Schedule : Roles {
   int64_t maxThreads;
 };
 
+/// Whether sizes and positions provably fit 32 bits, with room for the threads
+/// that lie past the end.
+bool hasNarrowIndices(kernel::FusedOp fused);
+
 /// A temporary for a kernel. It is empty whenever that form does not run.
 mlir::Value allocateFor(kernel::FusedOp fused, mlir::Type element, Size count,
                         kernel::Sizes &sizes);

@@ -5,10 +5,10 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/Schedule.h"
 
-#include "dialects/kernel/Partials.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
+#include "passes/Lowering/Partials.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -84,9 +84,7 @@ private:
   /// The copies still need the arguments, so a result that is in place waits in
   /// a temporary.
   void deferOverwrites() {
-    DenseSet<Value> loaded;
-    for (LoadOp load : fused.getOps<LoadOp>())
-      loaded.insert(load.getBuffer());
+    DenseSet<Value> loaded = findLoadedBuffers(fused);
     for (StoreOp store : fused.getOps<StoreOp>()) {
       if (!loaded.contains(store.getBuffer()))
         continue;

@@ -2,9 +2,9 @@
 
 #include "passes/GPU/Passes.h"
 
-#include "dialects/kernel/Partials.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Lowering/Partials.h"
 
 using namespace mlir;
 using namespace pw::kernel;

@@ -1,9 +1,9 @@
 #include "passes/GPU/ThreadBody.h"
 
-#include "dialects/kernel/RuntimeCalls.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Lowering/RuntimeCalls.h"
 
 using namespace mlir;
 using namespace pw::kernel;

@@ -3,13 +3,13 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/Schedule.h"
 
-#include "dialects/kernel/ToLLVM.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "passes/Lowering/ToLLVM.h"
 
 using namespace mlir;
 using mlir::gpu::GPUFuncOp;

@@ -1,1 +1,2 @@
-pw_passes(PwToLinalg Converter.cpp PwToLinalg.cpp ScalarMeaning.cpp SizeSolver.cpp USES PwDialect PwKernelDialect)
+pw_passes(PwToLinalg Converter.cpp PwToLinalg.cpp ScalarMeaning.cpp SizeSolver.cpp TensorBuilder.cpp
+  USES PwDialect PwKernelDialect)

@@ -6,43 +6,24 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "passes/PwToLinalg/ScalarMeaning.h"
+#include "passes/PwToLinalg/TensorBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
-using mlir::utils::IteratorType;
+using namespace pw::conversion;
 using pw::kernel::Combiner;
 
 namespace pw {
 namespace {
 
-/// A converted tensor. A splat has no `value` until one is needed.
-struct Tensor {
-  Value value;
-  Shape shape;
-  TypedAttr splat = {};
-
-  Type getElementType() const {
-    return splat ? splat.getType() : getElementTypeOrSelf(value);
-  }
-};
-
-using ScalarBody = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
-
-bool isEmpty(const Shape &shape) { return llvm::any_of(shape, isZeroInteger); }
-
-Value copyScalar(ImplicitLocOpBuilder &, ValueRange scalars) {
-  return scalars.front();
-}
-
 Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
   return arith::IndexCastOp::create(builder, builder.getI64Type(), index);
 }
 
-class Converter {
+class Converter : TensorBuilder {
 public:
   Converter(Operation *terminator, SizeSolver &solver, kernel::Sizes &sizes)
-      : builder(terminator->getLoc(), terminator), solver(solver),
-        sizes(sizes) {
+      : TensorBuilder(terminator, sizes), solver(solver) {
     for (BlockArgument argument : terminator->getBlock()->getArguments())
       tensors[argument] = receive(argument, solver.shapeOf(argument));
   }
@@ -146,170 +127,6 @@ private:
           return convertTo(matmul(widen(in[0]), widen(in[1]), shape), element);
         });
   }
-
-  //===--------------------------------------------------------------------===//
-  // Building blocks
-  //===--------------------------------------------------------------------===//
-
-  Value empty(const Shape &shape, Type element) {
-    return tensor::EmptyOp::create(builder, shape, element);
-  }
-
-  Value filled(const Shape &shape, TypedAttr value) {
-    Value scalar = arith::ConstantOp::create(builder, value);
-    return linalg::FillOp::create(builder, scalar,
-                                  empty(shape, value.getType()))
-        .getResult(0);
-  }
-
-  Value materialize(const Tensor &x) {
-    return x.splat ? map(x, x.shape, x.getElementType(), copyScalar).value
-                   : x.value;
-  }
-
-  Tensor constant(Attribute value, const Shape &shape) {
-    if (auto splat = dyn_cast<SplatElementsAttr>(value))
-      return {{}, shape, splat.getSplatValue<TypedAttr>()};
-    return {arith::ConstantOp::create(builder, cast<TypedAttr>(value)), shape};
-  }
-
-  Tensor view(const Tensor &x, const Shape &shape) {
-    if (x.splat || (x.shape == shape && !isa<BlockArgument>(x.value)))
-      return {x.value, shape, x.splat};
-    RankedTensorType type = getTensorType(shape, x.getElementType());
-    if (type == x.value.getType() && type.hasStaticShape())
-      return {x.value, shape};
-    return {kernel::ViewOp::create(builder, type, x.value,
-                                   decomposeMixedValues(shape).second),
-            shape};
-  }
-
-  Tensor extract(const Tensor &x, const Shape &offsets, const Shape &shape,
-                 const Shape &strides) {
-    if (x.splat || isEmpty(x.shape))
-      return {{},
-              shape,
-              x.splat ? x.splat : builder.getZeroAttr(x.getElementType())};
-    return {tensor::ExtractSliceOp::create(builder, x.value, offsets, shape,
-                                           strides),
-            shape};
-  }
-
-  /// Stretches each axis that may be 1 at run time, with a stride of 0 or 1.
-  Tensor stretchUnknown(const Tensor &x, ArrayRef<Size> to) {
-    Size zero = solver.constant(0), one = solver.constant(1);
-    Shape shape = x.shape, strides(shape.size(), one);
-    for (auto [size, stride, target] :
-         llvm::zip(shape, strides, to.take_back(shape.size()))) {
-      if (size == target || size == one)
-        continue;
-      stride = sizes.select(sizes.compare(arith::CmpIPredicate::eq, size, one),
-                            zero, one);
-      size = target;
-    }
-    return shape == x.shape
-               ? x
-               : extract(x, Shape(shape.size(), zero), shape, strides);
-  }
-
-  Tensor generic(ValueRange inputs, SmallVector<AffineMap> maps,
-                 const Shape &shape, Type element, ScalarBody body) {
-    maps.push_back(builder.getMultiDimIdentityMap(shape.size()));
-    Value init = empty(shape, element);
-    auto op = linalg::GenericOp::create(
-        builder, init.getType(), inputs, init, maps,
-        SmallVector<IteratorType>(shape.size(), IteratorType::parallel),
-        [&](OpBuilder &nested, Location loc, ValueRange scalars) {
-          ImplicitLocOpBuilder inner(loc, nested);
-          linalg::YieldOp::create(inner, body(inner, scalars.drop_back()));
-        });
-    return {op.getResult(0), shape};
-  }
-
-  /// A pointwise op over operands that broadcast to `shape`.
-  Tensor map(ArrayRef<Tensor> operands, const Shape &shape, Type element,
-             ScalarBody body) {
-    SmallVector<Value> inputs;
-    SmallVector<AffineMap> maps;
-    for (const Tensor &operand : operands) {
-      if (operand.splat)
-        continue;
-      Tensor x = stretchUnknown(operand, shape);
-      SmallVector<AffineExpr> indices;
-      unsigned axis = shape.size() - x.shape.size();
-      for (Size size : x.shape) {
-        indices.push_back(size == shape[axis]
-                              ? builder.getAffineDimExpr(axis)
-                              : builder.getAffineConstantExpr(0));
-        ++axis;
-      }
-      inputs.push_back(x.value);
-      maps.push_back(
-          AffineMap::get(shape.size(), 0, indices, builder.getContext()));
-    }
-    return generic(inputs, maps, shape, element,
-                   [&](ImplicitLocOpBuilder &b, ValueRange loaded) {
-                     SmallVector<Value> scalars;
-                     auto next = loaded.begin();
-                     for (const Tensor &operand : operands)
-                       scalars.push_back(
-                           operand.splat
-                               ? arith::ConstantOp::create(b, operand.splat)
-                               : *next++);
-                     return body(b, scalars);
-                   });
-  }
-
-  Tensor convertTo(const Tensor &x, Type element) {
-    if (x.getElementType() == element)
-      return x;
-    return map(x, x.shape, element,
-               [&](ImplicitLocOpBuilder &b, ValueRange scalars) {
-                 return convertScalar(b, scalars[0], element);
-               });
-  }
-
-  Tensor widen(const Tensor &x) {
-    return convertTo(x, getComputeType(x.getElementType()));
-  }
-
-  /// Reduces over `axes` and drops them. The result has the compute type.
-  Tensor reduce(const Tensor &operand, ArrayRef<int64_t> axes,
-                Combiner combiner) {
-    Tensor x = widen(operand);
-    Shape shape;
-    SmallVector<AffineExpr> kept;
-    SmallVector<IteratorType> iterators;
-    for (auto [axis, size] : llvm::enumerate(x.shape)) {
-      bool isReduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
-      iterators.push_back(isReduced ? IteratorType::reduction
-                                    : IteratorType::parallel);
-      if (isReduced)
-        continue;
-      shape.push_back(size);
-      kept.push_back(builder.getAffineDimExpr(axis));
-    }
-    if (llvm::all_of(
-            axes, [&](int64_t axis) { return knownSize(x.shape[axis]) == 1; }))
-      return view(x, shape);
-    Value input = materialize(x);
-    Value init =
-        filled(shape, kernel::getIdentity(combiner, x.getElementType()));
-    auto op = linalg::GenericOp::create(
-        builder, init.getType(), input, init,
-        ArrayRef{builder.getMultiDimIdentityMap(x.shape.size()),
-                 AffineMap::get(x.shape.size(), 0, kept, builder.getContext())},
-        iterators, [&](OpBuilder &b, Location loc, ValueRange scalars) {
-          linalg::YieldOp::create(
-              b, loc,
-              kernel::combine(b, loc, combiner, scalars[1], scalars[0]));
-        });
-    return {op.getResult(0), shape};
-  }
-
-  //===--------------------------------------------------------------------===//
-  // Ops
-  //===--------------------------------------------------------------------===//
 
   Tensor expand(const Tensor &x, const Shape &shape) {
     if (x.splat || x.shape == shape)
@@ -458,9 +275,7 @@ private:
     return {op->getResult(0), shape};
   }
 
-  ImplicitLocOpBuilder builder;
   SizeSolver &solver;
-  kernel::Sizes &sizes;
   DenseMap<Value, Tensor> tensors;
 };
 

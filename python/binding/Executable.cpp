@@ -1,5 +1,6 @@
 #include "python/binding/Executable.h"
 
+#include "lib/Driver/Explain.h"
 #include "llvm/ADT/ScopeExit.h"
 
 using llvm::ArrayRef;

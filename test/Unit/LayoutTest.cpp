@@ -37,7 +37,7 @@ constexpr StringLiteral source = R"(
   })";
 
 /// Memory that ends, or starts, at a page that faults.
-runtime::Buffer allocateGuarded(size_t bytes, bool atEnd) {
+Buffer allocateGuarded(size_t bytes, bool atEnd) {
   constexpr size_t page = 4096;
   size_t inner = alignTo(bytes, page), whole = inner + 2 * page;
   auto *base = static_cast<std::byte *>(

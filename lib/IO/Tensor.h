@@ -1,9 +1,10 @@
 // A contiguous, row-major tensor in memory.
 
-#ifndef PW_LIB_RUNTIME_TENSOR_H
-#define PW_LIB_RUNTIME_TENSOR_H
+#ifndef PW_LIB_IO_TENSOR_H
+#define PW_LIB_IO_TENSOR_H
 
 #include "lib/Runtime/Element.h"
+#include "llvm/Support/Error.h"
 
 #include <memory>
 #include <optional>
@@ -12,7 +13,9 @@
 #include <string_view>
 #include <vector>
 
-namespace pw::runtime {
+namespace pw {
+
+using runtime::Element;
 
 /// Shares a block of memory, on the host or on a device.
 using Buffer = std::shared_ptr<std::byte>;
@@ -39,17 +42,15 @@ struct Tensor {
   TensorType type;
   Buffer buffer;
 
-  /// Nothing if there is not enough memory. The elements are not set.
-  static std::optional<Tensor> allocate(TensorType type);
-
   template <typename T>
   T *data() const {
     return reinterpret_cast<T *>(buffer.get());
   }
 };
 
-std::string describeLackOfMemory(const TensorType &type);
+/// The elements are not set.
+llvm::Expected<Tensor> allocateTensor(const TensorType &type);
 
-} // namespace pw::runtime
+} // namespace pw
 
-#endif // PW_LIB_RUNTIME_TENSOR_H
+#endif // PW_LIB_IO_TENSOR_H

@@ -1,7 +1,7 @@
 // A reduction that is cut into parts, and the kernel that merges their results.
 
-#ifndef PW_DIALECTS_KERNEL_PARTIALS_H
-#define PW_DIALECTS_KERNEL_PARTIALS_H
+#ifndef PW_PASSES_LOWERING_PARTIALS_H
+#define PW_PASSES_LOWERING_PARTIALS_H
 
 #include "dialects/kernel/Analysis.h"
 #include "llvm/ADT/MapVector.h"
@@ -40,4 +40,4 @@ private:
 
 } // namespace pw::kernel
 
-#endif // PW_DIALECTS_KERNEL_PARTIALS_H
+#endif // PW_PASSES_LOWERING_PARTIALS_H

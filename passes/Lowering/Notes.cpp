@@ -1,4 +1,4 @@
-#include "dialects/kernel/Notes.h"
+#include "passes/Lowering/Notes.h"
 
 #include "llvm/ADT/MapVector.h"
 

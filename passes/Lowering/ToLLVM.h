@@ -1,7 +1,7 @@
 // The conversion to the LLVM dialect that hosts and devices share.
 
-#ifndef PW_DIALECTS_KERNEL_TOLLVM_H
-#define PW_DIALECTS_KERNEL_TOLLVM_H
+#ifndef PW_PASSES_LOWERING_TOLLVM_H
+#define PW_PASSES_LOWERING_TOLLVM_H
 
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 
@@ -16,4 +16,4 @@ mlir::LogicalResult convertToLLVM(llvm::ArrayRef<mlir::Operation *> ops,
 
 } // namespace pw::kernel
 
-#endif // PW_DIALECTS_KERNEL_TOLLVM_H
+#endif // PW_PASSES_LOWERING_TOLLVM_H

@@ -1,4 +1,4 @@
-#include "dialects/kernel/ToLLVM.h"
+#include "passes/Lowering/ToLLVM.h"
 
 #include "dialects/kernel/Ops.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"

@@ -1,7 +1,7 @@
 // Sentences on a kernel that say why it is as it is, for `--explain`.
 
-#ifndef PW_DIALECTS_KERNEL_NOTES_H
-#define PW_DIALECTS_KERNEL_NOTES_H
+#ifndef PW_PASSES_LOWERING_NOTES_H
+#define PW_PASSES_LOWERING_NOTES_H
 
 #include "dialects/kernel/Analysis.h"
 
@@ -19,4 +19,4 @@ void handOverNotes(FusedOp fused, mlir::Operation *successor, Sizes &sizes);
 
 } // namespace pw::kernel
 
-#endif // PW_DIALECTS_KERNEL_NOTES_H
+#endif // PW_PASSES_LOWERING_NOTES_H

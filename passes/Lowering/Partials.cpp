@@ -1,4 +1,4 @@
-#include "dialects/kernel/Partials.h"
+#include "passes/Lowering/Partials.h"
 
 using namespace mlir;
 

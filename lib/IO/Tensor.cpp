@@ -1,16 +1,16 @@
-#include "lib/Runtime/Tensor.h"
+#include "lib/IO/Tensor.h"
 
 #include "lib/Runtime/Memory.h"
 
 #include <algorithm>
 
-namespace pw::runtime {
+namespace pw {
 
 std::optional<Element> parseElement(std::string_view name) {
-  const auto *found = std::ranges::find(elementNames, name);
-  if (found == elementNames.end())
+  const auto *found = std::ranges::find(runtime::elementNames, name);
+  if (found == runtime::elementNames.end())
     return std::nullopt;
-  return static_cast<Element>(found - elementNames.begin());
+  return static_cast<Element>(found - runtime::elementNames.begin());
 }
 
 bool TensorType::accepts(Element actual, std::span<const int64_t> sizes) const {
@@ -40,16 +40,14 @@ std::string TensorType::str() const {
   return text += getName(element);
 }
 
-std::optional<Tensor> Tensor::allocate(TensorType type) {
+llvm::Expected<Tensor> allocateTensor(const TensorType &type) {
   std::optional<size_t> bytes = type.getBytes();
   std::byte *data = bytes ? runtime::allocate(*bytes) : nullptr;
   if (!data)
-    return std::nullopt;
-  return Tensor{std::move(type), Buffer(data, release)};
+    return llvm::createStringError(
+        "there is not enough memory for a tensor of " +
+        llvm::Twine(type.str()));
+  return Tensor{type, Buffer(data, runtime::release)};
 }
 
-std::string describeLackOfMemory(const TensorType &type) {
-  return "there is not enough memory for a tensor of " + type.str();
-}
-
-} // namespace pw::runtime
+} // namespace pw

@@ -1,0 +1,26 @@
+// Builds calls of the runtime's functions, which include/pw/abi.h declares.
+
+#ifndef PW_PASSES_LOWERING_RUNTIMECALLS_H
+#define PW_PASSES_LOWERING_RUNTIMECALLS_H
+
+#include "dialects/kernel/Ops.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace pw::kernel {
+
+/// The address of an element, as an index. Pointers travel as integers.
+mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
+                       mlir::Value buffer, Size position);
+
+/// The public functions. Each must take the scratch and the threads, and return
+/// the scratch's size.
+mlir::FailureOr<llvm::SmallVector<mlir::func::FuncOp>>
+getPlannedFunctions(mlir::ModuleOp module);
+
+void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
+                 mlir::SymbolTable &symbols, llvm::StringRef name,
+                 mlir::ValueRange operands);
+
+} // namespace pw::kernel
+
+#endif // PW_PASSES_LOWERING_RUNTIMECALLS_H
