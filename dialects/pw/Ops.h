@@ -81,6 +81,15 @@ namespace pw {
 /// error in `solver`.
 std::optional<int64_t> getAlignedAxis(AlignOp op, ShapeSolver &solver);
 
+struct Window {
+  Size start;
+  Expr value;
+};
+
+/// Zeros in the shape of `whole`, but for windows that follow each other along
+/// `axis`.
+Expr embed(llvm::ArrayRef<Window> windows, Expr whole, int64_t axis);
+
 /// Replaces each decomposable op in `function` with its definition.
 void decomposeOps(mlir::func::FuncOp function);
 

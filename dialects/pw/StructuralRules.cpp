@@ -67,25 +67,6 @@ Expr pushForwardExtremum(Op op, Expr tangent) {
       .cast(tangent.getElementType());
 }
 
-/// `seed` at `start` along `axis`, in zeros of the shape of `whole`.
-Expr embed(Expr seed, Expr whole, int64_t axis, Size start) {
-  auto zeros = [&](Size length) -> Value {
-    Shape shape = seed.shape();
-    shape[axis] = length;
-    return seed.construct<ZerosOp>(shape, seed.getElementType());
-  };
-  Size stop = combine<arith::AddIOp>(seed, start, seed.size(axis));
-  Size rest = combine<arith::SubIOp>(seed, whole.size(axis), stop);
-  SmallVector<Value> parts;
-  if (knownSize(start) != 0)
-    parts.push_back(zeros(start));
-  parts.push_back(seed);
-  if (knownSize(rest) != 0)
-    parts.push_back(zeros(rest));
-  return seed.build(ConcatOp::getOperationName(), parts,
-                    integerAttr(seed, "axis", axis));
-}
-
 /// The product rule.
 template <typename Op>
 Expr pushForwardProduct(Op op, OpBuilder &builder, ValueRange tangents) {
@@ -105,18 +86,44 @@ Expr pullBackMatrices(const Partial &p, ArrayRef<int64_t> swap) {
 
 } // namespace
 
+Expr embed(ArrayRef<Window> windows, Expr whole, int64_t axis) {
+  Expr at = windows.front().value;
+  SmallVector<Value> parts;
+  Size reached = at.getBuilder().getIndexAttr(0);
+  auto fillUpTo = [&](Size end) {
+    Size gap = combine<arith::SubIOp>(at, end, reached);
+    if (knownSize(gap) == 0)
+      return;
+    Shape shape = at.shape();
+    shape[axis] = gap;
+    parts.push_back(at.construct<ZerosOp>(shape, at.getElementType()));
+  };
+  for (auto [start, value] : windows) {
+    fillUpTo(start);
+    parts.push_back(value);
+    reached = combine<arith::AddIOp>(at, start, value.size(axis));
+  }
+  fillUpTo(whole.size(axis));
+  return at.build(ConcatOp::getOperationName(), parts,
+                  integerAttr(at, "axis", axis));
+}
+
 Expr pushForwardLinear(Operation *op, OpBuilder &builder, ValueRange tangents) {
   Expr result(builder, op->getLoc(), op->getResult(0));
+  Type element = getElementTypeOrSelf(*llvm::find_if(
+      tangents, [](Value tangent) { return tangent != nullptr; }));
   SmallVector<Value> operands;
   for (auto [use, tangent] : llvm::zip(op->getOpOperands(), tangents)) {
     if (!isFloatTensor(use.get().getType()) || usesOnlyShape(use))
       operands.push_back(use.get());
     else
-      operands.push_back(tangent ? tangent : result.with(use.get()).zeros());
+      operands.push_back(tangent
+                             ? tangent
+                             : result.construct<ZerosOp>(
+                                   result.with(use.get()).shape(), element));
   }
-  return result.build(
-      op->getName().getStringRef(), operands, op->getAttrs(),
-      result.getType().clone(result.with(operands.front()).getElementType()));
+  return result.build(op->getName().getStringRef(), operands, op->getAttrs(),
+                      result.getType().clone(element));
 }
 
 //===----------------------------------------------------------------------===//
@@ -181,20 +188,28 @@ Expr SliceOp::pullBack(const Partial &p) {
   Size start = p.seed.getBuilder().getIndexAttr(written);
   if (written < 0)
     start = combine<arith::AddIOp>(p.seed, p.inputs[0].size(axis), start);
-  return embed(p.seed, p.inputs[0], axis, start);
+  return embed({{start, p.seed}}, p.inputs[0], axis);
 }
 
 Expr DynamicSliceOp::pullBack(const Partial &p) {
-  return embed(p.seed, p.inputs[0], wrapAxis(getAxis(), p.seed.getRank()),
-               getAsOpFoldResult(getStart()));
+  return embed({{getAsOpFoldResult(getStart()), p.seed}}, p.inputs[0],
+               wrapAxis(getAxis(), p.seed.getRank()));
 }
 
 Expr ConcatOp::pullBack(const Partial &p) {
   Expr seed = p.seed;
   int64_t axis = wrapAxis(getAxis(), seed.getRank());
+  // Known sizes need no op each, which counts in a long list of parts.
+  int64_t known = 0;
   Size start = seed.getBuilder().getIndexAttr(0);
-  for (const Expr &earlier : ArrayRef(p.inputs).take_front(p.operand))
-    start = combine<arith::AddIOp>(seed, start, earlier.size(axis));
+  for (const Expr &earlier : ArrayRef(p.inputs).take_front(p.operand)) {
+    if (earlier.getType().isDynamicDim(axis))
+      start = combine<arith::AddIOp>(seed, start, earlier.size(axis));
+    else
+      known += earlier.getType().getDimSize(axis);
+  }
+  start = combine<arith::AddIOp>(seed, start,
+                                 seed.getBuilder().getIndexAttr(known));
   Size length = p.inputs[p.operand].size(axis);
   auto from = knownSize(start), count = knownSize(length);
   if (from && count)

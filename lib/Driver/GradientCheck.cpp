@@ -78,43 +78,75 @@ private:
     return primal(moved);
   }
 
-  // No one step suits every scale, or avoids every kink.
-  Error checkAlong(int64_t argument, const Tensor &gradient,
-                   ArrayRef<double> direction, const std::string &where) {
-    double slope = 0, magnitude = 0, estimate = 0;
+  /// A directional derivative, and the size of the terms that it comes from.
+  struct Slope {
+    double value = 0, magnitude = 0;
+  };
+
+  static Slope project(const Tensor &gradient, ArrayRef<double> direction) {
+    Slope slope;
     for (auto [i, weight] : enumerate(direction)) {
       double term = weight != 0
                         ? weight * getFloat(gradient, static_cast<int64_t>(i))
                         : 0;
-      slope += term;
-      magnitude += std::abs(term);
+      slope.value += term;
+      slope.magnitude += std::abs(term);
     }
-    for (double step : {1e-4, 1e-8, 1e-6}) {
-      std::vector<Tensor> ahead, behind;
-      if (Error error = runMoved(argument, direction, step).moveInto(ahead))
-        return error;
-      if (Error error = runMoved(argument, direction, -step).moveInto(behind))
-        return error;
-      double change = 0, noise = 0;
-      for (auto [a, b, weight] : zip_equal(ahead, behind, weights)) {
-        for (int64_t i = 0,
-                     count = isFloat(a.type.element) ? a.type.getCount() : 0;
-             i < count; ++i) {
-          if (getFloat(a, i) == getFloat(b, i))
-            continue;
-          change += getFloat(weight, i) * (getFloat(a, i) - getFloat(b, i));
-          noise += 1e-15 * std::abs(getFloat(a, i));
-        }
+    return slope;
+  }
+
+  Expected<Slope> estimate(int64_t argument, ArrayRef<double> direction,
+                           double step) {
+    std::vector<Tensor> ahead, behind;
+    if (Error error = runMoved(argument, direction, step).moveInto(ahead))
+      return error;
+    if (Error error = runMoved(argument, direction, -step).moveInto(behind))
+      return error;
+    Slope slope;
+    for (auto [a, b, weight] : zip_equal(ahead, behind, weights)) {
+      for (int64_t i = 0,
+                   count = isFloat(a.type.element) ? a.type.getCount() : 0;
+           i < count; ++i) {
+        if (getFloat(a, i) == getFloat(b, i))
+          continue;
+        slope.value += getFloat(weight, i) * (getFloat(a, i) - getFloat(b, i));
+        slope.magnitude += std::abs(getFloat(a, i));
       }
-      estimate = change / (2 * step);
-      if (std::isfinite(estimate - slope) &&
-          std::abs(estimate - slope) <=
-              tolerance * magnitude + noise / std::max(step, 1e-6) + 1e-10)
+    }
+    slope.value /= 2 * step;
+    return slope;
+  }
+
+  // No one step suits every scale, or avoids every kink.
+  Error checkAlong(int64_t argument, const Tensor &gradient,
+                   ArrayRef<double> direction, const std::string &where) {
+    Slope claimed = project(gradient, direction), found;
+    auto agrees = [](Slope a, Slope b, double noise) {
+      return std::isfinite(a.value - b.value) &&
+             std::abs(a.value - b.value) <= tolerance * a.magnitude + noise;
+    };
+    for (double step : {1e-4, 1e-8, 1e-6}) {
+      if (Error error = estimate(argument, direction, step).moveInto(found))
+        return error;
+      if (agrees(claimed, found,
+                 1e-15 * found.magnitude / std::max(step, 1e-6) + 1e-10))
         return Error::success();
     }
+    // For tiny and huge inputs, steps in proportion to them. Such a step may
+    // drown in rounding, so none is allowed for.
+    std::vector<double> scaled = direction;
+    for (auto [i, weight] : enumerate(scaled))
+      if (double x = getFloat(inputs[argument], static_cast<int64_t>(i));
+          x != 0)
+        weight *= std::abs(x);
+    Expected<Slope> relative = estimate(argument, scaled, 1e-5);
+    if (!relative)
+      return relative.takeError();
+    if (relative->value != 0 && agrees(project(gradient, scaled), *relative, 0))
+      return Error::success();
     return makeError("the gradient of argument {0} {1} is {2:e6}, but finite "
                      "differences give {3:e6}",
-                     argument, where, slope, estimate);
+                     argument, where, claimed.value, found.value);
   }
 
   Runner primal;

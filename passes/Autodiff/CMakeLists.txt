@@ -1,1 +1,2 @@
-pw_passes(Autodiff Activity.cpp Autodiff.cpp Forward.cpp Masked.cpp MinCut.cpp Reverse.cpp ShapeClasses.cpp Split.cpp USES PwTransforms)
+pw_passes(Autodiff Activity.cpp Autodiff.cpp Forward.cpp Masked.cpp MinCut.cpp Reverse.cpp
+  ShapeClasses.cpp SliceTerms.cpp Split.cpp USES PwTransforms)

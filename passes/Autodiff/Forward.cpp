@@ -31,14 +31,12 @@ Masked pushPointwise(PointwiseOpInterface op, Expr result,
 
 Masked pushStructural(StructuralOpInterface op, OpBuilder &builder,
                       ArrayRef<Masked> tangents) {
-  auto values = llvm::map_to_vector(
-      tangents, [](const Masked &t) -> Value { return t.cleared(); });
-  if (isa<ConcatOp, MmOp, MvOp, BmmOp>(op))
-    return {op.pushForward(builder, values)};
-  return tangents.front().mapLinear([&](Expr x) {
-    values.front() = x;
-    return op.pushForward(builder, values);
-  });
+  auto apply = [&](ArrayRef<Expr> values) {
+    return op.pushForward(builder, SmallVector<Value>(values));
+  };
+  if (isa<MmOp, MvOp, BmmOp>(op))
+    return {apply({tangents[0].cleared(), tangents[1].cleared()})};
+  return mapLinear(tangents, apply);
 }
 
 FailureOr<Masked> push(Operation *op, OpBuilder &builder,

@@ -5,7 +5,9 @@ using namespace mlir;
 namespace pw {
 
 Expr Masked::getWeights() const {
-  return mask.cast(value.getBuilder().getF32Type()).apply<ExpandOp>(value);
+  Type f32 = value.getBuilder().getF32Type();
+  return mask ? mask.cast(f32).apply<ExpandOp>(value)
+              : value.construct<OnesOp>(value.shape(), f32);
 }
 
 Masked &Masked::operator+=(const Masked &term) {
@@ -34,10 +36,22 @@ Masked Masked::chain(PointwiseOpInterface op, unsigned operand,
   return {term, mask, isCleared && Value(term) == Value(value)};
 }
 
-Masked Masked::mapLinear(function_ref<Expr(Expr)> map) const {
-  if (!mask)
-    return {map(value)};
-  return {map(cleared()), map(getWeights()).apply<NeOp>(0.0), true};
+bool anyHasMask(ArrayRef<Masked> terms) {
+  return llvm::any_of(
+      terms, [](const Masked &term) { return static_cast<bool>(term.mask); });
+}
+
+Masked mapLinear(ArrayRef<Masked> terms,
+                 function_ref<Expr(ArrayRef<Expr>)> map) {
+  auto mapEach = [&](Expr (Masked::*get)() const) {
+    return map(llvm::map_to_vector(terms, [&](const Masked &term) {
+      return term.value ? (term.*get)() : Expr();
+    }));
+  };
+  if (!anyHasMask(terms))
+    return {mapEach(&Masked::cleared)};
+  return {mapEach(&Masked::cleared),
+          mapEach(&Masked::getWeights).apply<NeOp>(0.0), true};
 }
 
 } // namespace pw

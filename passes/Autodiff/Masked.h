@@ -26,10 +26,14 @@ struct Masked {
   /// Times the partial derivative of `op` by one operand, as `element`.
   Masked chain(PointwiseOpInterface op, unsigned operand,
                mlir::Type element) const;
-  /// Applies a linear map with no negative weights. The mask goes through it
-  /// too, to find the elements that anything chosen reaches.
-  Masked mapLinear(llvm::function_ref<Expr(Expr)> map) const;
 };
+
+bool anyHasMask(llvm::ArrayRef<Masked> terms);
+
+/// Applies a linear map with no negative weights. The masks go through it too,
+/// to find the elements that anything chosen reaches.
+Masked mapLinear(llvm::ArrayRef<Masked> terms,
+                 llvm::function_ref<Expr(llvm::ArrayRef<Expr>)> map);
 
 } // namespace pw
 

@@ -3,6 +3,7 @@
 #include "passes/Autodiff/Engine.h"
 #include "passes/Autodiff/Masked.h"
 #include "passes/Autodiff/ShapeClasses.h"
+#include "passes/Autodiff/SliceTerms.h"
 #include "passes/Transforms/Calls.h"
 
 using namespace mlir;
@@ -20,6 +21,13 @@ Expr findReached(OpOperand &use, const Masked &incoming) {
         .apply<NeOp>(0.0);
   return weights.sum({isLeft || weights.getRank() == 1 ? -1 : -2}, true)
       .apply<NeOp>(0.0);
+}
+
+/// NaN where anything is chosen. Unlike a weight, it shows what it reaches
+/// through a rule even where a slope is 0 or terms cancel.
+Expr markChosen(const Masked &cotangent) {
+  Expr marks = cotangent.value.constant(NAN).apply<ExpandOp>(cotangent.value);
+  return Masked{marks, cotangent.mask}.cleared();
 }
 
 class ReverseSweep {
@@ -41,10 +49,13 @@ public:
     Masked sum;
     for (auto [like, term] : terms.lookup(primal)) {
       if (!shapes.areSame(like, primal))
-        term =
-            term.mapLinear([&](Expr x) { return x.apply<UnexpandOp>(primal); });
+        term = mapLinear(term, [&](ArrayRef<Expr> x) {
+          return x[0].apply<UnexpandOp>(primal);
+        });
       sum += term;
     }
+    if (auto found = slices.find(primal); found != slices.end())
+      found->second.addTo(sum, at(primal));
     return sum;
   }
 
@@ -61,6 +72,9 @@ public:
     if (!isa<PointwiseOpInterface, StructuralOpInterface, tensor::CastOp>(op))
       return refuseOp(op);
     Masked incoming = gather(op->getResult(0));
+    if (auto slice = dyn_cast<SliceOp>(op);
+        slice && slices[slice.getX()].add(slice, incoming))
+      return success();
     for (OpOperand &use : op->getOpOperands())
       if (carriesDerivative(use) && active.contains(use.get()))
         add(use.get(), pullBack(use, incoming),
@@ -77,38 +91,53 @@ private:
     auto structural = dyn_cast<StructuralOpInterface>(op);
     if (!structural)
       return incoming;
-    auto transpose = [&](Expr seed) {
-      return structural.pullBack({op, use.getOperandNumber(), seed});
+    auto transpose = [&](ArrayRef<Expr> seed) {
+      return structural.pullBack({op, use.getOperandNumber(), seed[0]});
     };
     if (isa<MmOp, MvOp, BmmOp>(op))
       return {transpose(incoming.cleared()),
               incoming.mask ? findReached(use, incoming) : Expr()};
-    return incoming.mapLinear(transpose);
+    return mapLinear(incoming, transpose);
   }
 
   void applyCustomRule(func::CallOp call) {
     auto name = symbols.lookup(call.getCallee())
                     ->getAttrOfType<FlatSymbolRefAttr>(customVjpAttrName);
     auto rule = symbols.lookup<func::FuncOp>(name.getAttr());
-    SmallVector<Value> operands(call.getOperands());
-    for (Value result : call.getResults()) {
-      if (!isFloatTensor(result.getType()))
+    auto results = llvm::filter_to_vector(
+        call.getResults(), [](Value x) { return isFloatTensor(x.getType()); });
+    auto cotangents = llvm::map_to_vector<2>(
+        results, [&](Value result) { return gather(result); });
+    auto callRule = [&](function_ref<Expr(const Masked &)> getSeed) {
+      SmallVector<Value> operands(call.getOperands());
+      for (auto [result, cotangent] : llvm::zip(results, cotangents))
+        operands.push_back(cotangent.value ? getSeed(cotangent)
+                                           : at(result).zeros());
+      return func::CallOp::create(
+          builder, call.getLoc(), rule,
+          retype(builder, call.getLoc(), operands, rule.getArgumentTypes()));
+    };
+    func::CallOp gradients = callRule(std::mem_fn(&Masked::cleared)), probes;
+    if (anyHasMask(cotangents))
+      probes = callRule(markChosen);
+    unsigned next = 0;
+    for (Value argument : call.getOperands()) {
+      if (!isFloatTensor(argument.getType()))
         continue;
-      Expr cotangent = total(result);
-      operands.push_back(cotangent ? cotangent : at(result).zeros());
+      Expr gradient = at(gradients.getResult(next)).apply<ConformOp>(argument),
+           reached;
+      if (probes)
+        reached = at(probes.getResult(next)).apply<IsNanOp>() |
+                  gradient.apply<NeOp>(0.0);
+      add(argument, {gradient, reached, true});
+      ++next;
     }
-    auto gradients = func::CallOp::create(
-        builder, call.getLoc(), rule,
-        retype(builder, call.getLoc(), operands, rule.getArgumentTypes()));
-    auto next = gradients.result_begin();
-    for (Value argument : call.getOperands())
-      if (isFloatTensor(argument.getType()))
-        add(argument, {at(*next++).apply<ConformOp>(argument)});
   }
 
   DenseSet<Value> active;
   ShapeClasses shapes;
   DenseMap<Value, llvm::SmallMapVector<Value, Masked, 1>> terms;
+  DenseMap<Value, SliceTerms> slices;
   SymbolTable &symbols;
   OpBuilder builder;
 };

@@ -52,3 +52,27 @@ def test_code_grows_linearly(order):
 def test_a_cotangent_of_the_wrong_size_is_not_broadcast():
     with pytest.raises(RuntimeError, match="expected a tangent or cotangent of shape 5, but found 1"):
         run(lambda m, x, g: m.vjp(lambda m, x: m.exp(x), [x], [g], [0]), [np.ones(5), np.ones(1)], hides=always)
+
+
+@pytest.mark.parametrize("hides", [never, always])
+@pytest.mark.parametrize("seed", range(4))
+def test_slices_that_overlap_repeat_and_leave_gaps(seed, hides):
+    rng = np.random.default_rng(seed)
+    x, expected = np.ones((9, 12)), np.zeros((9, 12))
+    windows = [(rng.integers(2), *sorted(rng.choice(9, 2, replace=False))) for _ in range(8)] * 2 + [(1, -5, -2)]
+    for weight, (axis, start, stop) in enumerate(windows):
+        np.moveaxis(expected, axis, 0)[start:stop] += weight
+    loss = lambda m, x: sum(m.sum(m.slice(x, *window)) * weight for weight, window in enumerate(windows))
+    np.testing.assert_array_equal(run(lambda m, x: m.grad(loss, [x], [0]), [x], hides=hides)[1], expected)
+
+
+def test_the_gradient_of_slices_that_tile_is_one_concat():
+    loss = lambda m, x: sum(m.sum(m.sin(m.slice(x, 0, row, row + 1))) for row in range(50))
+    text = optimize(trace(lambda m, x: m.grad(loss, [x], [0]), [np.ones((50, 3))]).text, "--pw-autodiff")
+    assert (text.count("pw.concat"), text.count("pw.zeros")) == (1, 0)
+
+
+@pytest.mark.parametrize(("op", "scale"), [("log", 1e-7), ("sqr", 1e13)])
+def test_check_grad_takes_inputs_of_any_scale(op, scale):
+    inputs = [np.linspace(1, 2, 40) * scale]
+    assert "agrees" in trace(lambda m, x: m.pointwise(op, x), inputs).run(inputs, "--check-grad")[1]

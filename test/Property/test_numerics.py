@@ -28,6 +28,11 @@ nested_guard = lambda m, x: m.select(x > 0, m.select(x > 1, m.acosh(x), m.sqrt(x
 shared_guard = lambda m, x: m.select(x > 0, m.sqrt(m.mean(x, [0], True)) * x, 2 * x)
 
 
+def guarded_slices(m, x):
+    root = m.sqrt(x)
+    return m.select(x > 0, m.concat([m.slice(root, 0, 30, 67), m.slice(root, 0, 0, 30)], 0), 0.0)
+
+
 def guarded_product(m, x):
     column = m.reshape(x, (67, 1))
     return m.select(column > 0, m.mm(m.sqrt(column), m.op("ones", [], (1, 5), "f32")), 0.0)
@@ -48,6 +53,14 @@ EDGES = {
         0,
         0,
     ),
+    "unchosen zero before a concat, forward": (
+        slope(lambda m, x: m.slice(m.sqrt(m.concat([m.select(x > 0, x, 0.0), x], 0)), 0, 0, 67), forward=True),
+        "f4",
+        [-1],
+        0,
+        0,
+    ),
+    "unchosen NaN before slices": (slope(guarded_slices), "f4", [-4], 0, 0),
     "unchosen row before a product": (slope(guarded_product), "f4", [0], 0, 0),
     "f16 rule does not overflow": (slope("addcdiv", 2), "f2", [0, 1000, 1000, 1000], -1, 0),
     "pow, mixed third order": (slope(slope("pow", order=2), 1), "f4", [2, 0], -0.25, 8),
