@@ -207,7 +207,8 @@ void runProgram(const Flags &flags) {
                     flags.outputs.empty() && values.expected.empty());
   if (!onlyShows || !inputs.empty())
     check(signature.check(getViews(inputs)));
-  auto compile = [&](Forms forms) {
+  auto compile = [&] {
+    Forms forms = inputs.empty() || flags.general ? Forms::Both : Forms::Equal;
     return Compilation(
         program, target, {flags.fastMath, forms, flags.getBackend()},
         Assumptions(signature, getViews(inputs), !flags.general));
@@ -215,10 +216,9 @@ void runProgram(const Flags &flags) {
   // With standard output taken by the JSON, the rest goes beside it.
   raw_ostream &remarks = flags.benchmark ? errs() : outs();
   if (flags.emit.getNumOccurrences()) {
-    Forms forms = inputs.empty() || flags.general ? Forms::Both : Forms::Equal;
-    outs() << check(compile(forms).print(flags.emit));
+    outs() << check(compile().print(flags.emit));
   } else if (flags.explain) {
-    Compilation compilation = compile(Forms::Equal);
+    Compilation compilation = compile();
     remarks << check(explain(compilation));
   }
   if (onlyShows)

@@ -121,7 +121,12 @@ Size Sizes::roundUp(Size a, int64_t multiple) {
 Sizes::Factors Sizes::factorize(Size size) {
   Factors factors;
   SmallVector<Size, 4> pending{size};
+  constexpr int maxFactors = 128;
+  int visited = 0;
   while (!pending.empty()) {
+    // Each squaring of a size doubles its factors.
+    if (++visited > maxFactors)
+      return {1, {cast<Value>(size)}};
     Size next = pending.pop_back_val();
     if (auto known = getConstantIntValue(next))
       factors.constant = static_cast<int64_t>(

@@ -152,6 +152,9 @@ Shape windowShape(ShapeSolver &solver, Shape x, int64_t axis, Size start,
   solver.atMost(solver.constant(0), start, describe);
   solver.atMost(solver.constant(0), length, describe);
   solver.atMost(stop, x[axis], describe);
+  // Their sum may have wrapped.
+  if (!knownSize(stop))
+    solver.atMost(start, x[axis], describe);
   x[axis] = length;
   return x;
 }

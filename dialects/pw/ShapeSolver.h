@@ -11,6 +11,9 @@
 namespace pw {
 
 constexpr int64_t maxRank = 8;
+/// Beyond any memory or patience, and so far below 2⁶³ that no count of bytes
+/// wraps.
+constexpr int64_t maxElements = int64_t{1} << 48;
 
 /// An attribute for a known size. Otherwise an index value, or null where the
 /// solver works on types alone.

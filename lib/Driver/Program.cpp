@@ -182,6 +182,10 @@ Program::interpret(ArrayRef<Tensor> inputs) const {
         return results = reference::interpret(getEntry(*copy), inputs);
       }))
     return error;
+  for (auto [result, host] : llvm::zip(*results, signature.hosts))
+    if (host && result.type != inputs[*host].type)
+      return makeError("cannot store a result of {0} in an argument of {1}",
+                       result.type.str(), inputs[*host].type.str());
   return std::move(*results);
 }
 

@@ -1,5 +1,6 @@
 #include "lib/Driver/Signature.h"
 
+#include "dialects/pw/ShapeSolver.h"
 #include <bit>
 
 using namespace llvm;
@@ -34,7 +35,7 @@ std::optional<runtime::Extent> View::getExtent() const {
     isEmpty |= !size;
     overflows |= size < 0 || MulOverflow(bytes, size ? size : 1, bytes);
   }
-  if (overflows)
+  if (overflows || bytes > maxElements * width)
     return std::nullopt;
   if (isEmpty)
     return extent;

@@ -20,7 +20,8 @@ struct View {
   static View of(const Tensor &tensor);
   TensorType getType() const { return {element, shape}; }
   bool isContiguous() const;
-  /// Nothing if a size is negative, or the addresses overflow.
+  /// Nothing if a size is negative, the elements are too many, or the addresses
+  /// overflow.
   std::optional<runtime::Extent> getExtent() const;
 };
 

@@ -2,6 +2,7 @@
 
 #include "lib/IO/IO.h"
 
+#include <cfloat>
 #include <cmath>
 
 using namespace llvm;
@@ -46,7 +47,9 @@ Error compareTensors(const Tensor &actual, const Tensor &expected,
   for (int64_t index = 0; index < count; ++index) {
     double want = getFloat(expected, index);
     double allowed =
-        std::isfinite(want) ? absolute + relative * std::abs(want) : 0;
+        std::isfinite(want)
+            ? std::fmin(absolute + relative * std::abs(want), DBL_MAX)
+            : 0;
     double excess = getDistance(actual, expected, index) - allowed;
     failures += excess > 0;
     if (excess > worstExcess)

@@ -18,9 +18,10 @@ namespace {
 
 bool removesDraftsOnSignal = false;
 
-std::error_code writeAndFlush(const OutputFile &file, raw_fd_ostream &stream) {
+std::error_code writeAndClose(const OutputFile &file, raw_fd_ostream &stream) {
   file.write(stream);
-  stream.flush();
+  // A network or a quota may refuse only now.
+  stream.close();
   std::error_code error = stream.error();
   stream.clear_error();
   return error;
@@ -39,12 +40,16 @@ Error writeDraft(const OutputFile &file, std::vector<Draft> &drafts) {
   if (exists && !fs::is_regular_file(old)) {
     std::error_code error;
     raw_fd_ostream stream(path, error);
-    return errorCodeToError(error ? error : writeAndFlush(file, stream));
+    return errorCodeToError(error ? error : writeAndClose(file, stream));
   }
-  SmallString<128> target(path);
-  if (exists)
-    if (std::error_code error = fs::real_path(path, target))
-      return errorCodeToError(error);
+  // One file has one target, however it is spelt.
+  SmallString<128> folder = sys::path::parent_path(path), target;
+  sys::path::append(folder, ".");
+  if (std::error_code error =
+          fs::real_path(exists ? path : folder.str(), target))
+    return errorCodeToError(error);
+  if (!exists)
+    sys::path::append(target, sys::path::filename(path));
   // Not TempFile, which would also fill in each % of the folder's name.
   SmallString<128> draft = sys::path::parent_path(target);
   sys::path::append(draft, ".pw-" + Twine(sys::Process::GetRandomNumber()));
@@ -58,7 +63,7 @@ Error writeDraft(const OutputFile &file, std::vector<Draft> &drafts) {
   if (exists)
     std::ignore = fs::setPermissions(descriptor, old.permissions());
   raw_fd_ostream stream(descriptor, true);
-  return errorCodeToError(writeAndFlush(file, stream));
+  return errorCodeToError(writeAndClose(file, stream));
 }
 
 } // namespace

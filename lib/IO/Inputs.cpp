@@ -3,6 +3,7 @@
 #include "lib/IO/IO.h"
 #include "lib/IO/Npz.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -51,9 +52,12 @@ Error collectMembers(StringRef path, ArrayRef<std::string> names,
   }
   if (isUsed)
     return Error::success();
+  // Bytecode keeps no names.
+  auto known =
+      filter_to_vector(names, [](StringRef name) { return !name.empty(); });
   return makeError("expected arrays saved by position{0}{1}, but it holds {2}; "
                    "choose one with FILE.npz:NAME",
-                   names.empty() ? "" : " or named ", join(names, ", "),
+                   known.empty() ? "" : " or named ", join(known, ", "),
                    archive->listNames());
 }
 

@@ -37,7 +37,11 @@ Error parseFloat(StringRef word, const Tensor &tensor, int64_t index) {
   spelling.consume_front("+");
   std::optional<APFloat::opStatus> status = expectedToOptional(
       number.convertFromString(spelling, APFloat::rmNearestTiesToEven));
-  if (!status || *status & APFloat::opOverflow)
+  // APFloat takes an exponent without digits as 0.
+  bool isCutShort =
+      !spelling.contains('x') && spelling.rtrim("+-").ends_with("e");
+  if (!status || *status & APFloat::opOverflow || isCutShort ||
+      word.starts_with("+-"))
     return makeError("expected a number that fits {0}, but found '{1}'",
                      getName(tensor.type.element), word);
   setFloat(tensor, index, number.convertToDouble());
@@ -55,7 +59,7 @@ Error parseElement(StringRef word, const Tensor &tensor, int64_t index) {
       isWord ||
       !word.drop_front(word.starts_with("+")).getAsInteger(10, number);
   setInteger(tensor, index, number);
-  if (!isValid || getInteger(tensor, index) != number)
+  if (!isValid || word.starts_with("+-") || getInteger(tensor, index) != number)
     return makeError("expected a whole number that fits {0}, but found '{1}'",
                      getName(element), word);
   return Error::success();

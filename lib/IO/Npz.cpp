@@ -13,7 +13,7 @@ Expected<Npz> Npz::open(StringRef path) {
   archive.file.reset(unzOpen64(path.str().c_str()), unzClose);
   if (!archive.file)
     return makeError("expected a .npz file, as numpy.savez writes, but it is "
-                     "missing or no zip archive");
+                     "missing, empty or no zip archive");
   for (int status = unzGoToFirstFile(archive.file.get()); status == UNZ_OK;
        status = unzGoToNextFile(archive.file.get())) {
     std::array<char, 1024> name{};

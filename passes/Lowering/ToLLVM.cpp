@@ -11,6 +11,7 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
@@ -34,6 +35,24 @@ struct BufferLowering : ConvertOpToLLVMPattern<BufferOp> {
   }
 };
 
+ConversionConfig getConfig() {
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  return config;
+}
+
+/// A step of its own: in one with the branches' conversion, upstream reads
+/// freed memory where a loop yields an argument unchanged.
+LogicalResult lowerLoops(ArrayRef<Operation *> ops, MLIRContext &context) {
+  ConversionTarget target(context);
+  target.addIllegalDialect<scf::SCFDialect>();
+  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  RewritePatternSet patterns(&context);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  return applyPartialConversion(ops, target, std::move(patterns), getConfig());
+}
+
 } // namespace
 
 LogicalResult convertToLLVM(ArrayRef<Operation *> ops,
@@ -48,7 +67,6 @@ LogicalResult convertToLLVM(ArrayRef<Operation *> ops,
           LLVM::LinkageAttr::get(op->getContext(), LLVM::Linkage::Internal));
 
   patterns.add<BufferLowering>(converter);
-  populateSCFToControlFlowConversionPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
@@ -57,10 +75,9 @@ LogicalResult convertToLLVM(ArrayRef<Operation *> ops,
   populateMathToLLVMConversionPatterns(converter, patterns);
   populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
-  ConversionConfig config;
-  config.allowPatternRollback = false;
-  config.foldingMode = DialectConversionFoldingMode::Never;
-  return applyFullConversion(ops, target, std::move(patterns), config);
+  return success(succeeded(lowerLoops(ops, *patterns.getContext())) &&
+                 succeeded(applyFullConversion(ops, target, std::move(patterns),
+                                               getConfig())));
 }
 
 } // namespace pw::kernel

@@ -8,6 +8,51 @@ using namespace mlir;
 using mlir::arith::CmpIPredicate;
 
 namespace pw {
+namespace {
+
+/// The factors of a number of elements. A 0 does not excuse the others, since
+/// strides leave it out.
+struct Volume {
+  explicit Volume(const Shape &shape) {
+    for (Size size : shape) {
+      if (std::optional<int64_t> value = knownSize(size))
+        known *= std::max(static_cast<double>(*value), 1.0);
+      else
+        unknown.push_back(size.getOpaqueValue());
+    }
+    llvm::sort(unknown);
+  }
+
+  bool covers(const Volume &other) const {
+    return known >= other.known &&
+           std::ranges::includes(unknown, other.unknown);
+  }
+
+  double known = 1;
+  std::vector<const void *> unknown;
+};
+
+/// In f64, which cannot wrap. A size that has wrapped counts as huge.
+Value isWithinLimit(ImplicitLocOpBuilder builder, const Shape &shape) {
+  auto constant = [&](double value) -> Value {
+    return arith::ConstantOp::create(builder, builder.getF64FloatAttr(value));
+  };
+  Value one = constant(1), volume = constant(Volume(shape).known);
+  for (Size size : shape) {
+    if (knownSize(size))
+      continue;
+    Value factor = arith::UIToFPOp::create(
+        builder, builder.getF64Type(),
+        arith::IndexCastOp::create(builder, builder.getI64Type(),
+                                   cast<Value>(size)));
+    volume = arith::MulFOp::create(
+        builder, volume, arith::MaximumFOp::create(builder, factor, one));
+  }
+  return arith::CmpFOp::create(builder, arith::CmpFPredicate::OLE, volume,
+                               constant(maxElements));
+}
+
+} // namespace
 
 Size SizeSolver::find(Size size) const {
   while (Size parent = parents.lookup(size))
@@ -124,6 +169,31 @@ void SizeSolver::atMostUnknown(Size a, Size b, Describe describe) {
     require(sizes.compare(CmpIPredicate::sle, a, b), describe);
 }
 
+/// A tensor that is never stored meets no allocation that would refuse it.
+void SizeSolver::limitVolume(const Shape &shape) {
+  auto describe = [&] {
+    return Clash{"cannot make shape {0}: it has more than 2^48 elements",
+                 {shape}};
+  };
+  Volume volume(shape);
+  if (volume.known > maxElements) {
+    fail(describe());
+    return;
+  }
+  auto isAsLarge = [&](Value operand) {
+    return shapes.contains(operand) && Volume(shapeOf(operand)).covers(volume);
+  };
+  if (volume.unknown.empty() ||
+      llvm::any_of(current->getOperands(), isAsLarge) ||
+      limitedVolumes[volume.unknown] >= volume.known)
+    return;
+  limitedVolumes[volume.unknown] = volume.known;
+  require(sizes.insert([&](OpBuilder &builder, Location) {
+    return isWithinLimit({current->getLoc(), builder}, shape);
+  }),
+          describe);
+}
+
 void SizeSolver::setShape(Value tensor, const Shape &inferred) {
   auto type = dyn_cast<RankedTensorType>(tensor.getType());
   if (!type || !isPwTensor(type)) {
@@ -142,6 +212,7 @@ void SizeSolver::setShape(Value tensor, const Shape &inferred) {
                      {inferred}};
       });
   shapes[tensor] = inferred;
+  limitVolume(shapeOf(tensor));
 }
 
 void SizeSolver::solveArgument(BlockArgument argument) {
@@ -164,6 +235,38 @@ void SizeSolver::solveArgument(BlockArgument argument) {
     });
   }
   shapes[argument] = shape;
+  if (Volume(shape).known > maxElements)
+    fail("has more than 2^48 elements");
+}
+
+/// Refuses what would trap, or give poison.
+void SizeSolver::limitSecondOperand(Operation *op, ArrayRef<Size> operands) {
+  bool shifts = isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op);
+  if (!shifts &&
+      !isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+           arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))
+    return;
+  Type type = op->getResult(0).getType();
+  if (!shifts && !type.isIndex()) {
+    fail("must divide sizes as index values");
+    return;
+  }
+  Size amount = operands[1];
+  if (Value value = sizes.value(amount); !type.isIndex())
+    amount =
+        getAsOpFoldResult(sizes.insert([&](OpBuilder &builder, Location loc) {
+          return builder.createOrFold<arith::IndexCastOp>(
+              loc, builder.getIndexType(), value);
+        }));
+  auto describe = [&] {
+    return Clash{shifts ? "shifts a size by {0}" : "divides a size by {0}",
+                 {{amount}}};
+  };
+  atMost(constant(shifts ? 0 : 1), amount, describe);
+  if (shifts)
+    atMost(amount,
+           constant(type.isIndex() ? 63 : type.getIntOrFloatBitWidth() - 1),
+           describe);
 }
 
 void SizeSolver::solveArithmetic(Operation *op) {
@@ -173,19 +276,18 @@ void SizeSolver::solveArithmetic(Operation *op) {
     scalars[op->getResult(0)] = multiply(operands[0], operands[1]);
     return;
   }
-  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-          arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op)) {
-    if (op->getResult(0).getType().isIndex())
-      atMost(constant(1), operands[1],
-             [&] { return Clash{"divides a size by {0}", {{operands[1]}}}; });
-    else
-      fail("must divide sizes as index values");
-  }
+  limitSecondOperand(op, operands);
   auto values = llvm::map_to_vector(
       operands, [&](Size size) { return sizes.value(size); });
   SmallVector<Value> results = sizes.insert([&](OpBuilder &builder, Location) {
     Operation *copy = builder.clone(*op);
     copy->setOperands(values);
+    // A promise that does not hold would give poison.
+    if (copy->hasAttr("overflowFlags"))
+      copy->setAttr("overflowFlags",
+                    builder.getAttr<arith::IntegerOverflowFlagsAttr>(
+                        arith::IntegerOverflowFlags::none));
+    copy->removeAttr("isExact");
     SmallVector<Value> folded;
     if (failed(builder.tryFold(copy, folded)) || folded.empty())
       return SmallVector<Value>(copy->getResults());

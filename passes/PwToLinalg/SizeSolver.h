@@ -42,6 +42,8 @@ private:
   void solveArithmetic(mlir::Operation *op);
   void solveInPlace(mlir::Operation *terminator);
   void setShape(mlir::Value tensor, const Shape &inferred);
+  void limitVolume(const Shape &shape);
+  void limitSecondOperand(mlir::Operation *op, llvm::ArrayRef<Size> operands);
   void require(llvm::ArrayRef<mlir::Value> alternatives, Describe describe);
   mlir::Value isEqual(Size a, Size b);
   std::vector<const void *> getSources(Size size) const;
@@ -54,6 +56,9 @@ private:
   llvm::DenseMap<mlir::Value, Size> scalars;
   llvm::DenseMap<kernel::SizeKey, Size> parents;
   llvm::DenseSet<std::pair<kernel::SizeKey, kernel::SizeKey>> checkedBounds;
+  /// For a sorted list of unknown sizes, the greatest factor with which their
+  /// product is known to be within the limit.
+  std::map<std::vector<const void *>, double> limitedVolumes;
   /// A broadcast size is named by the sorted set of sizes that went into it.
   llvm::DenseMap<kernel::SizeKey, std::vector<const void *>> sources;
   std::map<std::vector<const void *>, Size> broadcasts;

@@ -84,12 +84,15 @@ Tensor TensorBuilder::generic(ValueRange inputs, SmallVector<AffineMap> maps,
 
 Tensor TensorBuilder::map(ArrayRef<Tensor> operands, const Shape &shape,
                           Type element, ScalarBody body) {
+  // An operand that turns out to be empty becomes a splat.
+  auto stretched = llvm::map_to_vector(operands, [&](const Tensor &x) {
+    return x.splat ? x : stretchUnknown(x, shape);
+  });
   SmallVector<Value> inputs;
   SmallVector<AffineMap> maps;
-  for (const Tensor &operand : operands) {
-    if (operand.splat)
+  for (const Tensor &x : stretched) {
+    if (x.splat)
       continue;
-    Tensor x = stretchUnknown(operand, shape);
     SmallVector<AffineExpr> indices;
     unsigned axis = shape.size() - x.shape.size();
     for (Size size : x.shape) {
@@ -105,7 +108,7 @@ Tensor TensorBuilder::map(ArrayRef<Tensor> operands, const Shape &shape,
                  [&](ImplicitLocOpBuilder &b, ValueRange loaded) {
                    SmallVector<Value> scalars;
                    auto next = loaded.begin();
-                   for (const Tensor &operand : operands)
+                   for (const Tensor &operand : stretched)
                      scalars.push_back(
                          operand.splat
                              ? arith::ConstantOp::create(b, operand.splat)

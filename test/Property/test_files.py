@@ -137,17 +137,30 @@ SLICE = unary(
 HOSTED = unary(f"(%x: {V} {{pw.inplace = 0}}, %y: {V}) -> {V}", f"return %y : {V}")
 STOPPED = unary(f"(%x: {V}) -> {V}", f"%y = pw.stop_gradient %x : {V}", f"return %y : {V}")
 FOREIGN = unary(f"(%x: {V}) -> {V}", f"%y = arith.negf %x : {V}", f"return %y : {V}")
-HALVED = unary(
-    f"(%x: {V}) -> {V}",
-    "%c0 = arith.constant 0 : index",
-    "%c4 = arith.constant 4 : index",
-    f"%n = tensor.dim %x, %c0 : {V}",
-    "%m = arith.divsi %c4, %n : index",
-    f"%y = pw.ones %m : {V}",
-    f"return %y : {V}",
-)
 SIZED = unary(f"(%x: {V} {{pw.sizes = array<i64: 1>}}) -> {V}", f"return %x : {V}")
+HUGE = "tensor<4294967296x4294967296xf32>"
 REFERENCE = ["--target", "reference"]
+
+
+def from_size(*lines):
+    """The lines make %y from %n, the argument's size."""
+    sizes = ["%c0 = arith.constant 0 : index", "%c4 = arith.constant 4 : index", f"%n = tensor.dim %x, %c0 : {V}"]
+    return unary(f"(%x: {V}) -> {V}", *sizes, *lines, f"return %y : {V}")
+
+
+def sized_by(op):
+    return from_size(f"%m = arith.{op} %c4, %n : index", f"%y = pw.ones %m : {V}")
+
+
+def summed(sizes, type):
+    return from_size(f"%o = pw.ones {sizes} : {type}", f"%y = pw.unexpand %o, %x : {type}, {V}")
+
+
+WRAPPED_WINDOW = from_size(
+    f"%big = arith.constant {2**63 - 1} : index",
+    "%start = arith.maxsi %big, %n : index",
+    f"%y = pw.dynamic_slice %x, %start, %n axis 0 : {V}, index, index",
+)
 
 
 def with_rule(body):
@@ -212,7 +225,17 @@ REFUSALS = [
     (SLICE, ["4xf32=1"], [], "cannot take 1 to 5 along axis 0 of 4"),
     (SLICE, ["4xf32=1"], REFERENCE, "cannot take 1 to 5 along axis 0 of 4"),
     (HOSTED, ["2xf32=1", "3xf32=1"], [], "cannot store a result of shape 3 in an argument of shape 2"),
-    (HALVED, ["0xf32="], ["--no-specialize"], "divides a size by 0"),
+    (HOSTED, ["2xf32=1", "3xf32=1"], REFERENCE, "cannot store a result of 3xf32 in an argument of 2xf32"),
+    (sized_by("divsi"), ["0xf32="], ["--no-specialize"], "divides a size by 0"),
+    (sized_by("shli"), ["64xf32=1"], [], "shifts a size by 64"),
+    (summed("%n, %n, %n, %n", "tensor<?x?x?x?xf32>"), ["65536xf32=1"], [], "65536x65536: it has more than 2^48"),
+    (summed("", HUGE), ["1xf32=1"], [], "4294967296: it has more than 2^48"),
+    (unary(f"(%x: {HUGE}) -> {HUGE}", f"return %x : {HUGE}"), [], ["--emit=llvm"], "argument 0 has more than 2^48"),
+    (WRAPPED_WINDOW, ["2xf32=1"], [], "the range is out of bounds"),
+    (ADD, [ONE, "1x1xf32=1e+"], [], "expected a number that fits f32, but found '1e+'"),
+    (ADD, [ONE, "1x1xf32=+-1"], [], "expected a number that fits f32, but found '+-1'"),
+    (ADD, [ONE, "1x1xf32=nan"], ["--expect", ONE, "--atol=inf"], "expected 1, but found nan"),
+    (STOPPED, ["2xf32=1e-30"], ["--check-grad"], "is 0.000000e+00, but finite differences give"),
     (STOPPED, ["2xf32=1"], ["--check-grad"], "the gradient of argument 0 along a random direction is 0.0"),
     (FOREIGN, ["2xf32=1"], REFERENCE, "'arith.negf' op cannot be interpreted"),
     (tower(60, 2), ["f32=1"], [], "has more than 500000 ops once its calls are inlined"),
@@ -232,3 +255,15 @@ def test_refuses_one_file_for_two_results(attempt, tmp_path):
     done, output = attempt(ADD, [ONE, ONE], "--grad", "0", "--output", tmp_path / "résumé 100% folder/out.npy")
     assert "it is named for two results" in done.stderr
     assert output == OLD
+
+
+def test_refuses_two_spellings_of_a_new_file(tmp_path):
+    command = [PW_RUN, "-", "--input", ONE, "--input", ONE, "--grad=0", "--output=new.npy", "--output=./new.npy"]
+    done = subprocess.run(command, input=ADD, capture_output=True, text=True, cwd=tmp_path)
+    assert "it is named for two results" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_squaring_a_size_compiles_quickly(attempt):
+    lines = [f"%n{i + 1} = arith.muli %n{i or ''}, %n{i or ''} : index" for i in range(40)]
+    assert attempt(from_size(*lines, f"%y = pw.ones %n40 : {V}"), ["1xf32=3"], "--no-specialize")[1] == npy(A[0, 1:2])
