@@ -1,4 +1,4 @@
-"""Measures pw against itself: `?` sizes, threads, scratch memory, the growth of compile time, and a library."""
+"""Measures pw against itself: `?` sizes, threads, scratch memory, and a library."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import pw
-from program import PW_RUN, Array, Function, Hides, Program, Shape, never, trace
+from program import PW_RUN, Array, Hides, Program, Shape, never, trace
 from pw._core import Executable
 from suites import SIZES, SUITES, build, median_us
 from workloads import WIDTH, Data
@@ -94,29 +94,8 @@ def compare_threads(rounds: int) -> None:
         print(f"{count:10} elements: one thread / all: add {ratios[0]:.2f}, tanh of softplus {ratios[1]:.2f}")
 
 
-def chain(length: int) -> Function:
-    def loss(m: Any, x: Any, bias: Any) -> Any:
-        for step in range(length // 4):
-            x = [m.tanh, m.sin, m.sigmoid][step % 3](x * (1 + step / length) + bias) + x
-        return m.sum(x)
-
-    return lambda m, *all: m.grad(loss, all, [0, 1])
-
-
-def compare_lengths(rounds: int) -> None:
-    inputs = [np.ones((128, 1024), "f4"), np.ones(1024, "f4")]
-    lengths = (50, 500, 5000)
-    programs = [trace(chain(length), inputs) for length in lengths]
-    times = np.min(
-        [[report(program, inputs)["compile_ms"] for program in programs] for _ in range(rounds // 10 + 1)], 0
-    )
-    for length, time, before in zip(lengths, times, [None, *times], strict=False):
-        growth = f", {time / before:.1f} times as long" if before else ""
-        print(f"{length:5} ops with their gradient compile in {time:.0f} ms{growth}")
-
-
 def main() -> None:
-    comparisons = {"threads": compare_threads, "compile": compare_lengths, "library": compare_library}
+    comparisons = {"threads": compare_threads, "library": compare_library}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["forms", *comparisons, "all"])
     parser.add_argument("names", nargs="*", default=["headline"], help="workloads or suites, for forms")

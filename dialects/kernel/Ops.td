@@ -107,8 +107,9 @@ def Kernel_RarelyOp : Kernel_Op<"rarely", "Calls a scalar function where a rare 
 // Kernels
 //===----------------------------------------------------------------------===//
 
+// Its effects are unknown: to find them, a rewrite would walk the body after each change in it.
 def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
-    [SingleBlock, NoTerminator, NoRegionArguments, RecursiveMemoryEffects, AttrSizedOperandSegments]> {
+    [SingleBlock, NoTerminator, NoRegionArguments, AttrSizedOperandSegments]> {
   let description = [{
     The body is scalar. A value varies along the axes that its accesses have a
     stride on, and that no reduction removed. That is all a schedule needs to

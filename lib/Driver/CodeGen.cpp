@@ -29,6 +29,8 @@ constexpr StringLiteral devicePasses =
 constexpr StringLiteral coroutinePasses =
     "coro-early,cgscc(coro-split),coro-cleanup,globaldce";
 
+constexpr unsigned maxScheduledInstructions = 4000;
+
 void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
@@ -111,8 +113,16 @@ void tuneForHost(Module &module, const CpuTarget &target) {
     // Some processors' tuning would otherwise split each vector in two.
     function.addFnAttr("prefer-vector-width",
                        std::to_string(target.getVectorBits()));
-    if (!function.getName().contains(".kernel"))
+    if (function.getName().contains(".kernel"))
+      continue;
+    // An entry point is one straight line, which takes quadratic time to
+    // schedule.
+    if (function.getInstructionCount() > maxScheduledInstructions) {
+      function.addFnAttr(Attribute::OptimizeNone);
+      function.addFnAttr(Attribute::NoInline);
+    } else {
       function.addFnAttr(Attribute::OptimizeForSize);
+    }
   }
   runPasses(module, target.getMachine(), hostPasses);
 }

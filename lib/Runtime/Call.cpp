@@ -4,6 +4,7 @@
 #include "lib/Runtime/Memory.h"
 
 #include <algorithm>
+#include <alloca.h>
 #include <bit>
 #include <cinttypes>
 #include <cstdio>
@@ -65,17 +66,49 @@ bool isAligned(const Extent &extent) {
   return !(extent.begin & (extent.width - 1));
 }
 
-bool checkResults(std::span<const Extent> results) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (!isAligned(results[i]))
-      return fail("result %zu is not aligned to its elements of %d bytes", i,
-                  results[i].width);
-    for (size_t j = 0; j < i; ++j)
-      if (results[i].overlaps(results[j]))
-        return fail("results %zu and %zu overlap in memory", j, i);
+/// The results that are not empty, in the order of their addresses. An
+/// optimiser step has thousands.
+class SortedResults {
+public:
+  /// `room` has a place for each result.
+  SortedResults(std::span<const Extent> results, const Extent **room)
+      : results(results) {
+    size_t count = 0;
+    for (const Extent &result : results)
+      if (result.begin != result.end)
+        room[count++] = &result;
+    sorted = {room, count};
+    std::ranges::sort(sorted, {}, &Extent::begin);
   }
-  return true;
-}
+
+  bool check() const {
+    for (const Extent &result : results)
+      if (!isAligned(result))
+        return fail("result %td is not aligned to its elements of %d bytes",
+                    &result - results.data(), result.width);
+    auto clash = std::ranges::adjacent_find(
+        sorted,
+        [](const Extent *a, const Extent *b) { return a->overlaps(*b); });
+    if (clash == sorted.end())
+      return true;
+    auto [first, second] = std::minmax(clash[0], clash[1]);
+    return fail("results %td and %td overlap in memory", first - results.data(),
+                second - results.data());
+  }
+
+  /// Whether a result overlaps the argument, other than the one that it hosts.
+  bool overwrite(const Extent &argument, int64_t number) const {
+    auto next =
+        std::ranges::upper_bound(sorted, argument.begin, {}, &Extent::end);
+    return next != sorted.end() && (*next)->overlaps(argument) &&
+           !((*next)->host == number && (*next)->begin == argument.begin);
+  }
+
+  const std::span<const Extent> results;
+
+private:
+  std::span<const Extent *> sorted;
+};
 
 int64_t roundUp(int64_t bytes) {
   return (bytes + PW_ALIGNMENT - 1) & -int64_t{PW_ALIGNMENT};
@@ -83,15 +116,10 @@ int64_t roundUp(int64_t bytes) {
 
 template <typename Memory>
 bool runWith(Memory &memory, const pwrt_code &code, int64_t *frame,
-             std::span<const Extent> arguments,
-             std::span<const Extent> results) {
+             std::span<const Extent> arguments, const SortedResults &written) {
   auto needsCopy = [&](const Extent &argument) {
     return !isAligned(argument) ||
-           std::ranges::any_of(results, [&](const Extent &result) {
-             return result.overlaps(argument) &&
-                    !(result.host == &argument - arguments.data() &&
-                      result.begin == argument.begin);
-           });
+           written.overwrite(argument, &argument - arguments.data());
   };
   int64_t used = roundUp(frame[PW_FRAME_SCRATCH_BYTES]), bytes = used;
   for (const Extent &argument : arguments)
@@ -111,7 +139,7 @@ bool runWith(Memory &memory, const pwrt_code &code, int64_t *frame,
     addresses[i] += scratch + used - argument.begin;
     used += roundUp(length);
   }
-  for (const Extent &result : results) {
+  for (const Extent &result : written.results) {
     if (result.host < 0 || addresses[result.host] == result.begin)
       continue;
     isReady = isReady && memory.copy(result.begin, addresses[result.host],
@@ -154,17 +182,19 @@ bool prepare(const pwrt_code &code, int64_t *frame, int64_t threads) {
 bool run(const pwrt_code &code, cuda::Module *kernels, int64_t *frame,
          std::span<const Extent> arguments, std::span<const Extent> results,
          const Place &place) {
-  if (!checkResults(results))
+  SortedResults written(results, static_cast<const Extent **>(
+                                     alloca(results.size() * sizeof(void *))));
+  if (!written.check())
     return false;
   if (!place.device) {
     HostMemory memory;
-    return runWith(memory, code, frame, arguments, results);
+    return runWith(memory, code, frame, arguments, written);
   }
   cuda::Launcher launcher(*place.device, place.stream, *kernels);
   frame[PW_FRAME_THREADS] =
       std::bit_cast<int64_t>(static_cast<pwrt_launcher *>(&launcher));
   return !launcher.hasFailed() &&
-         runWith(launcher, code, frame, arguments, results);
+         runWith(launcher, code, frame, arguments, written);
 }
 
 const pwrt_code *selectCode(const pwrt_function &function) {

@@ -19,6 +19,12 @@ namespace pw {
 namespace {
 
 constexpr size_t minLoopOps = 100;
+/// Beyond this many, small loops move out too.
+constexpr size_t maxLoops = 128;
+
+size_t countOps(scf::ForOp loop) {
+  return loop.getBody()->getOperations().size();
+}
 
 void outlineLoop(scf::ForOp loop, const Twine &name, SymbolTable &symbols) {
   llvm::SetVector<Value> used(loop->operand_begin(), loop->operand_end());
@@ -54,16 +60,17 @@ struct SplitFunctions : impl::SplitFunctionsPassBase<SplitFunctions> {
     for (auto function :
          llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       SmallVector<scf::ForOp> loops;
-      int64_t ops = 0;
       function.walk([&](scf::ForOp loop) {
-        size_t size = loop.getBody()->getOperations().size();
-        if (size < minLoopOps || !loop.getOps<scf::ForOp>().empty())
-          return;
-        loops.push_back(loop);
-        ops += static_cast<int64_t>(size);
+        if (loop.getOps<scf::ForOp>().empty())
+          loops.push_back(loop);
       });
-      if (ops <= maxOps)
-        continue;
+      if (loops.size() <= maxLoops) {
+        llvm::erase_if(
+            loops, [](scf::ForOp loop) { return countOps(loop) < minLoopOps; });
+        if (std::cmp_less_equal(llvm::sum_of(llvm::map_range(loops, countOps)),
+                                maxOps.getValue()))
+          continue;
+      }
       for (auto [number, loop] : llvm::enumerate(loops))
         outlineLoop(loop, function.getName() + ".loop" + Twine(number),
                     symbols);

@@ -76,7 +76,6 @@ private:
     for (Operation *op : ops)
       if (runsInSweep(op))
         lastStage = std::max(lastStage, stages[op]);
-    DenseSet<Value> loaded = findLoadedBuffers(fused);
     for (Operation *op : llvm::reverse(ops)) {
       // A result that overwrites an argument waits for the argument's last
       // read.
@@ -92,6 +91,16 @@ private:
     }
   }
 
+  /// The op whose sweep a store can join, rather than wait for the last piece.
+  /// An interleaved store stays with its neighbours.
+  Operation *findEarlyStored(Operation *op) const {
+    auto store = dyn_cast<StoreOp>(op);
+    if (!store || loaded.contains(store.getBuffer()) ||
+        !isOneInteger(store.getPosition().strides.back()))
+      return nullptr;
+    return getRowOp(store.getValue());
+  }
+
   void assignSweeps() {
     auto inSweeps = llvm::filter_to_vector(
         ops, [&](Operation *op) { return runsInSweep(op); });
@@ -101,6 +110,10 @@ private:
     bool isLong = getCostPerPoint(fused) > cpu::maxLoopCost;
     int64_t cost = 0;
     for (Operation *op : inSweeps) {
+      if (Operation *source = isLong ? findEarlyStored(op) : nullptr) {
+        homes[op] = homes.lookup(source);
+        continue;
+      }
       if (sweeps.empty() || sweeps.back().stage != stages[op] ||
           (isLong && cost > pieceCost && !isa<StoreOp, AccumulateOp>(op))) {
         sweeps.push_back({stages[op]});
@@ -253,6 +266,7 @@ private:
   Variation variation;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, unsigned> stages, homes;
+  DenseSet<Value> loaded = findLoadedBuffers(fused);
   SmallVector<Sweep> sweeps;
   DenseMap<Value, StoreOp> kept;
   llvm::MapVector<Type, Cache> caches;

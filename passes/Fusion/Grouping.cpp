@@ -13,6 +13,8 @@ namespace {
 constexpr size_t searchDepth = 64, maxTrials = 6;
 /// Unrelated work shares a kernel only while the prefetchers can follow it.
 constexpr unsigned maxUnrelatedStreams = 4;
+/// Small work is in cache, but its addresses take registers and compile time.
+constexpr unsigned maxSmallStreams = 32;
 
 /// The cost of computing a map from what is in memory, up to about `limit`.
 int64_t getConeCost(Value tensor, int64_t limit) {
@@ -125,8 +127,9 @@ private:
     Axes row = firstAxes(group.getRank()) & ~axes;
     if (row)
       return trial.getRowAxes() == row && trial.sharesWork();
-    return trial.sharesWork() || group.streams <= maxUnrelatedStreams ||
-           getVolume(group.sizes).value_or(INT64_MAX) <= 4096;
+    bool isSmall = getVolume(group.sizes).value_or(INT64_MAX) <= 4096;
+    return trial.sharesWork() ||
+           group.streams <= (isSmall ? maxSmallStreams : maxUnrelatedStreams);
   }
 
   /// Places the root, or returns the tensors that must be placed before it.

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import assert_same, run
+from harness import always, assert_same, run
 from program import trace
 
 
@@ -43,3 +43,39 @@ def test_threads_without_a_chunk_get_no_scratch():
     program = trace(lambda m, x: m.exp(x) / m.sum(m.exp(x), [1], True), inputs)
     printed = program.run(inputs, "--benchmark", "--repeat=1", "--threads=64")[1]
     assert json.loads(printed)["scratch_bytes"] == inputs[0].nbytes
+
+
+def test_a_sum_over_an_empty_axis_inside_another():
+    assert_same(run(lambda m, x: m.sum(x, [0, 2]), [np.ones((2, 3, 0, 5))]), [np.zeros((3, 5))])
+
+
+def test_a_size_that_a_later_op_shows_to_be_0():
+    def body(m, x, y):
+        return [x + y, m.concat([x, m.op("zeros", [], (0, 2), "f64")], 1)]
+
+    found = run(body, [np.ones((0, 2)), np.ones((1, 1))], "--no-specialize", hides=always)
+    assert [x.shape for x in found] == [(0, 2), (0, 4)]
+
+
+def test_a_long_kernel_stores_its_results_on_the_way():
+    x = np.arange(100, dtype="f4")
+    found = run(lambda m, x: [m.concat([x * part for part in range(900)], 0), x + 1], [x], hosts={0: 1})
+    assert_same(found, [np.outer(np.arange(900, dtype="f4"), x).ravel(), x + 1])
+
+
+def test_many_tensors_share_kernels_of_a_bounded_size():
+    inputs = [np.full(40, number, "f4") for number in range(600)]
+    program = trace(lambda m, *all: [x + x for x in all], inputs, hosts={number: number for number in range(600)})
+    found, printed = program.run(inputs, "--explain")
+    assert_same(found, [x + x for x in inputs])
+    assert 20 < printed.count("runs over") < 60
+
+
+def test_a_row_of_many_sweeps():
+    def body(m, x):
+        for _ in range(80):
+            x = x - m.reduce_max(x, [1], True) + 1
+        return x
+
+    x = np.arange(210, dtype="f4").reshape(3, 70)
+    assert_same(run(body, [x], hides=always), [x - x.max(1, keepdims=True) + 1])
