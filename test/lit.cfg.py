@@ -14,6 +14,7 @@ llvm = cache["PW_LLVM_TOOLS"]
 config.name = "pw"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs"]
 config.test_source_root = config.test_source_root or str(root / "test")
 config.test_exec_root = str(build / "lit" / Path(config.test_source_root).name)
 config.environment["PATH"] = f"{build / 'bin'}:{llvm}:{config.environment['PATH']}"

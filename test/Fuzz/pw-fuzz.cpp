@@ -36,7 +36,7 @@ void fuzzSyntax(StringRef text) {
   raw_string_ostream(printed) << *program->cloneModule();
   if (Error error = parse(printed).takeError())
     report_fatal_error(std::move(error));
-  consumeError(Compilation(*program, target, {}, {}).lowerTo(Stage::Kernel));
+  consumeError(Compilation(*program, target, {}, {}).lowerTo(Stage::LLVM));
 }
 
 } // namespace

@@ -259,10 +259,10 @@ class Case:
     in_place: bool
 
     @staticmethod
-    def draw(seed):
+    def draw(seed, sizes=SIZES):
         choose, shape = random.Random(seed), [MAX_ELEMENTS + 1]
         while math.prod(shape) > MAX_ELEMENTS:
-            shape = [0 if choose.random() < 0.01 else choose.choice(SIZES) for _ in range(choose.randint(1, 4))]
+            shape = [0 if choose.random() < 0.01 else choose.choice(sizes) for _ in range(choose.randint(1, 4))]
         depth = choose.choices([0, 1, 2, 3], [8, 16, 4, 1])[0]
         steps = [choose.getrandbits(32) for _ in range(choose.randint(2, [14, 12, 7, 3][depth]))]
         modes = choose.choices(["vjp", "jvp", "grad"], [3, 2, 1], k=depth)

@@ -17,6 +17,11 @@ def test_compiled_matches_interpreted(seed):
     assert differential.find_fault(Case.draw(seed), ["cpu", GPU]) is None
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_empty_and_tiny_tensors(seed):
+    assert differential.find_fault(Case.draw(seed, [0, 1, 2, 3]), ["cpu", GPU]) is None
+
+
 def test_the_programs_have_every_op_and_element_type():
     text = "".join(Case.draw(seed).build()[0].text for seed in range(1500))
     # Only autodiff writes the last two, as it does for a concat or a mean of `?` sizes.
