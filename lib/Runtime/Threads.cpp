@@ -120,10 +120,11 @@ public:
     alignas(Pool) static std::byte storage[sizeof(Pool)];
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, [] {
-      auto reset = [] { new (storage) Pool; };
-      reset();
-      // A child process has none of the threads.
-      pthread_atfork(nullptr, nullptr, reset);
+      new (storage) Pool;
+      // A child process has none of the threads, and OpenMP would wait for its
+      // own.
+      pthread_atfork(nullptr, nullptr,
+                     [] { (new (storage) Pool)->isForked = true; });
     });
     return *std::launder(reinterpret_cast<Pool *>(storage));
   }
@@ -133,7 +134,7 @@ public:
            int64_t threads) {
     if (isBusy.exchange(true, std::memory_order_acquire))
       return false;
-    const Team *team = borrowedTeam;
+    const Team *team = isForked ? nullptr : borrowedTeam;
     if (!team)
       start(threads);
     job = {kernel, captures, chunks, chunks / maxUnits + 1};
@@ -254,6 +255,7 @@ private:
     int64_t chunks, chunksPerUnit;
   } job{};
   int64_t started = 1, cores = getDefaultThreads();
+  bool isForked = false;
   std::atomic<bool> isBusy = false;
   alignas(2 * PW_ALIGNMENT) std::atomic<int64_t> unfinished = 0;
   std::array<Worker, maxThreads> workers;

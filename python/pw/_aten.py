@@ -123,13 +123,16 @@ def _slice_backward(like: Any, x: Tracer, shape: Sequence[int], dim: int, start:
 
 
 def _product(like: Any, a: Tracer, b: Tracer) -> Any:
-    """pw's products save a trip through memory and Python, but are not tuned as far as PyTorch's for large sizes."""
-    sizes = [*a.shape[-2:], b.shape[-1]]
     if like.device.type != "cpu" or like.dtype not in (torch.float32, torch.float64):
         raise TypeError("PyTorch has special units for this product")
-    if min(sizes) < MIN_PRODUCT_SIZE or max(sizes) > MAX_PRODUCT_SIZE:
-        raise ValueError("a product of these sizes is left to PyTorch")
     return a @ b
+
+
+def is_worthwhile(op: Any, operands: Sequence[Any]) -> bool:
+    """pw's products save a trip through memory and Python, but are not tuned as far as PyTorch's for large sizes."""
+    if op not in (aten.mm.default, aten.bmm.default, aten.addmm.default):
+        return True
+    return all(MIN_PRODUCT_SIZE <= size <= MAX_PRODUCT_SIZE for x in operands[-2:] for size in x.shape[-2:])
 
 
 def _add_product(like: Any, t: Tracer, a: Tracer, b: Tracer, beta: Any = 1, alpha: Any = 1) -> Any:

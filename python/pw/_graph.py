@@ -81,6 +81,7 @@ class Graph:
         # The names of the Python ints that meet an int32.
         self.narrowed: set[str] = set()
         self._lifted: dict[int, Tracer] = {}
+        self._copies: dict[tuple[Type, bytes], Tracer] = {}
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
@@ -139,14 +140,24 @@ class Graph:
             stacked: Tracer = pw.stack(x)
             return stacked
         elif isinstance(x, (np.ndarray, np.generic, list, tuple)):
-            x = np.array(make_readable(x))
-            if x.size <= MAX_CONSTANT_SIZE:
-                return self.constant(x, type_of(x).element)
+            return self._copy_in(np.array(make_readable(x), order="C"))
         elif not is_array(x):
             raise TypeError(f"expected an array or a number, but found {type(x).__name__}")
-        source = self.parent.lift(x) if self.parent else x
+        return self._capture(self.parent.lift(x) if self.parent else x)
+
+    def _copy_in(self, array: Any) -> Tracer:
+        """An array is held once, however often it is used, unless it changes meanwhile."""
+        key = type_of(array), hashlib.sha256(array).digest()
+        if key not in self._copies:
+            if array.size <= MAX_CONSTANT_SIZE:
+                self._copies[key] = self.constant(array, key[0].element)
+            else:
+                self._copies[key] = self._capture(self.parent.lift(array) if self.parent else array)
+        return self._copies[key]
+
+    def _capture(self, source: Any) -> Tracer:
         if id(source) not in self._lifted:
-            self._lifted[id(source)] = self.add_argument(source.type if self.parent else type_of(x))
+            self._lifted[id(source)] = self.add_argument(source.type if self.parent else type_of(source))
             self.captured.append(source)
         return self._lifted[id(source)]
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import operator
 import os
-import pickle
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -18,6 +18,7 @@ import numpy as np
 from pw import _core
 from pw._arrays import Program, is_array, is_tensor, make_readable, type_of
 from pw._graph import Graph, Module, active_graph
+from pw._pickling import make_portable
 from pw._tracer import Tracer
 from pw._tree import LEAF, Structure, flatten
 
@@ -53,6 +54,18 @@ class Trace(NamedTuple):
     structure: Structure
     # The positions of the Python ints that must fit int32.
     narrowed: list[int]
+    # The positions of the results that have a Python number's type.
+    numbers: list[int]
+    takes_arrays: bool
+
+    def rebuild(self, results: Sequence[Any]) -> Any:
+        """As an array, a number such as a step count would widen the arrays that it meets next."""
+        if self.numbers and (self.takes_arrays or active_graph()):
+            results = list(results)
+            for position in self.numbers:
+                if not getattr(results[position], "requires_grad", False):
+                    results[position] = results[position].item()
+        return self.structure.rebuild(results)
 
 
 def _flatten_call(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
@@ -69,10 +82,13 @@ def _trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Struc
             x.value if type(x) is Static else graph.add_argument(type_of(x)) for x in leaves
         )
         results, result_structure = flatten(function(*args, **kwargs))
-        graph.finish([graph.lift(result) for result in results], "main")
+        results = [graph.lift(result) for result in results]
+        graph.finish(results, "main")
     program = Program.parse("\n".join(graph.module.functions), options.fast_math)
     narrowed = [position for position, x in enumerate(graph.arguments) if x.name in graph.narrowed]
-    return Trace(program, graph.captured, result_structure, narrowed)
+    numbers = [position for position, x in enumerate(results) if x.type.weak and not x.shape]
+    takes_arrays = any(not x.type.weak for x in graph.arguments)
+    return Trace(program, graph.captured, result_structure, narrowed, numbers, takes_arrays)
 
 
 def _get_operands(leaves: Sequence[Any], trace: Trace) -> list[Any]:
@@ -91,16 +107,28 @@ def _mark_loose(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any],
     ], structure
 
 
+@functools.cache
+def _hide_from_dynamo(function: Callable[..., Any]) -> Any:
+    return sys.modules["torch"].compiler.disable(function)
+
+
+def _unseen(function: Callable[..., Any]) -> Any:
+    """Inside `torch.compile`, PyTorch would take the tracer for a part of the model."""
+    return _hide_from_dynamo(function) if "torch._dynamo" in sys.modules else function
+
+
+def _run_once(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    leaves, structure = _mark_loose(args, kwargs)
+    trace = _trace(function, leaves, structure, Options())
+    return trace.rebuild(trace.program(_get_operands(leaves, trace)))
+
+
 def traced(function: Callable[P, R]) -> Callable[P, R]:
     """Lets a function that records ops run on arrays too, by tracing it at every call."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if active_graph():
-            return function(*args, **kwargs)
-        leaves, structure = _mark_loose(args, kwargs)
-        trace = _trace(function, leaves, structure, Options())
-        result: R = trace.structure.rebuild(trace.program(_get_operands(leaves, trace)))
+        result: R = function(*args, **kwargs) if active_graph() else _unseen(_run_once)(function, args, kwargs)
         return result
 
     return call
@@ -145,14 +173,15 @@ class Function(_core.Dispatcher, Generic[P, R]):
         return found, _get_operands(leaves, found)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if active_graph():
-            return self._function(*args, **kwargs)
+        return self._function(*args, **kwargs) if active_graph() else _unseen(Function._run)(self, args, kwargs)
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         trace, operands = self._find_trace(args, kwargs)
         results = trace.program(operands)
         is_flat = not kwargs and len(args) == len(operands) and all(map(operator.is_, args, operands))
         if self._options and is_flat and not trace.narrowed and not trace.captured:
-            self._remember(trace.program.executable, _get_rebuilder(trace.structure), *args)
-        return trace.structure.rebuild(results)
+            self._remember(trace.program.executable, _get_rebuilder(trace), *args)
+        return trace.rebuild(results)
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
         trace, operands = self._find_trace(args, kwargs)
@@ -182,16 +211,29 @@ class Function(_core.Dispatcher, Generic[P, R]):
         module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
         if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
             return name
-        import cloudpickle
+        return _create, (), (make_portable(self._function), self._options)
 
-        return _restore, (cloudpickle.dumps(self._function), self._options)
+    def __setstate__(self, state: tuple[Callable[P, R], Options | None]) -> None:
+        Function.__init__(self, *state)
+
+    def __copy__(self) -> Function[P, R]:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Function[P, R]:
+        twin = memo[id(self)] = _create()
+        twin.__setstate__((copy.deepcopy(self._function, memo), self._options))
+        return twin
 
 
-def _restore(function: bytes, options: Options | None) -> Function[..., Any]:
-    return Function(pickle.loads(function), options)
+def _create() -> Function[Any, Any]:
+    """Its state follows, since that may refer back to it."""
+    return Function.__new__(Function)
 
 
-def _get_rebuilder(structure: Structure) -> Callable[[Any], Any] | None:
+def _get_rebuilder(trace: Trace) -> Callable[[Any], Any] | None:
+    structure = trace.structure
+    if trace.numbers:
+        return trace.rebuild
     if structure == LEAF:
         return None
     if structure.kind in (tuple, list) and all(child == LEAF for child in structure.children):
@@ -207,8 +249,15 @@ def _complete_statics(
     positions = {numbers} if isinstance(numbers, int) else set(numbers)
     keywords = {names} if isinstance(names, str) else set(names)
     if positions or keywords:
-        parameters = [p for p in inspect.signature(function).parameters.values() if p.kind < p.KEYWORD_ONLY]
-        if any(position < 0 for position in positions) and any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        declared = inspect.signature(function).parameters
+        kinds = {p.kind for p in declared.values()}
+        parameters = [p for p in declared.values() if p.kind < p.KEYWORD_ONLY]
+        absent: list[Any] = [] if inspect.Parameter.VAR_KEYWORD in kinds else sorted(keywords - declared.keys())
+        if inspect.Parameter.VAR_POSITIONAL not in kinds:
+            absent += [position for position in positions if not -len(parameters) <= position < len(parameters)]
+        if absent:
+            raise ValueError(f"the function has no argument {absent[0]!r} to make static")
+        if any(position < 0 for position in positions) and inspect.Parameter.VAR_POSITIONAL in kinds:
             raise ValueError("static_argnums cannot count from the end of *args")
         positions = {position + len(parameters) * (position < 0) for position in positions}
         for position, parameter in enumerate(parameters):

@@ -19,8 +19,12 @@ from pw._types import Shape, Type, is_float, to_element
 Sizes = int | Sequence[int]
 
 
-def _to_shape(sizes: Sizes) -> Shape:
-    return tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+def _is_list(sizes: Any) -> bool:
+    return isinstance(sizes, Sequence) or (isinstance(sizes, np.ndarray) and sizes.ndim > 0)
+
+
+def _to_shape(sizes: Any) -> Shape:
+    return tuple(map(operator.index, sizes if _is_list(sizes) else [sizes]))
 
 
 def _construct(op: str, operands: Sequence[Tracer], shape: Sizes, element: str, **attributes: Any) -> Tracer:
@@ -221,12 +225,12 @@ def index(x: Any, key: Any) -> Any:
 
 
 @traced
-def split(x: Any, sections: Sizes, axis: int = 0) -> list[Any]:
+def split(x: Any, sections: Any, axis: int = 0) -> list[Any]:
     """Into that many equal parts, or at those positions."""
     value = current().lift(x)
     axis = normalize_axis_index(axis, value.ndim)
     size = value.shape[axis]
-    if isinstance(sections, Sequence):
+    if _is_list(sections):
         cuts = list(sections)
     elif sections > 0 and size % sections == 0:
         cuts = [size // sections * part for part in range(1, sections)]

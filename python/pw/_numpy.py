@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy.lib.array_utils import normalize_axis_tuple
+
 import pw
 from pw._graph import current
 from pw._pointwise import common_element
@@ -35,14 +37,16 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is not None and not (ord == 2 and (x.ndim == 1 or isinstance(axis, int))):
+    if ord not in (None, 2 if x.ndim == 1 or isinstance(axis, int) else "fro"):
         raise TypeError("pw traces np.linalg.norm only for the Euclidean norm")
     return pw.sqrt(pw.sum(pw.sqr(x * 1.0), axis, keepdims=keepdims))
 
 
-def _moveaxis(a: Any, source: int, destination: int) -> Any:
-    order = list(range(a.ndim))
-    order.insert(range(a.ndim)[destination], order.pop(source))
+def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    sources, destinations = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
+    order = [axis for axis in range(a.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
     return pw.transpose(a, order)
 
 
@@ -66,7 +70,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda x: pw.reciprocal(x) if common_element(x)[0] != "i" else pw.where(pw.abs(x) == 1, x, 0),
     "sign": lambda x: pw.where(pw.isnan(x), x, pw.sign(x)),
     "rint": lambda x: pw.roundeven(x * 1.0),
-    "round": pw.roundeven,
+    "round": lambda x, decimals=0: x.round(decimals),
     "isinf": lambda x: ~(pw.isfinite(x) | pw.isnan(x)),
     "logaddexp": _logaddexp,
     "expit": pw.sigmoid,

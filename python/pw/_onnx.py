@@ -131,6 +131,9 @@ def _cast(w: Writer, x: str, element: str) -> str:
 
 
 def _reduce(w: Writer, op: str, x: str, axes: list[int], source: list[int]) -> str:
+    if (half := w.element).endswith("f16"):
+        w.element = "f32"
+        return w.Cast(_reduce(w, op, w.Cast(x, to=TYPES["f32"]), axes, source), to=TYPES[half])
     if op in ("sum", "mean"):
         return w.ReduceSum(x, axes) if op == "sum" else w.Div(w.ReduceSum(x, axes), math.prod(source[i] for i in axes))
     found = w.ReduceMax(x, axes) if op == "reduce_max" else w.ReduceMin(x, axes)

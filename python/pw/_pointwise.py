@@ -174,12 +174,17 @@ def pow(a: Any, b: Any) -> Any:
 def floor_divide(a: Any, b: Any) -> Any:
     """Python's `//`."""
     a, b = _lift_arrays([a, b])
+    element = promote(map(_type, (a, b))).element
+    if element.endswith("f16"):
+        return convert(floor_divide(*(convert(convert(x, element), "f32") for x in (a, b))), element)
     rest = fmod(a, b)
     # What is left after the remainder divides without one, but for rounding.
     whole = _record("div", [sub(a, rest), b])
-    if is_float(whole.type.element):
-        whole = where(eq(b, 0), div(a, b), round(whole))
-    return where(ne(rest, 0) & ne(lt(rest, 0), lt(b, 0)), whole - 1, whole)
+    whole = where(ne(rest, 0) & ne(lt(rest, 0), lt(b, 0)), whole - 1, whole)
+    if not is_float(whole.type.element):
+        return whole
+    below = floor(whole)
+    return where(eq(b, 0), div(a, b), where(whole - below > 0.5, below + 1, below))
 
 
 @traced

@@ -50,7 +50,8 @@ def _is_supported(node: Any) -> bool:
 
     try:
         with graph.recording():
-            return bool(_aten.record(node, *map_arg((node.args, node.kwargs), stand_in)).type == _describe(like))
+            args, kwargs = map_arg((node.args, node.kwargs), stand_in)
+            return _aten.is_worthwhile(node.target, args) and _aten.record(node, args, kwargs).type == _describe(like)
     except (KeyError, IndexError, TypeError, ValueError, OverflowError):
         return False
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pw
-from pw._types import Shape, Type, to_dtype
+from pw._types import Shape, Type, is_float, to_dtype
 
 if TYPE_CHECKING:
     from pw._graph import Graph
@@ -87,10 +87,18 @@ class Tracer:
     __neg__, __abs__, __invert__ = _method("neg"), _method("abs"), _method("bitwise_not")
     __getitem__ = _method("index")
 
-    astype, clip, round = _method("cast"), _method("clamp"), _method("roundeven")
+    astype, clip = _method("cast"), _method("clamp")
     sum, mean, var, std = _method("sum"), _method("mean"), _method("var"), _method("std")
     max, min, all, any = _method("reduce_max"), _method("reduce_min"), _method("all"), _method("any")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
+
+    def round(self, decimals: int = 0) -> Any:
+        if decimals >= 0 and not is_float(self.type.element):
+            return self
+        scale = 10.0 ** abs(decimals)
+        return pw.cast(
+            pw.roundeven(self * scale) / scale if decimals >= 0 else pw.roundeven(self / scale) * scale, self.dtype
+        )
 
     def copy(self) -> Tracer:
         return self
@@ -119,13 +127,14 @@ class Tracer:
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "Python cannot branch on a traced value, whose elements are not known yet; use pw.where(condition, a, b), "
-            "and & | ~ for and, or, not. To branch on an argument, name it in static_argnums"
+            "and & | ~ for and, or, not. To branch on an argument, name it in the static_argnums of pw.jit"
         )
 
     def _refuse_conversion(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError(
             "a traced value has no elements yet, so it is no number or array; use pw's or NumPy's functions on it "
-            "rather than those of math. To use an argument as a number, name it in static_argnums"
+            "rather than those of math, and pw.stack on a list. To use an argument as a number, name it in the "
+            "static_argnums of pw.jit"
         )
 
     __float__ = __int__ = __index__ = __complex__ = __array__ = _refuse_conversion

@@ -55,6 +55,12 @@ def test_onnx_keeps_special_values(tmp_path):
     assert_close(run_onnx(str(tmp_path / "model.onnx"), [x]), f(x), 1e-6)
 
 
+def test_onnx_reduces_halves_in_float32(tmp_path):
+    x = np.full((256, 256), 2, "f2")
+    pw.jit(pw.mean).to_onnx(x, path=tmp_path / "model.onnx")
+    assert run_onnx(str(tmp_path / "model.onnx"), [x]) == [2]
+
+
 def test_onnx_has_no_random_streams():
     with pytest.raises(pw.Error, match=r"pw\.rand"):
         pw.jit(lambda x: x * pw.rand(1, 5)).to_onnx(X)
@@ -87,7 +93,7 @@ def test_functions_pickle():
         assert_same([pickle.loads(pickle.dumps(function))(X)], [function(X)])
 
 
-@pytest.mark.parametrize("script", ["on_dask.py", "on_two_ranks.py", "on_a_device.py"])
+@pytest.mark.parametrize("script", ["on_dask.py", "on_two_ranks.py", "on_a_device.py", "in_a_child.py"])
 def test_in_other_processes(script):
     assert run_python(HERE / "scripts" / script).splitlines()[-1] == "done"
 

@@ -1,7 +1,9 @@
 """Autograd nodes, and the backend of torch.compile."""
 
 import copy
+import functools
 import os
+import pickle
 import pkgutil
 import tomllib
 from pathlib import Path
@@ -185,3 +187,36 @@ def test_a_transformer_block_trains_as_in_eager(regions):
     np.testing.assert_allclose(train(torch.compile(block, backend="pw"), x, target, 30), eager, rtol=2e-5)
     taken = {str(node.target) for region in regions for node in region.nodes}
     assert {"aten.erf.default", "aten.rsqrt.default", "aten.sum.dim_IntList"} <= taken
+
+
+def test_a_batch_may_leave_the_sizes_that_a_product_was_planned_for():
+    model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU())
+    compiled = torch.compile(model, backend="pw", dynamic=True)
+    for batch in (40, 8):
+        x = torch.randn(batch, 32)
+        torch.testing.assert_close(compiled(x), model(x))
+
+
+def test_a_compiled_model_may_call_pw():
+    f, x = pw.jit(lambda x: pw.tanh(x) * 2), torch.randn(4)
+    found = torch.compile(lambda x: pw.sin(f(x + 1) * 3), backend="pw")(x)
+    torch.testing.assert_close(found, torch.sin(torch.tanh(x + 1) * 6))
+
+
+class Scaler(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(3))
+        self.bound, self.method = pw.jit(functools.partial(lambda w, x: x * w, self.weight)), pw.jit(self.scale)
+
+    def scale(self, x):
+        return x * self.weight
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copied_module_uses_its_own_weights(duplicate):
+    twin = duplicate(Scaler())
+    twin.weight.data.fill_(5)
+    y = twin.bound(torch.ones(3)) + twin.method(torch.ones(3))
+    y.sum().backward()
+    assert (y.tolist(), twin.weight.grad.tolist()) == ([10] * 3, [2] * 3)

@@ -93,7 +93,8 @@ def test_trees_keywords_and_static_arguments():
 
     for mode in (2, 2, 2.0, 0.0, -0.0):
         result = f({"x": X, "y": (Y,)}, mode, scale=3.0)
-        assert_same([result["sum"].a, *result["list"]], [X * 3 * mode, Y, np.array(2)])
+        assert_same([result["sum"].a, result["list"][0]], [X * 3 * mode, Y])
+        assert result["list"][1:] == [2]
     assert result["sum"].b is None
     assert len(traces) == 4
 
@@ -245,3 +246,51 @@ def test_a_call_releases_the_gil():
     sys.setswitchinterval(interval)
     other.join()
     assert seen
+
+
+def test_a_number_that_comes_back_does_not_widen_the_next_step():
+    step = pw.jit(lambda p, t: (p / (1 - 0.9 ** (t + 1)), t + 1))
+    p, t = np.ones(3, "f4"), 0
+    for _ in range(3):
+        p, t = step(p, t)
+    assert (p.dtype, t, type(t)) == ("f4", 3, int)
+
+
+def test_an_earlier_call_does_not_change_a_type():
+    tenth = pw.jit(lambda t: 0.1 * t)
+    tenth(5.0)
+    assert pw.jit(lambda x: x * tenth(2.0))(np.ones(3, "f4")).dtype == "f4"
+
+
+def test_an_outside_array_is_held_once_unless_it_changes():
+    outside = np.ones(20_000)
+
+    def add_thrice(x):
+        x = x + outside + outside
+        outside[0] = 5
+        return x + outside
+
+    compiled = pw.jit(add_thrice)
+    assert compiled(0.0)[:2].tolist() == [7, 3]
+    assert compiled.ir(0.0).splitlines()[1].count("%arg") == 3
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f2", 300), ("f4", 5e6)])
+def test_floor_division_matches_numpy(dtype, scale):
+    a, b = (np.random.default_rng(0).uniform(0.5, 2, (2, 4000)) * [[scale], [1]]).astype(dtype)
+    assert_same(pw.jit(lambda a, b: [a // b, a // -b])(a, b), [a // b, a // -b])
+
+
+def test_numpy_takes_digits_and_arrays_of_sizes():
+    def f(x):
+        y = np.moveaxis(x.reshape(np.array([2, 3, 2])), [0, 1], [-1, 0])
+        return [y.round(1), np.round(y * 100, -1), np.linalg.norm(y[0], "fro"), *np.split(x, np.array([5]))]
+
+    x = np.linspace(0, 3, 12)
+    assert_close(pw.jit(f)(x), list(map(np.asarray, f(x))), 1e-15)
+
+
+@pytest.mark.parametrize("option", [{"static_argnames": "moed"}, {"static_argnums": 2}])
+def test_a_static_argument_must_exist(option):
+    with pytest.raises(ValueError, match="has no argument"):
+        pw.jit(lambda x, mode: x, **option)
