@@ -154,7 +154,9 @@ def Pw_GerOp : Pw_ProductOp<"ger", "Outer product of two vectors", Pw_Decomposes
 class Pw_AddProductOp<string mnemonic, string product>
     : Pw_StructuralOp<mnemonic, "beta·t + alpha·" # product # ", where t broadcasts",
         (ins Pw_Number:$t, Pw_Number:$a, Pw_Number:$b, Pw_Number:$beta, Pw_Number:$alpha),
-        [Pw_Decomposes]>;
+        [Pw_Decomposes]> {
+  let description = "Unlike in PyTorch, a `beta` of 0 does not hide a NaN in `t`.";
+}
 
 def Pw_AddmmOp : Pw_AddProductOp<"addmm", "mm(a, b)">;
 def Pw_AddmvOp : Pw_AddProductOp<"addmv", "mv(a, b)">;
