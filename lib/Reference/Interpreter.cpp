@@ -36,9 +36,18 @@ public:
 
 private:
   LogicalResult executeBody(func::FuncOp function) {
-    return success(
-        llvm::all_of(function.front().without_terminator(),
-                     [&](Operation &op) { return succeeded(execute(&op)); }));
+    DenseMap<Value, Operation *> lastUsers;
+    for (Operation &op : function.front())
+      for (Value operand : op.getOperands())
+        lastUsers[operand] = &op;
+    for (Operation &op : function.front().without_terminator()) {
+      if (failed(execute(&op)))
+        return failure();
+      for (Value operand : op.getOperands())
+        if (lastUsers[operand] == &op)
+          tensors.erase(operand);
+    }
+    return success();
   }
 
   LogicalResult execute(Operation *op) {
