@@ -38,6 +38,9 @@ public:
 
   /// Runs the stages that are left, up to `stage`.
   llvm::Error lowerTo(Stage stage);
+  bool hasReached(Stage stage) const {
+    return nextStage > static_cast<uint8_t>(stage);
+  }
   mlir::ModuleOp getModule() const { return *module; }
   Backend getBackend() const { return options.backend; }
   /// Valid from Stage::Vector on.

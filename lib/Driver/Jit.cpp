@@ -109,7 +109,11 @@ Expected<const Jit::Variant *> Jit::compile(const Key &key) {
                           {options.fastMath, key.forms, key.backend},
                           key.assumptions);
   Expected<Code> code = load(compilation, options.usesCache);
-  if (!code && key.forms == Forms::Stretched)
+  // Only the stage that solves the sizes may fail in one form alone.
+  bool mayStretch = key.forms == Forms::Equal &&
+                    compilation.hasReached(Stage::Pw) &&
+                    !compilation.hasReached(Stage::Linalg);
+  if (!code && !mayStretch)
     return code.takeError();
   variants = new Variant{key, expectedToOptional(std::move(code)), variants};
   compileTime += std::chrono::steady_clock::now() - start;

@@ -61,6 +61,10 @@ public:
                    ? appendForward(*function, wrt)
                    : appendReverse(*function, wrt, symbols, mode == "grad")))
       return nullptr;
+    if (function->front().getOperations().size() > maxOps) {
+      refuseSize(*function);
+      return nullptr;
+    }
     cleanUp(*function);
     return function;
   }

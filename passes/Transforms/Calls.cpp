@@ -8,11 +8,6 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-InFlightDiagnostic refuseSize(func::FuncOp function) {
-  return function.emitError() << "@" << function.getName() << " has more than "
-                              << maxOps << " ops once its calls are inlined";
-}
-
 LogicalResult checkBody(func::FuncOp function) {
   if (function.getBody().hasOneBlock())
     return success();
@@ -69,6 +64,11 @@ private:
 };
 
 } // namespace
+
+InFlightDiagnostic refuseSize(func::FuncOp function) {
+  return function.emitError() << "@" << function.getName() << " has more than "
+                              << maxOps << " ops once its calls are inlined";
+}
 
 LogicalResult checkCalls(ModuleOp module) {
   CallChecker checker(module);

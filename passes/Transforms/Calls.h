@@ -12,6 +12,8 @@ namespace pw {
 constexpr int64_t maxOps = 500'000;
 constexpr int64_t maxCallDepth = 1000;
 
+mlir::InFlightDiagnostic refuseSize(mlir::func::FuncOp function);
+
 /// Refuses recursion, functions without a single block, and call trees past the
 /// limits. A derivative op counts as a call.
 mlir::LogicalResult checkCalls(mlir::ModuleOp module);

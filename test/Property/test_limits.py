@@ -51,6 +51,15 @@ def test_a_refusal_takes_little_time_and_memory(program, flags, message, tmp_pat
     assert message in done.stderr
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer needs all of the address space")
+def test_derivatives_stop_growing_at_the_limit(tmp_path):
+    """Their size is known only once they are written, which takes seconds."""
+    program = tower(40, 1, "pw.grad @f{}(%x) wrt [0] : (!s) -> (!s, !s)").replace("%y0#0", "%y0#1")
+    program = program.replace("return %x", "%a = pw.tanh %x : !s\n%b = pw.pow %x, %a : !s\nreturn %b")
+    done = run_capped(tmp_path, program, ["--input", "f32=1"], [(resource.RLIMIT_AS, 1 << 30)], timeout=120)
+    assert (done.returncode, "_grad has more than 500000 ops" in done.stderr) == (1, True)
+
+
 def test_a_full_disk_keeps_the_old_output_and_spares_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PW_CACHE_DIR", "cache")
     (tmp_path / "out.npy").write_bytes(OLD)
