@@ -1,7 +1,11 @@
 // Fuzzes a parser with libFuzzer. PW_FUZZ names it: npy, literal or syntax.
 
 #include "lib/Driver/Compile.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Process.h"
+
+#include <random>
+#include <regex>
 
 using namespace llvm;
 using namespace pw;
@@ -39,11 +43,62 @@ void fuzzSyntax(StringRef text) {
   consumeError(Compilation(*program, target, {}, {}).lowerTo(Stage::LLVM));
 }
 
-} // namespace
+/// Changed bytes seldom parse. Changing a size, a type or an op everywhere at
+/// once often does, and so reaches the passes.
+std::string replaceToken(const std::string &text, std::minstd_rand &random) {
+  static const std::array<std::vector<std::string>, 4> kinds{
+      {{"0", "1", "2", "3", "5", "21", "64", "-1", "-2", "?", "100000",
+        "4294967296", "9223372036854775807"},
+       {"f16", "bf16", "f32", "f64", "i1", "i32", "i64"},
+       {"add", "mul", "div", "pow", "max", "lt", "expand", "unexpand", "align",
+        "conform", "mm", "mv", "ger"},
+       {"sum", "mean", "reduce_max", "exp", "abs", "sin", "tril",
+        "stop_gradient"}}};
+  static const std::regex token(
+      R"(b?f\d\d|i\d+|[%@!][\w#]+|-?\d+|\?|[a-z_]{2,})");
+  const std::vector<std::string> &kind =
+      kinds[random() % 2 ? 0 : random() % kinds.size()];
+  std::vector<std::smatch> matches;
+  for (const std::smatch &match :
+       make_range(std::sregex_iterator(text.begin(), text.end(), token),
+                  std::sregex_iterator()))
+    if (is_contained(kind, match.str()) ||
+        (is_contained(kind, "?") && isDigit(match.str().front())))
+      matches.push_back(match);
+  if (matches.empty())
+    return text;
+  const std::smatch &chosen = matches[random() % matches.size()];
+  const std::string &replacement = kind[random() % kind.size()];
+  bool isEverywhere = random() % 4;
+  std::string changed = text;
+  for (const std::smatch &match : reverse(matches))
+    if (isEverywhere ? match.str() == chosen.str() : &match == &chosen)
+      changed.replace(match.position(), match.length(), replacement);
+  return changed;
+}
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+StringRef getParser() {
   static const std::string parser =
       sys::Process::GetEnv("PW_FUZZ").value_or("");
+  return parser;
+}
+
+} // namespace
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,
+                                          size_t room, unsigned seed) {
+  std::minstd_rand random(seed);
+  if (getParser() != "syntax" || random() % 2)
+    return LLVMFuzzerMutate(data, size, room);
+  std::string text = replaceToken({data, data + size}, random).substr(0, room);
+  copy(text, data);
+  return text.size();
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  StringRef parser = getParser();
   StringRef bytes(reinterpret_cast<const char *>(data), size);
   if (parser == "npy")
     fuzzTensor(decodeNpy(bytes));
