@@ -110,14 +110,7 @@ int64_t getCost(Operation *op) {
   if (isa<arith::DivSIOp, arith::RemSIOp>(op))
     return 100;
   auto call = dyn_cast<MathOp>(op);
-  if (!call)
-    return 1;
-  using enum Function;
-  if (llvm::is_contained(
-          {floor, ceil, trunc, frac, round, roundeven, lerp, axpy},
-          call.getFunction()))
-    return 2;
-  return call.getFunction() >= rand ? 100 : 20;
+  return call ? call.getCost() : 1;
 }
 
 int64_t getCostPerPoint(FusedOp kernel) {

@@ -8,4 +8,4 @@ pw_tablegen(Ops.td
   "Dialect.h.inc -gen-dialect-decls -dialect=kernel"
   "Dialect.cpp.inc -gen-dialect-defs -dialect=kernel")
 
-pw_library(PwKernelDialect Analysis.cpp Ops.cpp Sizes.cpp)
+pw_library(PwKernelDialect Analysis.cpp MathOps.cpp Ops.cpp Sizes.cpp)

@@ -86,19 +86,6 @@ LogicalResult ViewOp::verify() {
   return success();
 }
 
-LogicalResult MathOp::verify() {
-  using enum Function;
-  size_t arity = 1;
-  if (llvm::is_contained({lerp, axpy, randperm}, getFunction()))
-    arity = 3;
-  else if (getFunction() >= pow_slope)
-    arity = 2;
-  if (getInputs().size() != arity)
-    return emitOpError() << "needs " << arity << " operands for "
-                         << stringifyFunction(getFunction());
-  return success();
-}
-
 void FusedOp::build(OpBuilder &builder, OperationState &state,
                     ArrayRef<OpFoldResult> sizes) {
   auto [known, values] = decomposeMixedValues(sizes);
