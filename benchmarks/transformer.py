@@ -43,7 +43,7 @@ def train(model: Any, x: Any, target: Any, steps: int) -> list[float]:
 
 
 def main() -> None:
-    from pw._backend import backend
+    from pw.torch import backend
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=30)

@@ -16,7 +16,8 @@ target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
 # With build/python on Python's path, the package runs from the checkout.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pw)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pw pw/*.py)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pw pw/*.py pw/*/__init__.py)
+list(TRANSFORM modules REPLACE "/__init__.py$" "")
 file(MAKE_DIRECTORY ${package})
 foreach(module IN LISTS modules)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pw/${module} ${package}/${module} SYMBOLIC)

@@ -1,33 +1,22 @@
 """Compiles functions of arrays, and their gradients, into fused kernels. docs/python.md is the manual."""
 
-# fmt: off
-# ruff: noqa: I001, RUF022
-from pw._core import Error, version as __version__
-from pw._derivatives import grad, jvp, value_and_grad, vjp
-from pw._jit import Function, jit, set_threads
-from pw._layout import (
-    broadcast_to, concat, expand_dims, eye, full_like, index, iota, ones, ones_like, rand, randn, randperm, reshape,
-    split, squeeze, stack, swapaxes, transpose, tril, triu, zeros, zeros_like,
-)
-from pw._pointwise import (
-    abs, acos, acosh, add, addcdiv, addcmul, asin, asinh, atan, atan2, atanh, axpy, bitwise_and, bitwise_not,
-    bitwise_or, bitwise_xor, cast, ceil, clamp, clip, cos, cosh, div, eq, erf, erfc, exp, exp2, expm1, floor,
-    floor_divide, fmod, frac, ge, gt, hypot, isfinite, isnan, le, lerp, log, log10, log1p, log2, lt, max, maximum,
-    min, minimum, mul, ne, neg, pow, reciprocal, remainder, round, roundeven, rsqrt, select, sigmoid, sign, sin,
-    sinh, softplus, sqr, sqrt, stop_gradient, sub, tan, tanh, trunc, where,
-)
-from pw._reductions import all, any, matmul, mean, reduce_max, reduce_min, std, sum, var
-from pw._tracer import Tracer
+import importlib as _importlib
+import types as _builtin_types
 
-__all__ = [
-    "Error", "Function", "Tracer", "__version__", "abs", "acos", "acosh", "add", "addcdiv", "addcmul", "all", "any",
-    "asin", "asinh", "atan", "atan2", "atanh", "axpy", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
-    "broadcast_to", "cast", "ceil", "clamp", "clip", "concat", "cos", "cosh", "div", "eq", "erf", "erfc", "exp",
-    "exp2", "expand_dims", "expm1", "eye", "floor", "floor_divide", "fmod", "frac", "full_like", "ge", "grad", "gt",
-    "hypot", "index", "iota", "isfinite", "isnan", "jit", "jvp", "le", "lerp", "log", "log10", "log1p", "log2",
-    "lt", "matmul", "max", "maximum", "mean", "min", "minimum", "mul", "ne", "neg", "ones", "ones_like", "pow",
-    "rand", "randn", "randperm", "reciprocal", "reduce_max", "reduce_min", "remainder", "reshape", "round",
-    "roundeven", "rsqrt", "select", "set_threads", "sigmoid", "sign", "sin", "sinh", "softplus", "split", "sqr",
-    "sqrt", "squeeze", "stack", "std", "stop_gradient", "sub", "sum", "swapaxes", "tan", "tanh", "transpose",
-    "tril", "triu", "trunc", "value_and_grad", "var", "vjp", "where", "zeros", "zeros_like",
-]
+from pw import _numpy, _ops, _released  # noqa: F401
+from pw._core import Error
+from pw._core import version as __version__
+from pw._ops import *  # noqa: F403
+from pw._tracing import Tracer
+from pw._transforms.derivatives import grad, jvp, value_and_grad, vjp
+from pw._transforms.jit import Function, jit, set_threads
+
+__all__ = ["Error", "Function", "Tracer", "__version__", "grad", "jit", "jvp", "set_threads", "value_and_grad", "vjp"]
+__all__ += _ops.__all__
+
+
+def __getattr__(name: str) -> _builtin_types.ModuleType:
+    """A framework is slow to import and may be absent, so its subpackage loads on first use."""
+    if name in ("onnx", "torch"):
+        return _importlib.import_module(f"pw.{name}")
+    raise AttributeError(f"module 'pw' has no attribute {name!r}")

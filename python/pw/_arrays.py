@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pw import _core
+from pw._core import Executable, Framework, describe, set_framework_finder
 from pw._types import NUMBERS, Type, to_element
 
 CPU, CUDA = 1, 2
@@ -36,25 +37,30 @@ def is_tensor(x: Any) -> bool:
     return _is_tensor_type(type(x))
 
 
-def _find_framework(kind: type) -> _core.Framework | None:
-    if kind in (np.ndarray, np.memmap):
-        return _core.Framework()
-    if issubclass(kind, np.generic):
-        return _core.Framework(np.asarray)
-    if _is_tensor_type(kind):
-        from pw import _autograd
+@functools.cache
+def _load_torch_adapter() -> Any:
+    """A plug-in, loaded at the first tensor. It has `find_framework(type)` and `apply(program, arrays)`."""
+    return importlib.import_module("pw.torch._autograd")
 
-        return _autograd.find_framework(kind)
+
+def _find_framework(kind: type) -> Framework | None:
+    if kind in (np.ndarray, np.memmap):
+        return Framework()
+    if issubclass(kind, np.generic):
+        return Framework(np.asarray)
+    if _is_tensor_type(kind):
+        framework: Framework = _load_torch_adapter().find_framework(kind)
+        return framework
     if issubclass(kind, np.ndarray) or not hasattr(kind, "__dlpack__"):
         return None
     package = kind.__module__.partition(".")[0]
     from_dlpack = getattr(sys.modules["jax.numpy" if package == "jaxlib" else package], "from_dlpack", None)
     if from_dlpack is None:
-        return _core.Framework()
-    return _core.Framework(None, lambda capsule, device: from_dlpack(Exported(capsule, device)))
+        return Framework()
+    return Framework(None, lambda capsule, device: from_dlpack(Exported(capsule, device)))
 
 
-_core.set_framework_finder(_find_framework)
+set_framework_finder(_find_framework)
 
 
 def is_array(x: Any) -> bool:
@@ -81,7 +87,7 @@ def type_of(x: Any) -> Type:
         return Type(to_element(x.dtype), tuple(x.shape))
     if not is_array(x):
         raise TypeError(f"pw takes arrays and numbers, not {type(x).__name__}; see static_argnums for other arguments")
-    described = _core.describe(x)
+    described = describe(x)
     if described is None:
         raise TypeError(f"pw cannot read a {type(x).__name__} of {getattr(x, 'dtype', 'this type')} through DLPack")
     return Type(described[0], tuple(described[1]))
@@ -90,14 +96,14 @@ def type_of(x: Any) -> Type:
 class Program:
     """A compiled function of flat arguments. PyTorch's autograd keeps what it derives from it here."""
 
-    def __init__(self, executable: _core.Executable) -> None:
+    def __init__(self, executable: Executable) -> None:
         self.executable = executable
         self.derived: dict[Any, Any] = {}
 
     @staticmethod
     @functools.lru_cache(256)
     def parse(text: str, fast_math: bool) -> Program:
-        return Program(_core.Executable.parse(text, fast_math))
+        return Program(Executable.parse(text, fast_math))
 
     def __call__(self, arrays: Sequence[Any]) -> Sequence[Any]:
         results = self.executable(*arrays)
@@ -105,6 +111,5 @@ class Program:
             return results
         if not any(map(is_tensor, arrays)):
             raise TypeError(f"pw cannot read {', '.join(str(getattr(x, 'dtype', x)) for x in arrays)} through DLPack")
-        from pw import _autograd
-
-        return _autograd.apply(self, arrays)
+        followed: Sequence[Any] = _load_torch_adapter().apply(self, arrays)
+        return followed

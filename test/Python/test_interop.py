@@ -101,7 +101,7 @@ def test_in_other_processes(script):
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_manuals_examples_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (HERE.parents[1] / page).read_text(), re.DOTALL)
-    code = "\n".join(blocks).replace('backend="pw"', 'backend=__import__("pw._backend")._backend.backend')
+    code = "\n".join(blocks).replace('backend="pw"', 'backend=__import__("pw").torch.backend')
     (tmp_path / "example.py").write_text(f"import os; os.chdir({os.fspath(tmp_path)!r})\n{code}")
     promised = re.findall(r"print\(.*\)  # (.*)", code)
     assert promised

@@ -96,13 +96,13 @@ def test_tensors_run_on_pytorchs_threads():
     torch.testing.assert_close(pw.tanh(x), expected)
     pw.set_threads(0)
     assert len(os.listdir("/proc/self/task")) == before
-    assert all(pw._autograd._find_team())
+    assert all(pw.torch._autograd._find_team())
 
 
 @pytest.fixture
 def regions(monkeypatch):
     """The ATen ops of each region that pw took."""
-    from pw import _backend
+    from pw.torch import _backend
 
     torch._dynamo.reset()
     taken, compile_region = [], _backend._compile_region

@@ -9,37 +9,37 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-import pw
-from pw._graph import current
-from pw._pointwise import common_element
+from pw import _ops as ops
+from pw._ops.pointwise import common_element
+from pw._tracing import current
 
 
 def _truth(x: Any) -> Any:
-    return pw.cast(x, bool)
+    return ops.cast(x, bool)
 
 
 def _logaddexp(a: Any, b: Any) -> Any:
-    a, b = pw.mul(a, 1.0), pw.mul(b, 1.0)
-    high, low = pw.where(a > b, a, b), pw.where(a > b, b, a)
+    a, b = ops.mul(a, 1.0), ops.mul(b, 1.0)
+    high, low = ops.where(a > b, a, b), ops.where(a > b, b, a)
     # Equal infinities have no difference.
-    return pw.where((a == b) & ~pw.isfinite(a), a, high + pw.softplus(low - high))
+    return ops.where((a == b) & ~ops.isfinite(a), a, high + ops.softplus(low - high))
 
 
 def _dot(a: Any, b: Any) -> Any:
     ranks = [current().lift(x).ndim for x in (a, b)]
     if ranks[1] > 2:
         raise TypeError("pw has no np.dot with more than two axes on the right; use @")
-    return pw.matmul(a, b) if all(ranks) else pw.mul(a, b)
+    return ops.matmul(a, b) if all(ranks) else ops.mul(a, b)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    return pw.clamp(a, a_min if min is None else min, a_max if max is None else max)
+    return ops.clamp(a, a_min if min is None else min, a_max if max is None else max)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     if ord not in (None, 2 if x.ndim == 1 or isinstance(axis, int) else "fro"):
         raise TypeError("pw traces np.linalg.norm only for the Euclidean norm")
-    return pw.sqrt(pw.sum(pw.sqr(x * 1.0), axis, keepdims=keepdims))
+    return ops.sqrt(ops.sum(ops.sqr(x * 1.0), axis, keepdims=keepdims))
 
 
 def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
@@ -47,7 +47,7 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     order = [axis for axis in range(a.ndim) if axis not in sources]
     for place, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(place, axis)
-    return pw.transpose(a, order)
+    return ops.transpose(a, order)
 
 
 SAME_NAME = """add sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc hypot fmod
@@ -56,50 +56,50 @@ SAME_NAME = """add sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cos
     ones_like full_like"""
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(pw, name) for name in SAME_NAME.split()},
-    **{f"arc{name}": getattr(pw, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "subtract": pw.sub,
-    "multiply": pw.mul,
-    "divide": pw.div,
-    "negative": pw.neg,
+    **{name: getattr(ops, name) for name in SAME_NAME.split()},
+    **{f"arc{name}": getattr(ops, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "subtract": ops.sub,
+    "multiply": ops.mul,
+    "divide": ops.div,
+    "negative": ops.neg,
     "positive": lambda x: x,
-    "absolute": pw.abs,
-    "fabs": lambda x: pw.abs(x * 1.0),
-    "square": pw.sqr,
-    "power": pw.pow,
-    "reciprocal": lambda x: pw.reciprocal(x) if common_element(x)[0] != "i" else pw.where(pw.abs(x) == 1, x, 0),
-    "sign": lambda x: pw.where(pw.isnan(x), x, pw.sign(x)),
-    "rint": lambda x: pw.roundeven(x * 1.0),
+    "absolute": ops.abs,
+    "fabs": lambda x: ops.abs(x * 1.0),
+    "square": ops.sqr,
+    "power": ops.pow,
+    "reciprocal": lambda x: ops.reciprocal(x) if common_element(x)[0] != "i" else ops.where(ops.abs(x) == 1, x, 0),
+    "sign": lambda x: ops.where(ops.isnan(x), x, ops.sign(x)),
+    "rint": lambda x: ops.roundeven(x * 1.0),
     "round": lambda x, decimals=0: x.round(decimals),
-    "isinf": lambda x: ~(pw.isfinite(x) | pw.isnan(x)),
+    "isinf": lambda x: ~(ops.isfinite(x) | ops.isnan(x)),
     "logaddexp": _logaddexp,
-    "expit": pw.sigmoid,
+    "expit": ops.sigmoid,
     "deg2rad": lambda x: x * (math.pi / 180),
     "radians": lambda x: x * (math.pi / 180),
-    "equal": pw.eq,
-    "not_equal": pw.ne,
-    "less": pw.lt,
-    "less_equal": pw.le,
-    "greater": pw.gt,
-    "greater_equal": pw.ge,
-    "invert": pw.bitwise_not,
+    "equal": ops.eq,
+    "not_equal": ops.ne,
+    "less": ops.lt,
+    "less_equal": ops.le,
+    "greater": ops.gt,
+    "greater_equal": ops.ge,
+    "invert": ops.bitwise_not,
     "logical_not": lambda x: ~_truth(x),
     "logical_and": lambda a, b: _truth(a) & _truth(b),
     "logical_or": lambda a, b: _truth(a) | _truth(b),
     "logical_xor": lambda a, b: _truth(a) ^ _truth(b),
     "clip": _clip,
-    **dict.fromkeys(("max", "amax"), pw.reduce_max),
-    **dict.fromkeys(("min", "amin"), pw.reduce_min),
-    "add.reduce": lambda x, axis=0, keepdims=False: pw.sum(x, axis, keepdims=keepdims),
-    "maximum.reduce": lambda x, axis=0, keepdims=False: pw.reduce_max(x, axis, keepdims=keepdims),
-    "minimum.reduce": lambda x, axis=0, keepdims=False: pw.reduce_min(x, axis, keepdims=keepdims),
+    **dict.fromkeys(("max", "amax"), ops.reduce_max),
+    **dict.fromkeys(("min", "amin"), ops.reduce_min),
+    "add.reduce": lambda x, axis=0, keepdims=False: ops.sum(x, axis, keepdims=keepdims),
+    "maximum.reduce": lambda x, axis=0, keepdims=False: ops.reduce_max(x, axis, keepdims=keepdims),
+    "minimum.reduce": lambda x, axis=0, keepdims=False: ops.reduce_min(x, axis, keepdims=keepdims),
     "linalg.norm": _norm,
     "dot": _dot,
-    "outer": lambda a, b: pw.reshape(a, (-1, 1)) * pw.reshape(b, -1),
-    "concatenate": pw.concat,
+    "outer": lambda a, b: ops.reshape(a, (-1, 1)) * ops.reshape(b, -1),
+    "concatenate": ops.concat,
     "moveaxis": _moveaxis,
     "ravel": lambda x: x.ravel(),
-    "astype": pw.cast,
+    "astype": ops.cast,
     "shape": lambda x: x.shape,
     "ndim": lambda x: x.ndim,
     "size": lambda x: x.size,

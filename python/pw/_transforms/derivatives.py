@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pw._arrays import is_tensor
-from pw._graph import Graph, active_graph, current
-from pw._jit import Function, traced
-from pw._layout import zeros_like
-from pw._pointwise import convert
-from pw._tracer import Tracer
+from pw._ops.layout import zeros_like
+from pw._ops.pointwise import convert
+from pw._tracing import Graph, Tracer, active_graph, current, traced
+from pw._transforms.jit import Function
 from pw._tree import flatten
 from pw._types import NAMES, is_float
 
@@ -70,7 +69,8 @@ class _Callee:
     def pull_back_later(self, operands: Sequence[Any], cotangents: Any) -> Any:
         """In another trace than the one that recorded the function."""
         later = copy.copy(self)
-        later.operands, later.symbol = list(operands), current().adopt(self.outer.module, self.symbol)
+        later.operands = list(operands)
+        current().module.adopt(self.outer.module)
         return later.pull_back(cotangents)
 
     def push_forward(self, tangents: Any) -> Any:

@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from pw import _core
 from pw._arrays import is_tensor
+from pw._core import Error, Executable
 from pw._types import NAMES
 
 OPSET, IR_VERSION = 18, 8
@@ -229,7 +229,7 @@ def _write_structural(
     if "axes" in attributes:
         x = [_reduce(w, op, x[0], attributes["axes"], source) if attributes["axes"] else x[0]]
     elif op != "reshape":
-        raise _core.Error(f"ONNX has no operator that gives what pw.{op} gives")
+        raise Error(f"ONNX has no operator that gives what pw.{op} gives")
     return w.Reshape(x[0], shape, allowzero=1)
 
 
@@ -239,7 +239,7 @@ def _to_numpy(array: Any) -> Any:
     )
 
 
-def export(executable: _core.Executable, captured: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
+def export(executable: Executable, captured: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
     """The last arguments are the `captured` arrays, which become constants."""
     ops, w = executable.list_ops(), Writer()
     given = sum(op[0] == "argument" for op in ops) - len(captured)

@@ -10,8 +10,8 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from pw import _core
 from pw._arrays import Program, is_array
+from pw._core import Executable, Framework
 
 
 def _find_team() -> tuple[int, int]:
@@ -41,7 +41,7 @@ def _get_threads() -> int:
     return count
 
 
-FRAMEWORK = _core.Framework(
+FRAMEWORK = Framework(
     declines=_declines,
     get_threads=_get_threads,
     exchange=torch.Tensor.__dlpack_c_exchange_api__,
@@ -49,7 +49,7 @@ FRAMEWORK = _core.Framework(
 )
 
 
-def find_framework(kind: Any) -> _core.Framework:
+def find_framework(kind: Any) -> Framework:
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"pw takes plain tensors, not {kind.__name__}")
     return FRAMEWORK
@@ -67,7 +67,7 @@ class _Pair(NamedTuple):
     read: set[int]
 
 
-def _find_read(executable: _core.Executable) -> set[int]:
+def _find_read(executable: Executable) -> set[int]:
     return {operand for _, operands, *_ in executable.list_ops() for operand in operands}
 
 

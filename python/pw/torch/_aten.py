@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 import pw
-from pw._tracer import Tracer
+from pw._tracing import Tracer
 
 aten, prims = torch.ops.aten, torch.ops.prims
 Rule = Callable[..., Any]

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from pw._graph import current
-from pw._jit import traced
-from pw._layout import broadcast_to, reshape
-from pw._pointwise import common_element, convert, maximum, sqr, sqrt
-from pw._tracer import Axes, Tracer
+from pw._ops.layout import broadcast_to, reshape
+from pw._ops.pointwise import common_element, convert, maximum, sqr, sqrt
+from pw._tracing import Axes, Tracer, current, traced
 from pw._types import Type, is_float, to_element
 
 

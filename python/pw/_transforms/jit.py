@@ -1,4 +1,4 @@
-"""Traces functions, compiles them, and calls them."""
+"""`jit`: remembers the traces of a function, and calls them."""
 
 from __future__ import annotations
 
@@ -10,131 +10,22 @@ import os
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-import numpy as np
-
-from pw import _core
-from pw._arrays import Program, is_array, is_tensor, make_readable, type_of
-from pw._graph import Graph, Module, active_graph
-from pw._pickling import make_portable
-from pw._tracer import Tracer
-from pw._tree import LEAF, Structure, flatten
+from pw._arrays import is_tensor, type_of
+from pw._core import Dispatcher
+from pw._core import set_threads as limit_threads
+from pw._tracing import active_graph
+from pw._tracing.trace import Options, Static, Trace, flatten_call, get_operands, mark_loose, record, unseen
+from pw._transforms.pickling import make_portable
+from pw._tree import LEAF
 
 P = ParamSpec("P")
 R = TypeVar("R")
 MAX_TRACES = 256
 
 
-@dataclass(frozen=True)
-class Options:
-    static_argnums: frozenset[int] = frozenset()
-    static_argnames: frozenset[str] = frozenset()
-    dynamic: bool = False
-    fast_math: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Static:
-    """An argument that the function sees as it is."""
-
-    value: Any
-
-    def key(self) -> Hashable:
-        """1, 1.0 and True are equal in Python, as are 0.0 and -0.0, but they trace differently."""
-        leaves, structure = flatten(self.value)
-        return structure, *((type(x), float(x).hex() if isinstance(x, (float, np.floating)) else x) for x in leaves)
-
-
-class Trace(NamedTuple):
-    program: Program
-    # The arrays that the function used besides its arguments.
-    captured: list[Any]
-    structure: Structure
-    # The positions of the Python ints that must fit int32.
-    narrowed: list[int]
-    # The positions of the results that have a Python number's type.
-    numbers: list[int]
-    takes_arrays: bool
-
-    def rebuild(self, results: Sequence[Any]) -> Any:
-        """As an array, a number such as a step count would widen the arrays that it meets next."""
-        if self.numbers and (self.takes_arrays or active_graph()):
-            results = list(results)
-            for position in self.numbers:
-                if not getattr(results[position], "requires_grad", False):
-                    results[position] = results[position].item()
-        return self.structure.rebuild(results)
-
-
-def _flatten_call(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
-    leaves, structure = flatten((tuple(args), kwargs))
-    if any(isinstance(leaf, Tracer) for leaf in leaves):
-        raise ValueError("a traced value was used after its function returned; return it instead of storing it")
-    return [make_readable(leaf) for leaf in leaves], structure
-
-
-def _trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Structure, options: Options) -> Trace:
-    graph = Graph(Module(options.dynamic))
-    with graph.recording():
-        args, kwargs = structure.rebuild(
-            x.value if type(x) is Static else graph.add_argument(type_of(x)) for x in leaves
-        )
-        results, result_structure = flatten(function(*args, **kwargs))
-        results = [graph.lift(result) for result in results]
-        graph.finish(results, "main")
-    program = Program.parse("\n".join(graph.module.functions), options.fast_math)
-    narrowed = [position for position, x in enumerate(graph.arguments) if x.name in graph.narrowed]
-    numbers = [position for position, x in enumerate(results) if x.type.weak and not x.shape]
-    takes_arrays = any(not x.type.weak for x in graph.arguments)
-    return Trace(program, graph.captured, result_structure, narrowed, numbers, takes_arrays)
-
-
-def _get_operands(leaves: Sequence[Any], trace: Trace) -> list[Any]:
-    operands = [x for x in leaves if type(x) is not Static] + trace.captured
-    for position in trace.narrowed:
-        if not -(2**31) <= operands[position] < 2**31:
-            raise OverflowError(f"{operands[position]} does not fit the int32 array that it meets")
-    return operands
-
-
-def _mark_loose(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
-    """Without `jit`, only arrays and floats are traced. Floats are, so that a new value is no new compile."""
-    leaves, structure = _flatten_call(args, kwargs)
-    return [
-        x if type(x) is float or (is_array(x) and not isinstance(x, np.integer)) else Static(x) for x in leaves
-    ], structure
-
-
-@functools.cache
-def _hide_from_dynamo(function: Callable[..., Any]) -> Any:
-    return sys.modules["torch"].compiler.disable(function)
-
-
-def _unseen(function: Callable[..., Any]) -> Any:
-    """Inside `torch.compile`, PyTorch would take the tracer for a part of the model."""
-    return _hide_from_dynamo(function) if "torch._dynamo" in sys.modules else function
-
-
-def _run_once(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    leaves, structure = _mark_loose(args, kwargs)
-    trace = _trace(function, leaves, structure, Options())
-    return trace.rebuild(trace.program(_get_operands(leaves, trace)))
-
-
-def traced(function: Callable[P, R]) -> Callable[P, R]:
-    """Lets a function that records ops run on arrays too, by tracing it at every call."""
-
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = function(*args, **kwargs) if active_graph() else _unseen(_run_once)(function, args, kwargs)
-        return result
-
-    return call
-
-
-class Function(_core.Dispatcher, Generic[P, R]):
+class Function(Dispatcher, Generic[P, R]):
     """What `jit` and `grad` return."""
 
     def __init__(self, function: Callable[P, R], options: Options | None) -> None:
@@ -151,10 +42,10 @@ class Function(_core.Dispatcher, Generic[P, R]):
     def _find_trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
         options = self._options
         if options is None:
-            leaves, structure = _mark_loose(args, kwargs)
-            trace = _trace(self._function, leaves, structure, Options())
-            return trace, _get_operands(leaves, trace)
-        leaves, structure = _flatten_call(
+            leaves, structure = mark_loose(args, kwargs)
+            trace = record(self._function, leaves, structure, Options())
+            return trace, get_operands(leaves, trace)
+        leaves, structure = flatten_call(
             (Static(x) if i in options.static_argnums else x for i, x in enumerate(args)),
             {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
         )
@@ -166,14 +57,14 @@ class Function(_core.Dispatcher, Generic[P, R]):
         if found is None:
             if len(self._traces) >= MAX_TRACES:
                 self._traces.clear()
-            found = _trace(self._function, leaves, structure, options)
+            found = record(self._function, leaves, structure, options)
             # A tensor from outside may be one that the function has just made, such as `weight.T`.
             if not any(map(is_tensor, found.captured)):
                 self._traces[key] = found
-        return found, _get_operands(leaves, found)
+        return found, get_operands(leaves, found)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs) if active_graph() else _unseen(Function._run)(self, args, kwargs)
+        return self._function(*args, **kwargs) if active_graph() else unseen(Function._run)(self, args, kwargs)
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         trace, operands = self._find_trace(args, kwargs)
@@ -197,11 +88,11 @@ class Function(_core.Dispatcher, Generic[P, R]):
 
     def to_onnx(self, /, *args: Any, path: str | os.PathLike[str] | None = None, **kwargs: Any) -> Any:
         """An `onnx.ModelProto` for arguments of these types and shapes, which is also saved if there is a `path`."""
-        from pw import _onnx
+        from pw.onnx import export
 
         options = self._options and Options(self._options.static_argnums, self._options.static_argnames)
         trace, _ = Function(self._function, options)._find_trace(args, kwargs)
-        return _onnx.export(trace.program.executable, trace.captured, path)
+        return export(trace.program.executable, trace.captured, path)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -313,4 +204,4 @@ def set_threads(count: int) -> None:
     """The most threads that a call uses. With 0, that is PyTorch's number for its tensors, or else every core."""
     if count < 0:
         raise ValueError(f"the number of threads must be at least 0, but is {count}")
-    _core.set_threads(count)
+    limit_threads(count)

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-import pw
 from pw._arrays import is_array, make_readable, type_of
-from pw._tracer import Tracer
+from pw._tracing.tracer import Tracer
 from pw._tree import flatten
 from pw._types import NAMES, NUMBERS, Type, is_float
 
@@ -66,7 +65,16 @@ def _format_type(type: Type, hides_sizes: bool) -> str:
 class Module:
     # Whether sizes above 1 are written as `?`, so that other shapes give the same text.
     hides_sizes: bool
-    functions: list[str] = field(default_factory=list)
+    # By symbol. A private function is named after its text, so modules merge without any renaming.
+    functions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.functions.values())
+
+    def adopt(self, other: Module) -> None:
+        """Adds the functions of a finished trace but its main."""
+        self.functions |= {symbol: text for symbol, text in other.functions.items() if symbol != "@main"}
 
 
 class Graph:
@@ -137,7 +145,7 @@ class Graph:
         elif type(x) in NUMBERS:
             return self.constant(x, NUMBERS[type(x)], weak=True)
         elif isinstance(x, (list, tuple)) and any(isinstance(leaf, Tracer) for leaf in flatten(x)[0]):
-            stacked: Tracer = pw.stack(x)
+            stacked: Tracer = np.stack([self.lift(item) for item in x])  # type: ignore
             return stacked
         elif isinstance(x, (np.ndarray, np.generic, list, tuple)):
             return self._copy_in(np.array(make_readable(x), order="C"))
@@ -161,21 +169,12 @@ class Graph:
             self.captured.append(source)
         return self._lifted[id(source)]
 
-    def adopt(self, module: Module, symbol: str) -> str:
-        """Adds the functions of a finished trace but its main, and returns what `symbol` is called now."""
-        text = "\n".join(module.functions[:-1])
-        prefix = f"@from{hashlib.sha256(text.encode()).hexdigest()[:16]}_"
-        text = re.sub(r"(?<=callee = )@|(?<=func.func private )@", prefix, text)
-        if text not in self.module.functions:
-            self.module.functions.append(text)
-        return prefix + symbol[1:]
-
-    def finish(self, results: Sequence[Tracer], name: str = "") -> str:
+    def finish(self, results: Sequence[Tracer], is_main: bool = False) -> str:
         """Adds the function to the module, and returns its symbol."""
-        symbol = f"@{name or f'f{len(self.module.functions)}'}"
         parameters = ", ".join(": ".join(self._format([argument])) for argument in self.arguments)
         names, types = self._format(results)
-        header = f"func.func {'' if name else 'private '}{symbol}({parameters}) -> ({types}) {{"
         ending = f'"func.return"({names}) : ({types}) -> ()'
-        self.module.functions.append("\n  ".join([header, *self.lines, ending]) + "\n}\n")
+        text = "\n  ".join([f"({parameters}) -> ({types}) {{", *self.lines, ending]) + "\n}\n"
+        symbol = "@main" if is_main else f"@f{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        self.module.functions[symbol] = f"func.func {'' if is_main else 'private '}{symbol}{text}"
         return symbol

@@ -10,9 +10,9 @@ import torch
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.fx.node import map_arg
 
-from pw import _aten
-from pw._graph import Graph, Module
+from pw._tracing import Graph, Module
 from pw._types import Type, to_element
+from pw.torch import _aten
 
 
 class Region(NamedTuple):

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pw._graph import current
-from pw._jit import traced
-from pw._tracer import Tracer
+from pw._tracing import Tracer, current, traced
 from pw._types import NUMBERS, Type, as_float, is_float, promote, to_element
 
 Unary = Callable[[Any], Any]
