@@ -112,6 +112,7 @@ private:
   bool fill(Address to, uint32_t word, int64_t count);
   bool multiplyMatrices(const pwrt_product &product);
   bool multiplyBlocksAtOnce(const pwrt_product &product);
+  bool multiplyBlocksInTurn(const pwrt_product &product);
   /// With `adds`, the product is added to what the result holds.
   bool callBlas(const pwrt_product &product, bool adds);
 

@@ -1,5 +1,10 @@
-// Matrix products on a device. cuBLAS may add all the terms of an f32 sum in
-// one accumulator, so a long sum is cut into blocks.
+// Matrix products on a device.
+//
+// cuBLAS may add all the terms of an f32 sum in one accumulator, and each
+// addition may lose 2^-24 of the sum of magnitudes. The promised 1e-5 allows a
+// term 167 roundings. It meets at most 128 in its block, 15 as blocks add up in
+// place, and one each time that such runs are paired. That is enough for 2^35
+// terms, whose operands would take a terabyte.
 
 #include "lib/Runtime/Cuda.h"
 #include "lib/Runtime/Error.h"
@@ -11,7 +16,16 @@
 namespace pw::runtime::cuda {
 namespace {
 
-constexpr int64_t blockTerms = 512;
+constexpr int64_t blockTerms = 128, runTerms = 16 * blockTerms;
+constexpr auto bitsOfOne = std::bit_cast<uint32_t>(1.0F);
+/// What follows a 1 in its buffer stays aligned as cuBLAS likes it.
+constexpr int64_t spaceForOne = 256;
+
+/// A product that gives the `count` floats at `from`. `one` holds a 1.
+pwrt_product describeCopy(Address to, Address from, int64_t count,
+                          Address one) {
+  return {4, 1, 1, count, 1, {one, 0, 1, 1}, {from, 0, 1, count}, to};
+}
 
 /// The product over `count` of the terms, from `first` on.
 pwrt_product takeTerms(pwrt_product product, int64_t first, int64_t count) {
@@ -40,23 +54,19 @@ bool Launcher::multiplyMatrices(const pwrt_product &product) {
   // more memory than the operands.
   if (batch == 1 && rows * columns <= blockTerms * (rows + columns))
     return multiplyBlocksAtOnce(product);
-  for (int64_t first = 0; first < terms; first += blockTerms)
-    if (!callBlas(
-            takeTerms(product, first, std::min(blockTerms, terms - first)),
-            first > 0))
-      return false;
-  return true;
+  return multiplyBlocksInTurn(product);
 }
 
-/// The blocks are a batch, and their sum is a product with a row of ones.
+/// The blocks are a batch, whose second half is added to its first until one
+/// block is left.
 bool Launcher::multiplyBlocksAtOnce(const pwrt_product &product) {
   int64_t size = product.rows * product.columns,
           whole = product.terms / blockTerms, rest = product.terms % blockTerms,
           blocks = whole + (rest > 0);
-  Address partials = allocate(4 * blocks * (size + 1));
-  if (!partials)
+  Address one = allocate(spaceForOne + 4 * blocks * size);
+  if (!one)
     return false;
-  Address ones = partials + 4 * blocks * size;
+  Address partials = one + spaceForOne;
   pwrt_product most = takeTerms(product, 0, blockTerms),
                last = takeTerms(product, whole * blockTerms, rest);
   most.batch = whole;
@@ -64,17 +74,43 @@ bool Launcher::multiplyBlocksAtOnce(const pwrt_product &product) {
     matrices->batch_stride = blockTerms * matrices->step;
   most.c = partials;
   last.c = partials + 4 * whole * size;
-  bool isQueued = callBlas(most, false) && (!rest || callBlas(last, false)) &&
-                  fill(ones, std::bit_cast<uint32_t>(1.0F), blocks) &&
-                  multiplyMatrices({4,
-                                    1,
-                                    1,
-                                    size,
-                                    blocks,
-                                    {ones, 0, blocks, 1},
-                                    {partials, 0, 1, size},
-                                    product.c});
-  return release(partials) && isQueued;
+  bool isQueued = fill(one, bitsOfOne, 1) && callBlas(most, false) &&
+                  (!rest || callBlas(last, false));
+  while (isQueued && blocks > 1) {
+    int64_t half = blocks / 2;
+    blocks -= half;
+    isQueued = callBlas(
+        describeCopy(partials, partials + 4 * blocks * size, half * size, one),
+        true);
+  }
+  isQueued = isQueued && copy(product.c, partials, 4 * size);
+  return release(one) && isQueued;
+}
+
+/// A run of blocks adds up in the result. More terms are cut in two, which
+/// takes a second result for each level.
+bool Launcher::multiplyBlocksInTurn(const pwrt_product &product) {
+  int64_t terms = product.terms;
+  if (terms <= runTerms) {
+    for (int64_t first = 0; first < terms; first += blockTerms)
+      if (!callBlas(
+              takeTerms(product, first, std::min(blockTerms, terms - first)),
+              first > 0))
+        return false;
+    return true;
+  }
+  auto split = static_cast<int64_t>(std::bit_floor<uint64_t>(terms - 1));
+  if (!multiplyBlocksInTurn(takeTerms(product, 0, split)))
+    return false;
+  int64_t size = product.batch * product.rows * product.columns;
+  Address one = allocate(spaceForOne + 4 * size);
+  if (!one)
+    return false;
+  pwrt_product rest = takeTerms(product, split, terms - split);
+  rest.c = one + spaceForOne;
+  bool isQueued = fill(one, bitsOfOne, 1) && multiplyBlocksInTurn(rest) &&
+                  callBlas(describeCopy(product.c, rest.c, size, one), true);
+  return release(one) && isQueued;
 }
 
 bool Launcher::callBlas(const pwrt_product &product, bool adds) {
