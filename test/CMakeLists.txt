@@ -3,12 +3,16 @@ pw_executable(pw-accuracy Accuracy/pw-accuracy.cpp USES PwDriver ${PW_MPFR})
 
 find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
-  Unit/JitTest.cpp Unit/LayoutTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp Unit/SimulatorTest.cpp
+  Unit/JitTest.cpp Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp
+  Unit/SimulatorTest.cpp
   USES PwDriver GTest::gtest_main)
 add_executable(pw-capi-tests Unit/CAPITest.cpp)
 target_link_libraries(pw-capi-tests PRIVATE pw GTest::gtest_main)
 
-add_executable(pw-runtime-race-tests Unit/RuntimeTest.cpp ../lib/Runtime/Memory.cpp ../lib/Runtime/Threads.cpp)
+get_target_property(runtime PwRuntime SOURCES)
+list(FILTER runtime EXCLUDE REGEX Matmul)
+list(TRANSFORM runtime PREPEND ../lib/Runtime/)
+add_executable(pw-runtime-race-tests Unit/RuntimeTest.cpp ${runtime})
 set_target_properties(pw-runtime-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(pw-runtime-race-tests PRIVATE -fno-sanitize=all -fsanitize=thread)
 target_link_libraries(pw-runtime-race-tests PRIVATE GTest::gtest_main -fno-sanitize=all -fsanitize=thread)

@@ -60,9 +60,8 @@ struct Flags {
       "no-specialize", cl::desc("Compile without looking at the inputs' sizes"),
       own};
   cl::opt<int64_t> threads{
-      "threads",
-      cl::init(std::min(runtime::getDefaultThreads(), runtime::maxThreads)),
-      own, cl::desc("By default, the cores that this process may use")};
+      "threads", cl::init(runtime::getDefaultThreads()), own,
+      cl::desc("By default, the cores that this process may use")};
   cl::opt<Emit> emit{
       "emit", cl::desc("Print a stage and stop"), own,
       cl::values(

@@ -5,7 +5,8 @@
  *   NAME.prepare  reads the arguments' sizes and checks them. It writes the
  *                 results' sizes and the bytes of scratch that a run needs, and
  *                 returns 0; or it writes a message and returns 1.
- *   NAME.run      computes the results. It allocates nothing and cannot fail.
+ *   NAME.run      computes the results. It allocates nothing, and fails only
+ *                 through pwrt_bad_index.
  *
  * After the header, the frame has the address of each argument and each result,
  * then every size of the arguments, then every size of the results. Tensors are
@@ -32,6 +33,10 @@ enum {
   PW_FRAME_MESSAGE, /* A C string in which each {} stands for a size below. */
   PW_FRAME_MESSAGE_SIZES,
   PW_FRAME_HEADER = PW_FRAME_MESSAGE_SIZES + 27,
+  /* What pwrt_bad_index writes, with the message. A run starts with all 0. */
+  PW_FRAME_BAD_INDEX = PW_FRAME_MESSAGE_SIZES,
+  PW_FRAME_BAD_SIZE,
+  PW_FRAME_BAD_LOCK,
 
   PW_ALIGNMENT = 64,
   /* What one call of pwrt_matmul may use of its `scratch`. */
@@ -41,8 +46,8 @@ enum {
   /* CUDA passes a kernel at most 4 KiB. */
   PW_MAX_KERNEL_WORDS = 512,
   PW_MAX_RANK = 8,
-  /* Of the structures that describe a compiled library. */
-  PW_LIBRARY_VERSION = 1
+  /* Of a compiled library. From 2 on, its caller must look for a bad index. */
+  PW_LIBRARY_VERSION = 2
 };
 
 /* Kernel N of a PTX module has this name, followed by N. */
@@ -57,6 +62,19 @@ typedef void (*pwrt_kernel)(const int64_t *captures, int64_t begin, int64_t end,
  */
 void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
                    int64_t work, int64_t threads);
+
+/* Makes the call with this `frame` fail once it has run. `message` is the
+ * address of a constant string, with a {} for `index` and then one for `size`.
+ * Any thread may call it, any number of times; the least message and index are
+ * kept. It returns, so the kernel must go on with an index that is in range. */
+void pwrt_bad_index(int64_t frame, int64_t message, int64_t index,
+                    int64_t size);
+
+/* Not 0 if the caller wants the call to stop. A loop that may be long asks,
+ * from any thread, and may then leave its results unwritten. So may
+ * pwrt_parallel and pwrt_matmul, and every later pwrt_parallel of the call runs
+ * nothing. */
+int64_t pwrt_interrupted(void);
 
 /* c = a·b, for elements of `width` bytes. c is contiguous. A step is the
  * distance, in elements, between the terms of one sum. */
@@ -136,7 +154,8 @@ typedef struct {
 } pwrt_library;
 
 /* What the functions of a generated header forward to, with their parameters as
- * words. They return 0, or 1 and leave a message for pwrt_error. */
+ * words. They return 0, or leave a message for pwrt_error and return 2 for a
+ * bad index and 1 for anything else. */
 int pwrt_call(pwrt_function *function, const int64_t *words);
 int pwrt_shapes(pwrt_function *function, const int64_t *words);
 const char *pwrt_error(void);

@@ -35,15 +35,28 @@ enum {
   PW_NO_CACHE = 2
 };
 
+/* What a function that returns an int gives when it fails. */
+enum {
+  PW_FAILED = 1,
+  /* An index in the data was out of range. */
+  PW_BAD_INDEX = 2,
+  /* The check of pw_set_interrupt_check asked to stop. */
+  PW_INTERRUPTED = 3
+};
+
 const char *pw_version(void);
 
 /* Why this thread's last failed call failed. It lasts until the next failure.
  */
 const char *pw_error(void);
 
-/* The most threads that a call uses; 0 for the cores that the process may use.
- */
+/* The most threads that a call uses, though never over 256; 0 or less for the
+ * cores that the process may use. */
 void pw_set_threads(int threads);
+
+/* While this thread is in a long pw_infer or pw_call, it runs `check(data)`
+ * about every 50 ms, and stops if that is not 0. Null means no check. */
+void pw_set_interrupt_check(int (*check)(void *data), void *data);
 
 /* Parses and verifies text or bytecode. `name` is for messages, and may be
  * null. A function gets its machine code when pw_infer or pw_call first needs
@@ -84,7 +97,9 @@ int pw_infer(pw_function *function, const DLTensor *arguments,
  * Arguments may have any strides and any alignment, and may overlap results.
  * Results may not overlap each other, and on a GPU they are contiguous. To
  * compute a result of `pw.inplace` in place, pass its argument as that result;
- * otherwise the argument is not written. */
+ * otherwise the argument is not written.
+ *
+ * After PW_BAD_INDEX or PW_INTERRUPTED, the results hold nothing of use. */
 int pw_call(pw_function *function, const DLTensor *arguments,
             size_t argument_count, const DLTensor *results,
             size_t result_count);

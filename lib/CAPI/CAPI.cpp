@@ -3,6 +3,7 @@
 #include "lib/Driver/DLPack.h"
 #include "lib/Driver/Jit.h"
 #include "lib/Driver/Library.h"
+#include "lib/Runtime/Interrupt.h"
 #include "lib/Runtime/Threads.h"
 
 #include <map>
@@ -35,11 +36,29 @@ namespace {
 thread_local std::string lastError;
 std::atomic<int64_t> chosenThreads = 0;
 
+static_assert(PW_FAILED == static_cast<int>(Status::Failed) &&
+              PW_BAD_INDEX == static_cast<int>(Status::BadIndex) &&
+              PW_INTERRUPTED == static_cast<int>(Status::Interrupted));
+
 int report(Error error) {
   if (!error)
     return 0;
-  lastError = toString(std::move(error));
-  return 1;
+  auto [status, text] = takeStatus(std::move(error));
+  lastError = std::move(text);
+  return static_cast<int>(status);
+}
+
+constinit thread_local struct {
+  int (*run)(void *);
+  void *data;
+} interruptCheck{};
+
+std::optional<runtime::InterruptScope> allowInterruption() {
+  if (!interruptCheck.run)
+    return std::nullopt;
+  return std::optional<runtime::InterruptScope>(std::in_place, [](void *) {
+    return interruptCheck.run && interruptCheck.run(interruptCheck.data) != 0;
+  });
 }
 
 std::nullptr_t refuse(Error error) {
@@ -50,8 +69,7 @@ std::nullptr_t refuse(Error error) {
 Error isNull(StringRef what) { return makeError("{0} is null", what); }
 
 int64_t getThreads() {
-  static const int64_t cores =
-      std::min(runtime::getDefaultThreads(), runtime::maxThreads);
+  static const int64_t cores = runtime::getDefaultThreads();
   int64_t chosen = chosenThreads.load(std::memory_order_relaxed);
   return chosen ? chosen : cores;
 }
@@ -147,6 +165,7 @@ Error infer(pw_function &function, const DLTensor *arguments, size_t count,
   Expected<Place> place = operands.getPlace(nullptr);
   if (!place)
     return place.takeError();
+  auto scope = allowInterruption();
   Call call(function.jit, *place);
   if (Error error = call.prepare(operands.inputs))
     return error;
@@ -160,6 +179,7 @@ Error run(pw_function &function, const Operands &operands, void *stream) {
   Expected<Place> place = operands.getPlace(stream);
   if (!place)
     return place.takeError();
+  auto scope = allowInterruption();
   Call call(function.jit, *place);
   if (Error error = call.prepare(operands.inputs))
     return error;
@@ -176,16 +196,20 @@ void pw_set_threads(int threads) {
   chosenThreads = std::clamp<int64_t>(threads, 0, runtime::maxThreads);
 }
 
+void pw_set_interrupt_check(int (*check)(void *), void *data) {
+  interruptCheck = {check, data};
+}
+
 pw_module *pw_compile(const char *source, size_t length, const char *name,
                       unsigned flags) {
   if (!source)
     return refuse(isNull("the source"));
   if (flags & ~unsigned{PW_FAST_MATH | PW_NO_CACHE})
     return refuse(makeError("the flags {0:x} are not all known", flags));
-  std::unique_lock lock = lockCompiler();
   auto text = copySource({source, length}, name ? name : "<source>");
   if (!text)
     return refuse(text.takeError());
+  std::unique_lock lock = lockCompiler();
   Expected<Program> program = Program::parseModule(std::move(*text));
   if (!program)
     return refuse(program.takeError());
@@ -259,9 +283,10 @@ int pw_call_on_stream(pw_function *function, const DLTensor *arguments,
   if (!function)
     return report(isNull("the function"));
   Operands operands;
-  return report(operands.read(arguments, argument_count, "input",
-                              operands.inputs, true)) ||
-         report(operands.read(results, result_count, "result", operands.results,
-                              true)) ||
-         report(run(*function, operands, stream));
+  if (report(operands.read(arguments, argument_count, "input", operands.inputs,
+                           true)) ||
+      report(operands.read(results, result_count, "result", operands.results,
+                           true)))
+    return PW_FAILED;
+  return report(run(*function, operands, stream));
 }

@@ -16,6 +16,7 @@ pw_library(PwDriver
   Callable.cpp
   CodeGen.cpp
   Compile.cpp
+  CompilerLock.cpp
   DLPack.cpp
   Derive.cpp
   Device.cpp

@@ -1,6 +1,9 @@
 #include "lib/Driver/Compile.h"
 
 #include "dialects/kernel/Ops.h"
+#include "lib/IO/Status.h"
+#include "lib/Runtime/Interrupt.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Process.h"
 
@@ -9,6 +12,16 @@ using llvm::Error;
 using llvm::Expected;
 
 namespace pw {
+namespace {
+
+struct StopWhenInterrupted : PassInstrumentation {
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (runtime::isInterrupted())
+      signalPassFailure(pass);
+  }
+};
+
+} // namespace
 
 Compilation::Compilation(const Program &program, const CpuTarget &target,
                          PipelineOptions options,
@@ -25,6 +38,7 @@ Error Compilation::lowerTo(Stage stage) {
     PassManager manager(module->getContext());
     // Verifying after every pass is for tests: users would only wait longer.
     manager.enableVerifier(llvm::sys::Process::GetEnv("PW_VERIFY").has_value());
+    manager.addInstrumentation(std::make_unique<StopWhenInterrupted>());
     addStage(manager, static_cast<Stage>(nextStage), target, options);
     if (Error error = program.diagnose([&] { return manager.run(*module); }))
       return error;
@@ -51,6 +65,8 @@ std::string Compilation::getFingerprint() const {
 Expected<std::string> Compilation::generate(Output output) {
   if (Error error = lowerTo(Stage::LLVM))
     return error;
+  if (runtime::isInterrupted())
+    return makeInterruptedError();
   std::string code;
   if (Error error = program.diagnose([&]() -> LogicalResult {
         if (Error failure = generateCode(*module, target, options.backend,

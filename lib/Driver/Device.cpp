@@ -1,6 +1,6 @@
 #include "lib/Driver/Device.h"
 
-#include "lib/Runtime/Error.h"
+#include "lib/IO/Status.h"
 #include "lib/Simulator/Simulator.h"
 
 #include <bit>
@@ -35,7 +35,7 @@ Expected<std::vector<Tensor>> transfer(ArrayRef<Tensor> tensors,
 
 } // namespace
 
-Error takeRuntimeError() { return createStringError(Twine(getError())); }
+Error takeRuntimeError() { return makeError(getStatus(), getError()); }
 
 Expected<cuda::Device *> openDevice(Backend backend, int ordinal) {
   if (backend == Backend::Cpu)
@@ -100,7 +100,10 @@ Expected<double> timeWork(const Place &place, function_ref<Error()> work) {
   }
   auto queue = [](void *data) {
     Error error = (*static_cast<function_ref<Error()> *>(data))();
-    return !error || fail("%s", toString(std::move(error)).c_str());
+    if (!error)
+      return true;
+    auto [status, text] = takeStatus(std::move(error));
+    return fail(status, text.c_str());
   };
   float milliseconds = 0;
   if (cuda::Stream stream(*place.device, place.stream);

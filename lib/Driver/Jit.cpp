@@ -1,6 +1,7 @@
 #include "lib/Driver/Jit.h"
 
 #include "lib/Driver/Cache.h"
+#include "lib/Runtime/Interrupt.h"
 #include "lib/Simulator/Simulator.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -21,6 +22,8 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
         orc::ExecutorSymbolDef::fromPtr(function, JITSymbolFlags::Exported);
   };
   define("pwrt_parallel", pwrt_parallel);
+  define("pwrt_bad_index", pwrt_bad_index);
+  define("pwrt_interrupted", pwrt_interrupted);
   define("pwrt_matmul", pwrt_matmul);
   define("pwrt_launch", pwrt_launch);
   define("pwrt_launch_matmul", pwrt_launch_matmul);
@@ -35,16 +38,6 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
 }
 
 } // namespace
-
-std::unique_lock<std::mutex> lockCompiler() {
-  static std::mutex mutex;
-  static std::once_flag once;
-  std::call_once(once, [] {
-    auto unlock = [] { mutex.unlock(); };
-    pthread_atfork([] { mutex.lock(); }, unlock, unlock);
-  });
-  return std::unique_lock(mutex);
-}
 
 Expected<Code> load(Compilation &compilation, bool usesCache) {
   std::optional<CacheEntry> cache;
@@ -99,7 +92,6 @@ const Jit::Variant *Jit::find(const Key &key) const {
 }
 
 Expected<const Jit::Variant *> Jit::compile(const Key &key) {
-  std::unique_lock lock = lockCompiler();
   if (const Variant *meanwhile = find(key))
     return meanwhile;
   auto start = std::chrono::steady_clock::now();
@@ -110,7 +102,7 @@ Expected<const Jit::Variant *> Jit::compile(const Key &key) {
                           key.assumptions);
   Expected<Code> code = load(compilation, options.usesCache);
   // Only the stage that solves the sizes may fail in one form alone.
-  bool mayStretch = key.forms == Forms::Equal &&
+  bool mayStretch = key.forms == Forms::Equal && !runtime::isInterrupted() &&
                     compilation.hasReached(Stage::Pw) &&
                     !compilation.hasReached(Stage::Linalg);
   if (!code && !mayStretch)
@@ -128,7 +120,9 @@ Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, Backend backend,
           Assumptions(getSignature(), inputs, options.specializes)};
   const Variant *variant = find(key);
   if (!variant)
-    if (Error error = compile(key).moveInto(variant))
+    if (Error error = runInCompiler([this, key] {
+                        return compile(key);
+                      }).moveInto(variant))
       return error;
   return variant->code ? &*variant->code : nullptr;
 }

@@ -5,10 +5,10 @@
 
 #include "lib/Driver/Callable.h"
 #include "lib/Driver/Compile.h"
+#include "lib/Driver/CompilerLock.h"
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 
 namespace pw {
 
@@ -19,16 +19,13 @@ struct JitOptions {
   bool specializes = true;
 };
 
-/// Programs from one source share a context, so threads take turns to compile
-/// or copy them. `fork` waits for its turn too.
-[[nodiscard]] std::unique_lock<std::mutex> lockCompiler();
-
 /// Finishes the compilation, and loads the code into this process.
 llvm::Expected<Code> load(Compilation &compilation, bool usesCache);
 
 class Jit : public Callable {
 public:
-  /// The program must outlive it.
+  /// The program must outlive it. If a compile may have been interrupted, both
+  /// must be destroyed with the compiler's lock.
   Jit(const Program &program, CpuTarget target, JitOptions options);
   ~Jit() override;
 

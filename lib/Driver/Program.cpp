@@ -1,7 +1,9 @@
 #include "lib/Driver/Program.h"
 
 #include "dialects/pw/Ops.h"
+#include "lib/IO/Status.h"
 #include "lib/Reference/Interpreter.h"
+#include "lib/Runtime/Interrupt.h"
 #include "mlir/Parser/Parser.h"
 #include "passes/Autodiff/Passes.h"
 #include "passes/Pipelines/Pipelines.h"
@@ -66,9 +68,20 @@ Error Program::diagnose(function_ref<LogicalResult()> action) const {
   llvm::raw_string_ostream stream(text);
   SourceMgrDiagnosticHandler handler(*shared->sources, &shared->context,
                                      stream);
+  Status status = Status::Failed;
+  ScopedDiagnosticHandler noteStatus(
+      &shared->context, [&](Diagnostic &diagnostic) {
+        for (const DiagnosticArgument &item : diagnostic.getMetadata())
+          if (item.getKind() ==
+              DiagnosticArgument::DiagnosticArgumentKind::Integer)
+            status = static_cast<Status>(item.getAsInteger());
+        return failure();
+      });
   if (succeeded(action()))
     return Error::success();
-  return llvm::createStringError(StringRef(text).rtrim());
+  if (runtime::isInterrupted())
+    return makeInterruptedError();
+  return makeError(status, StringRef(text).rtrim().str());
 }
 
 func::FuncOp Program::getEntry(ModuleOp module) {

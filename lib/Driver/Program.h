@@ -47,7 +47,8 @@ public:
   }
   static mlir::func::FuncOp getEntry(mlir::ModuleOp module);
 
-  /// Runs `action`, and turns its diagnostics into the error if it fails.
+  /// Runs `action`, and turns its diagnostics into the error if it fails. A
+  /// diagnostic may carry the error's Status as an integer of its metadata.
   llvm::Error diagnose(llvm::function_ref<mlir::LogicalResult()> action) const;
 
   /// Runs on the reference interpreter.

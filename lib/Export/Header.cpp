@@ -13,8 +13,9 @@ constexpr const char *opening = R"(/* Written by pw-compile. Do not edit.
  * bf16 is its 16 bits, and an i1 is a byte. Each `?` of an argument's type has a
  * size parameter. A result may overlap an argument, but not another result.
  *
- * A function returns 0, or 1 with a message in {0}_error(). Any number of
- * threads may call at once. */
+ * A function returns 0, or fails with a message in {0}_error(): it returns 2
+ * for an index that is out of range, and 1 for anything else. After a 2, the
+ * results hold nothing of use. Any number of threads may call at once. */
 
 #ifndef PW_LIBRARY_{0}_H
 #define PW_LIBRARY_{0}_H
@@ -28,7 +29,8 @@ extern "C" {{
 /* Why this thread's last failed call failed. */
 const char *{0}_error(void);
 
-/* The most threads that a call uses; 0 for the cores that the process may use. */
+/* The most threads that a call uses, though never over 256; 0 or less for the
+ * cores that the process may use. */
 void {0}_set_threads(int threads);
 )";
 

@@ -1,6 +1,7 @@
 #include "lib/Reference/Interpreter.h"
 
 #include "dialects/pw/Ops.h"
+#include "lib/IO/Status.h"
 #include "lib/Reference/Array.h"
 #include "mlir/IR/Matchers.h"
 
@@ -17,6 +18,15 @@ Result readConstant(DenseElementsAttr data, const TensorType &type) {
     APInt value = *(data.getValues<APInt>().begin() + next++);
     return value.getSExtValue();
   });
+}
+
+/// The status goes along, so that a caller can tell a bad index.
+LogicalResult reportAt(Operation *op, llvm::Error error) {
+  auto [status, text] = takeStatus(std::move(error));
+  InFlightDiagnostic diagnostic = op->emitOpError(text);
+  diagnostic.getUnderlyingDiagnostic()->getMetadata().emplace_back(
+      static_cast<int64_t>(status));
+  return diagnostic;
 }
 
 class Frame {
@@ -71,7 +81,7 @@ private:
                     : op->hasTrait<Broadcasts>() ? evaluatePointwise(call)
                                                  : evaluateStructural(call);
     if (!result)
-      return op->emitOpError(toString(result.takeError()));
+      return reportAt(op, result.takeError());
     if (!type->accepts(result->type.element, result->type.shape))
       return op->emitOpError() << "gives " << result->type.str()
                                << ", but is declared as " << type->str();

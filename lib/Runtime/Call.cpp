@@ -1,6 +1,7 @@
 #include "lib/Runtime/Call.h"
 
 #include "lib/Runtime/Error.h"
+#include "lib/Runtime/Interrupt.h"
 #include "lib/Runtime/Memory.h"
 
 #include <algorithm>
@@ -16,7 +17,7 @@ namespace {
 /// Scratch up to this size lies on the stack.
 constexpr int64_t maxStackBytes = 2048;
 
-bool reportRefusal(const int64_t *frame) {
+bool reportMessage(Status status, const int64_t *frame) {
   std::array<char, 2048> text{};
   size_t length = 0;
   int slot = PW_FRAME_MESSAGE_SIZES;
@@ -31,7 +32,17 @@ bool reportRefusal(const int64_t *frame) {
                   ? std::snprintf(&text[length], 32, "%" PRId64, frame[slot++])
                   : std::snprintf(&text[length], 32, "?");
   }
-  return fail("%s", text.data());
+  return fail(status, text.data());
+}
+
+bool runCode(const pwrt_code &code, int64_t *frame) {
+  std::fill(frame + PW_FRAME_MESSAGE, frame + PW_FRAME_BAD_LOCK + 1, 0);
+  code.run(frame);
+  // After an interruption, an index may come from memory that nothing wrote.
+  if (const InterruptScope *scope = InterruptScope::getCurrent();
+      scope && scope->isRaised())
+    return fail(Status::Interrupted, "the call was interrupted");
+  return !frame[PW_FRAME_MESSAGE] || reportMessage(Status::BadIndex, frame);
 }
 
 /// The host's memory, with the interface of a cuda::Stream.
@@ -147,9 +158,7 @@ bool runWith(Memory &memory, const pwrt_code &code, int64_t *frame,
     addresses[result.host] = result.begin;
   }
   frame[PW_FRAME_SCRATCH] = scratch;
-  if (isReady)
-    code.run(frame);
-  isReady = isReady && !memory.hasFailed();
+  isReady = isReady && runCode(code, frame) && !memory.hasFailed();
   return (!scratch || memory.release(scratch)) && isReady;
 }
 
@@ -176,7 +185,7 @@ int64_t getLevel() {
 
 bool prepare(const pwrt_code &code, int64_t *frame, int64_t threads) {
   frame[PW_FRAME_THREADS] = threads;
-  return !code.prepare(frame) || reportRefusal(frame);
+  return !code.prepare(frame) || reportMessage(Status::Failed, frame);
 }
 
 bool run(const pwrt_code &code, cuda::Module *kernels, int64_t *frame,

@@ -7,6 +7,7 @@ namespace pw::runtime {
 namespace {
 
 constinit thread_local char message[2048];
+constinit thread_local Status lastStatus = Status::Failed;
 
 } // namespace
 
@@ -15,9 +16,18 @@ bool fail(const char *format, ...) {
   va_start(arguments, format);
   std::vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
+  lastStatus = Status::Failed;
+  return false;
+}
+
+bool fail(Status status, const char *text) {
+  fail("%s", text);
+  lastStatus = status;
   return false;
 }
 
 const char *getError() { return message; }
+
+Status getStatus() { return lastStatus; }
 
 } // namespace pw::runtime

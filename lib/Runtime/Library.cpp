@@ -23,7 +23,7 @@ constinit std::atomic<int64_t> chosenThreads = 0;
 int64_t getThreads() {
   int64_t threads = chosenThreads.load(std::memory_order_relaxed);
   if (!threads)
-    chosenThreads = threads = std::min(getDefaultThreads(), maxThreads);
+    chosenThreads = threads = getDefaultThreads();
   return threads;
 }
 
@@ -143,8 +143,9 @@ int enter(pwrt_function &function, const int64_t *words) {
   auto *frame = static_cast<int64_t *>(alloca(
       (PW_FRAME_HEADER + tensors * (1 + PW_MAX_RANK)) * sizeof(int64_t)));
   auto *extents = static_cast<Extent *>(alloca(tensors * sizeof(Extent)));
-  return !state ||
-         !(LibraryCall(function, words, frame, extents).*Action)(*state);
+  if (state && (LibraryCall(function, words, frame, extents).*Action)(*state))
+    return 0;
+  return static_cast<int>(getStatus());
 }
 
 } // namespace

@@ -138,6 +138,8 @@ struct Product {
     auto [rows, columns, terms, a, b, c, stride, scratch] = job;
     T *panel = scratch, *packed = scratch + blockTerms * width;
     for (int64_t first = 0; first == 0 || first < terms; first += blockTerms) {
+      if (first && first % maxNarrowTerms == 0 && pwrt_interrupted())
+        return;
       int64_t count = std::min(blockTerms, terms - first);
       Matrix<T> block = a.from(0, first);
       if (a.stride == 1 && a.step > rows) {
@@ -193,6 +195,8 @@ void multiplyLong(const Job<float> &job) {
     int64_t columns = std::min(strip, job.columns - column);
     std::fill_n(totals, job.rows * strip, 0);
     for (int64_t term = 0; term < job.terms; term += maxNarrowTerms) {
+      if (pwrt_interrupted())
+        return;
       multiply<float>(
           {job.rows, columns, std::min(maxNarrowTerms, job.terms - term),
            job.a.from(0, term), job.b.from(column, term), job.c + column,

@@ -1,5 +1,5 @@
 // Memory for tensors. Freed blocks are reused, so a repeated call faults no
-// pages.
+// pages, and most go back to the system when the calls stop.
 
 #ifndef PW_LIB_RUNTIME_MEMORY_H
 #define PW_LIB_RUNTIME_MEMORY_H
@@ -8,7 +8,7 @@
 
 namespace pw::runtime {
 
-/// Aligned to PW_ALIGNMENT; null if the machine does not have that much.
+/// Aligned to PW_ALIGNMENT; null if the process may not have that much.
 std::byte *allocate(size_t bytes);
 void release(std::byte *data);
 

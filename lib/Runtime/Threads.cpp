@@ -7,13 +7,15 @@
 
 #include "lib/Runtime/Threads.h"
 
+#include "lib/Runtime/Interrupt.h"
+#include "lib/Runtime/Machine.h"
+#include "lib/Runtime/System.h"
 #include "pw/abi.h"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
-#include <ctime>
 #include <linux/futex.h>
 #include <new>
 #include <pthread.h>
@@ -29,14 +31,11 @@ namespace {
 constexpr int64_t minWorkPerThread = 6000;
 constexpr int64_t spinNanoseconds = 200'000;
 constexpr unsigned spinsPerYield = 512;
+/// The cycles between two chances to interrupt. The estimate of the work may be
+/// a hundred times too low.
+constexpr int64_t maxWorkPerSlice = 4'000'000;
 
 constinit thread_local const Team *borrowedTeam = nullptr;
-
-int64_t getNanoseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
 
 /// std::atomic's own wait would need the C++ library.
 void futex(std::atomic<int> &word, int operation, int value) {
@@ -97,6 +96,28 @@ void drainStores() {
 #endif
 }
 
+struct Job {
+  pwrt_kernel kernel;
+  const int64_t *captures;
+  int64_t chunks, work;
+  InterruptScope *scope;
+
+  /// Runs the chunks, or some of them if the call is interrupted.
+  void run(int64_t begin, int64_t end, int64_t thread) const {
+    if (!scope)
+      return kernel(captures, begin, end, thread);
+    InterruptScope *own = InterruptScope::setCurrent(scope);
+    if (work <= maxWorkPerSlice) {
+      kernel(captures, begin, end, thread);
+    } else {
+      int64_t step = std::max<int64_t>(chunks / (work / maxWorkPerSlice), 1);
+      for (; begin < end && !scope->poll(); begin += step)
+        kernel(captures, begin, std::min(begin + step, end), thread);
+    }
+    InterruptScope::setCurrent(own);
+  }
+};
+
 /// Units of work that are left. The number of threads is part of the same word,
 /// and so is whether they are borrowed. So a thread that is late from one job
 /// cannot join the next one uninvited.
@@ -130,15 +151,15 @@ public:
   }
 
   /// False if another caller has the threads.
-  bool run(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
-           int64_t threads) {
+  bool run(const Job &next, int64_t threads) {
     if (isBusy.exchange(true, std::memory_order_acquire))
       return false;
     const Team *team = isForked ? nullptr : borrowedTeam;
     if (!team)
       start(threads);
-    job = {kernel, captures, chunks, chunks / maxUnits + 1};
-    int64_t units = (chunks + job.chunksPerUnit - 1) / job.chunksPerUnit;
+    job = next;
+    chunksPerUnit = job.chunks / maxUnits + 1;
+    int64_t units = (job.chunks + chunksPerUnit - 1) / chunksPerUnit;
     unfinished.store(units, std::memory_order_relaxed);
     int core = threads <= cores ? sched_getcpu() : -1;
     for (int64_t i = 0; i < threads; ++i) {
@@ -155,17 +176,15 @@ public:
       if (workers[i].isAsleep.load())
         futex(workers[i].invitations, FUTEX_WAKE_PRIVATE, 1);
     }
+    // libgomp ends the threads that a smaller team leaves over, and starts them
+    // again for the next. So take the usual team, though some find no work.
     auto join = [](void *borrowed) {
-      get().work(static_cast<Team *>(borrowed)->getThreadNumber(), true);
+      get().join(static_cast<Team *>(borrowed)->getThreadNumber(), true);
     };
     if (team)
-      team->fork(join, const_cast<Team *>(team), static_cast<unsigned>(threads),
-                 0);
+      team->fork(join, const_cast<Team *>(team), 0, 0);
     else
-      work(0, false);
-    for (unsigned spins = 1; unfinished.load(std::memory_order_acquire);
-         ++spins)
-      relax(spins);
+      this->join(0, false);
     isBusy.store(false, std::memory_order_release);
     return true;
   }
@@ -174,13 +193,10 @@ private:
   /// If a thread cannot be started, the others steal its share.
   void start(int64_t threads) {
     for (; started < threads; ++started) {
-      pthread_t thread{};
       auto serve = [](void *number) -> void * {
         get().serve(std::bit_cast<int64_t>(number));
       };
-      if (pthread_create(&thread, nullptr, serve,
-                         std::bit_cast<void *>(started)) == 0)
-        pthread_detach(thread);
+      startThread(serve, std::bit_cast<void *>(started));
     }
   }
 
@@ -203,6 +219,19 @@ private:
           core == worker.takenCore.load(std::memory_order_relaxed))
         leaveCore(core);
       work(self, false);
+    }
+  }
+
+  /// Thread 0 is the caller, which alone can notice an interruption. So it
+  /// waits here, and not in the barrier of a borrowed team.
+  void join(int64_t self, bool isBorrowed) {
+    if (self < maxThreads)
+      work(self, isBorrowed);
+    for (unsigned spins = 1;
+         self == 0 && unfinished.load(std::memory_order_acquire); ++spins) {
+      relax(spins);
+      if (spins % spinsPerYield == 0)
+        isInterrupted();
     }
   }
 
@@ -244,17 +273,13 @@ private:
                                           std::memory_order_relaxed));
     // The job cannot end before these units do, so it is safe to read.
     auto first = static_cast<int64_t>(isOwner ? old.begin : left.end);
-    job.kernel(job.captures, first * job.chunksPerUnit,
-               std::min((first + count) * job.chunksPerUnit, job.chunks), self);
+    job.run(first * chunksPerUnit,
+            std::min((first + count) * chunksPerUnit, job.chunks), self);
     return count;
   }
 
-  struct {
-    pwrt_kernel kernel;
-    const int64_t *captures;
-    int64_t chunks, chunksPerUnit;
-  } job{};
-  int64_t started = 1, cores = getDefaultThreads();
+  Job job{};
+  int64_t chunksPerUnit = 1, started = 1, cores = countAllowedCores();
   bool isForked = false;
   std::atomic<bool> isBusy = false;
   alignas(2 * PW_ALIGNMENT) std::atomic<int64_t> unfinished = 0;
@@ -267,23 +292,21 @@ const Team *borrowThreads(const Team *team) {
   return std::exchange(borrowedTeam, team);
 }
 
-int64_t getDefaultThreads() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : 1;
-}
+int64_t getDefaultThreads() { return std::min(countUsableCores(), maxThreads); }
 
 } // namespace pw::runtime
 
 void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
                    int64_t work, int64_t threads) {
   using namespace pw::runtime;
+  Job job{kernel, captures, chunks, work, InterruptScope::getCurrent()};
+  if (job.scope && job.scope->poll())
+    return;
   threads = std::min({threads, chunks, work / minWorkPerThread, maxThreads});
-  if (threads > 1 && Pool::get().run(kernel, captures, chunks, threads))
+  if (threads > 1 && Pool::get().run(job, threads))
     return;
   DefaultArithmetic arithmetic;
-  kernel(captures, 0, chunks, 0);
+  job.run(0, chunks, 0);
   if (work > minWorkPerThread)
     drainStores();
 }

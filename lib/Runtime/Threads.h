@@ -9,7 +9,7 @@ namespace pw::runtime {
 
 constexpr int64_t maxThreads = 256;
 
-/// The cores that this process may use.
+/// The cores that this process may use, up to `maxThreads`.
 int64_t getDefaultThreads();
 
 /// The threads of an OpenMP library: GOMP_parallel and omp_get_thread_num.
@@ -21,7 +21,7 @@ struct Team {
 
 /// Makes this thread's calls run on `team`, or on pw's own threads if null. Two
 /// sets of threads that spin after their work would fight for the cores.
-/// Returns the team before.
+/// A call gets no more threads than the team has. Returns the team before.
 const Team *borrowThreads(const Team *team);
 
 } // namespace pw::runtime

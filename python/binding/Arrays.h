@@ -5,6 +5,7 @@
 
 #include "lib/Driver/DLPack.h"
 #include "lib/Driver/Device.h"
+#include "lib/IO/Status.h"
 #include "lib/Runtime/Threads.h"
 
 #include <nanobind/nanobind.h>
@@ -19,9 +20,18 @@ struct Failure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Becomes an error that is an IndexError too.
+struct BadIndex : Failure {
+  using Failure::Failure;
+};
+
 inline void check(llvm::Error error) {
-  if (error)
-    throw Failure(toString(std::move(error)));
+  if (!error)
+    return;
+  auto [status, text] = takeStatus(std::move(error));
+  if (status == Status::BadIndex)
+    throw BadIndex(text);
+  throw Failure(text);
 }
 
 template <typename T>

@@ -3,32 +3,46 @@
 #include "lib/Driver/Explain.h"
 #include "llvm/ADT/ScopeExit.h"
 
+#include <unistd.h>
+
 using llvm::ArrayRef;
 using llvm::StringRef;
 
 namespace pw::python {
 namespace {
 
-int64_t chooseThreads(const Framework *framework) {
+struct Threads {
+  int64_t count;
+  const runtime::Team *team;
+};
+
+Threads chooseThreads(const Framework *framework) {
   static const int64_t cores = runtime::getDefaultThreads();
-  int64_t usual = framework && !framework->getThreads.is_none()
-                      ? nb::cast<int64_t>(framework->getThreads())
-                      : cores;
-  int64_t threads = getSettings().threads ? getSettings().threads : usual;
-  return std::min(threads, runtime::maxThreads);
+  int64_t chosen = getSettings().threads;
+  if (!framework || framework->getThreads.is_none())
+    return {chosen ? chosen : cores, nullptr};
+  // The framework's own number may ignore a container's quota.
+  auto usual = nb::cast<int64_t>(framework->getThreads());
+  int64_t count = chosen ? chosen : std::min(usual, cores);
+  return {count,
+          framework->team.fork && count <= usual ? &framework->team : nullptr};
 }
 
 /// The GIL need not be held.
-std::vector<Tensor> call(Callable &function, ArrayRef<View> inputs,
-                         const Place &place) {
+llvm::Expected<std::vector<Tensor>>
+call(Callable &function, ArrayRef<View> inputs, const Place &place) {
   Call call(function, place);
-  check(call.prepare(inputs));
-  std::vector<Tensor> results;
-  results.reserve(function.getSignature().results.size());
-  for (const TensorType &type : function.getSignature().results)
-    results.push_back(check(allocateTensor(
-        {type.element, call.getResultShape(results.size())}, place)));
-  check(call.run(getViews(results)));
+  if (llvm::Error error = call.prepare(inputs))
+    return error;
+  const std::vector<TensorType> &types = function.getSignature().results;
+  std::vector<Tensor> results(types.size());
+  for (auto [number, type, result] : llvm::enumerate(types, results))
+    if (llvm::Error error =
+            allocateTensor({type.element, call.getResultShape(number)}, place)
+                .moveInto(result))
+      return error;
+  if (llvm::Error error = call.run(getViews(results)))
+    return error;
   return results;
 }
 
@@ -44,25 +58,33 @@ Settings &getSettings() {
   return settings;
 }
 
+bool checkSignals(void *) {
+  // Only the main thread runs handlers, and another that took the GIL while
+  // Python shuts down would be ended on the spot.
+  if (gettid() != getpid())
+    return false;
+  nb::gil_scoped_acquire acquired;
+  return PyErr_CheckSignals() != 0;
+}
+
 Executable::Pointer Executable::parse(StringRef text, bool fastMath) {
   return std::make_shared<Executable>(
-      check(inCompiler([&] {
-        return Program::parse(
-            llvm::MemoryBuffer::getMemBufferCopy(text, "<traced>"), "main");
-      })),
+      inCompiler([source = llvm::MemoryBuffer::getMemBufferCopy(
+                      text, "<traced>")]() mutable {
+        return Program::parse(std::move(source), "main");
+      }),
       fastMath);
 }
 
 Executable::Executable(Program program, bool fastMath)
-    : program(std::move(program)), fastMath(fastMath),
-      jit(std::in_place, *this->program, getHost(), JitOptions{fastMath}) {}
+    : program(std::make_unique<Program>(std::move(program))),
+      fastMath(fastMath), jit(std::make_unique<Jit>(*this->program, getHost(),
+                                                    JitOptions{fastMath})) {}
 
-// Another thread may be compiling a program of the same context. It does not
-// need the GIL to finish.
 Executable::~Executable() {
-  std::unique_lock lock = lockCompiler();
-  jit.reset();
-  program.reset();
+  destroyInCompiler(
+      std::make_shared<std::pair<decltype(program), decltype(jit)>>(
+          std::move(program), std::move(jit)));
 }
 
 Executable::Pointer Executable::adopt(Program derived) const {
@@ -70,25 +92,28 @@ Executable::Pointer Executable::adopt(Program derived) const {
 }
 
 Executable::Pointer Executable::withVjp(ArrayRef<int64_t> wrt) const {
-  return adopt(check(inCompiler([&] { return program->withVjp(wrt); })));
+  return adopt(inCompiler(
+      [&of = *program, wrt = wrt.vec()] { return of.withVjp(wrt); }));
 }
 
 Executable::Pointer Executable::withResults(ArrayRef<int64_t> positions) const {
-  return adopt(
-      check(inCompiler([&] { return program->withResults(positions); })));
+  return adopt(inCompiler([&of = *program, positions = positions.vec()] {
+    return of.withResults(positions);
+  }));
 }
 
 std::pair<Executable::Pointer, Executable::Pointer>
 Executable::split(ArrayRef<int64_t> wrt) const {
   auto [forward, backward] =
-      check(inCompiler([&] { return program->split(wrt); }));
+      inCompiler([&of = *program, wrt = wrt.vec()] { return of.split(wrt); });
   return {adopt(std::move(forward)), adopt(std::move(backward))};
 }
 
 nb::tuple Executable::run(Operands &operands) {
   const Framework *framework = operands.getFramework();
   int device = operands.getDevice();
-  Place place{chooseThreads(framework)};
+  Threads threads = chooseThreads(framework);
+  Place place{threads.count};
   // Without the framework's stream, nothing else would order its later work.
   bool waits = false;
   if (device >= 0) {
@@ -100,16 +125,16 @@ nb::tuple Executable::run(Operands &operands) {
     operands.moveScalars(place);
   }
 
-  std::vector<Tensor> results;
-  {
-    nb::gil_scoped_release released;
-    const runtime::Team *before = runtime::borrowThreads(
-        framework && framework->team.fork ? &framework->team : nullptr);
-    llvm::scope_exit restore([&] { runtime::borrowThreads(before); });
-    results = call(*jit, operands.getViews(), place);
-    if (waits && !runtime::cuda::Stream(*place.device, place.stream).wait())
-      check(takeRuntimeError());
-  }
+  std::vector<Tensor> results =
+      withoutGil([&]() -> llvm::Expected<std::vector<Tensor>> {
+        const runtime::Team *before = runtime::borrowThreads(threads.team);
+        llvm::scope_exit restore([&] { runtime::borrowThreads(before); });
+        auto tensors = call(*jit, operands.getViews(), place);
+        if (tensors && waits &&
+            !runtime::cuda::Stream(*place.device, place.stream).wait())
+          return takeRuntimeError();
+        return tensors;
+      });
 
   auto arrays = nb::steal<nb::tuple>(PyTuple_New(std::ssize(results)));
   for (auto [position, result] : llvm::enumerate(results))
@@ -129,13 +154,13 @@ std::string Executable::show(StringRef what, const Operands &operands) const {
             .c_str());
   check(program->getSignature().check(operands.getViews()));
   bool isGpu = operands.getDevice() >= 0 || stage >= Emit::NVVM;
-  return check(inCompiler([&] {
-    Compilation compilation(
-        *program, getHost(),
-        {fastMath, Forms::Equal, isGpu ? Backend::Cuda : Backend::Cpu},
-        Assumptions(program->getSignature(), operands.getViews(), true));
+  PipelineOptions options{fastMath, Forms::Equal,
+                          isGpu ? Backend::Cuda : Backend::Cpu};
+  Assumptions assumptions(program->getSignature(), operands.getViews(), true);
+  return inCompiler([&of = *program, options, assumptions, stage] {
+    Compilation compilation(of, getHost(), options, assumptions);
     return stage ? compilation.print(*stage) : explain(compilation);
-  }));
+  });
 }
 
 } // namespace pw::python

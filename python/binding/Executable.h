@@ -4,6 +4,7 @@
 #define PW_PYTHON_BINDING_EXECUTABLE_H
 
 #include "lib/Driver/Jit.h"
+#include "lib/Runtime/Interrupt.h"
 #include "python/binding/Arrays.h"
 
 namespace pw::python {
@@ -39,9 +40,10 @@ public:
 private:
   Pointer adopt(Program derived) const;
 
-  std::optional<Program> program;
+  /// An interrupted compile may still use these when the Executable is gone.
+  std::unique_ptr<Program> program;
   bool fastMath;
-  std::optional<Jit> jit;
+  std::unique_ptr<Jit> jit;
 };
 
 const CpuTarget &getHost();
@@ -49,12 +51,30 @@ const CpuTarget &getHost();
 /// Each op at Stage::Pw, as pw/_core.pyi describes.
 nb::list listOps(const Program &program);
 
-/// Runs `work` with the compiler's lock, and lets other Python threads run.
+/// Runs Python's signal handlers; true if one raised an exception.
+bool checkSignals(void *);
+
+/// Runs `work`, which returns an Expected. Meanwhile other Python threads run,
+/// and Ctrl-C is answered.
+template <typename Work>
+auto withoutGil(Work work) {
+  runtime::InterruptScope scope(checkSignals);
+  auto result = [&] {
+    nb::gil_scoped_release released;
+    return work();
+  }();
+  if (!scope.isRaised())
+    return check(std::move(result));
+  auto unused = expectedToOptional(std::move(result));
+  destroyInCompiler(std::make_shared<decltype(unused)>(std::move(unused)));
+  throw nb::python_error();
+}
+
+/// The same with the compiler's lock. `work` may outlive the caller, so it
+/// captures no reference to a local.
 template <typename Work>
 auto inCompiler(Work work) {
-  nb::gil_scoped_release released;
-  std::unique_lock lock = lockCompiler();
-  return work();
+  return withoutGil([&] { return runInCompiler(std::move(work)); });
 }
 
 } // namespace pw::python

@@ -66,16 +66,23 @@ private:
 } // namespace
 
 nb::list listOps(const Program &program) {
+  auto lowered =
+      inCompiler([&program]() -> llvm::Expected<std::unique_ptr<Compilation>> {
+        auto compilation = std::make_unique<Compilation>(
+            program, getHost(), PipelineOptions(), Assumptions());
+        if (llvm::Error error = compilation->lowerTo(Stage::Pw))
+          return error;
+        return compilation;
+      });
   // Even reading attributes changes the context, so this needs the lock and the
-  // GIL at once. A collection could free an Executable, which takes the lock.
+  // GIL at once. A collection could free an Executable, which tries the lock.
   std::unique_lock lock = lockCompiler();
-  llvm::scope_exit restore([wasCollecting = PyGC_Disable()] {
+  llvm::scope_exit restore([&, wasCollecting = PyGC_Disable()] {
+    lowered.reset();
     if (wasCollecting)
       PyGC_Enable();
   });
-  Compilation compilation(program, getHost(), {}, {});
-  check(compilation.lowerTo(Stage::Pw));
-  return Lister().run(Program::getEntry(compilation.getModule()));
+  return Lister().run(Program::getEntry(lowered->getModule()));
 }
 
 } // namespace pw::python

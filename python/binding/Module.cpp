@@ -154,9 +154,16 @@ void bindSimulator(nb::module_ &module) {
 NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   const nb::exception<Failure> error(module, "Error", PyExc_ValueError);
+  const nb::exception<BadIndex> badIndex(
+      module, "BadIndex", nb::make_tuple(error, nb::handle(PyExc_IndexError)));
   module.attr("version") = getBuildId();
-  module.def("set_threads",
-             [](int64_t count) { getSettings().threads = count; });
+  module.attr("max_threads") = runtime::maxThreads;
+  module.def("set_threads", [](int64_t count) {
+    if (count < 0 || count > runtime::maxThreads)
+      throw Failure(llvm::formatv("threads must be from 0 to {0}, but is {1}",
+                                  runtime::maxThreads, count));
+    getSettings().threads = count;
+  });
   bindExecutable(module);
   bindFramework(module);
   bindSimulator(module);

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 version: str
+max_threads: int
 
 class Error(ValueError): ...
+class BadIndex(Error, IndexError): ...
 
 class Framework:
     """How one kind of array passes through DLPack.

@@ -173,6 +173,31 @@ TEST(CAPI, IgnoresTheCallersRounding) {
   }
 }
 
+TEST(CAPI, StopsWhenTheCheckSaysSo) {
+  Function f = Module(R"(
+    func.func @main(%a: tensor<?x1xf32>, %b: tensor<1x?xf32>) -> tensor<f32> {
+      %all = pw.mul %a, %b : tensor<?x1xf32>, tensor<1x?xf32>
+      %sum = pw.sum %all axes [0, 1] : tensor<?x?xf32>
+      return %sum : tensor<f32>
+    })",
+                      nullptr, PW_NO_CACHE)
+                   .lookup();
+  std::vector<float> x(3'000'000, 1);
+  float sum = 0;
+  auto call = [&](int64_t size) {
+    const int64_t shapes[]{size, 1, size};
+    std::array inputs{view(x.data(), 2, shapes), view(x.data(), 2, shapes + 1)};
+    DLTensor result = view(&sum, 0, shapes);
+    return pw_call(f.get(), inputs.data(), 2, &result, 1);
+  };
+  ASSERT_EQ(call(100), 0) << pw_error();
+  pw_set_interrupt_check([](void *) { return 1; }, nullptr);
+  EXPECT_EQ(call(std::ssize(x)), PW_INTERRUPTED);
+  pw_set_interrupt_check(nullptr, nullptr);
+  EXPECT_EQ(call(200), 0);
+  EXPECT_EQ(sum, 40'000);
+}
+
 TEST(Concurrency, ManyThreadsCompileAndCallOneFunction) {
   pw_set_threads(3);
   Module module(source, nullptr, PW_NO_CACHE);

@@ -1,3 +1,7 @@
+#include "lib/Runtime/Call.h"
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Interrupt.h"
+#include "lib/Runtime/Machine.h"
 #include "lib/Runtime/Memory.h"
 #include "lib/Runtime/Threads.h"
 #include "pw/abi.h"
@@ -7,6 +11,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cstring>
 #include <sys/wait.h>
 #include <thread>
 
@@ -69,6 +74,24 @@ TEST(Threads, ALateWorkerKeepsOutOfABorrowedJob) {
   }
 }
 
+// A team of another size would make libgomp end threads and start new ones.
+TEST(Threads, BorrowTheUsualTeamWhateverTheWork) {
+  static thread_local int number = 0;
+  const Team team{
+      [](void (*work)(void *), void *data, unsigned threads, unsigned) {
+        EXPECT_EQ(threads, 0U);
+        std::vector<std::jthread> members;
+        for (int member : {1, 2, 3, 300})
+          members.emplace_back([=] { number = member, work(data); });
+        work(data);
+      },
+      [] { return number; }};
+  borrowThreads(&team);
+  for (int64_t threads : {2, 7, 3})
+    EXPECT_TRUE(runsEachChunkOnce(100, threads));
+  borrowThreads(nullptr);
+}
+
 TEST(Threads, WorkAfterFork) {
   ASSERT_TRUE(runsEachChunkOnce(100, 3));
   pid_t child = fork();
@@ -79,9 +102,118 @@ TEST(Threads, WorkAfterFork) {
   EXPECT_EQ(status, 0);
 }
 
+/// Calls a function of no tensors, whose one kernel captures the frame.
+template <pwrt_kernel Kernel, int64_t Chunks>
+bool callKernel(int64_t threads, int64_t first = 0) {
+  std::array<int64_t, PW_FRAME_HEADER + 1> frame;
+  frame.fill(-1);
+  frame[PW_FRAME_THREADS] = threads;
+  frame[PW_FRAME_SCRATCH_BYTES] = 0;
+  frame.back() = first;
+  pwrt_code code{1, nullptr,
+                 [](int64_t *words) {
+                   pwrt_parallel(Kernel, words, Chunks, INT64_MAX,
+                                 words[PW_FRAME_THREADS]);
+                 },
+                 nullptr};
+  return run(code, nullptr, frame.data(), {}, {}, {});
+}
+
+void meetBadIndices(const int64_t *frame, int64_t begin, int64_t end, int64_t) {
+  static constexpr std::array messages{"f.py:10: {} is not below {}",
+                                       "f.py:9: {} is not below {}"};
+  int64_t first = frame[PW_FRAME_HEADER];
+  for (int64_t chunk = begin; first && chunk < end; ++chunk)
+    pwrt_bad_index(std::bit_cast<int64_t>(frame),
+                   std::bit_cast<int64_t>(messages[chunk % 2]),
+                   first + (999 - chunk) / 4, 5 + chunk % 4);
+}
+
+TEST(BadIndices, EachCallerIsToldOfItsOwnLeastOnAnyThreads) {
+  std::vector<std::jthread> callers;
+  for (int64_t first : {0, 10, 20})
+    callers.emplace_back([first] {
+      for (int64_t round = 0; round < 100; ++round) {
+        ASSERT_EQ((callKernel<meetBadIndices, 1000>(1 + round % 4, first)),
+                  first == 0);
+        if (!first)
+          continue;
+        ASSERT_EQ(getStatus(), Status::BadIndex);
+        ASSERT_EQ(getError(),
+                  "f.py:9: " + std::to_string(first) + " is not below 6");
+      }
+    });
+}
+
+void dawdle(const int64_t *, int64_t begin, int64_t end, int64_t) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(end - begin));
+}
+
+void loopForever(const int64_t *, int64_t, int64_t, int64_t) {
+  while (!pwrt_interrupted())
+    std::this_thread::yield();
+}
+
+// Neither call would end within a day.
+TEST(Interrupts, StopTheChunksAndTheLoopsInThem) {
+  static const auto caller = std::this_thread::get_id();
+  for (auto call : {callKernel<dawdle, 1 << 30>, callKernel<loopForever, 9>}) {
+    for (int64_t threads : {1, 3}) {
+      int checks = 0;
+      InterruptScope scope(
+          [](void *count) {
+            EXPECT_EQ(std::this_thread::get_id(), caller);
+            EXPECT_TRUE(runsEachChunkOnce(50, 2));
+            return ++*static_cast<int *>(count) == 2;
+          },
+          &checks);
+      EXPECT_FALSE(call(threads, 0));
+      EXPECT_EQ(getStatus(), Status::Interrupted);
+      EXPECT_EQ(checks, 2);
+    }
+    EXPECT_TRUE(runsEachChunkOnce(50, 3));
+  }
+}
+
+using Owner = std::unique_ptr<std::byte, decltype(&release)>;
+Owner take(size_t bytes) { return {allocate(bytes), release}; }
+
+TEST(Buffers, OfOneSizeComeBackInTheirOrder) {
+  std::vector<Owner> blocks;
+  blocks.reserve(200);
+  for (int i = 0; i < 200; ++i)
+    blocks.push_back(take(40'000));
+  std::array first{blocks[0].get(), blocks[1].get()};
+  for (Owner &block : blocks)
+    block.reset();
+  for (int call = 0; call < 3; ++call) {
+    Owner a = take(40'000), b = take(39'000);
+    EXPECT_EQ((std::array{a.get(), b.get()}), first);
+    a.reset();
+  }
+}
+
+TEST(Buffers, ServeALoopAndGoBackToTheSystemAfterIt) {
+  constexpr int64_t bytes = 20 << 20;
+  if (getMemoryLimit() / 8 < 20 * bytes)
+    GTEST_SKIP() << "the pool keeps too little on this machine";
+  int64_t before = getMemoryInUse();
+  for (int call = 0; call < 2; ++call) {
+    std::array<std::byte *, 16> blocks{};
+    for (std::byte *&block : blocks) {
+      block = allocate(bytes);
+      EXPECT_TRUE(!call || block[bytes / 2] == std::byte{7});
+      std::memset(block, 7, call ? 0 : bytes);
+    }
+    std::ranges::for_each(blocks, release);
+  }
+  auto isLean = [&] { return getMemoryInUse() - before < 256 << 20; };
+  for (int wait = 0; wait < 3000 && !isLean(); ++wait)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_TRUE(isLean());
+}
+
 TEST(Buffers, AreAlignedAndReused) {
-  using Owner = std::unique_ptr<std::byte, decltype(&release)>;
-  auto take = [](size_t bytes) { return Owner(allocate(bytes), release); };
   auto first = std::bit_cast<uintptr_t>(take(3 << 20).get());
   Owner again = take(3 << 20);
   EXPECT_EQ(std::bit_cast<uintptr_t>(again.get()), first);
