@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from pw._ops.pointwise import common_element, convert
+from pw._ops.operands import common_element, convert
 from pw._tracing import Axes, Tracer, current, traced
 from pw._types import Shape, Type, is_float, to_element
 

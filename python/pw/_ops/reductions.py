@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from pw._ops.arithmetic import maximum
 from pw._ops.layout import broadcast_to, reshape
-from pw._ops.pointwise import common_element, convert, maximum, sqr, sqrt
+from pw._ops.operands import common_element, convert
+from pw._ops.pointwise import sqr, sqrt
 from pw._tracing import Axes, Tracer, current, traced
 from pw._types import Type, is_float, to_element
 

@@ -88,6 +88,8 @@ class Graph:
         self.lines: list[str] = []
         # The names of the Python ints that meet an int32.
         self.narrowed: set[str] = set()
+        self._parameters: list[str] = []
+        self._spellings: dict[str, str] = {}
         self._lifted: dict[int, Tracer] = {}
         self._copies: dict[tuple[Type, bytes], Tracer] = {}
 
@@ -99,18 +101,26 @@ class Graph:
         finally:
             _active.graph = outer
 
-    def add_argument(self, type: Type) -> Tracer:
-        self.arguments.append(Tracer(self, f"%a{len(self.arguments)}", type))
-        return self.arguments[-1]
+    def format_type(self, type: Type) -> str:
+        """Asked once for each new value. A subclass may write `?` for any size."""
+        return _format_type(type, self.module.hides_sizes)
+
+    def _define(self, name: str, type: Type) -> Tracer:
+        self._spellings[name] = self.format_type(type)
+        return Tracer(self, name, type)
+
+    def add_argument(self, type: Type, attributes: str = "") -> Tracer:
+        self.arguments.append(argument := self._define(f"%a{len(self.arguments)}", type))
+        self._parameters.append(": ".join(self._format([argument])) + f" {{{attributes}}}" * bool(attributes))
+        return argument
 
     def _format(self, values: Sequence[Tracer]) -> tuple[str, str]:
-        types = (_format_type(value.type, self.module.hides_sizes) for value in values)
-        return ", ".join(value.name for value in values), ", ".join(types)
+        return ", ".join(value.name for value in values), ", ".join(self._spellings[value.name] for value in values)
 
     def emit(self, op: str, operands: Sequence[Tracer], types: Sequence[Type], **attributes: Any) -> list[Tracer]:
         if deepest := max((len(type.shape) for type in types if len(type.shape) > 8), default=0):
             raise ValueError(f"pw takes at most 8 axes, but this has {deepest}")
-        results = [Tracer(self, f"%v{len(self.lines)}_{i}", type) for i, type in enumerate(types)]
+        results = [self._define(f"%v{len(self.lines)}_{i}", type) for i, type in enumerate(types)]
         (inputs, input_types), (names, result_types) = self._format(operands), self._format(results)
         given = ", ".join(_format_attribute(name, value) for name, value in attributes.items() if value is not False)
         call = f'"{op if "." in op else "pw." + op}"({inputs}) {{{given}}} : ({input_types})'
@@ -171,7 +181,7 @@ class Graph:
 
     def finish(self, results: Sequence[Tracer], is_main: bool = False) -> str:
         """Adds the function to the module, and returns its symbol."""
-        parameters = ", ".join(": ".join(self._format([argument])) for argument in self.arguments)
+        parameters = ", ".join(self._parameters)
         names, types = self._format(results)
         ending = f'"func.return"({names}) : ({types}) -> ()'
         text = "\n  ".join([f"({parameters}) -> ({types}) {{", *self.lines, ending]) + "\n}\n"

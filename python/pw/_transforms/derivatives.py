@@ -9,7 +9,7 @@ from typing import Any
 
 from pw._arrays import is_tensor
 from pw._ops.layout import zeros_like
-from pw._ops.pointwise import convert
+from pw._ops.operands import convert
 from pw._tracing import Graph, Tracer, active_graph, current, traced
 from pw._transforms.jit import Function
 from pw._tree import flatten
