@@ -7,11 +7,11 @@ import types
 
 from pw import _ops, _tracing
 from pw._tracing import trace
-from pw._transforms import derivatives, jit, pickling
+from pw._transforms import compiling, derivatives, pickling
 
 HOMES = {
     "_derivatives": [derivatives],
-    "_jit": [trace, jit],
+    "_jit": [trace, compiling],
     "_layout": [_ops],
     "_pickling": [pickling],
     "_pointwise": [_ops],

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from pw import _ops as ops
 from pw._ops.operands import common_element
+from pw._ops.pointwise import UFUNCS
 from pw._tracing import current
 
 
@@ -56,7 +57,7 @@ SAME_NAME = """add sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cos
     ones_like full_like"""
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **ops.pointwise.UFUNCS,
+    **UFUNCS,
     **{name: getattr(ops, name) for name in SAME_NAME.split()},
     **{f"arc{name}": getattr(ops, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "subtract": ops.sub,

@@ -1,20 +1,14 @@
-"""The functions that record pw's ops. All of them are public."""
+"""The functions that record pw's ops. What each module lists in `__all__` is public."""
 
-# fmt: off
-# ruff: noqa: I001
-from pw._ops.layout import (
-    broadcast_to, concat, expand_dims, eye, full_like, index, iota, ones, ones_like, rand, randn, randperm, reshape,
-    split, squeeze, stack, swapaxes, transpose, tril, triu, zeros, zeros_like,
-)
-from pw._ops import pointwise
-from pw._ops.arithmetic import cast, clamp, clip, floor_divide, maximum, minimum, pow, select, where
-from pw._ops.pointwise import *  # noqa: F403
-from pw._ops.reductions import all, any, matmul, mean, reduce_max, reduce_min, std, sum, var
+# ruff: noqa: F403
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "all", "any", "broadcast_to", "cast", "clamp", "clip", "concat", "expand_dims", "eye", "floor_divide",
-    "full_like", "index", "iota", "matmul", "maximum", "mean", "minimum", "ones", "ones_like", "pow", "rand", "randn",
-    "randperm", "reduce_max", "reduce_min", "reshape", "select", "split", "squeeze", "stack", "std", "sum",
-    "swapaxes", "transpose", "tril", "triu", "var", "where", "zeros", "zeros_like",
-]
-__all__ += pointwise.__all__
+from pw._ops import arithmetic, layout, pointwise, reductions
+from pw._ops.arithmetic import *
+from pw._ops.layout import *
+from pw._ops.pointwise import *
+from pw._ops.reductions import *
+
+# A type checker follows the stars, but not a computed list.
+if not TYPE_CHECKING:
+    __all__ = [name for module in (arithmetic, layout, pointwise, reductions) for name in module.__all__]

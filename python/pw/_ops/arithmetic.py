@@ -91,3 +91,6 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
 
 
 select, clip = where, clamp
+
+
+__all__ = ["cast", "clamp", "clip", "floor_divide", "maximum", "minimum", "pow", "select", "where"]

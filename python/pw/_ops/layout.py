@@ -254,3 +254,29 @@ def tril(x: Any, k: int = 0) -> Any:
 def triu(x: Any, k: int = 0) -> Any:
     """Zeros what lies below the diagonal `k` of the last two axes."""
     return _triangle("triu", x, k)
+
+
+__all__ = [
+    "broadcast_to",
+    "concat",
+    "expand_dims",
+    "eye",
+    "full_like",
+    "index",
+    "iota",
+    "ones",
+    "ones_like",
+    "rand",
+    "randn",
+    "randperm",
+    "reshape",
+    "split",
+    "squeeze",
+    "stack",
+    "swapaxes",
+    "transpose",
+    "tril",
+    "triu",
+    "zeros",
+    "zeros_like",
+]

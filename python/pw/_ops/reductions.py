@@ -107,3 +107,6 @@ def matmul(a: Any, b: Any) -> Any:
     ]
     product = current().op("bmm", stacks, Type(element, (math.prod(batch), matrices[0][0], b.shape[-1])))
     return reshape(product, (*batch, *a.shape[-2:-1], b.shape[-1]))
+
+
+__all__ = ["all", "any", "matmul", "mean", "reduce_max", "reduce_min", "std", "sum", "var"]

@@ -11,7 +11,7 @@ from pw._arrays import is_tensor
 from pw._ops.layout import zeros_like
 from pw._ops.operands import convert
 from pw._tracing import Graph, Tracer, active_graph, current, traced
-from pw._transforms.jit import Function
+from pw._transforms.compiling import Function
 from pw._tree import flatten
 from pw._types import NAMES, is_float
 
