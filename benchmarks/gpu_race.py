@@ -14,13 +14,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from program import trace
-from race import check
-from suites import SUITES, build
+import pw
+from pw_run import Program
+from race import check, load
+from suites import SUITES, build, flatten
 
 SECONDS = {"eager": 45, "inductor": 130, "xla": 55}
 SIZE = "memory"
@@ -55,9 +57,11 @@ def main() -> None:
         )
         for name in options.names:
             body, inputs = build(name, SIZE)
-            results, printed = trace(body, inputs).run(inputs, "--target", options.target, "--benchmark", "--repeat=30")
+            function = pw.jit(partial(body, pw))
+            program = Program(function.ir(*inputs), len(flatten(function(*inputs))))
+            results, printed = program.run(inputs, "--target", options.target, "--benchmark", "--repeat=30")
             if name in peers["eager"]:
-                check(name, results, list(np.load(f"{folder}/{name}.npz").values()))
+                check(name, results, load(folder, name, "eager"))
             own, times = json.loads(printed)["median_us"], [peer.get(name, math.nan) for peer in peers.values()]
             ratios.append(float(np.min(times)) / own)
             bandwidth = sum(x.nbytes for x in inputs + results) / own / 1e3

@@ -12,15 +12,15 @@ def rms_norm(data: Data, rows: int) -> Workload:
     """A row length that no vector width divides."""
 
     def body(m: Any, x: Any, scale: Any) -> Any:
-        return x * m.rsqrt(m.mean(m.sqr(x), [1], True) + 1e-6) * scale
+        return x * m.rsqrt(m.mean(m.sqr(x), 1, keepdims=True) + 1e-6) * scale
 
     return with_vjp(body, [data.normal(rows, 1001), data.normal(1001)], [data.normal(rows, 1001)])
 
 
 def batch_norm(data: Data, rows: int) -> Workload:
     def body(m: Any, x: Any, scale: Any, shift: Any) -> Any:
-        centred = x - m.mean(x, [0, 2, 3], True)
-        return centred * m.rsqrt(m.mean(m.sqr(centred), [0, 2, 3], True) + 1e-5) * scale + shift
+        centred = x - m.mean(x, (0, 2, 3), keepdims=True)
+        return centred * m.rsqrt(m.mean(m.sqr(centred), (0, 2, 3), keepdims=True) + 1e-5) * scale + shift
 
     shape = (rows // 16, 84, 14, 14)
     return with_vjp(body, [data.normal(*shape), data.normal(84, 1, 1), data.normal(84, 1, 1)], [data.normal(*shape)])
@@ -31,8 +31,8 @@ def group_norm(data: Data, rows: int) -> Workload:
 
     def body(m: Any, x: Any, scale: Any) -> Any:
         groups = m.reshape(x, (shape[0], 8, 8 * 256))
-        centred = groups - m.mean(groups, [2], True)
-        z = m.reshape(centred * m.rsqrt(m.mean(m.sqr(centred), [2], True) + 1e-5), shape) * scale
+        centred = groups - m.mean(groups, 2, keepdims=True)
+        z = m.reshape(centred * m.rsqrt(m.mean(m.sqr(centred), 2, keepdims=True) + 1e-5), shape) * scale
         return z * m.sigmoid(z)
 
     return with_vjp(body, [data.normal(*shape), data.normal(64, 1, 1)], [data.normal(*shape)])
@@ -40,7 +40,7 @@ def group_norm(data: Data, rows: int) -> Workload:
 
 def rotary(data: Data, rows: int) -> Workload:
     def body(m: Any, x: Any, angle: Any) -> Any:
-        a, b = m.slice(x, 2, 0, 32), m.slice(x, 2, 32, 64)
+        a, b = x[..., :32], x[..., 32:]
         return m.concat([a * m.cos(angle) - b * m.sin(angle), a * m.sin(angle) + b * m.cos(angle)], 2)
 
     return with_vjp(body, [data.normal(rows, 16, 64), data.normal(rows, 1, 32)], [data.normal(rows, 16, 64)], [0])
@@ -51,8 +51,8 @@ def mixture(data: Data, rows: int) -> Workload:
 
     def body(m: Any, x: Any, mean: Any, log_scale: Any, log_weight: Any) -> Any:
         score = log_weight - log_scale - 0.5 * m.sqr((x - mean) * m.exp(-log_scale))
-        top = m.stop_gradient(m.reduce_max(score, [1], True))
-        return m.mean(top + m.log(m.sum(m.exp(score - top), [1], True)))
+        top = m.stop_gradient(m.reduce_max(score, 1, keepdims=True))
+        return m.mean(top + m.log(m.sum(m.exp(score - top), 1, keepdims=True)))
 
     return with_grad(body, [data.normal(rows * WIDTH // 5, 1), *(data.normal(5) for _ in range(3))], [1, 2, 3])
 
@@ -60,7 +60,7 @@ def mixture(data: Data, rows: int) -> Workload:
 def rgb_gamma(data: Data, rows: int) -> Workload:
     def body(m: Any, image: Any, gain: Any, gamma: Any) -> Any:
         colour = (image * gain) ** gamma
-        return colour / (1 + m.mean(colour, [2], True))
+        return colour / (1 + m.mean(colour, 2, keepdims=True))
 
     arguments = [data.between(0.01, 1, rows, 341, 3), data.between(0.5, 2, 3), data.between(0.5, 2, 3)]
     return with_vjp(body, arguments, [data.normal(rows, 341, 3)])
@@ -68,8 +68,8 @@ def rgb_gamma(data: Data, rows: int) -> Workload:
 
 def ten_classes(data: Data, rows: int) -> Workload:
     def body(m: Any, logits: Any) -> Any:
-        weights = m.exp(logits - m.stop_gradient(m.reduce_max(logits, [1], True)))
-        return weights / m.sum(weights, [1], True)
+        weights = m.exp(logits - m.stop_gradient(m.reduce_max(logits, 1, keepdims=True)))
+        return weights / m.sum(weights, 1, keepdims=True)
 
     return with_vjp(body, [data.normal(rows * 100, 10)], [data.normal(rows * 100, 10)])
 
@@ -77,15 +77,15 @@ def ten_classes(data: Data, rows: int) -> Workload:
 def attention_softmax(data: Data, rows: int) -> Workload:
     def body(m: Any, scores: Any, bias: Any) -> Any:
         z = scores * 0.125 + bias
-        weights = m.exp(z - m.stop_gradient(m.reduce_max(z, [2], True)))
-        return weights / m.sum(weights, [2], True)
+        weights = m.exp(z - m.stop_gradient(m.reduce_max(z, 2, keepdims=True)))
+        return weights / m.sum(weights, 2, keepdims=True)
 
     shape = (rows // 6, 77, 77)
     return with_vjp(body, [data.normal(*shape), data.normal(77, 77)], [data.normal(*shape)])
 
 
 def transposed_add(data: Data, rows: int) -> Workload:
-    return (lambda m, a, b: a + m.transpose(b, [1, 0])), [data.normal(rows, WIDTH), data.normal(WIDTH, rows)]
+    return (lambda m, a, b: a + b.T), [data.normal(rows, WIDTH), data.normal(WIDTH, rows)]
 
 
 MORE_WORKLOADS: dict[str, Callable[[Data, int], Workload]] = {

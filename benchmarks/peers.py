@@ -1,6 +1,6 @@
-"""Times a workload on PyTorch eager, torch.compile or jax.jit. `race.py` runs this in each peer's own environment.
+"""Times a program on pw, PyTorch eager, torch.compile or jax.jit. `race.py` runs this in each one's own environment.
 
-    peers.py PEER SIZE FOLDER NAME...
+    peers.py CONTENDER SIZE FOLDER NAME...
 
 Prints one line of JSON for each name, and saves its results in FOLDER. PW_DEVICE=cuda runs on the GPU.
 """
@@ -11,50 +11,29 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from program import Array, Function, as_tuple
-from suites import SIZES, build, median_us
+from suites import REPEATS, build, flatten, median_us
+from workloads import Array, Function
 
 DEVICE = os.environ.get("PW_DEVICE", "cpu")
 # On a GPU, this many calls are queued before one wait, which hides a peer's time in Python.
 BATCH = 1 if DEVICE == "cpu" else 20
 
 
-class Namespace:
-    """The ops of program.Builder, on a framework whose names mostly agree with them."""
-
-    def __init__(self, library: Any, transforms: Any, renamed: dict[str, Function]) -> None:
-        self.library, self.transforms, self.renamed = library, transforms, renamed
-
-    def __getattr__(self, op: str) -> Any:
-        return self.renamed.get(op) or getattr(self.library, op)
-
-    def restrict(self, body: Function, arguments: Sequence[Any], wrt: Sequence[int]) -> Function:
-        def of(*varied: Any) -> tuple[Any, ...]:
-            given = dict(zip(wrt, varied, strict=True))
-            return as_tuple(body(self, *(given.get(i, a) for i, a in enumerate(arguments))))
-
-        return of
-
-    def vjp(self, body: Function, arguments: Sequence[Any], seeds: Sequence[Any] | None, wrt: Sequence[int]) -> Any:
-        results, pull = self.transforms.vjp(self.restrict(body, arguments, wrt), *(arguments[i] for i in wrt))
-        return (*results, *pull(tuple([self.ones_like(results[0])] if seeds is None else seeds)))
-
-    def grad(self, body: Function, arguments: Sequence[Any], wrt: Sequence[int]) -> Any:
-        return self.vjp(body, arguments, None, wrt)
-
-    def jvp(self, body: Function, arguments: Sequence[Any], seeds: Sequence[Any], wrt: Sequence[int]) -> Any:
-        primals = tuple(arguments[i] for i in wrt)
-        results, tangents = self.transforms.jvp(self.restrict(body, arguments, wrt), primals, tuple(seeds))
-        return (*results, *tangents)
+def gather_names(*homes: Any, **renamed: Function) -> Any:
+    """pw's names on a framework whose own mostly agree with them. A later home wins."""
+    return SimpleNamespace(**{name: x for home in homes for name, x in vars(home).items()} | COMPOUND | renamed)
 
 
 COMPOUND: dict[str, Function] = {
+    "sum": lambda x, axis=None, keepdims=False: x.sum(axis, keepdims=keepdims),
+    "mean": lambda x, axis=None, keepdims=False: x.mean(axis, keepdims=keepdims),
     "addcmul": lambda t, a, b, scale: t + scale * a * b,
     "addcdiv": lambda t, a, b, scale: t + scale * a / b,
 }
@@ -74,17 +53,16 @@ def torch_call(body: Function, inputs: list[Array], compiles: bool) -> Callable[
         "max": binary(torch.maximum),
         "min": binary(torch.minimum),
         "stop_gradient": torch.detach,
-        "transpose": torch.permute,
-        "sum": lambda x, axes=None, keep=False: x.sum(axes, keepdim=keep),
-        "mean": lambda x, axes=None, keep=False: x.mean(axes, keepdim=keep),
-        "reduce_max": lambda x, axes=(), keep=False: x.amax(axes, keepdim=keep),
-        "slice": lambda x, axis, start, stop: x.narrow(axis, start, stop - start),
+        "reduce_max": torch.amax,
+        "segment_sum": lambda x, ids, count: x.new_zeros(count, *x.shape[1:]).index_add(0, ids, x),
+        "value_and_grad": lambda f, wrt: lambda *all: torch.func.grad_and_value(f, wrt)(*all)[::-1],
     }
     if compiles and DEVICE == "cpu" and not pick_vec_isa():
         sys.exit("Inductor would run scalar code here, which is no fair race")
-    ops, tensors = Namespace(torch, torch.func, COMPOUND | renamed), [torch.tensor(x, device=DEVICE) for x in inputs]
+    m = gather_names(torch.special, torch, torch.func, **renamed)
+    tensors = [torch.tensor(x, device=DEVICE) for x in inputs]
     # The joint graph, so that no autograd bookkeeping is timed.
-    graph = make_fx(lambda *all: as_tuple(body(ops, *all)))(*tensors)
+    graph = make_fx(lambda *all: flatten(body(m, *all)))(*tensors)
     graph.graph.eliminate_dead_code()
     graph.recompile()
     function = torch.compile(graph, dynamic=False, fullgraph=True) if compiles else graph
@@ -117,41 +95,54 @@ def time_copy() -> float:
 
 def jax_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
     import jax
+    from jax.scipy import special
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_platforms", DEVICE)
     jax.config.update("jax_default_matmul_precision", "highest")
     renamed: dict[str, Function] = {
-        **{name: getattr(jax.lax, name) for name in ("rsqrt", "erf", "erfc", "stop_gradient")},
+        **{name: getattr(jax.lax, name) for name in ("rsqrt", "lgamma", "stop_gradient")},
+        **{name: getattr(jax, name) for name in ("grad", "value_and_grad", "vjp", "jvp", "vmap", "jacrev")},
         "sqr": jax.numpy.square,
         "sigmoid": jax.nn.sigmoid,
         "softplus": jax.nn.softplus,
         "max": jax.numpy.maximum,
         "min": jax.numpy.minimum,
-        "mm": jax.numpy.matmul,
         "concat": jax.numpy.concatenate,
         "lerp": lambda a, b, weight: a + weight * (b - a),
-        "sum": lambda x, axes=None, keep=False: x.sum(axes, keepdims=keep),
-        "mean": lambda x, axes=None, keep=False: x.mean(axes, keepdims=keep),
-        "reduce_max": lambda x, axes=None, keep=False: x.max(axes, keepdims=keep),
-        "slice": lambda x, axis, start, stop: jax.lax.slice_in_dim(x, start, stop, axis=axis),
+        "reduce_max": jax.numpy.max,
+        "segment_sum": jax.ops.segment_sum,
     }
-    ops = Namespace(jax.numpy, jax, COMPOUND | renamed)
-    arrays, jitted = jax.device_put(inputs), jax.jit(lambda *all: as_tuple(body(ops, *all)))
-    return batch(partial(jitted, *arrays), jax.block_until_ready)
+    jitted = jax.jit(partial(body, gather_names(special, jax.numpy, **renamed)))
+    return batch(partial(jitted, *jax.device_put(inputs)), jax.block_until_ready)
 
 
-def main(peer: str, size: str, folder: str, *names: str) -> None:
+def pw_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
+    import pw
+
+    return partial(pw.jit(partial(body, pw)), *inputs)
+
+
+CONTENDERS: dict[str, Callable[[Function, list[Array]], Callable[[], Any]]] = {
+    "eager": partial(torch_call, compiles=False),
+    "inductor": partial(torch_call, compiles=True),
+    "xla": jax_call,
+    "pw": pw_call,
+}
+
+
+def main(contender: str, size: str, folder: str, *names: str) -> None:
     for name in names:
-        body, inputs = build(name, size)
-        call = jax_call(body, inputs) if peer == "xla" else torch_call(body, inputs, peer == "inductor")
+        call = CONTENDERS[contender](*build(name, size))
         start = time.perf_counter()
         results = call()
-        compile_ms = 1e3 * (time.perf_counter() - start)
-        if peer == "eager":
-            np.savez(f"{folder}/{name}.npz", *(x.cpu().numpy() for x in results))
+        first_ms = 1e3 * (time.perf_counter() - start)
+        if contender in ("eager", "pw"):
+            np.savez(
+                f"{folder}/{name}.{contender}.npz", *(x if contender == "pw" else x.cpu() for x in flatten(results))
+            )
         del results
-        timing = {"median_us": median_us(call, SIZES[size].repeat) / BATCH, "compile_ms": compile_ms}
+        timing = {"median_us": median_us(call, REPEATS[size]) / BATCH, "first_ms": first_ms}
         print(json.dumps(timing), flush=True)
 
 

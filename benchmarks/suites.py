@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from jobs import INDEX_JOBS
 from more_workloads import MORE_WORKLOADS
 from workloads import WIDTH, WORKLOADS, Data, Workload
 
@@ -18,6 +20,9 @@ class Size(NamedTuple):
 
 
 SIZES = {"cache": Size(128, 400), "memory": Size(16384, 15)}
+# A whole job has one size, its own.
+WHOLE = "whole"
+REPEATS = {name: size.repeat for name, size in SIZES.items()} | {WHOLE: 60}
 
 ANY, POSITIVE, UNIT = (-4.0, 4.0), (0.1, 8.0), (-0.95, 0.95)
 DOMAINS: dict[str, list[tuple[float, float]]] = {
@@ -41,10 +46,30 @@ SUITES: dict[str, dict[str, Callable[[Data, int], Workload]]] = {
     "more": MORE_WORKLOADS,
     "functions": {f"{op}_f{8 * width}": partial(alone, op, f"f{width}") for width in (4, 8) for op in DOMAINS},
 }
+JOBS: dict[str, dict[str, Callable[[Data], Workload]]] = {"index": INDEX_JOBS}
+
+
+def expand(names: Sequence[str]) -> list[str]:
+    """Replaces each suite by its programs."""
+    suites: dict[str, Any] = {**SUITES, **JOBS}
+    found = [name for given in names for name in suites.get(given, [given])]
+    if unknown := [name for name in found if not any(name in suite for suite in suites.values())]:
+        sys.exit(f"no such program: {', '.join(unknown)}; the suites are {', '.join(suites)}")
+    return found
+
+
+def is_job(name: str) -> bool:
+    return any(name in suite for suite in JOBS.values())
 
 
 def build(name: str, size: str) -> Workload:
+    if size == WHOLE:
+        return next(suite[name] for suite in JOBS.values() if name in suite)(Data())
     return next(suite[name] for suite in SUITES.values() if name in suite)(Data(), SIZES[size].rows)
+
+
+def flatten(results: Any) -> list[Any]:
+    return [leaf for part in results for leaf in flatten(part)] if isinstance(results, (tuple, list)) else [results]
 
 
 def median_us(call: Callable[[], Any], repeat: int) -> float:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from suites import median_us
+from table import print_header, print_row
 
 
 class Block(nn.Module):  # type: ignore[misc]
@@ -48,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=30)
     rounds = parser.parse_args().rounds
-    print(f"{'median µs':26}{'eager':>10}{'inductor':>10}{'pw':>10}{'inductor/pw':>13}")
+    print_header("Batch × length × width", "Eager, ms", "Inductor", "pw", "Inductor / pw")
     for batch, length, width in [(4, 32, 64), (8, 64, 128), (8, 128, 256)]:
         torch._dynamo.reset()
         block, (x, target) = Block(width, 4), torch.randn(2, batch, length, width)
@@ -56,9 +57,9 @@ def main() -> None:
         steps = [partial(step, model, torch.optim.SGD(model.parameters(), 0.1), x, target) for model in models]
         # They take turns, so that the machine's drift hits them alike.
         times = [[median_us(call, 5) for call in steps] for _ in range(rounds)]
-        columns = "".join(f"{statistics.median(own):10.0f}" for own in zip(*times, strict=True))
+        columns = [f"{statistics.median(own) / 1e3:.2f}" for own in zip(*times, strict=True)]
         ratio = statistics.median(inductor / own for _, inductor, own in times)
-        print(f"{f'{batch}x{length}x{width}':26}{columns}{ratio:13.2f}", flush=True)
+        print_row(f"{batch} × {length} × {width}", *columns, f"{ratio:.2f}")
 
 
 if __name__ == "__main__":

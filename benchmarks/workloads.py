@@ -1,15 +1,20 @@
-"""The headline programs. Each builds its function and inputs for a number of rows of about 1024 elements."""
+"""The headline programs. Each builds its function and inputs for a number of rows of about 1024 elements.
+
+A function's first parameter is the module `pw`, or the same names on a peer.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from program import Array, Function
-
+Array = NDArray[Any]
+Function = Callable[..., Any]
 Workload = tuple[Function, list[Array]]
 WORKLOADS: dict[str, Callable[[Data, int], Workload]] = {}
 WIDTH = 1024
@@ -25,6 +30,9 @@ class Data:
     def between(self, low: float, high: float, *shape: int, dtype: Any = np.float32) -> Array:
         return np.asarray(self.rng.uniform(low, high, shape), dtype)
 
+    def indices(self, below: int, *shape: int) -> Array:
+        return self.rng.integers(0, below, shape)
+
 
 def workload(build: Callable[[Data, int], Workload]) -> Callable[[Data, int], Workload]:
     WORKLOADS[build.__name__] = build
@@ -35,11 +43,21 @@ def with_vjp(
     body: Function, arguments: list[Array], cotangents: list[Array], wrt: Sequence[int] | None = None
 ) -> Workload:
     count = len(arguments)
-    return (lambda m, *all: m.vjp(body, all[:count], all[count:], wrt or range(count))), arguments + cotangents
+    positions = wrt or range(count)
+
+    def both(m: Any, *all: Any) -> Any:
+        def of_varied(*varied: Any) -> Any:
+            given = dict(zip(positions, varied, strict=True))
+            return body(m, *(given.get(position, x) for position, x in enumerate(all[:count])))
+
+        value, pull_back = m.vjp(of_varied, *(all[position] for position in positions))
+        return value, pull_back(all[count:] if isinstance(value, tuple) else all[count])
+
+    return both, arguments + cotangents
 
 
 def with_grad(body: Function, arguments: list[Array], wrt: Sequence[int]) -> Workload:
-    return (lambda m, *all: m.grad(body, all, wrt)), arguments
+    return (lambda m, *all: m.value_and_grad(partial(body, m), tuple(wrt))(*all)), arguments
 
 
 @workload
@@ -81,7 +99,7 @@ def lstm_cell(data: Data, rows: int) -> Workload:
 
     def body(m: Any, gates: Any, bias: Any, cell: Any) -> Any:
         z = gates + bias
-        i, f, g, o = (m.slice(z, 1, k * hidden, (k + 1) * hidden) for k in range(4))
+        i, f, g, o = (z[:, k * hidden : (k + 1) * hidden] for k in range(4))
         cell = m.sigmoid(f) * cell + m.sigmoid(i) * m.tanh(g)
         return m.sigmoid(o) * m.tanh(cell), cell
 
@@ -102,8 +120,8 @@ def adamw(data: Data, rows: int) -> Workload:
 @workload
 def layer_norm(data: Data, rows: int) -> Workload:
     def body(m: Any, x: Any, scale: Any, shift: Any) -> Any:
-        centred = x - m.mean(x, [1], True)
-        return centred * m.rsqrt(m.mean(m.sqr(centred), [1], True) + 1e-5) * scale + shift
+        centred = x - m.mean(x, 1, keepdims=True)
+        return centred * m.rsqrt(m.mean(m.sqr(centred), 1, keepdims=True) + 1e-5) * scale + shift
 
     arguments = [data.normal(rows, WIDTH), data.normal(WIDTH), data.normal(WIDTH)]
     return with_vjp(body, arguments, [data.normal(rows, WIDTH)])
@@ -112,8 +130,8 @@ def layer_norm(data: Data, rows: int) -> Workload:
 @workload
 def cross_entropy(data: Data, rows: int) -> Workload:
     def body(m: Any, logits: Any, target: Any) -> Any:
-        z = logits - m.stop_gradient(m.reduce_max(logits, [1], True))
-        return -m.sum(target * (z - m.log(m.sum(m.exp(z), [1], True)))) / rows
+        z = logits - m.stop_gradient(m.reduce_max(logits, 1, keepdims=True))
+        return -m.sum(target * (z - m.log(m.sum(m.exp(z), 1, keepdims=True)))) / rows
 
     return with_grad(body, [data.normal(rows, WIDTH), data.between(0, 2 / WIDTH, rows, WIDTH)], [0])
 
@@ -168,11 +186,9 @@ def black_scholes_f64(data: Data, rows: int) -> Workload:
 
 @workload
 def morse_hessian(data: Data, rows: int) -> Workload:
-    def energy(m: Any, r: Any, depth: Any, width: Any) -> Any:
-        return m.sum(depth * m.sqr(1 - m.exp(-width * (r - 1.2))))
-
     def body(m: Any, r: Any, depth: Any, width: Any, direction: Any) -> Any:
-        return m.jvp(lambda m, *all: m.grad(energy, all, [0])[1], [r, depth, width], [direction], [0])
+        energy = lambda r: m.sum(depth * m.sqr(1 - m.exp(-width * (r - 1.2))))
+        return m.jvp(m.grad(energy), (r,), (direction,))
 
     parameters = [data.between(0.5, 2, WIDTH) for _ in range(2)]
     return body, [data.between(0.8, 3, rows, WIDTH), *parameters, data.normal(rows, WIDTH)]
@@ -181,4 +197,4 @@ def morse_hessian(data: Data, rows: int) -> Workload:
 @workload
 def dense_tanh(data: Data, rows: int) -> Workload:
     arguments = [data.normal(rows, 128), data.normal(128, 256) / 12, data.normal(256)]
-    return with_vjp(lambda m, x, weight, bias: m.tanh(m.mm(x, weight) + bias), arguments, [data.normal(rows, 256)])
+    return with_vjp(lambda m, x, weight, bias: m.tanh(x @ weight + bias), arguments, [data.normal(rows, 256)])

@@ -1,9 +1,9 @@
 """Holds compiled programs against the interpreter, and shrinks each failure to a small file.
 
-    PYTHONPATH=benchmarks python test/Property/differential.py --seeds 0:20000
+    PYTHONPATH=benchmarks:build/python python test/Property/differential.py --seeds 0:20000
 
-It needs NumPy and pw-run alone. PW_RUN names another pw-run. About one f32 program in 5,000 is too ill-conditioned for
-the tolerance: then moving its inputs by one ULP moves the interpreter's results as far.
+The package writes the programs, and pw-run runs them. PW_RUN names another pw-run. About one f32 program in 5,000 is
+too ill-conditioned for the tolerance: then moving its inputs by one ULP moves the interpreter's results as far.
 """
 
 import argparse

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness import runs_here
 from op_table import ALL, BROADCASTING, TABLE
-from program import PREDICATES, Builder, element_of, never, trace
+from program import PREDICATES, list_results, trace
 
 SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 17, 24, 33, 64, 70, 130, 300]
 MAX_ELEMENTS = 20_000
@@ -213,11 +213,21 @@ class Generator:
             return x * m.op(self.random.choice(["rand", "randn"]), [m.constant(7, "i64")], x.shape, x.element)
         return x + m.sin(m.op("iota", [], x.shape, x.element, axis=self.axis(x)))
 
+    def sized(self, x):
+        """The ops that take a size as a value."""
+        m, axis = self.m, self.axis(x)
+        length = (x.shape[axis] + 1) // 2
+        bounds = [m.index(self.random.randint(0, x.shape[axis] - length)), m.index(length)]
+        part = m.op(
+            "dynamic_slice", [x, *bounds], (*x.shape[:axis], length, *x.shape[axis + 1 :]), x.element, axis=axis
+        )
+        return part * m.cos(m.op("from_size", [m.size(x, axis)], (), x.element))
+
     def generate(self, steps):
         anywhere = [self.unary, self.smooth, self.smooth, self.kinked, self.typed, *[self.binary] * 4]
         anywhere += [self.select, self.reduce, self.reduce, self.expand]
         ranked = [self.normalize, self.transpose, self.slice, self.concat, self.reshape, self.product]
-        ranked += [self.compound_product, self.like, self.construct]
+        ranked += [self.compound_product, self.like, self.construct, self.sized]
         results = []
         for seed in steps:
             self.random = random.Random(seed)
@@ -283,7 +293,7 @@ class Case:
         body = lambda m, *arguments: Generator(m, arguments).generate(self.steps)
         for mode in self.modes:
             body = differentiated(body, mode)
-        _, results = Builder([], never).function(body, [(x.shape, element_of(x)) for x in inputs])
+        results = list_results(body, inputs)
         hosts = {}
         for argument, x in enumerate(inputs):
             free = [i for i, result in enumerate(results) if result.shape == x.shape and i not in hosts.values()]

@@ -49,12 +49,7 @@ def constructed(op, elements=NUMBERS, **attributes):
 
 def sized(m, op, x, operands, result, **attributes):
     """For the ops that take index operands: each is the size of one axis of x."""
-    names = []
-    for axis in operands:
-        names.append(f"%size{len(m.lines)}")
-        m.lines.append(f"  {names[-1]}_axis = arith.constant {axis} : index")
-        m.lines.append(f"  {names[-1]} = tensor.dim {x.name}, {names[-1]}_axis : {x.type}")
-    sizes = [type(x)(m, name, (), x.element, "index") for name in names]
+    sizes = [m.size(x, axis) for axis in operands]
     return m.op(op, [x] * (op == "dynamic_slice") + sizes, result, x.element, **attributes)
 
 

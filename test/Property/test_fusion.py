@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 from harness import always, assert_same, run
-from program import trace
+from program import Program, trace
+
+
+def emit(body, inputs, stage, hosts=None):
+    return Program(trace(body, inputs, hosts=hosts).text).run([], "--emit", stage)[1]
 
 
 @pytest.mark.parametrize(("shape", "axes"), [((32, 256), (0,)), ((8, 4, 256), (0, 2)), ((8, 8), (0,))])
@@ -16,26 +20,29 @@ def test_a_sum_broadcast_straight_into_a_result(shape, axes):
     assert_same(found, [x.sum(-1), np.broadcast_to(x.sum(axes, keepdims=True), shape)])
 
 
-def test_repeated_doubling_compiles_quickly():
-    def body(m, x):
-        for _ in range(20):
+def test_repeated_doubling_adds_stores_and_does_not_double_them():
+    def double(m, x):
+        for _ in range(12):
             x = m.concat([x, x], 0)
         return x + x
 
     x = np.arange(3, dtype="f4")
-    assert_same(run(body, [x]), [np.tile(x + x, 1 << 20)])
+    assert_same(run(double, [x]), [np.tile(x + x, 1 << 12)])
+    assert 0 < emit(double, [x], "kernel").count("kernel.store") < 200
 
 
-@pytest.mark.parametrize("length", range(1998, 2012))
-def test_a_long_kernel_sums_its_argument_before_overwriting_it(length):
+def test_a_long_kernel_sums_its_argument_before_overwriting_it():
+    """A long kernel is cut into loops. Wherever the cuts fall, some come among so many sums."""
+
     def body(m, x):
         y = x
-        for _ in range(length):
+        for _ in range(1200):
             y = y + 1
-        return [y, m.sum(x)]
+        return [y, *(m.sum(x * factor) for factor in factors)]
 
-    x = np.ones(5000, "f4")
-    assert_same(run(body, [x], hosts={0: 0}), [x + length, np.array(x.sum())])
+    x, factors = np.ones(5000, "f4"), range(1, 451)
+    assert emit(body, [x], "kernel", {0: 0}).count("kernel.fused") == 1
+    assert_same(run(body, [x], hosts={0: 0}), [x + 1200, *(np.array(x.sum() * factor) for factor in factors)])
 
 
 def test_threads_without_a_chunk_get_no_scratch():

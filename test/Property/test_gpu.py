@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pw
 from harness import GPU, always, assert_close, assert_same, interpret, run
 from op_table import TABLE, draw, in_every_type
 from program import Program, never, trace
-from suites import SUITES
+from suites import SUITES, flatten
 from workloads import Data
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.mlir"))
@@ -23,6 +24,11 @@ both_forms = pytest.mark.parametrize("hides", [never, always])
 
 def on_gpu(body, inputs, **options):
     return run(body, inputs, "--target", GPU, **options)
+
+
+def build_workload(name, rows):
+    body, inputs = (SUITES["headline"] | SUITES["more"])[name](Data(), rows)
+    return (lambda m, *x: flatten(body(pw, *x))), inputs
 
 
 def whole_numbers(*shapes):
@@ -98,13 +104,13 @@ def test_a_scalar_integer_moves_whole():
 
 @pytest.mark.parametrize("name", [*SUITES["headline"], *SUITES["more"]])
 def test_workloads_match_the_cpu(name):
-    body, inputs = (SUITES["headline"] | SUITES["more"])[name](Data(), 32)
+    body, inputs = build_workload(name, 32)
     assert_close(on_gpu(body, inputs), run(body, inputs), 1e-4)
 
 
 @pytest.mark.parametrize("name", ["bias_gelu", "layer_norm", "snake", "cross_entropy"])
 def test_a_gradient_is_one_kernel_and_a_merge(name):
-    body, inputs = SUITES["headline"][name](Data(), 512)
+    body, inputs = build_workload(name, 512)
     printed = trace(body, inputs).run(inputs, "--target", GPU, "--benchmark", "--repeat=1")[1]
     assert json.loads(printed)["kernels"] == 2 + (name == "cross_entropy")
 
@@ -146,8 +152,9 @@ def test_examples_assemble(example, chip, tmp_path):
 @pytest.mark.parametrize("hides", [never, always])
 @pytest.mark.parametrize("name", ["bias_gelu", "layer_norm"])
 def test_gelu_and_layer_norm_move_128_bits_and_spill_nothing(name, hides, chip, tmp_path):
-    body, inputs = SUITES["headline"][name](Data(), 4096)
-    ptx = Program(trace(body, inputs, hides).text, 0).run(inputs, "--emit", "ptx")[1]
+    body, inputs = build_workload(name, 4096)
+    text = pw.jit(lambda *x: body(None, *x), dynamic=hides is always).ir(*inputs)
+    ptx = Program(text).run(inputs, "--emit", "ptx")[1]
     main = ptx.split(".entry")[1]
     assert len(re.findall(r"ld\.global\.(?:v4\.b32|v2\.b64)", main)) >= len(inputs)
     assert len(re.findall(r"st\.global\.(?:v4\.b32|v2\.b64)", main)) >= 3

@@ -1,5 +1,6 @@
 """Past a limit, the refusal is quick and clear. A full disk, a kill and a bad cache lose nothing."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -74,14 +75,21 @@ def test_a_full_disk_keeps_the_old_output_and_spares_the_cache(tmp_path, monkeyp
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGTERM])
 def test_a_kill_during_a_write_leaves_the_old_output_or_the_whole_new_one(sent, tmp_path):
     (tmp_path / "p.mlir").write_text(ADD)
-    (tmp_path / "out.npy").write_bytes(OLD)
-    command = [PW_RUN, "p.mlir", "--input", "8000x1xf32=1", "--input", "1x4000xf32=2", "--output", "out.npy"]
-    with subprocess.Popen(command, cwd=tmp_path) as process:
-        while process.poll() is None and not any(tmp_path.glob(".pw-*")):
-            time.sleep(0.001)
-        process.send_signal(sent)
-    if (tmp_path / "out.npy").stat().st_size != len(OLD):
-        assert np.load(tmp_path / "out.npy").sum(dtype="f8") == 3 * 8000 * 4000
+    output = tmp_path / "out.npy"
+    command = [PW_RUN, "p.mlir", "--input", "8000x1xf32=1", "--input", "1x4000xf32=2", "--output", output.name]
+    # The writer may be done before the signal comes, and that proves nothing.
+    for _ in range(20):
+        output.write_bytes(OLD)
+        with subprocess.Popen(command, cwd=tmp_path) as process:
+            while process.poll() is None and len(os.listdir(tmp_path)) == 2 and output.stat().st_size == len(OLD):
+                time.sleep(0.001)
+            process.send_signal(sent)
+        if output.stat().st_size == len(OLD):
+            break
+        assert np.load(output).sum(dtype="f8") == 3 * 8000 * 4000
+    assert (process.returncode, output.read_bytes()) == (-sent, OLD)
+    # Only a writer that was given no chance leaves its draft.
+    assert len(os.listdir(tmp_path)) == 2 + (sent == signal.SIGKILL)
 
 
 @pytest.mark.parametrize("cache", ["100% shared", "/proc/self/read-only", "file"])

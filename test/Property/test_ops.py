@@ -9,7 +9,7 @@ import pytest
 
 from harness import EPSILON, GPU, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
 from op_table import BROADCASTING, FLOATS, TABLE, compare, draw, in_every_type
-from program import PW_RUN, Program, trace
+from program import PW_RUN, Program, list_results, trace
 
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 2, 3, -3, 1e-40, 1e-7, 65520, 3e9, -1e19, 3e38, np.inf, -np.inf, np.nan]
 
@@ -115,7 +115,7 @@ def check_both_modes(body, inputs, rng):
 
 def has_float_result(row):
     inputs = draw(row, "f64", np.random.default_rng(0))
-    return "f64" in row.elements and trace(row.body, inputs).text.endswith("f64>\n}\n")
+    return "f64" in row.elements and list_results(row.body, inputs)[-1].element == "f64"
 
 
 @rows([row for row in TABLE if row.smooth and has_float_result(row)])

@@ -8,11 +8,17 @@ import pytest
 
 import differential
 from generator import Case, differentiated
-from harness import GPU, assert_same, run
-from op_table import TABLE
+from harness import GPU, assert_same, optimize, run
+from op_table import ALL, TABLE
+
+SEEDS = range(300)
 
 
-@pytest.mark.parametrize("seed", range(300))
+def list_names(text):
+    return {*re.findall(r"pw\.(\w+)", text), *re.findall(r"x(b?f\d\d|i\d+)>", text)}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_compiled_matches_interpreted(seed):
     assert differential.find_fault(Case.draw(seed), ["cpu", GPU]) is None
 
@@ -22,17 +28,21 @@ def test_empty_and_tiny_tensors(seed):
     assert differential.find_fault(Case.draw(seed, [0, 1, 2, 3]), ["cpu", GPU]) is None
 
 
-def test_the_programs_have_every_op_and_element_type():
-    text = "".join(Case.draw(seed).build()[0].text for seed in range(1500))
-    # Only autodiff writes the last two, as it does for a concat or a mean of `?` sizes.
-    written = set(re.findall(r'"pw\.(\w+)"', text)) | {"from_size", "dynamic_slice"}
-    assert written == {row.op for row in TABLE} | {"vjp", "jvp", "grad"}
-    assert set(re.findall(r"x(b?f\d\d|i\d+)>", text)) == {"f16", "bf16", "f32", "f64", "i1", "i32", "i64"}
+def test_every_op_and_element_type_reaches_a_result_that_is_checked():
+    """An op that is too rare for the seeds above brings a seed of its own."""
+    missing = {row.op for row in TABLE} | {"vjp", "jvp", "grad"} | set(ALL)
+    for seed in range(3000):
+        text = Case.draw(seed).build()[0].text
+        if missing & list_names(text) and (live := missing & list_names(optimize(text, "--canonicalize"))):
+            assert seed in SEEDS or differential.find_fault(Case.draw(seed), ["cpu", GPU]) is None
+            if not (missing := missing - live):
+                return
+    pytest.fail(f"no program depends on {sorted(missing)}")
 
 
 def test_a_failure_shrinks():
-    fails = lambda case: '"pw.transpose"' in case.build()[0].text
-    large = next(case for case in map(Case.draw, range(99)) if fails(case) and len(case.steps) > 8 and case.modes)
+    large = next(case for case in map(Case.draw, range(99)) if len(case.steps) > 8 and case.modes)
+    fails = lambda case: large.steps[4] in case.steps
     small = differential.shrink(large, fails)
     assert fails(small)
     assert (len(small.steps), small.modes, max(small.shape)) == (1, (), 1)

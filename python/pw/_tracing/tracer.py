@@ -30,6 +30,11 @@ class Tracer:
         return self.type.shape
 
     @property
+    def element(self) -> str:
+        """The dialect's name for the dtype."""
+        return self.type.element
+
+    @property
     def dtype(self) -> Any:
         return to_dtype(self.type.element)
 
