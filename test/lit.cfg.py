@@ -19,7 +19,7 @@ config.test_source_root = config.test_source_root or str(root / "test")
 config.test_exec_root = str(build / "lit" / Path(config.test_source_root).name)
 config.environment["PATH"] = f"{build / 'bin'}:{llvm}:{config.environment['PATH']}"
 config.environment |= {"PW_VERIFY": "1", "PW_CACHE_DIR": ""}
-config.substitutions += [("%root", str(root)), ("%build", str(build))]
+config.substitutions += [("%root", str(root)), ("%build", str(build)), ("%llvm", str(Path(llvm).parent))]
 
 flags = set(Path("/proc/cpuinfo").read_text().split())
 config.available_features |= flags & {"sse2", "avx2", "avx512vl"}

@@ -3,6 +3,7 @@
 #ifndef PW_DIALECTS_KERNEL_OPS_H
 #define PW_DIALECTS_KERNEL_OPS_H
 
+#include "dialects/kernel/MathOps.h"
 #include "dialects/kernel/Sizes.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/OpImplementation.h"

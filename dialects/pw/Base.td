@@ -22,11 +22,15 @@ def Pw_Dialect : Dialect {
 class Pw_TensorOf<list<Type> elements, string summary>
     : RankedTensorOf<elements, [], summary>;
 
-def Pw_Float : Pw_TensorOf<[F16, BF16, F32, F64], "float tensor">;
-def Pw_Number : Pw_TensorOf<[F16, BF16, F32, F64, I32, I64], "numeric tensor">;
+// dialects/Elements.h says what the compiler does with each.
+defvar Pw_Floats = [F16, BF16, F32, F64];
+defvar Pw_Integers = [I32, I64];
+
+def Pw_Float : Pw_TensorOf<Pw_Floats, "float tensor">;
+def Pw_Number : Pw_TensorOf<!listconcat(Pw_Floats, Pw_Integers), "numeric tensor">;
 def Pw_Bool : Pw_TensorOf<[I1], "i1 tensor">;
-def Pw_Bits : Pw_TensorOf<[I1, I32, I64], "integer tensor">;
-def Pw_Tensor : Pw_TensorOf<[F16, BF16, F32, F64, I1, I32, I64], "pw tensor">;
+def Pw_Bits : Pw_TensorOf<!listconcat([I1], Pw_Integers), "integer tensor">;
+def Pw_Tensor : Pw_TensorOf<!listconcat(Pw_Floats, [I1], Pw_Integers), "pw tensor">;
 
 class Pw_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::pw"; }
 
@@ -44,6 +48,16 @@ defvar Pw_Chain = DeclareOpInterfaceMethods<Pw_Pointwise>;
 defvar Pw_Linear = DeclareOpInterfaceMethods<Pw_Structural>;
 defvar Pw_NonLinear = DeclareOpInterfaceMethods<Pw_Structural, ["pushForward"]>;
 defvar Pw_Decomposes = DeclareOpInterfaceMethods<Pw_Decomposable>;
+
+// The op becomes a function of kernel.math, which passes/Math expands. Stored
+// kernels hold the `number`, so it never changes. The `cost` is about as many
+// simple instructions as the expansion takes. dialects/kernel/MathOps.cpp lists
+// the signatures.
+class Pw_Expands<int number, int cost = 20, string signature = "floats"> {
+  int functionNumber = number;
+  int functionCost = cost;
+  string functionSignature = signature;
+}
 
 class Pw_Op<string mnemonic, string doc, list<Trait> traits>
     : Op<Pw_Dialect, mnemonic, traits # [Pure]> {

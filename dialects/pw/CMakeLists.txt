@@ -2,8 +2,7 @@ pw_tablegen(Ops.td
   "Ops.h.inc -gen-op-decls"
   "Ops.cpp.inc -gen-op-defs"
   "Dialect.h.inc -gen-dialect-decls -dialect=pw"
-  "Dialect.cpp.inc -gen-dialect-defs -dialect=pw"
-  "ops.md -gen-op-doc")
+  "Dialect.cpp.inc -gen-dialect-defs -dialect=pw")
 pw_tablegen(Interfaces.td
   "Interfaces.h.inc -gen-op-interface-decls"
   "Interfaces.cpp.inc -gen-op-interface-defs")

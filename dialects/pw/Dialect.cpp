@@ -99,10 +99,7 @@ bool isPwTensor(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor || tensor.getRank() > maxRank || tensor.getEncoding())
     return false;
-  Type element = tensor.getElementType();
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element) ||
-         element.isSignlessInteger(1) || element.isSignlessInteger(32) ||
-         element.isSignlessInteger(64);
+  return isElement(tensor.getElementType());
 }
 
 bool usesOnlyShape(OpOperand &use) {

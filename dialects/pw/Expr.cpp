@@ -56,9 +56,7 @@ Expr Expr::cast(Type element) const {
 }
 
 Expr Expr::widen() const {
-  Type element = getElementType();
-  return element.isF16() || element.isBF16() ? cast(builder->getF32Type())
-                                             : *this;
+  return isHalf(getType()) ? cast(getComputeType(getElementType())) : *this;
 }
 
 Expr Expr::retype(Type type) const {

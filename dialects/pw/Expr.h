@@ -51,7 +51,7 @@ public:
   Expr constant(double number) const;
   Expr zeros() const;
   Expr cast(mlir::Type element) const;
-  /// f16 and bf16 as f32; anything else as it is.
+  /// A half as f32; anything else as it is.
   Expr widen() const;
   /// The same value under a compatible type.
   Expr retype(mlir::Type type) const;

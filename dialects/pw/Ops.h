@@ -3,6 +3,7 @@
 #ifndef PW_DIALECTS_PW_OPS_H
 #define PW_DIALECTS_PW_OPS_H
 
+#include "dialects/Elements.h"
 #include "dialects/pw/Expr.h"
 #include "dialects/pw/ShapeSolver.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"

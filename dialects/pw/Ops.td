@@ -3,5 +3,7 @@
 include "mlir/IR/BuiltinAttributes.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "dialects/pw/PointwiseOps.td"
+include "dialects/pw/FunctionOps.td"
+include "dialects/pw/SpecialOps.td"
 include "dialects/pw/StructuralOps.td"
 include "dialects/pw/DerivativeOps.td"

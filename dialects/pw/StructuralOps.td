@@ -135,9 +135,10 @@ class Pw_RandomOp<string mnemonic, string doc, Type type>
   }];
   let results = (outs type:$result);
 }
-def Pw_RandOp : Pw_RandomOp<"rand", "Uniform in [0, 1)", Pw_Float>;
-def Pw_RandnOp : Pw_RandomOp<"randn", "Standard normal", Pw_Float>;
-def Pw_RandpermOp : Pw_RandomOp<"randperm", "A permutation of 0 to n - 1", 1DTensorOf<[I64]>>;
+def Pw_RandOp : Pw_RandomOp<"rand", "Uniform in [0, 1)", Pw_Float>, Pw_Expands<46, 100, "draw">;
+def Pw_RandnOp : Pw_RandomOp<"randn", "Standard normal", Pw_Float>, Pw_Expands<47, 100, "draw">;
+def Pw_RandpermOp : Pw_RandomOp<"randperm", "A permutation of 0 to n - 1", 1DTensorOf<[I64]>>,
+    Pw_Expands<48, 100, "shuffle">;
 
 //===----------------------------------------------------------------------===//
 // Products

@@ -7,18 +7,8 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-/// Older headers lack these.
-constexpr uint8_t codeBool = 6;
+/// Older headers lack it.
 constexpr int deviceManaged = 13;
-
-/// By Element.
-constexpr std::array<DLDataType, 7> types{{{kDLFloat, 16, 1},
-                                           {kDLBfloat, 16, 1},
-                                           {kDLFloat, 32, 1},
-                                           {kDLFloat, 64, 1},
-                                           {codeBool, 8, 1},
-                                           {kDLInt, 32, 1},
-                                           {kDLInt, 64, 1}}};
 
 std::string describe(DLDataType type) {
   static constexpr std::array kinds{"int",    "uint",    "float", "opaque",
@@ -36,24 +26,25 @@ std::string describe(int ordinal) {
 } // namespace
 
 DLDataType toDLPack(Element element) {
-  return types[static_cast<size_t>(element)];
+  const runtime::ElementFacts &facts = getFacts(element);
+  return {facts.dlpackCode, static_cast<uint8_t>(8 * facts.bytes), 1};
 }
 
 Expected<View> fromDLPack(const DLTensor &tensor) {
-  const auto *found = find_if(types, [&](DLDataType type) {
-    return std::bit_cast<uint32_t>(type) ==
-           std::bit_cast<uint32_t>(tensor.dtype);
-  });
-  if (found == types.end())
-    return makeError("has elements of {0}, but pw takes float16, bfloat16, "
-                     "float32, float64, bool, int32 and int64",
-                     describe(tensor.dtype));
+  DLDataType type = tensor.dtype;
+  std::optional<Element> element =
+      runtime::findElement([&](const runtime::ElementFacts &facts) {
+        return facts.dlpackCode == type.code && 8 * facts.bytes == type.bits;
+      });
+  if (!element || type.lanes != 1)
+    return makeError("has elements of {0}, but pw takes {1}", describe(type),
+                     listElements(&runtime::ElementFacts::dtype));
   if (tensor.ndim < 0 || tensor.ndim > PW_MAX_RANK)
     return makeError("has {0} axes, but pw takes 0 to {1}", tensor.ndim,
                      int{PW_MAX_RANK});
   if (tensor.ndim && !tensor.shape)
     return makeError("has a null shape");
-  return View{static_cast<Element>(found - types.begin()),
+  return View{*element,
               {tensor.shape, static_cast<size_t>(tensor.ndim)},
               tensor.strides,
               static_cast<int64_t>(std::bit_cast<uint64_t>(tensor.data) +

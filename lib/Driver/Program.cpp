@@ -152,10 +152,8 @@ LogicalResult Program::readSignature() {
       if (!tensor)
         return entry.emitError()
                << "@" << entry.getName() << " takes or returns " << type
-               << ", but pw runs functions on tensors of f16, bf16, f32, f64, "
-                  "i1, i32 or i64, "
-                  "of rank 0 to "
-               << maxRank;
+               << ", but pw runs functions on tensors of " << elementList
+               << ", of rank 0 to " << maxRank;
       list->push_back(*tensor);
     }
   }

@@ -18,9 +18,8 @@ Expected<TensorType> parseType(StringRef text) {
   text.split(words, 'x');
   std::optional<Element> element = parseElement(words.pop_back_val());
   if (!element)
-    return makeError(
-        "expected f16, bf16, f32, f64, i1, i32 or i64 at the end of '{0}'",
-        text);
+    return makeError("expected {0} at the end of '{1}'",
+                     listElements(&runtime::ElementFacts::name), text);
   TensorType type{*element, {}};
   for (StringRef word : words)
     if (word.getAsInteger(10, type.shape.emplace_back()))

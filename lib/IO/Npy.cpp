@@ -13,10 +13,6 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-/// By Element. NumPy has no bf16; ml_dtypes saves it as two opaque bytes.
-constexpr std::array<StringLiteral, 7> typeCodes{"f2", "V2", "f4", "f8",
-                                                 "b1", "i4", "i8"};
-
 struct Header {
   TensorType type;
   bool isBigEndian, isFortran;
@@ -39,15 +35,15 @@ Expected<Header> parseHeader(StringRef dictionary) {
   if (!code || !order || !sizes)
     return makeError(
         "expected a header with a plain descr, fortran_order and shape");
-  const auto *known = llvm::find(typeCodes, code->ltrim("<>|="));
-  if (known == typeCodes.end())
-    return makeError("holds elements of type '{0}', but pw reads float16, "
-                     "bfloat16, float32, "
-                     "float64, bool, int32 and int64; convert it with astype",
-                     *code);
-  Header header{{static_cast<Element>(known - typeCodes.begin()), {}},
-                code->starts_with(">"),
-                *order == "True"};
+  std::optional<Element> element =
+      runtime::findElement([&](const runtime::ElementFacts &facts) {
+        return StringRef(facts.npyCode) == code->ltrim("<>|=");
+      });
+  if (!element)
+    return makeError("holds elements of type '{0}', but pw reads {1}; convert "
+                     "it with astype",
+                     *code, listElements(&runtime::ElementFacts::dtype));
+  Header header{{*element, {}}, code->starts_with(">"), *order == "True"};
   SmallVector<StringRef> words;
   SplitString(*sizes, words, ", L");
   for (StringRef word : words)
@@ -117,8 +113,7 @@ void encodeNpy(const Tensor &tensor, raw_ostream &stream) {
   const TensorType &type = tensor.type;
   std::string header = formatv(
       "{{'descr': '{0}{1}', 'fortran_order': False, 'shape': ({2:$[, ]}{3}), }",
-      type.element == Element::i1 ? '|' : '<',
-      typeCodes[static_cast<size_t>(type.element)],
+      type.element == Element::i1 ? '|' : '<', getFacts(type.element).npyCode,
       make_range(type.shape.begin(), type.shape.end()),
       type.shape.size() == 1 ? "," : "");
   constexpr size_t prefix = npyMagic.size() + 4;

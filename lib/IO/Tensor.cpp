@@ -7,10 +7,18 @@
 namespace pw {
 
 std::optional<Element> parseElement(std::string_view name) {
-  const auto *found = std::ranges::find(runtime::elementNames, name);
-  if (found == runtime::elementNames.end())
-    return std::nullopt;
-  return static_cast<Element>(found - runtime::elementNames.begin());
+  return runtime::findElement(
+      [&](const runtime::ElementFacts &facts) { return facts.name == name; });
+}
+
+std::string listElements(std::string_view runtime::ElementFacts::*spelling) {
+  std::string list;
+  for (const runtime::ElementFacts &facts : runtime::elementFacts) {
+    if (!list.empty())
+      list += &facts == &runtime::elementFacts.back() ? " or " : ", ";
+    list += facts.*spelling;
+  }
+  return list;
 }
 
 bool TensorType::accepts(Element actual, std::span<const int64_t> sizes) const {

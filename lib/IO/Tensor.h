@@ -21,6 +21,8 @@ using runtime::Element;
 using Buffer = std::shared_ptr<std::byte>;
 
 std::optional<Element> parseElement(std::string_view name);
+/// Every element type, for messages: "a, b or c".
+std::string listElements(std::string_view runtime::ElementFacts::*spelling);
 
 struct TensorType {
   /// In a signature, stands for any size.

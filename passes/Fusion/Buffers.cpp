@@ -1,5 +1,6 @@
 #include "passes/Fusion/Buffers.h"
 
+#include "dialects/Elements.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -10,7 +11,7 @@ namespace pw::fusion {
 Type getStorageType(Type element) {
   if (element.isInteger(1))
     return IntegerType::get(element.getContext(), 8);
-  if (element.isF16() || element.isBF16())
+  if (isHalf(element))
     return IntegerType::get(element.getContext(), 16);
   return element;
 }

@@ -1,5 +1,6 @@
 pw_passes(Math
   Builder.cpp
+  Compound.cpp
   ErrorFunctions.cpp
   ExpandMath.cpp
   Exponentials.cpp

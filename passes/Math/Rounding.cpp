@@ -66,6 +66,8 @@ Num trunc(Num x) {
                                : copySign(floor(abs(x)), x);
 }
 
+Num frac(Num x) { return x - trunc(x); }
+
 // Adding 0.5 itself would round the float just below it up to 1.
 Num round(Num x) {
   return trunc(

@@ -1,5 +1,6 @@
 #include "passes/PwToLinalg/ScalarMeaning.h"
 
+#include "dialects/kernel/Functions.h"
 #include "dialects/kernel/Ops.h"
 #include "dialects/pw/Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -118,6 +119,14 @@ public:
     return type.isFloat() ? call(kernel::Function::axpy, {x, y, alpha})
                           : add(x, mul(y, alpha));
   }
+  Value addcmul(ArrayRef<Value> x) {
+    return type.isFloat() ? call(kernel::Function::addcmul, x)
+                          : axpy(x[0], mul(x[3], x[1]), x[2]);
+  }
+  Value addcdiv(ArrayRef<Value> x) {
+    return type.isFloat() ? call(kernel::Function::addcdiv, x)
+                          : add(x[0], div(mul(x[3], x[1]), x[2]));
+  }
 
   Value saturate(Value x, IntegerType to) {
     unsigned width = to.getWidth();
@@ -172,10 +181,8 @@ Value compute(Scalars s, Operation *op, ArrayRef<Value> x) {
       .Case([&](NotOp) { return s.make<arith::XOrIOp>(x[0], s.constant(-1)); })
       .Case([&](SelectOp) { return s.select(x[0], x[1], x[2]); })
       .Case([&](ClampOp) { return s.min(s.max(x[0], x[1]), x[2]); })
-      .Case([&](AddcmulOp) { return s.axpy(x[0], s.mul(x[3], x[1]), x[2]); })
-      .Case([&](AddcdivOp) {
-        return s.add(x[0], s.div(s.mul(x[3], x[1]), x[2]));
-      })
+      .Case([&](AddcmulOp) { return s.addcmul(x); })
+      .Case([&](AddcdivOp) { return s.addcdiv(x); })
       .Case([&](AxpyOp) { return s.axpy(x[0], x[1], x[2]); })
       .Default([&](Operation *) {
         // Every other op is the function of its name.
@@ -185,12 +192,6 @@ Value compute(Scalars s, Operation *op, ArrayRef<Value> x) {
 }
 
 } // namespace
-
-Type getComputeType(Type element) {
-  return element.isF16() || element.isBF16()
-             ? Float32Type::get(element.getContext())
-             : element;
-}
 
 Value convertScalar(ImplicitLocOpBuilder &builder, Value value, Type type) {
   Type from = value.getType();
@@ -210,7 +211,7 @@ Value convertScalar(ImplicitLocOpBuilder &builder, Value value, Type type) {
     return s.saturate(value, cast<IntegerType>(type));
   // A half comes from a float that holds the integer exactly, so it rounds
   // once.
-  if (getComputeType(type) != type) {
+  if (isHalf(type)) {
     Type exact =
         from.isInteger(1) ? builder.getF32Type() : builder.getF64Type();
     return convertScalar(builder, convertScalar(builder, value, exact), type);

@@ -3,6 +3,7 @@
 #ifndef PW_PASSES_PWTOLINALG_SCALARMEANING_H
 #define PW_PASSES_PWTOLINALG_SCALARMEANING_H
 
+#include "dialects/Elements.h"
 #include "mlir/IR/Builders.h"
 
 namespace pw {
@@ -14,9 +15,6 @@ mlir::Value buildScalarMeaning(mlir::ImplicitLocOpBuilder &builder,
 /// Converts a scalar as pw.cast does.
 mlir::Value convertScalar(mlir::ImplicitLocOpBuilder &builder,
                           mlir::Value value, mlir::Type type);
-
-/// The type that arithmetic on `element` is done in.
-mlir::Type getComputeType(mlir::Type element);
 
 } // namespace pw
 

@@ -198,9 +198,8 @@ void SizeSolver::setShape(Value tensor, const Shape &inferred) {
   auto type = dyn_cast<RankedTensorType>(tensor.getType());
   if (!type || !isPwTensor(type)) {
     fail(llvm::formatv(
-        "has type {0}, but pw takes tensors of f16, bf16, f32, f64, "
-        "i1, i32 or i64, of rank 0 to {1}",
-        tensor.getType(), maxRank));
+        "has type {0}, but pw takes tensors of {1}, of rank 0 to {2}",
+        tensor.getType(), elementList, maxRank));
     return;
   }
   if (getError())

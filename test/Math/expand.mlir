@@ -10,10 +10,10 @@
 // AVX512: arith.divf
 // AVX512-NOT: {{arith.divf|kernel.avx512}}
 // AVX512: return
-func.func @tanh_and_slope(%x: vector<7xf32>) -> (vector<7xf32>, vector<7xf32>) {
-  %y = kernel.math tanh(%x) : (vector<7xf32>) -> vector<7xf32>
-  %slope = kernel.math tanh_slope(%x) : (vector<7xf32>) -> vector<7xf32>
-  return %y, %slope : vector<7xf32>, vector<7xf32>
+func.func @tanh_and_slope(%x: vector<8xf32>) -> (vector<8xf32>, vector<8xf32>) {
+  %y = kernel.math tanh(%x) : (vector<8xf32>) -> vector<8xf32>
+  %slope = kernel.math tanh_slope(%x) : (vector<8xf32>) -> vector<8xf32>
+  return %y, %slope : vector<8xf32>, vector<8xf32>
 }
 
 // One range reduction serves both.

@@ -9,7 +9,7 @@ import pytest
 
 from harness import EPSILON, GPU, always, assert_close, assert_same, interpret, optimize, run, runs_here, store
 from op_table import BROADCASTING, FLOATS, TABLE, compare, draw, in_every_type
-from program import PW_RUN, Program, list_results, trace
+from program import Program, list_results, trace
 
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, 2, 3, -3, 1e-40, 1e-7, 65520, 3e9, -1e19, 3e38, np.inf, -np.inf, np.nan]
 
@@ -19,8 +19,8 @@ def rows(table):
 
 
 def test_table_has_every_op():
-    reference = (Path(PW_RUN).parent.parent / "dialects/pw/ops.md").read_text()
-    declared = set(re.findall(r"^### `pw\.(\w+)`", reference, re.MULTILINE))
+    reference = (Path(__file__).parents[2] / "docs/ops.md").read_text()
+    declared = set(re.findall(r"^\| `(\w+)\(", reference, re.MULTILINE))
     assert declared == {row.op for row in TABLE} | {"vjp", "grad", "jvp"}
 
 
