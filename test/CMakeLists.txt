@@ -1,11 +1,15 @@
 find_library(PW_MPFR mpfr REQUIRED)
 pw_executable(pw-accuracy Accuracy/pw-accuracy.cpp USES PwDriver ${PW_MPFR})
 
+pw_library(PwMutations Fuzz/KernelPasses.cpp Fuzz/Mutations.cpp USES PwPipelines)
+
 find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
-  Unit/JitTest.cpp Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp
-  Unit/SimulatorTest.cpp
-  USES PwDriver GTest::gtest_main)
+  Unit/JitTest.cpp Unit/KernelMutationTest.cpp
+  Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp Unit/SimulatorTest.cpp
+  USES PwDriver PwMutations GTest::gtest_main)
+set_source_files_properties(Unit/KernelMutationTest.cpp PROPERTIES
+  COMPILE_DEFINITIONS PW_KERNEL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/Inputs/kernels.mlir")
 add_executable(pw-capi-tests Unit/CAPITest.cpp)
 target_link_libraries(pw-capi-tests PRIVATE pw GTest::gtest_main)
 
@@ -28,5 +32,5 @@ add_custom_target(check-pw
 add_library(PwFuzz OBJECT Fuzz/pw-fuzz.cpp)
 add_dependencies(PwFuzz pw-generated)
 if(PW_SANITIZE MATCHES fuzzer)
-  pw_executable(pw-fuzz USES PwFuzz PwDriver -fsanitize=fuzzer)
+  pw_executable(pw-fuzz USES PwFuzz PwDriver PwMutations -fsanitize=fuzzer)
 endif()

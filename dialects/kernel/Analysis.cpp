@@ -68,37 +68,9 @@ Axes Variation::analyze(Operation *op, Axes all) const {
   return result;
 }
 
-bool isUsedInKernel(ReduceOp reduce) {
-  return llvm::any_of(reduce->getUsers(), [&](Operation *user) {
-    // A store may broadcast it back along the reduced axes.
-    auto store = dyn_cast<StoreOp>(user);
-    return !store || (getAxes(store.getPosition()) & ~toAxes(reduce.getPer()));
-  });
-}
-
-Axes getRowAxes(FusedOp kernel) {
-  for (ReduceOp reduce : kernel.getOps<ReduceOp>())
-    if (isUsedInKernel(reduce))
-      return toAxes(reduce.getOver());
-  return 0;
-}
-
-DenseMap<Operation *, unsigned> findStages(FusedOp kernel) {
-  DenseMap<Operation *, unsigned> stages;
-  for (Operation &op : *kernel.getBody()) {
-    unsigned stage = 0;
-    for (Value operand : op.getOperands())
-      if (Operation *source = operand.getDefiningOp())
-        stage = std::max(stage, stages.lookup(source) + isa<ReduceOp>(source));
-    stages[&op] = stage;
-  }
-  return stages;
-}
-
-DenseSet<Value> findLoadedBuffers(FusedOp kernel) {
-  DenseSet<Value> buffers;
-  kernel.walk([&](LoadOp load) { buffers.insert(load.getBuffer()); });
-  return buffers;
+bool isEmpty(StoreOp store) {
+  Shape shape = store->getParentOfType<FusedOp>().getSizes();
+  return llvm::any_of(pick(shape, getAxes(store.getPosition())), isZeroInteger);
 }
 
 int64_t getCost(Operation *op) {
@@ -123,6 +95,11 @@ int64_t getCostPerPoint(FusedOp kernel) {
   return cost;
 }
 
+bool isUnscheduled(FusedOp kernel) {
+  return !kernel->hasAttr(scheduleAttrName) &&
+         llvm::none_of(*kernel.getBody(), llvm::IsaPred<AccumulateOp, SweepOp>);
+}
+
 void selectAxes(FusedOp kernel, ArrayRef<int64_t> axes, ArrayRef<Size> sizes) {
   auto renumber = [&](ArrayRef<int64_t> old) {
     SmallVector<int64_t> list;
@@ -142,6 +119,13 @@ void selectAxes(FusedOp kernel, ArrayRef<int64_t> axes, ArrayRef<Size> sizes) {
     reduce.setPer(renumber(reduce.getPer()));
   }
   kernel.setSizes(sizes);
+}
+
+void eraseIdleWork(FusedOp kernel) {
+  for (StoreOp store : llvm::make_early_inc_range(kernel.getOps<StoreOp>()))
+    if (isEmpty(store))
+      store.erase();
+  eraseDeadOps(*kernel.getBody());
 }
 
 void eraseDeadOps(Block &block) {

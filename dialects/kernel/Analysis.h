@@ -15,6 +15,10 @@ inline Axes firstAxes(unsigned count) { return axisBit(count) - 1; }
 inline bool hasAxis(Axes axes, int64_t axis) { return axes & axisBit(axis); }
 Axes toAxes(llvm::ArrayRef<int64_t> list);
 llvm::SmallVector<int64_t> toList(Axes axes);
+/// Checks that the list `name` of `op` has axes of the kernel, in rising order.
+mlir::LogicalResult verifyAxes(mlir::Operation *op, FusedOp kernel,
+                               llvm::StringRef name,
+                               llvm::ArrayRef<int64_t> list);
 Axes getAxes(const Linear &position);
 Shape pick(llvm::ArrayRef<Size> sizes, Axes axes);
 
@@ -33,27 +37,24 @@ private:
   llvm::DenseMap<mlir::Operation *, Axes> axes;
 };
 
-/// Whether the kernel computes with the result, rather than only storing it.
-bool isUsedInKernel(ReduceOp reduce);
-/// The axes of the reductions that the kernel computes with.
-Axes getRowAxes(FusedOp kernel);
-
-/// For each op, how many reductions must finish, one after the other, before
-/// it.
-llvm::DenseMap<mlir::Operation *, unsigned> findStages(FusedOp kernel);
-
-/// A store to one of these may overwrite an argument in place.
-llvm::DenseSet<mlir::Value> findLoadedBuffers(FusedOp kernel);
+/// Whether the store has no element to write. A size of 0 makes strides of 0,
+/// which would pass for a broadcast.
+bool isEmpty(StoreOp store);
 
 /// A rough count of the instructions that a scalar op needs.
 int64_t getCost(mlir::Operation *op);
 /// The cost of one point: of the ops that run along the last axis.
 int64_t getCostPerPoint(FusedOp kernel);
 
+/// Whether nothing is decided yet of how the kernel runs, so that its axes may
+/// still change.
+bool isUnscheduled(FusedOp kernel);
 /// Makes `axes` the kernel's axes, in that order and with the given sizes.
 void selectAxes(FusedOp kernel, llvm::ArrayRef<int64_t> axes,
                 llvm::ArrayRef<Size> sizes);
 
+/// Erases empty stores, and what then has no use.
+void eraseIdleWork(FusedOp kernel);
 /// Erases the ops of a block that nothing needs.
 void eraseDeadOps(mlir::Block &block);
 

@@ -15,9 +15,12 @@ ParseResult parseLinear(OpAsmParser &parser,
                         SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
                         DenseI64ArrayAttr &known) {
   DenseI64ArrayAttr offset, strides;
+  SMLoc start = parser.getCurrentLocation();
   if (parseDynamicIndexList(parser, values, offset) ||
       parseDynamicIndexList(parser, values, strides))
     return failure();
+  if (offset.size() != 1)
+    return parser.emitError(start, "expected one offset");
   SmallVector<int64_t> terms(offset.asArrayRef());
   llvm::append_range(terms, strides.asArrayRef());
   known = parser.getBuilder().getDenseI64ArrayAttr(terms);
@@ -32,6 +35,26 @@ void printLinear(OpAsmPrinter &printer, Operation *op, OperandRange values,
   printer << ' ';
   printDynamicIndexList(printer, op, values.drop_front(inOffset),
                         known.drop_front());
+}
+
+// A kernel's sizes read `[size, ...] tile(%extent, ...)`.
+ParseResult
+parseExtents(OpAsmParser &parser,
+             SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
+             DenseI64ArrayAttr &known) {
+  if (parseDynamicIndexList(parser, values, known))
+    return failure();
+  if (failed(parser.parseOptionalKeyword("tile")))
+    return success();
+  return parser.parseOperandList(values, AsmParser::Delimiter::Paren);
+}
+
+void printExtents(OpAsmPrinter &printer, Operation *op, OperandRange values,
+                  ArrayRef<int64_t> known) {
+  size_t inSizes = llvm::count(known, ShapedType::kDynamic);
+  printDynamicIndexList(printer, op, values.take_front(inSizes), known);
+  if (values.size() > inSizes)
+    printer << " tile(" << values.drop_front(inSizes) << ')';
 }
 
 ParseResult parseCombiners(OpAsmParser &parser, DenseI32ArrayAttr &combiners) {
@@ -78,12 +101,7 @@ void KernelDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/kernel/Ops.cpp.inc"
       >();
-}
-
-LogicalResult ViewOp::verify() {
-  if (getType().getNumDynamicDims() != getSizes().size())
-    return emitOpError("needs a size for each ? of its result");
-  return success();
+  registerAttributes();
 }
 
 void FusedOp::build(OpBuilder &builder, OperationState &state,
@@ -97,25 +115,23 @@ void FusedOp::build(OpBuilder &builder, OperationState &state,
   state.addRegion()->emplaceBlock();
 }
 
+MutableOperandRange FusedOp::getDynamicTile() {
+  unsigned inSizes = llvm::count(getStaticSizes(), ShapedType::kDynamic);
+  return getDynamicSizesMutable().slice(inSizes,
+                                        getDynamicSizes().size() - inSizes);
+}
+
 Shape FusedOp::getSizes() {
-  return normalize(
-      getMixedValues(getStaticSizes(), getDynamicSizes(), getContext()));
+  return normalize(getMixedValues(
+      getStaticSizes(), getDynamicSizes().drop_back(getDynamicTile().size()),
+      getContext()));
 }
 
 void FusedOp::setSizes(ArrayRef<OpFoldResult> sizes) {
   auto [known, values] = decomposeMixedValues(sizes);
+  llvm::append_range(values, getDynamicTile().getAsOperandRange());
   setStaticSizes(known);
   getDynamicSizesMutable().assign(values);
-}
-
-LogicalResult FusedOp::verify() {
-  WalkResult result = walk([&](AccessOpInterface access) -> WalkResult {
-    if (access.getPosition().strides.size() == getRank())
-      return WalkResult::advance();
-    return access.emitOpError() << "needs a stride for each of the kernel's "
-                                << getRank() << " axes";
-  });
-  return failure(result.wasInterrupted());
 }
 
 Linear unpackLinear(ArrayRef<int64_t> known, ValueRange values,

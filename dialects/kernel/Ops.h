@@ -15,12 +15,18 @@ Linear unpackLinear(llvm::ArrayRef<int64_t> known, mlir::ValueRange values,
                     mlir::MLIRContext *context);
 std::pair<llvm::SmallVector<int64_t>, llvm::SmallVector<mlir::Value>>
 packLinear(const Linear &position);
+mlir::LogicalResult verifyTerms(mlir::Operation *op,
+                                llvm::ArrayRef<int64_t> known,
+                                mlir::ValueRange values);
 
 } // namespace pw::kernel
 
 #include "dialects/kernel/Dialect.h.inc"
 #include "dialects/kernel/Enums.h.inc"
 #include "dialects/kernel/Interfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/kernel/Attributes.h.inc"
 
 #define GET_OP_CLASSES
 #include "dialects/kernel/Ops.h.inc"
@@ -36,6 +42,18 @@ constexpr llvm::StringLiteral inPlaceAttrName = "pw.inplace";
 constexpr llvm::StringLiteral stridesAttrName = "kernel.strides";
 /// On a kernel: sentences that say why it is as it is, for `--explain`.
 constexpr llvm::StringLiteral notesAttrName = "kernel.notes";
+/// On a kernel: how it is to run.
+constexpr llvm::StringLiteral scheduleAttrName = "kernel.schedule";
+/// On a kernel: a released spelling of a schedule that holds its row, as the
+/// lanes and the vectors.
+constexpr llvm::StringLiteral heldRowAttrName = "kernel.held_row";
+/// On a launch: every index that it computes fits in 32 bits.
+constexpr llvm::StringLiteral narrowAttrName = "kernel.narrow";
+/// On a launch: the most threads that its blocks can have.
+constexpr llvm::StringLiteral maxThreadsAttrName = "kernel.max_threads";
+
+/// The most axes of a kernel.
+constexpr unsigned maxAxes = 24;
 
 /// Builds an access op from its leading arguments and its position.
 template <typename Op, typename... Arguments>

@@ -1,5 +1,6 @@
 // The kernel dialect: what lies between linalg and loops.
 
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -10,6 +11,10 @@ def Kernel_Dialect : Dialect {
   let cppNamespace = "::pw::kernel";
   let summary = "Fused kernels: scalar dataflow over the axes of one iteration space";
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let extraClassDeclaration = "void registerAttributes();";
 }
 
 class Kernel_Op<string mnemonic, string doc, list<Trait> traits = []>
@@ -27,7 +32,8 @@ class Kernel_Enum<string name, list<string> cases>
 // Beside linalg
 //===----------------------------------------------------------------------===//
 
-def Kernel_ViewOp : Kernel_Op<"view", "The same elements in row-major order, with explicit sizes", [Pure]> {
+def Kernel_ViewOp : Kernel_Op<"view", "The same elements in row-major order, with explicit sizes",
+    [Pure, AllElementTypesMatch<["source", "result"]>]> {
   let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$sizes);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$source (`[` $sizes^ `]`)? attr-dict `:` type($source) `to` type($result)";
@@ -35,20 +41,22 @@ def Kernel_ViewOp : Kernel_Op<"view", "The same elements in row-major order, wit
 }
 
 def Kernel_StridedOp : Kernel_Op<"strided", "An argument whose elements lie `strides` apart",
-    [Pure, SameVariadicOperandSize]> {
+    [Pure, SameVariadicOperandSize, AllElementTypesMatch<["source", "result"]>]> {
   let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$sizes, Variadic<Index>:$strides);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$source `[` $sizes `]` `[` $strides `]` attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
 }
 
 def Kernel_StrideOp : Kernel_Op<"stride", "A stride that the caller gives with an argument", [Pure]> {
   let arguments = (ins AnyRankedTensor:$source, I64Attr:$axis);
   let results = (outs Index:$result);
   let assemblyFormat = "$source `,` $axis attr-dict `:` type($source)";
+  let hasVerifier = 1;
 }
 
 def Kernel_RequireOp : Kernel_Op<"require", "Refuses the call, before any kernel runs, unless sizes fit",
-    [MemoryEffects<[MemWrite]>]> {
+    [MemoryEffects<[MemWrite]>, HasParent<"::mlir::func::FuncOp">]> {
   let description = "Each `{}` in the message stands for the next of `sizes`.";
   let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$sizes);
   let assemblyFormat = "$condition `,` $message (`(` $sizes^ `)`)? attr-dict";
@@ -77,12 +85,26 @@ def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
       kernel.store %y, %out[0] [768, 1] : memref<?xf32>
     }
     ```
+
+    The verifier holds what every pass relies on:
+
+    - Sizes, strides and buffers are defined outside. Every other op is
+      elementwise, on scalars, and has no effect.
+    - A store varies along every axis that its value does.
+    - Each store and reduction spans all axes, or all but those of one *row*.
+      A reduction that is computed with, not just stored, is over that row.
+    - A load and a store that start at the same element are *in place*: they
+      have the same strides, and the load comes first. No other read may meet
+      a write, which no verifier can see in general.
+
+    `kernel.schedule` says how the kernel is to run. `tile(…)` has a value for
+    each `?` in that schedule's tile.
   }];
   let arguments = (ins Variadic<Index>:$dynamic_sizes, DenseI64ArrayAttr:$static_sizes,
                        Optional<I1>:$streaming);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    custom<DynamicIndexList>($dynamic_sizes, $static_sizes) (`streaming` $streaming^)?
+    custom<Extents>($dynamic_sizes, $static_sizes) (`streaming` $streaming^)?
     attr-dict-with-keyword $region
   }];
   let skipDefaultBuilders = 1;
@@ -91,8 +113,11 @@ def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
     unsigned getRank() { return getStaticSizes().size(); }
     ::llvm::SmallVector<::mlir::OpFoldResult> getSizes();
     void setSizes(::llvm::ArrayRef<::mlir::OpFoldResult> sizes);
+    /// The operands behind those of the sizes.
+    ::mlir::MutableOperandRange getDynamicTile();
   }];
   let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 def Kernel_Access : OpInterface<"AccessOpInterface"> {
@@ -107,16 +132,29 @@ def Kernel_Access : OpInterface<"AccessOpInterface"> {
       $_op.getDynamicTermsMutable().assign(values);
     }]>
   ];
+  let verify = [{
+    auto access = ::llvm::cast<ConcreteOp>($_op);
+    return ::pw::kernel::verifyTerms($_op, access.getStaticTerms(), access.getDynamicTerms());
+  }];
 }
 
 class Kernel_AccessOp<string mnemonic, string doc, dag operands, list<Trait> traits = []>
-    : Kernel_Op<mnemonic, doc, traits # [Kernel_Access]> {
+    : Kernel_Op<mnemonic, doc, traits # [ParentOneOf<["FusedOp", "SweepOp"]>, Kernel_Access]> {
   // The offset comes first, then a stride for each axis.
   let arguments = !con(operands, (ins Variadic<Index>:$dynamic_terms, DenseI64ArrayAttr:$static_terms));
   string position = "`` custom<Linear>($dynamic_terms, $static_terms) ";
 }
 
-def Kernel_Buffer : MemRefRankOf<[AnyType], [1]>;
+// A vector of i1 would be packed into bits, so buffers hold bytes.
+def Kernel_Stored : AnyTypeOf<[I8, I16, I32, I64, Index, F16, BF16, F32, F64]>;
+def Kernel_Buffer : ConfinedType<MemRefRankOf<[Kernel_Stored], [1]>, [CPred<[{
+    ::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity() &&
+    !::llvm::cast<::mlir::MemRefType>($_self).getMemorySpace()}]>],
+  "a flat buffer of integers or floats of 8 to 64 bits", "::mlir::MemRefType">;
+def Kernel_Combined : AnyTypeOf<[I32, I64, F32, F64]>;
+def Kernel_Factor : AnyTypeOf<[F32, F64]>;
+def Kernel_Fiber : 1DTensorOf<[Kernel_Factor]>;
+
 class Kernel_ElementOfBuffer<string value> : TypesMatchWith<
     "the value is an element of the buffer", "buffer", value,
     "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">;
@@ -140,27 +178,26 @@ def Kernel_StoreOp : Kernel_AccessOp<"store", "Writes an element",
 def Kernel_Combiner : Kernel_Enum<"Combiner", ["add", "max", "min"]>;
 
 def Kernel_ReduceOp : Kernel_Op<"reduce", "Combines a value over some axes, for each point of others",
-    [NoMemoryEffect, SameOperandsAndResultType]> {
-  let description = [{
-    The reductions whose results the kernel itself computes with are all over
-    the same axes, its *row*. Any other is only stored.
-  }];
-  let arguments = (ins Kernel_Combiner:$combiner, AnyType:$value,
+    [NoMemoryEffect, SameOperandsAndResultType, HasParent<"FusedOp">]> {
+  let description = "The value varies along no axis but those of `over` and `per`.";
+  let arguments = (ins Kernel_Combiner:$combiner, Kernel_Combined:$value,
                        DenseI64ArrayAttr:$over, DenseI64ArrayAttr:$per);
-  let results = (outs AnyType:$result);
+  let results = (outs Kernel_Combined:$result);
   let assemblyFormat = "$combiner $value `over` $over `per` $per attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Kernel_FiberOp : Kernel_AccessOp<"fiber", "The elements from a position on, a step apart",
-    (ins Arg<Kernel_Buffer, "", [MemRead]>:$buffer, Index:$step)> {
-  let results = (outs AnyRankedTensor:$result);
+    (ins Arg<Kernel_Buffer, "", [MemRead]>:$buffer, Index:$step), [AllElementTypesMatch<["buffer", "result"]>]> {
+  let results = (outs Kernel_Fiber:$result);
   let assemblyFormat = "$buffer " # position # "`step` $step attr-dict `:` type($buffer) `->` type($result)";
 }
 
-def Kernel_DotOp : Kernel_Op<"dot", "An element of a matrix product", [NoMemoryEffect]> {
+def Kernel_DotOp : Kernel_Op<"dot", "An element of a matrix product",
+    [NoMemoryEffect, HasParent<"FusedOp">, AllElementTypesMatch<["lhs", "rhs", "result"]>]> {
   let description = "`lhs` is constant along the last axis, and `rhs` along the one before.";
-  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs, Index:$length);
-  let results = (outs AnyFloat:$result);
+  let arguments = (ins Kernel_Fiber:$lhs, Kernel_Fiber:$rhs, Index:$length);
+  let results = (outs Kernel_Factor:$result);
   let assemblyFormat = "$lhs `,` $rhs `length` $length attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
 }
 
@@ -168,21 +205,58 @@ def Kernel_DotOp : Kernel_Op<"dot", "An element of a matrix product", [NoMemoryE
 // Schedules
 //===----------------------------------------------------------------------===//
 
+def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "How a kernel is to run";
+  let description = [{
+    A target's analysis decides what is left out, and its passes carry it out.
+
+    ```mlir
+    kernel.fused [4096, 64] attributes {
+      kernel.schedule = #kernel.schedule<row = [1], tile = [256, 0], jam = [4, 1], lanes = 16>
+    } { … }
+    ```
+
+    | Part | Meaning |
+    |---|---|
+    | `row` | The axes that one thread, or one team of a GPU, has whole |
+    | `tile` | CPU: a chunk's extent on each axis; 0 for all of it, `?` for an operand |
+    | `jam` | CPU: how many positions of each axis run side by side |
+    | `lanes` | The elements of a vector |
+    | `vectors` | How many vectors a thread works on at a time |
+    | `held` | GPU: whether a row stays in registers, or is read for each stage |
+  }];
+  let parameters = (ins
+    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$row,
+    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$tile,
+    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$jam,
+    OptionalParameter<"std::optional<int64_t>">:$lanes,
+    OptionalParameter<"std::optional<int64_t>">:$vectors,
+    OptionalParameter<"::mlir::BoolAttr">:$held);
+  let assemblyFormat = "`<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held) `>`";
+  let genVerifyDecl = 1;
+}
+
 def Kernel_AccumulateOp : Kernel_AccessOp<"accumulate", "Combines a value, over some axes, into a buffer",
-    (ins Kernel_Combiner:$combiner, AnyType:$value,
+    (ins Kernel_Combiner:$combiner, Kernel_Combined:$value,
          Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer, DenseI64ArrayAttr:$over)> {
   let description = "The buffer's element may be a wider float than the value.";
   let assemblyFormat = "$combiner $value `over` $over `,` $buffer " # position #
                        "attr-dict `:` type($value) `,` type($buffer)";
+  let hasVerifier = 1;
 }
 
 def Kernel_SweepOp : Kernel_Op<"sweep", "One trip along some axes of a kernel",
-    [SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
-  let description = "Result i is yielded value i, combined over the trip by `combiners[i]`.";
+    [SingleBlock, NoRegionArguments, RecursiveMemoryEffects, HasParent<"FusedOp">]> {
+  let description = [{
+    Result i is yielded value i, combined over the trip by `combiners[i]`. The
+    sweeps of a kernel are along its row, and nothing outside them varies along it.
+  }];
   let arguments = (ins DenseI64ArrayAttr:$axes, DenseI32ArrayAttr:$combiners);
-  let results = (outs Variadic<AnyType>:$totals);
+  let results = (outs Variadic<Kernel_Combined>:$totals);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$axes custom<Combiners>($combiners) attr-dict-with-keyword $region (`:` type($totals)^)?";
+  let hasRegionVerifier = 1;
 }
 
 def Kernel_YieldOp : Kernel_Op<"yield", "Ends a sweep", [Pure, Terminator, HasParent<"SweepOp">]> {
@@ -191,7 +265,7 @@ def Kernel_YieldOp : Kernel_Op<"yield", "Ends a sweep", [Pure, Terminator, HasPa
 }
 
 def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any number of threads",
-    [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
+    [SingleBlock, NoTerminator, RecursiveMemoryEffects, HasParent<"::mlir::func::FuncOp">]> {
   let description = [{
     The body takes the numbers of the chunk and of the thread. `work` estimates the cycles of all chunks.
     A buffer allocated in the body belongs to the thread.
@@ -199,6 +273,7 @@ def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any nu
   let arguments = (ins Index:$chunks, Index:$work);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$chunks `work` $work attr-dict-with-keyword $region";
+  let hasVerifier = 1;
 }
 
 def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
@@ -215,6 +290,7 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by 
   let assemblyFormat = [{
     `[` $sizes `]` $lhs `[` $lhs_layout `]` `,` $rhs `[` $rhs_layout `]` `into` $out attr-dict `:` type($out)
   }];
+  let hasVerifier = 1;
 }
 
 def Kernel_BufferOp : Kernel_Op<"buffer", "The buffer at an address", [Pure]> {

@@ -42,8 +42,17 @@ Sizes::Sizes(func::FuncOp function)
 }
 
 bool Sizes::belongsToPrologue(Operation *op) {
-  return isa<arith::ArithDialect>(op->getDialect()) ||
+  return isa_and_nonnull<arith::ArithDialect>(op->getDialect()) ||
          isa<tensor::DimOp, RequireOp, StrideOp>(op);
+}
+
+bool Sizes::isInPrologue(Size size) const {
+  if (getConstantIntValue(size))
+    return true;
+  auto value = cast<Value>(size);
+  Operation *op = value.getDefiningOp();
+  return value.getParentBlock() == entry &&
+         (!op || (lastOfPrologue && !lastOfPrologue->isBeforeInBlock(op)));
 }
 
 OpBuilder Sizes::getBuilder() const {
@@ -97,11 +106,14 @@ Size Sizes::add(Size a, Size b) {
 Size Sizes::subtract(Size a, Size b) {
   return apply<arith::SubIOp>(a, b, std::minus<uint64_t>());
 }
+// A divisor of 0 comes from an empty axis, whose code never runs.
 Size Sizes::divide(Size a, Size b) {
-  return apply<arith::DivUIOp>(a, b, std::divides<uint64_t>());
+  return apply<arith::DivUIOp>(
+      a, b, [](uint64_t x, uint64_t y) { return y ? x / y : 0; });
 }
 Size Sizes::modulo(Size a, Size b) {
-  return apply<arith::RemUIOp>(a, b, std::modulus<uint64_t>());
+  return apply<arith::RemUIOp>(
+      a, b, [](uint64_t x, uint64_t y) { return y ? x % y : 0; });
 }
 Size Sizes::min(Size a, Size b) {
   return apply<arith::MinSIOp>(a, b, std::ranges::min);

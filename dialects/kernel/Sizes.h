@@ -41,6 +41,8 @@ public:
       : builder(&builder), location(location) {}
 
   static bool belongsToPrologue(mlir::Operation *op);
+  /// Whether the prologue can compute with `size`.
+  bool isInPrologue(Size size) const;
 
   Size constant(int64_t value) const;
   mlir::Value value(Size size);

@@ -1,10 +1,8 @@
-// Runs several rows of a kernel side by side, in two cases. Short rows with
-// reductions are chains of latency, which other rows can fill. And a transposed
-// operand can be read a block at a time and shuffled, instead of gathered.
+// Runs several rows of a chunk side by side, as its schedule's jam says.
 
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/Replicate.h"
-#include "passes/CPU/TileSizes.h"
+#include "passes/CPU/Scheduler.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -15,31 +13,6 @@ namespace pw {
 #include "passes/CPU/Passes.h.inc"
 
 namespace {
-
-constexpr int64_t maxJammedCost = 1000;
-
-bool isTransposed(LoadOp load, int64_t axis) {
-  Shape strides = load.getPosition().strides;
-  return isOneInteger(strides[axis]) &&
-         getConstantIntValue(strides.back()).value_or(64) > 32;
-}
-
-/// The axis to take rows from, and how many.
-std::pair<int64_t, int64_t> chooseRows(FusedOp fused, int64_t lanes) {
-  int64_t last = static_cast<int64_t>(fused.getRank()) - 1,
-          cost = getCostPerPoint(fused);
-  Axes row = 0;
-  for (ReduceOp reduce : fused.getOps<ReduceOp>())
-    row = toAxes(reduce.getOver());
-  for (int64_t axis = 0; axis < last && lanes * cost <= maxJammedCost; ++axis)
-    if (!hasAxis(row, axis) &&
-        llvm::any_of(fused.getOps<LoadOp>(),
-                     [&](LoadOp load) { return isTransposed(load, axis); }))
-      return {axis, lanes};
-  if (cpu::hasShortRows(fused) && cpu::shortRowsAtOnce * cost <= maxJammedCost)
-    return {last - 1, cpu::shortRowsAtOnce};
-  return {0, 1};
-}
 
 void jam(FusedOp fused, int64_t axis, int64_t count) {
   OpBuilder builder(fused);
@@ -76,14 +49,20 @@ struct JamRows : impl::JamRowsPassBase<JamRows> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
+      return signalPassFailure();
     for (ParallelOp parallel : getOperation().getOps<ParallelOp>()) {
-      auto fused = dyn_cast<FusedOp>(parallel.getBody()->back());
-      if (!fused)
+      // The kernels before the last only clear partial sums.
+      Block *body = parallel.getBody();
+      auto fused = body->empty() ? nullptr : dyn_cast<FusedOp>(body->back());
+      if (!fused || !fused.getOps<SweepOp>().empty())
         continue;
-      auto [axis, count] =
-          chooseRows(fused, cpu::getLaneCount(fused, vectorBits));
-      if (count > 1 &&
-          getConstantIntValue(fused.getSizes()[axis]).value_or(count) >= count)
+      cpu::Scheduler scheduler(fused);
+      scheduler.decideRow(false);
+      auto [axis, count] = scheduler.decideJam(vectorBits);
+      scheduler.schedule.jam = Jam();
+      scheduler.record();
+      if (count > 1)
         jam(fused, axis, count);
     }
   }

@@ -1,8 +1,43 @@
 include "mlir/Pass/PassBase.td"
 
+defvar VectorBits = Option<"vectorBits", "vector-bits", "int64_t", "512", "The width of a vector">;
+
 def UnrollShortAxesPass : Pass<"pw-cpu-unroll-short-axes", "::mlir::func::FuncOp"> {
   let summary = "Unrolls a short last axis, so that vectors run along the one before it";
-  let options = [Option<"vectorBits", "vector-bits", "int64_t", "512", "The width of a vector">];
+  let description = [{
+    A kernel that has a schedule keeps its axes.
+
+    ```mlir
+    kernel.fused [1000, 2] {
+      %x = kernel.load %in[0] [2, 1]
+      %sum = kernel.reduce add %x over [1] per [0]
+    ```
+    becomes
+    ```mlir
+    kernel.fused [1000] {
+      %x0 = kernel.load %in[0] [2]
+      %x1 = kernel.load %in[1] [2]
+      %sum = arith.addf %x0, %x1
+    ```
+  }];
+  let options = [VectorBits];
+}
+
+def SchedulePass : Pass<"pw-cpu-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Decides each kernel's row, tile, jam and lanes";
+  let description = [{
+    What a kernel's schedule has already is kept. The passes that follow carry
+    the schedule out; run alone, each decides its own part by the same rules.
+
+    ```mlir
+    kernel.fused [4096, 64] { … kernel.reduce add %x over [1] per [0] … }
+    ```
+    gets
+    ```mlir
+    #kernel.schedule<row = [1], tile = [256, 0], jam = [4, 1], lanes = 16>
+    ```
+  }];
+  let options = [VectorBits];
 }
 
 def TilePass : Pass<"pw-cpu-tile", "::mlir::ModuleOp"> {
@@ -10,6 +45,19 @@ def TilePass : Pass<"pw-cpu-tile", "::mlir::ModuleOp"> {
   let description = [{
     Chunks depend on the shapes alone, and a second kernel merges their partial
     sums in order, so no result depends on the number of threads.
+
+    ```mlir
+    kernel.fused [128, 1024] {    // tile = [16, 0]
+      %sum = kernel.reduce add %x over [0] per [1]
+    ```
+    becomes
+    ```mlir
+    kernel.parallel %c8 work %work {
+      kernel.fused [1024] { kernel.store %zero, %partials[%own] [1] }
+      kernel.fused [16, 1024] { kernel.accumulate add %x over [0], %partials[%own] [0, 1] }
+    }
+    kernel.parallel … { kernel.fused [8, 1024] { %sum = kernel.reduce add %partial over [0] per [1] } }
+    ```
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
   let options = [
@@ -19,40 +67,73 @@ def TilePass : Pass<"pw-cpu-tile", "::mlir::ModuleOp"> {
 }
 
 def JamRowsPass : Pass<"pw-cpu-jam-rows", "::mlir::func::FuncOp"> {
-  let summary = "Runs several rows side by side, where they are short or an operand is transposed";
-  let options = [Option<"vectorBits", "vector-bits", "int64_t", "512", "The width of a vector">];
+  let summary = "Runs several rows of a chunk side by side";
+  let description = [{
+    Rows that are left over get a kernel of their own.
+
+    ```mlir
+    kernel.fused [32, 64] {    // jam = [2, 1]
+      %x = kernel.load %in[0] [64, 1]
+    ```
+    becomes
+    ```mlir
+    kernel.fused [16, 64] {
+      %x0 = kernel.load %in[0] [128, 1]
+      %x1 = kernel.load %in[64] [128, 1]
+    ```
+  }];
+  let options = [VectorBits];
 }
 
 def StageRowsPass : Pass<"pw-cpu-stage-rows", "::mlir::func::FuncOp"> {
   let summary = "Orders a kernel into sweeps over its row, with what is costly kept between them";
-  let description = "A very long body is cut into sweeps too, which keeps compile time linear.";
+  let description = [{
+    A very long body is cut into sweeps too, which keeps compile time linear.
+
+    ```mlir
+    %e = kernel.math exp(%x)
+    %sum = kernel.reduce add %e over [1] per [0]
+    %y = arith.divf %e, %sum
+    ```
+    becomes
+    ```mlir
+    %sum = kernel.sweep [1] (add) {
+      %e = kernel.math exp(%x)
+      kernel.store %e, %kept[0] [0, 1]
+      kernel.yield %e
+    }
+    kernel.sweep [1] () {
+      %e = kernel.load %kept[0] [0, 1]
+      %y = arith.divf %e, %sum
+    }
+    ```
+  }];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
 def VectorizePass : Pass<"pw-cpu-vectorize", "::mlir::func::FuncOp"> {
   let summary = "Turns kernels into loops of interleaved vectors, with a masked tail";
+  let description = [{
+    Each op lands in the outermost loop that it can be in.
+
+    ```mlir
+    kernel.fused [8, 70] {
+      %x = kernel.load %in[0] [70, 1]
+      %scale = kernel.load %scales[0] [1, 0]
+    ```
+    becomes
+    ```mlir
+    scf.for %row = 0 to 8 {
+      %scale = memref.load %scales[%row]
+      scf.for %i = 0 to 64 step 64 { vector.load … four times … }
+      scf.for %i = 64 to 70 step 16 { vector.maskedload … }
+    ```
+  }];
   let dependentDialects = [
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
   let options = [
-    Option<"vectorBits", "vector-bits", "int64_t", "512", "The width of a vector">,
-    Option<"registers", "registers", "int64_t", "32", "The number of vector registers">
-  ];
-}
-
-def PlanScratchPass : Pass<"pw-cpu-plan-scratch", "::mlir::func::FuncOp"> {
-  let summary = "Places every temporary in one block that the caller supplies";
-  let description = [{
-    The function also takes that block's address and the number of threads, and
-    returns the block's size.
-  }];
-}
-
-def OutlinePass : Pass<"pw-cpu-outline", "::mlir::ModuleOp"> {
-  let summary = "Splits a function into @NAME.prepare, @NAME.run and a function for each kernel";
-  let description = "include/pw/abi.h describes how they are called.";
-  let dependentDialects = [
-    "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+    VectorBits, Option<"registers", "registers", "int64_t", "32", "The number of vector registers">
   ];
 }
 
@@ -63,13 +144,20 @@ def SplitFunctionsPass : Pass<"pw-cpu-split-functions", "::mlir::ModuleOp"> {
 
 def LowerVectorsPass : Pass<"pw-cpu-lower-vectors", "::mlir::ModuleOp"> {
   let summary = "Lowers rare branches and the ops that need a target's own instructions";
+  let description = [{
+    ```mlir
+    %y = kernel.rarely %odd @slow(%x) else %usual : vector<8xf32>
+    ```
+    becomes
+    ```mlir
+    %any = vector.reduction <or>, %odd
+    %y = scf.if %any { func.call @slow.x8(%odd, %x, %usual) } else { %usual }
+    ```
+    `kernel.avx512` becomes intrinsics at the width of a register, and on x86
+    `arith.maximumf` and `arith.minimumf` become its own max and min.
+  }];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
   let options = [Option<"isX86", "x86", "bool", "true", "The target's max and min ignore NaN and -0">];
-}
-
-def ToLLVMPass : Pass<"pw-cpu-to-llvm", "::mlir::ModuleOp"> {
-  let summary = "Converts everything to the LLVM dialect, or fails";
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect"];
 }

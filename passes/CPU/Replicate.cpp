@@ -78,14 +78,4 @@ void replicate(FusedOp fused, int64_t axis, int64_t count, Sizes &sizes) {
     op->erase();
 }
 
-int64_t getLaneCount(FusedOp fused, int64_t vectorBits) {
-  int64_t widest = 4;
-  fused.walk([&](AccessOpInterface access) {
-    if (isa<LoadOp, StoreOp>(access) && fused.getRank() &&
-        access.getPosition().variesAlong(fused.getRank() - 1))
-      widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
-  });
-  return vectorBits / 8 / widest;
-}
-
 } // namespace pw::cpu

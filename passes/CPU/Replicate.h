@@ -12,9 +12,6 @@ namespace pw::cpu {
 void replicate(kernel::FusedOp fused, int64_t axis, int64_t count,
                kernel::Sizes &sizes);
 
-/// The widest element that moves along the last axis sets the number of lanes.
-int64_t getLaneCount(kernel::FusedOp fused, int64_t vectorBits);
-
 } // namespace pw::cpu
 
 #endif // PW_PASSES_CPU_REPLICATE_H

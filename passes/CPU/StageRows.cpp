@@ -4,10 +4,12 @@
 // in a buffer of the thread's own.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/TileSizes.h"
+#include "passes/CPU/Scheduler.h"
 
+#include "dialects/kernel/Order.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
+#include "passes/Lowering/Preconditions.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -21,15 +23,23 @@ namespace {
 
 /// Keeping a value costs a store and a load.
 constexpr int64_t maxRecomputeCost = 6;
-/// What one piece of a very long body costs.
+/// What one piece of a very long body costs: little enough to interleave, and
+/// far more than the values that it hands on.
 constexpr int64_t pieceCost = 400;
+/// Each kept row starts on a cache line.
+constexpr int64_t slotGrain = 16;
+
+Axes getKeptAxes(FusedOp fused, Axes row) {
+  return row | axisBit(fused.getRank() - 1);
+}
 
 class Stager {
 public:
-  Stager(FusedOp fused, Axes row, Sizes &sizes)
-      : fused(fused), row(row), sizes(sizes), variation(fused),
-        ops(llvm::to_vector(llvm::make_pointer_range(*fused.getBody()))),
-        stages(findStages(fused)) {}
+  /// `bounds` is the longest that each axis of a kept value can be.
+  Stager(FusedOp fused, Axes row, Shape bounds, Sizes &sizes)
+      : fused(fused), row(row), bounds(std::move(bounds)), sizes(sizes),
+        variation(fused), order(fused),
+        ops(llvm::to_vector(llvm::make_pointer_range(*fused.getBody()))) {}
 
   void run() {
     placeInStages();
@@ -74,13 +84,10 @@ private:
   void placeInStages() {
     unsigned lastStage = 0;
     for (Operation *op : ops)
-      if (runsInSweep(op))
+      if (stages[op] = order.getStage(op); runsInSweep(op))
         lastStage = std::max(lastStage, stages[op]);
     for (Operation *op : llvm::reverse(ops)) {
-      // A result that overwrites an argument waits for the argument's last
-      // read.
-      if (auto store = dyn_cast<StoreOp>(op);
-          store && loaded.contains(store.getBuffer()))
+      if (order.mustRunLast(op))
         stages[op] = std::max(stages[op], lastStage);
       if (!runsInSweep(op) || isEffect(op))
         continue;
@@ -95,7 +102,7 @@ private:
   /// An interleaved store stays with its neighbours.
   Operation *findEarlyStored(Operation *op) const {
     auto store = dyn_cast<StoreOp>(op);
-    if (!store || loaded.contains(store.getBuffer()) ||
+    if (!store || order.mustRunLast(store) ||
         !isOneInteger(store.getPosition().strides.back()))
       return nullptr;
     return getRowOp(store.getValue());
@@ -157,20 +164,7 @@ private:
     }
   }
 
-  /// The longest that each axis of a kept value can be.
-  Shape getBounds() const {
-    Shape bounds = pick(FusedOp(fused).getSizes(), getKeptAxes());
-    for (Size &size : bounds)
-      if (auto value = dyn_cast<Value>(size);
-          value && value.getParentBlock() == fused->getBlock())
-        size =
-            getAsOpFoldResult(value.getDefiningOp<arith::MinSIOp>().getRhs());
-    return bounds;
-  }
-  Axes getKeptAxes() const {
-    return row | axisBit(FusedOp(fused).getRank() - 1);
-  }
-  Size getSlotSize() { return sizes.roundUp(sizes.product(getBounds()), 16); }
+  Size getSlotSize() { return sizes.roundUp(sizes.product(bounds), slotGrain); }
 
   void keep(ImplicitLocOpBuilder &builder, Value original, Value value) {
     if (value.getType().isInteger(1))
@@ -185,7 +179,7 @@ private:
         sizes.multiply(getSlotSize(), sizes.constant(cache.slots++)),
         Shape(fused.getRank(), sizes.constant(0))};
     for (auto [axis, stride] :
-         llvm::zip(toList(getKeptAxes()), sizes.strides(getBounds())))
+         llvm::zip(toList(getKeptAxes(fused, row)), sizes.strides(bounds)))
       position.strides[axis] = stride;
     kept[original] = createAccess<StoreOp>(builder, builder.getLoc(), position,
                                            value, cache.buffer);
@@ -262,29 +256,70 @@ private:
 
   FusedOp fused;
   Axes row;
+  Shape bounds;
   Sizes &sizes;
   Variation variation;
+  Order order;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, unsigned> stages, homes;
-  DenseSet<Value> loaded = findLoadedBuffers(fused);
   SmallVector<Sweep> sweeps;
   DenseMap<Value, StoreOp> kept;
   llvm::MapVector<Type, Cache> caches;
   IRMapping perRow;
 };
 
+/// A kernel to stage, with its row and the bounds of what it keeps.
+struct Job {
+  FusedOp fused;
+  Axes row;
+  Shape bounds;
+};
+
+FailureOr<Job> planStaging(FusedOp fused, const Sizes &sizes) {
+  cpu::Scheduler scheduler(fused);
+  Schedule &schedule = scheduler.schedule;
+  Axes row = scheduler.decideRow(false);
+  for (Operation &op : *fused.getBody()) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (isa<DotOp>(op) || (reduce && (toAxes(reduce.getOver()) != row ||
+                                      (row | toAxes(reduce.getPer())) !=
+                                          firstAxes(fused.getRank()))))
+      return op.emitOpError("needs --pw-cpu-tile first");
+  }
+  if (!row && fused.getRank() && getCostPerPoint(fused) > cpu::maxLoopCost)
+    row = axisBit(fused.getRank() - 1);
+  if (!row)
+    return Job{fused, 0, {}};
+  // A tile bounds the sizes only once it is carried out.
+  if (!isa<ParallelOp>(fused->getParentOp()))
+    schedule.tile.reset();
+  Shape bounds = pick(getChunkBounds(fused, schedule), getKeptAxes(fused, row));
+  if (failed(checkInPrologue(fused, bounds, sizes)))
+    return failure();
+  // The sweeps will say all else.
+  setSchedule(fused, {.lanes = schedule.lanes, .vectors = schedule.vectors});
+  return Job{fused, row, bounds};
+}
+
 struct StageRows : impl::StageRowsPassBase<StageRows> {
   void runOnOperation() override {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    getOperation().walk([&](FusedOp fused) {
-      auto reductions = fused.getOps<ReduceOp>();
-      if (!reductions.empty())
-        Stager(fused, toAxes((*reductions.begin()).getOver()), sizes).run();
-      else if (fused.getRank() && getCostPerPoint(fused) > cpu::maxLoopCost)
-        Stager(fused, axisBit(fused.getRank() - 1), sizes).run();
+    SmallVector<Job> jobs;
+    WalkResult walk = getOperation().walk([&](FusedOp fused) -> WalkResult {
+      if (!fused.getOps<SweepOp>().empty())
+        return WalkResult::advance();
+      eraseIdleWork(fused);
+      FailureOr<Job> job = planStaging(fused, sizes);
+      if (succeeded(job) && job->row)
+        jobs.push_back(*job);
+      return LogicalResult(job);
     });
+    if (walk.wasInterrupted())
+      return signalPassFailure();
+    for (Job &job : jobs)
+      Stager(job.fused, job.row, job.bounds, sizes).run();
   }
 };
 

@@ -1,10 +1,11 @@
 // Wraps each kernel in a kernel.parallel over its chunks.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/TileSizes.h"
+#include "passes/CPU/Scheduler.h"
 
 #include "passes/Lowering/Notes.h"
 #include "passes/Lowering/Partials.h"
+#include "passes/Lowering/Preconditions.h"
 #include "passes/Lowering/RuntimeCalls.h"
 #include "pw/abi.h"
 
@@ -23,41 +24,40 @@ namespace {
 /// vectors.
 constexpr int64_t instructionsPerCycle = 24;
 
-/// The axes that no chunk cuts. Reductions over exactly these need no partial
-/// sums.
-Axes chooseRow(FusedOp fused) {
-  if (Axes row = getRowAxes(fused))
-    return row;
-  Shape shape = fused.getSizes();
-  Axes all = firstAxes(shape.size());
-  for (ReduceOp reduce : fused.getOps<ReduceOp>()) {
-    Axes over = toAxes(reduce.getOver());
-    bool isInner = over == axisBit(fused.getRank() - 1);
-    int64_t length = getVolume(pick(shape, over)).value_or(INT64_MAX);
-    int64_t rows = getVolume(pick(shape, all & ~over)).value_or(INT64_MAX);
-    if ((over | toAxes(reduce.getPer())) != all ||
-        (!isInner && !fused.getOps<DotOp>().empty()))
-      continue;
-    if (length <= 16 || getVolume(shape).value_or(INT64_MAX) <= 4096 ||
-        (isInner && rows >= 4))
-      return over;
-  }
-  return 0;
-}
-
 class Tiler {
 public:
-  Tiler(FusedOp fused, Axes row, Sizes &sizes, SymbolTable &symbols)
-      : fused(fused), row(row), sizes(sizes), symbols(symbols),
-        loc(fused.getLoc()), builder(fused), local(builder, loc),
-        shape(fused.getSizes()), tile(chooseTile(fused, row, sizes)) {}
+  Tiler(FusedOp fused, Sizes &sizes, SymbolTable &symbols)
+      : fused(fused), sizes(sizes), symbols(symbols), loc(fused.getLoc()),
+        builder(fused), local(builder, loc), shape(fused.getSizes()) {
+    Scheduler scheduler(fused);
+    given = scheduler.decideTile(sizes);
+    row = *scheduler.schedule.row;
+    tile = getChunkBounds(fused, scheduler.schedule);
+    scheduler.record();
+  }
+
+  /// The runtime multiplies one matrix of a bounded height at a time.
+  LogicalResult check() {
+    if (fused.getOps<DotOp>().empty())
+      return success();
+    size_t rows = shape.size() - 2;
+    if (llvm::all_of(ArrayRef(tile).take_front(rows),
+                     [](Size extent) {
+                       return getConstantIntValue(extent).value_or(1) <= 1;
+                     }) &&
+        !isUnbounded(firstAxes(rows + 1)) &&
+        getConstantIntValue(tile[rows]).value_or(0) <= PW_MATMUL_ROWS)
+      return success();
+    return fused.emitOpError()
+           << "has a product, so a chunk must be one matrix of at most "
+           << int{PW_MATMUL_ROWS} << " rows";
+  }
 
   /// Returns the kernels that merge partial sums.
   SmallVector<FusedOp> run(int64_t cacheBytes) {
-    for (auto [axis, size] : llvm::enumerate(shape))
-      grid.push_back(hasAxis(row, static_cast<int64_t>(axis))
-                         ? sizes.constant(1)
-                         : sizes.ceilDivide(size, tile[axis]));
+    for (auto [size, extent] : llvm::zip(shape, given))
+      grid.push_back(isZeroInteger(extent) ? sizes.constant(1)
+                                           : sizes.ceilDivide(size, extent));
     Size traffic = countTraffic(fused, sizes);
     parallel =
         ParallelOp::create(builder, loc, sizes.value(sizes.product(grid)),
@@ -98,6 +98,23 @@ private:
         sizes.constant(instructionsPerCycle));
   }
 
+  /// Whether a chunk has all of an axis of unknown size. An unknown extent is
+  /// the rules' own, and within their bounds.
+  bool isUnbounded(Axes axes) const {
+    return llvm::any_of(toList(axes), [&](int64_t axis) {
+      return isZeroInteger(given[axis]) && !getConstantIntValue(shape[axis]);
+    });
+  }
+
+  /// Whether f32 holds the sum of a chunk's terms within the error bound.
+  bool isShallow(ReduceOp reduce) const {
+    Axes over = toAxes(reduce.getOver());
+    Shape known =
+        llvm::filter_to_vector(pick(tile, over), llvm::IsaPred<Attribute>);
+    return isColumnReduction(reduce, shape.size()) && !(over & row) &&
+           !isUnbounded(over) && getVolume(known) <= maxSumDepth;
+  }
+
   /// Leaves on the parallel op what --explain reports.
   void describe() {
     if (shape.empty())
@@ -124,8 +141,6 @@ private:
       if (!isOutermost)
         chunk = local.divide(chunk, grid[axis]);
       starts[axis] = local.multiply(coordinates[axis], tile[axis]);
-      // The staging pass reads the bound of an extent from this min's right
-      // side.
       extents[axis] = sizes.divideExactly(shape[axis], tile[axis])
                           ? tile[axis]
                           : local.min(local.subtract(shape[axis], starts[axis]),
@@ -146,17 +161,15 @@ private:
     Axes over = toAxes(reduce.getOver()), per = toAxes(reduce.getPer());
     auto stores =
         llvm::map_to_vector(reduce->getUsers(), llvm::CastTo<StoreOp>);
-    // Tiles bound the depth of a column's sum. Any other may be deep.
-    bool isShallow = isColumnReduction(reduce, shape.size()) && !(over & row);
     bool isSum =
         reduce.getCombiner() == Combiner::add && reduce.getType().isF32();
-    Type type = isSum && !isShallow ? builder.getF64Type() : reduce.getType();
+    Type type =
+        isSum && !isShallow(reduce) ? builder.getF64Type() : reduce.getType();
 
     Size count = sizes.product(pick(grid, over));
     Value buffer = stores.front().getBuffer();
     Linear position = shift(stores.front().getPosition());
-    if (!isOneInteger(count) || type != reduce.getType() || stores.size() > 1 ||
-        loaded.contains(buffer)) {
+    if (!isOneInteger(count) || type != reduce.getType() || stores.size() > 1) {
       // Rounded up, so that two threads do not share a cache line.
       Size stride = sizes.roundUp(sizes.product(pick(shape, per)),
                                   per ? PW_ALIGNMENT / getByteWidth(type) : 1);
@@ -235,16 +248,16 @@ private:
   }
 
   FusedOp fused;
-  Axes row;
+  Axes row = 0;
   Sizes &sizes;
   SymbolTable &symbols;
   Location loc;
   OpBuilder builder;
   Sizes local;
-  Shape shape, tile, grid, coordinates, starts, extents;
+  /// `given` is the schedule's tile, and `tile` has sizes in place of its 0s.
+  Shape shape, given, tile, grid, coordinates, starts, extents;
   ParallelOp parallel;
   Value matmulScratch;
-  DenseSet<Value> loaded = findLoadedBuffers(fused);
   llvm::MapVector<Axes, FusedOp> fills;
   Merges merges{shape, sizes};
 };
@@ -264,11 +277,18 @@ struct Tile : impl::TilePassBase<Tile> {
       if (function.isDeclaration())
         continue;
       Sizes sizes(function);
-      for (FusedOp fused : llvm::to_vector(function.getOps<FusedOp>()))
-        for (FusedOp merge :
-             cpu::Tiler(fused, cpu::chooseRow(fused), sizes, symbols)
-                 .run(cacheBytes))
-          cpu::Tiler(merge, axisBit(0), sizes, symbols).run(cacheBytes);
+      auto kernels = llvm::to_vector(function.getOps<FusedOp>());
+      for (FusedOp fused : kernels)
+        if (failed(checkWhole(fused, sizes)))
+          return signalPassFailure();
+      for (FusedOp fused : kernels) {
+        eraseIdleWork(fused);
+        cpu::Tiler tiler(fused, sizes, symbols);
+        if (failed(tiler.check()))
+          return signalPassFailure();
+        for (FusedOp merge : tiler.run(cacheBytes))
+          cpu::Tiler(merge, sizes, symbols).run(cacheBytes);
+      }
     }
   }
 };

@@ -1,5 +1,6 @@
 #include "passes/CPU/TileSizes.h"
 
+#include "passes/CPU/Scheduler.h"
 #include "pw/abi.h"
 
 using namespace mlir;
@@ -8,29 +9,35 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// Enough chunks to balance many threads, while each is worth handing over.
-constexpr int64_t wantedChunks = 64, minChunkCost = 200'000,
-                  maxChunkPoints = 1 << 18;
+/// Enough chunks to balance many threads.
+constexpr int64_t wantedChunks = 64;
+/// A cheaper chunk is not worth handing over.
+constexpr int64_t minChunkCost = 200'000;
+/// The points that this may come to: a costly body still needs long loops, and
+/// a cheap one is bound by its memory.
+constexpr int64_t minCostlyPoints = 1024, maxCheapPoints = 16384;
+/// With more, the last chunks would keep the other threads waiting.
+constexpr int64_t maxChunkPoints = 1 << 18;
 /// Columns whose accumulators stay in L1, and rows that make zeroing and
 /// merging them cheap.
 constexpr int64_t maxColumns = 2048, minRowsPerPartial = 16;
 /// A multiple of every target's interleaved vectors.
 constexpr int64_t vectorGrain = 64;
+/// The run along the last axis of a transposing chunk, or of a body in several
+/// pieces: the lines or values that wait for a later use stay in L1.
+constexpr int64_t blockedRun = 4 * vectorGrain;
+/// Across that run, a transposing chunk uses whole cache lines, in multiples of
+/// the most lanes.
+constexpr int64_t minTransposedRun = 32, transposedGrain = 16;
 
-/// The axes along which an access is contiguous although the inner loop is not.
-Axes findTransposedAxes(FusedOp fused) {
-  Axes axes = 0;
-  for (auto access : fused.getOps<AccessOpInterface>()) {
-    Shape strides = access.getPosition().strides;
-    if (!getBuffer(access) ||
-        getConstantIntValue(strides.back()).value_or(64) <= 32)
-      continue;
-    for (auto [axis, stride] : llvm::enumerate(strides))
-      if (isOneInteger(stride))
-        axes |= axisBit(static_cast<int64_t>(axis));
-  }
-  return axes;
-}
+/// A product's tile has as many columns as the product has points divided by
+/// this, within bounds. Narrower tiles would pack the left operand too often,
+/// and wider ones leave L2.
+constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
+                  maxProductColumns = 256;
+/// Fewer rows do not repay packing the right operand. The micro-kernel takes
+/// six at a time.
+constexpr int64_t minProductRows = 48, microKernelRows = 6;
 
 SmallVector<int64_t> innermostFirst(Axes axes) {
   SmallVector<int64_t> list = toList(axes);
@@ -41,35 +48,39 @@ SmallVector<int64_t> innermostFirst(Axes axes) {
 class TileChooser {
 public:
   TileChooser(FusedOp fused, Axes row, Sizes &sizes)
-      : fused(fused), shape(fused.getSizes()), tile(shape),
+      : fused(fused), shape(fused.getSizes()), tile(shape), row(row),
         open(firstAxes(shape.size()) & ~row),
         last(static_cast<int64_t>(shape.size()) - 1), sizes(sizes) {}
 
   Shape forProduct() {
     if (hasAxis(open, last)) {
       Size columns =
-          clamp(sizes.divide(sizes.product(shape), constant(512)), 128, 256);
+          clamp(sizes.divide(sizes.product(shape), constant(pointsPerColumn)),
+                minProductColumns, maxProductColumns);
       take(last, columns, vectorGrain);
     }
-    // Whole rows of the micro-kernel, and at least two chunks where that is
-    // cheap.
-    take(last - 1,
-         clamp(sizes.ceilDivide(shape[last - 1], constant(2)), 48,
-               PW_MATMUL_ROWS),
-         6);
+    // At least two chunks, where that is cheap.
+    if (hasAxis(open, last - 1))
+      take(last - 1,
+           clamp(sizes.ceilDivide(shape[last - 1], constant(2)), minProductRows,
+                 PW_MATMUL_ROWS),
+           microKernelRows);
     for (int64_t axis : toList(open))
       take(axis, constant(1));
     return tile;
   }
 
-  Shape forMap(Axes row) {
+  Shape forMap() {
     int64_t cost = getCostPerPoint(fused);
-    Size points = clamp(
-        sizes.divide(sizes.product(shape), constant(wantedChunks)),
-        std::clamp<int64_t>(minChunkCost / cost, 1024, 16384), maxChunkPoints);
+    Size points =
+        clamp(sizes.divide(sizes.product(shape), constant(wantedChunks)),
+              std::clamp(minChunkCost / cost, minCostlyPoints, maxCheapPoints),
+              maxChunkPoints);
     budget = sizes.divide(points, atLeastOne(sizes.product(pick(shape, row))));
 
-    Axes summed = 0, transposed = findTransposedAxes(fused);
+    Axes summed = 0, transposed = 0;
+    for (auto access : fused.getOps<AccessOpInterface>())
+      transposed |= getTransposedAxes(access);
     for (ReduceOp reduce : fused.getOps<ReduceOp>())
       if (isColumnReduction(reduce, shape.size()))
         summed |= toAxes(reduce.getOver()) & open;
@@ -77,7 +88,7 @@ public:
       Size length = summed ? constant(maxColumns)
                            : sizes.max(budget, constant(vectorGrain));
       if (transposed || cost > maxLoopCost)
-        length = constant(4 * vectorGrain);
+        length = constant(blockedRun);
       take(last, length, vectorGrain);
     }
     // Contiguous runs come before deep sums, or a chunk would hop through
@@ -97,7 +108,8 @@ public:
       }
     }
     for (int64_t axis : toList(transposed & open))
-      take(axis, sizes.max(budget, constant(32)), 16);
+      take(axis, sizes.max(budget, constant(minTransposedRun)),
+           transposedGrain);
     for (int64_t axis : innermostFirst(open))
       take(axis, atLeastOne(budget), getGrain(axis));
     return tile;
@@ -105,7 +117,7 @@ public:
 
 private:
   int64_t getGrain(int64_t axis) const {
-    return axis == last - 1 && hasShortRows(fused) ? shortRowsAtOnce : 1;
+    return axis == last - 1 && hasShortRows(fused, row) ? shortRowsAtOnce : 1;
   }
   Size constant(int64_t value) { return sizes.constant(value); }
   Size atLeastOne(Size size) { return sizes.max(size, constant(1)); }
@@ -125,7 +137,7 @@ private:
 
   FusedOp fused;
   Shape shape, tile;
-  Axes open;
+  Axes row, open;
   int64_t last;
   Size budget;
   Sizes &sizes;
@@ -133,24 +145,15 @@ private:
 
 } // namespace
 
-bool hasShortRows(FusedOp fused) {
-  return fused.getRank() > 1 &&
-         getVolume(fused.getSizes().back()).value_or(INT64_MAX) <= 128 &&
-         llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
-           return toAxes(reduce.getOver()) == axisBit(fused.getRank() - 1);
-         });
-}
-
-bool isColumnReduction(ReduceOp reduce, unsigned rank) {
-  return llvm::is_contained(reduce.getPer(), rank - 1);
-}
-
 Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
   if (!fused.getRank())
     return {};
   TileChooser chooser(fused, row, sizes);
-  return fused.getOps<DotOp>().empty() ? chooser.forMap(row)
-                                       : chooser.forProduct();
+  Shape tile =
+      fused.getOps<DotOp>().empty() ? chooser.forMap() : chooser.forProduct();
+  for (int64_t axis : toList(row))
+    tile[axis] = sizes.constant(0);
+  return tile;
 }
 
 } // namespace pw::cpu

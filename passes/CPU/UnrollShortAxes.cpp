@@ -5,6 +5,8 @@
 
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/Replicate.h"
+#include "passes/CPU/Scheduler.h"
+#include "passes/Lowering/Preconditions.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -16,7 +18,15 @@ namespace pw {
 
 namespace {
 
+/// A longer body takes more to compile than its full lanes save.
 constexpr int64_t maxUnrolledOps = 1500;
+/// Reducing across lanes costs more than the shuffles for a row this short.
+constexpr int64_t maxReducedLength = 16;
+/// Without a reduction, only a row that fills at most this many eighths of a
+/// vector gains.
+constexpr int64_t maxEighthsFilled = 5;
+/// With fewer vectors' worth of rows, the tail would do most of the work.
+constexpr int64_t minVectorsOfRows = 4;
 
 bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
   if (fused.getRank() < 2 || !fused.getOps<DotOp>().empty())
@@ -25,15 +35,17 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
   for (auto access : fused.getOps<AccessOpInterface>())
     if (getBuffer(access) &&
         getConstantIntValue(access.getPosition().strides[last - 1])
-                .value_or(INT64_MAX) > 32)
+                .value_or(INT64_MAX) > cpu::maxShuffledStride)
       return false;
-  int64_t lanes = cpu::getLaneCount(fused, vectorBits);
+  int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
   bool isReduced = llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
     return llvm::is_contained(reduce.getOver(), last);
   });
-  return length > 0 && length <= (isReduced ? 16 : lanes * 5 / 8) &&
+  return length > 0 &&
+         length <=
+             (isReduced ? maxReducedLength : lanes * maxEighthsFilled / 8) &&
          getVolume(ArrayRef<Size>(fused.getSizes()).drop_back())
-                 .value_or(INT64_MAX) >= 4 * lanes &&
+                 .value_or(INT64_MAX) >= minVectorsOfRows * lanes &&
          length * getCostPerPoint(fused) <= maxUnrolledOps;
 }
 
@@ -53,7 +65,14 @@ struct UnrollShortAxes : impl::UnrollShortAxesPassBase<UnrollShortAxes> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    for (FusedOp fused : getOperation().getOps<FusedOp>())
+    auto kernels =
+        llvm::filter_to_vector(getOperation().getOps<FusedOp>(), isUnscheduled);
+    if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
+      return signalPassFailure();
+    for (FusedOp fused : kernels)
+      if (failed(checkWhole(fused, sizes)))
+        return signalPassFailure();
+    for (FusedOp fused : kernels)
       while (shouldUnroll(fused, vectorBits))
         unrollLastAxis(fused, sizes);
   }

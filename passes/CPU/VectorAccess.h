@@ -7,9 +7,6 @@
 
 namespace pw::cpu {
 
-/// Up to this stride, whole vectors are read and shuffled instead of gathered.
-constexpr int64_t maxShuffledStride = 32;
-
 /// Accesses of one buffer that together walk it contiguously, such as the red,
 /// green and blue of an image; or loads of a square block, to be transposed.
 struct Interleaving {

@@ -23,8 +23,8 @@ Value convertFloat(ImplicitLocOpBuilder &builder, Value value, Type element) {
 
 VectorBody::VectorBody(FusedOp fused, int64_t lanes)
     : variation(fused), lanes(lanes),
-      lastAxis(static_cast<int64_t>(fused.getRank()) - 1),
-      loadedBuffers(findLoadedBuffers(fused)) {
+      lastAxis(static_cast<int64_t>(fused.getRank()) - 1) {
+  fused.walk([&](LoadOp load) { loadedBuffers.insert(load.getBuffer()); });
   scopes.emplace_back(fused.getLoc(), OpBuilder(fused));
   fused.walk([&](Block *block) {
     for (Interleaving &found : findInterleavings(*block, lanes)) {
@@ -36,6 +36,8 @@ VectorBody::VectorBody(FusedOp fused, int64_t lanes)
   });
 }
 
+/// The outer scope goes on writing, but before the loop: that is where hoisted
+/// ops belong.
 void VectorBody::enter(Operation *op) {
   Scope &outer = current();
   outer.builder.setInsertionPoint(op);
@@ -92,6 +94,8 @@ Pack VectorBody::getVectors(Value value, TypedAttr identity) {
   return pack;
 }
 
+/// Each scope adds its own axis's term and remembers the sum, so accesses with
+/// equal strides share their arithmetic, and the inner loop adds only once.
 Size VectorBody::locateIn(size_t depth, const Linear &position) {
   Size index = position.offset;
   for (Scope &scope : llvm::make_range(
@@ -143,6 +147,8 @@ void VectorBody::write(Operation *op) {
 }
 
 void VectorBody::writeScalar(Operation *op) {
+  // An effect stays where it is, in order with the others. A value goes as far
+  // out as its operands and axes allow.
   size_t depth = op->getNumResults() ? 0 : scopes.size() - 1;
   for (Value operand : op->getOperands())
     depth = std::max(depth, findScope(operand));
@@ -197,6 +203,7 @@ void VectorBody::writeElementwise(Operation *op) {
   }
 }
 
+/// The first load of an interleaving reads for all its members.
 void VectorBody::writeLoad(LoadOp load) {
   const Interleaving *group = interleavingOf.lookup(load);
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
@@ -221,6 +228,8 @@ void VectorBody::writeLoad(LoadOp load) {
   }
 }
 
+/// The last store of an interleaving writes for all, since only then do all
+/// their values exist.
 void VectorBody::writeStore(StoreOp store) {
   SmallVector<AccessOpInterface> members{store};
   if (const Interleaving *group = interleavingOf.lookup(store))
@@ -250,6 +259,7 @@ void VectorBody::writeStore(StoreOp store) {
   }
 }
 
+/// One branch chooses between streaming and plain stores for the whole round.
 void VectorBody::flushStores() {
   if (pendingStores.empty())
     return;
@@ -278,6 +288,8 @@ void VectorBody::writeIndex(IndexOp index) {
   }
 }
 
+/// Sums along the last axis are kept in registers by the loop's writer. What
+/// comes here is a column's sum, or one in a sweep across the lanes.
 void VectorBody::writeAccumulate(AccumulateOp op) {
   ImplicitLocOpBuilder &builder = current().builder;
   Size stride = op.getPosition().strides.back();

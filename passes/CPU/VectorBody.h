@@ -1,5 +1,21 @@
 // Writes a kernel's scalar ops as vector ops, each in the outermost loop that
 // it can be in.
+//
+// Vectorize.cpp builds the loops from the outside in, and hands over the
+// kernel's ops once for each loop along the last axis: the main loop, and the
+// masked tail. This class keeps a stack of *scopes*, one for each loop that is
+// open, and decides where an op goes and what it becomes:
+//
+// - An op that does not vary along the last axis stays scalar. It is written in
+//   the outermost scope that has its axes and its operands, just before the
+//   inner loop. So nothing needs hoisting later, and the tail finds it there.
+// - Any other op is written once for each *copy*: the main loop works on
+//   several vectors at a time. The copies of one op stand side by side, so the
+//   processor always has independent work. Their values are a *pack*.
+// - A scalar that a vector op uses is broadcast once, in its own scope.
+//
+// A value is forgotten when its scope ends. That is how the tail comes to write
+// the vector ops anew, but not the scalar ones.
 
 #ifndef PW_PASSES_CPU_VECTORBODY_H
 #define PW_PASSES_CPU_VECTORBODY_H
@@ -31,8 +47,11 @@ struct Scope {
   kernel::Sizes sizes;
   /// The axes of this loop and those around it.
   kernel::Axes bound = 0;
+  /// This loop's own axis and the position on it. A loop that only groups
+  /// another's rounds has none.
   int64_t axis = -1;
   mlir::Value position;
+  /// What the kernel's values have become here, and the broadcast scalars.
   llvm::DenseMap<mlir::Value, Pack> values;
   llvm::DenseMap<mlir::Value, mlir::Value> splats;
 };
@@ -70,7 +89,8 @@ public:
   mlir::Value splat(mlir::TypedAttr scalar);
   /// An access's position in the loops that have been entered.
   kernel::Size locate(kernel::AccessOpInterface access);
-  /// Whether the store fills whole vectors that the kernel does not read.
+  /// Whether the store fills whole vectors that the kernel does not read. A
+  /// line that is read is in the cache anyway, and streaming would evict it.
   bool canStream(kernel::StoreOp store) const;
   /// Whether no store that is interleaved with this one lies before it in
   /// memory.

@@ -2,10 +2,10 @@
 // time so that independent chains hide each other's latency.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/Replicate.h"
-#include "passes/CPU/TileSizes.h"
+#include "passes/CPU/Scheduler.h"
 #include "passes/CPU/VectorBody.h"
 
+#include "dialects/kernel/Order.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -25,6 +25,8 @@ namespace {
 /// Larger loops take longer to compile, and outgrow the cache of decoded
 /// instructions.
 constexpr int64_t maxInterleavedCost = 720;
+/// This many independent chains fill two pipes with a latency of two or more.
+constexpr int64_t maxCopies = 4;
 /// In a shorter run that is not aligned, the lines that are only partly
 /// streamed cost more than the others save.
 constexpr int64_t minUnalignedStream = 512;
@@ -52,7 +54,7 @@ class LoopWriter {
 public:
   LoopWriter(FusedOp fused, int64_t lanes, int64_t registers)
       : fused(fused), shape(fused.getSizes()), body(fused, lanes),
-        registers(registers) {}
+        givenCopies(getSchedule(fused).vectors), registers(registers) {}
 
   /// Returns the most vectors that a loop interleaves.
   int64_t run() {
@@ -178,6 +180,8 @@ private:
 
   /// As many as roughly fit the registers: a few spills cost less than latency.
   int64_t chooseCopies(Block &block, size_t sums) const {
+    if (givenCopies)
+      return static_cast<int64_t>(llvm::PowerOf2Ceil(*givenCopies));
     int64_t cost = 0, busy = 0;
     DenseSet<Value> live;
     auto isVector = [&](auto item) {
@@ -191,7 +195,7 @@ private:
         live.insert_range(llvm::make_filter_range(op.getOperands(), isVector));
       busy = std::max(busy, static_cast<int64_t>(live.size() + sums));
     }
-    int64_t copies = 4,
+    int64_t copies = maxCopies,
             length = getConstantIntValue(shape.back()).value_or(INT64_MAX);
     while (copies > 1 &&
            (2 * copies * busy > 3 * registers ||
@@ -329,6 +333,7 @@ private:
   FusedOp fused;
   Shape shape;
   VectorBody body;
+  std::optional<int64_t> givenCopies;
   int64_t registers, mostCopies = 0;
 };
 
@@ -337,18 +342,32 @@ private:
 
 namespace {
 
+/// Without sweeps, a sum that lacks the row would take its term again at each
+/// of the row's points.
+bool isStaged(FusedOp fused) {
+  Order order(fused);
+  return !fused.getOps<SweepOp>().empty() ||
+         llvm::none_of(*fused.getBody(), [&](Operation &op) {
+           return isa<ReduceOp, DotOp>(op) ||
+                  (isa<AccumulateOp>(op) && order.getRowFor(&op));
+         });
+}
+
 struct Vectorize : impl::VectorizePassBase<Vectorize> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
+      return signalPassFailure();
     SmallVector<FusedOp> kernels;
     getOperation().walk([&](FusedOp fused) { kernels.push_back(fused); });
     for (FusedOp fused : kernels) {
-      if (!fused.getOps<ReduceOp>().empty() || !fused.getOps<DotOp>().empty()) {
+      if (!isStaged(fused)) {
         fused.emitOpError("needs --pw-cpu-tile and --pw-cpu-stage-rows first");
         return signalPassFailure();
       }
-      int64_t lanes = cpu::getLaneCount(fused, vectorBits);
+      eraseIdleWork(fused);
+      int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
       int64_t copies = cpu::LoopWriter(fused, lanes, registers).run();
       if (copies && !fused->getNextNode())
         addNote(fused->getParentOp(),

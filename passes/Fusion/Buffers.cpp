@@ -139,9 +139,11 @@ std::pair<Value, Linear> Buffers::find(const Element &element, unsigned rank) {
   return {place.buffer, locate(element.point, place.layout, rank, sizes)};
 }
 
-/// Makes every kernel that reads the argument run before those that overwrite
-/// it, if that can be done. One kernel may do both where each of its points
-/// reads only elements that the same point writes.
+/// The one place that decides whether a result may overwrite its argument
+/// directly; if not, it waits in a temporary. Every other kernel that reads the
+/// argument must be able to run first. A kernel may do both where each of its
+/// points reads only elements that the same point writes, or each row those of
+/// the same row. `Order::mustRunLast` then tells every schedule what follows.
 bool Buffers::orderInPlace(Value result, BlockArgument argument) {
   Targets targets;
   listTargets(result, whole(result, nullptr), targets);
@@ -152,25 +154,30 @@ bool Buffers::orderInPlace(Value result, BlockArgument argument) {
       continue;
     const Root &root = *llvm::find_if(
         home->roots, [&](auto &r) { return r.tensor == tensor; });
-    Linear position = locate(root.point, place.layout, home->getRank(), sizes);
-    // Other threads may still read what a smaller result would overwrite.
-    Axes loops = kernel::getAxes(position) | home->rowAxes;
-    SmallVector<Linear> &safe = writes[home];
-    if (loops == kernel::firstAxes(home->getRank()))
-      safe.push_back(position);
+    writes[home].push_back(
+        locate(root.point, place.layout, home->getRank(), sizes));
   }
 
+  auto isOwnElement = [&](Group &group, const Element &element) {
+    // Other threads may still read what a smaller result would overwrite.
+    auto belongsToOneThread = [&](const Linear &position) {
+      Axes lacking =
+          kernel::firstAxes(group.getRank()) & ~kernel::getAxes(position);
+      return !lacking || lacking == group.rowAxes;
+    };
+    unsigned rank = element.point.empty()
+                        ? group.getRank()
+                        : element.point.front().strides.size();
+    return llvm::all_of(writes[&group], belongsToOneThread) &&
+           llvm::is_contained(writes[&group], find(element, rank).second);
+  };
   for (Group &reader : plan.groups) {
     for (const Step &step : reader.steps) {
       if (!step.isLoad || step.element.tensor != argument)
         continue;
-      unsigned rank = step.element.point.empty()
-                          ? reader.getRank()
-                          : step.element.point.front().strides.size();
-      for (auto &[writer, safe] : writes) {
-        if (writer == &reader
-                ? !llvm::is_contained(safe, find(step.element, rank).second)
-                : writer->findLater().contains(&reader))
+      for (Group *writer : llvm::make_first_range(writes)) {
+        if (writer == &reader ? !isOwnElement(reader, step.element)
+                              : writer->findLater().contains(&reader))
           return false;
         if (writer != &reader)
           writer->runAfter(&reader);

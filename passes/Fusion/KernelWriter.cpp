@@ -30,13 +30,13 @@ public:
     });
     for (unsigned number : order)
       values[number] = compute(group.steps[number]);
-    // Every load precedes every store, so a result may overwrite an argument.
+    // A kernel's loads precede its stores.
     for (const Root &root : group.roots)
       get(root.step);
     for (const Root &root : group.roots)
       store(root);
 
-    kernel::eraseDeadOps(*fused.getBody());
+    kernel::eraseIdleWork(fused);
     if (fused.getBody()->empty())
       fused.erase();
     else if (!group.reason.empty())

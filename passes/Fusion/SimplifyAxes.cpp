@@ -75,7 +75,7 @@ struct SimplifyAxes : impl::SimplifyAxesPassBase<SimplifyAxes> {
       return;
     Sizes sizes(getOperation());
     for (FusedOp fused : getOperation().getOps<FusedOp>())
-      if (fused.getRank() > 1)
+      if (fused.getRank() > 1 && isUnscheduled(fused))
         simplify(fused, sizes);
   }
 };

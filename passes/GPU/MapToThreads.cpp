@@ -4,6 +4,7 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/ThreadBody.h"
 
+#include "dialects/kernel/Order.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -37,9 +38,9 @@ struct Sum {
 class LaunchWriter {
 public:
   LaunchWriter(FusedOp fused, const Roles &roles, Sizes &host)
-      : fused(fused), host(host), schedule(fused, roles, host),
-        builder(fused.getLoc(), fused), body(fused, schedule, builder),
-        merges(schedule.shape, host) {}
+      : fused(fused), host(host), grid(fused, roles, host),
+        builder(fused.getLoc(), fused), body(fused, grid, builder),
+        merges(grid.shape, host) {}
 
   /// Returns the kernels that merge partial results.
   SmallVector<FusedOp> run() {
@@ -47,7 +48,7 @@ public:
     for (ReduceOp reduce : fused.getOps<ReduceOp>())
       addSum(reduce);
     LaunchOp launch = createLaunch();
-    reducer.emplace(launch, schedule.maxThreads, builder);
+    reducer.emplace(launch, grid.maxThreads, builder);
     locateThread(launch);
     writeRounds();
     finishStripSums();
@@ -63,31 +64,27 @@ private:
     for (Operation &op : *fused.getBody()) {
       if (auto store = dyn_cast<StoreOp>(op)) {
         auto reduce = store.getValue().getDefiningOp<ReduceOp>();
-        if (reduce && !schedule.isRowReduction(reduce))
+        if (reduce && !grid.isRowReduction(reduce))
           continue;
-        bool isInner = body.variation.of(store) & schedule.inner;
+        bool isInner = body.variation.of(store) & grid.inner;
         (isInner ? innerStores : outerStores).push_back(store);
       }
-      if (isa<ReduceOp>(op) || (body.variation.of(&op) & schedule.inner))
-        lastStage = std::max(lastStage, stages[&op]);
+      if (isa<ReduceOp>(op) || (body.variation.of(&op) & grid.inner))
+        lastStage = std::max(lastStage, order.getStage(&op));
     }
   }
 
   void addSum(ReduceOp reduce) {
     Axes over = toAxes(reduce.getOver()), per = toAxes(reduce.getPer());
-    Sum &sum = sums.emplace_back(Sum{reduce, (over & schedule.inner) != 0,
-                                     (over & schedule.strip) != 0,
-                                     (per & schedule.inner) != 0});
+    Sum &sum = sums.emplace_back(Sum{reduce, (over & grid.inner) != 0,
+                                     (over & grid.strip) != 0,
+                                     (per & grid.inner) != 0});
     Size one = host.constant(1);
-    Size count = host.multiply(sum.isOverInner ? schedule.chunks : one,
-                               sum.isOverStrip ? schedule.strips : one);
-    if (schedule.isRowReduction(reduce) ||
-        (isOneInteger(count) &&
-         llvm::none_of(reduce->getUsers(), [&](Operation *store) {
-           return loaded.contains(cast<StoreOp>(store).getBuffer());
-         })))
+    Size count = host.multiply(sum.isOverInner ? grid.chunks : one,
+                               sum.isOverStrip ? grid.strips : one);
+    if (grid.isRowReduction(reduce) || isOneInteger(count))
       return;
-    Size stride = host.product(pick(schedule.shape, per));
+    Size stride = host.product(pick(grid.shape, per));
     sum.partials = {allocateFor(fused, reduce.getType(),
                                 host.multiply(count, stride), host),
                     count, stride};
@@ -95,25 +92,25 @@ private:
   }
 
   LaunchOp createLaunch() {
-    Size x = schedule.isStrided ? schedule.teams : schedule.members,
-         y = schedule.isStrided ? schedule.members : schedule.teams;
+    Size x = grid.isStrided ? grid.teams : grid.members,
+         y = grid.isStrided ? grid.members : grid.teams;
     Value one = host.value(host.constant(1));
-    auto launch = LaunchOp::create(builder, host.value(schedule.blocks), one,
-                                   one, host.value(x), host.value(y), one);
+    auto launch = LaunchOp::create(builder, host.value(grid.blocks), one, one,
+                                   host.value(x), host.value(y), one);
     launch->setAttr(maxThreadsAttrName,
-                    builder.getI64IntegerAttr(schedule.maxThreads));
+                    builder.getI64IntegerAttr(grid.maxThreads));
     if (hasNarrowIndices(fused))
       launch->setAttr(narrowAttrName, builder.getUnitAttr());
-    addNote(launch, "runs " +
-                        (schedule.all ? "over " + formatShape(schedule.shape)
-                                      : "on scalars") +
-                        " in " + formatShape(schedule.blocks) + " blocks of " +
-                        formatShape({y, x}) + " threads");
+    addNote(launch,
+            "runs " +
+                (grid.all ? "over " + formatShape(grid.shape) : "on scalars") +
+                " in " + formatShape(grid.blocks) + " blocks of " +
+                formatShape({y, x}) + " threads");
     handOverNotes(fused, launch, host);
-    addNote(launch, "gives a thread " + Twine(schedule.steps) + " vectors of " +
-                        Twine(schedule.lanes) + " lanes at a time");
+    addNote(launch, "gives a thread " + Twine(grid.steps) + " vectors of " +
+                        Twine(grid.lanes) + " lanes at a time");
     if (lastStage)
-      addNote(launch, schedule.loops
+      addNote(launch, grid.loops
                           ? "reads each row " + Twine(lastStage + 1) + " times"
                           : "keeps each row in registers");
     builder.setInsertionPointToEnd(&launch.getBody().front());
@@ -126,21 +123,21 @@ private:
     auto unlessAlone = [&](Value id, Size count) {
       return isOneInteger(count) ? at.constant(0) : Size(id);
     };
-    member = unlessAlone(schedule.isStrided ? ids.y : ids.x, schedule.members);
-    team = unlessAlone(schedule.isStrided ? ids.x : ids.y, schedule.teams);
+    member = unlessAlone(grid.isStrided ? ids.y : ids.x, grid.members);
+    team = unlessAlone(grid.isStrided ? ids.x : ids.y, grid.teams);
     Size block = launch.getBlockIds().x;
-    chunk = at.modulo(block, schedule.chunks);
-    block = at.divide(block, schedule.chunks);
-    Axes others = schedule.all & ~(schedule.inner | schedule.strip);
-    strip = others ? at.modulo(block, schedule.strips) : block;
+    chunk = at.modulo(block, grid.chunks);
+    block = at.divide(block, grid.chunks);
+    Axes others = grid.all & ~(grid.inner | grid.strip);
+    strip = others ? at.modulo(block, grid.strips) : block;
     if (others)
-      body.moveAlong(others, at.divide(block, schedule.strips));
-    if (!schedule.loops)
+      body.moveAlong(others, at.divide(block, grid.strips));
+    if (!grid.loops)
       body.moveAlongInner(at.add(at.multiply(chunk, getStepSpan(at)), member));
   }
 
   Size getStepSpan(Sizes &at) const {
-    return at.multiply(schedule.members, at.constant(schedule.steps));
+    return at.multiply(grid.members, at.constant(grid.steps));
   }
 
   Value isZero(Size size) {
@@ -149,7 +146,7 @@ private:
   }
 
   void start(Sum &sum, Type type) {
-    sum.totals.assign(sum.isPerInner ? schedule.steps * schedule.lanes : 1,
+    sum.totals.assign(sum.isPerInner ? grid.steps * grid.lanes : 1,
                       arith::ConstantOp::create(
                           builder, getIdentity(sum.op.getCombiner(), type)));
   }
@@ -198,10 +195,10 @@ private:
 
   /// Computes all of the first stage that does not vary along `axes`.
   void hoist(Axes axes) {
-    if (schedule.loops)
-      axes |= schedule.inner;
+    if (grid.loops)
+      axes |= grid.inner;
     body.compute(getRoots(), [&](Operation *op) {
-      return !stages[op] && !isa<ReduceOp>(op) &&
+      return !order.getStage(op) && !isa<ReduceOp>(op) &&
              !(body.variation.of(op) & axes);
     });
   }
@@ -211,18 +208,18 @@ private:
     for (Sum *sum : carried)
       start(*sum, sum->op.getType());
     Sizes at = sizes();
-    Size span = at.multiply(schedule.teams, schedule.depth),
+    Size span = at.multiply(grid.teams, grid.depth),
          first = at.multiply(strip, span);
     auto round = [&](Size number) {
       body.moveAlongStrip(sizes().add(number, team));
       writeRound();
     };
-    if (isOneInteger(schedule.depth))
+    if (isOneInteger(grid.depth))
       return round(first);
-    hoist(schedule.strip);
+    hoist(grid.strip);
     // The bounds are the block's, so that every thread meets every barrier.
-    writeLoop(first, at.min(at.add(first, span), schedule.stripPoints),
-              schedule.teams, carried, round);
+    writeLoop(first, at.min(at.add(first, span), grid.stripPoints), grid.teams,
+              carried, round);
   }
 
   void writeRound() {
@@ -234,32 +231,32 @@ private:
          select([](Sum &sum) { return !sum.isOverInner && !sum.isPerInner; }))
       accumulate(*sum);
     SmallVector<Write> writes = computeWrites(outerStores);
-    // Every member has read the element that one of them will overwrite.
-    if (llvm::any_of(writes, [&](Write &write) {
-          return loaded.contains(write.buffer);
-        }))
+    // One member stores for the row, so it must wait for the others.
+    if (llvm::any_of(outerStores,
+                     [&](StoreOp store) { return order.mustRunLast(store); }))
       mlir::gpu::BarrierOp::create(builder);
     for (Sum *sum : select([&](Sum &sum) {
-           return !sum.isOverStrip && !schedule.isRowReduction(sum.op);
+           return !sum.isOverStrip && !grid.isRowReduction(sum.op);
          }))
       listWrites(*sum, writes);
-    body.store(writes, body.both(body.exists(schedule.strip), isZero(member)));
+    body.store(writes, body.both(body.exists(grid.strip), isZero(member)));
   }
 
   SmallVector<Write> computeWrites(ArrayRef<StoreOp> stores) {
     body.compute(llvm::map_to_vector(
         stores, [](StoreOp store) { return store.getValue(); }));
     return llvm::map_to_vector(stores, [&](StoreOp store) {
-      return Write{store.getBuffer(), store.getPosition(),
-                   body.get(store.getValue(),
-                            body.variation.of(store) & schedule.inner)};
+      return Write{
+          store.getBuffer(), store.getPosition(),
+          body.get(store.getValue(), body.variation.of(store) & grid.inner)};
     });
   }
 
-  /// Stores wait for the last stage, since one may overwrite what others read.
+  /// All stores wait for the last stage, since some must run last.
   void writeStage(unsigned stage) {
     SmallVector<Sum *> due = select([&](Sum &sum) {
-      return (sum.isOverInner || sum.isPerInner) && stages[sum.op] == stage;
+      return (sum.isOverInner || sum.isPerInner) &&
+             order.getStage(sum.op) == stage;
     });
     ArrayRef<StoreOp> stores;
     if (stage == lastStage)
@@ -267,11 +264,11 @@ private:
     auto visit = [&] {
       for (Sum *sum : due)
         accumulate(*sum);
-      body.store(computeWrites(stores), body.exists(schedule.strip));
+      body.store(computeWrites(stores), body.exists(grid.strip));
     };
     auto own =
         llvm::filter_to_vector(due, [](Sum *sum) { return !sum->isOverStrip; });
-    if (schedule.loops) {
+    if (grid.loops) {
       sweep(due, stores, visit);
     } else {
       for (Sum *sum : own)
@@ -297,15 +294,15 @@ private:
       start(*sum, losesDigits ? builder.getF64Type() : sum->op.getType());
     }
     body.compute(roots, [&](Operation *op) {
-      return !(body.variation.of(op) & schedule.inner);
+      return !(body.variation.of(op) & grid.inner);
     });
     Sizes at = sizes();
-    writeLoop(member, schedule.vectors, getStepSpan(at), due, [&](Size first) {
+    writeLoop(member, grid.vectors, getStepSpan(at), due, [&](Size first) {
       body.moveAlongInner(first);
       body.compute(roots);
       visit();
     });
-    body.leave(schedule.inner);
+    body.leave(grid.inner);
     for (auto [sum, before] : llvm::zip(due, earlier)) {
       Value &total = sum->totals.front();
       if (total.getType() != sum->op.getType())
@@ -330,7 +327,7 @@ private:
     for (auto [copy, term] : llvm::enumerate(terms))
       term = arith::SelectOp::create(
           builder,
-          body.exists(schedule.strip | (isInner ? schedule.inner : 0),
+          body.exists(grid.strip | (isInner ? grid.inner : 0),
                       static_cast<int64_t>(copy)),
           term, identity);
     while (terms.size() > sum.totals.size()) {
@@ -343,12 +340,10 @@ private:
   }
 
   ThreadGroup getMembers() {
-    return {schedule.isStrided ? schedule.teams : host.constant(1),
-            schedule.members};
+    return {grid.isStrided ? grid.teams : host.constant(1), grid.members};
   }
   ThreadGroup getTeams() {
-    return {schedule.isStrided ? host.constant(1) : schedule.members,
-            schedule.teams};
+    return {grid.isStrided ? host.constant(1) : grid.members, grid.teams};
   }
 
   void reduceAcross(ArrayRef<Sum *> group, ThreadGroup threads) {
@@ -373,9 +368,9 @@ private:
     Sizes at = sizes();
     Size part = sum.isOverStrip ? strip : at.constant(0);
     if (sum.isOverInner)
-      part = at.add(at.multiply(part, schedule.chunks), chunk);
+      part = at.add(at.multiply(part, grid.chunks), chunk);
     Linear position =
-        getPackedPosition(schedule.shape, toAxes(sum.op.getPer()), host);
+        getPackedPosition(grid.shape, toAxes(sum.op.getPer()), host);
     position.offset = at.multiply(part, sum.partials.stride);
     writes.push_back({sum.partials.buffer, position, sum.totals});
   }
@@ -383,7 +378,7 @@ private:
   void finishStripSums() {
     reduceAcross(
         select([](Sum &sum) { return sum.isOverStrip && sum.isOverInner; }),
-        {host.constant(1), host.multiply(schedule.members, schedule.teams)});
+        {host.constant(1), host.multiply(grid.members, grid.teams)});
     reduceAcross(
         select([](Sum &sum) { return sum.isOverStrip && !sum.isOverInner; }),
         getTeams());
@@ -396,15 +391,14 @@ private:
 
   FusedOp fused;
   Sizes &host;
-  Schedule schedule;
+  Grid grid;
   ImplicitLocOpBuilder builder;
   ThreadBody body;
   Merges merges;
   std::optional<BlockReducer> reducer;
   Size member, team, chunk, strip;
-  DenseMap<Operation *, unsigned> stages = findStages(fused);
+  Order order{fused};
   unsigned lastStage = 0;
-  DenseSet<Value> loaded = findLoadedBuffers(fused);
   SmallVector<StoreOp> innerStores, outerStores;
   SmallVector<Sum> sums;
 };
@@ -419,10 +413,14 @@ struct GpuMapToThreads : impl::GpuMapToThreadsPassBase<GpuMapToThreads> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    SmallVector<FusedOp> kernels;
-    getOperation().walk([&](FusedOp fused) { kernels.push_back(fused); });
-    for (FusedOp fused : kernels) {
+    auto kernels = gpu::getWholeKernels(getOperation(), sizes);
+    if (failed(kernels))
+      return signalPassFailure();
+    for (FusedOp fused : *kernels) {
+      eraseIdleWork(fused);
       gpu::Roles roles(fused);
+      if (failed(roles.check(fused)))
+        return signalPassFailure();
       if (!fused.getOps<DotOp>().empty() ||
           !llvm::all_of(fused.getOps<ReduceOp>(),
                         [&](ReduceOp op) { return roles.serves(op); })) {
@@ -431,7 +429,7 @@ struct GpuMapToThreads : impl::GpuMapToThreadsPassBase<GpuMapToThreads> {
         return signalPassFailure();
       }
       for (FusedOp merge : gpu::LaunchWriter(fused, roles, sizes).run())
-        gpu::LaunchWriter(merge, gpu::Roles(merge, axisBit(0)), sizes).run();
+        gpu::LaunchWriter(merge, gpu::Roles(merge), sizes).run();
     }
   }
 };

@@ -2,11 +2,11 @@
 // that it takes from the host. The host hands those to pwrt_launch as words.
 
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/Schedule.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/Preconditions.h"
 #include "passes/Lowering/RuntimeCalls.h"
 #include "pw/abi.h"
 
@@ -31,7 +31,7 @@ public:
   }
 
   LogicalResult outline(func::FuncOp function) {
-    // --pw-cpu-plan-scratch adds it as the number of threads.
+    // --pw-plan-scratch adds it as the number of threads.
     launcher = function.getArguments().back();
     WalkResult result = function.walk([&](Operation *op) -> WalkResult {
       if (auto matmul = dyn_cast<kernel::MatmulOp>(op))
@@ -77,7 +77,7 @@ private:
              << "a kernel here needs " << captures.size()
              << " buffers and sizes, but a GPU takes at most "
              << int{PW_MAX_KERNEL_WORDS};
-    for (StringRef name : {gpu::narrowAttrName, gpu::maxThreadsAttrName})
+    for (StringRef name : {kernel::narrowAttrName, kernel::maxThreadsAttrName})
       if (Attribute value = launch->getAttr(name))
         function->setAttr(name, value);
 

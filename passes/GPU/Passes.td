@@ -2,14 +2,35 @@ include "mlir/Pass/PassBase.td"
 
 def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp"> {
   let summary = "Moves matrix products out of kernels, into calls of cuBLAS";
+  let description = [{
+    An operand that cuBLAS cannot read is packed first.
+
+    ```mlir
+    kernel.fused [4, 5] { %dot = kernel.dot %row, %column length %terms … }
+    ```
+    becomes
+    ```mlir
+    kernel.matmul [%c1, %c4, %c5, %terms] %a[…], %b[…] into %product
+    kernel.fused [4, 5] { %dot = kernel.load %product[0] [5, 1] … }
+    ```
+  }];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
 def GpuSplitKernelsPass : Pass<"pw-gpu-split-kernels", "::mlir::func::FuncOp"> {
-  let summary = "Splits a kernel whose reductions no one arrangement of threads can serve";
+  let summary = "Decides each kernel's schedule, and moves out the reductions that it cannot serve";
   let description = [{
     A kernel with a row of unknown length also gets two forms, chosen at run
     time: one for rows that fit in registers, and one for the rest.
+
+    ```mlir
+    kernel.fused [100, 100, 8] { … over [0] … over [1] … }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [100, 100, 8] { … over [0] … }    // #kernel.schedule<row = [], lanes = 4, vectors = 1>
+    kernel.fused [100, 100, 8] { … over [1] … }    // a schedule of its own
+    ```
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
@@ -19,6 +40,17 @@ def GpuMapToThreadsPass : Pass<"pw-gpu-map-to-threads", "::mlir::func::FuncOp"> 
   let description = [{
     The arrangement depends on the shapes alone, never on the device or on an
     address, and nothing is atomic. So every run adds in the same order.
+
+    ```mlir
+    kernel.fused [64, 1024] { %sum = kernel.reduce add %x over [1] per [0] … }
+    ```
+    becomes
+    ```mlir
+    gpu.launch blocks(…) threads(…) {
+      %x = vector.load …
+      %other = gpu.shuffle xor %part, …    // across the warp, and then through shared memory
+    }
+    ```
   }];
   let dependentDialects = [
     "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
@@ -28,11 +60,32 @@ def GpuMapToThreadsPass : Pass<"pw-gpu-map-to-threads", "::mlir::func::FuncOp"> 
 
 def GpuOutlinePass : Pass<"pw-gpu-outline", "::mlir::ModuleOp"> {
   let summary = "Moves the launches' bodies into a gpu.module, and calls the runtime in their place";
+  let description = [{
+    ```mlir
+    gpu.launch blocks(%n, …) threads(%x, %y, …) { … }
+    ```
+    becomes
+    ```mlir
+    gpu.module @pw.kernels { gpu.func @kernel0(…) kernel { … } }
+    call @pwrt_launch(%launcher, %c0, %n, %x, %y, %words, %count)
+    ```
+  }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect"];
 }
 
 def GpuToNVVMPass : Pass<"pw-gpu-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Converts the gpu.module to the LLVM and NVVM dialects, or fails";
+  let description = [{
+    Indices have 32 bits in a kernel that is marked `kernel.narrow`.
+
+    ```mlir
+    gpu.func @kernel0(%x: memref<?xf32>) kernel { %i = gpu.thread_id x … }
+    ```
+    becomes
+    ```mlir
+    llvm.func @kernel0(%x: !llvm.ptr<1>) attributes {nvvm.kernel} { %i = nvvm.read.ptx.sreg.tid.x … }
+    ```
+  }];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect", "::mlir::cf::ControlFlowDialect"
   ];

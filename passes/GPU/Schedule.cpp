@@ -1,7 +1,9 @@
 #include "passes/GPU/Schedule.h"
 
+#include "dialects/kernel/Order.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/Preconditions.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -21,31 +23,23 @@ constexpr int64_t maxMapDepth = 4;
 /// What a thread's unrolled body may cost, and what is too cheap to keep enough
 /// loads in flight without a second step.
 constexpr int64_t maxUnrolledCost = 4000, cheapCost = 256;
-/// What one thread holds of a row.
-constexpr int64_t maxHeldElements = 16;
+/// What one thread holds of a row: at most, before it would spill, and usually,
+/// which leaves registers for several blocks.
+constexpr int64_t maxHeldElements = 16, usualHeldElements = 8;
+/// The steps of a cheap map, on scalars and on vectors. They keep enough bytes
+/// in flight to cover the memory's latency.
+constexpr int64_t scalarSteps = 4, vectorSteps = 2;
+/// A transposing block is this wide, so that both sides use whole sectors.
+constexpr int64_t transposingMembers = 8;
+/// No element is narrower in a vector than a half.
+constexpr int64_t minLaneBytes = 2;
+/// Room for the threads that lie past the end.
+constexpr int64_t narrowLimit = INT32_MAX - (1 << 20);
 /// Up to this length, a thread or a few reduce across other axes on their own.
 constexpr int64_t maxStridedRow = 64;
 
 Axes getLastAxis(FusedOp fused) {
   return fused.getRank() ? axisBit(fused.getRank() - 1) : 0;
-}
-
-/// Axes that some effect lacks were a row, even if its reduction folded away.
-Axes findRow(FusedOp fused) {
-  if (Axes row = getRowAxes(fused))
-    return row;
-  Axes all = firstAxes(fused.getRank());
-  for (Operation &op : *fused.getBody()) {
-    Axes spanned = all;
-    if (auto reduce = dyn_cast<ReduceOp>(op))
-      spanned = toAxes(reduce.getOver()) | toAxes(reduce.getPer());
-    else if (auto store = dyn_cast<StoreOp>(op);
-             store && !store.getValue().getDefiningOp<ReduceOp>())
-      spanned = getAxes(store.getPosition());
-    if (spanned != all)
-      return all & ~spanned;
-  }
-  return 0;
 }
 
 /// Short reductions across the outer axes would leave a block nearly idle.
@@ -62,7 +56,7 @@ Axes findShortStridedRow(FusedOp fused) {
 }
 
 int64_t chooseLanes(FusedOp fused, int64_t cost) {
-  int64_t widest = 2, last = fused.getRank() - 1;
+  int64_t widest = minLaneBytes, last = fused.getRank() - 1;
   bool isContiguous = false;
   for (auto access : fused.getOps<AccessOpInterface>()) {
     if (!getBuffer(access) ||
@@ -82,29 +76,30 @@ int64_t chooseLanes(FusedOp fused, int64_t cost) {
 }
 
 std::optional<int64_t> getKnownVectors(FusedOp fused, const Roles &roles) {
-  std::optional<int64_t> points =
-      getVolume(pick(fused.getSizes(), roles.inner));
-  return points ? std::optional(llvm::divideCeilSigned(*points, roles.lanes))
-                : std::nullopt;
+  Shape lengths = pick(fused.getSizes(), roles.inner);
+  std::optional<int64_t> last = getVolume(lengths.pop_back_val()),
+                         others = getVolume(lengths);
+  if (!last || !others)
+    return std::nullopt;
+  return llvm::divideCeilSigned(*last, roles.lanes) * *others;
+}
+
+int64_t getWidestTeam(const Roles &roles) {
+  return roles.isStrided ? warpSize : maxBlockThreads;
 }
 
 /// Chooses the steps that hold a row in registers, or a loop if none do.
-void fitRow(FusedOp fused, Roles &roles, int64_t cost) {
-  int64_t most = std::clamp<int64_t>(maxUnrolledCost / cost, roles.lanes,
-                                     maxHeldElements) /
-                 roles.lanes;
-  int64_t usual = std::min(most, std::max<int64_t>(8 / roles.lanes, 1));
+void fitRow(FusedOp fused, const Schedule &given, Roles &roles, int64_t cost) {
+  int64_t most = given.vectors.value_or(std::max<int64_t>(
+      std::min(maxUnrolledCost / cost, maxHeldElements) / roles.lanes, 1));
+  int64_t usual =
+      std::min(most, std::max<int64_t>(usualHeldElements / roles.lanes, 1));
   std::optional<int64_t> vectors = getKnownVectors(fused, roles);
-  int64_t widest = roles.isStrided ? warpSize : maxBlockThreads;
-  roles.loops = !vectors || *vectors > most * widest;
-  roles.steps = usual;
-  if (auto held = fused->getAttrOfType<DenseI64ArrayAttr>(heldRowAttrName);
-      held && !vectors) {
-    roles.loops = false;
-    roles.lanes = held[0];
-    roles.steps = held[1];
-  }
-  if (!vectors || roles.loops)
+  int64_t widest = getWidestTeam(roles);
+  bool fits = vectors && *vectors <= most * widest;
+  roles.loops = !given.held.value_or(fits);
+  roles.steps = given.vectors.value_or(usual);
+  if (!fits || roles.loops || given.vectors)
     return;
   auto needed = [&](int64_t steps) {
     return static_cast<int64_t>(llvm::PowerOf2Ceil(
@@ -147,11 +142,13 @@ Size fitPowerOfTwo(Size size, int64_t limit, Sizes &sizes) {
 
 } // namespace
 
-Roles::Roles(FusedOp fused, Axes row) : all(firstAxes(fused.getRank())) {
+Roles::Roles(FusedOp fused) : all(firstAxes(fused.getRank())) {
   if (!fused.getRank())
     return;
-  for (auto find : {findRow, findShortStridedRow})
-    row = row ? row : find(fused);
+  Schedule given = getSchedule(fused);
+  Axes row = given.row ? *given.row : Order(fused).getRow();
+  if (!given.row && !row)
+    row = findShortStridedRow(fused);
   isRow = row;
   inner = isRow ? row : getLastAxis(fused);
   isStrided = !(inner & getLastAxis(fused));
@@ -160,12 +157,14 @@ Roles::Roles(FusedOp fused, Axes row) : all(firstAxes(fused.getRank())) {
   Variation variation(fused);
   for (Operation &op : *fused.getBody())
     cost += variation.of(&op) & inner ? getCost(&op) : 0;
-  lanes = isStrided ? 1 : chooseLanes(fused, cost);
+  lanes = given.lanes.value_or(isStrided ? 1 : chooseLanes(fused, cost));
   if (isRow)
-    fitRow(fused, *this, cost);
+    fitRow(fused, given, *this, cost);
+  else if (given.vectors)
+    steps = *given.vectors;
   else if (lanes * cost <= cheapCost && !hasTransposedAccess(fused) &&
            getKnownVectors(fused, *this).value_or(INT64_MAX) > warpSize)
-    steps = lanes == 1 ? 4 : 2;
+    steps = lanes == 1 ? scalarSteps : vectorSteps;
 
   strip = all & ~inner;
   for (ReduceOp reduce : fused.getOps<ReduceOp>()) {
@@ -175,6 +174,25 @@ Roles::Roles(FusedOp fused, Axes row) : all(firstAxes(fused.getRank())) {
       return;
     strip = whole;
   }
+}
+
+LogicalResult Roles::check(FusedOp fused) const {
+  if (isStrided && lanes > 1)
+    return fused.emitOpError(
+        "can have lanes only if its row has the last axis");
+  if (isRow && !loops &&
+      getKnownVectors(fused, *this).value_or(0) > steps * getWidestTeam(*this))
+    return fused.emitOpError()
+           << "cannot hold its row in " << steps << " vectors of " << lanes
+           << " lanes for each of " << getWidestTeam(*this) << " threads";
+  return success();
+}
+
+void Roles::record(FusedOp fused) const {
+  setSchedule(fused, {.row = isRow ? inner : 0,
+                      .lanes = lanes,
+                      .vectors = steps,
+                      .held = isRow ? std::optional(!loops) : std::nullopt});
 }
 
 bool Roles::serves(ReduceOp reduce) const {
@@ -196,7 +214,7 @@ Size countVectors(FusedOp fused, const Roles &roles, Sizes &sizes) {
   return sizes.product(lengths);
 }
 
-Schedule::Schedule(FusedOp fused, const Roles &roles, Sizes &sizes)
+Grid::Grid(FusedOp fused, const Roles &roles, Sizes &sizes)
     : Roles(roles), shape(fused.getSizes()),
       vectors(countVectors(fused, roles, sizes)),
       stripPoints(sizes.product(pick(shape, strip))),
@@ -217,7 +235,7 @@ Schedule::Schedule(FusedOp fused, const Roles &roles, Sizes &sizes)
   if (isRow ? !isStrided || !loops : reducesAlong(inner))
     liked = maxThreads;
   else if (!isStrided && hasTransposedAccess(fused))
-    liked = 8;
+    liked = transposingMembers;
   members = sizes.min(useful, constant(liked));
   teams = sizes.min(fitPowerOfTwo(stripPoints, blockThreads, sizes),
                     atLeastOne(sizes.divide(constant(blockThreads), members)));
@@ -248,8 +266,27 @@ Schedule::Schedule(FusedOp fused, const Roles &roles, Sizes &sizes)
   blocks = sizes.multiply(strips, others);
 }
 
+FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
+                                                const Sizes &sizes) {
+  SmallVector<FusedOp> kernels;
+  function.walk([&](FusedOp fused) { kernels.push_back(fused); });
+  for (FusedOp fused : kernels) {
+    Operation *place = fused;
+    if (auto branch = dyn_cast<scf::IfOp>(fused->getParentOp());
+        branch && fused->getBlock() == branch.thenBlock() &&
+        sizes.isInPrologue(branch.getCondition()))
+      place = branch;
+    if (place->getParentOp() != function)
+      return fused.emitOpError(
+          "must be in the function itself, or behind a condition on sizes");
+    if (failed(checkWhole(fused, sizes)))
+      return failure();
+  }
+  return kernels;
+}
+
 bool hasNarrowIndices(FusedOp fused) {
-  constexpr int64_t limit = INT32_MAX - (1 << 20);
+  constexpr int64_t limit = narrowLimit;
   Shape shape = fused.getSizes();
   auto fits = [&](AccessOpInterface access) {
     Linear position = access.getPosition();

@@ -10,7 +10,7 @@
 #ifndef PW_PASSES_GPU_SCHEDULE_H
 #define PW_PASSES_GPU_SCHEDULE_H
 
-#include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Schedule.h"
 
 namespace pw::gpu {
 
@@ -19,18 +19,14 @@ using kernel::Size;
 
 constexpr int64_t warpSize = 32, maxBlockThreads = 512, vectorBytes = 16;
 
-/// On a kernel that runs only if its row, of unknown length, fits in registers:
-/// the lanes and the steps that this was worked out for.
-constexpr llvm::StringLiteral heldRowAttrName = "kernel.held_row";
-/// On a launch: every index that it computes fits in 32 bits.
-constexpr llvm::StringLiteral narrowAttrName = "kernel.narrow";
-/// On a launch: the most threads that its blocks can have.
-constexpr llvm::StringLiteral maxThreadsAttrName = "kernel.max_threads";
-
-/// The part of a schedule that is fixed at compile time.
+/// A kernel's schedule, with what follows from it at compile time.
 struct Roles {
-  /// `row` forces the inner axes.
-  explicit Roles(kernel::FusedOp fused, Axes row = 0);
+  /// Decides what the kernel's schedule leaves open.
+  explicit Roles(kernel::FusedOp fused);
+
+  /// Refuses a schedule that was set by hand, and that threads cannot run.
+  mlir::LogicalResult check(kernel::FusedOp fused) const;
+  void record(kernel::FusedOp fused) const;
 
   /// Whether threads with these roles can compute the reduction.
   bool serves(kernel::ReduceOp reduce) const;
@@ -55,8 +51,9 @@ struct Roles {
 Size countVectors(kernel::FusedOp fused, const Roles &roles,
                   kernel::Sizes &sizes);
 
-struct Schedule : Roles {
-  Schedule(kernel::FusedOp fused, const Roles &roles, kernel::Sizes &sizes);
+/// The counts of threads and blocks, which may depend on sizes.
+struct Grid : Roles {
+  Grid(kernel::FusedOp fused, const Roles &roles, kernel::Sizes &sizes);
 
   kernel::Shape shape;
   Size vectors, stripPoints;
@@ -68,8 +65,11 @@ struct Schedule : Roles {
   int64_t maxThreads;
 };
 
-/// Whether sizes and positions provably fit 32 bits, with room for the threads
-/// that lie past the end.
+/// The function's kernels, if each is whole and where a launch can be.
+mlir::FailureOr<llvm::SmallVector<kernel::FusedOp>>
+getWholeKernels(mlir::func::FuncOp function, const kernel::Sizes &sizes);
+
+/// Whether sizes and positions provably fit 32 bits.
 bool hasNarrowIndices(kernel::FusedOp fused);
 
 /// A temporary for a kernel. It is empty whenever that form does not run.

@@ -5,6 +5,7 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/Schedule.h"
 
+#include "dialects/kernel/Order.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -24,108 +25,86 @@ namespace {
 class Splitter {
 public:
   Splitter(FusedOp fused, Sizes &sizes)
-      : fused(fused), sizes(sizes), shape(fused.getSizes()) {}
+      : fused(fused), sizes(sizes), shape(fused.getSizes()), roles(fused) {}
 
-  /// Both parts get new roles, so either may have to be split again.
+  /// The kernel keeps its roles, and what moves out gets new ones.
   void run() {
-    FusedOp rest = splitOnce();
-    if (!rest)
+    roles.record(fused);
+    llvm::SetVector<Operation *> unserved, last;
+    for (ReduceOp reduce : fused.getOps<ReduceOp>())
+      if (!roles.serves(reduce))
+        unserved.insert_range(reduce->getUsers());
+    if (unserved.empty())
       return;
-    Splitter(fused, sizes).run();
-    Splitter(rest, sizes).run();
+    Order order(fused);
+    for (StoreOp store : fused.getOps<StoreOp>())
+      if (order.mustRunLast(store))
+        last.insert(store);
+
+    // Each lands right behind the kernel, so the one moved first runs last.
+    SmallVector<FusedOp> parts;
+    if (!last.empty())
+      parts.push_back(moveOut(last, "writing in place would overwrite elements "
+                                    "that are still needed"));
+    parts.push_back(
+        moveOut(unserved, "its sums run across the other kernel's threads"));
+    eraseDeadOps(*fused.getBody());
+    if (fused.getBody()->empty())
+      fused.erase();
+    for (FusedOp part : parts)
+      Splitter(part, sizes).run();
   }
 
 private:
-  /// Returns the kernel of the reductions that were left, if any were.
-  FusedOp splitOnce() {
-    Roles roles(fused);
-    llvm::SetVector<Operation *> moved;
-    for (ReduceOp reduce : fused.getOps<ReduceOp>())
-      if (!roles.serves(reduce))
-        moved.insert_range(reduce->getUsers());
-    if (moved.empty())
-      return nullptr;
-    deferOverwrites();
-
+  FusedOp moveOut(const llvm::SetVector<Operation *> &stores,
+                  StringRef reason) {
     IRMapping mapping;
-    auto rest =
-        cast<FusedOp>(OpBuilder(fused->getNextNode()).clone(*fused, mapping));
-    rest->removeAttr(notesAttrName);
-    addNote(rest, "separate because its sums run across the other kernel's "
-                  "threads");
+    OpBuilder builder(fused);
+    builder.setInsertionPointAfter(fused);
+    auto part = cast<FusedOp>(builder.clone(*fused, mapping));
+    part->removeAttr(notesAttrName);
+    part->removeAttr(scheduleAttrName);
+    addNote(part, "separate because " + reason);
     for (StoreOp store : llvm::to_vector(fused.getOps<StoreOp>()))
-      (moved.contains(store) ? store : mapping.lookup(&*store))->erase();
+      (stores.contains(store) ? store : mapping.lookup(&*store))->erase();
     for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
-      if (auto copy = cast<ReduceOp>(mapping.lookup(&*reduce));
-          roles.isRowReduction(reduce) && !copy->use_empty())
-        passOn(reduce, copy);
-    eraseDeadOps(*fused.getBody());
-    eraseDeadOps(*rest.getBody());
-    return rest;
-  }
-
-  Value allocateAlong(Axes axes, Type element) {
-    return allocateFor(fused, element, sizes.product(pick(shape, axes)), sizes);
+      if (roles.isRowReduction(reduce))
+        passOn(reduce, cast<ReduceOp>(mapping.lookup(&*reduce)));
+    eraseDeadOps(*part.getBody());
+    return part;
   }
 
   void passOn(ReduceOp reduce, ReduceOp copy) {
+    if (copy->use_empty())
+      return;
     Axes per = toAxes(reduce.getPer());
     Linear position = getPackedPosition(shape, per, sizes);
-    Value buffer = allocateAlong(per, reduce.getType());
-    auto builder = OpBuilder::atBlockEnd(fused.getBody());
-    createAccess<StoreOp>(builder, reduce.getLoc(), position,
-                          reduce.getResult(), buffer);
-    builder.setInsertionPoint(copy);
+    Value &buffer = rowResults[reduce];
+    if (!buffer) {
+      buffer = allocateFor(fused, reduce.getType(),
+                           sizes.product(pick(shape, per)), sizes);
+      auto builder = OpBuilder::atBlockEnd(fused.getBody());
+      createAccess<StoreOp>(builder, reduce.getLoc(), position,
+                            reduce.getResult(), buffer);
+    }
+    OpBuilder builder(copy);
     copy.replaceAllUsesWith(
         createAccess<LoadOp>(builder, reduce.getLoc(), position, buffer)
             .getResult());
   }
 
-  /// The copies still need the arguments, so a result that is in place waits in
-  /// a temporary.
-  void deferOverwrites() {
-    DenseSet<Value> loaded = findLoadedBuffers(fused);
-    for (StoreOp store : fused.getOps<StoreOp>()) {
-      if (!loaded.contains(store.getBuffer()))
-        continue;
-      Linear target = store.getPosition();
-      Axes axes = getAxes(target);
-      Linear packed = getPackedPosition(shape, axes, sizes);
-      Value buffer = allocateAlong(axes, store.getValue().getType());
-      OpBuilder builder(fused->getNextNode());
-      auto copy = FusedOp::create(builder, store.getLoc(), pick(shape, axes));
-      addNote(copy, "separate because writing in place would overwrite "
-                    "elements that are still needed");
-      builder.setInsertionPointToEnd(copy.getBody());
-      Value value = createAccess<LoadOp>(
-          builder, store.getLoc(), {packed.offset, pick(packed.strides, axes)},
-          buffer);
-      createAccess<StoreOp>(builder, store.getLoc(),
-                            {target.offset, pick(target.strides, axes)}, value,
-                            store.getBuffer());
-      store.getBufferMutable().assign(buffer);
-      store.setPosition(packed);
-    }
-  }
-
   FusedOp fused;
   Sizes &sizes;
   Shape shape;
+  Roles roles;
+  DenseMap<Operation *, Value> rowResults;
 };
-
-/// A size of 0 makes strides of 0, which would pass for a broadcast.
-void eraseEmptyStores(FusedOp fused) {
-  Shape shape = fused.getSizes();
-  for (StoreOp store : llvm::to_vector(fused.getOps<StoreOp>()))
-    if (llvm::any_of(pick(shape, getAxes(store.getPosition())), isZeroInteger))
-      store.erase();
-  eraseDeadOps(*fused.getBody());
-}
 
 SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {
   Roles roles(fused);
   Size vectors = countVectors(fused, roles, sizes);
-  if (!getRowAxes(fused) || roles.isStrided || getConstantIntValue(vectors))
+  if (!Order(fused).getRow() || roles.isStrided || getSchedule(fused).held ||
+      getConstantIntValue(vectors) || isa<scf::IfOp>(fused->getParentOp()))
     return {fused};
   OpBuilder builder(fused);
   auto fits = [&](arith::CmpIPredicate predicate) {
@@ -139,8 +118,9 @@ SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {
   scf::IfOp held = fits(arith::CmpIPredicate::sle),
             looped = fits(arith::CmpIPredicate::sgt);
   auto copy = cast<FusedOp>(looped.getThenBodyBuilder().clone(*fused));
-  fused->setAttr(heldRowAttrName,
-                 builder.getDenseI64ArrayAttr({roles.lanes, roles.steps}));
+  roles.record(copy);
+  roles.loops = false;
+  roles.record(fused);
   addNote(fused, "runs only if a row fits in registers");
   addNote(copy, "runs only if a row does not fit in registers");
   fused->moveBefore(held.thenYield());
@@ -157,8 +137,13 @@ struct GpuSplitKernels : impl::GpuSplitKernelsPassBase<GpuSplitKernels> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    for (FusedOp fused : llvm::to_vector(getOperation().getOps<FusedOp>())) {
-      gpu::eraseEmptyStores(fused);
+    auto kernels = gpu::getWholeKernels(getOperation(), sizes);
+    if (failed(kernels))
+      return signalPassFailure();
+    for (FusedOp fused : *kernels) {
+      eraseIdleWork(fused);
+      if (failed(gpu::Roles(fused).check(fused)))
+        return signalPassFailure();
       if (fused.getBody()->empty()) {
         fused.erase();
         continue;

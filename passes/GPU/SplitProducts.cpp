@@ -1,6 +1,7 @@
 // cuBLAS writes each product to a temporary, which the kernel then reads.
 
 #include "passes/GPU/Passes.h"
+#include "passes/GPU/Schedule.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -113,7 +114,10 @@ struct GpuSplitProducts : impl::GpuSplitProductsPassBase<GpuSplitProducts> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    for (FusedOp fused : getOperation().getOps<FusedOp>()) {
+    auto kernels = gpu::getWholeKernels(getOperation(), sizes);
+    if (failed(kernels))
+      return signalPassFailure();
+    for (FusedOp fused : *kernels) {
       for (DotOp dot : fused.getOps<DotOp>()) {
         if (fused.getRank() != 2 && fused.getRank() != 3) {
           dot.emitOpError("needs a kernel of two or three axes");

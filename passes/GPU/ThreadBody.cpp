@@ -10,9 +10,9 @@ using namespace pw::kernel;
 
 namespace pw::gpu {
 
-ThreadBody::ThreadBody(FusedOp fused, const Schedule &schedule,
+ThreadBody::ThreadBody(FusedOp fused, const Grid &grid,
                        ImplicitLocOpBuilder &builder)
-    : variation(fused), fused(fused), schedule(schedule), builder(builder),
+    : variation(fused), fused(fused), grid(grid), builder(builder),
       point(fused.getRank(), builder.getIndexAttr(0)) {}
 
 //===----------------------------------------------------------------------===//
@@ -26,7 +26,7 @@ void ThreadBody::decode(Axes axes, Size number, Shape &into, int64_t lanes) {
     Size grain = at.constant(std::exchange(lanes, 1)), position = number;
     if (axis != list.front()) {
       Size count =
-          at.max(at.ceilDivide(schedule.shape[axis], grain), at.constant(1));
+          at.max(at.ceilDivide(grid.shape[axis], grain), at.constant(1));
       position = at.modulo(number, count);
       number = at.divide(number, count);
     }
@@ -49,26 +49,26 @@ void ThreadBody::moveAlong(Axes axes, Size number) {
 }
 
 void ThreadBody::moveAlongStrip(Size number) {
-  moveAlong(schedule.strip, number);
-  stripExists = isBelow(number, schedule.stripPoints);
+  moveAlong(grid.strip, number);
+  stripExists = isBelow(number, grid.stripPoints);
 }
 
 void ThreadBody::moveAlongInner(Size first) {
   Sizes at = sizes();
-  steps.assign(schedule.steps, {point, {}});
+  steps.assign(grid.steps, {point, {}});
   for (auto [number, step] : llvm::enumerate(steps)) {
     Size vector =
-        at.add(first, at.multiply(schedule.members,
+        at.add(first, at.multiply(grid.members,
                                   at.constant(static_cast<int64_t>(number))));
-    decode(schedule.inner, vector, step.point, schedule.lanes);
-    step.exists.assign(schedule.lanes, isBelow(vector, schedule.vectors));
-    if (schedule.lanes == 1 ||
-        at.divideExactly(schedule.shape.back(), at.constant(schedule.lanes)))
+    decode(grid.inner, vector, step.point, grid.lanes);
+    step.exists.assign(grid.lanes, isBelow(vector, grid.vectors));
+    if (grid.lanes == 1 ||
+        at.divideExactly(grid.shape.back(), at.constant(grid.lanes)))
       continue;
-    for (int64_t lane = 1; lane < schedule.lanes; ++lane)
+    for (int64_t lane = 1; lane < grid.lanes; ++lane)
       step.exists[lane] = both(
           step.exists[0], isBelow(at.add(step.point.back(), at.constant(lane)),
-                                  schedule.shape.back()));
+                                  grid.shape.back()));
   }
 }
 
@@ -81,10 +81,10 @@ void ThreadBody::leave(Axes axes) {
 
 Value ThreadBody::exists(Axes axes, int64_t copy) {
   // Without strip axes, the teams that only fill a warp have no point.
-  bool needsStrip = (axes & schedule.strip) || !schedule.strip;
+  bool needsStrip = (axes & grid.strip) || !grid.strip;
   return both(needsStrip ? stripExists : nullptr,
-              axes & schedule.inner
-                  ? steps[copy / schedule.lanes].exists[copy % schedule.lanes]
+              axes & grid.inner
+                  ? steps[copy / grid.lanes].exists[copy % grid.lanes]
                   : nullptr);
 }
 
@@ -92,12 +92,11 @@ Value ThreadBody::locate(const Linear &position, int64_t copy) {
   Sizes at = sizes();
   Size index = position.offset;
   for (int64_t axis : toList(getAxes(position)))
-    index =
-        at.add(index, at.multiply(hasAxis(schedule.inner, axis)
-                                      ? steps[copy / schedule.lanes].point[axis]
-                                      : point[axis],
-                                  position.strides[axis]));
-  if (int64_t lane = copy % schedule.lanes)
+    index = at.add(index, at.multiply(hasAxis(grid.inner, axis)
+                                          ? steps[copy / grid.lanes].point[axis]
+                                          : point[axis],
+                                      position.strides[axis]));
+  if (int64_t lane = copy % grid.lanes)
     index =
         at.add(index, at.multiply(at.constant(lane), position.strides.back()));
   return at.value(index);
@@ -124,10 +123,10 @@ ThreadBody::Values ThreadBody::choose(Value condition, TypeRange types,
 
 bool ThreadBody::canUseVectors(Value buffer, const Linear &position) {
   auto mayBeAligned = [&](Size size) {
-    return getConstantIntValue(size).value_or(0) % schedule.lanes == 0;
+    return getConstantIntValue(size).value_or(0) % grid.lanes == 0;
   };
-  return schedule.lanes > 1 && isOneInteger(position.strides.back()) &&
-         schedule.lanes * getByteWidth(buffer.getType()) <= vectorBytes &&
+  return grid.lanes > 1 && isOneInteger(position.strides.back()) &&
+         grid.lanes * getByteWidth(buffer.getType()) <= vectorBytes &&
          mayBeAligned(position.offset) &&
          llvm::all_of(ArrayRef(position.strides).drop_back(), mayBeAligned);
 }
@@ -141,10 +140,10 @@ Value ThreadBody::isAligned(Value buffer, const Linear &position) {
                       at.modulo(size, at.constant(divisor)), at.constant(0));
   };
   Value aligned =
-      divides(schedule.lanes * getByteWidth(buffer.getType()),
+      divides(grid.lanes * getByteWidth(buffer.getType()),
               getAddress(builder, builder.getLoc(), buffer, position.offset));
   for (Size stride : ArrayRef(position.strides).drop_back())
-    aligned = both(aligned, divides(schedule.lanes, stride));
+    aligned = both(aligned, divides(grid.lanes, stride));
   return aligned;
 }
 
@@ -176,7 +175,7 @@ ThreadBody::Values ThreadBody::loadIf(Value condition, ArrayRef<LoadOp> loads,
 ThreadBody::Values ThreadBody::loadLanes(ArrayRef<LoadOp> loads,
                                          int64_t first) {
   Values values;
-  for (int64_t copy = first; copy < first + schedule.lanes; ++copy)
+  for (int64_t copy = first; copy < first + grid.lanes; ++copy)
     values.append(loadIf(exists(variation.of(&*LoadOp(loads.front())), copy),
                          loads, copy));
   return values;
@@ -187,10 +186,10 @@ ThreadBody::Values ThreadBody::loadVectors(ArrayRef<LoadOp> loads,
   Values vectors, values;
   for (LoadOp load : loads)
     vectors.push_back(vector::LoadOp::create(
-        builder, load.getLoc(), VectorType::get(schedule.lanes, load.getType()),
+        builder, load.getLoc(), VectorType::get(grid.lanes, load.getType()),
         load.getBuffer(), locate(load.getPosition(), first), false,
-        llvm::MaybeAlign(schedule.lanes * getByteWidth(load.getType()))));
-  for (int64_t lane = 0; lane < schedule.lanes; ++lane)
+        llvm::MaybeAlign(grid.lanes * getByteWidth(load.getType()))));
+  for (int64_t lane = 0; lane < grid.lanes; ++lane)
     for (Value vector : vectors)
       values.push_back(vector::ExtractOp::create(builder, vector, lane));
   return values;
@@ -202,7 +201,7 @@ void ThreadBody::writeLoads(ArrayRef<LoadOp> loads, Axes axes) {
     for (auto [number, value] : llvm::enumerate(values))
       written[LoadOp(group[number % group.size()])].push_back(value);
   };
-  if (!(axes & schedule.inner))
+  if (!(axes & grid.inner))
     return record(loads, loadIf(exists(axes), loads, 0));
 
   SmallVector<LoadOp> wide, narrow;
@@ -214,14 +213,14 @@ void ThreadBody::writeLoads(ArrayRef<LoadOp> loads, Axes axes) {
       aligned = both(aligned, isAligned(load.getBuffer(), load.getPosition()));
   }
   SmallVector<Type> types;
-  for (int64_t lane = 0; lane < schedule.lanes; ++lane)
+  for (int64_t lane = 0; lane < grid.lanes; ++lane)
     for (LoadOp load : wide)
       types.push_back(load.getType());
-  for (int64_t step = 0; step < schedule.steps; ++step) {
-    int64_t first = step * schedule.lanes;
+  for (int64_t step = 0; step < grid.steps; ++step) {
+    int64_t first = step * grid.lanes;
     if (!wide.empty())
       record(wide, choose(
-                       both(aligned, exists(axes, first + schedule.lanes - 1)),
+                       both(aligned, exists(axes, first + grid.lanes - 1)),
                        types, [&] { return loadVectors(wide, first); },
                        [&] { return loadLanes(wide, first); }));
     if (!narrow.empty())
@@ -242,14 +241,14 @@ Value ThreadBody::getCopy(Value value, int64_t copy) const {
 
 SmallVector<Value> ThreadBody::get(Value value, bool perCopy) const {
   return llvm::map_to_vector(
-      llvm::seq(perCopy ? schedule.steps * schedule.lanes : 1),
+      llvm::seq(perCopy ? grid.steps * grid.lanes : 1),
       [&](int64_t copy) { return getCopy(value, copy); });
 }
 
 void ThreadBody::writeOp(Operation *op) {
   Axes axes = variation.of(op);
   for (int64_t copy :
-       llvm::seq(axes & schedule.inner ? schedule.steps * schedule.lanes : 1)) {
+       llvm::seq(axes & grid.inner ? grid.steps * grid.lanes : 1)) {
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value value) { return getCopy(value, copy); });
     Values results;
@@ -297,7 +296,7 @@ void ThreadBody::compute(ValueRange values,
   llvm::MapVector<Axes, SmallVector<LoadOp>> loads;
   for (Operation *op : ops) {
     Axes axes = 0;
-    for (Axes group : {schedule.inner, schedule.strip})
+    for (Axes group : {grid.inner, grid.strip})
       axes |= variation.of(op) & group ? group : 0;
     if (auto load = dyn_cast<LoadOp>(op))
       loads[axes].push_back(load);
@@ -329,19 +328,19 @@ void ThreadBody::storeIf(Value condition, ArrayRef<const Write *> writes,
 void ThreadBody::storeVector(const Write &write, int64_t first) {
   Type element = write.values.front().getType();
   Value vector = arith::ConstantOp::create(
-      builder, builder.getZeroAttr(VectorType::get(schedule.lanes, element)));
-  for (int64_t lane = 0; lane < schedule.lanes; ++lane)
+      builder, builder.getZeroAttr(VectorType::get(grid.lanes, element)));
+  for (int64_t lane = 0; lane < grid.lanes; ++lane)
     vector = vector::InsertOp::create(builder, write.values[first + lane],
                                       vector, lane);
-  vector::StoreOp::create(
-      builder, vector, write.buffer, locate(write.position, first), false,
-      llvm::MaybeAlign(schedule.lanes * getByteWidth(element)));
+  vector::StoreOp::create(builder, vector, write.buffer,
+                          locate(write.position, first), false,
+                          llvm::MaybeAlign(grid.lanes * getByteWidth(element)));
 }
 
 void ThreadBody::store(ArrayRef<Write> writes, Value condition) {
   if (writes.empty())
     return;
-  if (!(getAxes(writes.front().position) & schedule.inner))
+  if (!(getAxes(writes.front().position) & grid.inner))
     return storeIf(condition, llvm::to_vector(llvm::make_pointer_range(writes)),
                    0);
   SmallVector<const Write *> wide, narrow;
@@ -353,9 +352,9 @@ void ThreadBody::store(ArrayRef<Write> writes, Value condition) {
       aligned = both(aligned, isAligned(write.buffer, write.position));
   }
   for (auto [number, step] : llvm::enumerate(steps)) {
-    int64_t first = static_cast<int64_t>(number) * schedule.lanes;
+    int64_t first = static_cast<int64_t>(number) * grid.lanes;
     auto storeLanes = [&](ArrayRef<const Write *> group) {
-      for (int64_t lane = 0; lane < schedule.lanes && !group.empty(); ++lane)
+      for (int64_t lane = 0; lane < grid.lanes && !group.empty(); ++lane)
         storeIf(both(condition, step.exists[lane]), group, first + lane);
       return Values();
     };

@@ -16,7 +16,7 @@ struct Write {
 
 class ThreadBody {
 public:
-  ThreadBody(kernel::FusedOp fused, const Schedule &schedule,
+  ThreadBody(kernel::FusedOp fused, const Grid &grid,
              mlir::ImplicitLocOpBuilder &builder);
 
   /// Sets the thread's position on `axes`, from its number among their points.
@@ -78,7 +78,7 @@ private:
   void storeVector(const Write &write, int64_t first);
 
   kernel::FusedOp fused;
-  const Schedule &schedule;
+  const Grid &grid;
   mlir::ImplicitLocOpBuilder &builder;
   /// On the axes that are not inner.
   kernel::Shape point;

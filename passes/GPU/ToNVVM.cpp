@@ -1,8 +1,8 @@
 // Each function is converted on its own, since each has its own index width.
 
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/Schedule.h"
 
+#include "dialects/kernel/Ops.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
@@ -61,9 +61,9 @@ LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
     if (!function)
       continue;
     passBuffersAsPointers(function, converter);
-    function->removeAttr(gpu::narrowAttrName);
+    function->removeAttr(kernel::narrowAttrName);
     if (auto threads = dyn_cast_or_null<IntegerAttr>(
-            function->removeAttr(gpu::maxThreadsAttrName));
+            function->removeAttr(kernel::maxThreadsAttrName));
         threads && !function.getKnownBlockSize())
       function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                         DenseI32ArrayAttr::get(
@@ -82,7 +82,7 @@ struct GpuToNVVM : impl::GpuToNVVMPassBase<GpuToNVVM> {
     for (auto device : getOperation().getOps<mlir::gpu::GPUModuleOp>()) {
       SmallVector<Operation *> narrow, wide;
       for (Operation &op : *device.getBody())
-        (op.hasAttr(gpu::narrowAttrName) ? narrow : wide).push_back(&op);
+        (op.hasAttr(kernel::narrowAttrName) ? narrow : wide).push_back(&op);
       if (failed(convert(narrow, 32)) || failed(convert(wide, 64)))
         return signalPassFailure();
       SmallVector<UnrealizedConversionCastOp> casts;

@@ -1,1 +1,10 @@
-pw_library(PwLowering Notes.cpp Partials.cpp RuntimeCalls.cpp ToLLVM.cpp USES PwKernelDialect)
+pw_passes(Lowering
+  HostToLLVM.cpp
+  Notes.cpp
+  Outline.cpp
+  Partials.cpp
+  PlanScratch.cpp
+  Preconditions.cpp
+  RuntimeCalls.cpp
+  ToLLVM.cpp
+  USES PwKernelDialect)

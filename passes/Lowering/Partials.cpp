@@ -1,5 +1,7 @@
 #include "passes/Lowering/Partials.h"
 
+#include "dialects/kernel/Schedule.h"
+
 using namespace mlir;
 
 namespace pw::kernel {
@@ -25,6 +27,7 @@ void Merges::add(ReduceOp reduce, const Partials &partials,
     OpBuilder after(producer->getNextNode());
     kernel =
         FusedOp::create(after, reduce.getLoc(), behind(partials.count, shape));
+    setSchedule(kernel, {.row = axisBit(0)});
     addNote(kernel, "separate because it merges the chunks' partial results");
   }
   ImplicitLocOpBuilder inside(reduce.getLoc(), kernel.getBody(),

@@ -24,7 +24,7 @@ public:
       : shape(shape), sizes(sizes) {}
 
   /// Does the stores of `reduce` in a kernel after `producer`. Its first axis
-  /// runs over the parts.
+  /// runs over the parts, and is its row.
   void add(ReduceOp reduce, const Partials &partials,
            mlir::Operation *producer);
 

@@ -13,20 +13,6 @@ Value getAddress(OpBuilder &builder, Location location, Value buffer,
   return sizes.value(sizes.add(base, sizes.multiply(position, width)));
 }
 
-FailureOr<SmallVector<func::FuncOp>> getPlannedFunctions(ModuleOp module) {
-  SmallVector<func::FuncOp> functions;
-  for (auto function : module.getOps<func::FuncOp>()) {
-    if (!function.isPublic())
-      continue;
-    ArrayRef<Type> arguments = function.getArgumentTypes();
-    if (arguments.size() < 2 || !arguments.back().isIndex() ||
-        !function.getNumResults())
-      return function.emitOpError("needs --pw-cpu-plan-scratch first");
-    functions.push_back(function);
-  }
-  return functions;
-}
-
 void callRuntime(OpBuilder &builder, Location location, SymbolTable &symbols,
                  StringRef name, ValueRange operands) {
   auto function = symbols.lookup<func::FuncOp>(name);

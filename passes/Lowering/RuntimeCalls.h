@@ -12,11 +12,6 @@ namespace pw::kernel {
 mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
                        mlir::Value buffer, Size position);
 
-/// The public functions. Each must take the scratch and the threads, and return
-/// the scratch's size.
-mlir::FailureOr<llvm::SmallVector<mlir::func::FuncOp>>
-getPlannedFunctions(mlir::ModuleOp module);
-
 void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
                  mlir::SymbolTable &symbols, llvm::StringRef name,
                  mlir::ValueRange operands);

@@ -6,6 +6,7 @@
 #include "passes/CPU/Passes.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/GPU/Passes.h"
+#include "passes/Lowering/Passes.h"
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
@@ -72,6 +73,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
                                           options.fastMath}));
     perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
     perFunction(createSimplifyAxesPass());
+    perFunction(createSchedulePass({target.getVectorBits()}));
     manager.addPass(createTilePass());
     perFunction(createJamRowsPass({target.getVectorBits()}));
     perFunction(createStageRowsPass());

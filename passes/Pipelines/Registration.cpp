@@ -18,6 +18,7 @@
 #include "passes/CPU/Passes.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/GPU/Passes.h"
+#include "passes/Lowering/Passes.h"
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
@@ -50,6 +51,13 @@ LogicalResult addPipeline(OpPassManager &manager, StringRef text,
   return success();
 }
 
+/// Keeps a name that was released.
+void registerAlias(StringRef name, std::unique_ptr<Pass> (*create)()) {
+  PassPipelineRegistration<>(
+      name, ("The same as --" + create()->getArgument()).str(),
+      [create](OpPassManager &manager) { manager.addPass(create()); });
+}
+
 } // namespace
 
 void registerDialects(DialectRegistry &registry) {
@@ -71,6 +79,10 @@ void registerPasses() {
   registerMathPasses();
   registerCPUPasses();
   registerGPUPasses();
+  registerLoweringPasses();
+  registerAlias("pw-cpu-plan-scratch", createPlanScratchPass);
+  registerAlias("pw-cpu-outline", createOutlinePass);
+  registerAlias("pw-cpu-to-llvm", createToLLVMPass);
   auto describe =
       [](function_ref<void(const mlir::detail::PassOptions &)> show) {
         show(Options());

@@ -1,11 +1,11 @@
-// Fuzzes a parser with libFuzzer. PW_FUZZ names it: npy, literal or syntax.
+// Fuzzes a parser with libFuzzer. PW_FUZZ names it: npy, literal, syntax or
+// kernel.
 
 #include "lib/Driver/Compile.h"
-#include "llvm/ADT/StringExtras.h"
+#include "test/Fuzz/KernelPasses.h"
+#include "test/Fuzz/Mutations.h"
 #include "llvm/Support/Process.h"
-
-#include <random>
-#include <regex>
+#include "llvm/Support/xxhash.h"
 
 using namespace llvm;
 using namespace pw;
@@ -43,9 +43,13 @@ void fuzzSyntax(StringRef text) {
   consumeError(Compilation(*program, target, {}, {}).lowerTo(Stage::LLVM));
 }
 
-/// Changed bytes seldom parse. Changing a size, a type or an op everywhere at
-/// once often does, and so reaches the passes.
-std::string replaceToken(const std::string &text, std::minstd_rand &random) {
+void fuzzKernels(StringRef text) {
+  for (auto detour : {0U, static_cast<unsigned>(xxh3_64bits(text))})
+    if (Error error = fuzz::runKernelPasses(text, detour).takeError())
+      report_fatal_error(std::move(error));
+}
+
+std::string mutateProgram(const std::string &text, std::minstd_rand &random) {
   static const std::array<std::vector<std::string>, 4> kinds{
       {{"0", "1", "2", "3", "5", "21", "64", "-1", "-2", "?", "100000",
         "4294967296", "9223372036854775807"},
@@ -54,27 +58,7 @@ std::string replaceToken(const std::string &text, std::minstd_rand &random) {
         "conform", "mm", "mv", "ger"},
        {"sum", "mean", "reduce_max", "exp", "abs", "sin", "tril",
         "stop_gradient"}}};
-  static const std::regex token(
-      R"(b?f\d\d|i\d+|[%@!][\w#]+|-?\d+|\?|[a-z_]{2,})");
-  const std::vector<std::string> &kind =
-      kinds[random() % 2 ? 0 : random() % kinds.size()];
-  std::vector<std::smatch> matches;
-  for (const std::smatch &match :
-       make_range(std::sregex_iterator(text.begin(), text.end(), token),
-                  std::sregex_iterator()))
-    if (is_contained(kind, match.str()) ||
-        (is_contained(kind, "?") && isDigit(match.str().front())))
-      matches.push_back(match);
-  if (matches.empty())
-    return text;
-  const std::smatch &chosen = matches[random() % matches.size()];
-  const std::string &replacement = kind[random() % kind.size()];
-  bool isEverywhere = random() % 4;
-  std::string changed = text;
-  for (const std::smatch &match : reverse(matches))
-    if (isEverywhere ? match.str() == chosen.str() : &match == &chosen)
-      changed.replace(match.position(), match.length(), replacement);
-  return changed;
+  return fuzz::replaceToken(text, kinds, random);
 }
 
 StringRef getParser() {
@@ -90,9 +74,10 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,
                                           size_t room, unsigned seed) {
   std::minstd_rand random(seed);
-  if (getParser() != "syntax" || random() % 2)
+  if (!is_contained({"syntax", "kernel"}, getParser()) || random() % 2)
     return LLVMFuzzerMutate(data, size, room);
-  std::string text = replaceToken({data, data + size}, random).substr(0, room);
+  auto mutate = getParser() == "syntax" ? mutateProgram : fuzz::mutateKernels;
+  std::string text = mutate({data, data + size}, random).substr(0, room);
   copy(text, data);
   return text.size();
 }
@@ -106,5 +91,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzzTensor(parseLiteral(bytes, 0));
   else if (parser == "syntax")
     fuzzSyntax(bytes);
+  else if (parser == "kernel")
+    fuzzKernels(bytes);
   return 0;
 }

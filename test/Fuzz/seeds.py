@@ -33,6 +33,11 @@ def list_programs():
     yield from (path.read_bytes() for path in (Path(__file__).parents[2] / "examples").glob("*.mlir"))
 
 
+def list_kernels():
+    return (Path(__file__).parent / "Inputs/kernels.mlir").read_bytes().split(b"// -----")
+
+
 parser, folder = sys.argv[1:]
-for number, seed in enumerate({"npy": list_files, "literal": list_literals, "syntax": list_programs}[parser]()):
+SEEDS = {"npy": list_files, "literal": list_literals, "syntax": list_programs, "kernel": list_kernels}
+for number, seed in enumerate(SEEDS[parser]()):
     Path(folder, f"seed{number}").write_bytes(seed)

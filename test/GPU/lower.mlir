@@ -1,4 +1,4 @@
-// DEFINE: %{launches} = pw-opt %s --pw-to-linalg --pw-fuse --pw-expand-math --pw-gpu-map-to-threads --pw-cpu-plan-scratch
+// DEFINE: %{launches} = pw-opt %s --pw-to-linalg --pw-fuse --pw-expand-math --pw-gpu-map-to-threads --pw-plan-scratch
 // RUN: %{launches} --pw-gpu-outline | FileCheck %s --check-prefix OUTLINE
 // RUN: %{launches} --pw-gpu-outline --pw-gpu-to-nvvm | FileCheck %s --implicit-check-not __nv_
 // RUN: pw-opt %s --pw-gpu-pipeline | pw-opt | FileCheck %s --implicit-check-not func.func

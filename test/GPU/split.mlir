@@ -37,15 +37,49 @@ func.func @crossed(%x: memref<?xf32>, %a: memref<?xf32>, %b: memref<?xf32>) {
 
 // CHECK-LABEL: @unknown_row
 // CHECK: scf.if
-// CHECK-NEXT: kernel.held_row = array<i64: 4, 2>
+// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = true>
 // CHECK: scf.if
-// CHECK-NEXT: does not fit in registers
+// CHECK-NEXT: does not fit in registers{{.*}}held = false>
 func.func @unknown_row(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   kernel.fused [64, %n] {
     %v = kernel.load %x[0] [%n, 1] : memref<?xf32>
     %sum = kernel.reduce add %v over [1] per [0] : f32
     %share = arith.divf %v, %sum : f32
     kernel.store %share, %y[0] [%n, 1] : memref<?xf32>
+  }
+  return
+}
+
+// The column sums read the argument again, so it is overwritten after them.
+// CHECK-LABEL: @in_place
+// CHECK: kernel.fused
+// CHECK-NOT: kernel.store %{{.*}}, %arg0
+// CHECK: kernel.fused {{.*}}across the other kernel's threads
+// CHECK-NOT: kernel.store %{{.*}}, %arg0
+// CHECK: kernel.fused {{.*}}writing in place
+// CHECK-NOT: kernel.reduce
+// CHECK: kernel.store %{{.*}}, %arg0
+func.func @in_place(%io: memref<?xf32>, %columns: memref<?xf32>) {
+  kernel.fused [64, 100000] {
+    %x = kernel.load %io[0] [100000, 1] : memref<?xf32>
+    %sum = kernel.reduce add %x over [1] per [0] : f32
+    %y = arith.divf %x, %sum : f32
+    %down = kernel.reduce add %y over [0] per [1] : f32
+    kernel.store %down, %columns[0] [0, 1] : memref<?xf32>
+    kernel.store %y, %io[0] [100000, 1] : memref<?xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @one_kernel_serves
+// CHECK: #kernel.schedule<row = [1], lanes = 4, vectors = 1, held = true>
+// CHECK-NOT: kernel.fused
+func.func @one_kernel_serves(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
+  kernel.fused [4096, 64] {
+    %x = kernel.load %in[0] [64, 1] : memref<?xf32>
+    %sum = kernel.reduce add %x over [1] per [0] : f32
+    %y = arith.divf %x, %sum : f32
+    kernel.store %y, %out[0] [64, 1] : memref<?xf32>
   }
   return
 }

@@ -52,3 +52,27 @@ func.func @huge_sum(%x: memref<?xf32>, %y: memref<?xf32>) {
   }
   return
 }
+
+// CHECK-LABEL: @by_hand
+// CHECK: gives a thread 3 vectors of 2 lanes at a time", "reads each row 2 times
+func.func @by_hand(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
+  kernel.fused [4096, 64] attributes {kernel.schedule = #kernel.schedule<lanes = 2, vectors = 3, held = false>} {
+    %x = kernel.load %in[0] [64, 1] : memref<?xf32>
+    %sum = kernel.reduce add %x over [1] per [0] : f32
+    %y = arith.divf %x, %sum : f32
+    kernel.store %y, %out[0] [64, 1] : memref<?xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @released_spelling
+// CHECK: gives a thread 2 vectors of 4 lanes at a time", "keeps each row in registers
+func.func @released_spelling(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
+  kernel.fused [64, %n] attributes {kernel.held_row = array<i64: 4, 2>} {
+    %x = kernel.load %in[0] [64, 1] : memref<?xf32>
+    %sum = kernel.reduce add %x over [1] per [0] : f32
+    %y = arith.divf %x, %sum : f32
+    kernel.store %y, %out[0] [64, 1] : memref<?xf32>
+  }
+  return
+}

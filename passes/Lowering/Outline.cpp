@@ -1,12 +1,13 @@
 // Gives a function the entry points of include/pw/abi.h.
 
-#include "passes/CPU/Passes.h"
+#include "passes/Lowering/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/Preconditions.h"
 #include "passes/Lowering/RuntimeCalls.h"
 #include "pw/abi.h"
 
@@ -16,7 +17,7 @@ using namespace pw::kernel;
 namespace pw {
 
 #define GEN_PASS_DEF_OUTLINEPASS
-#include "passes/CPU/Passes.h.inc"
+#include "passes/Lowering/Passes.h.inc"
 
 namespace {
 
@@ -89,6 +90,36 @@ public:
         fallback(function->getAttrOfType<FlatSymbolRefAttr>(fallbackAttrName)) {
   }
 
+  /// `prepare` computes from the arguments alone, and a frame holds words.
+  LogicalResult check() {
+    auto isWord = [](Value value) {
+      auto buffer = dyn_cast<MemRefType>(value.getType());
+      return buffer ? buffer.getRank() == 1
+                    : value.getType().isSignlessIntOrIndex();
+    };
+    if (!llvm::all_of(function.getArguments(), isWord))
+      return function.emitOpError("must take flat buffers and integers");
+    DenseSet<Value> prepared(llvm::from_range, function.getArguments());
+    for (Operation &op : function.front()) {
+      bool isPrepared = llvm::all_of(
+          op.getOperands(), [&](Value v) { return prepared.contains(v); });
+      if (isPrepared && Sizes::belongsToPrologue(&op))
+        prepared.insert_range(op.getResults());
+      if (!isPrepared && isa<RequireOp, func::ReturnOp>(op))
+        return op.emitOpError(
+            "needs operands that follow from the arguments by arithmetic");
+      if (!isa<ParallelOp>(op))
+        continue;
+      llvm::SetVector<Value> used;
+      getUsedValuesDefinedAbove(op.getRegions(), used);
+      if (!llvm::all_of(used,
+                        [&](Value v) { return isWord(v) || isCopied(v); }))
+        return op.emitOpError(
+            "may use only constants, flat buffers and integers from outside");
+    }
+    return success();
+  }
+
   void run() {
     writePrepare();
     writeRun();
@@ -96,6 +127,12 @@ public:
   }
 
 private:
+  /// Whether a kernel makes the value again, instead of being handed it.
+  static bool isCopied(Value value) {
+    return isa_and_nonnull<arith::ConstantOp, memref::GetGlobalOp>(
+        value.getDefiningOp());
+  }
+
   /// Returns the slot after the arguments'.
   int64_t readArguments(FrameFunction &entry, IRMapping &mapping) {
     int64_t slot = PW_FRAME_HEADER;
@@ -188,8 +225,7 @@ private:
     SmallVector<Value> captures;
     for (Value value : used) {
       Value inside;
-      if (isa_and_nonnull<arith::ConstantOp, memref::GetGlobalOp>(
-              value.getDefiningOp())) {
+      if (isCopied(value)) {
         inside = chunks.builder.clone(*value.getDefiningOp())->getResult(0);
       } else {
         inside =
@@ -236,8 +272,12 @@ struct Outline : impl::OutlinePassBase<Outline> {
     if (failed(functions))
       return signalPassFailure();
     SymbolTable symbols(getOperation());
-    for (func::FuncOp function : *functions)
-      Outliner(function, symbols).run();
+    for (func::FuncOp function : *functions) {
+      Outliner outliner(function, symbols);
+      if (failed(outliner.check()))
+        return signalPassFailure();
+      outliner.run();
+    }
   }
 };
 

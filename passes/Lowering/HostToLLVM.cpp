@@ -1,4 +1,4 @@
-#include "passes/CPU/Passes.h"
+#include "passes/Lowering/Passes.h"
 
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -9,7 +9,7 @@ using namespace mlir;
 namespace pw {
 
 #define GEN_PASS_DEF_TOLLVMPASS
-#include "passes/CPU/Passes.h.inc"
+#include "passes/Lowering/Passes.h.inc"
 
 namespace {
 

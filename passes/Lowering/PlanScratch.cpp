@@ -1,10 +1,11 @@
 // Temporaries that are not alive at the same time share a slot. After the
 // slots, each thread has a block for the buffers that a chunk allocates.
 
-#include "passes/CPU/Passes.h"
+#include "passes/Lowering/Passes.h"
 
 #include "dialects/kernel/Ops.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "passes/Lowering/Preconditions.h"
 #include "pw/abi.h"
 
 using namespace mlir;
@@ -13,7 +14,7 @@ using namespace pw::kernel;
 namespace pw {
 
 #define GEN_PASS_DEF_PLANSCRATCHPASS
-#include "passes/CPU/Passes.h.inc"
+#include "passes/Lowering/Passes.h.inc"
 
 namespace {
 
@@ -21,6 +22,26 @@ class Planner {
 public:
   explicit Planner(func::FuncOp function)
       : function(function), sizes(function) {}
+
+  LogicalResult check() {
+    auto checkAlloc = [&](memref::AllocOp alloc) -> LogicalResult {
+      MemRefType type = alloc.getType();
+      if (type.getRank() != 1 || !type.getElementType().isIntOrIndexOrFloat())
+        return alloc.emitOpError("must be a flat buffer of numbers");
+      return checkInPrologue(alloc, alloc.getMixedSizes(), sizes);
+    };
+    for (auto alloc : function.getOps<memref::AllocOp>())
+      if (failed(checkAlloc(alloc)))
+        return failure();
+    for (ParallelOp parallel : function.getOps<ParallelOp>()) {
+      for (auto alloc : parallel.getOps<memref::AllocOp>())
+        if (failed(checkAlloc(alloc)))
+          return failure();
+      if (failed(checkInPrologue(parallel, Size(parallel.getChunks()), sizes)))
+        return failure();
+    }
+    return success();
+  }
 
   void run() {
     Type index = IndexType::get(function.getContext());
@@ -130,8 +151,14 @@ private:
 
 struct PlanScratch : impl::PlanScratchPassBase<PlanScratch> {
   void runOnOperation() override {
-    if (getOperation().isPublic())
-      Planner(getOperation()).run();
+    if (!getOperation().isPublic())
+      return;
+    if (failed(checkStraight(getOperation())))
+      return signalPassFailure();
+    Planner planner(getOperation());
+    if (failed(planner.check()))
+      return signalPassFailure();
+    planner.run();
   }
 };
 

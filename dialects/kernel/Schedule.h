@@ -1,0 +1,35 @@
+// A kernel's `#kernel.schedule`, in the form that passes compute with.
+
+#ifndef PW_DIALECTS_KERNEL_SCHEDULE_H
+#define PW_DIALECTS_KERNEL_SCHEDULE_H
+
+#include "dialects/kernel/Analysis.h"
+
+namespace pw::kernel {
+
+/// `count` neighbouring positions of an axis, run side by side.
+struct Jam {
+  int64_t axis = 0, count = 1;
+};
+
+/// Ops.td describes the parts. One that is not decided yet is empty.
+struct Schedule {
+  std::optional<Axes> row = {};
+  std::optional<Shape> tile = {};
+  std::optional<Jam> jam = {};
+  std::optional<int64_t> lanes = {}, vectors = {};
+  std::optional<bool> held = {};
+};
+
+Schedule getSchedule(FusedOp kernel);
+void setSchedule(FusedOp kernel, const Schedule &schedule);
+
+/// The most that a chunk can have of each axis.
+Shape getChunkBounds(FusedOp kernel, const Schedule &schedule);
+
+/// Checks the schedule against the kernel's axes, and the row that it needs.
+mlir::LogicalResult verifySchedule(FusedOp kernel, Axes neededRow);
+
+} // namespace pw::kernel
+
+#endif // PW_DIALECTS_KERNEL_SCHEDULE_H

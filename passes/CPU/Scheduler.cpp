@@ -1,0 +1,168 @@
+#include "passes/CPU/Scheduler.h"
+
+#include "dialects/kernel/Order.h"
+#include "passes/CPU/Passes.h"
+#include "passes/CPU/TileSizes.h"
+#include "passes/Lowering/Preconditions.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw {
+
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "passes/CPU/Passes.h.inc"
+
+namespace cpu {
+namespace {
+
+/// A sum of this few terms costs less than clearing and merging a partial one.
+constexpr int64_t maxRowAcrossLanes = 16;
+/// A kernel this small runs on one thread, so nothing is gained by cutting it.
+constexpr int64_t singleThreadPoints = 4096;
+/// Threads share out whole rows, so with fewer some would idle.
+constexpr int64_t minRows = 4;
+/// Up to this length, a row has too few vectors to hide the latency of its
+/// reductions.
+constexpr int64_t maxShortRow = 128;
+/// A jammed body that costs more no longer fits the registers or the cache of
+/// decoded instructions.
+constexpr int64_t maxJammedCost = 1000;
+/// Halves and bytes are computed in 32 bits, so they get no more lanes.
+constexpr int64_t minLaneBytes = 4;
+
+} // namespace
+
+bool hasShortRows(FusedOp fused, Axes row) {
+  return fused.getRank() > 1 && row == axisBit(fused.getRank() - 1) &&
+         getVolume(fused.getSizes().back()).value_or(INT64_MAX) <= maxShortRow;
+}
+
+bool isColumnReduction(ReduceOp reduce, unsigned rank) {
+  return llvm::is_contained(reduce.getPer(), rank - 1);
+}
+
+Axes getTransposedAxes(AccessOpInterface access) {
+  Shape strides = access.getPosition().strides;
+  if (!getBuffer(access) || strides.empty() ||
+      std::abs(getConstantIntValue(strides.back()).value_or(INT64_MAX)) <=
+          maxShuffledStride)
+    return 0;
+  Axes axes = 0;
+  for (auto [axis, stride] : llvm::enumerate(strides))
+    if (isOneInteger(stride))
+      axes |= axisBit(static_cast<int64_t>(axis));
+  return axes;
+}
+
+LogicalResult checkVectorBits(Operation *op, int64_t vectorBits) {
+  if (llvm::is_contained({64, 128, 256, 512, 1024, 2048}, vectorBits))
+    return success();
+  return op->emitError("vector-bits must be a power of two from 64 to 2048");
+}
+
+bool Scheduler::prefersRow(ReduceOp reduce) {
+  Shape shape = fused.getSizes();
+  Axes all = firstAxes(shape.size()), over = toAxes(reduce.getOver());
+  bool isLast = over == axisBit(fused.getRank() - 1);
+  if ((schedule.tile &&
+       !llvm::all_of(pick(*schedule.tile, over), isZeroInteger)) ||
+      (schedule.jam && schedule.jam->count > 1 &&
+       hasAxis(over, schedule.jam->axis)) ||
+      (!isLast && !fused.getOps<DotOp>().empty()))
+    return false;
+  auto countAlong = [&](Axes axes) {
+    return getVolume(pick(shape, axes)).value_or(INT64_MAX);
+  };
+  return countAlong(over) <= maxRowAcrossLanes ||
+         countAlong(all) <= singleThreadPoints ||
+         (isLast && countAlong(all & ~over) >= minRows);
+}
+
+Axes Scheduler::decideRow(bool willBeCut) {
+  if (schedule.row)
+    return *schedule.row;
+  schedule.row = Order(fused).getRow();
+  for (ReduceOp reduce : fused.getOps<ReduceOp>())
+    if (!*schedule.row && (!willBeCut || prefersRow(reduce)))
+      schedule.row = toAxes(reduce.getOver());
+  return *schedule.row;
+}
+
+Shape Scheduler::decideTile(Sizes &sizes) {
+  Axes row = decideRow(true);
+  if (!schedule.tile)
+    schedule.tile = chooseTile(fused, row, sizes);
+  return *schedule.tile;
+}
+
+/// The widest element that moves along the last axis fills a register.
+int64_t Scheduler::decideLanes(int64_t vectorBits) {
+  if (schedule.lanes)
+    return *schedule.lanes;
+  int64_t widest = minLaneBytes;
+  fused.walk([&](AccessOpInterface access) {
+    if (isa<LoadOp, StoreOp, FiberOp>(access) && fused.getRank() &&
+        access.getPosition().variesAlong(fused.getRank() - 1))
+      widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
+  });
+  return *(schedule.lanes = vectorBits / 8 / widest);
+}
+
+/// A transposed operand is then read a square block at a time and shuffled,
+/// instead of gathered. And short rows fill each other's chains of latency.
+Jam Scheduler::chooseJam(int64_t lanes) {
+  int64_t last = static_cast<int64_t>(fused.getRank()) - 1,
+          cost = getCostPerPoint(fused);
+  Axes transposed = 0;
+  for (LoadOp load : fused.getOps<LoadOp>())
+    transposed |= getTransposedAxes(load) & ~*schedule.row;
+  if (transposed && lanes * cost <= maxJammedCost)
+    return {toList(transposed).front(), lanes};
+  if (hasShortRows(fused, *schedule.row) &&
+      shortRowsAtOnce * cost <= maxJammedCost)
+    return {last - 1, shortRowsAtOnce};
+  return {};
+}
+
+Jam Scheduler::decideJam(int64_t vectorBits) {
+  if (schedule.jam)
+    return *schedule.jam;
+  Jam jam = chooseJam(decideLanes(vectorBits));
+  if (jam.count > 1 &&
+      getConstantIntValue(getChunkBounds(fused, schedule)[jam.axis])
+              .value_or(jam.count) < jam.count)
+    jam = {};
+  return *(schedule.jam = jam);
+}
+
+} // namespace cpu
+
+namespace {
+
+struct ScheduleKernels : impl::SchedulePassBase<ScheduleKernels> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isDeclaration())
+      return;
+    Sizes sizes(function);
+    if (failed(cpu::checkVectorBits(function, vectorBits)))
+      return signalPassFailure();
+    for (FusedOp fused : function.getOps<FusedOp>())
+      if (failed(checkWhole(fused, sizes)))
+        return signalPassFailure();
+    for (FusedOp fused : function.getOps<FusedOp>()) {
+      eraseIdleWork(fused);
+      cpu::Scheduler scheduler(fused);
+      scheduler.decideTile(sizes);
+      scheduler.decideLanes(vectorBits);
+      scheduler.decideJam(vectorBits);
+      scheduler.record();
+    }
+  }
+};
+
+} // namespace
+} // namespace pw
