@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
@@ -56,6 +57,8 @@ Variation::Variation(FusedOp kernel) {
 Axes Variation::analyze(Operation *op, Axes all) const {
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return toAxes(reduce.getPer());
+  if (isa<RunningOp>(op))
+    return all;
   if (auto sweep = dyn_cast<SweepOp>(op))
     return all & ~toAxes(sweep.getAxes());
   Axes result = 0;
@@ -63,6 +66,8 @@ Axes Variation::analyze(Operation *op, Axes all) const {
     result = getAxes(access.getPosition());
   if (auto accumulate = dyn_cast<AccumulateOp>(op))
     result |= toAxes(accumulate.getOver());
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    result |= toAxes(scatter.getOver());
   for (Value operand : op->getOperands())
     result |= of(operand);
   return result;
@@ -77,6 +82,12 @@ int64_t getCost(Operation *op) {
   if (isa<arith::ConstantOp, arith::BitcastOp, arith::IndexCastOp,
           linalg::YieldOp, linalg::IndexOp, YieldOp, SweepOp>(op))
     return 0;
+  // A lookup of a whole row costs what a load does, and one for each lane far
+  // more. Fusion asks before it is known which, and then must not shy from it.
+  if (isa<GuardOp, tensor::ExtractOp>(op))
+    return 3;
+  if (isa<GatherOp, ScatterOp, RunningOp>(op))
+    return 16;
   if (isa<arith::DivFOp, math::SqrtOp>(op))
     return 6;
   if (isa<arith::DivSIOp, arith::RemSIOp>(op))
@@ -93,6 +104,14 @@ int64_t getCostPerPoint(FusedOp kernel) {
       cost += getCost(op);
   });
   return cost;
+}
+
+Axes getOrderedAxes(FusedOp kernel) {
+  Axes axes = 0;
+  for (ScatterOp scatter : kernel.getOps<ScatterOp>())
+    if (scatter.getCombiner() == Combiner::set)
+      axes |= toAxes(scatter.getOver());
+  return axes;
 }
 
 bool isUnscheduled(FusedOp kernel) {
@@ -118,6 +137,10 @@ void selectAxes(FusedOp kernel, ArrayRef<int64_t> axes, ArrayRef<Size> sizes) {
     reduce.setOver(renumber(reduce.getOver()));
     reduce.setPer(renumber(reduce.getPer()));
   }
+  for (ScatterOp scatter : kernel.getOps<ScatterOp>())
+    scatter.setOver(renumber(scatter.getOver()));
+  for (RunningOp running : kernel.getOps<RunningOp>())
+    running.setAxis(renumber(static_cast<int64_t>(running.getAxis())).front());
   kernel.setSizes(sizes);
 }
 

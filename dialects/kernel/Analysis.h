@@ -46,6 +46,10 @@ int64_t getCost(mlir::Operation *op);
 /// The cost of one point: of the ops that run along the last axis.
 int64_t getCostPerPoint(FusedOp kernel);
 
+/// The axes whose points must run in row-major order, on one thread, since the
+/// last of their writes wins.
+Axes getOrderedAxes(FusedOp kernel);
+
 /// Whether nothing is decided yet of how the kernel runs, so that its axes may
 /// still change.
 bool isUnscheduled(FusedOp kernel);

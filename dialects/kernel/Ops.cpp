@@ -154,7 +154,7 @@ packLinear(const Linear &position) {
 
 Value getBuffer(AccessOpInterface access) {
   return TypeSwitch<Operation *, Value>(access)
-      .Case<LoadOp, StoreOp, AccumulateOp, FiberOp>(
+      .Case<LoadOp, StoreOp, AccumulateOp, FiberOp, GatherOp, ScatterOp>(
           [](auto op) { return op.getBuffer(); })
       .Default(Value());
 }
@@ -177,6 +177,8 @@ int64_t getByteWidth(Type element) {
 TypedAttr getIdentity(Combiner combiner, Type element) {
   if (combiner == Combiner::add)
     return Builder(element.getContext()).getZeroAttr(element);
+  if (combiner == Combiner::mul)
+    return Builder(element.getContext()).getOneAttr(element);
   bool lowest = combiner == Combiner::max;
   if (auto type = dyn_cast<FloatType>(element))
     return FloatAttr::get(type,
@@ -184,6 +186,19 @@ TypedAttr getIdentity(Combiner combiner, Type element) {
   unsigned width = element.getIntOrFloatBitWidth();
   return IntegerAttr::get(element, lowest ? APInt::getSignedMinValue(width)
                                           : APInt::getSignedMaxValue(width));
+}
+
+TypedAttr getExactIdentity(Combiner combiner, Type element) {
+  if (combiner == Combiner::add && element.isFloat())
+    return FloatAttr::get(element, -0.0);
+  return getIdentity(combiner, element);
+}
+
+bool canCombine(Type term, Type total) {
+  if (term != total)
+    return term.isF32() && total.isF64();
+  return term.isF32() || term.isF64() || term.isSignlessInteger(32) ||
+         term.isSignlessInteger(64);
 }
 
 Value combine(OpBuilder &builder, Location location, Combiner combiner, Value a,
@@ -195,6 +210,10 @@ Value combine(OpBuilder &builder, Location location, Combiner combiner, Value a,
   };
   if (combiner == Combiner::add)
     return build.operator()<arith::AddFOp, arith::AddIOp>();
+  if (combiner == Combiner::set)
+    return b;
+  if (combiner == Combiner::mul)
+    return build.operator()<arith::MulFOp, arith::MulIOp>();
   if (combiner == Combiner::max)
     return build.operator()<arith::MaximumFOp, arith::MaxSIOp>();
   return build.operator()<arith::MinimumFOp, arith::MinSIOp>();

@@ -73,8 +73,18 @@ int64_t getByteWidth(mlir::Type element);
 
 /// The value that changes nothing under the combiner.
 mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type element);
+/// The same, but -0 for a sum of floats: it keeps even the sign of a zero.
+mlir::TypedAttr getExactIdentity(Combiner combiner, mlir::Type element);
 mlir::Value combine(mlir::OpBuilder &builder, mlir::Location location,
                     Combiner combiner, mlir::Value a, mlir::Value b);
+/// The next value of a kernel.running, on scalars or vectors.
+mlir::Value advanceRunning(mlir::ImplicitLocOpBuilder &builder,
+                           Combiner combiner, mlir::Value total,
+                           mlir::Value term, mlir::Value factor);
+/// Whether a total of one type can take terms of the other.
+bool canCombine(mlir::Type term, mlir::Type total);
+/// Refuses a combiner whose terms cannot be taken in any order.
+mlir::LogicalResult verifyCommutes(mlir::Operation *op, Combiner combiner);
 /// The combiner that `combine` would have built `op` for.
 std::optional<Combiner> matchCombiner(mlir::Operation *op);
 

@@ -91,8 +91,9 @@ def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
     - Sizes, strides and buffers are defined outside. Every other op is
       elementwise, on scalars, and has no effect.
     - A store varies along every axis that its value does.
-    - Each store and reduction spans all axes, or all but those of one *row*.
-      A reduction that is computed with, not just stored, is over that row.
+    - Each store, scatter and reduction spans all axes, or all but those of one *row*.
+      A reduction that is computed with, not just stored, is over that row,
+      and a running value is along it.
     - A load and a store that start at the same element are *in place*: they
       have the same strides, and the load comes first. No other read may meet
       a write, which no verifier can see in general.
@@ -175,7 +176,8 @@ def Kernel_StoreOp : Kernel_AccessOp<"store", "Writes an element",
   let assemblyFormat = "$value `,` $buffer " # position # "attr-dict `:` type($buffer)";
 }
 
-def Kernel_Combiner : Kernel_Enum<"Combiner", ["add", "max", "min"]>;
+// With `set`, the later term wins. Only a scatter keeps its terms in order.
+def Kernel_Combiner : Kernel_Enum<"Combiner", ["add", "max", "min", "mul", "set"]>;
 
 def Kernel_ReduceOp : Kernel_Op<"reduce", "Combines a value over some axes, for each point of others",
     [NoMemoryEffect, SameOperandsAndResultType, HasParent<"FusedOp">]> {
@@ -186,6 +188,8 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", "Combines a value over some axes, for 
   let assemblyFormat = "$combiner $value `over` $over `per` $per attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
+
+include "dialects/kernel/IndexingOps.td"
 
 def Kernel_FiberOp : Kernel_AccessOp<"fiber", "The elements from a position on, a step apart",
     (ins Arg<Kernel_Buffer, "", [MemRead]>:$buffer, Index:$step), [AllElementTypesMatch<["buffer", "result"]>]> {

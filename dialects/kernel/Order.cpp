@@ -52,7 +52,10 @@ Axes Order::getRowFor(Operation *op) const {
           return 0;
         return all & ~axes;
       })
-      .Case([&](AccumulateOp sum) {
+      .Case([](RunningOp running) {
+        return axisBit(static_cast<int64_t>(running.getAxis()));
+      })
+      .Case<AccumulateOp, ScatterOp>([&](auto sum) {
         return all & ~(getAxes(sum.getPosition()) | toAxes(sum.getOver()));
       })
       .Case([](SweepOp sweep) { return toAxes(sweep.getAxes()); })

@@ -34,6 +34,19 @@ void printTile(AsmPrinter &printer, DenseI64ArrayAttr tile) {
   printer << ']';
 }
 
+LogicalResult verifyOrdered(FusedOp kernel, const Schedule &schedule,
+                            Axes row) {
+  Axes ordered = getOrderedAxes(kernel);
+  if (!ordered ||
+      (!row && schedule.jam.value_or(Jam()).count == 1 &&
+       (!schedule.tile ||
+        llvm::all_of(pick(*schedule.tile, ordered), isZeroInteger))))
+    return success();
+  return kernel.emitOpError("sets elements in order, so it can have no row, no "
+                            "jam, and no cut across [")
+         << toList(ordered) << "]";
+}
+
 ScheduleAttr getScheduleAttr(FusedOp kernel) {
   return kernel->getAttrOfType<ScheduleAttr>(scheduleAttrName);
 }
@@ -82,7 +95,7 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
   if (unknown != kernel.getDynamicTile().size())
     return kernel.emitOpError("needs a tile operand for each ? of its tile");
   if (!given)
-    return success();
+    return verifyOrdered(kernel, {}, neededRow);
   for (DenseI64ArrayAttr list : {tile, given.getJam()})
     if (list && list.size() != kernel.getRank())
       return kernel.emitOpError()
@@ -103,7 +116,7 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
       (hasAxis(row, schedule.jam->axis) ||
        schedule.jam->axis + 1 == kernel.getRank()))
     return kernel.emitOpError("cannot jam its row, or its last axis");
-  return success();
+  return verifyOrdered(kernel, schedule, row);
 }
 
 Schedule getSchedule(FusedOp kernel) {

@@ -43,7 +43,7 @@ Sizes::Sizes(func::FuncOp function)
 
 bool Sizes::belongsToPrologue(Operation *op) {
   return isa_and_nonnull<arith::ArithDialect>(op->getDialect()) ||
-         isa<tensor::DimOp, RequireOp, StrideOp>(op);
+         isa<tensor::DimOp, FrameOp, RequireOp, StrideOp>(op);
 }
 
 bool Sizes::isInPrologue(Size size) const {

@@ -59,10 +59,12 @@ private:
 
   LogicalResult verifyOperands(Operation *op) {
     auto access = dyn_cast<AccessOpInterface>(op);
-    if (!access && !isa<DotOp>(op))
+    if (!access && !isa<DotOp, GuardOp>(op))
       return success();
-    // What is stored or multiplied comes first, and then where it lies.
-    unsigned data = isa<DotOp>(op) ? 2 : isa<StoreOp, AccumulateOp>(op);
+    // The data comes first, and then where it lies.
+    unsigned data = isa<DotOp, ScatterOp>(op)
+                        ? 2
+                        : isa<StoreOp, AccumulateOp, GatherOp, GuardOp>(op);
     if (llvm::any_of(op->getOperands().drop_front(data),
                      [&](Value operand) { return isInside(operand); }))
       return op->emitOpError(
@@ -111,11 +113,13 @@ private:
                               toAxes(reduce.getOver()) |
                                   toAxes(reduce.getPer()));
         })
-        .Case([&](AccumulateOp sum) -> LogicalResult {
+        .Case<AccumulateOp, ScatterOp>([&](auto sum) -> LogicalResult {
           Axes over = toAxes(sum.getOver()), per = getAxes(sum.getPosition());
           if (over & per)
             return sum.emitOpError("moves along an axis that it reduces");
-          return verifyWithin(op, sum.getValue(), over | per);
+          return success(llvm::all_of(op->getOperands(), [&](Value operand) {
+            return succeeded(verifyWithin(op, operand, over | per));
+          }));
         })
         .Case([&](DotOp dot) { return verifyDot(dot); })
         .Default(success());
@@ -142,14 +146,15 @@ private:
       return success();
     DenseMap<Origin, AccessOpInterface> writes;
     for (auto access : kernel.getOps<AccessOpInterface>())
-      if (isa<StoreOp, AccumulateOp>(access))
+      if (isa<StoreOp, AccumulateOp, ScatterOp>(access))
         writes.try_emplace(getOrigin(access), access);
     for (auto read : kernel.getOps<AccessOpInterface>()) {
       AccessOpInterface write = writes.lookup(getOrigin(read));
-      if (!isa<LoadOp, FiberOp>(read) || !write)
+      if (!isa<LoadOp, FiberOp, GatherOp>(read) || !write)
         continue;
       if (!isa<LoadOp>(read) || !isa<StoreOp>(write) ||
-          !read->isBeforeInBlock(write) || read.getPosition() != write.getPosition())
+          !read->isBeforeInBlock(write) ||
+          read.getPosition() != write.getPosition())
         return read.emitOpError(
             "reads what the kernel writes, so it must be a load before a store "
             "with the same strides");
@@ -173,9 +178,10 @@ LogicalResult verifyMember(Operation *op, FusedOp kernel) {
                                << kernel.getRank() << " axes";
     return success();
   }
-  if (isa<ReduceOp, DotOp, SweepOp, YieldOp>(op))
+  if (isa<ReduceOp, DotOp, RunningOp, SweepOp, YieldOp>(op))
     return success();
-  bool isElementwise = op->hasTrait<OpTrait::Elementwise>() ||
+  bool isElementwise = isa<GuardOp>(op) ||
+                       op->hasTrait<OpTrait::Elementwise>() ||
                        op->hasTrait<OpTrait::ConstantLike>();
   if (!isElementwise || op->getNumRegions() || !isMemoryEffectFree(op) ||
       !llvm::all_of(op->getOperandTypes(), isScalar) ||
@@ -198,6 +204,12 @@ LogicalResult verifyAxes(Operation *op, FusedOp kernel, StringRef name,
              << "]";
     least = axis + 1;
   }
+  return success();
+}
+
+LogicalResult verifyCommutes(Operation *op, Combiner combiner) {
+  if (combiner == Combiner::set)
+    return op->emitOpError("cannot combine by `set`, which only a scatter can");
   return success();
 }
 
@@ -258,12 +270,14 @@ LogicalResult ReduceOp::verify() {
     return failure();
   if (getOver().empty() || (toAxes(getOver()) & toAxes(getPer())))
     return emitOpError("needs axes in `over`, and none of them in `per`");
-  return success();
+  return verifyCommutes(*this, getCombiner());
 }
 
 LogicalResult AccumulateOp::verify() {
   Type term = getValue().getType(), total = getElementTypeOrSelf(getBuffer());
-  if (total != term && !(term.isF32() && total.isF64()))
+  if (failed(verifyCommutes(*this, getCombiner())))
+    return failure();
+  if (!canCombine(term, total))
     return emitOpError() << "cannot combine " << term << " into " << total;
   return verifyAxes(*this, (*this)->getParentOfType<FusedOp>(), "over",
                     getOver());
@@ -274,7 +288,7 @@ LogicalResult SweepOp::verifyRegions() {
     return emitOpError("needs an axis");
   auto yield = dyn_cast<YieldOp>(getBody()->back());
   auto isCombiner = [](int32_t number) {
-    return symbolizeCombiner(number).has_value();
+    return symbolizeCombiner(number).value_or(Combiner::set) != Combiner::set;
   };
   if (!yield || yield.getOperandTypes() != getResultTypes() ||
       getCombiners().size() != getNumResults() ||

@@ -1,6 +1,8 @@
 pw_passes(CPU
   JamRows.cpp
+  LowerGuards.cpp
   LowerVectors.cpp
+  PrivateTables.cpp
   Replicate.cpp
   Scheduler.cpp
   SplitFunctions.cpp
@@ -10,5 +12,7 @@ pw_passes(CPU
   UnrollShortAxes.cpp
   VectorAccess.cpp
   VectorBody.cpp
+  VectorIndexing.cpp
+  VectorRunning.cpp
   Vectorize.cpp
   USES PwLowering)

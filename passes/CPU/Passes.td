@@ -142,6 +142,24 @@ def SplitFunctionsPass : Pass<"pw-cpu-split-functions", "::mlir::ModuleOp"> {
   let options = [Option<"maxOps", "max-ops", "int64_t", "4000", "The most ops in a function's inner loops">];
 }
 
+def LowerGuardsPass : Pass<"pw-cpu-lower-guards", "::mlir::ModuleOp"> {
+  let summary = "Checks indices with one comparison, and leaves the rest to a rare call";
+  let description = [{
+    ```mlir
+    %j = kernel.guard %i below %n in %frame, "index {} of {}" : vector<8xi64>
+    ```
+    becomes
+    ```mlir
+    %odd = arith.cmpi uge, %i, %sizes    // negative, or too large
+    %j = scf.if %any { func.call @pw.mend_indices.x8(%i, %n, %frame, %message) } else { %i }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
 def LowerVectorsPass : Pass<"pw-cpu-lower-vectors", "::mlir::ModuleOp"> {
   let summary = "Lowers rare branches and the ops that need a target's own instructions";
   let description = [{

@@ -26,6 +26,9 @@ public:
     } else if (accumulate && llvm::is_contained(accumulate.getOver(), axis)) {
       Value total = combineCopies(accumulate);
       cast<AccumulateOp>(builder.clone(*op)).getValueMutable().assign(total);
+    } else if (auto running = dyn_cast<RunningOp>(op);
+               running && std::cmp_equal(running.getAxis(), axis)) {
+      chainCopies(running);
     } else if (!hasAxis(variation.of(op), axis)) {
       share(op->getResults(), builder.clone(*op, copies.front())->getResults());
     } else {
@@ -45,6 +48,19 @@ private:
       total = combine(builder, op.getLoc(), op.getCombiner(), total,
                       copy.lookupOrDefault(op.getValue()));
     return total;
+  }
+
+  void chainCopies(RunningOp op) {
+    ImplicitLocOpBuilder at(op.getLoc(), builder);
+    Value total = arith::ConstantOp::create(
+        at, getExactIdentity(op.getCombiner(), op.getType()));
+    for (IRMapping &copy : copies) {
+      total = advanceRunning(
+          at, op.getCombiner(), total, copy.lookupOrDefault(op.getValue()),
+          op.getFactor() ? copy.lookupOrDefault(Value(op.getFactor()))
+                         : nullptr);
+      copy.map(op.getResult(), total);
+    }
   }
 
   void share(ValueRange old, ValueRange values) {

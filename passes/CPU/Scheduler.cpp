@@ -69,7 +69,7 @@ bool Scheduler::prefersRow(ReduceOp reduce) {
        !llvm::all_of(pick(*schedule.tile, over), isZeroInteger)) ||
       (schedule.jam && schedule.jam->count > 1 &&
        hasAxis(over, schedule.jam->axis)) ||
-      (!isLast && !fused.getOps<DotOp>().empty()))
+      (!isLast && !fused.getOps<DotOp>().empty()) || getOrderedAxes(fused))
     return false;
   auto countAlong = [&](Axes axes) {
     return getVolume(pick(shape, axes)).value_or(INT64_MAX);
@@ -96,22 +96,36 @@ Shape Scheduler::decideTile(Sizes &sizes) {
   return *schedule.tile;
 }
 
-/// The widest element that moves along the last axis fills a register.
+/// The widest element that moves along the last axis fills a register. Indices
+/// do not count: they are taken apart lane by lane anyway.
 int64_t Scheduler::decideLanes(int64_t vectorBits) {
   if (schedule.lanes)
     return *schedule.lanes;
-  int64_t widest = minLaneBytes;
+  int64_t widest = minLaneBytes, widestInteger = 0;
+  bool isIndexed = false;
   fused.walk([&](AccessOpInterface access) {
-    if (isa<LoadOp, StoreOp, FiberOp>(access) && fused.getRank() &&
-        access.getPosition().variesAlong(fused.getRank() - 1))
-      widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
+    if (isa<GatherOp, ScatterOp>(access)) {
+      isIndexed = true;
+      Value data =
+          isa<GatherOp>(access) ? access->getResult(0) : access->getOperand(0);
+      widest = std::max(widest, getByteWidth(data.getType()));
+    } else if (isa<LoadOp, StoreOp, FiberOp>(access) && fused.getRank() &&
+               access.getPosition().variesAlong(fused.getRank() - 1)) {
+      Type element =
+          cast<MemRefType>(getBuffer(access).getType()).getElementType();
+      int64_t &width = element.isFloat() ? widest : widestInteger;
+      width = std::max(width, getByteWidth(element));
+    }
   });
+  widest = std::max(widest, isIndexed ? 0 : widestInteger);
   return *(schedule.lanes = vectorBits / 8 / widest);
 }
 
 /// A transposed operand is then read a square block at a time and shuffled,
 /// instead of gathered. And short rows fill each other's chains of latency.
 Jam Scheduler::chooseJam(int64_t lanes) {
+  if (getOrderedAxes(fused))
+    return {};
   int64_t last = static_cast<int64_t>(fused.getRank()) - 1,
           cost = getCostPerPoint(fused);
   Axes transposed = 0;

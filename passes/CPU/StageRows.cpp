@@ -76,7 +76,7 @@ private:
     return variation.of(value) & row ? value.getDefiningOp() : nullptr;
   }
   static bool isEffect(Operation *op) {
-    return isa<ReduceOp, StoreOp, AccumulateOp>(op);
+    return isa<ReduceOp, StoreOp, AccumulateOp, ScatterOp>(op);
   }
 
   /// Effects run as early as they can, and other ops when they are first
@@ -122,7 +122,8 @@ private:
         continue;
       }
       if (sweeps.empty() || sweeps.back().stage != stages[op] ||
-          (isLong && cost > pieceCost && !isa<StoreOp, AccumulateOp>(op))) {
+          (isLong && cost > pieceCost &&
+           !isa<StoreOp, AccumulateOp, ScatterOp>(op))) {
         sweeps.push_back({stages[op]});
         cost = 0;
       }

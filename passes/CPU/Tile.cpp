@@ -1,6 +1,7 @@
 // Wraps each kernel in a kernel.parallel over its chunks.
 
 #include "passes/CPU/Passes.h"
+#include "passes/CPU/PrivateTables.h"
 #include "passes/CPU/Scheduler.h"
 
 #include "passes/Lowering/Notes.h"
@@ -77,6 +78,7 @@ public:
         access.setPosition(shift(access.getPosition()));
     for (DotOp dot : llvm::to_vector(fused.getOps<DotOp>()))
       lowerProduct(dot);
+    SmallVector<FusedOp> later = separateTables();
     eraseDeadOps(*fused.getBody());
 
     fused.setSizes(extents);
@@ -85,7 +87,8 @@ public:
     if (!isZeroInteger(streaming))
       fused.getStreamingMutable().assign(streaming);
     fused->moveBefore(parallel.getBody(), parallel.getBody()->end());
-    return merges.getKernels();
+    later.append(merges.getKernels());
+    return later;
   }
 
 private:
@@ -98,6 +101,24 @@ private:
         sizes.constant(instructionsPerCycle));
   }
 
+  /// Returns a merge for each table that several chunks may meet in.
+  SmallVector<FusedOp> separateTables() {
+    llvm::MapVector<Value, SmallVector<ScatterOp>> tables;
+    for (ScatterOp scatter : fused.getOps<ScatterOp>())
+      tables[scatter.getBuffer()].push_back(scatter);
+    SmallVector<FusedOp> later;
+    for (auto &[table, scatters] : tables)
+      if (llvm::any_of(scatters, [&](ScatterOp scatter) {
+            Size count = sizes.product(pick(grid, toAxes(scatter.getOver())));
+            return getConstantIntValue(count).value_or(INT64_MAX) > 1;
+          }))
+        later.push_back(
+            givePrivateTable(scatters, parallel, builder, local, sizes));
+    if (!later.empty())
+      addNote(parallel, "scatters into a copy of the table for each chunk");
+    return later;
+  }
+
   /// Whether a chunk has all of an axis of unknown size. An unknown extent is
   /// the rules' own, and within their bounds.
   bool isUnbounded(Axes axes) const {
@@ -107,12 +128,16 @@ private:
   }
 
   /// Whether f32 holds the sum of a chunk's terms within the error bound.
-  bool isShallow(ReduceOp reduce) const {
+  bool isShallow(ReduceOp reduce) {
     Axes over = toAxes(reduce.getOver());
     Shape known =
         llvm::filter_to_vector(pick(tile, over), llvm::IsaPred<Attribute>);
-    return isColumnReduction(reduce, shape.size()) && !(over & row) &&
-           !isUnbounded(over) && getVolume(known) <= maxSumDepth;
+    // The rules cut a scatter into few chunks, however deep those get.
+    bool isBounded = fused.getOps<ScatterOp>().empty() ||
+                     known.size() == reduce.getOver().size();
+    return isBounded && isColumnReduction(reduce, shape.size()) &&
+           !(over & row) && !isUnbounded(over) &&
+           getVolume(known) <= maxSumDepth;
   }
 
   /// Leaves on the parallel op what --explain reports.

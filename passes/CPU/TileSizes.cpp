@@ -39,6 +39,13 @@ constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
 /// six at a time.
 constexpr int64_t minProductRows = 48, microKernelRows = 6;
 
+/// Clearing and merging an element of a table's copy costs about 8
+/// instructions. Copies may add a 32nd to the work; the first one, which lets a
+/// second thread help, an 8th.
+constexpr int64_t workPerCopiedElement = 256, workPerElementToShare = 64;
+/// Beyond this, the copies of even a small table leave the cache.
+constexpr int64_t maxTableCopies = 32;
+
 SmallVector<int64_t> innermostFirst(Axes axes) {
   SmallVector<int64_t> list = toList(axes);
   std::ranges::reverse(list);
@@ -115,6 +122,47 @@ public:
     return tile;
   }
 
+  /// Cuts one axis of `over` into as many pieces as are worth a copy of the
+  /// tables, and leaves the others whole.
+  Shape forScatter(Axes over, Size pieces) {
+    auto getLength = [&](int64_t axis) {
+      return getConstantIntValue(shape[axis]).value_or(INT64_MAX);
+    };
+    int64_t axis = std::ranges::max(toList(over), {}, getLength);
+    take(axis, atLeastOne(sizes.ceilDivide(shape[axis], pieces)),
+         axis == last ? vectorGrain : getGrain(axis));
+    Shape cut(shape.size(), constant(0));
+    cut[axis] = tile[axis];
+    return cut;
+  }
+
+  Size countTableCopies() {
+    llvm::SmallMapVector<Value, Size, 4> tables;
+    for (ScatterOp scatter : fused.getOps<ScatterOp>())
+      tables[scatter.getBuffer()] = getAsOpFoldResult(scatter.getCount());
+    Size elements = constant(1);
+    for (auto [table, count] : tables)
+      elements = sizes.add(elements, count);
+    Size work =
+        sizes.multiply(sizes.product(shape), constant(getCostPerPoint(fused)));
+    Size each = sizes.divide(work, elements);
+    Size copies = sizes.max(
+        sizes.divide(each, constant(workPerCopiedElement)),
+        sizes.min(sizes.divide(each, constant(workPerElementToShare / 2)),
+                  constant(2)));
+    copies = sizes.min(copies, sizes.divide(work, constant(minChunkCost)));
+    // An even number, so that two threads end together.
+    return clamp(sizes.subtract(copies, sizes.modulo(copies, constant(2))), 1,
+                 maxTableCopies);
+  }
+
+  /// How many chunks can be cut along `axes`.
+  int64_t countPieces(Axes axes) {
+    std::optional<int64_t> points = getVolume(pick(shape, axes));
+    return points ? *points / (hasAxis(axes, last) ? vectorGrain : 1)
+                  : INT64_MAX;
+  }
+
 private:
   int64_t getGrain(int64_t axis) const {
     return axis == last - 1 && hasShortRows(fused, row) ? shortRowsAtOnce : 1;
@@ -148,10 +196,22 @@ private:
 Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
   if (!fused.getRank())
     return {};
-  TileChooser chooser(fused, row, sizes);
-  Shape tile =
-      fused.getOps<DotOp>().empty() ? chooser.forMap() : chooser.forProduct();
-  for (int64_t axis : toList(row))
+  Axes over = 0;
+  for (ScatterOp scatter : fused.getOps<ScatterOp>())
+    over |= toAxes(scatter.getOver()) & ~row;
+  bool hasProduct = !fused.getOps<DotOp>().empty();
+  // Chunks that differ along the other axes cannot meet, and need no copies.
+  if (over && !hasProduct && !getOrderedAxes(fused)) {
+    TileChooser chooser(fused, row, sizes);
+    Size copies = chooser.countTableCopies();
+    if (chooser.countPieces(firstAxes(fused.getRank()) & ~(row | over)) <
+        getConstantIntValue(copies).value_or(2))
+      return chooser.forScatter(over, copies);
+  }
+  Axes whole = row | over;
+  TileChooser chooser(fused, whole, sizes);
+  Shape tile = hasProduct ? chooser.forProduct() : chooser.forMap();
+  for (int64_t axis : toList(whole))
     tile[axis] = sizes.constant(0);
   return tile;
 }

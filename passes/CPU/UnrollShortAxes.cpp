@@ -32,6 +32,8 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
   if (fused.getRank() < 2 || !fused.getOps<DotOp>().empty())
     return false;
   int64_t last = fused.getRank() - 1, length = fused.getStaticSizes()[last];
+  if (hasAxis(getOrderedAxes(fused), last))
+    return false;
   for (auto access : fused.getOps<AccessOpInterface>())
     if (getBuffer(access) &&
         getConstantIntValue(access.getPosition().strides[last - 1])
@@ -40,6 +42,9 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
   int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
   bool isReduced = llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
     return llvm::is_contained(reduce.getOver(), last);
+  });
+  isReduced |= llvm::any_of(fused.getOps<RunningOp>(), [&](RunningOp running) {
+    return std::cmp_equal(running.getAxis(), last);
   });
   return length > 0 &&
          length <=

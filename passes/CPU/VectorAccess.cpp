@@ -27,6 +27,12 @@ int64_t splitOffset(Size offset, std::vector<const void *> &terms) {
 
 } // namespace
 
+int64_t splitPosition(const Linear &position, AccessKey &key) {
+  for (Size size : position.strides)
+    key.push_back(size.getOpaqueValue());
+  return splitOffset(position.offset, key);
+}
+
 SmallVector<Interleaving> findInterleavings(Block &block, int64_t lanes) {
   using Family = std::multimap<int64_t, AccessOpInterface>;
   llvm::MapVector<std::vector<const void *>, Family,
@@ -42,9 +48,7 @@ SmallVector<Interleaving> findInterleavings(Block &block, int64_t lanes) {
       continue;
     std::vector<const void *> key{access->getName().getAsOpaquePointer(),
                                   getBuffer(access).getAsOpaquePointer()};
-    for (Size size : position.strides)
-      key.push_back(size.getOpaqueValue());
-    int64_t offset = splitOffset(position.offset, key);
+    int64_t offset = splitPosition(position, key);
     families[key].emplace(offset, access);
   }
 
@@ -91,9 +95,10 @@ Value Lanes::getMask() {
           type.clone(builder.getI32Type()), limit));
 }
 
-Value Lanes::getSteps(Size stride) {
+Value Lanes::getSteps(Size stride, int64_t first) {
   Value numbers = arith::ConstantOp::create(
-      builder, builder.getI64VectorAttr(llvm::to_vector(llvm::seq(count))));
+      builder, builder.getI64VectorAttr(
+                   llvm::to_vector(llvm::seq(first, first + count))));
   Value factor = builder.createOrFold<arith::IndexCastOp>(
       builder.getI64Type(),
       getValueOrCreateConstantIndexOp(builder, builder.getLoc(), stride));
@@ -109,6 +114,18 @@ Value Lanes::gather(Value buffer, Value index, Size stride) {
                                   getSteps(stride), getMask(), zeros);
 }
 
+Value Lanes::reverse(Value vector) {
+  return vector::ShuffleOp::create(
+      builder, vector, vector,
+      llvm::to_vector(llvm::reverse(llvm::seq(count))));
+}
+
+/// For a stride of -1.
+Value Lanes::getFirstInMemory(Value index) {
+  return arith::SubIOp::create(
+      builder, index, arith::ConstantIndexOp::create(builder, count - 1));
+}
+
 Value Lanes::load(Value buffer, Value index, Size stride) {
   VectorType type = getType(buffer);
   if (isOneInteger(stride) && !active)
@@ -117,6 +134,9 @@ Value Lanes::load(Value buffer, Value index, Size stride) {
     return vector::MaskedLoadOp::create(
         builder, type, buffer, index, getMask(),
         arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+  if (isConstantIntValue(stride, -1) && !active)
+    return reverse(
+        vector::LoadOp::create(builder, type, buffer, getFirstInMemory(index)));
   if (getConstantIntValue(stride))
     return gather(buffer, index, stride);
 
@@ -136,7 +156,10 @@ Value Lanes::load(Value buffer, Value index, Size stride) {
 }
 
 void Lanes::store(Value value, Value buffer, Value index, Size stride) {
-  if (!isOneInteger(stride))
+  if (isConstantIntValue(stride, -1) && !active)
+    vector::StoreOp::create(builder, reverse(value), buffer,
+                            getFirstInMemory(index));
+  else if (!isOneInteger(stride))
     vector::ScatterOp::create(builder, Type(), buffer, index, getSteps(stride),
                               getMask(), value);
   else if (active)

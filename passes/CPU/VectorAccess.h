@@ -17,6 +17,11 @@ struct Interleaving {
   bool isComplete() const { return !llvm::is_contained(members, nullptr); }
 };
 
+/// Tells apart accesses that differ in more than a constant offset.
+using AccessKey = std::vector<const void *>;
+/// Adds the rest of the position to `key`, and returns that constant.
+int64_t splitPosition(const kernel::Linear &position, AccessKey &key);
+
 /// The interleaved loads of a block, and those of its stores that leave no
 /// gaps.
 llvm::SmallVector<Interleaving> findInterleavings(mlir::Block &block,
@@ -30,8 +35,8 @@ public:
       : builder(builder), count(count), active(active) {}
 
   mlir::Value getMask();
-  /// 0, stride, 2·stride…, as i64.
-  mlir::Value getSteps(kernel::Size stride);
+  /// first·stride, (first + 1)·stride…, as i64.
+  mlir::Value getSteps(kernel::Size stride, int64_t first = 0);
 
   mlir::Value load(mlir::Value buffer, mlir::Value index, kernel::Size stride);
   void store(mlir::Value value, mlir::Value buffer, mlir::Value index,
@@ -55,6 +60,8 @@ public:
 
 private:
   mlir::VectorType getType(mlir::Value buffer) const;
+  mlir::Value reverse(mlir::Value vector);
+  mlir::Value getFirstInMemory(mlir::Value index);
   mlir::Value gather(mlir::Value buffer, mlir::Value index,
                      kernel::Size stride);
   llvm::SmallVector<mlir::Value>

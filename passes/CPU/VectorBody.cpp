@@ -4,6 +4,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "pw/abi.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,6 +28,7 @@ VectorBody::VectorBody(FusedOp fused, int64_t lanes)
   fused.walk([&](LoadOp load) { loadedBuffers.insert(load.getBuffer()); });
   scopes.emplace_back(fused.getLoc(), OpBuilder(fused));
   fused.walk([&](Block *block) {
+    findNeighbours(*block);
     for (Interleaving &found : findInterleavings(*block, lanes)) {
       const Interleaving &group = interleavings.emplace_back(std::move(found));
       for (AccessOpInterface member : group.members)
@@ -76,6 +78,26 @@ Value VectorBody::splat(TypedAttr scalar) {
   return arith::ConstantOp::create(
       scopes.front().builder,
       DenseElementsAttr::get(VectorType::get(lanes, scalar.getType()), scalar));
+}
+
+Value VectorBody::getConstant(int64_t value) {
+  Sizes &sizes = scopes.front().sizes;
+  return sizes.value(sizes.constant(value));
+}
+
+Value VectorBody::createSlot(Type element, int64_t count) {
+  ImplicitLocOpBuilder &builder = scopes.front().builder;
+  return memref::AllocaOp::create(builder, MemRefType::get(count, element),
+                                  builder.getI64IntegerAttr(PW_ALIGNMENT));
+}
+
+Value VectorBody::spill(ArrayRef<Value> vectors) {
+  Value slot = createSlot(getElementTypeOrSelf(vectors.front()),
+                          static_cast<int64_t>(vectors.size()) * lanes);
+  for (auto [number, vector] : llvm::enumerate(vectors))
+    vector::StoreOp::create(current().builder, vector, slot,
+                            getConstant(static_cast<int64_t>(number) * lanes));
+  return slot;
 }
 
 Pack VectorBody::getVectors(Value value, TypedAttr identity) {
@@ -143,6 +165,10 @@ void VectorBody::write(Operation *op) {
       .Case([&](StoreOp store) { writeStore(store); })
       .Case([&](IndexOp index) { writeIndex(index); })
       .Case([&](AccumulateOp accumulate) { writeAccumulate(accumulate); })
+      .Case([&](GuardOp guard) { writeGuard(guard); })
+      .Case([&](GatherOp gather) { writeGather(gather); })
+      .Case([&](ScatterOp scatter) { writeScatter(scatter); })
+      .Case([&](RunningOp running) { writeRunning(running); })
       .Default([&](Operation *) { writeElementwise(op); });
 }
 
@@ -169,6 +195,17 @@ void VectorBody::writeScalar(Operation *op) {
           .Case([&](StoreOp store) {
             return memref::StoreOp::create(builder, getScalar(store.getValue()),
                                            store.getBuffer(), index);
+          })
+          .Case([&](GatherOp gather) {
+            return memref::LoadOp::create(
+                builder, gather.getBuffer(),
+                shift(builder, index, getScalar(gather.getAt())));
+          })
+          .Case([&](ScatterOp scatter) {
+            scatterOne(scatter,
+                       shift(builder, index, getScalar(scatter.getAt())),
+                       getScalar(scatter.getValue()));
+            return op;
           })
           .Case([&](IndexOp) {
             return arith::IndexCastOp::create(builder, builder.getI64Type(),

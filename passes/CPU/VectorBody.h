@@ -81,6 +81,9 @@ public:
   /// Adds a total to the memory of an accumulate op.
   void accumulate(kernel::AccumulateOp op, mlir::Value scalar);
 
+  /// Sets a running value to its start, before the loops of its sweep.
+  void startRunning(kernel::RunningOp op, int64_t copies);
+
   void define(mlir::Value value, const Pack &pack) {
     current().values[value] = pack;
   }
@@ -120,6 +123,41 @@ private:
   void writeIndex(kernel::IndexOp index);
   void writeAccumulate(kernel::AccumulateOp op);
 
+  /// Memory on the stack, for a loop's state or for taking vectors apart.
+  mlir::Value createSlot(mlir::Type element, int64_t count);
+  /// A slot that holds the vectors, end to end.
+  mlir::Value spill(llvm::ArrayRef<mlir::Value> vectors);
+  mlir::Value getConstant(int64_t value);
+
+  // VectorIndexing.cpp
+  void findNeighbours(mlir::Block &block);
+  bool isPerLane(mlir::Value at) const;
+  mlir::Value shift(mlir::ImplicitLocOpBuilder &builder, mlir::Value index,
+                    mlir::Value at);
+  Pack getOffsets(kernel::AccessOpInterface access, mlir::Value at);
+  void writeGuard(kernel::GuardOp guard);
+  void writeGather(kernel::GatherOp gather);
+  void gatherFields(llvm::ArrayRef<mlir::Operation *> fields,
+                    mlir::Value offsets);
+  void writeScatter(kernel::ScatterOp scatter);
+  void scatterOne(kernel::ScatterOp scatter, mlir::Value index,
+                  mlir::Value value);
+  void scatterRows(kernel::ScatterOp scatter);
+  void scatterLanes(llvm::ArrayRef<mlir::Operation *> group,
+                    llvm::ArrayRef<mlir::Value> offsets, size_t first);
+  void scatterRuns(llvm::ArrayRef<mlir::Operation *> group,
+                   llvm::ArrayRef<mlir::Value> offsets, size_t first);
+
+  // VectorRunning.cpp
+  void writeRunning(kernel::RunningOp op);
+
+  /// Gathers of neighbouring elements, in the order of memory; or scatters with
+  /// the same offsets, in the kernel's order.
+  std::deque<llvm::SmallVector<mlir::Operation *, 4>> neighbours;
+  llvm::DenseMap<mlir::Operation *, llvm::ArrayRef<mlir::Operation *>>
+      neighboursOf;
+  /// The slot with each running value's total so far.
+  llvm::DenseMap<mlir::Operation *, mlir::Value> totals;
   std::deque<Scope> scopes;
   llvm::DenseSet<mlir::Value> loadedBuffers;
   std::deque<Interleaving> interleavings;

@@ -169,6 +169,8 @@ private:
                              ? arith::ConstantOp::create(builder(), identity)
                              : Value());
     }
+    for (RunningOp running : sweep.getOps<RunningOp>())
+      body.startRunning(running, copies);
     totals = writeLoops(axes, *sweep.getBody(), sums, totals);
     for (auto [number, result] : llvm::enumerate(sweep.getTotals())) {
       Pack pack(ArrayRef(totals).slice(number * copies, copies));
@@ -204,6 +206,11 @@ private:
     return copies;
   }
 
+  /// Streaming runs the loop's head after the rest.
+  static bool isInOrder(Block &block) {
+    return llvm::any_of(block, llvm::IsaPred<RunningOp, ScatterOp>);
+  }
+
   /// Finds where the main loop must start for the first streaming store to be
   /// aligned, and whether they all are from there.
   std::pair<Size, Value> planStreaming(Block &block, Size length) {
@@ -211,7 +218,7 @@ private:
     auto stores = llvm::filter_to_vector(
         block.getOps<StoreOp>(), [&](StoreOp s) { return body.canStream(s); });
     if (!fused.getStreaming() || stores.empty() ||
-        !block.getOps<SweepOp>().empty())
+        !block.getOps<SweepOp>().empty() || isInOrder(block))
       return {head, nullptr};
     Size lanes = constant(body.lanes), start = body.locate(stores.front());
     auto isWhole = [&](Size size) {
@@ -348,8 +355,8 @@ bool isStaged(FusedOp fused) {
   Order order(fused);
   return !fused.getOps<SweepOp>().empty() ||
          llvm::none_of(*fused.getBody(), [&](Operation &op) {
-           return isa<ReduceOp, DotOp>(op) ||
-                  (isa<AccumulateOp>(op) && order.getRowFor(&op));
+           return isa<ReduceOp, DotOp, RunningOp>(op) ||
+                  (isa<AccumulateOp, ScatterOp>(op) && order.getRowFor(&op));
          });
 }
 

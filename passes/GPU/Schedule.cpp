@@ -279,6 +279,11 @@ FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
     if (place->getParentOp() != function)
       return fused.emitOpError(
           "must be in the function itself, or behind a condition on sizes");
+    for (Operation &op : *fused.getBody())
+      if (isa<GuardOp, GatherOp, ScatterOp, RunningOp>(op))
+        return op.emitError(
+            "gathers, scatters, products along an axis and "
+            "running values do not run on a GPU yet; use the CPU");
     if (failed(checkWhole(fused, sizes)))
       return failure();
   }

@@ -10,9 +10,12 @@ namespace {
 /// The bytes that are read or written at each point of a set of axes.
 llvm::MapVector<Axes, int64_t> countBytes(FusedOp fused) {
   llvm::MapVector<Axes, int64_t> bytes;
+  Variation variation(fused);
   for (auto access : fused.getOps<AccessOpInterface>())
-    if (isa<LoadOp, StoreOp>(access))
-      bytes[getAxes(access.getPosition())] +=
+    if (isa<LoadOp, StoreOp, GatherOp, ScatterOp>(access))
+      bytes[isa<LoadOp, StoreOp>(access)
+                ? getAxes(access.getPosition())
+                : variation.of(access.getOperation())] +=
           getByteWidth(getBuffer(access).getType());
   return bytes;
 }

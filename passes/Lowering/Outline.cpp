@@ -141,6 +141,8 @@ private:
     mapping.map(
         function.getArguments().take_back(2),
         ValueRange{entry.read(PW_FRAME_SCRATCH), entry.read(PW_FRAME_THREADS)});
+    for (FrameOp frame : function.getOps<FrameOp>())
+      mapping.map(frame.getResult(), entry.function.getArgument(0));
     return slot;
   }
 
@@ -153,7 +155,7 @@ private:
       if (auto require = dyn_cast<RequireOp>(op))
         entry.proceedIf(mapping.lookup(require.getCondition()),
                         [&] { refuse(entry, require, mapping); });
-      else if (Sizes::belongsToPrologue(&op) &&
+      else if (Sizes::belongsToPrologue(&op) && !isa<FrameOp>(op) &&
                llvm::all_of(op.getOperands(),
                             [&](Value v) { return mapping.contains(v); }))
         entry.builder.clone(op, mapping);
@@ -174,18 +176,8 @@ private:
       func::ReturnOp::create(entry.builder, status);
       return;
     }
-    std::string text = require.getMessage().str();
-    ArrayRef<char> bytes(text.c_str(), text.size() + 1);
-    OpBuilder outside(function.getContext());
-    auto type = MemRefType::get(static_cast<int64_t>(bytes.size()),
-                                outside.getI8Type());
-    auto data = DenseElementsAttr::getFromRawBuffer(
-        RankedTensorType::get(type.getShape(), outside.getI8Type()), bytes);
-    StringAttr name = symbols.insert(memref::GlobalOp::create(
-        outside, require.getLoc(), "pw.message",
-        outside.getStringAttr("private"), type, data, true, nullptr));
-    entry.write(PW_FRAME_MESSAGE,
-                memref::GetGlobalOp::create(entry.builder, type, name));
+    entry.write(PW_FRAME_MESSAGE, getMessageAddress(entry.builder, symbols,
+                                                    require.getMessage()));
     int64_t slot = PW_FRAME_MESSAGE_SIZES;
     for (Value size : require.getSizes().take_front(PW_FRAME_HEADER - slot))
       entry.write(slot++, mapping.lookup(size));
@@ -208,7 +200,7 @@ private:
     for (Operation &op : function.front().without_terminator()) {
       if (auto parallel = dyn_cast<ParallelOp>(op))
         launch(entry, parallel, mapping);
-      else if (!isa<RequireOp>(op))
+      else if (!isa<RequireOp, FrameOp>(op))
         entry.builder.clone(op, mapping);
     }
     func::ReturnOp::create(entry.builder);
@@ -234,6 +226,11 @@ private:
       }
       replaceAllUsesInRegionWith(value, inside, parallel.getRegion());
     }
+    // In the loop over chunks, each round would take more of the stack.
+    for (auto slot : llvm::to_vector(parallel.getOps<memref::AllocaOp>()))
+      if (slot->getOperands().empty())
+        slot->moveBefore(&chunks.function.front(),
+                         chunks.function.front().begin());
     ValueRange arguments = chunks.function.getArguments();
     auto loop = scf::ForOp::create(chunks.builder, arguments[1], arguments[2],
                                    chunks.constant(1));

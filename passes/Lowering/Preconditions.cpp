@@ -24,7 +24,8 @@ LogicalResult checkWhole(FusedOp kernel, const Sizes &sizes) {
     if (!isa<AccessOpInterface, DotOp>(op))
       continue;
     Shape terms;
-    for (Value operand : op.getOperands().drop_front(isa<StoreOp>(op)))
+    for (Value operand :
+         op.getOperands().drop_front(isa<StoreOp, ScatterOp>(op)))
       if (operand.getType().isIndex())
         terms.push_back(operand);
     if (failed(checkInPrologue(&op, terms, sizes)))

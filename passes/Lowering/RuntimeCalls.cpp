@@ -13,6 +13,22 @@ Value getAddress(OpBuilder &builder, Location location, Value buffer,
   return sizes.value(sizes.add(base, sizes.multiply(position, width)));
 }
 
+Value getMessageAddress(ImplicitLocOpBuilder &builder, SymbolTable &symbols,
+                        StringRef text) {
+  SmallVector<char> bytes(text.begin(), text.end());
+  bytes.push_back(0);
+  auto type =
+      MemRefType::get(static_cast<int64_t>(bytes.size()), builder.getI8Type());
+  auto data = DenseElementsAttr::getFromRawBuffer(
+      RankedTensorType::get(type.getShape(), builder.getI8Type()), bytes);
+  OpBuilder outside(builder.getContext());
+  StringAttr name = symbols.insert(memref::GlobalOp::create(
+      outside, builder.getLoc(), "pw.message", outside.getStringAttr("private"),
+      type, data, true, nullptr));
+  return memref::ExtractAlignedPointerAsIndexOp::create(
+      builder, memref::GetGlobalOp::create(builder, type, name));
+}
+
 void callRuntime(OpBuilder &builder, Location location, SymbolTable &symbols,
                  StringRef name, ValueRange operands) {
   auto function = symbols.lookup<func::FuncOp>(name);

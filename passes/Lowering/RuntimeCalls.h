@@ -12,6 +12,10 @@ namespace pw::kernel {
 mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
                        mlir::Value buffer, Size position);
 
+/// The address of a constant C string.
+mlir::Value getMessageAddress(mlir::ImplicitLocOpBuilder &builder,
+                              mlir::SymbolTable &symbols, llvm::StringRef text);
+
 void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
                  mlir::SymbolTable &symbols, llvm::StringRef name,
                  mlir::ValueRange operands);

@@ -84,6 +84,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     perFunction(createPlanScratchPass());
     manager.addPass(createOutlinePass());
     manager.addPass(createSplitFunctionsPass());
+    manager.addPass(createLowerGuardsPass());
     manager.addPass(createLowerVectorsPass({target.isX86()}));
     manager.addPass(createCSEPass());
     manager.addPass(createToLLVMPass());

@@ -27,8 +27,8 @@ func.func @f(%x: memref<?xf32>) {
 // -----
 
 func.func @f() {
-  // expected-error @+1 {{unknown combiner mul}}
-  kernel.sweep [0] (mul) {
+  // expected-error @+1 {{unknown combiner mean}}
+  kernel.sweep [0] (mean) {
     kernel.yield
   }
   return

@@ -12,11 +12,11 @@ namespace pw::fuzz {
 namespace {
 
 constexpr StringRef cpuPasses[] = {
-    "pw-simplify-scalars",  "pw-expand-math",    "pw-cpu-unroll-short-axes",
-    "pw-simplify-axes",     "pw-cpu-schedule",   "pw-cpu-tile",
-    "pw-cpu-jam-rows",      "pw-cpu-stage-rows", "pw-cpu-vectorize",
-    "pw-plan-scratch",      "pw-outline",        "pw-cpu-split-functions",
-    "pw-cpu-lower-vectors", "pw-to-llvm"};
+    "pw-simplify-scalars", "pw-expand-math",       "pw-cpu-unroll-short-axes",
+    "pw-simplify-axes",    "pw-cpu-schedule",      "pw-cpu-tile",
+    "pw-cpu-jam-rows",     "pw-cpu-stage-rows",    "pw-cpu-vectorize",
+    "pw-plan-scratch",     "pw-outline",           "pw-cpu-split-functions",
+    "pw-cpu-lower-guards", "pw-cpu-lower-vectors", "pw-to-llvm"};
 constexpr StringRef gpuPasses[] = {
     "pw-expand-math",        "pw-gpu-split-products",
     "pw-simplify-axes",      "pw-gpu-split-kernels",
@@ -46,7 +46,8 @@ Expected<int> runInOrder(ModuleOp original, ArrayRef<StringRef> names) {
                         PassManager::Nesting::Implicit);
     manager.enableVerifier(false);
     const PassInfo *pass = PassInfo::lookup(name);
-    if (!pass || failed(pass->addToPipeline(manager, "", [](const Twine &) { return failure(); })))
+    if (!pass || failed(pass->addToPipeline(
+                     manager, "", [](const Twine &) { return failure(); })))
       return llvm::createStringError("there is no pass " + name);
     if (failed(manager.run(*module))) {
       if (message.empty())
