@@ -42,12 +42,22 @@ def Pw_StatesResult : Pw_Trait<"StatesResult">;
 def Pw_TakesLike : Pw_Trait<"TakesLike">;
 // The derivative is 0 by definition.
 def Pw_ZeroDerivative : Pw_Trait<"ZeroDerivative">;
+// The result has the shape of the operand at this position.
+class Pw_ShapedLike<int operand> : ParamNativeOpTrait<"ShapedLike", !cast<string>(operand)> {
+  let cppNamespace = "::pw";
+}
+// Computing the result again costs more than keeping it.
+def Pw_Costly : Pw_Trait<"Costly">;
 
 defvar Pw_OwnShape = DeclareOpInterfaceMethods<Pw_ShapeRule, ["inferShape"]>;
 defvar Pw_Chain = DeclareOpInterfaceMethods<Pw_Pointwise>;
 defvar Pw_Linear = DeclareOpInterfaceMethods<Pw_Structural>;
 defvar Pw_NonLinear = DeclareOpInterfaceMethods<Pw_Structural, ["pushForward"]>;
 defvar Pw_Decomposes = DeclareOpInterfaceMethods<Pw_Decomposable>;
+defvar Pw_Gated = DeclareOpInterfaceMethods<Pw_Gate>;
+defvar Pw_OwnReach = DeclareOpInterfaceMethods<Pw_Reach>;
+defvar Pw_BatchesAlongAxes = Pw_Batching;
+defvar Pw_OwnBatching = DeclareOpInterfaceMethods<Pw_Batching, ["batch"]>;
 
 // The op becomes a function of kernel.math, which passes/Math expands. Stored
 // kernels hold the `number`, so it never changes. The `cost` is about as many

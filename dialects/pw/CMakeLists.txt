@@ -8,14 +8,18 @@ pw_tablegen(Interfaces.td
   "Interfaces.cpp.inc -gen-op-interface-defs")
 
 pw_library(PwDialect
+  BatchingRules.cpp
   Decompositions.cpp
-  DerivativeOps.cpp
   Dialect.cpp
   Expr.cpp
   Folders.cpp
   Ops.cpp
   PointwiseRules.cpp
+  Products.cpp
+  ShapeChecks.cpp
   ShapeRules.cpp
   ShapeSolver.cpp
+  Softmax.cpp
   StructuralRules.cpp
-  Syntax.cpp)
+  Syntax.cpp
+  TransformOps.cpp)

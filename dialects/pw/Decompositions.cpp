@@ -28,31 +28,6 @@ Expr triangle(Op op, OpBuilder &builder) {
   return where(index.apply<Compare>(static_cast<double>(diagonal)), x);
 }
 
-/// beta·t + alpha·product(a, b). Halves round once, at the end.
-template <typename Op>
-Expr addProduct(Op op, OpBuilder &builder,
-                function_ref<Expr(Expr, Expr)> multiply) {
-  auto wide = [&](Value x) { return Expr(builder, op.getLoc(), x).widen(); };
-  Expr product = multiply(wide(op.getA()), wide(op.getB()));
-  // expand checks that a term does not stretch the product.
-  auto fitted = [&](Value x) {
-    Expr term = wide(x);
-    return term.getRank() ? term.apply<ExpandOp>(product) : term;
-  };
-  Expr scaled = fitted(op.getBeta()) * fitted(op.getT());
-  return scaled.apply<AxpyOp>(product, fitted(op.getAlpha()))
-      .cast(op.getType().getElementType());
-}
-
-template <typename Product>
-Expr productOf(Expr a, Expr b) {
-  return a.apply<Product>(b);
-}
-
-Expr outer(Expr a, Expr b) {
-  return a.reshape({a.size(0), a.getBuilder().getIndexAttr(1)}) * b;
-}
-
 } // namespace
 
 Expr AlignOp::decompose(OpBuilder &builder) {
@@ -74,29 +49,30 @@ Expr EyeOp::decompose(OpBuilder &builder) {
   return where(diagonalIndex(self, shape).apply<EqOp>(0.0), ones);
 }
 
-Expr GerOp::decompose(OpBuilder &builder) {
-  return outer({builder, getLoc(), getA()}, {builder, getLoc(), getB()});
+Expr PadOp::decompose(OpBuilder &builder) {
+  Expr x(builder, getLoc(), getX());
+  // The last axis comes first, so that the rows above and below are whole.
+  for (int64_t axis = x.getRank(); axis--;) {
+    SmallVector<Value> parts;
+    auto addMargin = [&](int64_t count) {
+      if (!count)
+        return;
+      Shape shape = x.shape();
+      shape[axis] = x.index(count);
+      parts.push_back(x.with(getValue()).expand(shape));
+    };
+    addMargin(getLow()[axis]);
+    parts.push_back(x);
+    addMargin(getHigh()[axis]);
+    x = x.concat(parts, axis);
+  }
+  return x;
 }
 
-Expr AddmmOp::decompose(OpBuilder &b) {
-  return addProduct(*this, b, productOf<MmOp>);
-}
-Expr AddmvOp::decompose(OpBuilder &b) {
-  return addProduct(*this, b, productOf<MvOp>);
-}
-Expr AddrOp::decompose(OpBuilder &b) { return addProduct(*this, b, outer); }
-Expr BaddbmmOp::decompose(OpBuilder &b) {
-  return addProduct(*this, b, productOf<BmmOp>);
-}
-
-Expr AddbmmOp::decompose(OpBuilder &builder) {
-  return addProduct(*this, builder, [](Expr a, Expr b) {
-    return a.apply<BmmOp>(b).sum({0}, false);
-  });
-}
-
-void decomposeOps(func::FuncOp function) {
-  function.walk([](DecomposableOpInterface op) {
+void decomposeOps(func::FuncOp function, bool keepsRules) {
+  function.walk([&](DecomposableOpInterface op) {
+    if (keepsRules && isa<StructuralOpInterface>(*op))
+      return;
     OpBuilder builder(op);
     Value result = op->getResult(0);
     result.replaceAllUsesWith(op.decompose(builder).retype(result.getType()));

@@ -72,10 +72,12 @@ Operation *PwDialect::materializeConstant(OpBuilder &builder, Attribute value,
 LogicalResult PwDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attribute) {
   auto function = dyn_cast<func::FuncOp>(op);
-  if (function && attribute.getName() == customVjpAttrName)
-    return verifyCustomRule(function, attribute.getValue());
+  if (function && (attribute.getName() == customVjpAttrName ||
+                   attribute.getName() == customJvpAttrName))
+    return verifyCustomRule(function, attribute);
   return op->emitError() << "unknown attribute " << attribute.getName()
-                         << "; a function may have " << customVjpAttrName;
+                         << "; a function may have " << customVjpAttrName
+                         << " or " << customJvpAttrName;
 }
 
 LogicalResult PwDialect::verifyRegionArgAttribute(Operation *op, unsigned,

@@ -1,6 +1,7 @@
 #include "dialects/pw/Expr.h"
 
 #include "dialects/pw/Ops.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 
 using namespace mlir;
 
@@ -75,11 +76,55 @@ Expr Expr::transpose(ArrayRef<int64_t> permutation) const {
 }
 
 Expr Expr::sum(ArrayRef<int64_t> axes, bool keepDims) const {
+  return along<SumOp>(axes, keepDims);
+}
+
+Expr Expr::along(StringRef name, ArrayRef<int64_t> axes, bool keepDims) const {
   NamedAttrList attributes;
   attributes.append("axes", builder->getDenseI64ArrayAttr(axes));
   if (keepDims)
     attributes.append("keep_dims", builder->getUnitAttr());
-  return build(SumOp::getOperationName(), value, attributes);
+  return build(name, value, attributes);
+}
+
+Expr Expr::insertAxes(ArrayRef<int64_t> axes) const {
+  if (axes.empty())
+    return *this;
+  Shape sizes = shape();
+  SmallVector<int64_t> sorted = wrapAxes(axes, getRank() + axes.size());
+  llvm::sort(sorted);
+  for (int64_t axis : sorted)
+    sizes.insert(sizes.begin() + axis, index(1));
+  return reshape(sizes);
+}
+
+Expr Expr::expand(const Shape &shape) const {
+  return apply<ExpandOp>(construct<ZerosOp>(shape, getElementType()));
+}
+
+Expr Expr::slice(int64_t axis, Size start, Size length) const {
+  NamedAttribute along("axis", builder->getI64IntegerAttr(axis));
+  auto from = knownSize(start), count = knownSize(length);
+  if (!from || !count)
+    return build(DynamicSliceOp::getOperationName(),
+                 {value, indexValue(start), indexValue(length)}, along);
+  if (*from == 0 && *count == getType().getDimSize(axis))
+    return *this;
+  return build(SliceOp::getOperationName(), value,
+               {along,
+                {"start", builder->getI64IntegerAttr(*from)},
+                {"stop", builder->getI64IntegerAttr(*from + *count)}});
+}
+
+Expr Expr::concat(ArrayRef<Value> parts, int64_t axis) const {
+  if (parts.size() == 1)
+    return with(parts.front());
+  return build(ConcatOp::getOperationName(), parts,
+               {{"axis", builder->getI64IntegerAttr(axis)}});
+}
+
+Value Expr::indexValue(Size size) const {
+  return getValueOrCreateConstantIndexOp(*builder, location, size);
 }
 
 Size Expr::size(int64_t axis) const {

@@ -4,6 +4,7 @@
 #define PW_DIALECTS_PW_EXPR_H
 
 #include "dialects/pw/ShapeSolver.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Builders.h"
 
 namespace pw {
@@ -58,11 +59,32 @@ public:
   Expr reshape(const Shape &shape) const;
   Expr transpose(llvm::ArrayRef<int64_t> permutation) const;
   Expr sum(llvm::ArrayRef<int64_t> axes, bool keepDims) const;
+  /// Builds a reduction, or with no `keepDims` any op that has `axes`.
+  template <typename Op>
+  Expr along(llvm::ArrayRef<int64_t> axes, bool keepDims = false) const {
+    return along(Op::getOperationName(), axes, keepDims);
+  }
+  /// With axes of size 1, which are at `axes` of the result.
+  Expr insertAxes(llvm::ArrayRef<int64_t> axes) const;
+  Expr expand(const Shape &shape) const;
+  Expr slice(int64_t axis, Size start, Size length) const;
+  /// This value only lends its builder.
+  Expr concat(llvm::ArrayRef<mlir::Value> parts, int64_t axis) const;
 
   Size size(int64_t axis) const;
   Shape shape() const;
+  Size index(int64_t number) const { return builder->getIndexAttr(number); }
+  mlir::Value indexValue(Size size) const;
+  /// Builds or folds an op of the arith dialect on two sizes.
+  template <typename Op>
+  Size combine(Size a, Size b) const {
+    return mlir::getAsOpFoldResult(
+        builder->createOrFold<Op>(location, indexValue(a), indexValue(b)));
+  }
 
 private:
+  Expr along(llvm::StringRef name, llvm::ArrayRef<int64_t> axes,
+             bool keepDims) const;
   mlir::Value lift(mlir::Value operand) const { return operand; }
   mlir::Value lift(double number) const { return constant(number); }
   Expr construct(llvm::StringRef name, const Shape &shape, mlir::Type element,
@@ -82,6 +104,31 @@ struct Partial {
   unsigned operand;
   Expr seed, result;
   llvm::SmallVector<Expr, 4> inputs;
+};
+
+/// The input of a batching rule: an op on one example, and its operands for the
+/// whole batch. At least one operand that holds data is mapped.
+struct Batch {
+  /// The operand with the batch, even if all examples share it.
+  Expr mapped(unsigned operand) const;
+  /// The same, with 1s after the batch up to `rank` axes for one example. An
+  /// operand that is not mapped stays as it is, since it broadcasts.
+  Expr aligned(unsigned operand, int64_t rank) const;
+  /// The shape of one example's operand.
+  Shape exampleShape(unsigned operand) const;
+  /// `shape`, after the batch.
+  Shape prefix(const Shape &shape) const;
+  /// Where an axis of one example is in the batch.
+  static int64_t shift(int64_t axis) { return axis < 0 ? axis : axis + 1; }
+  /// The op on other operands, with some of its attributes changed.
+  Expr rebuild(llvm::ArrayRef<mlir::Value> operands,
+               llvm::ArrayRef<mlir::NamedAttribute> changed = {}) const;
+
+  mlir::Operation *op;
+  Size size;
+  /// A mapped one has the batch as its first axis.
+  llvm::SmallVector<Expr, 4> inputs = {};
+  llvm::SmallVector<bool, 4> isMapped = {};
 };
 
 Expr operator-(Expr x);

@@ -54,11 +54,72 @@ def Pw_Structural : Pw_Interface<"StructuralOpInterface"> {
 
 def Pw_Decomposable : Pw_Interface<"DecomposableOpInterface"> {
   let description = [{
-    An op that other pw ops define. It needs no derivative or lowering.
+    An op that other pw ops define. It needs no lowering. If it has a derivative
+    rule, it stays whole until derivatives and batches are written.
   }];
   let methods = [
     InterfaceMethod<"Builds the result.",
       "::pw::Expr", "decompose", (ins "::mlir::OpBuilder &":$builder)>
+  ];
+}
+
+def Pw_Gate : Pw_Interface<"GateOpInterface"> {
+  let description = [{
+    An op that shuts out some elements of an operand: they add exactly 0 to every
+    derivative, even where they are infinite or NaN. A pointwise op with a gate
+    passes the other elements on unchanged.
+  }];
+  let methods = [
+    InterfaceMethod<"Where the operand counts; null for everywhere.",
+      "::pw::Expr", "getGate", (ins "const ::pw::Partial &":$p)>
+  ];
+}
+
+def Pw_Reach : Pw_Interface<"ReachOpInterface"> {
+  let description = [{
+    A structural op whose derivative has weights that may be negative or 0, so
+    that its rules cannot tell which elements a derivative reaches. Both methods
+    take f32 weights that are positive where there is a derivative, and give the
+    same for the other side, in a shape that broadcasts; null for everywhere.
+  }];
+  let methods = [
+    InterfaceMethod<"For the operand, from the result's in `p.seed`.",
+      "::pw::Expr", "reachBack", (ins "const ::pw::Partial &":$p)>,
+    InterfaceMethod<"For the result, from those of the operands that have a tangent.",
+      "::pw::Expr", "reachForward",
+      (ins "::mlir::OpBuilder &":$builder, "::mlir::ValueRange":$weights)>
+  ];
+}
+
+def Pw_Window : Pw_Interface<"WindowOpInterface"> {
+  let description = "An op that gives a run of its first operand along one axis.";
+  let methods = [
+    InterfaceMethod<"The run; nothing if its place depends on a `?`.",
+      "std::optional<::pw::AxisRange>", "getWindow">
+  ];
+}
+
+def Pw_Batching : Pw_Interface<"BatchingOpInterface"> {
+  let description = [{
+    An op that `pw.vmap` can apply to a whole batch. Pointwise ops need no rule.
+  }];
+  let methods = [
+    InterfaceMethod<[{
+        The results for all examples, along a new first axis. By default the
+        same op on mapped operands, with `axis` or `axes` moved up by one.
+      }], "::pw::Expr", "batch", (ins "const ::pw::Batch &":$b), "",
+      "return ::pw::batchAlongAxes(b);">
+  ];
+}
+
+def Pw_Transform : Pw_Interface<"TransformOpInterface"> {
+  let description = "A call of a function that a pass derives from the callee.";
+  let methods = [
+    InterfaceMethod<"How it is derived.", "::pw::Transform", "getTransform">,
+    InterfaceMethod<"The function that it is derived from.",
+      "::mlir::FlatSymbolRefAttr", "getCalleeAttr">,
+    InterfaceMethod<"The arguments to differentiate by, or to map.",
+      "::llvm::ArrayRef<int64_t>", "getPositions">
   ];
 }
 

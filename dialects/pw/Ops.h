@@ -18,6 +18,8 @@ namespace pw {
 constexpr llvm::StringLiteral inPlaceAttrName = "pw.inplace";
 /// On a function: the function that gives its gradients.
 constexpr llvm::StringLiteral customVjpAttrName = "pw.custom_vjp";
+/// On a function: the function that gives its results' tangents.
+constexpr llvm::StringLiteral customJvpAttrName = "pw.custom_jvp";
 /// On an argument: sizes that it is known to have, with -1 for any size.
 constexpr llvm::StringLiteral sizesAttrName = "pw.sizes";
 
@@ -30,6 +32,24 @@ template <typename Op>
 struct TakesLike : mlir::OpTrait::TraitBase<Op, TakesLike> {};
 template <typename Op>
 struct ZeroDerivative : mlir::OpTrait::TraitBase<Op, ZeroDerivative> {};
+template <typename Op>
+struct Costly : mlir::OpTrait::TraitBase<Op, Costly> {};
+template <unsigned Operand>
+struct ShapedLike {
+  template <typename Op>
+  struct Impl : mlir::OpTrait::TraitBase<Op, Impl> {};
+};
+
+/// What a pass makes of the callee of the op of that name.
+enum class Transform : uint8_t { vjp, grad, jvp, jacrev, jacfwd, vmap };
+
+/// Elements `start` to `stop` - 1 along an axis. Nothing counts from the end.
+struct AxisRange {
+  int64_t axis, start, stop;
+
+  int64_t getLength() const { return stop - start; }
+  auto operator<=>(const AxisRange &) const = default;
+};
 
 bool isFloatTensor(mlir::Type type);
 /// Whether the type is a ranked tensor of a rank and element that pw takes.
@@ -54,12 +74,19 @@ mlir::LogicalResult
 verifyWrt(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> wrt,
           llvm::function_ref<mlir::InFlightDiagnostic()> emitError);
 
+/// `type`, with `sizes` before its own. Any other type than a tensor stays.
+mlir::Type prependSizes(llvm::ArrayRef<int64_t> sizes, mlir::Type type);
+
+/// Whether the function's derivative is not that of its body.
+bool hasCustomRule(mlir::func::FuncOp function);
+
 // What the generated code calls.
+Expr batchAlongAxes(const Batch &batch);
 Shape inferPointwiseShape(mlir::Operation *op, ShapeSolver &solver);
 mlir::Type inferCommonElementType(mlir::Operation *op);
 mlir::LogicalResult verifyResultType(mlir::Operation *op);
 mlir::LogicalResult verifyCustomRule(mlir::func::FuncOp function,
-                                     mlir::Attribute rule);
+                                     mlir::NamedAttribute rule);
 Expr pushForwardLinear(mlir::Operation *op, mlir::OpBuilder &builder,
                        mlir::ValueRange tangents);
 using OperandVerifier = mlir::LogicalResult (*)(mlir::Operation *);
@@ -91,8 +118,9 @@ struct Window {
 /// `axis`.
 Expr embed(llvm::ArrayRef<Window> windows, Expr whole, int64_t axis);
 
-/// Replaces each decomposable op in `function` with its definition.
-void decomposeOps(mlir::func::FuncOp function);
+/// Replaces each decomposable op in `function` with its definition. With
+/// `keepsRules`, those that have a derivative rule of their own stay.
+void decomposeOps(mlir::func::FuncOp function, bool keepsRules = false);
 
 } // namespace pw
 

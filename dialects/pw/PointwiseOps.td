@@ -135,7 +135,7 @@ def Pw_NotOp : Pw_BitwiseOp<"not", "Bitwise complement", (ins Pw_Bits:$x)>,
     Pw_Folds, Pw_Spelt<"np.invert", "bitwise_not", "">;
 
 def Pw_SelectOp : Pw_PointwiseOp<"select", "a where the condition holds, else b",
-    (ins Pw_Bool:$condition, Pw_Tensor:$a, Pw_Tensor:$b)> {
+    (ins Pw_Bool:$condition, Pw_Tensor:$a, Pw_Tensor:$b), [], [Pw_Chain, Pw_Gated]> {
   let description = [{
     What is not chosen adds exactly 0 to every derivative, even where it is
     infinite or NaN.

@@ -87,9 +87,9 @@ Expr MinOp::chain(const Partial &p) {
   return chainExtremum(p, p.inputs[1], p.inputs[0], getSplitTies());
 }
 
-Expr SelectOp::chain(const Partial &p) {
-  return p.operand == 1 ? where(p.inputs[0], p.seed)
-                        : unless(p.inputs[0], p.seed);
+Expr SelectOp::chain(const Partial &p) { return p.seed; }
+Expr SelectOp::getGate(const Partial &p) {
+  return p.operand == 1 ? p.inputs[0] : invert(p.inputs[0]);
 }
 
 Expr ClampOp::chain(const Partial &p) {

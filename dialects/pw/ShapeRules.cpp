@@ -1,6 +1,7 @@
 // Each op's result type, and the errors for operands that do not fit.
 
 #include "dialects/pw/Ops.h"
+#include "dialects/pw/ShapeChecks.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -10,51 +11,11 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-std::string onAxis(const Twine &text, int64_t axis) {
-  return (text + ": the sizes clash on axis " + Twine(axis)).str();
-}
-
 /// Whether the operand must have the same element type as the others.
 bool holdsData(OpOperand &use) {
   bool isCondition = isa<SelectOp>(use.getOwner()) && !use.getOperandNumber();
   return isa<TensorType>(use.get().getType()) && !isCondition &&
          !usesOnlyShape(use);
-}
-
-bool checkAxis(ShapeSolver &solver, int64_t axis, int64_t rank) {
-  if (axis >= -rank && axis < rank)
-    return true;
-  solver.fail(
-      llvm::formatv("axis {0} is out of range for rank {1}", axis, rank));
-  return false;
-}
-
-bool checkDistinctAxes(ShapeSolver &solver, ArrayRef<int64_t> axes,
-                       int64_t rank) {
-  SmallVector<bool> seen(rank);
-  for (int64_t axis : axes) {
-    if (!checkAxis(solver, axis, rank))
-      return false;
-    if (std::exchange(seen[wrapAxis(axis, rank)], true)) {
-      solver.fail("names axis " + Twine(wrapAxis(axis, rank)) + " twice");
-      return false;
-    }
-  }
-  return true;
-}
-
-/// Requires that `from` broadcasts to `to`. `text` names them {0} and {1}.
-void stretchTo(ShapeSolver &solver, const Shape &from, const Shape &to,
-               StringRef text) {
-  if (from.size() > to.size()) {
-    solver.fail(
-        Clash{(text + ": the ranks do not allow it").str(), {from, to}});
-    return;
-  }
-  size_t skipped = to.size() - from.size();
-  for (size_t axis = skipped; axis < to.size(); ++axis)
-    solver.stretch(from[axis - skipped], to[axis],
-                   [&] { return Clash{onAxis(text, axis), {from, to}}; });
 }
 
 /// The result type's shape, with an operand for each `?`.
@@ -77,68 +38,31 @@ Shape statedShape(Operation *op, ValueRange sizes, ShapeSolver &solver) {
 }
 
 template <typename Op>
-Shape reducedShape(Op op, ShapeSolver &solver) {
-  Shape x = solver.shapeOf(op.getX()), shape;
-  if (!checkDistinctAxes(solver, op.getAxes(), x.size()))
-    return {};
-  SmallVector<int64_t> axes = wrapAxes(op.getAxes(), x.size());
-  for (int64_t axis = 0, rank = x.size(); axis < rank; ++axis) {
-    if (!llvm::is_contained(axes, axis)) {
-      shape.push_back(x[axis]);
-      continue;
-    }
-    if (op.getKeepDims())
-      shape.push_back(solver.constant(1));
-    if (llvm::is_one_of<Op, ReduceMaxOp, ReduceMinOp>::value)
-      solver.atMost(solver.constant(1), x[axis], [&] {
-        return Clash{"has no value: axis " + std::to_string(axis) +
-                         " of {0} is empty",
-                     {x}};
-      });
-  }
+Shape reduced(Op op, ShapeSolver &solver, bool needsElements = false) {
+  return reducedShape(solver, op.getX(), op.getAxes(), op.getKeepDims(),
+                      needsElements);
+}
+
+/// The stated shape, which must start with the seed's.
+template <typename Op>
+Shape randomShape(Op op, ShapeSolver &solver) {
+  const Shape seed = solver.shapeOf(op.getSeed());
+  const Shape shape = statedShape(op, op.getSizes(), solver);
+  auto describe = [&] {
+    return Clash{"needs a scalar seed, or one for each draw, but has seeds of "
+                 "shape {0} for {1}",
+                 {seed, shape}};
+  };
+  if (seed.size() > shape.size())
+    return solver.fail(describe());
+  for (auto [a, b] : llvm::zip(seed, shape))
+    solver.equal(a, b, describe);
   return shape;
 }
 
 Shape matrixShape(Shape shape, ShapeSolver &solver) {
   if (shape.size() < 2)
     return solver.fail(Clash{"needs at least two axes, but has {0}", {shape}});
-  return shape;
-}
-
-/// The shape of a product whose axes are named by letters, as in einsum.
-Shape productShape(ShapeSolver &solver, Value lhs, StringRef lhsAxes, Value rhs,
-                   StringRef rhsAxes, StringRef resultAxes) {
-  Shape a = solver.shapeOf(lhs), b = solver.shapeOf(rhs), shape;
-  if (a.size() != lhsAxes.size() || b.size() != rhsAxes.size())
-    return solver.fail(Clash{"cannot multiply {0} by {1}: the ranks must be " +
-                                 std::to_string(lhsAxes.size()) + " and " +
-                                 std::to_string(rhsAxes.size()),
-                             {a, b}});
-  llvm::SmallDenseMap<char, Size> sizes;
-  for (auto [letter, size] : llvm::zip(lhsAxes, a))
-    sizes[letter] = size;
-  for (auto [letter, size] : llvm::zip(rhsAxes, b)) {
-    auto [entry, isNew] = sizes.try_emplace(letter, size);
-    std::string kind = letter == 'k' ? "inner" : "batch";
-    if (!isNew)
-      entry->second = solver.equal(entry->second, size, [&] {
-        return Clash{"cannot multiply {0} by {1}: the " + kind +
-                         " sizes {2} and {3} differ",
-                     {a, b, {entry->second}, {size}}};
-      });
-  }
-  for (char letter : resultAxes)
-    shape.push_back(sizes[letter]);
-  return shape;
-}
-
-template <typename Op>
-Shape addProductShape(Op op, ShapeSolver &solver, StringRef a, StringRef b,
-                      StringRef result) {
-  Shape shape = productShape(solver, op.getA(), a, op.getB(), b, result);
-  for (Value term : {op.getT(), op.getBeta(), op.getAlpha()})
-    stretchTo(solver, solver.shapeOf(term), shape,
-              "cannot stretch {0} to the product's {1}");
   return shape;
 }
 
@@ -275,10 +199,29 @@ Shape AlignOp::inferShape(ShapeSolver &solver) {
   return shape;
 }
 
-Shape SumOp::inferShape(ShapeSolver &s) { return reducedShape(*this, s); }
-Shape MeanOp::inferShape(ShapeSolver &s) { return reducedShape(*this, s); }
-Shape ReduceMaxOp::inferShape(ShapeSolver &s) { return reducedShape(*this, s); }
-Shape ReduceMinOp::inferShape(ShapeSolver &s) { return reducedShape(*this, s); }
+Shape CheckSizeOp::inferShape(ShapeSolver &solver) {
+  Shape x = sameShape(solver, getX(), getAxisAttr().getInt());
+  if (solver.getError())
+    return {};
+  int64_t axis = wrapAxis(getAxis(), x.size());
+  Size size = solver.sizeOf(getSize());
+  x[axis] = solver.equal(x[axis], size, [&] {
+    return Clash{"expected size {0} on axis " + std::to_string(axis) +
+                     ", but found shape {1}",
+                 {{size}, x}};
+  });
+  return x;
+}
+
+Shape SumOp::inferShape(ShapeSolver &s) { return reduced(*this, s); }
+Shape MeanOp::inferShape(ShapeSolver &s) { return reduced(*this, s); }
+Shape ReduceMaxOp::inferShape(ShapeSolver &s) {
+  return reduced(*this, s, true);
+}
+Shape ReduceMinOp::inferShape(ShapeSolver &s) {
+  return reduced(*this, s, true);
+}
+Shape FiniteMaxOp::inferShape(ShapeSolver &s) { return reduced(*this, s); }
 
 //===----------------------------------------------------------------------===//
 // Layout
@@ -331,6 +274,40 @@ Shape DynamicSliceOp::inferShape(ShapeSolver &solver) {
                      length, {start, stop});
 }
 
+Shape SubsampleOp::inferShape(ShapeSolver &solver) {
+  Shape x = sameShape(solver, getX(), getAxisAttr().getInt());
+  int64_t step = getStepAttr().getInt();
+  if (step < 1)
+    solver.fail("has step " + Twine(step) +
+                ", but needs at least 1; pw.reverse goes backwards");
+  if (solver.getError())
+    return {};
+  Size &size = x[wrapAxis(getAxis(), x.size())];
+  size = solver.ceilDivide(size, std::min(step, maxElements));
+  return x;
+}
+
+Shape ReverseOp::inferShape(ShapeSolver &solver) {
+  return sameShape(solver, getX(), getAxes());
+}
+
+Shape PadOp::inferShape(ShapeSolver &solver) {
+  Shape x = solver.shapeOf(getX());
+  if (getValue().getType().getRank())
+    return solver.fail(
+        Clash{"pads with a scalar, but has {0}", {solver.shapeOf(getValue())}});
+  for (ArrayRef<int64_t> counts : {getLow(), getHigh()}) {
+    if (counts.size() != x.size() ||
+        llvm::any_of(counts, [](int64_t count) { return count < 0; }))
+      return solver.fail(Clash{
+          "needs a low and a high count of at least 0 for each axis of {0}",
+          {x}});
+    for (auto [size, count] : llvm::zip(x, counts))
+      size = solver.add(size, solver.constant(count));
+  }
+  return x;
+}
+
 Shape ConcatOp::inferShape(ShapeSolver &solver) {
   if (getParts().empty())
     return solver.fail("needs at least one operand");
@@ -373,14 +350,12 @@ Shape ZerosOp::inferShape(ShapeSolver &s) {
 Shape OnesOp::inferShape(ShapeSolver &s) {
   return statedShape(*this, getSizes(), s);
 }
-Shape RandOp::inferShape(ShapeSolver &s) {
-  return statedShape(*this, getSizes(), s);
-}
-Shape RandnOp::inferShape(ShapeSolver &s) {
-  return statedShape(*this, getSizes(), s);
-}
+Shape RandOp::inferShape(ShapeSolver &s) { return randomShape(*this, s); }
+Shape RandnOp::inferShape(ShapeSolver &s) { return randomShape(*this, s); }
 Shape RandpermOp::inferShape(ShapeSolver &s) {
-  return statedShape(*this, getSizes(), s);
+  if (getType().getRank() != getSeed().getType().getRank() + 1)
+    return s.fail("needs a result with one axis more than its seed");
+  return randomShape(*this, s);
 }
 Shape FromSizeOp::inferShape(ShapeSolver &) { return {}; }
 
@@ -391,38 +366,6 @@ Shape EyeOp::inferShape(ShapeSolver &s) {
 Shape IotaOp::inferShape(ShapeSolver &s) {
   checkAxis(s, getAxis(), getType().getRank());
   return statedShape(*this, getSizes(), s);
-}
-
-//===----------------------------------------------------------------------===//
-// Products
-//===----------------------------------------------------------------------===//
-
-Shape MmOp::inferShape(ShapeSolver &s) {
-  return productShape(s, getA(), "mk", getB(), "kn", "mn");
-}
-Shape MvOp::inferShape(ShapeSolver &s) {
-  return productShape(s, getA(), "mk", getB(), "k", "m");
-}
-Shape BmmOp::inferShape(ShapeSolver &s) {
-  return productShape(s, getA(), "bmk", getB(), "bkn", "bmn");
-}
-Shape GerOp::inferShape(ShapeSolver &s) {
-  return productShape(s, getA(), "m", getB(), "n", "mn");
-}
-Shape AddmmOp::inferShape(ShapeSolver &s) {
-  return addProductShape(*this, s, "mk", "kn", "mn");
-}
-Shape AddmvOp::inferShape(ShapeSolver &s) {
-  return addProductShape(*this, s, "mk", "k", "m");
-}
-Shape AddrOp::inferShape(ShapeSolver &s) {
-  return addProductShape(*this, s, "m", "n", "mn");
-}
-Shape AddbmmOp::inferShape(ShapeSolver &s) {
-  return addProductShape(*this, s, "bmk", "bkn", "mn");
-}
-Shape BaddbmmOp::inferShape(ShapeSolver &s) {
-  return addProductShape(*this, s, "bmk", "bkn", "bmn");
 }
 
 } // namespace pw

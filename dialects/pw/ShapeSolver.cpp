@@ -54,6 +54,11 @@ Size ShapeSolver::multiply(Size a, Size b) {
   return x && y ? constant(product) : Size();
 }
 
+Size ShapeSolver::ceilDivide(Size a, int64_t divisor) {
+  auto x = knownSize(a);
+  return x ? constant(llvm::divideCeilSigned(*x, divisor)) : Size();
+}
+
 Size ShapeSolver::product(ArrayRef<Size> sizes) {
   Size result = constant(1);
   for (Size size : sizes)

@@ -45,6 +45,7 @@ public:
   virtual Size add(Size a, Size b);
   virtual Size subtract(Size a, Size b);
   virtual Size multiply(Size a, Size b);
+  virtual Size ceilDivide(Size a, int64_t divisor);
   Size product(llvm::ArrayRef<Size> sizes);
 
   /// The common size of two axes that broadcast against each other.

@@ -1,4 +1,4 @@
-// Ops that broadcast, reduce, rearrange, construct or multiply tensors.
+// Ops that broadcast, reduce, rearrange or construct tensors.
 
 #ifndef PW_DIALECTS_PW_STRUCTURALOPS_TD
 #define PW_DIALECTS_PW_STRUCTURALOPS_TD
@@ -15,18 +15,26 @@ class Pw_StructuralOp<string mnemonic, string doc, dag operands,
 // Broadcast
 //===----------------------------------------------------------------------===//
 
-class Pw_LikeOp<string mnemonic, string doc, Type type = Pw_Tensor>
+class Pw_LikeOp<string mnemonic, string doc, Type type = Pw_Tensor, list<Trait> traits = []>
     : Pw_StructuralOp<mnemonic, doc, (ins type:$x, Pw_Tensor:$like),
-                      [Pw_Linear, Pw_TakesLike]> {
+                      traits # [Pw_Linear, Pw_TakesLike, Pw_ShapedLike<1>, Pw_OwnBatching]> {
   let hasFolder = 1;
 }
 
 def Pw_ExpandOp : Pw_LikeOp<"expand", "Stretches x to the shape of like">;
-def Pw_UnexpandOp : Pw_LikeOp<"unexpand", "Sums x down to the shape of like", Pw_Number>;
+def Pw_UnexpandOp : Pw_LikeOp<"unexpand", "Sums x down to the shape of like", Pw_Number, [Pw_Costly]>;
 def Pw_ConformOp : Pw_LikeOp<"conform", "x, which must have exactly the shape of like"> {
   let description = [{
     Autodiff writes it, so that a seed of the wrong size is an error instead of
     a broadcast.
+  }];
+}
+
+def Pw_CheckSizeOp : Pw_StructuralOp<"check_size", "x, which must have the given size along an axis",
+    (ins Pw_Tensor:$x, Index:$size, I64Attr:$axis), [Pw_Linear, Pw_ShapedLike<0>, Pw_BatchesAlongAxes]> {
+  let description = [{
+    `pw.vmap` writes it, so that batches of different lengths are an error
+    instead of a broadcast.
   }];
 }
 
@@ -48,9 +56,11 @@ def Pw_AlignOp : Pw_StructuralOp<"align", "Pads the shape of x with 1s to the ra
 // Reduce
 //===----------------------------------------------------------------------===//
 
-class Pw_ReduceOp<string mnemonic, string doc, Type type, Trait rule>
+class Pw_ReduceOp<string mnemonic, string doc, Type type, Trait rule,
+                  list<Trait> traits = []>
     : Pw_StructuralOp<mnemonic, doc,
-        (ins type:$x, DenseI64ArrayAttr:$axes, UnitAttr:$keep_dims), [rule]> {
+        (ins type:$x, DenseI64ArrayAttr:$axes, UnitAttr:$keep_dims),
+        traits # [rule, Pw_Costly, Pw_BatchesAlongAxes]> {
   let description = [{
     Reduces over `axes`, which `keep_dims` leaves in the result with size 1.
     An empty list reduces nothing.
@@ -67,25 +77,65 @@ def Pw_ReduceMaxOp : Pw_ReduceOp<"reduce_max",
     "Greatest element of axes that are not empty; ties share the derivative", Pw_Number, Pw_NonLinear>;
 def Pw_ReduceMinOp : Pw_ReduceOp<"reduce_min",
     "Least element of axes that are not empty; ties share the derivative", Pw_Number, Pw_NonLinear>;
+def Pw_FiniteMaxOp : Pw_ReduceOp<"finite_max",
+    "Greatest element, or 0 if there is none or it is not finite; derivative 0", Pw_Float, Pw_ZeroDerivative>;
+
+//===----------------------------------------------------------------------===//
+// Softmax
+//===----------------------------------------------------------------------===//
+
+defvar Pw_SoftmaxRules = [Pw_Decomposes, Pw_Gated, Pw_OwnReach];
+
+def Pw_LogSumExpOp : Pw_ReduceOp<"logsumexp",
+    "log(sum(exp(x))), without overflow; -inf for nothing but -inf", Pw_Float, Pw_NonLinear, Pw_SoftmaxRules>;
+
+class Pw_NormalizeOp<string mnemonic, string doc>
+    : Pw_StructuralOp<mnemonic, doc, (ins Pw_Float:$x, DenseI64ArrayAttr:$axes),
+        Pw_SoftmaxRules # [Pw_NonLinear, Pw_ShapedLike<0>, Pw_Costly, Pw_BatchesAlongAxes]> {
+  let description = [{
+    An entry of -inf has weight 0 and adds 0 to every derivative, even in a row
+    of nothing else. A row with +inf or NaN is all NaN.
+
+    ```mlir
+    %y = pw.}] # mnemonic # [{ %x axes [-1] : tensor<?x768xf32>
+    ```
+  }];
+}
+
+def Pw_SoftmaxOp : Pw_NormalizeOp<"softmax", "exp(x) / sum(exp(x)), without overflow">;
+def Pw_LogSoftmaxOp : Pw_NormalizeOp<"log_softmax", "x - logsumexp(x)">;
 
 //===----------------------------------------------------------------------===//
 // Layout
 //===----------------------------------------------------------------------===//
 
 def Pw_ReshapeOp : Pw_StructuralOp<"reshape", "The same elements, in row-major order, in the result's shape",
-    (ins Pw_Tensor:$x, Variadic<Index>:$sizes), [Pw_Linear, Pw_StatesResult]> {
+    (ins Pw_Tensor:$x, Variadic<Index>:$sizes), [Pw_Linear, Pw_StatesResult, Pw_OwnBatching]> {
   let hasFolder = 1;
 }
 def Pw_TransposeOp : Pw_StructuralOp<"transpose", "Axis i of the result is axis permutation[i] of x",
-    (ins Pw_Tensor:$x, DenseI64ArrayAttr:$permutation)>;
+    (ins Pw_Tensor:$x, DenseI64ArrayAttr:$permutation), [Pw_Linear, Pw_OwnBatching]>;
 def Pw_SliceOp : Pw_StructuralOp<"slice", "Elements start to stop - 1 along an axis",
-    (ins Pw_Tensor:$x, I64Attr:$axis, I64Attr:$start, I64Attr:$stop)> {
+    (ins Pw_Tensor:$x, I64Attr:$axis, I64Attr:$start, I64Attr:$stop),
+    [Pw_Linear, Pw_BatchesAlongAxes, DeclareOpInterfaceMethods<Pw_Window>]> {
   let description = "A negative bound counts from the end. A bound outside the axis is an error.";
 }
 def Pw_DynamicSliceOp : Pw_StructuralOp<"dynamic_slice", "A slice whose start and length are computed from sizes",
-    (ins Pw_Tensor:$x, Index:$start, Index:$length, I64Attr:$axis)>;
+    (ins Pw_Tensor:$x, Index:$start, Index:$length, I64Attr:$axis), [Pw_Linear, Pw_BatchesAlongAxes]>;
+def Pw_SubsampleOp : Pw_StructuralOp<"subsample", "Elements 0, step, 2·step and so on along an axis",
+    (ins Pw_Tensor:$x, I64Attr:$axis, I64Attr:$step), [Pw_Linear, Pw_BatchesAlongAxes]>;
+def Pw_ReverseOp : Pw_StructuralOp<"reverse", "The elements in reverse order along some axes",
+    (ins Pw_Tensor:$x, DenseI64ArrayAttr:$axes), [Pw_Linear, Pw_ShapedLike<0>, Pw_BatchesAlongAxes]>;
 def Pw_ConcatOp : Pw_StructuralOp<"concat", "Joins tensors along an axis",
-    (ins Variadic<Pw_Tensor>:$parts, I64Attr:$axis)>;
+    (ins Variadic<Pw_Tensor>:$parts, I64Attr:$axis), [Pw_Linear, Pw_BatchesAlongAxes]>;
+def Pw_PadOp : Pw_StructuralOp<"pad", "x, with copies of a scalar before and after it along each axis",
+    (ins Pw_Tensor:$x, Pw_Tensor:$value, DenseI64ArrayAttr:$low, DenseI64ArrayAttr:$high), [Pw_Decomposes]> {
+  let description = [{
+    ```mlir
+    %framed = pw.pad %image, %zero low [0, 1, 1] high [0, 1, 1] : tensor<3x?x?xf32>, tensor<f32>
+    ```
+  }];
+}
 
 class Pw_TriangleOp<string mnemonic, string doc>
     : Pw_StructuralOp<mnemonic, doc,
@@ -127,42 +177,19 @@ def Pw_IotaOp : Pw_ConstructOp<"iota", "Each element's position along an axis",
     (ins Variadic<Index>:$sizes, I64Attr:$axis)>;
 def Pw_FromSizeOp : Pw_ConstructOp<"from_size", "A size as a scalar tensor", (ins Index:$size)>;
 
-class Pw_RandomOp<string mnemonic, string doc, Type type>
-    : Pw_ConstructOp<mnemonic, doc, (ins 0DTensorOf<[I64]>:$seed, Variadic<Index>:$sizes)> {
+class Pw_RandomOp<string mnemonic, string doc, Type type, list<Trait> traits = []>
+    : Pw_ConstructOp<mnemonic, doc, (ins RankedTensorOf<[I64]>:$seed, Variadic<Index>:$sizes),
+                     traits # [Pw_OwnBatching]> {
   let description = [{
     A pure function of the seed and of each element's row-major index, through
-    Philox4x32-10.
+    Philox4x32-10. A seed with axes gives one draw for each of its elements, and
+    the result's shape starts with its own.
   }];
   let results = (outs type:$result);
 }
 def Pw_RandOp : Pw_RandomOp<"rand", "Uniform in [0, 1)", Pw_Float>, Pw_Expands<46, 100, "draw">;
 def Pw_RandnOp : Pw_RandomOp<"randn", "Standard normal", Pw_Float>, Pw_Expands<47, 100, "draw">;
-def Pw_RandpermOp : Pw_RandomOp<"randperm", "A permutation of 0 to n - 1", 1DTensorOf<[I64]>>,
+def Pw_RandpermOp : Pw_RandomOp<"randperm", "A permutation of 0 to n - 1", RankedTensorOf<[I64]>, [Pw_Costly]>,
     Pw_Expands<48, 100, "shuffle">;
-
-//===----------------------------------------------------------------------===//
-// Products
-//===----------------------------------------------------------------------===//
-
-class Pw_ProductOp<string mnemonic, string doc, Trait rule = Pw_NonLinear>
-    : Pw_StructuralOp<mnemonic, doc, (ins Pw_Number:$a, Pw_Number:$b), [rule]>;
-
-def Pw_MmOp : Pw_ProductOp<"mm", "Matrix times matrix">;
-def Pw_MvOp : Pw_ProductOp<"mv", "Matrix times vector">;
-def Pw_BmmOp : Pw_ProductOp<"bmm", "One matrix product for each index of the first axis">;
-def Pw_GerOp : Pw_ProductOp<"ger", "Outer product of two vectors", Pw_Decomposes>;
-
-class Pw_AddProductOp<string mnemonic, string product>
-    : Pw_StructuralOp<mnemonic, "beta·t + alpha·" # product # ", where t broadcasts",
-        (ins Pw_Number:$t, Pw_Number:$a, Pw_Number:$b, Pw_Number:$beta, Pw_Number:$alpha),
-        [Pw_Decomposes]> {
-  let description = "Unlike in PyTorch, a `beta` of 0 does not hide a NaN in `t`.";
-}
-
-def Pw_AddmmOp : Pw_AddProductOp<"addmm", "mm(a, b)">;
-def Pw_AddmvOp : Pw_AddProductOp<"addmv", "mv(a, b)">;
-def Pw_AddrOp : Pw_AddProductOp<"addr", "ger(a, b)">;
-def Pw_AddbmmOp : Pw_AddProductOp<"addbmm", "(bmm(a, b) summed over the batch)">;
-def Pw_BaddbmmOp : Pw_AddProductOp<"baddbmm", "bmm(a, b)">;
 
 #endif // PW_DIALECTS_PW_STRUCTURALOPS_TD

@@ -2,27 +2,12 @@
 
 #include "dialects/pw/Ops.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
 namespace pw {
 namespace {
-
-Value indexValue(Expr at, Size size) {
-  return getValueOrCreateConstantIndexOp(at.getBuilder(), at.getLoc(), size);
-}
-
-template <typename Op>
-Size combine(Expr at, Size a, Size b) {
-  return getAsOpFoldResult(at.getBuilder().createOrFold<Op>(
-      at.getLoc(), indexValue(at, a), indexValue(at, b)));
-}
-
-NamedAttribute integerAttr(Expr at, StringRef name, int64_t value) {
-  return {name, at.getBuilder().getI64IntegerAttr(value)};
-}
 
 template <typename Op>
 SmallVector<int64_t> reducedAxes(Op op) {
@@ -34,12 +19,7 @@ template <typename Op>
 Expr restoreAxes(Op op, Expr reduced) {
   if (op.getKeepDims() || reduced.getRank() == 0)
     return reduced;
-  Shape shape = reduced.shape();
-  SmallVector<int64_t> axes = reducedAxes(op);
-  llvm::sort(axes);
-  for (int64_t axis : axes)
-    shape.insert(shape.begin() + axis, reduced.getBuilder().getIndexAttr(1));
-  return reduced.reshape(shape);
+  return reduced.insertAxes(op.getAxes());
 }
 
 /// Which elements equal the extremum, and how many do, with its axes kept.
@@ -67,23 +47,6 @@ Expr pushForwardExtremum(Op op, Expr tangent) {
       .cast(tangent.getElementType());
 }
 
-/// The product rule.
-template <typename Op>
-Expr pushForwardProduct(Op op, OpBuilder &builder, ValueRange tangents) {
-  Expr a(builder, op.getLoc(), op.getA());
-  Expr left = tangents[0] ? a.with(tangents[0]).apply<Op>(op.getB()) : Expr();
-  Expr right = tangents[1] ? a.apply<Op>(tangents[1]) : Expr();
-  if (left && right)
-    return left + right;
-  return left ? left : right;
-}
-
-template <typename Op>
-Expr pullBackMatrices(const Partial &p, ArrayRef<int64_t> swap) {
-  Expr other = p.inputs[1 - p.operand].transpose(swap);
-  return p.operand == 0 ? p.seed.apply<Op>(other) : other.apply<Op>(p.seed);
-}
-
 } // namespace
 
 Expr embed(ArrayRef<Window> windows, Expr whole, int64_t axis) {
@@ -91,7 +54,7 @@ Expr embed(ArrayRef<Window> windows, Expr whole, int64_t axis) {
   SmallVector<Value> parts;
   Size reached = at.getBuilder().getIndexAttr(0);
   auto fillUpTo = [&](Size end) {
-    Size gap = combine<arith::SubIOp>(at, end, reached);
+    Size gap = at.combine<arith::SubIOp>(end, reached);
     if (knownSize(gap) == 0)
       return;
     Shape shape = at.shape();
@@ -101,11 +64,10 @@ Expr embed(ArrayRef<Window> windows, Expr whole, int64_t axis) {
   for (auto [start, value] : windows) {
     fillUpTo(start);
     parts.push_back(value);
-    reached = combine<arith::AddIOp>(at, start, value.size(axis));
+    reached = at.combine<arith::AddIOp>(start, value.size(axis));
   }
   fillUpTo(whole.size(axis));
-  return at.build(ConcatOp::getOperationName(), parts,
-                  integerAttr(at, "axis", axis));
+  return at.concat(parts, axis);
 }
 
 Expr pushForwardLinear(Operation *op, OpBuilder &builder, ValueRange tangents) {
@@ -138,6 +100,8 @@ Expr UnexpandOp::pullBack(const Partial &p) {
 }
 Expr ConformOp::pullBack(const Partial &p) { return p.seed; }
 
+Expr CheckSizeOp::pullBack(const Partial &p) { return p.seed; }
+
 Expr SumOp::pullBack(const Partial &p) {
   return restoreAxes(*this, p.seed).apply<ExpandOp>(getX());
 }
@@ -145,7 +109,7 @@ Expr SumOp::pullBack(const Partial &p) {
 Expr MeanOp::pullBack(const Partial &p) {
   Size count = p.seed.getBuilder().getIndexAttr(1);
   for (int64_t axis : reducedAxes(*this))
-    count = combine<arith::MulIOp>(p.seed, count, p.inputs[0].size(axis));
+    count = p.seed.combine<arith::MulIOp>(count, p.inputs[0].size(axis));
   Expr wide = p.seed.widen();
   auto known = knownSize(count);
   Expr divisor = known ? wide.constant(static_cast<double>(*known))
@@ -187,13 +151,58 @@ Expr SliceOp::pullBack(const Partial &p) {
   int64_t axis = wrapAxis(getAxis(), p.seed.getRank()), written = getStart();
   Size start = p.seed.getBuilder().getIndexAttr(written);
   if (written < 0)
-    start = combine<arith::AddIOp>(p.seed, p.inputs[0].size(axis), start);
+    start = p.seed.combine<arith::AddIOp>(p.inputs[0].size(axis), start);
   return embed({{start, p.seed}}, p.inputs[0], axis);
+}
+
+std::optional<AxisRange> SliceOp::getWindow() {
+  RankedTensorType type = getX().getType();
+  int64_t axis = wrapAxis(getAxis(), type.getRank());
+  int64_t start = getStart(), stop = getStop(), size = type.getDimSize(axis);
+  if (type.isDynamicDim(axis) && (start < 0 || stop < 0))
+    return std::nullopt;
+  return AxisRange{axis, wrapAxis(start, size), wrapAxis(stop, size)};
 }
 
 Expr DynamicSliceOp::pullBack(const Partial &p) {
   return embed({{getAsOpFoldResult(getStart()), p.seed}}, p.inputs[0],
                wrapAxis(getAxis(), p.seed.getRank()));
+}
+
+/// Each element is followed by step - 1 zeros along a new axis, which then
+/// merges with its own.
+Expr SubsampleOp::pullBack(const Partial &p) {
+  Expr seed = p.seed;
+  int64_t axis = wrapAxis(getAxis(), seed.getRank());
+  Size length = p.inputs[0].size(axis), one = seed.index(1);
+  // A step past the end would only add zeros to be cut off.
+  Size step = seed.combine<arith::MaxSIOp>(
+      seed.combine<arith::MinSIOp>(seed.index(getStep()), length), one);
+  Shape shape = seed.shape();
+  auto multiply = [&](ArrayRef<Size> sizes) {
+    Size product = one;
+    for (Size size : sizes)
+      product = seed.combine<arith::MulIOp>(product, size);
+    return product;
+  };
+  // At the greatest rank, there is no room for another axis.
+  Shape column = seed.getRank() < maxRank
+                     ? shape
+                     : Shape{multiply(ArrayRef(shape).take_front(axis + 1)),
+                             multiply(ArrayRef(shape).drop_front(axis + 1))};
+  int64_t added = seed.getRank() < maxRank ? axis + 1 : 1;
+  column.insert(column.begin() + added, one);
+  Shape gaps = column;
+  gaps[added] = seed.combine<arith::SubIOp>(step, one);
+  Expr elements = seed.reshape(column);
+  Expr spread = seed.concat(
+      {elements, seed.construct<ZerosOp>(gaps, seed.getElementType())}, added);
+  shape[axis] = multiply({shape[axis], step});
+  return spread.reshape(shape).slice(axis, seed.index(0), length);
+}
+
+Expr ReverseOp::pullBack(const Partial &p) {
+  return p.seed.along<ReverseOp>(getAxes());
 }
 
 Expr ConcatOp::pullBack(const Partial &p) {
@@ -204,51 +213,13 @@ Expr ConcatOp::pullBack(const Partial &p) {
   Size start = seed.getBuilder().getIndexAttr(0);
   for (const Expr &earlier : ArrayRef(p.inputs).take_front(p.operand)) {
     if (earlier.getType().isDynamicDim(axis))
-      start = combine<arith::AddIOp>(seed, start, earlier.size(axis));
+      start = seed.combine<arith::AddIOp>(start, earlier.size(axis));
     else
       known += earlier.getType().getDimSize(axis);
   }
-  start = combine<arith::AddIOp>(seed, start,
-                                 seed.getBuilder().getIndexAttr(known));
-  Size length = p.inputs[p.operand].size(axis);
-  auto from = knownSize(start), count = knownSize(length);
-  if (from && count)
-    return seed.build(SliceOp::getOperationName(), {seed},
-                      {integerAttr(seed, "axis", axis),
-                       integerAttr(seed, "start", *from),
-                       integerAttr(seed, "stop", *from + *count)});
-  return seed.build(DynamicSliceOp::getOperationName(),
-                    {seed, indexValue(seed, start), indexValue(seed, length)},
-                    integerAttr(seed, "axis", axis));
-}
-
-//===----------------------------------------------------------------------===//
-// Products
-//===----------------------------------------------------------------------===//
-
-Expr MmOp::pullBack(const Partial &p) {
-  return pullBackMatrices<MmOp>(p, {1, 0});
-}
-Expr BmmOp::pullBack(const Partial &p) {
-  return pullBackMatrices<BmmOp>(p, {0, 2, 1});
-}
-
-Expr MvOp::pullBack(const Partial &p) {
-  if (p.operand == 0)
-    return p.seed.apply<GerOp>(getB());
-  return p.inputs[0].transpose({1, 0}).apply<MvOp>(p.seed);
-}
-
-Expr MmOp::pushForward(OpBuilder &builder, ValueRange tangents) {
-  return pushForwardProduct(*this, builder, tangents);
-}
-
-Expr BmmOp::pushForward(OpBuilder &builder, ValueRange tangents) {
-  return pushForwardProduct(*this, builder, tangents);
-}
-
-Expr MvOp::pushForward(OpBuilder &builder, ValueRange tangents) {
-  return pushForwardProduct(*this, builder, tangents);
+  start =
+      seed.combine<arith::AddIOp>(start, seed.getBuilder().getIndexAttr(known));
+  return seed.slice(axis, start, p.inputs[p.operand].size(axis));
 }
 
 } // namespace pw

@@ -27,6 +27,7 @@ Expected<Program> Program::wrapInVjp(ArrayRef<int64_t> wrt,
                outer = inner.cloneWithoutRegions();
   inner.setPrivate();
   outer->removeAttr(customVjpAttrName);
+  outer->removeAttr(customJvpAttrName);
   SymbolTable(*copy.module).insert(outer);
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(inner.getLoc(), outer.addEntryBlock());

@@ -7,6 +7,7 @@
 #include "mlir/Parser/Parser.h"
 #include "passes/Autodiff/Passes.h"
 #include "passes/Pipelines/Pipelines.h"
+#include "passes/Transforms/Calls.h"
 
 using namespace mlir;
 using llvm::Error;
@@ -33,7 +34,8 @@ Expected<Program> Program::parseModule(std::unique_ptr<MemoryBuffer> source) {
   if (Error error = program.diagnose([&] {
         program.module =
             parseSourceFile<ModuleOp>(program.shared->sources, &context);
-        return success(static_cast<bool>(program.module));
+        // Now, before a program past a limit is copied or printed.
+        return program.module ? prepareCalls(*program.module) : failure();
       }))
     return error;
   return program;

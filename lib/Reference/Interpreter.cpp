@@ -29,6 +29,25 @@ LogicalResult reportAt(Operation *op, llvm::Error error) {
   return diagnostic;
 }
 
+Result takeExample(const Tensor &batch, int64_t example) {
+  const Index &shape = batch.type.shape;
+  TensorType type{batch.type.element, Index(shape.begin() + 1, shape.end())};
+  int64_t next = example * type.getCount();
+  return generate(type, [&](const Index &) {
+    return example < shape.front() ? readFlat(batch, next++) : 0;
+  });
+}
+
+/// One of the results of the first `size` examples, along a new first axis.
+Result stack(ArrayRef<std::vector<Tensor>> examples, size_t result,
+             int64_t size) {
+  TensorType type = examples.front()[result].type;
+  type.shape.insert(type.shape.begin(), size);
+  return generate(type, [&](const Index &index) {
+    return read(examples[index.front()][result], ArrayRef(index).drop_front());
+  });
+}
+
 class Frame {
 public:
   FailureOr<std::vector<Tensor>> run(func::FuncOp function,
@@ -63,6 +82,8 @@ private:
   LogicalResult execute(Operation *op) {
     if (auto call = dyn_cast<func::CallOp>(op))
       return executeCall(call);
+    if (auto vmap = dyn_cast<VmapOp>(op))
+      return executeVmap(vmap);
     std::optional<TensorType> type =
         op->getNumResults() == 1 ? toTensorType(op->getResult(0).getType())
                                  : std::nullopt;
@@ -101,6 +122,38 @@ private:
     for (auto [returned, result] : llvm::zip_equal(
              callee.front().getTerminator()->getOperands(), call.getResults()))
       inner.copy(returned, *this, result);
+    return success();
+  }
+
+  /// A plain loop, which owes nothing to the batching rules.
+  LogicalResult executeVmap(VmapOp op) {
+    auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+        op, op.getCalleeAttr());
+    auto batches = llvm::map_to_vector(
+        op.getInputs(), [&](Value input) { return tensors.at(input); });
+    int64_t size = batches[op.getOver().front()].type.shape.front();
+    for (int64_t position : op.getOver())
+      if (const Index &shape = batches[position].type.shape; shape[0] != size)
+        return op.emitOpError()
+               << "expected size " << size << " on axis 0, but found shape "
+               << formatShape(shape);
+    // An empty batch runs an example of zeros, to find the results' shapes.
+    std::vector<std::vector<Tensor>> examples;
+    for (int64_t example = 0; example < std::max<int64_t>(size, 1); ++example) {
+      SmallVector<Tensor> inputs = batches;
+      for (int64_t position : op.getOver())
+        if (llvm::Error error = takeExample(batches[position], example)
+                                    .moveInto(inputs[position]))
+          return op.emitOpError(toString(std::move(error)));
+      FailureOr<std::vector<Tensor>> results = Frame().run(callee, inputs);
+      if (failed(results))
+        return failure();
+      examples.push_back(std::move(*results));
+    }
+    for (OpResult result : op.getResults())
+      if (llvm::Error error = stack(examples, result.getResultNumber(), size)
+                                  .moveInto(tensors[result]))
+        return op.emitOpError(toString(std::move(error)));
     return success();
   }
 

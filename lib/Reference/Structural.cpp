@@ -136,6 +136,43 @@ Result slice(const Tensor &x, uint64_t written, int64_t start, int64_t stop) {
   });
 }
 
+Result subsample(SubsampleOp op, const Tensor &x) {
+  TensorType type = x.type;
+  size_t axis = toAxis(op.getAxis(), type.shape.size());
+  int64_t step = op.getStepAttr().getInt(), &size = type.shape[axis];
+  size = size / step + (size % step != 0);
+  return generate(type, [&](Index index) {
+    index[axis] *= step;
+    return read(x, index);
+  });
+}
+
+Result reverse(const Tensor &x, ArrayRef<int64_t> axes) {
+  return generate(x.type, [&](Index index) {
+    for (int64_t written : axes) {
+      size_t axis = toAxis(written, index.size());
+      index[axis] = x.type.shape[axis] - 1 - index[axis];
+    }
+    return read(x, index);
+  });
+}
+
+Result pad(PadOp op, const Tensor &x, const Tensor &value) {
+  TensorType type = x.type;
+  for (auto [size, low, high] :
+       zip_equal(type.shape, op.getLow(), op.getHigh()))
+    if (AddOverflow(size, low, size) || AddOverflow(size, high, size))
+      return makeError("has a size that overflows 64 bits");
+  return generate(type, [&](Index index) {
+    for (auto [i, low, size] : zip_equal(index, op.getLow(), x.type.shape)) {
+      i -= low;
+      if (i < 0 || i >= size)
+        return readFlat(value, 0);
+    }
+    return read(x, index);
+  });
+}
+
 Result concat(ArrayRef<Tensor> parts, uint64_t written) {
   TensorType type = parts.front().type;
   size_t axis = toAxis(written, type.shape.size());
@@ -169,14 +206,27 @@ Result triangle(const Tensor &x, int64_t diagonal, bool isLower) {
 }
 
 Result random(const Call &call) {
+  const Tensor &seeds = call.tensors[0];
   TensorType type = statedType(call);
-  uint64_t seed = getInteger(call.tensors[0], 0), next = 0;
+  size_t rank = seeds.type.shape.size();
+  if (ArrayRef(type.shape).take_front(rank) != ArrayRef(seeds.type.shape))
+    return makeError("has seeds of shape {0} for {1}",
+                     formatShape(seeds.type.shape), formatShape(type.shape));
+  uint64_t drawn = 0;
   return generate(type, [&](const Index &) -> Number {
+    uint64_t each = type.getCount() / seeds.type.getCount();
+    uint64_t seed = getInteger(seeds, drawn / each), next = drawn++ % each;
     if (isa<RandpermOp>(call.op))
-      return drawPermuted(seed, next++, type.shape[0]);
-    return isa<RandOp>(call.op) ? drawUniform(seed, next++, type.element)
-                                : drawNormal(seed, next++, type.element);
+      return drawPermuted(seed, next, each);
+    return isa<RandOp>(call.op) ? drawUniform(seed, next, type.element)
+                                : drawNormal(seed, next, type.element);
   });
+}
+
+/// An einsum of the form "mk,kn->mn".
+std::array<StringRef, 3> splitSubscripts(StringRef text) {
+  auto [operands, result] = text.split("->");
+  return {operands.split(',').first, operands.split(',').second, result};
 }
 
 /// An einsum, such as "mk,kn,mn". With five operands, beta·t + alpha·product.
@@ -242,6 +292,19 @@ Result evaluateStructural(const Call &call) {
                          formatShape(x[1].type.shape),
                          formatShape(x[0].type.shape));
       })
+      .Case([&](CheckSizeOp op) -> Result {
+        const Index &shape = x[0].type.shape;
+        size_t axis = toAxis(op.getAxis(), shape.size());
+        if (shape[axis] == call.sizes[0])
+          return x[0];
+        return makeError("expected size {0} on axis {1}, but found shape {2}",
+                         call.sizes[0], axis, formatShape(shape));
+      })
+      .Case<FiniteMaxOp, LogSumExpOp>([&](auto op) {
+        return evaluateSoftmax(call, op.getAxes(), op.getKeepDims());
+      })
+      .Case<SoftmaxOp, LogSoftmaxOp>(
+          [&](auto op) { return evaluateSoftmax(call, op.getAxes(), true); })
       .Case([&](AlignOp op) { return align(op, x[0], x[1].type.shape.size()); })
       .Case<SumOp, MeanOp, ReduceMaxOp, ReduceMinOp>(
           [&](auto op) { return reduceAxes(op, x[0]); })
@@ -256,6 +319,9 @@ Result evaluateStructural(const Call &call) {
         return slice(x[0], op.getAxis(), call.sizes[0],
                      call.sizes[0] + call.sizes[1]);
       })
+      .Case([&](SubsampleOp op) { return subsample(op, x[0]); })
+      .Case([&](ReverseOp op) { return reverse(x[0], op.getAxes()); })
+      .Case([&](PadOp op) { return pad(op, x[0], x[1]); })
       .Case([&](ConcatOp op) { return concat(x, op.getAxis()); })
       .Case<TrilOp, TriuOp>([&](auto op) {
         return triangle(x[0], static_cast<int64_t>(op.getDiagonal()),
@@ -278,6 +344,9 @@ Result evaluateStructural(const Call &call) {
         return construct([&](const Index &) { return call.sizes[0]; });
       })
       .Case<RandOp, RandnOp, RandpermOp>([&](auto) { return random(call); })
+      .Case([&](ContractOp op) {
+        return product(x, splitSubscripts(op.getSubscripts()));
+      })
       .Case<MmOp, AddmmOp>([&](auto) { return product(x, {"mk", "kn", "mn"}); })
       .Case<MvOp, AddmvOp>([&](auto) { return product(x, {"mk", "k", "m"}); })
       .Case<GerOp, AddrOp>([&](auto) { return product(x, {"m", "n", "mn"}); })

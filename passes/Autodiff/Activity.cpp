@@ -54,7 +54,12 @@ DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
 InFlightDiagnostic refuseOp(Operation *op) {
   return op->emitOpError(
       "lies on a differentiated path, but has no derivative; "
-      "use pw ops, pw.stop_gradient or a pw.custom_vjp");
+      "use pw ops, pw.stop_gradient or a custom rule");
+}
+
+SmallVector<Value> getFloats(ValueRange values) {
+  return llvm::filter_to_vector(
+      values, [](Value value) { return isFloatTensor(value.getType()); });
 }
 
 Expr appendSeed(func::FuncOp function, Expr primal) {
@@ -71,6 +76,15 @@ void appendDerivative(func::FuncOp function, Expr primal, Expr derivative) {
   cast<func::ReturnOp>(function.front().getTerminator())
       .getOperandsMutable()
       .append(result);
+}
+
+void setResults(func::FuncOp function, ValueRange results) {
+  // `results` may be the terminator's own operands.
+  SmallVector<Value> values(results);
+  function.front().getTerminator()->setOperands(values);
+  function.setType(FunctionType::get(function.getContext(),
+                                     function.getArgumentTypes(),
+                                     ValueRange(values).getTypes()));
 }
 
 void cleanUp(func::FuncOp function) {

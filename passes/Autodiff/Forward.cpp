@@ -1,7 +1,6 @@
 // Forward mode: carries a tangent beside each active value.
 
-#include "passes/Autodiff/Engine.h"
-#include "passes/Autodiff/Masked.h"
+#include "passes/Autodiff/Deriver.h"
 #include "passes/Autodiff/ShapeClasses.h"
 
 using namespace mlir;
@@ -9,85 +8,123 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-Masked pushPointwise(PointwiseOpInterface op, Expr result,
-                     ArrayRef<Masked> tangents, const ShapeClasses &shapes) {
-  Masked sum;
-  bool isFullSize = false;
-  for (auto [use, tangent] : llvm::zip(op->getOpOperands(), tangents)) {
-    if (!tangent.value)
-      continue;
-    sum += tangent.chain(op, use.getOperandNumber(), result.getElementType());
-    isFullSize |= shapes.areSame(use.get(), result);
-  }
-  if (isa<SelectOp>(op) &&
-      llvm::all_of(tangents.drop_front(),
-                   [](const Masked &t) { return t.value && !t.mask; }))
-    sum = {result.with(op->getOperand(0))
-               .apply<SelectOp>(tangents[1].value, tangents[2].value)};
-  if (!isFullSize)
-    sum.value = sum.value.apply<ExpandOp>(result);
-  return sum;
-}
+class ForwardSweep {
+public:
+  ForwardSweep(func::FuncOp function, ArrayRef<int64_t> wrt, Deriver &deriver)
+      : active(findActiveValues(function, wrt)), shapes(function),
+        deriver(deriver), builder(function.front().getTerminator()) {}
 
-Masked pushStructural(StructuralOpInterface op, OpBuilder &builder,
-                      ArrayRef<Masked> tangents) {
-  auto apply = [&](ArrayRef<Expr> values) {
-    return op.pushForward(builder, SmallVector<Value>(values));
-  };
-  if (isa<MmOp, MvOp, BmmOp>(op))
-    return {apply({tangents[0].cleared(), tangents[1].cleared()})};
-  return mapLinear(tangents, apply);
-}
+  Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
-FailureOr<Masked> push(Operation *op, OpBuilder &builder,
-                       ArrayRef<Masked> tangents, const ShapeClasses &shapes) {
-  if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
-    return pushPointwise(pointwise, {builder, op->getLoc(), op->getResult(0)},
-                         tangents, shapes);
-  if (auto structural = dyn_cast<StructuralOpInterface>(op))
-    return pushStructural(structural, builder, tangents);
-  if (isa<tensor::CastOp>(op))
-    return tangents.front();
-  if (auto call = dyn_cast<func::CallOp>(op))
-    return call.emitError()
-           << "pw.jvp cannot pass through " << call.getCalleeAttr()
-           << ", which has a " << customVjpAttrName;
-  return refuseOp(op);
-}
-
-} // namespace
-
-LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt) {
-  DenseSet<Value> active = findActiveValues(function, wrt);
-  ShapeClasses shapes(function);
-  Operation *terminator = function.front().getTerminator();
-  auto ops = llvm::to_vector(
-      llvm::make_pointer_range(function.front().without_terminator()));
-  OpBuilder builder(terminator);
-  DenseMap<Value, Masked> tangents;
-  for (int64_t position : wrt) {
-    Expr argument(builder, function.getLoc(), function.getArgument(position));
-    tangents[argument] = {appendSeed(function, argument)};
-  }
-
-  for (Operation *op : ops) {
+  LogicalResult visit(Operation *op) {
     if (llvm::none_of(op->getResults(),
                       [&](Value v) { return active.contains(v); }))
-      continue;
+      return success();
+    if (auto call = dyn_cast<func::CallOp>(op))
+      return visitCall(call);
     SmallVector<Masked> inputs;
     for (OpOperand &use : op->getOpOperands())
       inputs.push_back(carriesDerivative(use) ? tangents.lookup(use.get())
                                               : Masked());
-    FailureOr<Masked> tangent = push(op, builder, inputs, shapes);
-    if (failed(tangent))
-      return failure();
-    tangents[op->getResult(0)] = *tangent;
+    Masked &tangent = tangents[op->getResult(0)];
+    if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
+      tangent = pushPointwise(pointwise, inputs);
+    else if (auto structural = dyn_cast<StructuralOpInterface>(op))
+      tangent = pushStructural(structural, inputs);
+    else if (isa<tensor::CastOp>(op))
+      tangent = inputs.front();
+    else
+      return refuseOp(op);
+    return success();
   }
 
-  for (Value result : llvm::to_vector(terminator->getOperands()))
-    if (isFloatTensor(result.getType()))
-      appendDerivative(function, {builder, function.getLoc(), result},
-                       tangents.lookup(result).cleared());
+  DenseMap<Value, Masked> tangents;
+
+private:
+  /// Whether the op only picks among tangents that are whole, so that it can be
+  /// applied to them and leave no mask.
+  static bool picksWholeTangents(Operation *op, ArrayRef<Masked> inputs) {
+    return isa<GateOpInterface>(op) && !anyHasMask(inputs) &&
+           llvm::all_of(op->getOpOperands(), [&](OpOperand &use) {
+             return !carriesDerivative(use) ||
+                    inputs[use.getOperandNumber()].value;
+           });
+  }
+
+  Masked pushPointwise(PointwiseOpInterface op, ArrayRef<Masked> inputs) {
+    if (picksWholeTangents(op, inputs))
+      return {pushForwardLinear(
+          op, builder, llvm::map_to_vector(inputs, [](const Masked &tangent) {
+            return Value(tangent.value);
+          }))};
+    Expr result = at(op->getResult(0));
+    Masked sum;
+    bool isFullSize = false;
+    for (auto [use, tangent] : llvm::zip(op->getOpOperands(), inputs)) {
+      if (!tangent.value)
+        continue;
+      sum += tangent.chain(op, use.getOperandNumber(), result.getElementType());
+      isFullSize |= shapes.areSame(use.get(), result);
+    }
+    if (!isFullSize)
+      sum.value = sum.value.apply<ExpandOp>(result);
+    return sum;
+  }
+
+  Masked pushStructural(StructuralOpInterface op,
+                        MutableArrayRef<Masked> inputs) {
+    for (auto [operand, tangent] : llvm::enumerate(inputs))
+      tangent = tangent.gated(op, operand);
+    auto push = [&](ArrayRef<Expr> values) {
+      return op.pushForward(builder, SmallVector<Value>(values));
+    };
+    auto rule = dyn_cast<ReachOpInterface>(*op);
+    if (!rule)
+      return mapLinear(inputs, push);
+    return mapLinear(inputs, push, [&](ArrayRef<Expr> weights) {
+      return rule.reachForward(builder, SmallVector<Value>(weights));
+    });
+  }
+
+  LogicalResult visitCall(func::CallOp call) {
+    func::FuncOp rule = deriver.getForwardRule(call);
+    if (!rule)
+      return failure();
+    SmallVector<Value> arguments = getFloats(call.getOperands()),
+                       results = getFloats(call.getResults());
+    auto seeds = llvm::map_to_vector<2>(
+        arguments, [&](Value argument) { return tangents.lookup(argument); });
+    for (auto [result, tangent] :
+         llvm::zip(results, applyCustomRule(builder, call, rule, seeds,
+                                            arguments, results)))
+      tangents[result] = tangent;
+    return success();
+  }
+
+  DenseSet<Value> active;
+  ShapeClasses shapes;
+  Deriver &deriver;
+  OpBuilder builder;
+};
+
+} // namespace
+
+LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt,
+                            Deriver &deriver, MakeSeed makeSeed) {
+  Block &body = function.front();
+  auto ops =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  ForwardSweep sweep(function, wrt, deriver);
+  for (int64_t position : wrt) {
+    Value argument = function.getArgument(position);
+    sweep.tangents[argument] = makeSeed(sweep.at(argument));
+  }
+  for (Operation *op : ops)
+    if (failed(sweep.visit(op)))
+      return failure();
+  for (Value result : getFloats(body.getTerminator()->getOperands()))
+    appendDerivative(function, sweep.at(result),
+                     sweep.tangents.lookup(result).cleared());
   return success();
 }
 

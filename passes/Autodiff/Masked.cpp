@@ -19,13 +19,17 @@ Masked &Masked::operator+=(const Masked &term) {
                   mask && term.mask ? mask | term.mask : Expr(), true};
 }
 
+Masked Masked::gated(Operation *op, unsigned operand) const {
+  auto rule = dyn_cast<GateOpInterface>(op);
+  Expr gate = rule && value ? rule.getGate({op, operand, value}) : Expr();
+  return gate ? Masked{value, mask ? mask & gate : gate} : *this;
+}
+
 Masked Masked::chain(PointwiseOpInterface op, unsigned operand,
                      Type element) const {
+  if (isa<GateOpInterface>(*op))
+    return gated(op, operand);
   Partial partial(op, operand, value);
-  if (isa<SelectOp>(op)) {
-    Expr chosen = operand == 1 ? partial.inputs[0] : invert(partial.inputs[0]);
-    return {partial.seed, mask ? mask & chosen : chosen};
-  }
   // A rule for halves works in f32, as its op does, or it could overflow on the
   // way.
   partial.seed = partial.seed.widen();
@@ -41,17 +45,17 @@ bool anyHasMask(ArrayRef<Masked> terms) {
       terms, [](const Masked &term) { return static_cast<bool>(term.mask); });
 }
 
-Masked mapLinear(ArrayRef<Masked> terms,
-                 function_ref<Expr(ArrayRef<Expr>)> map) {
-  auto mapEach = [&](Expr (Masked::*get)() const) {
-    return map(llvm::map_to_vector(terms, [&](const Masked &term) {
+Masked mapLinear(ArrayRef<Masked> terms, LinearMap map, LinearMap reach) {
+  auto mapEach = [&](LinearMap apply, Expr (Masked::*get)() const) {
+    return apply(llvm::map_to_vector(terms, [&](const Masked &term) {
       return term.value ? (term.*get)() : Expr();
     }));
   };
-  if (!anyHasMask(terms))
-    return {mapEach(&Masked::cleared)};
-  return {mapEach(&Masked::cleared),
-          mapEach(&Masked::getWeights).apply<NeOp>(0.0), true};
+  Expr value = mapEach(map, &Masked::cleared), weights;
+  if (anyHasMask(terms))
+    weights = mapEach(reach ? reach : map, &Masked::getWeights);
+  // A weight of the map may be infinite or NaN, and make NaN of a cleared 0.
+  return {value, weights ? weights.apply<NeOp>(0.0) : Expr(), !reach};
 }
 
 } // namespace pw

@@ -21,6 +21,8 @@ struct Masked {
   /// The mask as 0 and 1 in f32, in the shape of the value.
   Expr getWeights() const;
 
+  /// Switched off where `op` shuts out that operand, if it does.
+  Masked gated(mlir::Operation *op, unsigned operand) const;
   /// Adds a term; a null value stands for 0.
   Masked &operator+=(const Masked &term);
   /// Times the partial derivative of `op` by one operand, as `element`.
@@ -30,10 +32,14 @@ struct Masked {
 
 bool anyHasMask(llvm::ArrayRef<Masked> terms);
 
-/// Applies a linear map with no negative weights. The masks go through it too,
-/// to find the elements that anything chosen reaches.
-Masked mapLinear(llvm::ArrayRef<Masked> terms,
-                 llvm::function_ref<Expr(llvm::ArrayRef<Expr>)> map);
+/// A null operand stands for 0.
+using LinearMap = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;
+
+/// Applies a linear map. The masks go through it too, as weights, to find the
+/// elements that anything chosen reaches. Where its own weights may be negative
+/// or 0, they go through `reach` instead.
+Masked mapLinear(llvm::ArrayRef<Masked> terms, LinearMap map,
+                 LinearMap reach = {});
 
 } // namespace pw
 

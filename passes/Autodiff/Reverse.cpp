@@ -1,41 +1,19 @@
 // Reverse mode: carries cotangents from the results back to the arguments.
 
-#include "passes/Autodiff/Engine.h"
-#include "passes/Autodiff/Masked.h"
+#include "passes/Autodiff/Deriver.h"
 #include "passes/Autodiff/ShapeClasses.h"
 #include "passes/Autodiff/SliceTerms.h"
-#include "passes/Transforms/Calls.h"
 
 using namespace mlir;
 
 namespace pw {
 namespace {
 
-/// The rows or columns of a product's operand that anything chosen reaches.
-Expr findReached(OpOperand &use, const Masked &incoming) {
-  Expr weights = incoming.getWeights();
-  bool isLeft = use.getOperandNumber() == 0;
-  if (isa<MvOp>(use.getOwner()) && isLeft)
-    return weights
-        .reshape({weights.size(0), weights.getBuilder().getIndexAttr(1)})
-        .apply<NeOp>(0.0);
-  return weights.sum({isLeft || weights.getRank() == 1 ? -1 : -2}, true)
-      .apply<NeOp>(0.0);
-}
-
-/// NaN where anything is chosen. Unlike a weight, it shows what it reaches
-/// through a rule even where a slope is 0 or terms cancel.
-Expr markChosen(const Masked &cotangent) {
-  Expr marks = cotangent.value.constant(NAN).apply<ExpandOp>(cotangent.value);
-  return Masked{marks, cotangent.mask}.cleared();
-}
-
 class ReverseSweep {
 public:
-  ReverseSweep(func::FuncOp function, ArrayRef<int64_t> wrt,
-               SymbolTable &symbols)
+  ReverseSweep(func::FuncOp function, ArrayRef<int64_t> wrt, Deriver &deriver)
       : active(findActiveValues(function, wrt)), shapes(function),
-        symbols(symbols), builder(function.front().getTerminator()) {}
+        deriver(deriver), builder(function.front().getTerminator()) {}
 
   Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
@@ -65,16 +43,16 @@ public:
     if (llvm::none_of(op->getResults(),
                       [&](Value v) { return active.contains(v); }))
       return success();
-    if (auto call = dyn_cast<func::CallOp>(op)) {
-      applyCustomRule(call);
-      return success();
-    }
+    if (auto call = dyn_cast<func::CallOp>(op))
+      return visitCall(call);
     if (!isa<PointwiseOpInterface, StructuralOpInterface, tensor::CastOp>(op))
       return refuseOp(op);
     Masked incoming = gather(op->getResult(0));
-    if (auto slice = dyn_cast<SliceOp>(op);
-        slice && slices[slice.getX()].add(slice, incoming))
+    auto slice = dyn_cast<WindowOpInterface>(op);
+    if (auto window = slice ? slice.getWindow() : std::nullopt) {
+      slices[op->getOperand(0)].add(*window, incoming);
       return success();
+    }
     for (OpOperand &use : op->getOpOperands())
       if (carriesDerivative(use) && active.contains(use.get()))
         add(use.get(), pullBack(use, incoming),
@@ -91,69 +69,51 @@ private:
     auto structural = dyn_cast<StructuralOpInterface>(op);
     if (!structural)
       return incoming;
+    unsigned operand = use.getOperandNumber();
     auto transpose = [&](ArrayRef<Expr> seed) {
-      return structural.pullBack({op, use.getOperandNumber(), seed[0]});
+      return structural.pullBack({op, operand, seed[0]});
     };
-    if (isa<MmOp, MvOp, BmmOp>(op))
-      return {transpose(incoming.cleared()),
-              incoming.mask ? findReached(use, incoming) : Expr()};
-    return mapLinear(incoming, transpose);
+    auto rule = dyn_cast<ReachOpInterface>(op);
+    auto reach = [&](ArrayRef<Expr> weights) {
+      return rule.reachBack({op, operand, weights[0]});
+    };
+    return mapLinear(incoming, transpose, rule ? LinearMap(reach) : nullptr)
+        .gated(op, operand);
   }
 
-  void applyCustomRule(func::CallOp call) {
-    auto name = symbols.lookup(call.getCallee())
-                    ->getAttrOfType<FlatSymbolRefAttr>(customVjpAttrName);
-    auto rule = symbols.lookup<func::FuncOp>(name.getAttr());
-    auto results = llvm::filter_to_vector(
-        call.getResults(), [](Value x) { return isFloatTensor(x.getType()); });
+  LogicalResult visitCall(func::CallOp call) {
+    func::FuncOp rule = deriver.getReverseRule(call);
+    if (!rule)
+      return failure();
+    SmallVector<Value> arguments = getFloats(call.getOperands()),
+                       results = getFloats(call.getResults());
     auto cotangents = llvm::map_to_vector<2>(
         results, [&](Value result) { return gather(result); });
-    auto callRule = [&](function_ref<Expr(const Masked &)> getSeed) {
-      SmallVector<Value> operands(call.getOperands());
-      for (auto [result, cotangent] : llvm::zip(results, cotangents))
-        operands.push_back(cotangent.value ? getSeed(cotangent)
-                                           : at(result).zeros());
-      return func::CallOp::create(
-          builder, call.getLoc(), rule,
-          retype(builder, call.getLoc(), operands, rule.getArgumentTypes()));
-    };
-    func::CallOp gradients = callRule(std::mem_fn(&Masked::cleared)), probes;
-    if (anyHasMask(cotangents))
-      probes = callRule(markChosen);
-    unsigned next = 0;
-    for (Value argument : call.getOperands()) {
-      if (!isFloatTensor(argument.getType()))
-        continue;
-      Expr gradient = at(gradients.getResult(next)).apply<ConformOp>(argument),
-           reached;
-      if (probes)
-        reached = at(probes.getResult(next)).apply<IsNanOp>() |
-                  gradient.apply<NeOp>(0.0);
-      add(argument, {gradient, reached, true});
-      ++next;
-    }
+    for (auto [argument, gradient] :
+         llvm::zip(arguments, applyCustomRule(builder, call, rule, cotangents,
+                                              results, arguments)))
+      add(argument, gradient);
+    return success();
   }
 
   DenseSet<Value> active;
   ShapeClasses shapes;
   DenseMap<Value, llvm::SmallMapVector<Value, Masked, 1>> terms;
   DenseMap<Value, SliceTerms> slices;
-  SymbolTable &symbols;
+  Deriver &deriver;
   OpBuilder builder;
 };
 
 } // namespace
 
 LogicalResult appendReverse(func::FuncOp function, ArrayRef<int64_t> wrt,
-                            SymbolTable &symbols, bool seedWithOne) {
+                            Deriver &deriver, MakeSeed makeSeed) {
   Block &body = function.front();
   auto ops =
       llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
-  ReverseSweep sweep(function, wrt, symbols);
-  for (Value result : body.getTerminator()->getOperands())
-    if (isFloatTensor(result.getType()))
-      sweep.add(result, {seedWithOne ? sweep.at(result).constant(1)
-                                     : appendSeed(function, sweep.at(result))});
+  ReverseSweep sweep(function, wrt, deriver);
+  for (Value result : getFloats(body.getTerminator()->getOperands()))
+    sweep.add(result, makeSeed(sweep.at(result)));
   for (Operation *op : llvm::reverse(ops))
     if (failed(sweep.visit(op)))
       return failure();

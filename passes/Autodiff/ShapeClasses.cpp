@@ -56,7 +56,9 @@ ShapeClasses::Sources ShapeClasses::findSources(Value value) const {
     return {
         type.clone(Float32Type::get(type.getContext())).getAsOpaquePointer()};
   Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<ExpandOp, UnexpandOp, ConformOp>(op))
+  if (op && op->hasTrait<ShapedLike<0>::Impl>())
+    return classes.at(op->getOperand(0))->first;
+  if (op && op->hasTrait<ShapedLike<1>::Impl>())
     return classes.at(op->getOperand(1))->first;
   Sources sources;
   if (op && op->hasTrait<Broadcasts>()) {

@@ -1,6 +1,7 @@
 // The cotangents of one value's slices. Padding each with zeros and adding them
-// would take time in the square of their number, so those that do not overlap
-// are joined.
+// would take time in the square of their number. So those that do not overlap
+// are joined, and many that lie nearly on top of each other, as a filter's taps
+// do, become one pointwise sum.
 
 #ifndef PW_PASSES_AUTODIFF_SLICETERMS_H
 #define PW_PASSES_AUTODIFF_SLICETERMS_H
@@ -13,15 +14,16 @@ namespace pw {
 
 class SliceTerms {
 public:
-  /// False if the slice's place depends on a `?`.
-  bool add(SliceOp slice, const Masked &term);
-
+  void add(AxisRange range, const Masked &term) { terms[range] += term; }
   void addTo(Masked &sum, Expr whole) const;
 
 private:
-  /// By axis, then by start and stop.
-  std::map<int64_t, std::map<std::pair<int64_t, int64_t>, Masked>> terms;
+  std::map<AxisRange, Masked> terms;
 };
+
+/// The sum over `span` of `values`, each of which is 0 outside its own range.
+Expr addOverlapping(llvm::ArrayRef<Expr> values,
+                    llvm::ArrayRef<AxisRange> ranges, AxisRange span);
 
 } // namespace pw
 

@@ -28,10 +28,8 @@ void detachShapes(func::FuncOp function) {
   cleanUp(function);
 }
 
-/// Reductions and products cost more to repeat than their results do to keep.
 bool isCheapToRecompute(Operation *op) {
-  return !isa<SumOp, MeanOp, ReduceMaxOp, ReduceMinOp, UnexpandOp, MmOp, MvOp,
-              BmmOp, RandpermOp, func::CallOp>(op);
+  return !op->hasTrait<Costly>() && !isa<CallOpInterface>(op);
 }
 
 class Splitter {

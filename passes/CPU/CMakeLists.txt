@@ -2,6 +2,7 @@ pw_passes(CPU
   JamRows.cpp
   LowerGuards.cpp
   LowerVectors.cpp
+  MergeFunctions.cpp
   PrivateTables.cpp
   Replicate.cpp
   Scheduler.cpp

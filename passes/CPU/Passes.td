@@ -138,8 +138,51 @@ def VectorizePass : Pass<"pw-cpu-vectorize", "::mlir::func::FuncOp"> {
 }
 
 def SplitFunctionsPass : Pass<"pw-cpu-split-functions", "::mlir::ModuleOp"> {
-  let summary = "Moves the loops of a very long kernel into functions of their own";
-  let options = [Option<"maxOps", "max-ops", "int64_t", "4000", "The most ops in a function's inner loops">];
+  let summary = "Cuts a very long function into parts, which keeps LLVM's time linear";
+  let description = [{
+    Each large loop, and each stretch of straight-line code, becomes a function.
+    Constants are repeated, and other values go through the stack. So
+
+    ```mlir
+    %a = arith.mulf %x, %x : f32
+    scf.for %i = %c0 to %c64 step %c8 { ... %a ... }
+    scf.for %i = %c0 to %c64 step %c8 { ... %a ... }
+    ```
+
+    becomes
+
+    ```mlir
+    %tape = memref.alloca(%c1) : memref<?xf32>
+    call @f.part0(%x, %tape_address) : (f32, index) -> ()  // stores %a, then loops
+    call @f.part1(%tape_address) : (index) -> ()           // loads %a, then loops
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::pw::kernel::KernelDialect"];
+  let options = [Option<"maxOps", "max-ops", "int64_t", "4000", "The most ops in a function that stays whole">];
+}
+
+def MergeFunctionsPass : Pass<"pw-cpu-merge-functions", "::mlir::ModuleOp"> {
+  let summary = "Keeps one of the private functions that are alike";
+  let description = [{
+    Functions that are only called may differ in their constants, which the one
+    that stays then reads from a table. So
+
+    ```mlir
+    call @add_3(%x) : (f32) -> f32
+    call @add_5(%x) : (f32) -> f32
+    ```
+
+    becomes
+
+    ```mlir
+    memref.global "private" constant @add_3.numbers : memref<2xi64> = ...
+    call @add_3(%x, %c0) : (f32, index) -> f32
+    call @add_3(%x, %c1) : (f32, index) -> f32
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect", "::mlir::vector::VectorDialect"
+  ];
 }
 
 def LowerGuardsPass : Pass<"pw-cpu-lower-guards", "::mlir::ModuleOp"> {

@@ -1,13 +1,16 @@
-// LLVM's time grows faster than a function's length, so each large loop of a
-// very long kernel becomes a function of its own.
+// LLVM's time grows faster than a function's length, so a very long function is
+// cut into parts, each a function of its own. A value that one part gives to
+// another travels through a *tape*: an array on the long function's stack, one
+// for each type. So no value is alive in a register for long, and parts that do
+// the same work differ only in constants, which pw-cpu-merge-functions then
+// uses.
 
 #include "passes/CPU/Passes.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "dialects/kernel/Analysis.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
@@ -18,63 +21,223 @@ namespace pw {
 
 namespace {
 
-constexpr size_t minLoopOps = 100;
-/// Beyond this many, small loops move out too.
-constexpr size_t maxLoops = 128;
+/// A part has one to two tenths of the ops that a function may have: enough to
+/// hide the call, and to pay for what LLVM spends on any function.
+constexpr int64_t partsPerFunction = 10;
+/// A loop that has this share of a part's ops ends the part, because parts of
+/// one loop are more often alike. Fewer ops than that are not worth a call.
+constexpr int64_t loopsPerPart = 4;
 
-size_t countOps(scf::ForOp loop) {
-  return loop.getBody()->getOperations().size();
+bool fitsTape(Type type) {
+  return type.isIntOrIndexOrFloat() || isa<VectorType>(type);
 }
 
-void outlineLoop(scf::ForOp loop, const Twine &name, SymbolTable &symbols) {
-  llvm::SetVector<Value> used(loop->operand_begin(), loop->operand_end());
-  getUsedValuesDefinedAbove(loop.getRegion(), used);
-  auto isConstant = [](Value value) {
-    return static_cast<bool>(value.getDefiningOp<arith::ConstantOp>());
+/// Cheaper to repeat in each part than to hand over.
+bool isRepeated(Operation *op) {
+  return op &&
+         (op->hasTrait<OpTrait::ConstantLike>() ||
+          isa<kernel::BufferOp, memref::GetGlobalOp, vector::BroadcastOp>(op));
+}
+
+int64_t countOps(Operation *op) {
+  int64_t count = 0;
+  op->walk([&](Operation *inner) { count += !isRepeated(inner); });
+  return count;
+}
+
+class Splitter {
+public:
+  Splitter(func::FuncOp whole, int64_t maxOps, SymbolTable &symbols)
+      : whole(whole), maxOps(maxOps), partOps(maxOps / partsPerFunction),
+        symbols(symbols) {}
+
+  void run() {
+    for (Block &block : whole.getBody())
+      cut(block);
+    for (func::FuncOp part : llvm::make_first_range(calls))
+      fetchOperands(part);
+    // What the parts have repeated may no longer be needed here.
+    whole.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (isRepeated(op) && op->use_empty())
+        op->erase();
+    });
+    fetchOperands(whole);
+
+    for (auto [part, call] : calls)
+      part.setType(
+          FunctionType::get(part.getContext(), call.getOperandTypes(), {}));
+    for (Tape &tape : llvm::make_second_range(tapes)) {
+      OpBuilder builder(tape.buffer);
+      tape.buffer.getDynamicSizesMutable().assign(
+          arith::ConstantIndexOp::create(builder, whole.getLoc(), tape.length));
+    }
+  }
+
+private:
+  struct Sized {
+    Operation *op;
+    int64_t ops;
   };
-  auto inputs = llvm::filter_to_vector(used, std::not_fn(isConstant));
+  struct Tape {
+    memref::AllocaOp buffer;
+    int64_t length = 0;
+  };
 
-  OpBuilder outside(loop);
-  auto function = func::FuncOp::create(
-      loop.getLoc(), name.str(),
-      outside.getFunctionType(ValueRange(inputs), loop.getResultTypes()));
-  function.setPrivate();
-  symbols.insert(function);
-  auto inside = OpBuilder::atBlockEnd(function.addEntryBlock());
-  IRMapping mapping;
-  mapping.map(inputs, function.getArguments());
-  for (Value constant : llvm::make_filter_range(used, isConstant))
-    inside.clone(*constant.getDefiningOp(), mapping);
-  func::ReturnOp::create(inside, loop.getLoc(),
-                         inside.clone(*loop, mapping)->getResults());
-  loop.replaceAllUsesWith(
-      func::CallOp::create(outside, loop.getLoc(), function, inputs));
-  loop.erase();
-}
+  /// Terminators, allocations and what is itself too long stay where they are.
+  void cut(Block &block) {
+    kernel::eraseDeadOps(block);
+    std::vector<Sized> run;
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      if (isRepeated(op))
+        continue;
+      int64_t ops = countOps(op);
+      if (ops <= maxOps && !op->hasTrait<OpTrait::IsTerminator>() &&
+          llvm::all_of(op->getResultTypes(), fitsTape)) {
+        run.push_back({op, ops});
+        continue;
+      }
+      cutRun(std::exchange(run, {}));
+      if (ops > maxOps)
+        for (Region &region : op->getRegions())
+          for (Block &inner : region)
+            cut(inner);
+    }
+    cutRun(run);
+  }
+
+  /// Of the places where a part may end, takes the one with the least hash of
+  /// the ops before it. Code that repeats is then cut alike each time.
+  void cutRun(ArrayRef<Sized> run) {
+    while (!run.empty()) {
+      size_t length = run.size();
+      int64_t ops = 0;
+      uint64_t hash = 0, least = std::numeric_limits<uint64_t>::max();
+      for (auto [position, next] : llvm::enumerate(run)) {
+        ops += next.ops;
+        hash = 2 * hash + llvm::xxh3_64bits(next.op->getName().getStringRef());
+        bool isLargeLoop = next.ops > 1 && next.ops * loopsPerPart >= partOps;
+        if (isLargeLoop || (ops >= partOps && hash <= least)) {
+          least = hash;
+          length = position + 1;
+        }
+        if (isLargeLoop || ops >= 2 * partOps)
+          break;
+      }
+      if (ops * loopsPerPart >= partOps)
+        outline(run.take_front(length));
+      run = run.drop_front(length);
+    }
+  }
+
+  /// Moves the ops to a function. Their operands are mended later.
+  void outline(ArrayRef<Sized> ops) {
+    OpBuilder builder(ops.front().op);
+    Location loc = ops.front().op->getLoc();
+    auto part = func::FuncOp::create(
+        loc, (whole.getName() + ".part" + Twine(calls.size())).str(),
+        builder.getFunctionType({}, {}));
+    part.setPrivate();
+    symbols.insert(part);
+    calls[part] = func::CallOp::create(builder, loc, part);
+    builder.setInsertionPointToEnd(part.addEntryBlock());
+    Operation *end = func::ReturnOp::create(builder, loc);
+    for (const Sized &sized : ops)
+      sized.op->moveBefore(end);
+  }
+
+  void fetchOperands(func::FuncOp function) {
+    function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      for (OpOperand &use : op->getOpOperands())
+        if (getFunction(use.get()) != function)
+          use.set(fetch(use.get(),
+                        function == whole
+                            ? op
+                            : function.front().findAncestorOpInBlock(*op)));
+    });
+  }
+
+  static func::FuncOp getFunction(Value value) {
+    return value.getParentRegion()->getParentOfType<func::FuncOp>();
+  }
+
+  /// `value`, for use by `user` and what follows it.
+  Value fetch(Value value, Operation *user) {
+    auto function = user->getParentOfType<func::FuncOp>();
+    if (getFunction(value) == function)
+      return value;
+    if (Value known = fetched.lookup({value, user->getBlock()}))
+      return known;
+    Operation *source = value.getDefiningOp();
+    ImplicitLocOpBuilder builder(value.getLoc(), user);
+    Value local;
+    if (isRepeated(source)) {
+      Operation *copy = builder.clone(*source);
+      for (OpOperand &use : copy->getOpOperands())
+        use.set(fetch(use.get(), copy));
+      local = copy->getResult(0);
+    } else if (source && fitsTape(value.getType())) {
+      int64_t slot = record(value);
+      Value tape = fetch(tapes[value.getType()].buffer, user);
+      local = memref::LoadOp::create(
+          builder, tape, Value(arith::ConstantIndexOp::create(builder, slot)));
+    } else {
+      local = pass(value, function);
+    }
+    return fetched[{value, user->getBlock()}] = local;
+  }
+
+  /// Stores the value as soon as it exists, and gives its place on its tape.
+  int64_t record(Value value) {
+    Tape &tape = tapes[value.getType()];
+    auto [slot, isNew] = slots.try_emplace(value, tape.length);
+    if (!isNew)
+      return slot->second;
+    auto builder =
+        ImplicitLocOpBuilder::atBlockBegin(value.getLoc(), &whole.front());
+    if (!tape.buffer)
+      tape.buffer = memref::AllocaOp::create(
+          builder, kernel::getBufferType(value.getType()));
+    builder.setInsertionPointAfterValue(value);
+    Value index = arith::ConstantIndexOp::create(builder, tape.length);
+    memref::StoreOp::create(builder, value,
+                            fetch(tape.buffer, index.getDefiningOp()), index);
+    return tape.length++;
+  }
+
+  /// Makes a value of the long function an argument of `part`. A flat buffer
+  /// goes as its address.
+  Value pass(Value value, func::FuncOp part) {
+    func::CallOp call = calls[part];
+    auto buffer = dyn_cast<MemRefType>(value.getType());
+    bool isFlat =
+        buffer && buffer.getRank() == 1 && buffer.getLayout().isIdentity();
+    ImplicitLocOpBuilder builder(value.getLoc(), call);
+    if (isFlat)
+      value = memref::ExtractAlignedPointerAsIndexOp::create(builder, value);
+    call.getOperandsMutable().append(value);
+    Value argument = part.front().addArgument(value.getType(), value.getLoc());
+    builder.setInsertionPointToStart(&part.front());
+    return isFlat ? kernel::BufferOp::create(builder, buffer, argument)
+                  : argument;
+  }
+
+  func::FuncOp whole;
+  int64_t maxOps, partOps;
+  SymbolTable &symbols;
+  llvm::MapVector<func::FuncOp, func::CallOp> calls;
+  llvm::MapVector<Type, Tape> tapes;
+  DenseMap<Value, int64_t> slots;
+  DenseMap<std::pair<Value, Block *>, Value> fetched;
+};
 
 struct SplitFunctions : impl::SplitFunctionsPassBase<SplitFunctions> {
   using Base::Base;
 
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    for (auto function :
-         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      SmallVector<scf::ForOp> loops;
-      function.walk([&](scf::ForOp loop) {
-        if (loop.getOps<scf::ForOp>().empty())
-          loops.push_back(loop);
-      });
-      if (loops.size() <= maxLoops) {
-        llvm::erase_if(
-            loops, [](scf::ForOp loop) { return countOps(loop) < minLoopOps; });
-        if (std::cmp_less_equal(llvm::sum_of(llvm::map_range(loops, countOps)),
-                                maxOps.getValue()))
-          continue;
-      }
-      for (auto [number, loop] : llvm::enumerate(loops))
-        outlineLoop(loop, function.getName() + ".loop" + Twine(number),
-                    symbols);
-    }
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (countOps(function) > maxOps)
+        Splitter(function, maxOps, symbols).run();
   }
 };
 

@@ -1,9 +1,11 @@
 pw_passes(Fusion
   Buffers.cpp
+  Checks.cpp
   Fuse.cpp
   Graph.cpp
   Grouping.cpp
   KernelWriter.cpp
+  Seams.cpp
   SimplifyAxes.cpp
   SinkConcat.cpp
   SplitAxes.cpp

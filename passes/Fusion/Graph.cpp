@@ -12,24 +12,6 @@ bool isCopy(linalg::GenericOp op) {
                                           0) == op.getBody()->getArgument(0);
 }
 
-bool isFusable(linalg::GenericOp op) {
-  if (op.getNumResults() != 1 ||
-      !llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
-        return map.isProjectedPermutation(true);
-      }))
-    return false;
-  Value init = op.getDpsInits()[0];
-  if (!op.getNumReductionLoops())
-    return op.getIndexingMapsArray().back().isIdentity() &&
-           init.getDefiningOp<tensor::EmptyOp>() &&
-           op.getBody()->getArguments().back().use_empty();
-  return op.getNumDpsInputs() == 1 &&
-         op.getIndexingMapsArray()[0].isIdentity() &&
-         init.getDefiningOp<linalg::FillOp>() &&
-         op.getBody()->getOperations().size() == 2 &&
-         kernel::matchCombiner(&op.getBody()->front());
-}
-
 Linear zeroIndex(unsigned rank, Sizes &sizes) {
   return {sizes.constant(0), Shape(rank, sizes.constant(0))};
 }
@@ -88,22 +70,6 @@ NodeKind classify(Value tensor) {
   if (generic.getNumReductionLoops())
     return NodeKind::Reduction;
   return isCopy(generic) ? NodeKind::Layout : NodeKind::Map;
-}
-
-LogicalResult checkFusable(func::FuncOp function) {
-  for (Operation &op : function.front()) {
-    bool fusable = Sizes::belongsToPrologue(&op) ||
-                   isa<tensor::EmptyOp, tensor::ConcatOp, tensor::CastOp,
-                       linalg::FillOp, linalg::MatmulOp, linalg::BatchMatmulOp,
-                       kernel::StridedOp, kernel::ViewOp, func::ReturnOp>(op);
-    if (auto generic = dyn_cast<linalg::GenericOp>(op))
-      fusable = isFusable(generic);
-    if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
-      fusable = slice.getType().getRank() == slice.getSourceType().getRank();
-    if (!fusable)
-      return op.emitOpError("is not of a form that --pw-to-linalg writes");
-  }
-  return success();
 }
 
 Shape getShape(Value tensor, Sizes &sizes) {

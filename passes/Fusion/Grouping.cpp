@@ -10,20 +10,43 @@ namespace pw::fusion {
 namespace {
 
 /// How many earlier kernels a root looks at, and how many it tries to join.
+/// Both keep the time for one root independent of the length of the program.
 constexpr size_t searchDepth = 64, maxTrials = 6;
 /// Unrelated work shares a kernel only while the prefetchers can follow it.
 constexpr unsigned maxUnrelatedStreams = 4;
 /// Small work is in cache, but its addresses take registers and compile time.
 constexpr unsigned maxSmallStreams = 32;
+/// Where a row is not contiguous, a root that only reads its reduction joins up
+/// to this length. It gains a single small load, so the bound is tight.
+constexpr int64_t maxStridedRowToJoin = 16;
+/// The elements of a cache line. Narrower parts of a concat share lines, and
+/// only one kernel that writes them all can use whole vectors.
+constexpr int64_t minPartWidth = 16;
 
-/// The cost of computing a map from what is in memory, up to about `limit`.
-int64_t getConeCost(Value tensor, int64_t limit) {
+// When a broadcast operand gets a kernel of its own; see shouldHoist.
+
+/// An operand that is read this many times is worth storing for little work.
+constexpr int64_t manyRepeats = 16;
+/// Little work: more than the load that would replace it.
+constexpr int64_t minCostIfOftenRepeated = 3;
+/// Otherwise, an elementary function.
+constexpr int64_t minHoistedCost = 20;
+/// In a shorter inner loop, scalar code for each row outweighs the vector code.
+constexpr int64_t minLoopToHideScalars = 128;
+/// Work this long is not repeated in each kernel that needs it, however small
+/// its result: compile time would grow as their product.
+constexpr int64_t maxRepeatedCost = 200;
+
+/// The cost of computing a map from what is in memory or `stored`, up to about
+/// `limit`.
+int64_t getConeCost(Value tensor, int64_t limit,
+                    const DenseSet<Value> &stored) {
   int64_t cost = 0;
   llvm::SmallSetVector<Value, 16> cone;
   cone.insert(tensor);
   for (size_t i = 0; i < cone.size() && cost < limit; ++i) {
     Value next = cone[i];
-    NodeKind kind = classify(next);
+    NodeKind kind = stored.contains(next) ? NodeKind::Memory : classify(next);
     if (kind == NodeKind::Layout) {
       cone.insert(next.getDefiningOp()->getOperand(0));
     } else if (kind == NodeKind::Map) {
@@ -48,8 +71,10 @@ public:
     for (auto op : function.getOps<linalg::GenericOp>())
       for (OpOperand *input : op.getDpsInputOperands())
         if (Value tensor = skipViews(input->get());
-            shouldHoist(op, input, tensor))
+            shouldHoist(op, input, tensor, stored))
           stored.insert(tensor);
+    for (auto concat : function.getOps<tensor::ConcatOp>())
+      noteNarrowParts(concat);
     for (Operation &op : function.front()) {
       for (Value tensor : op.getResults()) {
         NodeKind kind = classify(tensor);
@@ -67,7 +92,8 @@ private:
   /// Whether a broadcast operand is better computed once, in a kernel of its
   /// own. What is constant along the inner loop gets hoisted within a kernel
   /// anyway.
-  bool shouldHoist(linalg::GenericOp consumer, OpOperand *input, Value tensor) {
+  bool shouldHoist(linalg::GenericOp consumer, OpOperand *input, Value tensor,
+                   const DenseSet<Value> &stored) {
     if (classify(tensor) != NodeKind::Map ||
         consumer.getMatchingIndexingMap(input).isIdentity())
       return false;
@@ -82,13 +108,29 @@ private:
         repeats.push_back(size);
     }
     int64_t factor = getVolume(repeats).value_or(INT64_MAX);
-    if (factor < 2 || getVolume(loops).value_or(INT64_MAX) < 4096 ||
-        withoutUnits(getShape(tensor, sizes)).empty())
+    if (factor < 2)
       return false;
-    int64_t cost = getConeCost(tensor, 20);
+    if (!input->get().hasOneUse() &&
+        getConeCost(tensor, maxRepeatedCost, stored) >= maxRepeatedCost)
+      return true;
+    if (isSmall(loops) || withoutUnits(getShape(tensor, sizes)).empty())
+      return false;
+    int64_t cost = getConeCost(tensor, minHoistedCost, {});
     if (variesInside)
-      return cost >= (factor >= 16 ? 3 : 20);
-    return cost >= 20 && getVolume(repeats.back()).value_or(INT64_MAX) < 128;
+      return cost >=
+             (factor >= manyRepeats ? minCostIfOftenRepeated : minHoistedCost);
+    return cost >= minHoistedCost &&
+           getVolume(repeats.back()).value_or(INT64_MAX) < minLoopToHideScalars;
+  }
+
+  void noteNarrowParts(tensor::ConcatOp concat) {
+    for (Value part : concat.getInputs()) {
+      Shape shape = getShape(part, sizes);
+      ArrayRef<Size> run = ArrayRef(shape).drop_front(concat.getDim());
+      if (getVolume(run).value_or(minPartWidth) < minPartWidth &&
+          !isSmall(shape))
+        interleavedIn.try_emplace(skipUnitViews(part, sizes), concat);
+    }
   }
 
   void place(Value root) {
@@ -106,6 +148,8 @@ private:
       for (Value tensor : missing)
         place(tensor);
     }
+    if (Operation *concat = interleavedIn.lookup(root))
+      writerOf[concat] = planning.plan.homes.lookup(root);
   }
 
   /// The axes of `group` that a root with the given loops could run along: all
@@ -117,7 +161,8 @@ private:
     SmallVector<Axes> matches;
     for (Axes row : group.reducedAxes)
       if (kernel::pick(group.sizes, all & ~row) == space &&
-          (group.rowAxes ? group.rowAxes == row : isGoodRow(group, row, 16)))
+          (group.rowAxes ? group.rowAxes == row
+                         : isGoodRow(group, row, maxStridedRowToJoin)))
         matches.push_back(all & ~row);
     return matches;
   }
@@ -127,9 +172,9 @@ private:
     Axes row = firstAxes(group.getRank()) & ~axes;
     if (row)
       return trial.getRowAxes() == row && trial.sharesWork();
-    bool isSmall = getVolume(group.sizes).value_or(INT64_MAX) <= 4096;
     return trial.sharesWork() ||
-           group.streams <= (isSmall ? maxSmallStreams : maxUnrelatedStreams);
+           group.streams <=
+               (isSmall(group.sizes) ? maxSmallStreams : maxUnrelatedStreams);
   }
 
   /// Places the root, or returns the tensors that must be placed before it.
@@ -139,6 +184,9 @@ private:
     llvm::SetVector<Group *> candidates;
     if (Group *computing = planning.computedIn.lookup(root))
       candidates.insert(computing);
+    Group *neighbours = writerOf.lookup(interleavedIn.lookup(root));
+    if (neighbours)
+      candidates.insert(neighbours);
     for (size_t age = 1; age <= std::min(searchDepth, groups.size()); ++age)
       candidates.insert(&groups[groups.size() - age]);
 
@@ -149,7 +197,9 @@ private:
         if (++trials > maxTrials)
           break;
         Trial trial(planning, *group, root, axes);
-        if (trial.getObstacle().empty() && isWorthJoining(trial, *group, axes))
+        if (trial.getObstacle().empty() &&
+            ((group == neighbours && group->sizes == space) ||
+             isWorthJoining(trial, *group, axes)))
           return conclude(trial);
         if (trials == 1)
           reason = trial.getObstacle().empty()
@@ -175,6 +225,9 @@ private:
 
   Planning planning;
   Sizes &sizes;
+  /// For a narrow part, its concat; and for that, the kernel of its last part.
+  DenseMap<Value, Operation *> interleavedIn;
+  DenseMap<Operation *, Group *> writerOf;
 };
 
 } // namespace

@@ -15,16 +15,19 @@ namespace pw {
 
 namespace {
 
+/// A scatter costs more than a gather, but less than two.
+constexpr int64_t loadVotes = 2, storeVotes = 3;
+
 /// Moves the axis that the most accesses walk contiguously to the end.
 SmallVector<int64_t> chooseOrder(FusedOp fused) {
   SmallVector<int64_t> votes(fused.getRank());
   for (auto access : fused.getOps<AccessOpInterface>()) {
     Linear position = access.getPosition();
-    // A scatter costs more than a gather; what is broadcast stays in cache.
+    // What is broadcast stays in cache.
     bool isFullSize = getAxes(position) == firstAxes(fused.getRank());
     for (auto [vote, stride] : llvm::zip(votes, position.strides))
       if (isFullSize && isOneInteger(stride) && getBuffer(access))
-        vote += isa<StoreOp>(access) ? 3 : 2;
+        vote += isa<StoreOp>(access) ? storeVotes : loadVotes;
   }
   SmallVector<int64_t> order = toList(firstAxes(fused.getRank()));
   auto *best = llvm::max_element(votes);

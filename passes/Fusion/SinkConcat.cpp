@@ -4,6 +4,7 @@
 
 #include "passes/Fusion/Graph.h"
 #include "passes/Fusion/Passes.h"
+#include "passes/Fusion/Seams.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -17,10 +18,11 @@ namespace pw {
 
 namespace {
 
-/// With more parts, copies of the later ops cost more to compile than they
-/// save.
-constexpr size_t maxParts = 8;
+/// The most stores that one part of a concat may stand for; see limitLeaves.
 constexpr int64_t maxLeaves = 16;
+/// All copies together may be this many for each op of the function, and this
+/// many more. Concats along several axes would otherwise multiply without end.
+constexpr int64_t copiesPerOp = 4, spareCopies = 256;
 
 /// A range along one dimension. If `isLast`, it reaches the end.
 struct Range {
@@ -32,13 +34,16 @@ class ConcatSinker {
 public:
   explicit ConcatSinker(func::FuncOp function)
       : sizes(function), builder(function.getLoc(), function.getContext()),
-        budget(256 + 4 * static_cast<int64_t>(
-                             function.front().getOperations().size())) {}
+        budget(spareCopies +
+               copiesPerOp * std::ssize(function.front().getOperations())),
+        splintered(findSplintered(function, sizes)) {}
 
   void visit(Operation *op) {
     builder.setInsertionPoint(op);
     builder.setLoc(op->getLoc());
     Value replacement;
+    if (splintered.contains(op) && !isa<tensor::ConcatOp>(op))
+      return;
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       replacement = sinkThrough(generic);
     else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
@@ -156,7 +161,7 @@ private:
   Value sinkThrough(linalg::GenericOp op) {
     for (OpOperand *input : op.getDpsInputOperands()) {
       auto concat = input->get().getDefiningOp<tensor::ConcatOp>();
-      if (!concat || concat.getInputs().size() > maxParts || budget <= 0)
+      if (!concat || concat.getInputs().size() > maxSunkParts || budget <= 0)
         continue;
       AffineExpr along =
           op.getMatchingIndexingMap(input).getResult(concat.getDim());
@@ -233,6 +238,7 @@ private:
   Sizes sizes;
   ImplicitLocOpBuilder builder;
   int64_t budget;
+  DenseSet<Operation *> splintered;
   DenseMap<Value, int64_t> leaves;
 };
 

@@ -19,6 +19,8 @@ namespace pw {
 
 namespace {
 
+/// Each loop is a level of nesting and a stride in every access. This leaves
+/// room to split half of the axes at the greatest rank.
 constexpr size_t maxLoops = 12;
 
 /// For each dimension of a shape, the sizes that it splits into.

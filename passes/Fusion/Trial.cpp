@@ -8,17 +8,38 @@ using pw::kernel::getVolume;
 namespace pw::fusion {
 namespace {
 
-// What a trip through memory costs, in instructions.
-constexpr int64_t loadCost = 24, storeCost = 48;
+/// What a trip through memory costs, in instructions. A store first reads the
+/// line that it writes.
+constexpr int64_t loadCost = 24, storeCost = 2 * loadCost;
 
-/// A kernel this small gains nothing from a second thread.
-constexpr int64_t singleThreadVolume = 4096;
+/// The f32 elements of half a first-level cache.
+constexpr int64_t maxSmallVolume = 4096;
+/// Threads share out whole rows, so with fewer than this some would idle.
+constexpr int64_t minRows = 4;
+/// Each element of a row that is not contiguous lies on a cache line of its
+/// own. This many lines stay in cache from one sweep of the row to the next.
+constexpr int64_t maxStridedRow = 64;
+/// However cheap an op is, each further copy of it adds to the code, and copies
+/// of a chain of stencils multiply.
+constexpr int64_t maxExtraCopies = 7;
+/// Each `?` size that may stretch on the way to an element is one more factor
+/// of its stride, so a long chain of them would take quadratic time.
+constexpr size_t maxStrideFactors = 8;
 
 Axes getAxes(const Point &point) {
   Axes axes = 0;
   for (const Linear &index : point)
     axes |= kernel::getAxes(index);
   return axes;
+}
+
+bool hasLongStride(const Point &point) {
+  return llvm::any_of(point, [](const Linear &index) {
+    return llvm::any_of(index.strides, [](Size stride) {
+      return isa<Value>(stride) &&
+             Sizes::factorize(stride).unknown.size() > maxStrideFactors;
+    });
+  });
 }
 
 } // namespace
@@ -29,15 +50,19 @@ Shape getSpace(Value root, Sizes &sizes) {
   return getShape(root, sizes);
 }
 
+bool isSmall(ArrayRef<Size> sizes) {
+  return getVolume(sizes).value_or(INT64_MAX) <= maxSmallVolume;
+}
+
 bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength) {
   Axes last = axisBit(group.getRank() - 1);
+  // A product's tile has whole rows only along its last axis.
   if (group.hasProduct && row != last)
     return false;
-  if (getVolume(group.sizes).value_or(INT64_MAX) <= singleThreadVolume)
+  if (isSmall(group.sizes))
     return true;
-  // Threads share out whole rows.
   if (getVolume(kernel::pick(group.sizes, firstAxes(group.getRank()) & ~row))
-          .value_or(4) < 4)
+          .value_or(minRows) < minRows)
     return false;
   return (row & last) ||
          getVolume(kernel::pick(group.sizes, row)).value_or(INT64_MAX) <=
@@ -57,6 +82,7 @@ Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
   else
     root.step = need({tensor, loops});
 
+  // A list, not recursion: a chain of ops may be very long.
   while (!unexpanded.empty() && obstacle.empty()) {
     Step &step = getStep(unexpanded.pop_back_val());
     auto op = step.element.tensor.getDefiningOp<linalg::GenericOp>();
@@ -69,6 +95,7 @@ Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
     weighRecomputing();
 }
 
+/// The trial's steps are numbered on from the group's.
 Step &Trial::getStep(unsigned number) {
   return number < group.steps.size() ? group.steps[number]
                                      : steps[number - group.steps.size()];
@@ -92,10 +119,13 @@ std::pair<Value, unsigned> Trial::getKey(const Element &element) {
   return {element.tensor, 2 * number + element.isFlat};
 }
 
+/// Whether each point of the kernel needs another element. Only those cost
+/// bandwidth; the others are broadcast, and stay in cache or registers.
 bool Trial::spansKernel(const Element &element) const {
   return getAxes(element.point) == firstAxes(group.getRank());
 }
 
+/// The loops of a reduction are those of its operand.
 void Trial::startReduction(linalg::GenericOp op, const Point &loops) {
   root.point =
       applyMap(op.getIndexingMapsArray().back(), loops, group.getRank(), sizes);
@@ -107,6 +137,7 @@ void Trial::startReduction(linalg::GenericOp op, const Point &loops) {
   getStep(root.step).inputs.push_back(input);
 }
 
+/// The matrix kernel reads both operands from memory, in any layout.
 void Trial::startProduct(const Point &point) {
   unsigned rank = group.getRank();
   if (rowAxes && rowAxes != axisBit(rank - 1))
@@ -128,6 +159,8 @@ void Trial::startProduct(const Point &point) {
   }
 }
 
+/// A load. Whoever stores the tensor, or the parts of a concat, must finish
+/// before this kernel starts.
 unsigned Trial::needStored(Element element) {
   SmallVector<Value> parts{element.tensor};
   while (!parts.empty()) {
@@ -150,28 +183,32 @@ unsigned Trial::needStored(Element element) {
   return addStep({std::move(element), true});
 }
 
+/// Using a reduction's result makes its axes the kernel's row.
 void Trial::reuse(unsigned number) {
   const Step &step = getStep(number);
   bool isReduction =
       !step.isLoad && classify(step.element.tensor) == NodeKind::Reduction;
+  // A shared scalar or broadcast load saves next to nothing.
   shares |= number < group.steps.size() &&
             (isReduction || spansKernel(step.element) ||
              (!step.isLoad && getAxes(step.element.point)));
-  if (!isReduction || rowAxes == step.over) {
-    if (isReduction && (step.over | step.per) != firstAxes(group.getRank()))
-      obstacle = "it needs a reduction of reductions";
+  if (!isReduction)
     return;
-  }
-  if (rowAxes)
+  bool coversKernel = (step.over | step.per) == firstAxes(group.getRank());
+  if (rowAxes == step.over) {
+    if (!coversKernel)
+      obstacle = "it needs a reduction of reductions";
+  } else if (rowAxes) {
     obstacle = "it needs reductions over two different sets of axes";
-  else if ((step.over | step.per) != firstAxes(group.getRank()) ||
-           !isGoodRow(group, step.over, 64))
+  } else if (!coversKernel || !isGoodRow(group, step.over, maxStridedRow)) {
     obstacle = "it needs a reduction that no single thread should finish alone";
+  }
   rowAxes = step.over;
 }
 
 /// Overlapping slices and transposes make a kernel compute a tensor several
-/// times.
+/// times. Slices that do not overlap, such as the gates of an LSTM, are copies
+/// in the code but no more work.
 bool Trial::isTooOftenCopied(Value tensor) {
   int64_t count = group.copies.lookup(tensor) + ++copies[tensor];
   if (count == 1)
@@ -180,20 +217,25 @@ bool Trial::isTooOftenCopied(Value tensor) {
                                    sizes.product(group.sizes));
   int64_t disjoint = ratio ? getConstantIntValue(ratio).value_or(1) : 1;
   int64_t extra = count / std::max<int64_t>(disjoint, 1) - 1;
-  return extra >= 8 ||
+  return extra > maxExtraCopies ||
          extra * getBodyCost(tensor.getDefiningOp<linalg::GenericOp>()) >
              loadCost;
 }
 
+/// Only a pointwise op can be computed on demand, and only from an index for
+/// each of its axes. What an earlier kernel stores anyway is not computed
+/// again.
 bool Trial::shouldLoad(const Element &element) {
   if (element.isFlat || classify(element.tensor) != NodeKind::Map)
     return true;
   Group *home = planning.plan.homes.lookup(element.tensor);
   if (home && home != &group && !later.contains(home))
     return true;
-  return element.tensor != root.tensor && isTooOftenCopied(element.tensor);
+  return element.tensor != root.tensor &&
+         (hasLongStride(element.point) || isTooOftenCopied(element.tensor));
 }
 
+/// The step that gives an element.
 unsigned Trial::need(Element element) {
   element = skipLayout(std::move(element), group.getRank(), sizes);
   auto key = getKey(element);
@@ -209,7 +251,10 @@ unsigned Trial::need(Element element) {
   return stepOf[key] = unexpanded.back();
 }
 
-/// Asks for stores where repeating another kernel's work would cost more.
+/// Asks for stores where repeating another kernel's work would cost more. To
+/// repeat it costs its arithmetic and the loads that feed it. To avoid that
+/// costs a store and a load for each value on the *frontier*, where repeated
+/// work hands over to new work.
 void Trial::weighRecomputing() {
   auto isRepeated = [&](unsigned number) {
     const Step &step = getStep(number);

@@ -1,4 +1,23 @@
 // Works out whether a root can be computed in a group, and with which steps.
+//
+// A kernel visits the points of its axes, and at each it computes one element
+// of every root. A *trial* starts from the root's element at such a point and
+// asks for the elements that it needs, backwards through the ops:
+//
+//  - A slice, transpose or broadcast only changes which element is asked for.
+//  - An element that the kernel has already is reused. That is what fusion
+//  gains.
+//  - A pointwise op becomes a step, and asks for its operands in turn.
+//  - Anything else is loaded, so another kernel must have stored it before.
+//
+// A trial ends in one of three ways. It meets an *obstacle*, and the root must
+// try another group. Or it finds tensors *missing*: they are to be loaded, but
+// no kernel stores them yet, so the caller makes them roots and tries again. Or
+// it succeeds. The group is changed only by `commit`, so a trial costs nothing
+// but time.
+//
+// A kernel's *row* is the set of axes of the reductions whose results it
+// computes with. One thread finishes a row alone, so there can be only one.
 
 #ifndef PW_PASSES_FUSION_TRIAL_H
 #define PW_PASSES_FUSION_TRIAL_H
@@ -18,14 +37,19 @@ struct Planning {
   /// A group that computes every element of a map, whether or not it stores
   /// them.
   llvm::DenseMap<mlir::Value, Group *> computedIn;
+  /// Numbers each point, so that an element is a small key.
   std::map<std::vector<const void *>, unsigned> pointNumbers;
 };
 
 /// The shape of the loops that compute a root.
 Shape getSpace(mlir::Value root, Sizes &sizes);
 
+/// Whether work over these sizes fits the first cache, and gains nothing from a
+/// second thread.
+bool isSmall(llvm::ArrayRef<Size> sizes);
+
 /// Whether a kernel gains from reducing over `row` and using the result at
-/// once.
+/// once. A row that is not contiguous may have `maxStridedLength` elements.
 bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength);
 
 class Trial {
@@ -62,6 +86,7 @@ private:
   Planning &planning;
   Sizes &sizes;
   Group &group;
+  /// The groups that must run after `group`, which cannot supply it.
   llvm::DenseSet<Group *> later;
   Root root;
   Axes rowAxes;
@@ -72,6 +97,7 @@ private:
   llvm::DenseMap<mlir::Value, unsigned> copies;
   llvm::SetVector<Group *> sources;
 
+  /// The steps that have not asked for their operands yet.
   llvm::SmallVector<unsigned> unexpanded;
   llvm::SetVector<mlir::Value> missing;
   llvm::StringRef obstacle;

@@ -49,12 +49,14 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
   case Stage::Pw:
     // Before inlining, which loses the custom rules.
     manager.addPass(createAutodiffPass());
+    manager.addPass(createVmapPass());
     manager.addPass(createInlinePass());
     perFunction(createDecomposePass());
     // A function that is both called and differentiated runs once.
     manager.addPass(createCSEPass());
     break;
   case Stage::Linalg:
+    perFunction(createUnrollSmallTensorsPass());
     manager.addPass(createPwToLinalgPass(
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
@@ -83,7 +85,10 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
   case Stage::LLVM:
     perFunction(createPlanScratchPass());
     manager.addPass(createOutlinePass());
+    // First whole kernels, so that the code that launches them is alike too.
+    manager.addPass(createMergeFunctionsPass());
     manager.addPass(createSplitFunctionsPass());
+    manager.addPass(createMergeFunctionsPass());
     manager.addPass(createLowerGuardsPass());
     manager.addPass(createLowerVectorsPass({target.isX86()}));
     manager.addPass(createCSEPass());

@@ -88,7 +88,8 @@ private:
         .Case([&](OnesOp) {
           return Tensor{{}, shape, builder.getOneAttr(element)};
         })
-        .Case<tensor::CastOp, ConformOp>([&](auto) { return in[0]; })
+        .Case<tensor::CastOp, ConformOp, CheckSizeOp>(
+            [&](auto) { return in[0]; })
         .Case([&](ExpandOp) { return expand(in[0], shape); })
         .Case([&](UnexpandOp) { return unexpand(in[0], shape); })
         .Case([&](SumOp sum) {
@@ -103,9 +104,13 @@ private:
         .Case([&](ReduceMinOp min) {
           return reduceAxes(min, in[0], Combiner::min, shape);
         })
+        .Case([&](FiniteMaxOp max) { return finiteMax(max, in[0], shape); })
         .Case([&](ReshapeOp) { return view(in[0], shape); })
-        .Case(
-            [&](TransposeOp t) { return transpose(in[0], t.getPermutation()); })
+        .Case([&](TransposeOp t) {
+          return transpose(in[0], wrapAxes(t.getPermutation(), shape.size()));
+        })
+        .Case([&](SubsampleOp s) { return subsample(s, in[0], shape); })
+        .Case([&](ReverseOp r) { return reverse(in[0], r.getAxes()); })
         .Case([&](SliceOp s) {
           return slice(in[0], s.getAxis(), solver.constant(s.getStart()),
                        shape);
@@ -120,11 +125,13 @@ private:
         })
         .Case<RandOp, RandnOp, RandpermOp>(
             [&](auto) { return random(op, in[0], shape); })
-        .Case([&](MvOp) {
-          return convertTo(dot(widen(in[0]), widen(in[1]), 1), element);
-        })
-        .Case<MmOp, BmmOp>([&](auto) {
-          return convertTo(matmul(widen(in[0]), widen(in[1]), shape), element);
+        .Case([&](ContractOp c) {
+          if (isEmpty(in[0].shape))
+            return Tensor{{}, shape, builder.getZeroAttr(element)};
+          Tensor a = widen(in[0]);
+          return convertTo(
+              contract(a, widen(in[1]), Subscripts::split(c.getSubscripts())),
+              element);
         });
   }
 
@@ -174,15 +181,44 @@ private:
     return view(convertTo(total, x.getElementType()), shape);
   }
 
-  Tensor transpose(const Tensor &x, ArrayRef<int64_t> written) {
-    SmallVector<int64_t> permutation = wrapAxes(written, x.shape.size());
-    Shape shape =
-        llvm::map_to_vector(permutation, [&](int64_t a) { return x.shape[a]; });
-    if (x.splat || llvm::is_sorted(permutation))
-      return {x.value, shape, x.splat};
-    AffineMap map = inversePermutation(
-        AffineMap::getPermutationMap(permutation, builder.getContext()));
-    return generic(x.value, {map}, shape, x.getElementType(), copyScalar);
+  Tensor finiteMax(FiniteMaxOp op, const Tensor &x, const Shape &shape) {
+    Tensor top =
+        reduce(x, wrapAxes(op.getAxes(), x.shape.size()), Combiner::max);
+    Tensor finite = map(
+        top, top.shape, x.getElementType(),
+        [&](ImplicitLocOpBuilder &b, ValueRange s) {
+          Value zero =
+              arith::ConstantOp::create(b, b.getZeroAttr(s[0].getType()));
+          Value isFinite =
+              arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
+                                    arith::SubFOp::create(b, s[0], s[0]), zero);
+          return convertScalar(b,
+                               arith::SelectOp::create(b, isFinite, s[0], zero),
+                               x.getElementType());
+        });
+    return view(finite, shape);
+  }
+
+  Tensor subsample(SubsampleOp op, const Tensor &x, const Shape &shape) {
+    int64_t axis = wrapAxis(op.getAxis(), shape.size());
+    Shape strides(shape.size(), solver.constant(1));
+    if (knownSize(shape[axis]) != 1)
+      strides[axis] =
+          solver.constant(std::min<int64_t>(op.getStep(), maxElements));
+    return extract(x, Shape(shape.size(), solver.constant(0)), shape, strides);
+  }
+
+  Tensor reverse(const Tensor &x, ArrayRef<int64_t> axes) {
+    Size one = solver.constant(1);
+    Shape offsets(x.shape.size(), solver.constant(0)),
+        strides(x.shape.size(), one);
+    for (int64_t axis : wrapAxes(axes, x.shape.size())) {
+      if (x.shape[axis] == one)
+        continue;
+      offsets[axis] = sizes.subtract(x.shape[axis], one);
+      strides[axis] = solver.constant(-1);
+    }
+    return extract(x, offsets, x.shape, strides);
   }
 
   Tensor slice(const Tensor &x, int64_t axis, Size start, const Shape &shape) {
@@ -224,55 +260,26 @@ private:
 
   Tensor random(Operation *op, const Tensor &seed, const Shape &shape) {
     Type element = getElementTypeOrSelf(op->getResult(0));
-    Size count = sizes.product(shape);
+    // Each seed has a row, and an element's index is its place in that row.
+    size_t last = seed.shape.size();
+    Size count = sizes.product(ArrayRef(shape).drop_front(last));
+    Shape rows = seed.shape, column = seed.shape;
+    rows.push_back(count);
+    if (last)
+      column.push_back(solver.constant(1));
     Value length = sizes.value(count);
     auto function =
         kernel::symbolizeFunction(op->getName().stripDialect()).value();
     Tensor flat =
-        map(seed, {count}, element, [&](ImplicitLocOpBuilder &b, ValueRange s) {
-          SmallVector<Value> operands{
-              s[0], indexAsInteger(b, linalg::IndexOp::create(b, 0))};
-          if (isa<RandpermOp>(op))
-            operands.push_back(indexAsInteger(b, length));
-          return kernel::MathOp::create(b, element, function, operands);
-        });
+        map(view(seed, column), rows, element,
+            [&](ImplicitLocOpBuilder &b, ValueRange s) {
+              SmallVector<Value> operands{
+                  s[0], indexAsInteger(b, linalg::IndexOp::create(b, last))};
+              if (isa<RandpermOp>(op))
+                operands.push_back(indexAsInteger(b, length));
+              return kernel::MathOp::create(b, element, function, operands);
+            });
     return view(flat, shape);
-  }
-
-  /// Multiplies pointwise and sums over `axis`.
-  Tensor dot(const Tensor &a, const Tensor &b, int64_t axis) {
-    Shape shape = a.shape;
-    if (knownSize(shape.back()) == 1)
-      shape.back() = b.shape.back();
-    Tensor products = map({a, b}, shape, a.getElementType(),
-                          [](ImplicitLocOpBuilder &at, ValueRange s) -> Value {
-                            if (s[0].getType().isFloat())
-                              return arith::MulFOp::create(at, s[0], s[1]);
-                            return arith::MulIOp::create(at, s[0], s[1]);
-                          });
-    return reduce(products, axis, Combiner::add);
-  }
-
-  /// A product with few rows, columns or terms is bound by memory, so it is
-  /// better off as a reduction that fuses with its neighbours.
-  Tensor matmul(const Tensor &a, const Tensor &b, const Shape &shape) {
-    Type element = a.getElementType();
-    auto isThin = [](Size size) { return knownSize(size).value_or(4) < 4; };
-    if (!element.isFloat() || isThin(a.shape.back()) ||
-        llvm::any_of(ArrayRef(shape).take_back(2), isThin)) {
-      Shape left = a.shape, right = b.shape;
-      left.push_back(solver.constant(1));
-      right.insert(right.end() - 2, solver.constant(1));
-      return dot(view(a, left), view(b, right),
-                 static_cast<int64_t>(shape.size()) - 1);
-    }
-    SmallVector<Value> inputs{materialize(a), materialize(b)};
-    Value init = filled(shape, builder.getZeroAttr(element));
-    Operation *op =
-        shape.size() == 2
-            ? linalg::MatmulOp::create(builder, inputs, init).getOperation()
-            : linalg::BatchMatmulOp::create(builder, inputs, init);
-    return {op->getResult(0), shape};
   }
 
   SizeSolver &solver;

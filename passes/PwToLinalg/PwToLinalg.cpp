@@ -45,6 +45,8 @@ struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
   }
 
   LogicalResult convertForms(func::FuncOp function, SymbolTable &symbols) {
+    if (!function.getBody().hasOneBlock())
+      return function.emitOpError("needs a body of exactly one block");
     if (!equalForm || !stretchedForm)
       return convertFunction(function, !equalForm);
     OwningOpRef<func::FuncOp> general = function.clone();

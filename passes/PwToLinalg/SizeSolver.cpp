@@ -83,6 +83,10 @@ Size SizeSolver::multiply(Size a, Size b) {
   return known ? known : find(sizes.multiply(a, b));
 }
 
+Size SizeSolver::ceilDivide(Size a, int64_t divisor) {
+  return find(sizes.ceilDivide(a, constant(divisor)));
+}
+
 Value SizeSolver::isEqual(Size a, Size b) {
   return sizes.compare(CmpIPredicate::eq, a, b);
 }
@@ -324,8 +328,13 @@ void SizeSolver::solveOp(Operation *op) {
   if (isa<ConstantOp, arith::ConstantOp>(op) &&
       op->hasAttrOfType<DenseElementsAttr>("value"))
     return setShape(op->getResult(0), ShapeSolver::shapeOf(op->getResult(0)));
-  if (isa<func::ReturnOp>(op))
-    return solveInPlace(op);
+  if (isa<func::ReturnOp>(op)) {
+    if (llvm::all_of(op->getOperandTypes(), isPwTensor))
+      solveInPlace(op);
+    else
+      fail("can return only tensors; pw.from_size makes one of a size");
+    return;
+  }
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     Shape shape = shapeOf(dim.getSource());
     auto axis = knownSize(sizeOf(dim.getIndex()));

@@ -30,6 +30,7 @@ public:
   Size add(Size a, Size b) override;
   Size subtract(Size a, Size b) override;
   Size multiply(Size a, Size b) override;
+  Size ceilDivide(Size a, int64_t divisor) override;
 
 private:
   Size broadcastUnknown(Size a, Size b, Describe describe) override;

@@ -51,6 +51,17 @@ Tensor TensorBuilder::extract(const Tensor &x, const Shape &offsets,
       shape};
 }
 
+Tensor TensorBuilder::transpose(const Tensor &x,
+                                ArrayRef<int64_t> permutation) {
+  Shape shape =
+      llvm::map_to_vector(permutation, [&](int64_t a) { return x.shape[a]; });
+  if (x.splat || llvm::is_sorted(permutation))
+    return {x.value, shape, x.splat};
+  AffineMap map = inversePermutation(
+      AffineMap::getPermutationMap(permutation, builder.getContext()));
+  return generic(x.value, {map}, shape, x.getElementType(), copyScalar);
+}
+
 Tensor TensorBuilder::stretchUnknown(const Tensor &x, ArrayRef<Size> to) {
   Size zero = sizes.constant(0), one = sizes.constant(1);
   Shape shape = x.shape, strides(shape.size(), one);

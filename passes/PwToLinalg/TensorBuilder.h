@@ -5,7 +5,7 @@
 #define PW_PASSES_PWTOLINALG_TENSORBUILDER_H
 
 #include "dialects/kernel/Ops.h"
-#include "dialects/pw/ShapeSolver.h"
+#include "dialects/pw/Subscripts.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace pw::conversion {
@@ -44,6 +44,7 @@ public:
   Tensor view(const Tensor &x, const Shape &shape);
   Tensor extract(const Tensor &x, const Shape &offsets, const Shape &shape,
                  const Shape &strides);
+  Tensor transpose(const Tensor &x, llvm::ArrayRef<int64_t> permutation);
   /// Stretches each axis that may be 1 at run time, with a stride of 0 or 1.
   Tensor stretchUnknown(const Tensor &x, llvm::ArrayRef<Size> to);
   Tensor generic(mlir::ValueRange inputs,
@@ -57,10 +58,20 @@ public:
   /// Reduces over `axes` and drops them. The result has the compute type.
   Tensor reduce(const Tensor &operand, llvm::ArrayRef<int64_t> axes,
                 kernel::Combiner combiner);
+  /// A product of two tensors of one compute type.
+  Tensor contract(Tensor a, Tensor b, Subscripts terms);
 
 protected:
   mlir::ImplicitLocOpBuilder builder;
   kernel::Sizes &sizes;
+
+private:
+  Tensor multiplyAndSum(const Tensor &a, const Tensor &b,
+                        const Subscripts &terms);
+  Tensor multiplyMatrices(const Tensor &a, const Tensor &b,
+                          const Subscripts &terms);
+  Tensor mergeAxes(Tensor x, std::string term,
+                   llvm::ArrayRef<std::string> groups);
 };
 
 } // namespace pw::conversion

@@ -1,1 +1,8 @@
-pw_passes(Transforms Calls.cpp Decompose.cpp Inline.cpp USES PwDialect)
+pw_passes(Transforms
+  Calls.cpp
+  Decompose.cpp
+  Inline.cpp
+  Pieces.cpp
+  UnrollSmallTensors.cpp
+  Unrollings.cpp
+  USES PwDialect)

@@ -15,12 +15,22 @@ LogicalResult checkBody(func::FuncOp function) {
          << "@" << function.getName() << " needs a body of exactly one block";
 }
 
+InFlightDiagnostic refuseSize(func::FuncOp function) {
+  return function.emitError() << "@" << function.getName() << " has more than "
+                              << maxOps << " ops once its calls are inlined";
+}
+
+bool isUnusedCall(Operation &op) {
+  return isa<func::CallOp>(op) && op.getNumResults() && op.use_empty();
+}
+
+/// Measures each function once, so the order of the functions does not matter.
 class CallChecker {
 public:
   explicit CallChecker(ModuleOp module) : symbols(module) {}
 
   struct Extent {
-    int64_t ops = 0, depth = 0;
+    int64_t ops = 0, depth = 0, nesting = 0;
   };
 
   FailureOr<Extent> measure(func::FuncOp function) {
@@ -30,32 +40,47 @@ public:
       return failure();
     active.insert(function);
     Extent extent;
-    for (Operation &op : function.front()) {
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(function.front()))) {
       FailureOr<Extent> called = measureCall(&op);
       if (failed(called))
         return failure();
-      extent.ops += 1 + called->ops;
+      // A derivative often stands beside an unused call of its function, which
+      // would double the count at each order.
+      if (isUnusedCall(op)) {
+        op.erase();
+        continue;
+      }
+      extent.ops += !op.hasTrait<OpTrait::IsTerminator>() + called->ops;
       extent.depth = std::max(extent.depth, called->depth);
+      extent.nesting = std::max(extent.nesting, called->nesting);
       if (extent.ops > maxOps)
         return refuseSize(function);
     }
     active.erase(function);
-    ++extent.depth;
     return extents[function] = extent;
   }
 
 private:
   FailureOr<Extent> measureCall(Operation *op) {
-    if (!isa<func::CallOp, VjpOp, GradOp, JvpOp>(op))
+    auto transform = dyn_cast<TransformOpInterface>(op);
+    if (!transform && !isa<func::CallOp>(op))
       return Extent();
-    auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+    FlatSymbolRefAttr name = transform ? transform.getCalleeAttr()
+                                       : cast<func::CallOp>(op).getCalleeAttr();
     auto callee = symbols.lookup<func::FuncOp>(name.getAttr());
     if (active.contains(callee))
       return op->emitError() << name << " calls itself; pw has no recursion";
-    if (active.size() + extents.lookup(callee).depth >= maxCallDepth)
+    if (std::ssize(active) + extents.lookup(callee).depth > maxCallDepth)
       return op->emitError()
              << "calls nest more than " << maxCallDepth << " deep";
-    return measure(callee);
+    FailureOr<Extent> extent = measure(callee);
+    if (failed(extent))
+      return failure();
+    ++extent->depth;
+    if (transform && ++extent->nesting > maxNesting)
+      return refuseNesting(op);
+    return extent;
   }
 
   SymbolTable symbols;
@@ -65,17 +90,63 @@ private:
 
 } // namespace
 
-InFlightDiagnostic refuseSize(func::FuncOp function) {
-  return function.emitError() << "@" << function.getName() << " has more than "
-                              << maxOps << " ops once its calls are inlined";
+LogicalResult checkSize(func::FuncOp function) {
+  if (llvm::hasNItemsOrMore(function.front().without_terminator(), maxOps + 1))
+    return refuseSize(function);
+  return success();
 }
 
-LogicalResult checkCalls(ModuleOp module) {
+InFlightDiagnostic refuseNesting(Operation *op) {
+  return op->emitError() << "pw.vmap and derivatives nest more than "
+                         << maxNesting << " deep";
+}
+
+LogicalResult prepareCalls(ModuleOp module) {
   CallChecker checker(module);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isDeclaration() && failed(checker.measure(function)))
       return failure();
   return success();
+}
+
+OwningOpRef<func::FuncOp> startFunction(OpBuilder &builder, func::FuncOp like,
+                                        TypeRange inputs) {
+  auto function = func::FuncOp::create(like.getLoc(), like.getName(),
+                                       builder.getFunctionType(inputs, {}));
+  function.setPrivate();
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  builder.setInsertionPoint(func::ReturnOp::create(builder, like.getLoc()));
+  return function;
+}
+
+ValueRange callWithCasts(OpBuilder &builder, Location location,
+                         func::FuncOp callee, ValueRange operands) {
+  return func::CallOp::create(
+             builder, location, callee,
+             retype(builder, location, operands, callee.getArgumentTypes()))
+      .getResults();
+}
+
+SmallVector<Value> cloneBody(OpBuilder &builder, Location location,
+                             func::FuncOp callee, ValueRange operands) {
+  Block &body = callee.front();
+  IRMapping mapping;
+  mapping.map(body.getArguments(),
+              retype(builder, location, operands, body.getArgumentTypes()));
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping);
+  return llvm::map_to_vector(
+      body.getTerminator()->getOperands(),
+      [&](Value result) { return mapping.lookup(result); });
+}
+
+void inlineCall(Operation *call, func::FuncOp callee) {
+  OpBuilder builder(call);
+  call->replaceAllUsesWith(
+      retype(builder, call->getLoc(),
+             cloneBody(builder, call->getLoc(), callee, call->getOperands()),
+             call->getResultTypes()));
+  call->erase();
 }
 
 SmallVector<Value> retype(OpBuilder &builder, Location location,
@@ -89,34 +160,23 @@ SmallVector<Value> retype(OpBuilder &builder, Location location,
 LogicalResult
 inlineCalls(func::FuncOp function,
             function_ref<FailureOr<func::FuncOp>(Operation *)> getCallee) {
+  Block &body = function.front();
   int64_t count = 0;
-  for (Operation *op = &function.front().front(); op;) {
+  for (Operation *op = &body.front(); op != body.getTerminator();) {
     FailureOr<func::FuncOp> callee = getCallee(op);
     if (failed(callee))
       return failure();
-    if (++count > maxOps)
-      return refuseSize(function);
-    if (*callee) {
-      if (failed(checkBody(*callee)))
-        return failure();
-      OpBuilder builder(op->getContext());
-      builder.setInsertionPointAfter(op);
-      Block &body = callee->front();
-      IRMapping mapping;
-      mapping.map(body.getArguments(),
-                  retype(builder, op->getLoc(), op->getOperands(),
-                         body.getArgumentTypes()));
-      for (Operation &inner : body.without_terminator())
-        builder.clone(inner, mapping);
-      auto results = llvm::map_to_vector(
-          body.getTerminator()->getOperands(),
-          [&](Value result) { return mapping.lookup(result); });
-      op->replaceAllUsesWith(
-          retype(builder, op->getLoc(), results, op->getResultTypes()));
+    if (!*callee) {
+      if (++count > maxOps)
+        return refuseSize(function);
+      op = op->getNextNode();
+      continue;
     }
-    Operation *done = std::exchange(op, op->getNextNode());
-    if (*callee)
-      done->erase();
+    if (failed(checkBody(*callee)))
+      return failure();
+    Operation *done = op->getPrevNode();
+    inlineCall(op, *callee);
+    op = done ? done->getNextNode() : &body.front();
   }
   return success();
 }

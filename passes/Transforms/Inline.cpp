@@ -16,12 +16,16 @@ namespace {
 struct Inline : impl::InlinePassBase<Inline> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(checkCalls(module)))
+    if (failed(prepareCalls(module)))
       return signalPassFailure();
     SymbolTable symbols(module);
     auto getCallee = [&](Operation *op) -> FailureOr<func::FuncOp> {
-      if (isa<VjpOp, GradOp, JvpOp>(op))
-        return op->emitOpError("cannot be inlined; run --pw-autodiff first");
+      if (auto transform = dyn_cast<TransformOpInterface>(op))
+        return op->emitOpError()
+               << "cannot be inlined; run --pw-"
+               << (transform.getTransform() == Transform::vmap ? "vmap"
+                                                               : "autodiff")
+               << " first";
       auto call = dyn_cast<func::CallOp>(op);
       return call ? symbols.lookup<func::FuncOp>(call.getCallee()) : nullptr;
     };
@@ -31,6 +35,7 @@ struct Inline : impl::InlinePassBase<Inline> {
     for (auto function :
          llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
       function->removeAttr(customVjpAttrName);
+      function->removeAttr(customJvpAttrName);
       if (!function.isPublic())
         function.erase();
     }

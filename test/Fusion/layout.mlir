@@ -1,19 +1,5 @@
-// RUN: pw-opt %s --pw-to-linalg --pw-sink-concat | FileCheck %s --check-prefix SINK
 // RUN: pw-opt %s --pw-to-linalg --pw-split-axes --pw-fuse | FileCheck %s --check-prefix SPLIT
 // RUN: pw-opt %s --pw-to-linalg --pw-fuse --pw-simplify-axes | FileCheck %s --check-prefix AXES
-// RUN: not pw-opt %s --pw-fuse 2>&1 | FileCheck %s --check-prefix EARLY
-// EARLY: error: 'pw.concat' op is not of a form that --pw-to-linalg writes
-
-// SINK-LABEL: @concat
-// SINK: %[[LEFT:.*]] = linalg.generic {{.*}} ins(%arg0 :
-// SINK: %[[RIGHT:.*]] = linalg.generic {{.*}} ins(%arg1 :
-// SINK: %[[BOTH:.*]] = tensor.concat dim(1) %[[LEFT]], %[[RIGHT]]
-// SINK-NEXT: return %[[BOTH]]
-func.func @concat(%a: tensor<4x3xf32>, %b: tensor<4x5xf32>) -> tensor<4x8xf32> {
-  %both = pw.concat %a, %b axis 1 : tensor<4x3xf32>, tensor<4x5xf32>
-  %y = pw.exp %both : tensor<4x8xf32>
-  return %y : tensor<4x8xf32>
-}
 
 // A group norm is one kernel, although its two halves have different shapes.
 // SPLIT-LABEL: @groups
@@ -29,6 +15,43 @@ func.func @groups(%x: tensor<32x100xf32>, %scale: tensor<32x1xf32>) -> tensor<32
   %channels = pw.reshape %centred : tensor<8x400xf32> -> tensor<32x100xf32>
   %y = pw.mul %channels, %scale : tensor<32x100xf32>, tensor<32x1xf32>
   return %y : tensor<32x100xf32>
+}
+
+// 2x3 and 3x2 have no common refinement, so the exponentials are stored.
+// SPLIT-LABEL: @no_common_axes
+// SPLIT: memref.alloc
+// SPLIT: kernel.fused [2, 3]
+// SPLIT: kernel.fused [3, 2]
+func.func @no_common_axes(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
+  %e = pw.exp %x : tensor<2x3xf32>
+  %other = pw.reshape %e : tensor<2x3xf32> -> tensor<3x2xf32>
+  %y = pw.sin %other : tensor<3x2xf32>
+  return %y : tensor<3x2xf32>
+}
+
+// An index along a split axis is put together again.
+// SPLIT-LABEL: @index
+// SPLIT: kernel.fused [4, 8]
+// SPLIT: kernel.index
+// SPLIT: arith.muli
+// SPLIT-NOT: kernel.fused
+// SPLIT: return
+func.func @index(%x: tensor<32xi64>, %scale: tensor<8xi64>) -> tensor<4x8xi64> {
+  %places = pw.iota axis 0 : tensor<32xi64>
+  %sum = pw.add %x, %places : tensor<32xi64>
+  %rows = pw.reshape %sum : tensor<32xi64> -> tensor<4x8xi64>
+  %y = pw.xor %rows, %scale : tensor<4x8xi64>, tensor<8xi64>
+  return %y : tensor<4x8xi64>
+}
+
+// A slice leaves gaps between its rows, and a reduction tells its axes apart.
+// AXES-LABEL: @unmerged
+// AXES: kernel.fused [4, 7]
+// AXES: kernel.fused [4, 9]
+func.func @unmerged(%x: tensor<4x9xf32>) -> (tensor<4x7xf32>, tensor<4xf32>) {
+  %part = pw.slice %x axis 1 start 0 stop 7 : tensor<4x9xf32>
+  %sums = pw.sum %x axes [1] : tensor<4x9xf32>
+  return %part, %sums : tensor<4x7xf32>, tensor<4xf32>
 }
 
 // AXES-LABEL: @image

@@ -119,6 +119,11 @@ class Ops:
     def mm(self, a, b):
         return self.op("mm" if a.ndim == 2 else "bmm", [a, b], (*a.shape[:-1], b.shape[-1]))
 
+    def contract(self, subscripts, a, b):
+        operands, result = subscripts.split("->")
+        sizes = dict(zip(operands.replace(",", ""), a.shape + b.shape, strict=True))
+        return self.op("contract", [a, b], [sizes[letter] for letter in result], subscripts=f'"{subscripts}"')
+
     def function(self, body, types):
         """Adds `body` to the module. Returns its symbol and the types of its results."""
         graph = HidingGraph(current().module, current().hides)
@@ -139,6 +144,22 @@ class Ops:
 
     def grad(self, body, arguments, wrt):
         return self.derivative("grad", body, arguments, [], wrt)
+
+    def jacobian(self, op, body, arguments, wrt):
+        """Only the blocks."""
+        symbol, own = self.function(body, [x.type for x in arguments])
+        blocks = [
+            Type((y if op == "jacfwd" else x).element, y.shape + x.shape)
+            for y in own
+            if y.element[0] != "i"
+            for x in (arguments[i] for i in wrt)
+        ]
+        return current().emit(op, arguments, own + blocks, callee=symbol, wrt=list(wrt))[len(own) :]
+
+    def vmap(self, body, arguments, over):
+        symbol, own = self.function(body, [Type(x.element, x.shape[i in over :]) for i, x in enumerate(arguments)])
+        types = [Type(y.element, (arguments[over[0]].shape[0], *y.shape)) for y in own]
+        return current().emit("vmap", arguments, types, callee=symbol, over=list(over))
 
 
 def _record(body, inputs, hides, hosts):

@@ -115,11 +115,13 @@ def test_reads_bytecode(attempt, tmp_path):
 
 
 def tower(levels, calls, op="call @f{}(%x) : (!s) -> !s"):
-    """Functions that each use the one below several times."""
+    """Functions that each use the one below several times in a row."""
     text = "!s = tensor<f32>\nfunc.func private @f0(%x: !s) -> !s { return %x : !s }\n"
     for level in range(1, levels + 1):
         results = ":2" if "grad" in op else ""
-        body = "".join(f"%y{i}{results} = {op.format(level - 1)}\n" for i in range(calls))
+        operands = ["%x", *(f"%y{i}#0" for i in range(calls - 1, 0, -1))]
+        lines = zip(reversed(range(calls)), operands, strict=True)
+        body = "".join(f"%y{i}{results} = {op.format(level - 1).replace('%x', x)}\n" for i, x in lines)
         name = "@main" if level == levels else f"private @f{level}"
         text = text.replace("\n", f"\nfunc.func {name}(%x: !s) -> !s {{ {body} return %y0#0 : !s }}\n", 1)
     return text

@@ -42,3 +42,34 @@ func.func @empty_slice(%a: tensor<3xf32>) -> tensor<0xf32> {
   %y = pw.slice %a axis 0 start 3 stop 3 : tensor<3xf32>
   return %y : tensor<0xf32>
 }
+
+// Reversal and strides only change indices.
+// CHECK-LABEL: func.func @strides(
+// CHECK: tensor.extract_slice %arg0[9] [10] [-1]
+// CHECK-NEXT: tensor.extract_slice %{{.*}}[0] [4] [3]
+// CHECK-NEXT: return
+func.func @strides(%x: tensor<10xf32>) -> tensor<4xf32> {
+  %back = pw.reverse %x axes [0] : tensor<10xf32>
+  %y = pw.subsample %back axis 0 step 3 : tensor<10xf32>
+  return %y : tensor<4xf32>
+}
+
+// The rows merge, and the operands swap so that the result needs no transpose.
+// CHECK-LABEL: func.func @wide_product(
+// CHECK: %[[ROWS:.*]] = kernel.view %arg1 : tensor<2x5x8xf32> to tensor<10x8xf32>
+// CHECK: %[[Y:.*]] = linalg.matmul ins(%[[ROWS]], %arg0 :
+// CHECK-NEXT: kernel.view %[[Y]] : tensor<10x9xf32> to tensor<2x5x9xf32>
+// CHECK-NEXT: return
+func.func @wide_product(%w: tensor<8x9xf32>, %x: tensor<2x5x8xf32>) -> tensor<2x5x9xf32> {
+  %y = pw.contract %w, %x subscripts "kn,bmk->bmn" : tensor<8x9xf32>, tensor<2x5x8xf32>
+  return %y : tensor<2x5x9xf32>
+}
+
+// A thin product is a reduction, over loops in the order of its matrix.
+// CHECK-LABEL: func.func @thin_product(
+// CHECK-NOT: linalg.matmul
+// CHECK: iterator_types = ["reduction", "parallel"]} ins(%{{.*}} : tensor<50x8xf32>)
+func.func @thin_product(%g: tensor<50xf32>, %x: tensor<50x8xf32>) -> tensor<8xf32> {
+  %y = pw.contract %g, %x subscripts "m,mk->k" : tensor<50xf32>, tensor<50x8xf32>
+  return %y : tensor<8xf32>
+}

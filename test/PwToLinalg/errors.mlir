@@ -57,3 +57,20 @@ func.func @f() -> tensor<2xf32> {
   %y = arith.constant sparse<[[0]], [1.0]> : tensor<2xf32>
   return %y : tensor<2xf32>
 }
+
+// -----
+
+func.func @f() -> index {
+  %n = arith.constant 2 : index
+  // expected-error @+1 {{can return only tensors}}
+  return %n : index
+}
+
+// -----
+
+// expected-error @+1 {{needs a body of exactly one block}}
+func.func @f() {
+  return
+^unreachable:
+  return
+}

@@ -1,0 +1,130 @@
+// Decides which ops to compute piece by piece; Pieces.h explains the words.
+//
+// Going from tensors to pieces is free, but going back is a concat, which ends
+// a kernel. So the choice is made for a whole *web*: the ops that can be
+// unrolled and hand values to each other.
+
+#include "passes/Transforms/Passes.h"
+#include "passes/Transforms/Pieces.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "llvm/ADT/IntEqClasses.h"
+
+using namespace mlir;
+using namespace pw::unroll;
+
+namespace pw {
+
+#define GEN_PASS_DEF_UNROLLSMALLTENSORSPASS
+#include "passes/Transforms/Passes.h.inc"
+
+namespace {
+
+/// A 16×16 matrix.
+constexpr int64_t maxPieces = 256;
+
+struct Member {
+  Operation *op;
+  Unrolling unrolling;
+};
+
+bool isSmall(Value value) {
+  return !isa<TensorType>(value.getType()) ||
+         (isPwTensor(value.getType()) && countPieces(value) <= maxPieces);
+}
+
+bool hasOuterAxes(Value value) {
+  return isPwTensor(value.getType()) && !getOuterShape(value).empty();
+}
+
+std::vector<Member> findMembers(func::FuncOp function) {
+  std::vector<Member> members;
+  for (Operation &op : function.front())
+    if (op.getNumResults() == 1 && isSmall(op.getResult(0)) &&
+        llvm::all_of(op.getOperands(), isSmall))
+      if (std::optional<Unrolling> unrolling = findUnrolling(&op))
+        members.push_back({&op, std::move(*unrolling)});
+  return members;
+}
+
+/// Keeps the members of the webs that gain, and do not grow too much.
+void chooseWebs(std::vector<Member> &members, int64_t maxGrowth) {
+  DenseMap<Operation *, unsigned> numbers;
+  llvm::IntEqClasses webs(members.size());
+  for (auto [number, member] : llvm::enumerate(members)) {
+    numbers[member.op] = number;
+    for (OpOperand &use : member.op->getOpOperands())
+      // A scalar serves any kernel as it is.
+      if (auto source = numbers.find(use.get().getDefiningOp());
+          source != numbers.end() && !usesOnlyShape(use) &&
+          cast<ShapedType>(use.get().getType()).getRank())
+        webs.join(number, source->second);
+  }
+  webs.compress();
+  SmallVector<int64_t> growth(webs.getNumClasses());
+  BitVector gains(webs.getNumClasses());
+  for (auto [number, member] : llvm::enumerate(members)) {
+    growth[webs[number]] +=
+        countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
+    if (member.unrolling.isAwkward &&
+        llvm::any_of(member.op->getOperands(), hasOuterAxes))
+      gains.set(webs[number]);
+  }
+  llvm::erase_if(members, [&](const Member &member) {
+    unsigned web = webs[numbers[member.op]];
+    return !gains[web] || growth[web] > maxGrowth;
+  });
+}
+
+void unrollAll(ArrayRef<Member> members, MLIRContext *context) {
+  DenseSet<Operation *> unrolled;
+  for (const Member &member : members)
+    unrolled.insert(member.op);
+  auto needsElements = [&](OpOperand &use) {
+    return !unrolled.contains(use.getOwner()) && !usesOnlyShape(use);
+  };
+  Pieces pieces(context);
+  for (const Member &member : members) {
+    Value result = member.op->getResult(0);
+    auto outside = llvm::map_to_vector(
+        llvm::make_filter_range(result.getUses(), needsElements),
+        [](OpOperand &use) { return &use; });
+    pieces.moveAfter(member.op);
+    SmallVector<Value> built;
+    for (const Index &index : listIndices(getInnerShape(result)))
+      built.push_back(member.unrolling.build(pieces, index));
+    pieces.define(result, built);
+    if (outside.empty())
+      continue;
+    Value joined = pieces.join(result);
+    for (OpOperand *use : outside)
+      use->set(joined);
+  }
+}
+
+struct UnrollSmallTensors
+    : impl::UnrollSmallTensorsPassBase<UnrollSmallTensors> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (!function.getBody().hasOneBlock())
+      return markAllAnalysesPreserved();
+    std::vector<Member> members = findMembers(function);
+    chooseWebs(members, maxGrowth);
+    if (members.empty())
+      return markAllAnalysesPreserved();
+    unrollAll(members, &getContext());
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(function.front())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+    IRRewriter rewriter(&getContext());
+    eliminateCommonSubExpressions(rewriter, getAnalysis<DominanceInfo>(),
+                                  function);
+  }
+};
+
+} // namespace
+} // namespace pw
