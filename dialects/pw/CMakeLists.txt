@@ -13,9 +13,11 @@ pw_library(PwDialect
   Dialect.cpp
   Expr.cpp
   Folders.cpp
+  Indexing.cpp
   Ops.cpp
   PointwiseRules.cpp
   Products.cpp
+  Running.cpp
   ShapeChecks.cpp
   ShapeRules.cpp
   ShapeSolver.cpp

@@ -99,6 +99,16 @@ def Pw_Window : Pw_Interface<"WindowOpInterface"> {
   ];
 }
 
+def Pw_Indexing : Pw_Interface<"IndexingOpInterface"> {
+  let description = "An op whose last operands pick elements of its first.";
+  let methods = [
+    InterfaceMethod<"One for each axis that is picked from.", "::mlir::OperandRange", "getIndices">,
+    InterfaceMethod<"The first such axis, as written.", "uint64_t", "getAxis">,
+    InterfaceMethod<"How many leading axes the indices share with the tensor.", "uint64_t", "getBatch">,
+    InterfaceMethod<"Whether an index may be out of range.", "bool", "getDrops">
+  ];
+}
+
 def Pw_Batching : Pw_Interface<"BatchingOpInterface"> {
   let description = [{
     An op that `pw.vmap` can apply to a whole batch. Pointwise ops need no rule.

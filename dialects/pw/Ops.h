@@ -109,6 +109,21 @@ namespace pw {
 /// error in `solver`.
 std::optional<int64_t> getAlignedAxis(AlignOp op, ShapeSolver &solver);
 
+/// Where the axes of an indexing op lie. The elements that it picks have the
+/// tensor's axes before `axis`, then `own` axes of the indices, and then the
+/// tensor's `trailing` axes.
+struct IndexedAxes {
+  explicit IndexedAxes(IndexingOpInterface op);
+
+  /// The shape that an index takes among the picked elements.
+  Shape align(const Shape &index, Size one) const;
+
+  int64_t axis, batch, count, own, trailing;
+};
+
+/// The shape of the elements that the op picks.
+Shape inferPickedShape(IndexingOpInterface op, ShapeSolver &solver);
+
 struct Window {
   Size start;
   Expr value;

@@ -14,7 +14,11 @@ namespace {
 /// Whether the operand must have the same element type as the others.
 bool holdsData(OpOperand &use) {
   bool isCondition = isa<SelectOp>(use.getOwner()) && !use.getOperandNumber();
-  return isa<TensorType>(use.get().getType()) && !isCondition &&
+  auto indexing = dyn_cast<IndexingOpInterface>(use.getOwner());
+  bool isIndex =
+      indexing && use.getOperandNumber() + indexing.getIndices().size() >=
+                      indexing->getNumOperands();
+  return isa<TensorType>(use.get().getType()) && !isCondition && !isIndex &&
          !usesOnlyShape(use);
 }
 

@@ -38,6 +38,8 @@ struct Call {
 
 Result evaluatePointwise(const Call &call);
 Result evaluateStructural(const Call &call);
+/// The ops of IndexingOps.td; an error for any other.
+Result evaluateIndexing(const Call &call);
 Result evaluateSoftmax(const Call &call, llvm::ArrayRef<int64_t> axes,
                        bool keepDims);
 

@@ -354,8 +354,7 @@ Result evaluateStructural(const Call &call) {
           [&](auto) { return product(x, {"bmk", "bkn", "bmn"}); })
       .Case([&](AddbmmOp) { return product(x, {"bmk", "bkn", "mn"}); })
       .Case([&](mlir::tensor::CastOp) { return x[0]; })
-      .Default(
-          [](mlir::Operation *) { return makeError("cannot be interpreted"); });
+      .Default([&](mlir::Operation *) { return evaluateIndexing(call); });
 }
 
 } // namespace pw::reference

@@ -41,6 +41,12 @@ Buffers::Buffers(func::FuncOp function, ValueRange arguments,
     for (const Step &step : group.steps)
       if (step.isLoad)
         provide(step.element);
+  // Backwards, since a base may be a scatter itself.
+  for (auto scatter :
+       llvm::reverse(llvm::to_vector(function.getOps<kernel::ScatteredOp>()))) {
+    provide({scatter, {}, true});
+    store(scatter.getBase(), Place(getTargets(scatter).front()));
+  }
 }
 
 Place Buffers::whole(Value tensor, Value buffer) {

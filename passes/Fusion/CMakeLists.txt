@@ -4,6 +4,7 @@ pw_passes(Fusion
   Fuse.cpp
   Graph.cpp
   Grouping.cpp
+  Indexing.cpp
   KernelWriter.cpp
   Seams.cpp
   SimplifyAxes.cpp

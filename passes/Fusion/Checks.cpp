@@ -1,7 +1,7 @@
 // Fusion reads only the forms that --pw-to-linalg writes. Anything else is
 // refused here, at the op, rather than misread.
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Indexing.h"
 
 #include "dialects/Elements.h"
 #include "mlir/IR/Matchers.h"
@@ -64,8 +64,10 @@ Fault checkGeneric(linalg::GenericOp op) {
     return "it must write a new tensor in the order of its loops";
   for (Operation &inner : *op.getBody())
     if (inner.getNumRegions() || !isMemoryEffectFree(&inner) ||
-        llvm::any_of(inner.getOperandTypes(), llvm::IsaPred<ShapedType>))
-      return "its body must be straight-line work on scalars";
+        (&inner != findLookup(op) &&
+         llvm::any_of(inner.getOperandTypes(), llvm::IsaPred<ShapedType>)))
+      return "its body must be straight-line work on scalars, with one lookup "
+             "at most";
   return "";
 }
 
@@ -85,7 +87,10 @@ Fault checkProduct(Op op) {
 Fault checkUses(Operation *op) {
   for (OpOperand &use : op->getUses()) {
     auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
-    if (!user || !user.isDpsInit(&use))
+    auto scatter = dyn_cast<kernel::ScatteredOp>(use.getOwner());
+    bool isBase = scatter && &use == &scatter.getBaseMutable() &&
+                  isa<tensor::EmptyOp>(op) && op->hasOneUse();
+    if (!isBase && (!user || !user.isDpsInit(&use)))
       return "it may only be the destination of another op";
   }
   return op->getNumResults() ? "" : "it must give a tensor";
@@ -122,8 +127,9 @@ Fault checkOp(Operation *op) {
                    ? ""
                    : "only a result may be cast";
       })
-      .Case<tensor::ConcatOp, kernel::StridedOp, kernel::ViewOp,
-            func::ReturnOp>([](auto) { return ""; })
+      .Case<tensor::ConcatOp, kernel::ScannedOp, kernel::ScatteredOp,
+            kernel::StridedOp, kernel::ViewOp, func::ReturnOp>(
+          [](auto) { return ""; })
       .Default("fusion does not know it");
 }
 

@@ -1,5 +1,6 @@
 // Replaces a function on tensors with kernels on buffers.
 
+#include "passes/Fusion/Indexing.h"
 #include "passes/Fusion/KernelWriter.h"
 #include "passes/Fusion/Passes.h"
 
@@ -61,6 +62,7 @@ void fuse(func::FuncOp function) {
       addBuffers(body, type.getResults(), function.getLoc());
 
   Sizes sizes(function);
+  isolateScatters(function, sizes);
   Plan plan = groupOps(function, sizes);
   Buffers buffers(function, arguments, results, plan, sizes);
   OpBuilder builder(terminator);

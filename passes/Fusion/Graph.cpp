@@ -64,6 +64,10 @@ NodeKind classify(Value tensor) {
     return NodeKind::Layout;
   if (isa_and_nonnull<linalg::MatmulOp, linalg::BatchMatmulOp>(op))
     return NodeKind::Product;
+  if (isa_and_nonnull<kernel::ScatteredOp>(op))
+    return NodeKind::Scatter;
+  if (isa_and_nonnull<kernel::ScannedOp>(op))
+    return NodeKind::Scan;
   auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
   if (!generic)
     return NodeKind::Memory;
@@ -82,6 +86,10 @@ Shape getShape(Value tensor, Sizes &sizes) {
         getMixedValues(known, view.getSizes(), tensor.getContext()));
   if (auto strided = dyn_cast_or_null<kernel::StridedOp>(op))
     return normalize(getAsOpFoldResult(strided.getSizes()));
+  if (auto scatter = dyn_cast_or_null<kernel::ScatteredOp>(op))
+    return getShape(scatter.getBase(), sizes);
+  if (auto scan = dyn_cast_or_null<kernel::ScannedOp>(op))
+    return getShape(scan.getSource(), sizes);
   if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
     return normalize(empty.getMixedSizes());
   if (auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op))
@@ -116,6 +124,27 @@ int64_t getBodyCost(linalg::GenericOp op) {
   int64_t cost = 0;
   for (Operation &inner : *op.getBody())
     cost += kernel::getCost(&inner);
+  return cost;
+}
+
+int64_t getConeCost(Value tensor, int64_t limit,
+                    const DenseSet<Value> &stored) {
+  int64_t cost = 0;
+  llvm::SmallSetVector<Value, 16> cone;
+  cone.insert(tensor);
+  for (size_t i = 0; i < cone.size() && cost < limit; ++i) {
+    Value next = cone[i];
+    NodeKind kind = stored.contains(next) ? NodeKind::Memory : classify(next);
+    if (kind == NodeKind::Layout) {
+      cone.insert(next.getDefiningOp()->getOperand(0));
+    } else if (kind == NodeKind::Map) {
+      auto op = next.getDefiningOp<linalg::GenericOp>();
+      cost += getBodyCost(op);
+      cone.insert_range(op.getInputs());
+    } else {
+      ++cost;
+    }
+  }
   return cost;
 }
 
@@ -207,6 +236,30 @@ Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
     tensor = source;
   }
   return element;
+}
+
+Value mapTensors(ImplicitLocOpBuilder &builder, ValueRange inputs, Sizes &sizes,
+                 function_ref<Value(OpBuilder &, Location, ValueRange)> body) {
+  Shape shape = getShape(inputs[0], sizes);
+  Value init =
+      tensor::EmptyOp::create(builder, shape, getElementTypeOrSelf(inputs[0]));
+  SmallVector<AffineMap> maps(inputs.size() + 1,
+                              builder.getMultiDimIdentityMap(shape.size()));
+  SmallVector<utils::IteratorType> iterators(shape.size(),
+                                             utils::IteratorType::parallel);
+  return linalg::GenericOp::create(
+             builder, init.getType(), inputs, init, maps, iterators,
+             [&](OpBuilder &nested, Location loc, ValueRange scalars) {
+               linalg::YieldOp::create(nested, loc,
+                                       body(nested, loc, scalars.drop_back()));
+             })
+      .getResult(0);
+}
+
+Value copyTensor(ImplicitLocOpBuilder &builder, Value tensor, Sizes &sizes) {
+  return mapTensors(
+      builder, tensor, sizes,
+      [](OpBuilder &, Location, ValueRange x) { return x.front(); });
 }
 
 Value rebuildGeneric(linalg::GenericOp op, ValueRange inputs,

@@ -28,6 +28,9 @@ enum class NodeKind : uint8_t {
   Map,
   Reduction,
   Product,
+  Scatter,
+  /// Running values along an axis.
+  Scan,
 };
 
 NodeKind classify(mlir::Value tensor);
@@ -38,6 +41,10 @@ Shape getShape(mlir::Value tensor, Sizes &sizes);
 Shape getLoopShape(mlir::linalg::GenericOp op, Sizes &sizes);
 Shape withoutUnits(llvm::ArrayRef<Size> shape);
 int64_t getBodyCost(mlir::linalg::GenericOp op);
+/// The cost of computing a map from what is in memory or `stored`, up to about
+/// `limit`.
+int64_t getConeCost(mlir::Value tensor, int64_t limit,
+                    const llvm::DenseSet<mlir::Value> &stored = {});
 
 /// Skips views that only add or drop sizes of 1.
 mlir::Value skipUnitViews(mlir::Value tensor, Sizes &sizes);
@@ -63,6 +70,17 @@ struct Element {
 
 /// The same element, in the first tensor behind it that is not a layout op.
 Element skipLayout(Element element, unsigned rank, Sizes &sizes);
+
+/// A pointwise op on tensors of one shape.
+mlir::Value
+mapTensors(mlir::ImplicitLocOpBuilder &builder, mlir::ValueRange inputs,
+           Sizes &sizes,
+           llvm::function_ref<mlir::Value(mlir::OpBuilder &, mlir::Location,
+                                          mlir::ValueRange)>
+               body);
+/// The same elements, as a tensor that can have a buffer of its own.
+mlir::Value copyTensor(mlir::ImplicitLocOpBuilder &builder, mlir::Value tensor,
+                       Sizes &sizes);
 
 /// A copy of `op` on other inputs, maps and sizes. `remapIndex` builds the old
 /// value of each linalg.index from the new loops.

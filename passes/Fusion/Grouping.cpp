@@ -1,5 +1,6 @@
 #include "passes/Fusion/Grouping.h"
 
+#include "passes/Fusion/Indexing.h"
 #include "passes/Fusion/Trial.h"
 
 using namespace mlir;
@@ -37,27 +38,15 @@ constexpr int64_t minLoopToHideScalars = 128;
 /// its result: compile time would grow as their product.
 constexpr int64_t maxRepeatedCost = 200;
 
-/// The cost of computing a map from what is in memory or `stored`, up to about
-/// `limit`.
-int64_t getConeCost(Value tensor, int64_t limit,
-                    const DenseSet<Value> &stored) {
-  int64_t cost = 0;
-  llvm::SmallSetVector<Value, 16> cone;
-  cone.insert(tensor);
-  for (size_t i = 0; i < cone.size() && cost < limit; ++i) {
-    Value next = cone[i];
-    NodeKind kind = stored.contains(next) ? NodeKind::Memory : classify(next);
-    if (kind == NodeKind::Layout) {
-      cone.insert(next.getDefiningOp()->getOperand(0));
-    } else if (kind == NodeKind::Map) {
-      auto op = next.getDefiningOp<linalg::GenericOp>();
-      cost += getBodyCost(op);
-      cone.insert_range(op.getInputs());
-    } else {
-      ++cost;
-    }
-  }
-  return cost;
+/// Whether the tensor is computed from no other.
+bool isUniform(Value tensor) {
+  while (classify(tensor) == NodeKind::Layout)
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  auto op = tensor.getDefiningOp<linalg::GenericOp>();
+  return op && !findLookup(op) && llvm::all_of(op.getInputs(), [](Value input) {
+           auto source = input.getDefiningOp<linalg::GenericOp>();
+           return source && source.getInputs().empty() && !findLookup(source);
+         });
 }
 
 class Grouper {
@@ -75,10 +64,18 @@ public:
           stored.insert(tensor);
     for (auto concat : function.getOps<tensor::ConcatOp>())
       noteNarrowParts(concat);
+    // Placed only when it is needed, a table of zeros might join a kernel that
+    // comes after the one in which the scatter belongs.
+    for (auto scatter : function.getOps<kernel::ScatteredOp>())
+      if (isUniform(scatter.getBase())) {
+        place(scatter.getBase());
+        planning.plan.homes.at(scatter.getBase())->isClosed = true;
+      }
     for (Operation &op : function.front()) {
       for (Value tensor : op.getResults()) {
         NodeKind kind = classify(tensor);
         if (kind == NodeKind::Reduction || kind == NodeKind::Product ||
+            kind == NodeKind::Scatter || kind == NodeKind::Scan ||
             stored.contains(tensor))
           place(tensor);
       }
@@ -156,6 +153,8 @@ private:
   /// of them, or those that are left when a row has been reduced.
   static SmallVector<Axes> matchAxes(const Group &group, const Shape &space) {
     Axes all = firstAxes(group.getRank());
+    if (group.isClosed)
+      return {};
     if (group.sizes == space)
       return {all};
     SmallVector<Axes> matches;

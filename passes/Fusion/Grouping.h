@@ -1,10 +1,10 @@
 // Decides which kernel computes what.
 //
 // A *root* is a tensor that some kernel must produce whole: a result, a
-// reduction, a product, or a value that is cheaper to store than to recompute.
-// Everything else is computed on demand inside each kernel that needs it. A
-// root joins an earlier kernel whenever it can be computed at that kernel's
-// points.
+// reduction, a product, a scatter, running values, or a value that is cheaper
+// to store than to recompute. Everything else is computed on demand inside each
+// kernel that needs it. A root joins an earlier kernel whenever it can be
+// computed at that kernel's points.
 
 #ifndef PW_PASSES_FUSION_GROUPING_H
 #define PW_PASSES_FUSION_GROUPING_H
@@ -20,8 +20,9 @@ struct Step {
   Element element;
   bool isLoad = false;
   /// The steps for the op's operands. A product's are loads with one more axis.
+  /// A gather's last is its table, with one more axis for each index.
   llvm::SmallVector<unsigned, 2> inputs = {};
-  /// For a reduction.
+  /// For a reduction. `over` also has a scatter's indexed axes, or a scan's.
   Axes over = 0, per = 0;
 };
 
@@ -47,7 +48,9 @@ struct Group {
   llvm::SmallSetVector<Axes, 2> reducedAxes;
   Axes rowAxes = 0;
   unsigned streams = 0;
-  bool hasProduct = false;
+  bool hasProduct = false, hasScatter = false;
+  /// No other root may join.
+  bool isClosed = false;
 
   unsigned getRank() const { return sizes.size(); }
   void runAfter(Group *other);

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Fusion/Indexing.h"
 
 using namespace mlir;
 using pw::kernel::createAccess;
@@ -23,7 +24,7 @@ public:
     builder.setInsertionPointToEnd(fused.getBody());
     SmallVector<unsigned> order;
     for (auto [number, step] : llvm::enumerate(group.steps))
-      if (!step.isLoad)
+      if (!step.isLoad && !isa<kernel::ScatteredOp>(getOp(step)))
         order.push_back(number);
     llvm::stable_sort(order, [&](unsigned a, unsigned b) {
       return getOp(group.steps[a])->isBeforeInBlock(getOp(group.steps[b]));
@@ -31,10 +32,17 @@ public:
     for (unsigned number : order)
       values[number] = compute(group.steps[number]);
     // A kernel's loads precede its stores.
-    for (const Root &root : group.roots)
-      get(root.step);
-    for (const Root &root : group.roots)
-      store(root);
+    for (const Root &root : group.roots) {
+      if (classify(root.tensor) != NodeKind::Scatter)
+        get(root.step);
+      else
+        llvm::for_each(group.steps[root.step].inputs,
+                       [&](unsigned input) { get(input); });
+    }
+    for (const Root &root : group.roots) {
+      builder.setLoc(root.tensor.getLoc());
+      classify(root.tensor) == NodeKind::Scatter ? scatter(root) : store(root);
+    }
 
     kernel::eraseIdleWork(fused);
     if (fused.getBody()->empty())
@@ -55,26 +63,90 @@ private:
       return value;
     const Element &element = group.steps[number].element;
     auto [buffer, position] = buffers.find(element, group.getRank());
-    value = createAccess<kernel::LoadOp>(builder, builder.getLoc(), position,
-                                         buffer);
-    Type type = getElementTypeOrSelf(element.tensor);
+    return value = fromStorage(createAccess<kernel::LoadOp>(
+                                   builder, builder.getLoc(), position, buffer),
+                               getElementTypeOrSelf(element.tensor));
+  }
+
+  Value fromStorage(Value value, Type type) {
     if (type.isInteger(1))
-      value =
-          arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, value,
-                                arith::ConstantIntOp::create(builder, 0, 8));
-    else if (type != value.getType())
-      value = arith::BitcastOp::create(builder, type, value);
-    return value;
+      return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, value,
+                                   arith::ConstantIntOp::create(builder, 0, 8));
+    return type == value.getType()
+               ? value
+               : arith::BitcastOp::create(builder, type, value);
+  }
+
+  Value toStorage(Value value) {
+    Type storage = getStorageType(value.getType());
+    if (value.getType().isInteger(1))
+      return arith::ExtUIOp::create(builder, storage, value);
+    return storage == value.getType()
+               ? value
+               : builder.createOrFold<arith::BitcastOp>(storage, value);
+  }
+
+  /// Σ indices·strides, as an i64.
+  Value weigh(ValueRange indices, ArrayRef<Size> strides) {
+    auto asInteger = [&](Value value) {
+      return value.getType().isIndex()
+                 ? builder.createOrFold<arith::IndexCastOp>(
+                       builder.getI64Type(), value)
+                 : value;
+    };
+    Value sum = arith::ConstantIntOp::create(builder, 0, 64);
+    for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
+      Value term = asInteger(index);
+      term = builder.createOrFold<arith::MulIOp>(
+          term, asInteger(sizes.value(stride)));
+      sum = builder.createOrFold<arith::AddIOp>(term, sum);
+    }
+    return sum;
+  }
+
+  Value gather(tensor::ExtractOp extract, const Step &step,
+               const IRMapping &mapping) {
+    unsigned rank = group.getRank();
+    auto indices = llvm::map_to_vector(
+        Lookup(extract, step.element.point, rank, sizes).data,
+        [&](Value index) {
+          auto cast = index.getDefiningOp<arith::IndexCastOp>();
+          return mapping.lookupOrDefault(
+              cast && cast.getIn().getType().isInteger(64) ? cast.getIn()
+                                                           : index);
+        });
+    auto [buffer, position] = buffers.find(
+        group.steps[step.inputs.back()].element, rank + indices.size());
+    Value at = weigh(indices, ArrayRef(position.strides).drop_front(rank));
+    position.strides.truncate(rank);
+    return fromStorage(createAccess<kernel::GatherOp>(
+                           builder, builder.getLoc(), position,
+                           getElementTypeOrSelf(buffer), at, buffer),
+                       extract.getType());
+  }
+
+  void scatter(const Root &root) {
+    auto op = root.tensor.getDefiningOp<kernel::ScatteredOp>();
+    const Step &step = group.steps[root.step];
+    const Place &place = buffers.getTargets(op).front();
+    Shape strides;
+    for (auto [dim, stride] : llvm::zip(op.getDims(), place.layout.strides))
+      if (dim < 0)
+        strides.push_back(stride);
+    Value at =
+        weigh(llvm::map_to_vector(llvm::drop_begin(step.inputs),
+                                  [&](unsigned input) { return get(input); }),
+              strides);
+    auto [known, terms] = kernel::packLinear(
+        locate(root.point, place.layout, group.getRank(), sizes));
+    kernel::ScatterOp::create(
+        builder, op.getCombiner(), toStorage(get(step.inputs.front())), at,
+        place.buffer, sizes.value(sizes.product(getShape(op, sizes))),
+        kernel::toList(step.over), terms, known);
   }
 
   void store(const Root &root) {
-    builder.setLoc(root.tensor.getLoc());
-    Value value = get(root.step);
-    Type storage = getStorageType(value.getType());
-    if (value.getType().isInteger(1))
-      value = arith::ExtUIOp::create(builder, storage, value);
-    else if (storage != value.getType())
-      value = builder.createOrFold<arith::BitcastOp>(storage, value);
+    Value value = toStorage(get(root.step));
     for (const Place &place : buffers.getTargets(root.tensor))
       createAccess<kernel::StoreOp>(
           builder, builder.getLoc(),
@@ -87,6 +159,15 @@ private:
     NodeKind kind = classify(step.element.tensor);
     if (kind == NodeKind::Product)
       return computeProduct(step);
+    if (auto scan = dyn_cast<kernel::ScannedOp>(getOp(step))) {
+      Value term = get(step.inputs.front()),
+            factor = scan.getFactors() ? get(step.inputs.back()) : nullptr;
+      if (!step.over)
+        return term;
+      return kernel::RunningOp::create(builder, term.getType(),
+                                       scan.getCombiner(), term, factor,
+                                       kernel::toList(step.over).front());
+    }
     auto op = cast<linalg::GenericOp>(getOp(step));
     if (kind == NodeKind::Map)
       return computeMap(op, step);
@@ -101,7 +182,7 @@ private:
   Value computeMap(linalg::GenericOp op, const Step &step) {
     IRMapping mapping;
     for (auto [argument, input] :
-         llvm::zip(op.getBody()->getArguments(), step.inputs))
+         llvm::zip(op.getRegionInputArgs(), step.inputs))
       mapping.map(argument, get(input));
     for (Operation &inner : op.getBody()->without_terminator()) {
       if (auto index = dyn_cast<linalg::IndexOp>(inner)) {
@@ -110,6 +191,8 @@ private:
         mapping.map(index.getResult(),
                     arith::IndexCastOp::create(builder, builder.getIndexType(),
                                                position));
+      } else if (auto extract = dyn_cast<tensor::ExtractOp>(inner)) {
+        mapping.map(extract.getResult(), gather(extract, step, mapping));
       } else {
         builder.clone(inner, mapping);
       }

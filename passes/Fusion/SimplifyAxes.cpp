@@ -31,7 +31,8 @@ SmallVector<int64_t> chooseOrder(FusedOp fused) {
   }
   SmallVector<int64_t> order = toList(firstAxes(fused.getRank()));
   auto *best = llvm::max_element(votes);
-  if (fused.getOps<DotOp>().empty() && *best > votes.back())
+  if (fused.getOps<DotOp>().empty() && !getOrderedAxes(fused) &&
+      *best > votes.back())
     std::rotate(order.begin() + (best - votes.begin()),
                 order.begin() + (best - votes.begin()) + 1, order.end());
   return order;
@@ -45,6 +46,13 @@ bool canMerge(FusedOp fused, int64_t outer, int64_t inner, Sizes &sizes) {
   bool splitsProduct =
       inner + 1 == fused.getRank() && !fused.getOps<DotOp>().empty();
   return !splitsProduct &&
+         llvm::all_of(
+             fused.getOps<ScatterOp>(),
+             [&](ScatterOp op) { return treatsAlike(op.getOver()); }) &&
+         llvm::all_of(fused.getOps<RunningOp>(),
+                      [&](RunningOp op) {
+                        return treatsAlike(static_cast<int64_t>(op.getAxis()));
+                      }) &&
          llvm::all_of(fused.getOps<ReduceOp>(),
                       [&](ReduceOp op) {
                         return treatsAlike(op.getOver()) &&

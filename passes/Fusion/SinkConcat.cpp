@@ -48,6 +48,8 @@ public:
       replacement = sinkThrough(generic);
     else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
       replacement = sinkThrough(slice);
+    else if (auto scatter = dyn_cast<kernel::ScatteredOp>(op))
+      replacement = sinkThrough(scatter);
     else if (auto concat = dyn_cast<tensor::ConcatOp>(op))
       limitLeaves(concat);
     if (replacement && replacement.getType() == op->getResult(0).getType())
@@ -62,9 +64,7 @@ private:
       int64_t count =
           std::max<int64_t>(leaves.lookup(skipUnitViews(use.get(), sizes)), 1);
       if (count > maxLeaves) {
-        use.set(mapPieces(use.get(), [](OpBuilder &, Location, ValueRange x) {
-          return x.front();
-        }));
+        use.set(copyTensor(builder, use.get(), sizes));
         count = 1;
       }
       leaves[concat] += count;
@@ -207,32 +207,38 @@ private:
   Value combine(linalg::GenericOp op, ArrayRef<Value> pieces) {
     kernel::Combiner combiner =
         kernel::matchCombiner(&op.getBody()->front()).value();
-    return mapPieces(
-        pieces, [&](OpBuilder &nested, Location loc, ValueRange scalars) {
-          Value total = scalars.front();
-          for (Value next : scalars.drop_front())
-            total = kernel::combine(nested, loc, combiner, total, next);
-          return total;
-        });
+    return mapTensors(builder, pieces, sizes,
+                      [&](OpBuilder &nested, Location loc, ValueRange scalars) {
+                        Value total = scalars.front();
+                        for (Value next : scalars.drop_front())
+                          total = kernel::combine(nested, loc, combiner, total,
+                                                  next);
+                        return total;
+                      });
   }
 
-  /// A pointwise op on tensors of one shape.
-  Value mapPieces(ArrayRef<Value> pieces,
-                  function_ref<Value(OpBuilder &, Location, ValueRange)> body) {
-    Shape shape = getShape(pieces[0], sizes);
-    Value init = tensor::EmptyOp::create(builder, shape,
-                                         getElementTypeOrSelf(pieces[0]));
-    SmallVector<AffineMap> maps(pieces.size() + 1,
-                                builder.getMultiDimIdentityMap(shape.size()));
-    SmallVector<utils::IteratorType> iterators(shape.size(),
-                                               utils::IteratorType::parallel);
-    return linalg::GenericOp::create(
-               builder, init.getType(), pieces, init, maps, iterators,
-               [&](OpBuilder &nested, Location loc, ValueRange scalars) {
-                 linalg::YieldOp::create(
-                     nested, loc, body(nested, loc, scalars.drop_back()));
-               })
-        .getResult(0);
+  /// Parts along an axis that is not indexed go to parts of the table.
+  Value sinkThrough(kernel::ScatteredOp op) {
+    auto concat = op.getUpdates().getDefiningOp<tensor::ConcatOp>();
+    if (!concat || concat.getInputs().size() > maxSunkParts || budget <= 0 ||
+        !llvm::is_contained(op.getDims(), concat.getDim()))
+      return nullptr;
+    auto along = static_cast<int64_t>(concat.getDim());
+    int64_t dim = llvm::find(op.getDims(), along) - op.getDims().begin();
+    SmallVector<Value> pieces;
+    for (auto [part, range] :
+         llvm::zip(concat.getInputs(), getRanges(concat))) {
+      --budget;
+      auto indices = llvm::map_to_vector(op.getIndices(),
+                                         [&, &range = range](Value index) {
+                                           return take(index, along, range);
+                                         });
+      Value base = take(op.getBase(), dim, range);
+      pieces.push_back(kernel::ScatteredOp::create(builder, base.getType(),
+                                                   op.getCombiner(), part, base,
+                                                   indices, op.getDims()));
+    }
+    return join(pieces, dim);
   }
 
   Sizes sizes;

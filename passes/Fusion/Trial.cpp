@@ -1,5 +1,7 @@
 #include "passes/Fusion/Trial.h"
 
+#include "passes/Fusion/Indexing.h"
+
 using namespace mlir;
 using pw::kernel::axisBit;
 using pw::kernel::firstAxes;
@@ -26,6 +28,9 @@ constexpr int64_t maxExtraCopies = 7;
 /// of its stride, so a long chain of them would take quadratic time.
 constexpr size_t maxStrideFactors = 8;
 
+constexpr StringLiteral productBesideScatter =
+    "a matrix product needs many tiles, and a scatter few";
+
 Axes getAxes(const Point &point) {
   Axes axes = 0;
   for (const Linear &index : point)
@@ -47,6 +52,8 @@ bool hasLongStride(const Point &point) {
 Shape getSpace(Value root, Sizes &sizes) {
   if (classify(root) == NodeKind::Reduction)
     return getLoopShape(root.getDefiningOp<linalg::GenericOp>(), sizes);
+  if (auto scatter = root.getDefiningOp<kernel::ScatteredOp>())
+    return getShape(scatter.getUpdates(), sizes);
   return getShape(root, sizes);
 }
 
@@ -79,6 +86,10 @@ Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
     startReduction(tensor.getDefiningOp<linalg::GenericOp>(), loops);
   else if (classify(tensor) == NodeKind::Product)
     startProduct(loops);
+  else if (auto scatter = tensor.getDefiningOp<kernel::ScatteredOp>())
+    startScatter(scatter, loops);
+  else if (auto scan = tensor.getDefiningOp<kernel::ScannedOp>())
+    startScan(scan, loops);
   else
     root.step = need({tensor, loops});
 
@@ -90,6 +101,12 @@ Trial::Trial(Planning &planning, Group &group, Value tensor, Axes axes)
          llvm::zip(op.getInputs(), op.getIndexingMapsArray()))
       step.inputs.push_back(need(
           {input, applyMap(map, step.element.point, group.getRank(), sizes)}));
+    if (tensor::ExtractOp extract = findLookup(op)) {
+      Lookup lookup(extract, step.element.point, group.getRank(), sizes);
+      step.inputs.push_back(
+          needStored(skipLayout({extract.getTensor(), lookup.point},
+                                group.getRank() + lookup.data.size(), sizes)));
+    }
   }
   if (obstacle.empty() && missing.empty())
     weighRecomputing();
@@ -143,6 +160,8 @@ void Trial::startProduct(const Point &point) {
   if (rowAxes && rowAxes != axisBit(rank - 1))
     obstacle = "a matrix product needs tiles that the other kernel's rows do "
                "not allow";
+  if (group.hasScatter)
+    obstacle = productBesideScatter;
   Element product{root.tensor, point};
   stepOf[getKey(product)] = addStep({product});
   // The summed dimension is one more axis.
@@ -159,8 +178,69 @@ void Trial::startProduct(const Point &point) {
   }
 }
 
-/// A load. Whoever stores the tensor, or the parts of a concat, must finish
-/// before this kernel starts.
+/// A kernel that one thread runs in order would hold back whatever joined it.
+void Trial::runAlone(StringRef reason) {
+  closes = true;
+  if (!group.roots.empty())
+    obstacle = reason;
+}
+
+/// The loops of a scatter are those of its updates. The root's point has the
+/// axes that are not indexed.
+void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
+  if (group.hasProduct)
+    obstacle = productBesideScatter;
+  if (op.getCombiner() == kernel::Combiner::set)
+    runAlone("its writes must come in order");
+  root.point.clear();
+  for (int64_t dim : op.getDims())
+    root.point.push_back(dim < 0
+                             ? Linear{sizes.constant(0),
+                                      Shape(group.getRank(), sizes.constant(0))}
+                             : loops[dim]);
+  addStep({.element = {root.tensor, root.point},
+           .over = getAxes(loops) & ~getAxes(root.point)});
+  for (Value operand : op->getOperands())
+    if (operand != op.getBase()) {
+      unsigned input = need({operand, loops});
+      getStep(root.step).inputs.push_back(input);
+    }
+  if (!op.getBase().getDefiningOp<tensor::EmptyOp>())
+    waitFor(op.getBase());
+}
+
+/// The axis of running values becomes the kernel's row.
+void Trial::startScan(kernel::ScannedOp op, const Point &loops) {
+  Axes row = kernel::getAxes(loops[op.getAxis()]);
+  if (getAxes(loops) != firstAxes(group.getRank()) ||
+      (rowAxes && rowAxes != row))
+    obstacle = "it runs along another axis than the kernel's row";
+  if (row && !isGoodRow(group, row, maxStridedRow))
+    runAlone("it runs along an axis in order, which leaves threads idle");
+  rowAxes = row;
+  Step step{.element = {root.tensor, loops}, .over = row};
+  stepOf[getKey(step.element)] = addStep(step);
+  for (Value operand : op->getOperands()) {
+    Element element = skipLayout({operand, loops}, group.getRank(), sizes);
+    bool isCostly = classify(element.tensor) == NodeKind::Map &&
+                    getConeCost(element.tensor, loadCost) >= loadCost;
+    unsigned input = closes && isCostly ? needStored(element) : need(element);
+    getStep(root.step).inputs.push_back(input);
+  }
+}
+
+/// The kernel that produces a root must finish before this one starts.
+void Trial::waitFor(Value tensor) {
+  Group *home = planning.plan.homes.lookup(tensor);
+  if (!home)
+    missing.insert(tensor);
+  else if (home == &group || later.contains(home))
+    obstacle = "it needs all of an earlier result before it can start";
+  else
+    sources.insert(home);
+}
+
+/// A load, of a root or of a concat of roots.
 unsigned Trial::needStored(Element element) {
   SmallVector<Value> parts{element.tensor};
   while (!parts.empty()) {
@@ -168,17 +248,10 @@ unsigned Trial::needStored(Element element) {
     if (auto concat = tensor.getDefiningOp<tensor::ConcatOp>()) {
       for (Value part : concat.getInputs())
         parts.push_back(skipUnitViews(part, sizes));
-      continue;
+    } else if (tensor != element.tensor ||
+               classify(tensor) != NodeKind::Memory) {
+      waitFor(tensor);
     }
-    if (tensor == element.tensor && classify(tensor) == NodeKind::Memory)
-      continue;
-    Group *home = planning.plan.homes.lookup(tensor);
-    if (!home)
-      missing.insert(tensor);
-    else if (home == &group || later.contains(home))
-      obstacle = "it needs all of an earlier result before it can start";
-    else
-      sources.insert(home);
   }
   return addStep({std::move(element), true});
 }
@@ -296,6 +369,8 @@ void Trial::commit() {
       group.streams += spansKernel(step.element);
     else if (classify(tensor) == NodeKind::Product)
       group.hasProduct = true;
+    else if (classify(tensor) == NodeKind::Scatter)
+      group.hasScatter = true;
     else if (classify(tensor) == NodeKind::Reduction)
       group.reducedAxes.insert(step.over);
     else if (sizes.product(getShape(tensor, sizes)) == volume)
@@ -309,6 +384,7 @@ void Trial::commit() {
     group.runAfter(source);
   group.streams += spansKernel({root.tensor, root.point});
   group.rowAxes = rowAxes;
+  group.isClosed |= closes;
   group.roots.push_back(root);
   planning.plan.homes[root.tensor] = &group;
 }

@@ -79,6 +79,10 @@ private:
   bool isTooOftenCopied(mlir::Value tensor);
   void startReduction(mlir::linalg::GenericOp op, const Point &loops);
   void startProduct(const Point &point);
+  void startScatter(kernel::ScatteredOp op, const Point &loops);
+  void startScan(kernel::ScannedOp op, const Point &loops);
+  void runAlone(llvm::StringRef reason);
+  void waitFor(mlir::Value tensor);
   void weighRecomputing();
   std::pair<mlir::Value, unsigned> getKey(const Element &element);
   bool spansKernel(const Element &element) const;
@@ -101,7 +105,7 @@ private:
   llvm::SmallVector<unsigned> unexpanded;
   llvm::SetVector<mlir::Value> missing;
   llvm::StringRef obstacle;
-  bool shares = false;
+  bool shares = false, closes = false;
 };
 
 } // namespace pw::fusion

@@ -1,2 +1,2 @@
-pw_passes(PwToLinalg Converter.cpp Products.cpp PwToLinalg.cpp ScalarMeaning.cpp SizeSolver.cpp TensorBuilder.cpp
+pw_passes(PwToLinalg Converter.cpp Indexing.cpp Products.cpp PwToLinalg.cpp ScalarMeaning.cpp SizeSolver.cpp TensorBuilder.cpp
   USES PwDialect PwKernelDialect)

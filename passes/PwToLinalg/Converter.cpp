@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/PwToLinalg/Indexing.h"
 #include "passes/PwToLinalg/ScalarMeaning.h"
 #include "passes/PwToLinalg/TensorBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -20,10 +21,10 @@ Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
   return arith::IndexCastOp::create(builder, builder.getI64Type(), index);
 }
 
-class Converter : TensorBuilder {
+class Converter : IndexingBuilder {
 public:
   Converter(Operation *terminator, SizeSolver &solver, kernel::Sizes &sizes)
-      : TensorBuilder(terminator, sizes), solver(solver) {
+      : IndexingBuilder(terminator, sizes), solver(solver) {
     for (BlockArgument argument : terminator->getBlock()->getArguments())
       tensors[argument] = receive(argument, solver.shapeOf(argument));
   }
@@ -105,6 +106,16 @@ private:
           return reduceAxes(min, in[0], Combiner::min, shape);
         })
         .Case([&](FiniteMaxOp max) { return finiteMax(max, in[0], shape); })
+        .Case([&](GatherOp) { return gather(op, in, shape); })
+        .Case([&](ScatterOp) { return scatter(op, in, Combiner::set); })
+        .Case([&](ScatterAddOp) { return scatter(op, in, Combiner::add); })
+        .Case([&](ScatterMaxOp) { return scatter(op, in, Combiner::max); })
+        .Case([&](ScatterMinOp) { return scatter(op, in, Combiner::min); })
+        .Case<CumSumOp, RecurrenceOp>(
+            [&](auto r) { return runAlong(r, in, Combiner::add); })
+        .Case([&](CumProdOp r) { return runAlong(r, in, Combiner::mul); })
+        .Case([&](CumMaxOp r) { return runAlong(r, in, Combiner::max); })
+        .Case([&](CumMinOp r) { return runAlong(r, in, Combiner::min); })
         .Case([&](ReshapeOp) { return view(in[0], shape); })
         .Case([&](TransposeOp t) {
           return transpose(in[0], wrapAxes(t.getPermutation(), shape.size()));
@@ -197,6 +208,17 @@ private:
                                x.getElementType());
         });
     return view(finite, shape);
+  }
+
+  template <typename Op>
+  Tensor runAlong(Op op, SmallVector<Tensor> in, Combiner combiner) {
+    int64_t axis = wrapAxis(op.getAxis(), in[0].shape.size());
+    auto turn = [&](const Tensor &x) {
+      return op.getReverse() ? reverse(x, axis) : x;
+    };
+    for (Tensor &x : in)
+      x = turn(x);
+    return turn(scan(in, axis, combiner));
   }
 
   Tensor subsample(SubsampleOp op, const Tensor &x, const Shape &shape) {

@@ -54,6 +54,14 @@ Value isWithinLimit(ImplicitLocOpBuilder builder, const Shape &shape) {
 
 } // namespace
 
+std::string formatPlace(Operation *op) {
+  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  if (!place)
+    return "";
+  return llvm::formatv("{0}:{1}:{2}: ", place.getFilename().getValue(),
+                       place.getLine(), place.getColumn());
+}
+
 Size SizeSolver::find(Size size) const {
   while (Size parent = parents.lookup(size))
     size = parent;
@@ -92,10 +100,7 @@ Value SizeSolver::isEqual(Size a, Size b) {
 }
 
 void SizeSolver::require(ArrayRef<Value> alternatives, Describe describe) {
-  std::string message;
-  if (auto place = current->getLoc()->findInstanceOf<FileLineColLoc>())
-    message = llvm::formatv("{0}:{1}:{2}: ", place.getFilename().getValue(),
-                            place.getLine(), place.getColumn());
+  std::string message = formatPlace(current);
   SmallVector<Value> values;
   message += llvm::formatv("'{0}' op {1}", current->getName(),
                            format(describe(), [&](Size size) {

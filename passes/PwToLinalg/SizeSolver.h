@@ -11,6 +11,9 @@
 
 namespace pw {
 
+/// How a run-time message starts: with the op's file, line and column.
+std::string formatPlace(mlir::Operation *op);
+
 class SizeSolver : public ShapeSolver {
 public:
   /// Unless `stretches`, sizes that broadcast against each other must be equal.

@@ -1,0 +1,89 @@
+#include "passes/Fusion/Indexing.h"
+
+using namespace mlir;
+
+namespace pw::fusion {
+namespace {
+
+/// `index` as a function of the kernel's axes, if it is made of loops and
+/// sizes. Splitting and slicing a loop leave such sums and products.
+std::optional<Linear> matchLinear(Value index, Block *body, const Point &loops,
+                                  unsigned rank, Sizes &sizes) {
+  Shape none(rank, sizes.constant(0));
+  if (index.getParentBlock() != body || getConstantIntValue(index))
+    return Linear{normalize(Size(index)).front(), none};
+  if (auto loop = index.getDefiningOp<linalg::IndexOp>())
+    return loops[loop.getDim()];
+  Operation *op = index.getDefiningOp();
+  if (!isa_and_nonnull<arith::AddIOp, arith::MulIOp>(op))
+    return std::nullopt;
+  auto a = matchLinear(op->getOperand(0), body, loops, rank, sizes),
+       b = matchLinear(op->getOperand(1), body, loops, rank, sizes);
+  if (!a || !b || (isa<arith::MulIOp>(op) && b->strides != none))
+    return std::nullopt;
+  Size zero = sizes.constant(0), one = sizes.constant(1);
+  return isa<arith::AddIOp>(op)
+             ? locate({*a, *b}, {zero, {one, one}}, rank, sizes)
+             : locate({*a}, {zero, {b->offset}}, rank, sizes);
+}
+
+} // namespace
+
+tensor::ExtractOp findLookup(linalg::GenericOp op) {
+  auto lookups = op.getBody()->getOps<tensor::ExtractOp>();
+  return lookups.empty() ? nullptr : *lookups.begin();
+}
+
+Lookup::Lookup(tensor::ExtractOp op, const Point &loops, unsigned rank,
+               Sizes &sizes) {
+  Size zero = sizes.constant(0);
+  for (Value index : op.getIndices()) {
+    std::optional<Linear> linear =
+        matchLinear(index, op->getBlock(), loops, rank, sizes);
+    if (!linear) {
+      linear = {zero, Shape(rank + data.size(), zero)};
+      linear->strides.push_back(sizes.constant(1));
+      data.push_back(index);
+    }
+    point.push_back(*linear);
+  }
+  for (Linear &index : point)
+    index.strides.resize(rank + data.size(), zero);
+}
+
+void isolateScatters(func::FuncOp function, Sizes &sizes) {
+  auto copy = [&](OpOperand &use) {
+    ImplicitLocOpBuilder builder(use.get().getLoc(), use.getOwner());
+    Value source = use.get();
+    if (auto cast = source.getDefiningOp<tensor::CastOp>())
+      source = cast.getSource();
+    use.set(copyTensor(builder, source, sizes));
+  };
+  auto isScatter = [](Value tensor) {
+    return classify(skipViews(tensor)) == NodeKind::Scatter;
+  };
+  for (auto scatter : function.getOps<kernel::ScatteredOp>()) {
+    Value base = scatter.getBase();
+    if (!base.hasOneUse() || !(classify(base) == NodeKind::Map ||
+                               classify(base) == NodeKind::Scatter ||
+                               base.getDefiningOp<tensor::EmptyOp>()))
+      copy(scatter.getBaseMutable());
+  }
+  for (auto concat : function.getOps<tensor::ConcatOp>())
+    for (OpOperand &use : concat->getOpOperands())
+      if (isScatter(use.get()))
+        copy(use);
+
+  DenseSet<uint64_t> inPlace;
+  for (unsigned i = 0; i < function.getFunctionType().getNumInputs(); ++i)
+    if (auto result =
+            function.getArgAttrOfType<IntegerAttr>(i, kernel::inPlaceAttrName))
+      inPlace.insert(result.getValue().getZExtValue());
+  DenseSet<Value> returned;
+  for (OpOperand &use : function.front().getTerminator()->getOpOperands())
+    if (isScatter(use.get()) && (inPlace.contains(use.getOperandNumber()) ||
+                                 !returned.insert(skipViews(use.get())).second))
+      copy(use);
+}
+
+} // namespace pw::fusion
