@@ -13,6 +13,8 @@ def Pw_SqrtOp : Pw_UnaryOp<"sqrt", "Square root", "0.5 * seed / result">,
     Pw_Spelt<"np.sqrt", "sqrt", "Sqrt(x)">;
 def Pw_RsqrtOp : Pw_UnaryOp<"rsqrt", "1 / sqrt(x)", "seed * (-0.5 * result / x)">,
     Pw_Expands<0>, Pw_Spelt<"", "rsqrt", "Reciprocal(Sqrt(x))">;
+def Pw_CbrtOp : Pw_UnaryOp<"cbrt", "Cube root", "seed / (3 * result * result)">,
+    Pw_Expands<51, 25>, Pw_Spelt<"np.cbrt", "", "Mul(Sign(x), Pow(Abs(x), 1 / 3))">;
 def Pw_PowOp : Pw_BinaryOp<"pow", "a to the power b">,
     Pw_Folds, Pw_Expands<39, signature = "numbers">, Pw_Spelt<"np.power", "", "Pow(a, b)"> {
   let description = [{

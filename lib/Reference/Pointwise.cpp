@@ -60,6 +60,7 @@ const StringMap<Number (*)(Numbers)> &getRules() {
       PW_BASIC(mul, *),
       PW_BASIC(div, /),
       PW_LIBM(abs),
+      PW_LIBM(cbrt),
       PW_LIBM(exp),
       PW_LIBM(exp2),
       PW_LIBM(expm1),

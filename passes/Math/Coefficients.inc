@@ -48,6 +48,10 @@ constexpr Polynomial erfTail{
     {0x1.06eba8p-3, -0x1.81274p-2, 0x1.ce2d52p-4, -0x1.b7fec4p-6, 0x1.542fecp-8, -0x1.a5197ap-11, 0x1.4c5cb4p-14, }, // error 2^-29
     {0x1.06eba8214db68p-3, -0x1.812746b0379b5p-2, 0x1.ce2f21a040b02p-4, -0x1.b82ce311f7069p-6, 0x1.565bccf908894p-8, -0x1.c02db03ff6859p-11, 0x1.f9a2bb4bba0e5p-14, -0x1.f4ca5bb28570dp-17, 0x1.b9807f2338cf6p-20, -0x1.5c0bc313110dap-23, 0x1.d73d744d74826p-27, -0x1.ac1a41975b973p-31, }, // error 2^-55
 };
+constexpr Polynomial cbrtEstimate{
+    {0x1.b189ccp-2, 0x1.030732p0, -0x1.613d9cp-1, 0x1.52aba4p-2, -0x1.58cefap-4, 0x1.18d70ap-7, }, // error 2^-10
+    {0x1.4279e9a24be41p-2, 0x1.f324e44300938p0, -0x1.10b0af1af85eep2, 0x1.101633a55d933p3, -0x1.9c6a70dfa4f94p3, 0x1.d23787c5d30b7p3, -0x1.890c21ce713d6p3, 0x1.edcc42bdb7bbap2, -0x1.cb2686aaed2p1, 0x1.37050544009a1p0, -0x1.29e2486ddbd9fp-2, 0x1.7dc9668f42ad9p-5, -0x1.2575359e2de19p-8, 0x1.98d3b6e00995p-13, }, // error 2^-20
+};
 constexpr Polynomial erfFar{
     {0x1.b5d876p-2, -0x1.17c3bap-2, 0x1.3bfa8ep-3, -0x1.4216f2p-4, 0x1.23b50ap-5, -0x1.ae6018p-7, 0x1.ae4d8ep-9, -0x1.97c6dcp-12, }, // error 2^-25
     {0x1.b5d8780f956bp-2, -0x1.17c4e3f17bcb5p-2, 0x1.3c27283c1549p-3, -0x1.44837f83258fp-4, 0x1.33cad05376f86p-5, -0x1.10fce80095accp-6, 0x1.c8caca9d08a42p-8, -0x1.6aeca38eb3e7ep-9, 0x1.1334287586501p-10, -0x1.8f95dafeea5fap-12, 0x1.1591683d8c037p-13, -0x1.6e1523e8dd858p-15, 0x1.c19bfcb058e53p-17, -0x1.f1ddd4b66a81p-19, 0x1.dc19dc3f30487p-21, -0x1.75ad43ab0290ep-23, 0x1.c58874cf40ed1p-26, -0x1.89960ad52ea25p-29, 0x1.ae507f1831da7p-33, -0x1.ba304b5abfa21p-38, }, // error 2^-54

@@ -131,6 +131,20 @@ Num rsqrt(Num x) {
   return select(isNaN(e), y, mad(y * e, series, y));
 }
 
+// |x| = z·8ⁿ with z in [0.375, 3). One step of Halley's triples the digits of
+// the estimate, and its residual is exact enough that a cube gives its root.
+Num cbrt(Num x) {
+  auto [exponent, mantissa] = split(abs(x));
+  Num n = mad(exponent, 1.0 / 3, roundingMagic(x)) - roundingMagic(x);
+  Num rest = mad(n, -3, exponent);
+  Num z = mantissa * mad(rest, mad(rest, 0.25, 0.75), 1);
+  Num y = evaluate(cbrtEstimate, z);
+  Pair square = exactProduct(y, y);
+  Num residual = mad(-square.low, y, fma(-square.high, y, z));
+  Num root = mad(y, residual / mad(residual, -2, 3 * z), y);
+  return select(abs(exponent) < INFINITY, copySign(scale(root, n), x), x);
+}
+
 Num hypot(Num a, Num b) {
   a = abs(a), b = abs(b);
   Num greater = atLeast(a, b);

@@ -78,6 +78,7 @@ ONNX: dict[str, Callable[..., str]] = {
     "addcdiv": lambda w, t, a, b, scale: w.Add(t, w.Mul(scale, w.Div(a, b))),
     "sqrt": lambda w, x: w.Sqrt(x),
     "rsqrt": lambda w, x: w.Reciprocal(w.Sqrt(x)),
+    "cbrt": lambda w, x: w.Mul(w.Sign(x), w.Pow(w.Abs(x), 1 / 3)),
     "pow": lambda w, a, b: w.Pow(a, b),
     "exp": lambda w, x: w.Exp(x),
     "exp2": lambda w, x: w.Pow(2, x),

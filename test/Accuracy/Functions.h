@@ -73,6 +73,7 @@ inline const std::vector<Function> &getFunctions() {
       PW_FUNCTION(log1p, 1, 2, log1p(x), 1 / (1 + x)),
       PW_FUNCTION(sqrt, 1, 0.501, sqrt(x), 0.5 / sqrt(x)),
       PW_FUNCTION(rsqrt, 1, 2, 1 / sqrt(x), -0.5 / (x * sqrt(x))),
+      PW_FUNCTION(cbrt, 1, 1, cbrt(x), 1 / (3 * square(cbrt(x)))),
       PW_FUNCTION(reciprocal, 1, 0.501, 1 / x, -1 / (x * x)),
       PW_FUNCTION(sin, 1, 2, sin(x), cos(x)),
       PW_FUNCTION(cos, 1, 2, cos(x), -sin(x)),

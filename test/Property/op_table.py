@@ -65,7 +65,7 @@ TABLE = [
     *pointwise("abs neg sign sqr", [ANY], NUMBERS, exact=True),
     *pointwise("floor ceil trunc round roundeven frac", [ANY], exact=True),
     *pointwise("sqrt reciprocal", [POSITIVE], exact=True),
-    *pointwise("rsqrt log log2 log10 log1p", [POSITIVE]),
+    *pointwise("rsqrt cbrt log log2 log10 log1p", [POSITIVE]),
     *pointwise("exp exp2 expm1 sin cos atan sinh cosh tanh asinh erf erfc sigmoid softplus", [ANY]),
     *pointwise("tanh_slope sigmoid_slope gaussian atan_slope asinh_slope", [ANY]),
     *pointwise("tan asin acos atanh asin_slope atanh_slope", [UNIT]),

@@ -249,6 +249,12 @@ def rsqrt(x: Any) -> Any:
 
 
 @traced
+def cbrt(x: Any) -> Any:
+    """Cube root."""
+    return record("cbrt", [x], as_float)
+
+
+@traced
 def hypot(a: Any, b: Any) -> Any:
     """sqrt(a² + b²), without overflow on the way."""
     return record("hypot", [a, b], as_float)
@@ -425,6 +431,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "bitwise_xor": bitwise_xor,
     "invert": bitwise_not,
     "sqrt": sqrt,
+    "cbrt": cbrt,
     "hypot": hypot,
     "exp": exp,
     "exp2": exp2,
@@ -468,6 +475,7 @@ __all__ = [
     "bitwise_not",
     "bitwise_or",
     "bitwise_xor",
+    "cbrt",
     "ceil",
     "cos",
     "cosh",
