@@ -4,6 +4,7 @@ pw_passes(CPU
   LowerVectors.cpp
   MergeFunctions.cpp
   PrivateTables.cpp
+  RareBranches.cpp
   Replicate.cpp
   Scheduler.cpp
   SplitFunctions.cpp

@@ -1,6 +1,7 @@
 // Lowers the vector ops that upstream's conversion lacks or does slowly.
 
 #include "passes/CPU/Passes.h"
+#include "passes/CPU/RareBranches.h"
 
 #include "dialects/kernel/Ops.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -19,82 +20,6 @@ namespace pw {
 #include "passes/CPU/Passes.h.inc"
 
 namespace {
-
-/// condition ? callee(inputs) : usual
-ValueRange callIf(ImplicitLocOpBuilder &builder, Value condition,
-                  StringRef callee, ValueRange inputs, ValueRange usual) {
-  Value rare = LLVM::ExpectOp::create(
-      builder, condition, arith::ConstantIntOp::create(builder, 0, 1));
-  return scf::IfOp::create(
-             builder, rare,
-             [&](OpBuilder &b, Location loc) {
-               scf::YieldOp::create(b, loc,
-                                    func::CallOp::create(b, loc, callee,
-                                                         usual.getTypes(),
-                                                         inputs)
-                                        .getResults());
-             },
-             [&](OpBuilder &b, Location loc) {
-               scf::YieldOp::create(b, loc, usual);
-             })
-      .getResults();
-}
-
-/// The loop over lanes is a function of its own, to keep the kernel's loop
-/// small.
-std::string getLaneLoop(RarelyOp op, SymbolTable &symbols) {
-  int64_t lanes =
-      cast<VectorType>(op.getCondition().getType()).getNumElements();
-  std::string name = (op.getCallee() + ".x" + Twine(lanes)).str();
-  if (symbols.lookup(name))
-    return name;
-  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
-  auto function = func::FuncOp::create(
-      op.getLoc(), name,
-      builder.getFunctionType(op.getOperandTypes(), op.getResultTypes()));
-  function.setPrivate();
-  symbols.insert(function);
-  builder.setInsertionPointToEnd(function.addEntryBlock());
-  auto index = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(builder, value);
-  };
-  ValueRange arguments = function.getArguments();
-  auto loop = scf::ForOp::create(
-      builder, index(0), index(lanes), index(1),
-      arguments.take_back(op.getNumResults()),
-      [&](OpBuilder &nested, Location loc, Value lane, ValueRange vectors) {
-        ImplicitLocOpBuilder inner(loc, nested);
-        auto scalars =
-            llvm::map_to_vector(arguments, [&](Value vector) -> Value {
-              return vector::ExtractOp::create(inner, vector,
-                                               OpFoldResult(lane));
-            });
-        ValueRange rest = ValueRange(scalars).drop_front();
-        SmallVector<Value> next = callIf(inner, scalars.front(), op.getCallee(),
-                                         rest.drop_back(vectors.size()),
-                                         rest.take_back(vectors.size()));
-        for (auto [value, vector] : llvm::zip(next, vectors))
-          value = vector::InsertOp::create(inner, value, vector,
-                                           OpFoldResult(lane));
-        scf::YieldOp::create(inner, next);
-      });
-  func::ReturnOp::create(builder, loop.getResults());
-  return name;
-}
-
-void lowerRarely(RarelyOp op, SymbolTable &symbols) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  if (isa<VectorType>(op.getCondition().getType())) {
-    Value any = vector::ReductionOp::create(builder, vector::CombiningKind::OR,
-                                            op.getCondition());
-    op.replaceAllUsesWith(callIf(builder, any, getLaneLoop(op, symbols),
-                                 op.getOperands(), op.getUsual()));
-  } else {
-    op.replaceAllUsesWith(callIf(builder, op.getCondition(), op.getCallee(),
-                                 op.getInputs(), op.getUsual()));
-  }
-  op.erase();
-}
 
 Value callIntrinsic(ImplicitLocOpBuilder &builder, Instruction instruction,
                     SmallVector<Value> operands) {
@@ -209,8 +134,7 @@ struct LowerVectors : impl::LowerVectorsPassBase<LowerVectors> {
   using Base::Base;
 
   void runOnOperation() override {
-    SymbolTable symbols(getOperation());
-    getOperation().walk([&](RarelyOp op) { lowerRarely(op, symbols); });
+    cpu::lowerRareBranches(getOperation());
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerAvx512);
     if (isX86)

@@ -5,6 +5,7 @@ pw_passes(Math
   ExpandMath.cpp
   Exponentials.cpp
   HalfFloats.cpp
+  HugeAngles.cpp
   Logarithms.cpp
   Power.cpp
   Random.cpp

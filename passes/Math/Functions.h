@@ -3,7 +3,7 @@
 #ifndef PW_PASSES_MATH_FUNCTIONS_H
 #define PW_PASSES_MATH_FUNCTIONS_H
 
-#include "passes/Math/Builder.h"
+#include "passes/Math/Pairs.h"
 
 namespace pw::math {
 
@@ -26,8 +26,15 @@ Num nearestMultipleOfLn2(Num x);
 Num expQuotient(Num rest);
 
 // Trigonometry.cpp
+/// π/2 as the sum of three floats.
+std::array<double, 3> halfPi(Num like);
 /// For an angle of moderate size.
 Num cosOfSmall(Num x);
+
+// HugeAngles.cpp
+/// The slow path from a positive angle to its rest, the rest's error, and a
+/// float whose low bits are the quadrant.
+Builder::Nums reduceHugeAngle(llvm::ArrayRef<Num> inputs);
 
 // HalfFloats.cpp
 Num widenHalf(Num half);

@@ -9,22 +9,6 @@ using namespace mlir;
 namespace pw::math {
 namespace {
 
-/// An unevaluated sum of two floats.
-struct Pair {
-  Num high, low;
-};
-
-/// Exact if |a| ≥ |b| or a is 0.
-Pair orderedSum(Num a, Num b) {
-  Num sum = a + b;
-  return {sum, (a - sum) + b};
-}
-
-Pair exactProduct(Num a, Operand b) {
-  Num product = a * b;
-  return {product, fma(a, b, -product)};
-}
-
 /// log|x| with ten more bits than its type has: exp magnifies its error up to
 /// 700 times.
 Pair preciseLog(Num x) {

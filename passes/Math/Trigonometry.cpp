@@ -2,62 +2,16 @@
 
 #include "passes/Math/Functions.h"
 
-#include <cmath>
 #include <numbers>
-
-using namespace mlir;
 
 namespace pw::math {
 namespace {
-
-/// π/2 as the sum of three floats.
-std::array<double, 3> halfPi(Num like) {
-  return like.pick<std::array<double, 3>>(
-      {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50},
-      {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110});
-}
 
 /// An angle as rest + error + quadrant·π/2. The quadrant is in the low bits of
 /// a float.
 struct Angle {
   Num rest, error, quadrant;
 };
-
-/// Payne and Hanek's reduction: multiplies the mantissa by the 192 bits of 2/π
-/// that matter at the argument's exponent.
-Builder::Nums reduceHuge(ArrayRef<Num> inputs) {
-  Num x = inputs.front();
-  OpBuilder &ops = x.builder->ops;
-  Type window = ops.getIntegerType(192), i64 = ops.getI64Type(),
-       f64 = ops.getF64Type();
-  Num wide = convert(x, f64), bits = toBits(wide);
-  int tableBits = x.pick(320, 1216);
-  APInt table =
-      APInt(1216, twoOverPiBits, 16).extractBits(tableBits, 1216 - tableBits);
-  Num shift = convert(atLeast((tableBits - 190 + 1075) - (bits >> 52), 0),
-                      ops.getIntegerType(tableBits));
-  Num turns = convert(shift.integer(table) >> shift, window) *
-              convert((bits & (0x1p52 - 1)) | 0x1p52, window);
-
-  Num top = convert(turns >> 128, i64);
-  Num quadrant = convert((top + 0x1p61) >> 62, x.element()) + roundingMagic(x);
-  auto piece = [&](int index) {
-    Num word = convert(turns << (2 + 48 * index) >> 128, i64);
-    word = index ? word >> 16
-                 : x.builder->make<arith::ShRSIOp>(word, word.constant(16));
-    return convert(word, f64) * std::ldexp(1.0, -48 * (index + 1));
-  };
-  Num high = piece(0) + piece(1),
-      low = ((piece(0) - high) + piece(1)) + piece(2);
-  auto [p0, p1, p2] = halfPi(wide);
-  Num product = high * p0,
-      error = fma(high, p0, -product) + mad(low, p0, high * p1);
-  Num rest = convert(product + error, x.element());
-  // x - x is NaN for infinity.
-  return {rest + (x - x),
-          convert((product - convert(rest, f64)) + error, x.element()),
-          quadrant};
-}
 
 Angle reduceSmall(Num a, bool withError) {
   auto [p0, p1, p2] = halfPi(a);
@@ -77,9 +31,9 @@ Angle reduce(Num x, bool withError) {
   Angle angle = reduceSmall(a, withError);
   if (x.features().fast)
     return angle;
-  auto parts =
-      x.builder->rarely(a > x.pick(1e5, 1e9), "reduce_angle", a,
-                        {angle.rest, angle.error, angle.quadrant}, reduceHuge);
+  auto parts = x.builder->rarely(a > x.pick(1e5, 1e9), "reduce_angle", a,
+                                 {angle.rest, angle.error, angle.quadrant},
+                                 reduceHugeAngle);
   return {parts[0], parts[1], parts[2]};
 }
 
@@ -118,6 +72,12 @@ Num asinOfSmall(Num x) {
 }
 
 } // namespace
+
+std::array<double, 3> halfPi(Num like) {
+  return like.pick<std::array<double, 3>>(
+      {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50},
+      {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110});
+}
 
 Num sin(Num x) { return flipSign(sine(reduce(x, false), false), signBit(x)); }
 Num cos(Num x) { return sine(reduce(x, false), true); }
