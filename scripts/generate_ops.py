@@ -168,7 +168,7 @@ def write_python_spellings(ops: list[Op]) -> Iterator[str]:
     def translate(call: re.Match[str]) -> str:
         return f"w.{call[1]}(" if call[1][0].isupper() else f'w.pointwise("{call[1]}", '
 
-    yield f'# {NOTICE}\n"""What PyTorch and ONNX call pw\'s pointwise ops."""\n'
+    yield f'# {NOTICE}\n# fmt: off\n# ruff: noqa: E501\n"""What PyTorch and ONNX call pw\'s pointwise ops."""\n'
     yield "import math\nfrom collections.abc import Callable\n"
     yield "# From an operator of PyTorch to pw's function.\nATEN = {"
     yield from (f'    "{op.get("atenName")}": "{op.get("python")}",' for op in ops if op.get("atenName"))

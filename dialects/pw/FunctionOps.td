@@ -84,10 +84,7 @@ def Pw_AtanhOp : Pw_UnaryOp<"atanh", "Inverse hyperbolic tangent", "seed * atanh
 // Slopes
 //===----------------------------------------------------------------------===//
 
-let python = "", description = [{
-  Autodiff writes these where the textbook formula would lose the tails. Each
-  expands from the same steps as its function.
-}] in {
+let python = "", description = Pw_AboutSlopes in {
   def Pw_TanhSlopeOp : Pw_UnaryOp<"tanh_slope", "1 / cosh(x)², the derivative of tanh",
       "-2 * (seed * tanh(x)) * result">,
       Pw_Expands<30>, Pw_Spelt<"", "", "Mul(sigmoid_slope(Add(x, x)), 4)">;

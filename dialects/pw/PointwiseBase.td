@@ -15,7 +15,8 @@ class Pw_PointwiseOp<string mnemonic, string doc, dag operands, list<string> rul
   // For each operand, `seed` times the partial derivative: a C++ formula on
   // Expr, in which the operands, `result` and every op have their own names.
   // Order the factors so that nothing overflows or underflows on the way to a
-  // derivative that fits. Without any, PointwiseRules.cpp defines `chain`.
+  // derivative that fits. "0" is for an operand that has none. Without any,
+  // PointwiseRules.cpp defines `chain`.
   list<string> derivatives = rules;
 
   // The name of its Python function. Empty if it has none, or one that is written by hand.
@@ -33,6 +34,11 @@ class Pw_BinaryOp<string mnemonic, string doc, list<string> rules = [], Type typ
 
 class Pw_StepOp<string mnemonic, string doc, Type type = Pw_Float>
     : Pw_PointwiseOp<mnemonic, doc, (ins type:$x), [], [Pw_ZeroDerivative]>;
+
+defvar Pw_AboutSlopes = [{
+  Autodiff writes these where the textbook formula would lose the tails. Each
+  expands from the same steps as its function.
+}];
 
 class Pw_Folds { bit hasFolder = 1; }
 

@@ -30,6 +30,10 @@ def Pw_AbsOp : Pw_UnaryOp<"abs", "Magnitude", "seed * sign(x)", Pw_Number>,
     Pw_Folds, Pw_Spelt<"np.absolute", "abs", "Abs(x)">;
 def Pw_SignOp : Pw_StepOp<"sign", "-1, 0 or 1; 0 for NaN", Pw_Number>,
     Pw_Spelt<"", "sign", "Where(Equal(x, x), Sign(x), 0)">;
+def Pw_CopysignOp : Pw_BinaryOp<"copysign", "The magnitude of a with the sign of b",
+    ["seed * (sign(a) * copysign(1, b))", "0"], Pw_Float>,
+    Pw_Expands<73, 1>,
+    Pw_Spelt<"np.copysign", "copysign", "Mul(Abs(a), Where(Or(Less(b, 0), Less(Div(1, b), 0)), -1, 1))">;
 def Pw_SqrOp : Pw_UnaryOp<"sqr", "x·x", "2 * seed * x", Pw_Number>,
     Pw_Spelt<"np.square", "", "Mul(x, x)">;
 def Pw_ReciprocalOp : Pw_UnaryOp<"reciprocal", "1 / x", "-seed * result * result">,

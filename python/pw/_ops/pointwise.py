@@ -55,6 +55,12 @@ def sign(x: Any) -> Any:
 
 
 @traced
+def copysign(a: Any, b: Any) -> Any:
+    """The magnitude of a with the sign of b."""
+    return record("copysign", [a, b], as_float)
+
+
+@traced
 def sqr(x: Any) -> Any:
     """x·x."""
     return record("sqr", [x], as_number)
@@ -404,6 +410,91 @@ def erfc(x: Any) -> Any:
     return record("erfc", [x], as_float)
 
 
+@traced
+def erfcx(x: Any) -> Any:
+    """exp(x²)·erfc(x)."""
+    return record("erfcx", [x], as_float)
+
+
+@traced
+def erfinv(x: Any) -> Any:
+    """The inverse of erf."""
+    return record("erfinv", [x], as_float)
+
+
+@traced
+def ndtr(x: Any) -> Any:
+    """The standard normal distribution function."""
+    return record("ndtr", [x], as_float)
+
+
+@traced
+def log_ndtr(x: Any) -> Any:
+    """log(ndtr(x)), accurate in both tails."""
+    return record("log_ndtr", [x], as_float)
+
+
+@traced
+def ndtri(x: Any) -> Any:
+    """The inverse of ndtr."""
+    return record("ndtri", [x], as_float)
+
+
+@traced
+def lgamma(x: Any) -> Any:
+    """The logarithm of the gamma function's magnitude."""
+    return record("lgamma", [x], as_float)
+
+
+@traced
+def digamma(x: Any) -> Any:
+    """The derivative of lgamma.
+
+    It is -∞ at 0, ∞ at -0, and NaN at the other poles.
+    """
+    return record("digamma", [x], as_float)
+
+
+@traced
+def polygamma(n: Any, x: Any) -> Any:
+    """Derivative n of digamma.
+
+    `n` is a whole number from 0 to 170; any other gives NaN. At a pole the
+    result is ∞ for an odd `n`, and -∞ for an even one above 0.
+    """
+    return record("polygamma", [n, x], as_float)
+
+
+@traced
+def i0e(x: Any) -> Any:
+    """The modified Bessel function I₀(x), over exp(abs(x))."""
+    return record("i0e", [x], as_float)
+
+
+@traced
+def i1e(x: Any) -> Any:
+    """The modified Bessel function I₁(x), over exp(abs(x))."""
+    return record("i1e", [x], as_float)
+
+
+@traced
+def xlogy(x: Any, y: Any) -> Any:
+    """x·log(y); 0 where x is 0, unless y is NaN."""
+    return record("xlogy", [x, y], as_float)
+
+
+@traced
+def xlog1py(x: Any, y: Any) -> Any:
+    """x·log1p(y); 0 where x is 0, unless y is NaN."""
+    return record("xlog1py", [x, y], as_float)
+
+
+@traced
+def logaddexp(a: Any, b: Any) -> Any:
+    """log(exp(a) + exp(b)); its derivatives are 0 where both are -∞."""
+    return record("logaddexp", [a, b], as_float)
+
+
 # By the names of NumPy's and SciPy's ufuncs.
 UFUNCS: dict[str, Callable[..., Any]] = {
     "add": add,
@@ -412,6 +503,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "divide": div,
     "negative": neg,
     "absolute": abs,
+    "copysign": copysign,
     "square": sqr,
     "fmod": fmod,
     "remainder": remainder,
@@ -456,6 +548,18 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "arctanh": atanh,
     "erf": erf,
     "erfc": erfc,
+    "erfcx": erfcx,
+    "erfinv": erfinv,
+    "ndtr": ndtr,
+    "log_ndtr": log_ndtr,
+    "ndtri": ndtri,
+    "gammaln": lgamma,
+    "psi": digamma,
+    "i0e": i0e,
+    "i1e": i1e,
+    "xlogy": xlogy,
+    "xlog1py": xlog1py,
+    "logaddexp": logaddexp,
 }
 
 __all__ = [
@@ -477,12 +581,16 @@ __all__ = [
     "bitwise_xor",
     "cbrt",
     "ceil",
+    "copysign",
     "cos",
     "cosh",
+    "digamma",
     "div",
     "eq",
     "erf",
     "erfc",
+    "erfcx",
+    "erfinv",
     "exp",
     "exp2",
     "expm1",
@@ -492,20 +600,28 @@ __all__ = [
     "ge",
     "gt",
     "hypot",
+    "i0e",
+    "i1e",
     "isfinite",
     "isnan",
     "le",
     "lerp",
+    "lgamma",
     "log",
     "log1p",
     "log2",
     "log10",
+    "log_ndtr",
+    "logaddexp",
     "lt",
     "max",
     "min",
     "mul",
+    "ndtr",
+    "ndtri",
     "ne",
     "neg",
+    "polygamma",
     "reciprocal",
     "remainder",
     "round",
@@ -523,4 +639,6 @@ __all__ = [
     "tan",
     "tanh",
     "trunc",
+    "xlog1py",
+    "xlogy",
 ]
