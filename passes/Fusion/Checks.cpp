@@ -130,7 +130,7 @@ Fault checkOp(Operation *op) {
       .Case<tensor::ConcatOp, kernel::ScannedOp, kernel::ScatteredOp,
             kernel::StridedOp, kernel::ViewOp, func::ReturnOp>(
           [](auto) { return ""; })
-      .Default("fusion does not know it");
+      .Default(Fault("fusion does not know it"));
 }
 
 } // namespace
