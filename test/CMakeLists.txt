@@ -34,3 +34,7 @@ add_dependencies(PwFuzz pw-generated)
 if(PW_SANITIZE MATCHES fuzzer)
   pw_executable(pw-fuzz USES PwFuzz PwDriver PwMutations -fsanitize=fuzzer)
 endif()
+
+# For scripts/lint.
+add_library(pw-tidy-plugin MODULE EXCLUDE_FROM_ALL Lint/OwnCodeOnly.cpp)
+target_compile_options(pw-tidy-plugin PRIVATE -O0)

@@ -1,6 +1,7 @@
 add_library(pw SHARED CAPI.cpp)
 target_link_libraries(pw PRIVATE PwDriver PwMLIR)
 target_include_directories(pw INTERFACE $<INSTALL_INTERFACE:include> $<INSTALL_INTERFACE:include/pw>)
+target_precompile_headers(pw REUSE_FROM PwPrecompiled)
 # Idle workers wait in its code.
 target_link_options(pw PRIVATE LINKER:-z,nodelete)
 if(NOT PW_SANITIZE)
