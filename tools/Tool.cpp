@@ -4,6 +4,9 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
+#include <csignal>
+#include <unistd.h>
+
 using namespace llvm;
 
 namespace pw {
@@ -25,9 +28,8 @@ void check(Error error) {
   std::exit(1);
 }
 
-void parseFlags(int argc, char **argv, StringRef overview,
-                cl::OptionCategory &category) {
-  toolName = sys::path::filename(argv[0]);
+void startTool(const char *path) {
+  toolName = sys::path::filename(path);
   removeDraftsOnSignal();
   // LLVM's own answer is to abort.
   install_bad_alloc_error_handler([](void *, const char *, bool) {
@@ -35,6 +37,25 @@ void parseFlags(int argc, char **argv, StringRef overview,
     sys::RunInterruptHandlers();
     std::_Exit(1);
   });
+}
+
+void reportCrashesAs(const Twine &message) {
+  // Never destroyed: a library's code also runs at the exit.
+  static const auto *line =
+      new std::string((toolName + ": error: " + message + "\n").str());
+  struct sigaction action{};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int) {
+    std::ignore = write(STDERR_FILENO, line->data(), line->size());
+    _exit(1);
+  };
+  for (int number : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP})
+    sigaction(number, &action, nullptr);
+}
+
+void parseFlags(int argc, char **argv, StringRef overview,
+                cl::OptionCategory &category) {
+  startTool(argv[0]);
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &stream) { stream << "pw " << getBuildId() << "\n"; });

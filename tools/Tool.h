@@ -17,6 +17,13 @@ T check(llvm::Expected<T> value) {
   return std::move(*value);
 }
 
+/// Errors then name the tool, and no signal leaves a draft. `parseFlags` calls
+/// it.
+void startTool(const char *path);
+
+/// From now on, a crash is this error.
+void reportCrashesAs(const llvm::Twine &message);
+
 /// Takes the flags of `category`, and hides LLVM's own.
 void parseFlags(int argc, char **argv, llvm::StringRef overview,
                 llvm::cl::OptionCategory &category);

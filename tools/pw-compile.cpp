@@ -115,7 +115,7 @@ void run(const Flags &flags) {
       exporter.interface,
       {{flags.cpus.begin(), flags.cpus.end()}, flags.fastMath, kind == ".so"}));
   if (kind == ".so")
-    library = check(linkShared(library));
+    library = sealLibrary(check(linkShared(library)));
   SmallString<128> header(flags.output);
   sys::path::replace_extension(header, "h");
   check(writeFiles(

@@ -4,6 +4,7 @@
 #include "lib/IO/IO.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Pipelines/Pipelines.h"
+#include "tools/Tool.h"
 #include "llvm/Support/InitLLVM.h"
 
 using namespace llvm;
@@ -21,19 +22,18 @@ int main(int argc, char **argv) {
         mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
   // Unlike upstream's main, this keeps the old output file when a pass fails.
-  ExitOnError exitOnError("pw-opt: error: ");
+  pw::startTool(argv[0]);
   std::string text;
   raw_string_ostream buffer(text);
-  if (failed(mlir::MlirOptMain(buffer, exitOnError(pw::readSource(inputPath)),
+  if (failed(mlir::MlirOptMain(buffer, pw::check(pw::readSource(inputPath)),
                                registry, config))) {
     outs() << (outputPath == "-" ? text : "");
     return 1;
   }
-  pw::removeDraftsOnSignal();
   if (outputPath == "-")
     outs() << text;
   else
-    exitOnError(pw::writeFiles(
+    pw::check(pw::writeFiles(
         {{outputPath, [&](raw_ostream &stream) { stream << text; }}}));
-  return 0;
+  return pw::finish();
 }

@@ -5,6 +5,7 @@
 #include "lib/Driver/GradientCheck.h"
 #include "lib/Driver/Jit.h"
 #include "lib/Driver/Library.h"
+#include "lib/IO/Npz.h"
 #include "lib/Runtime/Threads.h"
 #include "tools/Tool.h"
 #include "llvm/Support/InitLLVM.h"
@@ -16,6 +17,8 @@ namespace {
 
 /// The compiled ones are numbered as Backend's.
 enum class Target : uint8_t { Cpu, Cuda, CudaSim, Reference };
+
+bool isNpz(StringRef path) { return path.ends_with_insensitive(".npz"); }
 
 struct Flags {
   cl::OptionCategory category{"pw-run options"};
@@ -31,7 +34,8 @@ struct Flags {
                "64x768xf32=randn")};
   cl::list<std::string> outputs{
       "output", cl::value_desc("file.npy"), own,
-      cl::desc("Where to save a result; without any, results are printed")};
+      cl::desc("Where to save a result, or one .npz for all; without any, "
+               "results are printed")};
   cl::list<std::string> expected{"expect", cl::value_desc("value"), own,
                                  cl::desc("What a result must be")};
   cl::opt<double> relative{"rtol",
@@ -81,6 +85,10 @@ struct Flags {
   cl::opt<int64_t> repeat{"repeat", cl::init(100),
                           cl::desc("The calls that --benchmark times"), own};
 
+  bool savesAllInOneArchive() const {
+    return outputs.size() == 1 && isNpz(outputs.front());
+  }
+
   Backend getBackend() const {
     if (emit >= Emit::NVVM)
       return Backend::Cuda;
@@ -97,8 +105,8 @@ struct Values {
 
 Error checkFlags(const Flags &flags) {
   if (flags.threads < 1 || flags.threads > runtime::maxThreads)
-    return makeError("--threads must be from 1 to 256, but is {0}",
-                     flags.threads.getValue());
+    return makeError("--threads must be from 1 to {0}, but is {1}",
+                     runtime::maxThreads, flags.threads.getValue());
   if (flags.repeat < 1 || flags.repeat > 100'000'000)
     return makeError("--repeat must be from 1 to 100000000, but is {0}",
                      flags.repeat.getValue());
@@ -114,8 +122,10 @@ Values readValues(const Flags &flags, const Signature &signature) {
   Values values{
       check(readTensors(flags.inputs, signature.argumentNames, "--input")),
       check(readTensors(flags.expected, {}, "--expect"))};
-  for (auto [flag, count] : {std::pair("--output", flags.outputs.size()),
-                             {"--expect", values.expected.size()}})
+  for (auto [flag, count] :
+       {std::pair("--output",
+                  flags.savesAllInOneArchive() ? 0 : flags.outputs.size()),
+        {"--expect", values.expected.size()}})
     if (count && count != signature.results.size())
       check(makeError("@{0} has {1} results, but {2} is given {3} times",
                       signature.name, signature.results.size(), flag, count));
@@ -140,12 +150,21 @@ void report(const Flags &flags, ArrayRef<Tensor> results,
                            {given(flags.relative), given(flags.absolute)}))
       check(makeError("{0}: {1}", getName(number), toString(std::move(error))));
   std::vector<OutputFile> files;
-  for (auto [path, result] : zip(flags.outputs, results))
-    files.push_back({path, [&tensor = result](raw_ostream &stream) {
-                       encodeNpy(tensor, stream);
-                     }});
-  if (!files.empty())
+  for (auto [number, path] : enumerate(flags.outputs)) {
+    ArrayRef<Tensor> saved =
+        flags.savesAllInOneArchive() ? results : results.slice(number, 1);
+    files.push_back(
+        {path, [saved, isArchive = isNpz(path)](raw_fd_ostream &stream) {
+           if (isArchive)
+             return encodeNpz(saved, stream);
+           encodeNpy(saved.front(), stream);
+         }});
+  }
+  if (!files.empty()) {
+    // If what was printed is lost, the run fails, and so must replace nothing.
+    finish();
     return check(writeFiles(files));
+  }
   if (!expected.empty() || flags.benchmark || flags.checkGrad || flags.explain)
     return;
   for (auto [number, result] : enumerate(results))
@@ -183,6 +202,8 @@ void runLibrary(const Flags &flags) {
   if (flags.target > Target::Cuda)
     check(makeError("{0} is compiled already, so --target must be cpu or cuda",
                     flags.file.getValue()));
+  reportCrashesAs(formatv("{0} crashed; it may be damaged, so compile it again",
+                          flags.file.getValue()));
   std::unique_ptr<Callable> function = check(
       loadLibrary(flags.file, flags.entry, flags.wrt, flags.getBackend()));
   runCompiled(flags, *function, readValues(flags, function->getSignature()),

@@ -12,8 +12,10 @@ pw_library(PwDriver
   ${CMAKE_CURRENT_BINARY_DIR}/BuildId.cpp
   Assumptions.cpp
   Benchmark.cpp
+  Bytecode.cpp
   Cache.cpp
   Callable.cpp
+  Child.cpp
   CodeGen.cpp
   Compile.cpp
   CompilerLock.cpp

@@ -1,7 +1,9 @@
 #include "lib/Driver/Library.h"
 
+#include "lib/Driver/Child.h"
 #include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Object/ELFObjectFile.h"
+#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <dlfcn.h>
@@ -46,12 +48,28 @@ private:
   Code code;
 };
 
-Expected<const pwrt_library *> open(StringRef path) {
-  // The loader would map a file that is cut short, and fault.
-  auto file = object::ObjectFile::createObjectFile(path);
-  if (!file)
-    return makeError("expected {0} to be a shared library from pw-compile: {1}",
-                     path, toString(file.takeError()));
+constexpr StringLiteral sealMark = "pw seal\n";
+constexpr size_t hashBytes = LLVM_BLAKE3_OUT_LEN;
+
+std::string hash(StringRef bytes) {
+  return toStringRef(BLAKE3::hash(arrayRefFromStringRef(bytes))).str();
+}
+
+bool isSound(const pwrt_function *function) {
+  if (function->arguments < 0 || function->results < 0 ||
+      function->variants < 1 || !function->name || !function->origin)
+    return false;
+  auto isSoundType = [&](const pwrt_type &type) {
+    return type.element >= 0 && type.element <= int64_t(Element::i64) &&
+           type.rank >= 0 && type.rank <= PW_MAX_RANK &&
+           type.host < function->arguments && type.name;
+  };
+  return all_of(
+      ArrayRef(function->types, function->arguments + function->results),
+      isSoundType);
+}
+
+Expected<const pwrt_library *> load(StringRef path) {
   // Without a slash, the name would be looked for on the system's path.
   void *handle = dlopen((path.contains('/') ? path : "./" + path).str().c_str(),
                         RTLD_NOW | RTLD_LOCAL);
@@ -65,7 +83,34 @@ Expected<const pwrt_library *> open(StringRef path) {
     return makeError("{0} has format {1}, but this pw reads up to {2}; upgrade "
                      "pw",
                      path, library->version, int{PW_LIBRARY_VERSION});
+  if (library->version < 1 || library->count < 1 ||
+      !all_of(ArrayRef(library->functions, library->count), isSound))
+    return makeError("{0} is damaged; compile it again", path);
   return library;
+}
+
+Expected<const pwrt_library *> open(StringRef path) {
+  // The loader would map a file that is cut short, and fault.
+  auto file = object::ObjectFile::createObjectFile(path);
+  if (!file)
+    return makeError("expected {0} to be a shared library from pw-compile: {1}",
+                     path, toString(file.takeError()));
+  std::string damaged = formatv("{0} is damaged; compile it again", path);
+  StringRef bytes = file->getBinary()->getData();
+  if (bytes.consume_back(sealMark)) {
+    if (bytes.take_back(hashBytes) != hash(bytes.drop_back(hashBytes)))
+      return createStringError(damaged);
+    return load(path);
+  }
+  // Format 1 has no seal, and the loader too trusts what it reads.
+  auto tryLoading = [&]() -> Expected<std::string> {
+    if (Error error = load(path).takeError())
+      return error;
+    return "";
+  };
+  if (Error error = runInChild(tryLoading, bytes.size(), damaged).takeError())
+    return error;
+  return load(path);
 }
 
 } // namespace
@@ -74,6 +119,11 @@ std::string describeOrigin(StringRef kind, ArrayRef<int64_t> wrt,
                            StringRef function) {
   return formatv("{0} {1:$[,]} of {2}", kind,
                  make_range(wrt.begin(), wrt.end()), function);
+}
+
+std::string sealLibrary(std::string bytes) {
+  bytes += hash(bytes) + sealMark.str();
+  return bytes;
 }
 
 bool isLibrary(StringRef path) {

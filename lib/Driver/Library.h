@@ -11,6 +11,10 @@ namespace pw {
 std::string describeOrigin(llvm::StringRef kind, llvm::ArrayRef<int64_t> wrt,
                            llvm::StringRef function);
 
+/// Appends a hash of a shared library, by which `loadLibrary` notices damage.
+/// The system's loader ignores it, and `strip` drops it.
+std::string sealLibrary(std::string bytes);
+
 /// Whether a file holds machine code rather than a program.
 bool isLibrary(llvm::StringRef path);
 

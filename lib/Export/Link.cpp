@@ -2,8 +2,10 @@
 
 #include "lib/Export/Export.h"
 
+#include "lib/Runtime/System.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 
@@ -19,9 +21,17 @@ Expected<std::string> linkShared(StringRef archive) {
         "linking a shared library needs a C compiler, but there is "
         "no {0}; set PW_CC, or write a static library",
         name);
+  // Not createUniqueDirectory, which would fill in each % of TMPDIR too.
   SmallString<128> folder;
-  if (std::error_code error = sys::fs::createUniqueDirectory("pw", folder))
-    return makeError("cannot make a temporary folder: {0}", error.message());
+  sys::path::system_temp_directory(true, folder);
+  sys::path::append(folder, "pw-XXXXXX");
+  // Linking is brief, and an interrupted one would leave the folder behind.
+  runtime::DeferredSignals untilCleanedUp;
+  folder.c_str();
+  if (!mkdtemp(folder.data()))
+    return makeError("cannot make a temporary folder in {0}: {1}",
+                     sys::path::parent_path(folder),
+                     errnoAsErrorCode().message());
   scope_exit cleanUp(
       [&] { std::ignore = sys::fs::remove_directories(folder); });
   std::string input = (folder + "/code.a").str(),

@@ -2,13 +2,17 @@
 
 #include "lib/IO/IO.h"
 
+#include "lib/Runtime/System.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
 
-#include <csignal>
+#include <deque>
+#include <fcntl.h>
+#include <filesystem>
+#include <unistd.h>
 
 using namespace llvm;
 namespace fs = llvm::sys::fs;
@@ -16,7 +20,14 @@ namespace fs = llvm::sys::fs;
 namespace pw {
 namespace {
 
+/// A draft without a name holds a descriptor, and a process has only so many.
+constexpr size_t maxNamelessDrafts = 64;
+
 bool removesDraftsOnSignal = false;
+
+std::error_code checkCall(int result) {
+  return result < 0 ? errnoAsErrorCode() : std::error_code();
+}
 
 std::error_code writeAndClose(const OutputFile &file, raw_fd_ostream &stream) {
   file.write(stream);
@@ -27,78 +38,166 @@ std::error_code writeAndClose(const OutputFile &file, raw_fd_ostream &stream) {
   return error;
 }
 
-/// A file that has been written beside the one that it will replace.
-struct Draft {
-  std::string path, target;
+/// The file that a path leads to, however it is spelt. It need not exist.
+ErrorOr<std::string> findTarget(std::filesystem::path path) {
+  std::error_code error;
+  // The caller has seen that the links do not go round.
+  while (is_symlink(path, error))
+    path = path.parent_path() / read_symlink(path, error);
+  if (!path.has_filename())
+    return std::errc::no_such_file_or_directory;
+  std::filesystem::path folder = canonical(path.parent_path() / ".", error);
+  if (error)
+    return error;
+  return (folder / path.filename()).string();
+}
+
+/// A file beside the one that it is to replace. Where the file system allows,
+/// it has no name until then, so that even a killed writer leaves nothing.
+class Draft {
+public:
+  Draft(const OutputFile &file, std::string target)
+      : file(file), target(std::move(target)) {
+    // Not TempFile, which would also fill in each % of the folder's name.
+    sys::path::append(path, sys::path::parent_path(this->target),
+                      draftPrefix + Twine(sys::Process::GetRandomNumber()));
+  }
+  Draft(const Draft &) = delete;
+
+  ~Draft() {
+    if (nameless >= 0)
+      close(nameless);
+    if (isAtPath)
+      unlink(path.c_str());
+    if (removesDraftsOnSignal)
+      sys::DontRemoveFileOnSignal(path);
+  }
+
+  std::error_code write(const fs::file_status &old, bool mayBeNameless) {
+    if (mayBeNameless && fs::exists("/proc/self/fd"))
+      nameless = open(sys::path::parent_path(path).str().c_str(),
+                      O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (removesDraftsOnSignal)
+      sys::RemoveFileOnSignal(path);
+    int descriptor =
+        nameless >= 0
+            ? fcntl(nameless, F_DUPFD_CLOEXEC, 3)
+            : open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+      return errnoAsErrorCode();
+    isAtPath = nameless < 0;
+    replaces = fs::exists(old);
+    if (replaces)
+      std::ignore = fs::setPermissions(descriptor, old.permissions());
+    raw_fd_ostream stream(descriptor, true);
+    return writeAndClose(file, stream);
+  }
+
+  std::error_code takeName() {
+    if (isAtPath)
+      return {};
+    std::string link = "/proc/self/fd/" + std::to_string(nameless);
+    int result = linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(),
+                        AT_SYMLINK_FOLLOW);
+    isAtPath = result == 0;
+    return checkCall(result);
+  }
+
+  /// To be undone, it swaps the two files, which not every file system can.
+  std::error_code commit(bool mayBeUndone) {
+    if (mayBeUndone && replaces &&
+        renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, target.c_str(),
+                  RENAME_EXCHANGE) == 0)
+      return {};
+    int result = rename(path.c_str(), target.c_str());
+    isAtPath = result != 0;
+    return checkCall(result);
+  }
+
+  void undo() {
+    // If even this fails, the old file must at least survive as the draft.
+    if (std::exchange(isAtPath, false))
+      rename(path.c_str(), target.c_str());
+    else if (!replaces)
+      unlink(target.c_str());
+  }
+
+  const OutputFile &file;
+
+private:
+  std::string target;
+  SmallString<128> path;
+  int nameless = -1;
+  bool isAtPath = false, replaces = false;
 };
 
-Error writeDraft(const OutputFile &file, std::vector<Draft> &drafts) {
-  StringRef path = file.path;
-  fs::file_status old;
-  bool exists = !fs::status(path, old);
-  // A pipe or a device cannot be replaced, and a folder gives the right error.
-  if (exists && !fs::is_regular_file(old)) {
-    std::error_code error;
-    raw_fd_ostream stream(path, error);
-    return errorCodeToError(error ? error : writeAndClose(file, stream));
+Error refuse(const OutputFile &file, const Twine &reason) {
+  return makeError("cannot write {0}: {1}",
+                   file.path.empty() ? "a file without a name" : file.path,
+                   reason.str());
+}
+
+Error commit(std::deque<Draft> &drafts) {
+  runtime::DeferredSignals untilAllOrNone;
+  for (Draft &draft : drafts)
+    if (std::error_code error = draft.takeName())
+      return refuse(draft.file, error.message());
+  for (auto [number, draft] : enumerate(drafts)) {
+    if (std::error_code error = draft.commit(number + 1 < drafts.size())) {
+      for (size_t done = 0; done < number; ++done)
+        drafts[done].undo();
+      return refuse(draft.file, error.message());
+    }
   }
-  // One file has one target, however it is spelt.
-  SmallString<128> folder = sys::path::parent_path(path), target;
-  sys::path::append(folder, ".");
-  if (std::error_code error =
-          fs::real_path(exists ? path : folder.str(), target))
-    return errorCodeToError(error);
-  if (!exists)
-    sys::path::append(target, sys::path::filename(path));
-  // Not TempFile, which would also fill in each % of the folder's name.
-  SmallString<128> draft = sys::path::parent_path(target);
-  sys::path::append(draft, ".pw-" + Twine(sys::Process::GetRandomNumber()));
-  int descriptor = -1;
-  if (std::error_code error =
-          fs::openFileForWrite(draft, descriptor, fs::CD_CreateNew))
-    return errorCodeToError(error);
-  if (removesDraftsOnSignal)
-    sys::RemoveFileOnSignal(draft);
-  drafts.push_back({std::string(draft), std::string(target)});
-  if (exists)
-    std::ignore = fs::setPermissions(descriptor, old.permissions());
-  raw_fd_ostream stream(descriptor, true);
-  return errorCodeToError(writeAndClose(file, stream));
+  drafts.clear();
+  return Error::success();
 }
 
 } // namespace
 
 void removeDraftsOnSignal() {
   removesDraftsOnSignal = true;
+  // LLVM sets its handlers at its first such call, which would undo the next.
+  sys::SetInterruptFunction(nullptr);
   // A write past the user's limit then fails as any other does.
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
 Error writeFiles(ArrayRef<OutputFile> files) {
-  std::vector<Draft> drafts;
+  std::deque<Draft> drafts;
+  SmallVector<const OutputFile *> streams;
   StringSet<> targets;
-  std::string failure;
-  auto check = [&](StringRef path, Error error) {
-    if (error)
-      failure =
-          formatv("cannot write {0}: {1}", path, toString(std::move(error)));
-  };
   for (const OutputFile &file : files) {
-    if (failure.empty())
-      check(file.path, writeDraft(file, drafts));
-    if (failure.empty() && drafts.size() > targets.size() &&
-        !targets.insert(drafts.back().target).second)
-      check(file.path, makeError("it is named for two results"));
+    fs::file_status old;
+    if (std::error_code error = fs::status(file.path, old);
+        error && old.type() != fs::file_type::file_not_found)
+      return refuse(file, error.message());
+    if (fs::is_directory(old))
+      return refuse(file, "it is a folder");
+    if (fs::exists(old) && !fs::is_regular_file(old)) {
+      streams.push_back(&file);
+      continue;
+    }
+    ErrorOr<std::string> target = findTarget(file.path);
+    if (!target)
+      return refuse(file, target.getError().message());
+    if (!targets.insert(*target).second)
+      return refuse(file, "it is named for two results");
+    Draft &draft = drafts.emplace_back(file, *target);
+    if (std::error_code error =
+            draft.write(old, drafts.size() <= maxNamelessDrafts))
+      return refuse(file, error.message());
   }
-  for (Draft &draft : drafts) {
-    check(draft.target,
-          errorCodeToError(failure.empty()
-                               ? fs::rename(draft.path, draft.target)
-                               : fs::remove(draft.path)));
-    if (removesDraftsOnSignal)
-      sys::DontRemoveFileOnSignal(draft.path);
+  // What goes to a pipe or a device cannot be taken back, so it goes late.
+  for (const OutputFile *file : streams) {
+    std::error_code error;
+    raw_fd_ostream stream(file->path, error);
+    if (!error)
+      error = writeAndClose(*file, stream);
+    if (error)
+      return refuse(*file, error.message());
   }
-  return failure.empty() ? Error::success() : createStringError(failure);
+  return commit(drafts);
 }
 
 } // namespace pw

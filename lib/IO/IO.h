@@ -45,9 +45,11 @@ llvm::Expected<Tensor> parseLiteral(llvm::StringRef text, uint64_t seed);
 // Files.cpp
 struct OutputFile {
   std::string path;
-  std::function<void(llvm::raw_ostream &)> write;
+  std::function<void(llvm::raw_fd_ostream &)> write;
 };
-/// No file is replaced until every one has been written in full.
+/// How the name of a file that is being written starts.
+constexpr llvm::StringLiteral draftPrefix = ".pw-";
+/// Replaces all of the files or none.
 llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files);
 /// For tools: a library must leave the process's signal handlers alone.
 void removeDraftsOnSignal();

@@ -13,7 +13,7 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-/// `--output` writes a .npy file under any name.
+/// The `--output` of pw 0.1 wrote a .npy file under any name.
 bool isArchive(StringRef path) {
   if (!path.ends_with_insensitive(".npz"))
     return false;

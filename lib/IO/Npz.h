@@ -22,6 +22,9 @@ private:
   std::vector<std::string> names;
 };
 
+/// As numpy.savez saves arrays by position. The stream must be able to seek.
+void encodeNpz(llvm::ArrayRef<Tensor> tensors, llvm::raw_fd_ostream &stream);
+
 } // namespace pw
 
 #endif // PW_LIB_IO_NPZ_H

@@ -173,4 +173,8 @@ int64_t getMemoryInUse() {
   return (resident - ofFiles) * sysconf(_SC_PAGESIZE);
 }
 
+int64_t getMappedBytes() {
+  return readNumbers("/proc/self", "/statm")[0] * sysconf(_SC_PAGESIZE);
+}
+
 } // namespace pw::runtime

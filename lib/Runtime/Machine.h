@@ -26,6 +26,8 @@ int64_t countUsableCores();
 int64_t getMemoryLimit();
 /// What the process holds now that no file backs.
 int64_t getMemoryInUse();
+/// Its address space. Both are 0 if /proc is not there.
+int64_t getMappedBytes();
 
 } // namespace pw::runtime
 
