@@ -74,7 +74,7 @@ std::string mutateKernels(const std::string &text, std::minstd_rand &random) {
       {"0", "0", "1", "1", "2", "3", "7", "16", "33", "64", "-1", "-5", "%n",
        "5000", "4294967296", "9223372036854775807"},
       {"f16", "bf16", "f32", "f64", "i1", "i8", "i32", "i64", "index"},
-      {"add", "max", "min"},
+      {"add", "max", "min", "mul", "set"},
       {"exp", "sin", "floor", "pow", "rand"},
       {"true", "false"},
       {"row", "tile", "jam", "lanes", "vectors", "over", "per"}};

@@ -27,6 +27,7 @@ class Row:
     exact: bool = False
     # Whether finite differences give the derivative.
     smooth: bool = True
+    on_gpu: bool = True
 
 
 def pointwise(ops, ranges, elements=FLOATS, exact=False, smooth=True):
@@ -57,6 +58,28 @@ def reductions(op, elements, exact=False):
     call = lambda axes, keep: lambda m, x: m.reduce(op, x, axes, keep)
     forms = [([0], False), ([-1], True), ([2, 0], False), ([], False)]
     return [Row(op, call(*form), [((3, 5, 21), ANY)], elements, exact) for form in forms]
+
+
+def indices(m, below, *shape, element="i64"):
+    """Repeated and negative ones, the same in every program."""
+    values = np.random.default_rng(below).integers(-below, below, shape)
+    text = f"dense<{values.tolist()}> : tensor<{''.join(f'{size}x' for size in shape)}{element}>"
+    return m.op("constant", [], shape, element, value=text)
+
+
+def scattering(op, elements, exact):
+    """Into single elements, and into rows with some indices dropped."""
+    forms = [
+        (lambda m, x, y: m.scatter(op, x, y, indices(m, 7, 45)), [(7,), (45,)]),
+        (lambda m, x, y: m.scatter(op, x, y, indices(m, 9, 12), axis=1, drops=True), [(2, 7, 19), (2, 12, 19)]),
+    ]
+    return [Row(op, body, [(x, ANY) for x in shapes], elements, exact, on_gpu=False) for body, shapes in forms]
+
+
+def running(op, elements=NUMBERS, exact=False, span=ANY, count=1):
+    call = lambda axis, reverse: lambda m, *x: m.op(op, x, x[0].shape, axis=axis, reverse=reverse)
+    forms = [(-1, False), (0, True)]
+    return [Row(op, call(*form), [((5, 21), span)] * count, elements, exact, on_gpu=False) for form in forms]
 
 
 A, B, BATCH_A, BATCH_B, SCALARS = (7, 9), (9, 21), (2, 7, 9), (2, 9, 21), [(), ()]
@@ -133,6 +156,29 @@ TABLE = [
     *(constructed(op) for op in ("zeros", "ones", "eye")),
     constructed("iota", axis=-1),
     *(constructed(op, FLOATS) for op in ("rand", "randn")),
+    Row("gather", lambda m, x: m.gather(x, indices(m, 7, 5, 9)), [((7, 3), ANY)], ALL, True, on_gpu=False),
+    Row(
+        "gather",
+        lambda m, x: m.gather(x, indices(m, 6, 3, 21), indices(m, 4, 1, 21, element="i32"), axis=1, batch=1, drops=True),
+        [((3, 5, 4), ANY)],
+        ALL,
+        True,
+        on_gpu=False,
+    ),
+    *scattering("scatter", ALL, True),
+    *scattering("scatter_add", NUMBERS, False),
+    *scattering("scatter_max", NUMBERS, True),
+    *scattering("scatter_min", NUMBERS, True),
+    *running("cumsum"),
+    *running("cumprod", exact=True, span=(-1.5, 1.5)),
+    *running("cummax", exact=True),
+    *running("cummin", exact=True),
+    *running("recurrence", FLOATS, span=UNIT, count=2),
+    Row("prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True, on_gpu=False),
+    Row("argmax", lambda m, x: m.op("argmax", [x], (5,), "i64", axis=-1), [((5, 21), ANY)], NUMBERS, True),
+    Row(
+        "argmin", lambda m, x: m.op("argmin", [x], (1, 21), "i64", axis=0, keep_dims=True), [((5, 21), ANY)], NUMBERS, True
+    ),
     Row("contract", lambda m, a, b: m.contract("mbk,nkb->bnm", a, b), [((7, 2, 9), ANY), ((21, 9, 2), ANY)], NUMBERS),
     shaped("mm", [A, B], (7, 21)),
     shaped("mv", [A, (9,)], (7,)),

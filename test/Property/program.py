@@ -124,6 +124,15 @@ class Ops:
         sizes = dict(zip(operands.replace(",", ""), a.shape + b.shape, strict=True))
         return self.op("contract", [a, b], [sizes[letter] for letter in result], subscripts=f'"{subscripts}"')
 
+    def gather(self, x, *indices, axis=0, batch=0, drops=False):
+        joint = np.broadcast_shapes(*(index.shape for index in indices))
+        start = axis % x.ndim
+        shape = x.shape[:start] + joint[batch:] + x.shape[start + len(indices) :]
+        return self.op("gather", [x, *indices], shape, x.element, axis=axis, batch=batch, drops=drops)
+
+    def scatter(self, op, x, updates, *indices, **attributes):
+        return self.op(op, [x, updates, *indices], x.shape, x.element, **attributes)
+
     def function(self, body, types):
         """Adds `body` to the module. Returns its symbol and the types of its results."""
         graph = HidingGraph(current().module, current().hides)

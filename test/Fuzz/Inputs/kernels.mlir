@@ -107,3 +107,15 @@ func.func @staged(%in: memref<?xf32>, %out: memref<?xf64>, %n: index, %large: i1
   }
   return
 }
+// -----
+func.func @indexed(%ids: memref<?xi64>, %table: memref<?xf32>, %sums: memref<?xf64>, %n: index) {
+  %frame = kernel.frame
+  kernel.fused [5000, 3] {
+    %i = kernel.load %ids[0] [1, 0] : memref<?xi64>
+    %at = kernel.guard %i below %n in %frame, "{} of {}" : i64
+    %x = kernel.gather %table[0] [0, 1] at %at : memref<?xf32>
+    %y = kernel.running add %x scaled %x along 1 : f32
+    kernel.scatter add %y over [0], %sums[0] [0, 1] at %at of %n : f32, memref<?xf64>
+  }
+  return
+}
