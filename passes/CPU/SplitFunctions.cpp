@@ -10,6 +10,7 @@
 #include "dialects/kernel/Analysis.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Iterators.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
