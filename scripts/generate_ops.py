@@ -101,7 +101,7 @@ def write_rules(ops: list[Op]) -> Iterator[str]:
         yield f"  [[maybe_unused]] Expr seed = p.seed, result = p.result{names};"
         for number, rule in enumerate(rules):
             formula = re.sub(r"(\w+)(?=\()", lambda m: f"apply<{classes[m[1]]}>" if m[1] in classes else m[1], rule)
-            formula = "{}" if rule == "0" else formula
+            formula = "seed.zeros()" if rule == "0" else formula
             yield f"  {'' if number == len(rules) - 1 else f'if (p.operand == {number}) '}return {formula};"
         yield "}"
 

@@ -1,10 +1,12 @@
 // Pointwise ops, in long double with the host's libm, rounded once.
 
 #include "lib/Reference/Array.h"
+#include "lib/Reference/Special.h"
 
 #include "llvm/ADT/StringMap.h"
 
 #include <cmath>
+#include <numbers>
 
 using namespace llvm;
 
@@ -40,6 +42,10 @@ Number lerp(Number a, Number b, Number weight) {
     return weight == 0 ? a : b;
   return std::abs(weight) < 0.5 ? a + weight * (b - a)
                                 : b + (weight - 1) * (b - a);
+}
+
+Number timesLog(Number x, Number y, Number log) {
+  return x == 0 && !std::isnan(y) ? 0 : x * log;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -108,6 +114,29 @@ const StringMap<Number (*)(Numbers)> &getRules() {
       PW_RULE(acosh_slope, 1 / (std::sqrt(x[0] - 1) * std::sqrt(x[0] + 1))),
       PW_RULE(atanh_slope, 1 / ((1 - x[0]) * (1 + x[0]))),
       PW_RULE(pow_slope, powSlope(x[0], x[1])),
+      PW_RULE(erfcx, erfcx(x[0])),
+      PW_RULE(erfinv, erfinv(x[0])),
+      PW_RULE(erfinv_slope, std::exp(std::pow(erfinv(x[0]), 2)) /
+                                (2 * std::numbers::inv_sqrtpi_v<Number>)),
+      PW_RULE(ndtr, ndtr(x[0])),
+      PW_RULE(ndtr_slope, ndtrSlope(x[0])),
+      PW_RULE(log_ndtr, logNdtr(x[0])),
+      PW_RULE(log_ndtr_slope, logNdtrSlope(x[0])),
+      PW_RULE(ndtri, ndtri(x[0])),
+      PW_RULE(ndtri_slope, 1 / ndtrSlope(ndtri(x[0]))),
+      PW_RULE(tail_ratio, tailRatio(x[0], x[1])),
+      PW_RULE(lgamma, lgamma(x[0])),
+      PW_RULE(digamma, polygamma(0, x[0])),
+      PW_RULE(polygamma, polygamma(x[0], x[1])),
+      PW_RULE(i0e, i0eDerivative(0, x[0])),
+      PW_RULE(i0e_derivative, i0eDerivative(x[0], x[1])),
+      PW_RULE(i1e, i1e(x[0])),
+      PW_RULE(i1e_slope, i1eSlope(x[0])),
+      PW_RULE(xlogy, timesLog(x[0], x[1], std::log(x[1]))),
+      PW_RULE(xlog1py, timesLog(x[0], x[1], std::log1p(x[1]))),
+      PW_RULE(logaddexp, logaddexp(x[0], x[1])),
+      PW_RULE(logaddexp_slope, logaddexpSlope(x[0], x[1])),
+      PW_RULE(copysign, std::copysign(x[0], x[1])),
       PW_RULE(pow, std::pow(x[0], x[1])),
       PW_RULE(hypot, std::hypot(x[0], x[1])),
       PW_RULE(atan2, std::atan2(x[0], x[1])),

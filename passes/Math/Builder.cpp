@@ -46,6 +46,18 @@ Num powerOfTwo(Num biased) {
   return fromBits(toBits(biased) << static_cast<double>(biased.fractionBits()));
 }
 
+/// What `splitBits` must take from the exponent's field to leave the exponent.
+double fieldOffset(Num x) { return x.pick(0x1p23, 0x1p52) + exponentBias(x); }
+
+Split splitBits(Num x, Num offset) {
+  Num start = toBits(x.constant(0.75));
+  Num moved = toBits(x) + (toBits(x.constant(1)) - start);
+  double unit = std::ldexp(1.0, static_cast<int>(x.fractionBits()));
+  Num field = fromBits((moved >> static_cast<double>(x.fractionBits())) |
+                       toBits(x.constant(unit)));
+  return {field - offset, fromBits((moved & (unit - 1)) + start)};
+}
+
 SmallVector<Value> toValues(ArrayRef<Num> nums) {
   return {nums.begin(), nums.end()};
 }
@@ -103,6 +115,13 @@ Num Builder::instruction(Instruction instruction, ArrayRef<Value> operands) {
     return kernel::Avx512Op::create(ops, operands.front().getType(),
                                     instruction, operands);
   }));
+}
+
+std::pair<Num, Num> Builder::inFirstOrder(Num a, Num b) {
+  if (orders.contains({b, a}))
+    return {b, a};
+  orders.insert({a, b});
+  return {a, b};
 }
 
 Builder::Nums Builder::rarely(Num condition, StringRef name,
@@ -307,18 +326,17 @@ Split split(Num x) {
             mantissa};
   }
   Num isSubnormal = x < x.pick(0x1p-126, 0x1p-1022);
-  Num start = toBits(x.constant(0.75));
-  Num moved = toBits(select(isSubnormal, x * 0x1p64, x)) +
-              (toBits(x.constant(1)) - start);
-  double unit = std::ldexp(1.0, static_cast<int>(x.fractionBits()));
-  Num field = fromBits((moved >> static_cast<double>(x.fractionBits())) |
-                       toBits(x.constant(unit)));
-  Num exponent =
-      field - select(isSubnormal, x.constant(unit + exponentBias(x) + 64),
-                     unit + exponentBias(x));
+  auto [exponent, mantissa] = splitBits(
+      select(isSubnormal, x * 0x1p64, x),
+      select(isSubnormal, x.constant(fieldOffset(x) + 64), fieldOffset(x)));
   exponent = select(x < INFINITY, exponent, x);
   exponent = select(equal(x, 0), -INFINITY, select(x < 0, NAN, exponent));
-  return {exponent, fromBits((moved & (unit - 1)) + start)};
+  return {exponent, mantissa};
+}
+
+Split splitNormal(Num x) {
+  return x.features().avx512 ? split(x)
+                             : splitBits(x, x.constant(fieldOffset(x)));
 }
 
 Num evaluate(const Polynomial &polynomial, Num x) {

@@ -60,12 +60,17 @@ public:
   Num instruction(kernel::Instruction instruction,
                   llvm::ArrayRef<mlir::Value> operands);
 
+  /// The two in the order in which they first came, so that f(a, b) and f(b, a)
+  /// can share their symmetric steps.
+  std::pair<Num, Num> inFirstOrder(Num a, Num b);
+
   using Nums = llvm::SmallVector<Num, 3>;
   using SlowPath = llvm::function_ref<Nums(llvm::ArrayRef<Num>)>;
-  /// `usual`, but where `condition` holds the results of the scalar `slowPath`.
+  /// `usual`, but where `condition` holds the results of `slowPath`, which is
+  /// built on scalars and may not be rare in turn.
   Nums rarely(Num condition, llvm::StringRef name, llvm::ArrayRef<Num> inputs,
               llvm::ArrayRef<Num> usual, SlowPath slowPath);
-  /// Replaces `state` with `step(state)` while `goesOn(state)`. Scalars only.
+  /// Replaces `state` with `step(state)` while `goesOn(state)`, in a slow path.
   Nums loop(llvm::ArrayRef<Num> state,
             llvm::function_ref<Num(llvm::ArrayRef<Num>)> goesOn, SlowPath step);
 
@@ -99,6 +104,7 @@ private:
 
   mlir::SymbolTable &symbols;
   std::map<std::vector<Key>, mlir::Value> known;
+  llvm::DenseSet<std::pair<mlir::Value, mlir::Value>> orders;
 };
 
 /// An operand that may be written as a plain number.
@@ -170,6 +176,8 @@ struct Split {
   Num exponent, mantissa;
 };
 Split split(Num x);
+/// The same, and cheaper, for a positive normal x.
+Split splitNormal(Num x);
 
 struct Polynomial {
   std::initializer_list<double> single, wide;

@@ -1,12 +1,16 @@
 pw_passes(Math
+  Bessel.cpp
   Builder.cpp
   Compound.cpp
   ErrorFunctions.cpp
   ExpandMath.cpp
   Exponentials.cpp
+  Gamma.cpp
   HalfFloats.cpp
   HugeAngles.cpp
   Logarithms.cpp
+  LogSums.cpp
+  Normal.cpp
   Power.cpp
   Random.cpp
   Rounding.cpp

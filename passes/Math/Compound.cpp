@@ -26,6 +26,8 @@ Num lerp(Num a, Num b, Num weight) {
                     select(fits, b - a, mad(b, 0.5, a * -0.5)), end));
 }
 
+Num copysign(Num a, Num b) { return copySign(a, b); }
+
 Num axpy(Num x, Num y, Num alpha) { return mad(y, alpha, x); }
 
 // If scale·a overflows, only a small b can bring it back; so that goes first.

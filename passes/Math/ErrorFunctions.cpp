@@ -8,17 +8,15 @@ namespace {
 /// |x|, up to where exp(-x²) is 0.
 Num clampedMagnitude(Num x) { return atMost(abs(x), x.pick(10.3, 27.4)); }
 
-/// Reduces -x² without rounding it: that error would grow by a factor of x².
 ExpArgument reduceSquare(Num x) {
-  Num a = clampedMagnitude(x), n = nearestMultipleOfLn2(-a * a);
-  return {n, mad(n, -ln2Low(x), fma(-a, a, n * -ln2High(x)))};
+  return reduceProduct(-clampedMagnitude(x), clampedMagnitude(x));
 }
 
 } // namespace
 
 Num gaussian(Num x) {
   auto [n, rest] = reduceSquare(x);
-  return scaleDown(mad(expQuotient(rest), rest, 1), n);
+  return scaleDown(expOfRest(rest), n);
 }
 
 Num erf(Num x) {

@@ -7,19 +7,11 @@
 namespace pw::math {
 namespace {
 
-// Beyond these, exp is 0, or exp / 2 is infinite.
-Num aboveUnderflow(Num x) { return atLeast(x, x.pick(-105.0, -746.0)); }
+/// Beyond it, exp / 2 is infinite.
 Num belowOverflow(Num x) { return atMost(x, x.pick(90.0, 711.0)); }
 
-ExpArgument reduce(Num x) {
-  Num n = nearestMultipleOfLn2(x);
-  return {n, mad(n, -ln2Low(x), mad(n, -ln2High(x), x))};
-}
-
-Num expOfRest(Num rest) { return mad(expQuotient(rest), rest, 1); }
-
 Num expOfNegative(Num x) {
-  auto [n, rest] = reduce(aboveUnderflow(x));
+  auto [n, rest] = reduceExponent(aboveUnderflow(x));
   return scaleDown(expOfRest(rest), n);
 }
 
@@ -31,7 +23,7 @@ Num sigmoidOfNegative(Num x) {
 
 /// exp(|x|) / 2, which is finite for as long as cosh is.
 Num halfExp(Num x) {
-  auto [n, rest] = reduce(belowOverflow(abs(x)));
+  auto [n, rest] = reduceExponent(belowOverflow(abs(x)));
   return scale(expOfRest(rest), n - 1);
 }
 
@@ -48,8 +40,22 @@ Num nearestMultipleOfLn2(Num x) {
 
 Num expQuotient(Num rest) { return mad(evaluate(expTail, rest), rest, 1); }
 
+Num expOfRest(Num rest) { return mad(expQuotient(rest), rest, 1); }
+
+Num aboveUnderflow(Num x) { return atLeast(x, x.pick(-105.0, -746.0)); }
+
+ExpArgument reduceExponent(Num x) {
+  Num n = nearestMultipleOfLn2(x);
+  return {n, mad(n, -ln2Low(x), mad(n, -ln2High(x), x))};
+}
+
+ExpArgument reduceProduct(Num a, Num b) {
+  Num n = nearestMultipleOfLn2(a * b);
+  return {n, mad(n, -ln2Low(a), fma(a, b, n * -ln2High(a)))};
+}
+
 Num exp(Num x) {
-  auto [n, rest] = reduce(belowOverflow(aboveUnderflow(x)));
+  auto [n, rest] = reduceExponent(belowOverflow(aboveUnderflow(x)));
   return scale(expOfRest(rest), n);
 }
 
@@ -63,7 +69,7 @@ Num exp2(Num x) {
 // the terms that cancel carry no rounding error.
 Num expm1(Num x) {
   Num clamped = belowOverflow(aboveUnderflow(x));
-  auto [n, rest] = reduce(clamped);
+  auto [n, rest] = reduceExponent(clamped);
   Num head = mad(n, -ln2High(x), clamped);
   Num tail = mad(rest * rest, evaluate(expTail, rest), n * -ln2Low(x));
   Num k = atLeast(n, -60);
@@ -104,9 +110,10 @@ Num sigmoidSlope(Num x) {
   return s * (1 - s);
 }
 
+Num log1pOfFraction(Num e) { return mad(e * e, evaluate(softplusTail, e), e); }
+
 Num softplus(Num x) {
-  Num e = expOfNegative(-abs(x));
-  return atLeast(x, 0) + mad(e * e, evaluate(softplusTail, e), e);
+  return atLeast(x, 0) + log1pOfFraction(expOfNegative(-abs(x)));
 }
 
 } // namespace pw::math

@@ -24,6 +24,28 @@ double ln2Low(Num like);
 Num nearestMultipleOfLn2(Num x);
 /// (exp(rest) - 1) / rest
 Num expQuotient(Num rest);
+Num expOfRest(Num rest);
+/// x, down to where exp is 0.
+Num aboveUnderflow(Num x);
+ExpArgument reduceExponent(Num x);
+/// Reduces a·b without rounding it: exp would magnify that error a·b times.
+ExpArgument reduceProduct(Num a, Num b);
+/// For e in [0, 1].
+Num log1pOfFraction(Num e);
+
+// Logarithms.cpp
+/// A logarithm as exponent·ln 2 + rest.
+struct LogParts {
+  Num exponent, rest;
+};
+/// These take only a positive normal x. The addend is tiny beside 1.
+LogParts logParts(Num x);
+Num logOfNormal(Num x);
+Num logOfNormal(Num x, Num addend);
+
+// Power.cpp
+/// log|x| with ten more bits than its type has.
+Pair preciseLog(Num x);
 
 // Trigonometry.cpp
 /// π/2 as the sum of three floats.

@@ -63,6 +63,22 @@ Num rootOfSquareMinusOne(Num x) {
 
 } // namespace
 
+LogParts logParts(Num x) {
+  auto [exponent, mantissa] = splitNormal(x);
+  return {exponent, (mantissa - 1) - logDeficit(mantissa - 1)};
+}
+
+Num logOfNormal(Num x) {
+  auto [exponent, rest] = logParts(x);
+  return mad(exponent, std::numbers::ln2, rest);
+}
+
+Num logOfNormal(Num x, Num addend) {
+  auto [exponent, mantissa] = splitNormal(x);
+  Num f = mantissa - 1;
+  return mad(exponent, std::numbers::ln2, f - (logDeficit(f) - addend));
+}
+
 Num log(Num x) {
   auto [exponent, mantissa] = split(x);
   return logFromParts(exponent, mantissa - 1);

@@ -9,32 +9,8 @@ using namespace mlir;
 namespace pw::math {
 namespace {
 
-/// log|x| with ten more bits than its type has: exp magnifies its error up to
-/// 700 times.
-Pair preciseLog(Num x) {
-  auto [k, mantissa] = split(abs(x));
-  Num f = mantissa - 1;
-  Pair divisor = orderedSum(x.constant(2), f);
-  Num inverse = 1 / divisor.high, s = f * inverse;
-  Num sLow = mad(-s, divisor.low, fma(-s, divisor.high, f)) * inverse;
-
-  Pair square = exactProduct(s, s), cube = exactProduct(square.high, s);
-  double third = x.pick<double>(2.F / 3, 2. / 3);
-  double thirdLow = x.pick(2. / 3 - third, 0x1.5555555555555p-55);
-  Pair cubic = exactProduct(cube.high, third);
-  Num z = square.high;
-  Num low = mad(mad(square.low, s, cube.low), third,
-                mad(cube.high, thirdLow, cubic.low));
-  low = mad(sLow + sLow, mad(z, z, z) + 1, low);
-  low = mad(cube.high * z, evaluate(powLogTail, z), mad(k, ln2Low(x), low));
-
-  Pair first = orderedSum(k * ln2High(x), s + s),
-       second = orderedSum(first.high, cubic.high);
-  Pair log = orderedSum(second.high, (first.low + second.low) + low);
-  return {select(abs(k) < INFINITY, log.high, k), log.low};
-}
-
-/// factor·|x|^y, for an exponent given as a pair.
+/// factor·|x|^y, for an exponent given as a pair. exp magnifies the error of
+/// the logarithm up to 700 times.
 Num powerOfMagnitude(Num x, Num y, Operand yLow, Operand factor) {
   Pair log = preciseLog(x), product = exactProduct(y, log.high);
   Num low = mad(y, log.low, product.low);
@@ -101,6 +77,29 @@ Builder::Nums integerPower(ArrayRef<Num> inputs) {
 }
 
 } // namespace
+
+Pair preciseLog(Num x) {
+  auto [k, mantissa] = split(abs(x));
+  Num f = mantissa - 1;
+  Pair divisor = orderedSum(x.constant(2), f);
+  Num inverse = 1 / divisor.high, s = f * inverse;
+  Num sLow = mad(-s, divisor.low, fma(-s, divisor.high, f)) * inverse;
+
+  Pair square = exactProduct(s, s), cube = exactProduct(square.high, s);
+  double third = x.pick<double>(2.F / 3, 2. / 3);
+  double thirdLow = x.pick(2. / 3 - third, 0x1.5555555555555p-55);
+  Pair cubic = exactProduct(cube.high, third);
+  Num z = square.high;
+  Num low = mad(mad(square.low, s, cube.low), third,
+                mad(cube.high, thirdLow, cubic.low));
+  low = mad(sLow + sLow, mad(z, z, z) + 1, low);
+  low = mad(cube.high * z, evaluate(powLogTail, z), mad(k, ln2Low(x), low));
+
+  Pair first = orderedSum(k * ln2High(x), s + s),
+       second = orderedSum(first.high, cubic.high);
+  Pair log = orderedSum(second.high, (first.low + second.low) + low);
+  return {select(abs(k) < INFINITY, log.high, k), log.low};
+}
 
 Num rsqrt(Num x) {
   if (!x.features().avx512)

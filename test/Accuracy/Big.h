@@ -14,7 +14,11 @@ public:
     mpfr_set_d(value, number, MPFR_RNDN);
   }
   Big(const Big &other) : Big() { mpfr_set(value, other.value, MPFR_RNDN); }
-  Big &operator=(const Big &) = delete;
+  Big &operator=(const Big &other) {
+    if (this != &other)
+      mpfr_set(value, other.value, MPFR_RNDN);
+    return *this;
+  }
   ~Big() { mpfr_clear(value); }
 
   explicit operator double() const { return mpfr_get_d(value, MPFR_RNDN); }
@@ -40,14 +44,23 @@ PW_UNARY(asin, mpfr_asin) PW_UNARY(acos, mpfr_acos) PW_UNARY(atan, mpfr_atan)
 PW_UNARY(sinh, mpfr_sinh) PW_UNARY(cosh, mpfr_cosh) PW_UNARY(tanh, mpfr_tanh)
 PW_UNARY(asinh, mpfr_asinh) PW_UNARY(acosh, mpfr_acosh) PW_UNARY(atanh, mpfr_atanh)
 PW_UNARY(erf, mpfr_erf) PW_UNARY(erfc, mpfr_erfc) PW_UNARY(cbrt, mpfr_cbrt)
+PW_UNARY(abs, mpfr_abs) PW_UNARY(digamma, mpfr_digamma)
 PW_BINARY(operator+, mpfr_add) PW_BINARY(operator-, mpfr_sub) PW_BINARY(operator*, mpfr_mul)
 PW_BINARY(operator/, mpfr_div) PW_BINARY(pow, mpfr_pow) PW_BINARY(atan2, mpfr_atan2)
 PW_BINARY(hypot, mpfr_hypot) PW_BINARY(fmod, mpfr_fmod)
-// clang-format on
 #undef PW_UNARY
 #undef PW_BINARY
 
-                                                        private : mpfr_t value;
+  friend Big lgamma(const Big &x) {
+    Big result;
+    int sign = 0;
+    mpfr_lgamma(result.value, &sign, x.value, MPFR_RNDN);
+    return result;
+  }
+  // clang-format on
+
+private:
+  mpfr_t value;
 };
 
 } // namespace pw::accuracy

@@ -6,14 +6,13 @@
 
 #include "test/Accuracy/Angles.h"
 #include "test/Accuracy/Big.h"
+#include "test/Accuracy/Special.h"
 
 #include <cmath>
 #include <string_view>
 #include <vector>
 
 namespace pw::accuracy {
-
-constexpr double maxSlopeError = 8;
 
 template <typename T>
 struct Curves {
@@ -22,12 +21,23 @@ struct Curves {
   T (*slope)(const T &x, const T &y);
 };
 
+enum class Kind {
+  elementary,
+  special,
+  /// Special, and with zeros below 0, where an error is held against 1.
+  gamma,
+};
+
 struct Function {
+  /// An op, or `op(n)` for a member of a family.
   std::string_view name;
   int arity;
   double maxError;
   Curves<double> inDouble;
   Curves<Big> inBig;
+  Kind kind = Kind::elementary;
+
+  double getMaxSlopeError() const { return kind == Kind::elementary ? 8 : 16; }
 };
 
 template <typename T>
@@ -54,7 +64,18 @@ T flooredRemainder(const T &x, const T &y) {
   return (rounded < 0) != (sign < 0) ? rest + y : rest;
 }
 
+/// The formula in MPFR, but the interpreter's at zeros, poles and infinities.
+template <typename Quick, typename Exact>
+Big refine(const Big &x, const Big &y, Quick quick, Exact exact) {
+  double a = big::near(x), b = big::near(y);
+  reference::Number rough = quick(a, b);
+  if (a == 0 || !std::isfinite(a) || !std::isfinite(b) || !std::isfinite(rough))
+    return static_cast<double>(rough);
+  return exact(x, y);
+}
+
 inline const std::vector<Function> &getFunctions() {
+  namespace ref = reference;
 #define PW_CURVE(formula)                                                      \
   []<typename T>(const T &x, const T &y) -> T { return formula; }
 #define PW_FUNCTION(name, arity, error, value, slope)                          \
@@ -63,6 +84,29 @@ inline const std::vector<Function> &getFunctions() {
       PW_CURVE(value), PW_CURVE(slope)                                         \
     }                                                                          \
   }
+// The interpreter's long double serves f32.
+#define PW_QUICK(formula)                                                      \
+  [](ref::Number x, ref::Number y) -> ref::Number { return formula; }
+#define PW_IN_DOUBLE(formula)                                                  \
+  [](const double &x, const double &y) -> double {                             \
+    return PW_QUICK(formula)(x, y);                                            \
+  }
+#define PW_IN_BIG(quick, exact)                                                \
+  [](const Big &x, const Big &y) {                                             \
+    return refine(x, y, PW_QUICK(quick),                                       \
+                  [](const Big &x, const Big &y) -> Big { return exact; });    \
+  }
+#define PW_SPECIAL(name, arity, kind, value, slope, bigValue, bigSlope)        \
+  Function{name,                                                               \
+           arity,                                                              \
+           4,                                                                  \
+           {PW_IN_DOUBLE(value), PW_IN_DOUBLE(slope)},                         \
+           {PW_IN_BIG(value, bigValue), PW_IN_BIG(slope, bigSlope)},           \
+           Kind::kind}
+#define PW_POLYGAMMA(n)                                                        \
+  PW_SPECIAL("polygamma(" #n ")", 1, gamma, ref::polygamma(n, x),              \
+             ref::polygamma((n) + 1, x), big::polygamma(n, x),                 \
+             big::polygamma((n) + 1, x))
   static const std::vector<Function> functions{
       PW_FUNCTION(exp, 1, 2, exp(x), exp(x)),
       PW_FUNCTION(exp2, 1, 2, exp2(x), exp2(x) * log(T(2))),
@@ -98,7 +142,47 @@ inline const std::vector<Function> &getFunctions() {
       PW_FUNCTION(hypot, 2, 3, hypot(x, y), x / hypot(x, y)),
       PW_FUNCTION(fmod, 2, 0, fmod(x, y), 1),
       PW_FUNCTION(remainder, 2, 0.501, flooredRemainder(x, y), 1),
+      PW_SPECIAL("erfcx", 1, special, ref::erfcx(x),
+                 -std::sqrt(2.L) * ref::tailRatio(1, std::sqrt(2.L) * x) *
+                     ref::erfcx(x),
+                 big::erfcx(x), big::erfcxSlope(x)),
+      PW_SPECIAL("erfinv", 1, special, ref::erfinv(x),
+                 1 / bell(static_cast<double>(ref::erfinv(x))), big::erfinv(x),
+                 1 / bell(big::erfinv(x))),
+      PW_SPECIAL("ndtr", 1, special, ref::ndtr(x), ref::ndtrSlope(x),
+                 big::ndtr(x), big::density(x)),
+      PW_SPECIAL("log_ndtr", 1, special, ref::logNdtr(x), ref::logNdtrSlope(x),
+                 big::logNdtr(x), big::logNdtrSlope(x)),
+      PW_SPECIAL("ndtri", 1, special, ref::ndtri(x),
+                 1 / ref::ndtrSlope(ref::ndtri(x)), big::ndtri(x),
+                 1 / big::density(big::ndtri(x))),
+      PW_SPECIAL("lgamma", 1, gamma, ref::lgamma(x), ref::polygamma(0, x),
+                 lgamma(x), digamma(x)),
+      PW_SPECIAL("digamma", 1, gamma, ref::polygamma(0, x),
+                 ref::polygamma(1, x), digamma(x), big::polygamma(1, x)),
+      PW_POLYGAMMA(1),
+      PW_POLYGAMMA(8),
+      PW_SPECIAL("i0e", 1, special, ref::i0eDerivative(0, x),
+                 ref::i0eDerivative(1, x), big::bessel(0, abs(x), false),
+                 x / abs(x) * big::bessel(0, abs(x), true)),
+      PW_SPECIAL("i1e", 1, special, ref::i1e(x), ref::i1eSlope(x),
+                 x / abs(x) * big::bessel(1, abs(x), false),
+                 big::bessel(1, abs(x), true)),
+      PW_SPECIAL("xlogy", 2, special,
+                 x == 0 && !std::isnan(y) ? 0 : x * std::log(y), std::log(y),
+                 x * log(y), log(y)),
+      PW_SPECIAL("xlog1py", 2, special,
+                 x == 0 && !std::isnan(y) ? 0 : x * std::log1p(y),
+                 std::log1p(y), x * log1p(y), log1p(y)),
+      PW_SPECIAL("logaddexp", 2, special, ref::logaddexp(x, y),
+                 ref::logaddexpSlope(x, y), big::logaddexp(x, y),
+                 logistic(x - y)),
   };
+#undef PW_POLYGAMMA
+#undef PW_SPECIAL
+#undef PW_IN_BIG
+#undef PW_IN_DOUBLE
+#undef PW_QUICK
 #undef PW_FUNCTION
 #undef PW_CURVE
   return functions;

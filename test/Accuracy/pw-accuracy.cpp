@@ -1,6 +1,6 @@
 // Measures the error of pw's functions and their derivatives in units in the
 // last place, and fails if one is over its bound. f32 is held against the
-// host's double-precision libm, and f64 against MPFR.
+// host's double-precision libm or the interpreter, and f64 against MPFR.
 
 #include "lib/Driver/Jit.h"
 #include "lib/Runtime/Threads.h"
@@ -27,9 +27,10 @@ struct Errors {
   Worst value, slope;
 };
 
-/// NaN, infinity and the sign of a zero must be exactly right.
+/// NaN, infinity and the sign of a zero must be exactly right. A result
+/// below `floor` is held against that.
 template <typename Float, typename Exact>
-double getUlps(Float found, const Exact &exact) {
+double getUlps(Float found, const Exact &exact, Float floor) {
   using Limits = std::numeric_limits<Float>;
   auto rounded = static_cast<Float>(static_cast<double>(exact));
   // The largest number is a neighbour of one that just overflows.
@@ -45,21 +46,23 @@ double getUlps(Float found, const Exact &exact) {
   using Bits = std::conditional_t<sizeof(Float) == 4, uint32_t, uint64_t>;
   auto binade = std::bit_cast<Float>(std::bit_cast<Bits>(rounded) &
                                      std::bit_cast<Bits>(Limits::infinity()));
-  double ulp =
-      static_cast<double>(std::max(binade, Limits::min())) * Limits::epsilon();
+  double ulp = static_cast<double>(std::max({binade, floor, Limits::min()})) *
+               Limits::epsilon();
   return std::abs(static_cast<double>((Exact(found) - exact) / Exact(ulp)));
 }
 
 template <typename Float, typename Exact>
-void record(Errors &errors, Float x, Float y, Float value, Float slope,
-            const Exact &trueValue, const Exact &trueSlope) {
-  errors.value.add({getUlps(value, trueValue), x, y});
+void record(const accuracy::Function &function, Errors &errors, Float x,
+            Float y, Float value, Float slope, const Exact &trueValue,
+            const Exact &trueSlope) {
+  Float floor = function.kind == accuracy::Kind::gamma && x < 0;
+  errors.value.add({getUlps(value, trueValue, floor), x, y});
   // A binary function's derivative is bounded only for normal operands.
   bool isBounded =
       y == 0 ? std::isfinite(x) : std::isnormal(x) && std::isnormal(y);
   if (isBounded && std::isfinite(value) &&
       std::isnormal(static_cast<Float>(static_cast<double>(trueSlope))))
-    errors.slope.add({getUlps(slope, trueSlope), x, y});
+    errors.slope.add({getUlps(slope, trueSlope, floor), x, y});
 }
 
 /// The compiled value and derivative of one function.
@@ -81,11 +84,17 @@ private:
       sizeof(Float) == 4 ? Element::f32 : Element::f64;
 
   static Program build(const accuracy::Function &function) {
-    std::string text = formatv(
-        "func.func @main(%x: tensor<?x{0}>, %y: tensor<?x{0}>) -> "
-        "tensor<?x{0}> {{\n"
-        "%r = pw.{1} %x{2} : tensor<?x{0}>\n return %r : tensor<?x{0}> }",
-        getName(element), function.name, function.arity == 2 ? ", %y" : "");
+    auto [op, order] = StringRef(function.name).rtrim(')').split('(');
+    std::string text =
+        formatv("func.func @main(%x: tensor<?x{0}>, %y: tensor<?x{0}>) -> "
+                "tensor<?x{0}> {{\n"
+                "%n = pw.constant {1}.0 : {0}\n"
+                "%r = pw.{2} {3}tensor<?x{0}>\n return %r : tensor<?x{0}> }",
+                getName(element), order.empty() ? "0" : order, op,
+                !order.empty()
+                    ? formatv("%n, %x : tensor<{0}>, ", getName(element)).str()
+                : function.arity == 2 ? "%x, %y : "
+                                      : "%x : ");
     return cantFail(
         cantFail(Program::parse(MemoryBuffer::getMemBufferCopy(text), ""))
             .withGradients({0}));
@@ -111,11 +120,13 @@ Float draw(std::mt19937_64 &random) {
                                Limits::quiet_NaN(),
                                Limits::max(),
                                Limits::denorm_min()};
-  std::array<double, 8> choices{
+  std::array<double, 10> choices{
       sizeof(Float) == 4 ? std::bit_cast<float>(static_cast<uint32_t>(random()))
                          : std::bit_cast<double>(random()),
       within(1),
+      within(4),
       within(12),
+      1 + std::copysign(std::pow(10, within(4) - 12), within(1)),
       within(std::log(Limits::max()) + 40),
       1 + std::copysign(std::pow(10, within(4) - 4), within(1)),
       std::round(std::exp(within(12) + 12)) * std::acos(0.0),
@@ -140,7 +151,7 @@ Errors sample(const accuracy::Function &function,
   Errors errors;
   for (int64_t i = 0; i < count; ++i) {
     Float a = x.data<Float>()[i], b = y.data<Float>()[i];
-    record(errors, a, b, results[0].data<Float>()[i],
+    record(function, errors, a, b, results[0].data<Float>()[i],
            results[1].data<Float>()[i], curves.value(a, b), curves.slope(a, b));
   }
   return errors;
@@ -189,7 +200,8 @@ Errors sweepPart(const accuracy::Function &function, const std::string &cpu,
       trace(function.inDouble.value, in, values);
       trace(function.inDouble.slope, in, slopes);
       for (int i = 0; i < blockSize; ++i)
-        record(errors, in[i], 0.F, value[i], slope[i], values[i], slopes[i]);
+        record(function, errors, in[i], 0.F, value[i], slope[i], values[i],
+               slopes[i]);
     }
   }
   return errors;
@@ -212,8 +224,8 @@ Errors sweep(const accuracy::Function &function, const std::string &cpu) {
 bool report(const accuracy::Function &function, StringRef type,
             const Errors &errors) {
   bool holds = errors.value.error <= function.maxError &&
-               errors.slope.error <= accuracy::maxSlopeError;
-  outs() << formatv("{0,-11}{1}", function.name, type);
+               errors.slope.error <= function.getMaxSlopeError();
+  outs() << formatv("{0,-13}{1}", function.name, type);
   for (auto [label, worst] :
        {std::pair("value", errors.value), {"derivative", errors.slope}})
     outs() << format("  %s %.2f at (%a, %a)", label, worst.error, worst.x,
@@ -230,10 +242,12 @@ int main(int argc, char **argv) {
   cl::cat own(category);
   cl::list<std::string> names(cl::Positional, cl::desc("[FUNCTION]..."), own);
   cl::opt<bool> exhaustive(
-      "exhaustive", cl::desc("Try every f32 input of each unary function"),
+      "exhaustive",
+      cl::desc("Try every f32 input of each elementary unary function"), own);
+  cl::opt<int64_t> samples(
+      "samples", cl::init(20000),
+      cl::desc("Inputs of f64 for each function; a quarter for a special one"),
       own);
-  cl::opt<int64_t> samples("samples", cl::init(20000),
-                           cl::desc("Inputs for each function and type"), own);
   cl::opt<uint64_t> seed("sample-seed", cl::desc("Chooses the inputs"), own);
   cl::opt<std::string> cpu("cpu", cl::init("native"),
                            cl::desc("The processor to compile for"), own);
@@ -249,14 +263,17 @@ int main(int argc, char **argv) {
     if (!names.empty() && !is_contained(names, function.name))
       continue;
     ranAny = true;
+    // The true values of a special function are slow to find.
+    bool isElementary = function.kind == accuracy::Kind::elementary;
+    int64_t count = isElementary ? samples : samples / 4;
     holds &= report(function, "f32",
-                    exhaustive && function.arity == 1
+                    exhaustive && function.arity == 1 && isElementary
                         ? sweep(function, cpu)
                         : sample<float>(function, function.inDouble, target,
-                                        10 * samples, seed));
+                                        10 * count, seed));
     holds &=
         report(function, "f64",
-               sample<double>(function, function.inBig, target, samples, seed));
+               sample<double>(function, function.inBig, target, count, seed));
   }
   if (!ranAny)
     check(makeError("no function has one of these names"));

@@ -47,4 +47,56 @@ func.func @bfloat(%x: vector<16xf32>) -> vector<16xbf16> {
   return %y : vector<16xbf16>
 }
 
+// What is arithmetic already stays as it is, and so does a conversion between f32 and f64.
+// CHECK-LABEL: @untouched
+// CHECK-NEXT: math.sqrt
+// CHECK-NEXT: arith.extf
+// CHECK-NEXT: return
+func.func @untouched(%x: f32) -> f64 {
+  %root = math.sqrt %x : f32
+  %y = arith.extf %root : f32 to f64
+  return %y : f64
+}
+
+// Steps are shared within a block only, since one branch cannot use the other's.
+// AVX512-LABEL: @branches
+// AVX512: kernel.avx512 scale
+// AVX512: else
+// AVX512: kernel.avx512 scale
+func.func @branches(%which: i1, %x: f32) -> f32 {
+  %y = scf.if %which -> f32 {
+    %e = kernel.math exp(%x) : (f32) -> f32
+    scf.yield %e : f32
+  } else {
+    %e = kernel.math exp(%x) : (f32) -> f32
+    scf.yield %e : f32
+  }
+  return %y : f32
+}
+
+// A small constant scale cannot overflow, so nothing guards against it.
+// CHECK-LABEL: @small_scale
+// CHECK-NEXT: arith.constant
+// CHECK-NEXT: arith.mulf
+// CHECK-NEXT: math.fma
+// CHECK-NEXT: return
+func.func @small_scale(%t: f32, %a: f32, %b: f32) -> f32 {
+  %scale = arith.constant 0.001 : f32
+  %y = kernel.math addcmul(%t, %a, %b, %scale) : (f32, f32, f32, f32) -> f32
+  return %y : f32
+}
+
+// Between a load and a store, a half is only ever bits.
+// CHECK-LABEL: @stored_half
+// CHECK-NOT: bf16
+// CHECK: return
+func.func @stored_half(%bits: i16) -> i16 {
+  %half = arith.bitcast %bits : i16 to bf16
+  %wide = arith.extf %half : bf16 to f32
+  %negated = arith.negf %wide : f32
+  %narrow = arith.truncf %negated : f32 to bf16
+  %y = arith.bitcast %narrow : bf16 to i16
+  return %y : i16
+}
+
 // CHECK: func.func private @pw.reduce_angle.f64

@@ -17,6 +17,7 @@ POINTWISE = [row for row in TABLE if row.operands[0][0] == BROADCASTING[0]]
 KINKS = {
     "abs",
     "sign",
+    "copysign",
     "floor",
     "ceil",
     "trunc",

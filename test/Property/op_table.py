@@ -12,7 +12,7 @@ FLOATS = ("f16", "bf16", "f32", "f64")
 NUMBERS = (*FLOATS, "i32", "i64")
 BITS = ("i1", "i32", "i64")
 ALL = (*NUMBERS, "i1")
-ANY, POSITIVE, UNIT, ABOVE_ONE = (-3, 3), (0.3, 3), (-0.9, 0.9), (1.1, 4)
+ANY, POSITIVE, UNIT, ABOVE_ONE, CHANCE = (-3, 3), (0.3, 3), (-0.9, 0.9), (1.1, 4), (0.05, 0.95)
 BROADCASTING = [(3, 1, 21), (5, 1), (21,), ()]
 
 
@@ -34,6 +34,12 @@ def pointwise(ops, ranges, elements=FLOATS, exact=False, smooth=True):
     operands = list(zip(BROADCASTING, ranges, strict=False))
     call = lambda op: lambda m, *x: m.pointwise(op, *x)
     return [Row(op, call(op), operands, elements, exact, smooth) for op in ops.split()]
+
+
+def family(op, span, orders):
+    """An op whose first operand is an order. Some orders have an expansion of their own."""
+    call = lambda n: lambda m, x: m.pointwise(op, n, x)
+    return [Row(op, call(n), [(BROADCASTING[0], span)]) for n in orders]
 
 
 def shaped(op, shapes, result, elements=NUMBERS, exact=False, **attributes):
@@ -93,6 +99,16 @@ TABLE = [
     *pointwise("tanh_slope sigmoid_slope gaussian atan_slope asinh_slope", [ANY]),
     *pointwise("tan asin acos atanh asin_slope atanh_slope", [UNIT]),
     *pointwise("acosh acosh_slope", [ABOVE_ONE]),
+    *pointwise("erfcx ndtr ndtr_slope log_ndtr log_ndtr_slope i1e i1e_slope", [ANY]),
+    *pointwise("erfinv erfinv_slope", [UNIT]),
+    *pointwise("ndtri ndtri_slope", [CHANCE]),
+    *pointwise("lgamma digamma i0e", [(0.3, 6)]),
+    *family("polygamma", POSITIVE, [2]),
+    *family("tail_ratio", ANY, [2]),
+    *family("i0e_derivative", POSITIVE, [1]),
+    *pointwise("xlogy xlog1py", [ANY, POSITIVE]),
+    *pointwise("logaddexp logaddexp_slope", [ANY, ANY]),
+    *pointwise("copysign", [ANY, ANY], exact=True),
     *pointwise("stop_gradient", [ANY], ALL, exact=True, smooth=False),
     *pointwise("add sub mul max min", [ANY, ANY], NUMBERS, exact=True),
     *pointwise("div fmod remainder", [ANY, POSITIVE], NUMBERS, exact=True),
@@ -159,7 +175,9 @@ TABLE = [
     Row("gather", lambda m, x: m.gather(x, indices(m, 7, 5, 9)), [((7, 3), ANY)], ALL, True, on_gpu=False),
     Row(
         "gather",
-        lambda m, x: m.gather(x, indices(m, 6, 3, 21), indices(m, 4, 1, 21, element="i32"), axis=1, batch=1, drops=True),
+        lambda m, x: m.gather(
+            x, indices(m, 6, 3, 21), indices(m, 4, 1, 21, element="i32"), axis=1, batch=1, drops=True
+        ),
         [((3, 5, 4), ANY)],
         ALL,
         True,
@@ -174,10 +192,16 @@ TABLE = [
     *running("cummax", exact=True),
     *running("cummin", exact=True),
     *running("recurrence", FLOATS, span=UNIT, count=2),
-    Row("prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True, on_gpu=False),
+    Row(
+        "prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True, on_gpu=False
+    ),
     Row("argmax", lambda m, x: m.op("argmax", [x], (5,), "i64", axis=-1), [((5, 21), ANY)], NUMBERS, True),
     Row(
-        "argmin", lambda m, x: m.op("argmin", [x], (1, 21), "i64", axis=0, keep_dims=True), [((5, 21), ANY)], NUMBERS, True
+        "argmin",
+        lambda m, x: m.op("argmin", [x], (1, 21), "i64", axis=0, keep_dims=True),
+        [((5, 21), ANY)],
+        NUMBERS,
+        True,
     ),
     Row("contract", lambda m, a, b: m.contract("mbk,nkb->bnm", a, b), [((7, 2, 9), ANY), ((21, 9, 2), ANY)], NUMBERS),
     shaped("mm", [A, B], (7, 21)),
