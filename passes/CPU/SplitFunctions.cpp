@@ -5,13 +5,13 @@
 // the same work differ only in constants, which pw-cpu-merge-functions then
 // uses.
 
+#include "passes/CPU/Cuts.h"
 #include "passes/CPU/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Iterators.h"
-#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
@@ -75,10 +75,6 @@ public:
   }
 
 private:
-  struct Sized {
-    Operation *op;
-    int64_t ops;
-  };
   struct Tape {
     memref::AllocaOp buffer;
     int64_t length = 0;
@@ -87,14 +83,16 @@ private:
   /// Terminators, allocations and what is itself too long stay where they are.
   void cut(Block &block) {
     kernel::eraseDeadOps(block);
-    std::vector<Sized> run;
+    std::vector<Operation *> run;
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
       if (isRepeated(op))
         continue;
       int64_t ops = countOps(op);
       if (ops <= maxOps && !op->hasTrait<OpTrait::IsTerminator>() &&
           llvm::all_of(op->getResultTypes(), fitsTape)) {
-        run.push_back({op, ops});
+        run.push_back(op);
+        if (op->getNumRegions() && ops * loopsPerPart >= partOps)
+          cutRun(std::exchange(run, {}));
         continue;
       }
       cutRun(std::exchange(run, {}));
@@ -106,34 +104,21 @@ private:
     cutRun(run);
   }
 
-  /// Of the places where a part may end, takes the one with the least hash of
-  /// the ops before it. Code that repeats is then cut alike each time.
-  void cutRun(ArrayRef<Sized> run) {
+  void cutRun(ArrayRef<Operation *> run) {
     while (!run.empty()) {
-      size_t length = run.size();
-      int64_t ops = 0;
-      uint64_t hash = 0, least = std::numeric_limits<uint64_t>::max();
-      for (auto [position, next] : llvm::enumerate(run)) {
-        ops += next.ops;
-        hash = 2 * hash + llvm::xxh3_64bits(next.op->getName().getStringRef());
-        bool isLargeLoop = next.ops > 1 && next.ops * loopsPerPart >= partOps;
-        if (isLargeLoop || (ops >= partOps && hash <= least)) {
-          least = hash;
-          length = position + 1;
-        }
-        if (isLargeLoop || ops >= 2 * partOps)
-          break;
-      }
-      if (ops * loopsPerPart >= partOps)
-        outline(run.take_front(length));
-      run = run.drop_front(length);
+      ArrayRef<Operation *> part =
+          run.take_front(cpu::chooseCut(run, partOps, 2 * partOps, countOps));
+      if (llvm::sum_of(llvm::map_range(part, countOps)) * loopsPerPart >=
+          partOps)
+        outline(part);
+      run = run.drop_front(part.size());
     }
   }
 
   /// Moves the ops to a function. Their operands are mended later.
-  void outline(ArrayRef<Sized> ops) {
-    OpBuilder builder(ops.front().op);
-    Location loc = ops.front().op->getLoc();
+  void outline(ArrayRef<Operation *> ops) {
+    OpBuilder builder(ops.front());
+    Location loc = ops.front()->getLoc();
     auto part = func::FuncOp::create(
         loc, (whole.getName() + ".part" + Twine(calls.size())).str(),
         builder.getFunctionType({}, {}));
@@ -142,8 +127,8 @@ private:
     calls[part] = func::CallOp::create(builder, loc, part);
     builder.setInsertionPointToEnd(part.addEntryBlock());
     Operation *end = func::ReturnOp::create(builder, loc);
-    for (const Sized &sized : ops)
-      sized.op->moveBefore(end);
+    for (Operation *op : ops)
+      op->moveBefore(end);
   }
 
   void fetchOperands(func::FuncOp function) {

@@ -3,6 +3,7 @@
 // value that two sweeps need is recomputed if that is cheap, and otherwise kept
 // in a buffer of the thread's own.
 
+#include "passes/CPU/Cuts.h"
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/Scheduler.h"
 
@@ -25,7 +26,7 @@ namespace {
 constexpr int64_t maxRecomputeCost = 6;
 /// What one piece of a very long body costs: little enough to interleave, and
 /// far more than the values that it hands on.
-constexpr int64_t pieceCost = 400;
+constexpr int64_t minPieceCost = 300, maxPieceCost = 500;
 /// Each kept row starts on a cache line.
 constexpr int64_t slotGrain = 16;
 
@@ -115,19 +116,21 @@ private:
       return stages[a] < stages[b];
     });
     bool isLong = getCostPerPoint(fused) > cpu::maxLoopCost;
-    int64_t cost = 0;
-    for (Operation *op : inSweeps) {
+    size_t end = 0;
+    for (auto [position, op] : llvm::enumerate(inSweeps)) {
       if (Operation *source = isLong ? findEarlyStored(op) : nullptr) {
         homes[op] = homes.lookup(source);
         continue;
       }
       if (sweeps.empty() || sweeps.back().stage != stages[op] ||
-          (isLong && cost > pieceCost &&
+          (isLong && position >= end &&
            !isa<StoreOp, AccumulateOp, ScatterOp>(op))) {
         sweeps.push_back({stages[op]});
-        cost = 0;
+        if (isLong)
+          end =
+              position + cpu::chooseCut(ArrayRef(inSweeps).drop_front(position),
+                                        minPieceCost, maxPieceCost, getCost);
       }
-      cost += getCost(op);
       homes[op] = sweeps.size() - 1;
     }
   }

@@ -17,7 +17,16 @@ using Index = llvm::SmallVector<int64_t, 4>;
 
 llvm::ArrayRef<int64_t> getInnerShape(mlir::Value tensor);
 llvm::ArrayRef<int64_t> getOuterShape(mlir::Value tensor);
-/// Saturates.
+inline int64_t getOuterRank(mlir::Value x) {
+  return std::ssize(getOuterShape(x));
+}
+inline int64_t getInnerRank(mlir::Value x) {
+  return std::ssize(getInnerShape(x));
+}
+/// The position of `axis` among the inner axes; negative for an outer one.
+inline int64_t toInner(int64_t axis, mlir::Value x) {
+  return axis < 0 ? axis + getInnerRank(x) : axis - getOuterRank(x);
+}
 int64_t countPieces(mlir::Value tensor);
 /// Each index of a shape, in row-major order.
 llvm::SmallVector<Index> listIndices(llvm::ArrayRef<int64_t> shape);
@@ -64,6 +73,9 @@ struct Unrolling {
 
 /// Nothing if the op mixes inner axes with outer ones, or has no rule.
 std::optional<Unrolling> findUnrolling(mlir::Operation *op);
+// The same for some kinds of op.
+std::optional<Unrolling> unrollCombination(mlir::Operation *op);
+std::optional<Unrolling> unrollIndexing(IndexingOpInterface op);
 
 } // namespace pw::unroll
 
