@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-import pw
 
+import pw
 from pw_run import PW_RUN
 from table import print_header, print_row
 

@@ -1,4 +1,4 @@
-"""Draws valid programs of every op, element type, broadcast, `?` size and nesting of derivatives."""
+"""Draws valid programs of every op, element type, broadcast, `?` size and nesting of derivatives and vmap."""
 
 import math
 import random
@@ -123,7 +123,7 @@ class Generator:
         if self.random.random() < 0.5:
             centred = x - m.mean(x, axes, True)
             return centred * m.rsqrt(m.mean(m.sqr(centred), axes, True) + 1)
-        weights = m.exp(x - m.stop_gradient(m.reduce_max(x, axes, True)))
+        weights = m.exp(x - m.stop_gradient(m.reduce(self.random.choice(["reduce_max", "finite_max"]), x, axes, True)))
         return x + weights / m.sum(weights, axes, True)
 
     def transpose(self, x):
@@ -224,11 +224,47 @@ class Generator:
         )
         return part * m.cos(m.op("from_size", [m.size(x, axis)], (), x.element))
 
+    def strided(self, x):
+        m, axis, step = self.m, self.axis(x), self.random.choice([1, 2, 3, 7])
+        if self.random.random() < 0.6:
+            x = m.op("reverse", [x], x.shape, axes=self.random.sample(range(x.ndim), self.random.randint(1, x.ndim)))
+        shape = (*x.shape[:axis], -(-x.shape[axis] // step), *x.shape[axis + 1 :])
+        x = m.op("check_size", [x, m.size(x, axis)], x.shape, x.element, axis=axis)
+        return m.op("subsample", [x], shape, axis=axis, step=step)
+
+    def pad(self, x):
+        low, high = ([self.random.choice([0, 0, 1, 2]) for _ in x.shape] for _ in range(2))
+        shape = [sum(sizes) for sizes in zip(x.shape, low, high, strict=True)]
+        is_computed = self.random.random() < 0.3
+        value = self.m.sum(x) / (1 + math.prod(x.shape)) if is_computed else self.m.constant(0.5, x.element)
+        return self.m.op("pad", [x, value], shape, low=low, high=high) if math.prod(shape) <= MAX_ELEMENTS else x
+
+    def softmax(self, x):
+        op = self.random.choice(["softmax", "log_softmax", "logsumexp"])
+        axes = self.random.sample(range(x.ndim), self.random.randint(1, x.ndim))
+        if op == "logsumexp" and 0 not in x.shape:
+            return self.m.reduce(op, x, axes, self.random.random() < 0.5)
+        return self.m.op(op.replace("logsumexp", "softmax"), [x], x.shape, axes=axes)
+
+    def contract(self, x):
+        """x with a transpose of itself. Each axis is summed, a batch, or both a row and a column."""
+        a, order = "abcdefgh"[: x.ndim], self.random.sample(range(x.ndim), x.ndim)
+        kinds = self.random.choices(["summed", "batch", "free"], k=x.ndim)
+        b = [a[i].upper() if kinds[i] == "free" else a[i] for i in order]
+        result = sorted({*a, *b} - {letter for letter, kind in zip(a, kinds, strict=True) if kind == "summed"})
+        size = lambda kind: math.prod(n for n, own in zip(x.shape, kinds, strict=True) if own == kind)
+        if len(result) > 5 or size("batch") * size("free") ** 2 * max(size("summed"), 15) > 15 * MAX_ELEMENTS:
+            return x
+        self.random.shuffle(result)
+        other = self.m.transpose(self.m.sin(x), order)
+        return self.m.contract(f"{a},{''.join(b)}->{''.join(result)}", x, other) / (1 + size("summed"))
+
     def generate(self, steps):
         anywhere = [self.unary, self.smooth, self.smooth, self.kinked, self.typed, *[self.binary] * 4]
         anywhere += [self.select, self.reduce, self.reduce, self.expand]
         ranked = [self.normalize, self.transpose, self.slice, self.concat, self.reshape, self.product]
         ranked += [self.compound_product, self.like, self.construct, self.sized]
+        ranked += [self.strided, self.pad, self.softmax, self.contract]
         results = []
         for seed in steps:
             self.random = random.Random(seed)
@@ -238,12 +274,34 @@ class Generator:
         return [self.pool[-1], *results[:3]]
 
 
+def jacobian(m, op, body, arguments):
+    """Of a 2-vector by a 3-vector, so that it stays small whatever the shapes are. The arguments are not changed."""
+
+    def wrapped(m, weights, *arguments):
+        y = body(m, *arguments)[0]
+        terms = m.sin(m.reshape(y, (math.prod(y.shape), 1)) * weights)
+        return m.slice(m.sum(terms, [0]) / (1 + math.prod(y.shape)) ** 0.75, 0, 1, 3) * m.sum(weights)
+
+    weights = m.cos(m.op("iota", [], (3,), arguments[0].element, axis=0))
+    by = [0, *[1] * (op == "jacrev" or math.prod(arguments[0].shape) <= 16)]
+    return m.jacobian(op, wrapped, [weights, *arguments], by)
+
+
 def differentiated(body, mode):
     def seeds(m, like):
         return [m.cos(m.stop_gradient(x)) for x in like]
 
     def wrapped(m, *arguments):
         wrt = range(len(arguments))
+        if mode == "vmap":
+            over = [
+                i
+                for i, x in enumerate(arguments)
+                if x.ndim == arguments[0].ndim > 0 and x.shape[0] == arguments[0].shape[0]
+            ]
+            return m.vmap(body, arguments, over) if over else body(m, *arguments)
+        if mode in ("jacrev", "jacfwd"):
+            return jacobian(m, mode, body, arguments)
         if mode == "grad":
             return m.grad(
                 lambda m, *all: sum(m.sum(m.sin(y)) / (1 + math.prod(y.shape)) ** 0.75 for y in body(m, *all)),
@@ -276,7 +334,7 @@ class Case:
             shape = [0 if choose.random() < 0.01 else choose.choice(sizes) for _ in range(choose.randint(1, 4))]
         depth = choose.choices([0, 1, 2, 3], [8, 16, 4, 1])[0]
         steps = [choose.getrandbits(32) for _ in range(choose.randint(2, [14, 12, 7, 3][depth]))]
-        modes = choose.choices(["vjp", "jvp", "grad"], [3, 2, 1], k=depth)
+        modes = choose.choices(["vjp", "jvp", "grad", "vmap", "jacrev", "jacfwd"], [6, 4, 2, 4, 1, 1], k=depth)
         return Case(
             seed, tuple(shape), tuple(steps), tuple(modes), choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6
         )
