@@ -177,6 +177,8 @@ bool Operands::read(const nb::args &arguments) {
 }
 
 void Operands::appendKey(llvm::SmallVectorImpl<int64_t> &key) const {
+  // The warnings of a trace depend on whose arrays it stands for.
+  key.push_back(std::bit_cast<int64_t>(framework));
   for (auto [view, isNumber] : llvm::zip(views, areNumbers)) {
     key.push_back(-1 - 2 * static_cast<int64_t>(view.element) - isNumber);
     key.append(view.shape.begin(), view.shape.end());

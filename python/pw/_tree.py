@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ class Structure(NamedTuple):
     kind: Any = None
     keys: tuple[Any, ...] = ()
     children: tuple[Structure, ...] = ()
+    # The keys 1 and 1.0 are equal, but a function that reads them can tell them apart.
+    spelled_keys: str = ""
 
     def rebuild(self, leaves: Iterable[Any]) -> Any:
         return self._take(iter(leaves))
@@ -28,20 +31,27 @@ class Structure(NamedTuple):
             return rebuilt
         return self.kind(*parts) if hasattr(self.kind, "_fields") else self.kind(parts)
 
-    def align(self, tree: Any, role: str) -> list[Any]:
-        """The leaves of a tree of this structure. A dict's order is free, and a list is as good as a tuple."""
-        if self.kind is None:
-            return [tree]
-        if self.kind is type(None):
-            return []
+    def count_leaves(self) -> int:
+        return 1 if self.kind is None else sum(child.count_leaves() for child in self.children)
+
+    def split(self, tree: Any, role: str) -> list[Any]:
+        """The branches of a tree whose top is like this one's. A dict's order is free, and a list does for a tuple."""
         if issubclass(self.kind, dict) and isinstance(tree, dict) and tree.keys() == set(self.keys):
-            parts = [tree[key] for key in self.keys]
-        elif not issubclass(self.kind, dict) and isinstance(tree, (tuple, list)) and len(tree) == len(self.children):
-            parts = list(tree)
-        else:
-            wanted = f"with the keys {list(self.keys)}" if self.keys else f"of {len(self.children)}"
-            raise TypeError(f"the {role} must have a {self.kind.__name__} {wanted}, but have a {type(tree).__name__}")
-        return [leaf for child, part in zip(self.children, parts, strict=True) for leaf in child.align(part, role)]
+            return [tree[key] for key in self.keys]
+        if not issubclass(self.kind, dict) and isinstance(tree, (tuple, list)) and len(tree) == len(self.children):
+            return list(tree)
+        wanted = f"with the keys {list(self.keys)}" if self.keys else f"of {len(self.children)}"
+        found = f" of {len(tree)}" if isinstance(tree, (tuple, list)) else ""
+        raise TypeError(
+            f"the {role} must have a {self.kind.__name__} {wanted}, but have a {type(tree).__name__}{found}"
+        )
+
+    def align(self, tree: Any, role: str, takes_none: bool = False) -> list[Any]:
+        """The leaves of a tree of this structure. If it `takes_none`, None stands for each leaf of a branch."""
+        if self.kind is None or self.kind is type(None) or (takes_none and tree is None):
+            return [tree] * self.count_leaves()
+        parts = zip(self.children, self.split(tree, role), strict=True)
+        return [leaf for child, part in parts for leaf in child.align(part, role, takes_none)]
 
 
 LEAF = Structure()
@@ -51,7 +61,8 @@ def _visit(node: Any, leaves: list[Any]) -> Structure:
     if node is None:
         return Structure(type(None))
     if isinstance(node, dict):
-        return Structure(type(node), tuple(node), tuple(_visit(child, leaves) for child in node.values()))
+        spelled = repr([key for key in node if isinstance(key, (numbers.Number, tuple))])
+        return Structure(type(node), tuple(node), tuple(_visit(child, leaves) for child in node.values()), spelled)
     if isinstance(node, (tuple, list)):
         return Structure(type(node), (), tuple(_visit(child, leaves) for child in node))
     leaves.append(node)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Shape = tuple[int, ...]
+# With `dynamic=True`, a size may be a symbolic number.
+Shape = tuple[Any, ...]
 
 NAMES = {
     "f16": "float16",
@@ -28,10 +29,30 @@ class Type(NamedTuple):
     shape: Shape = ()
     # A Python number, which takes the precision of the arrays that it meets.
     weak: bool = False
+    # Weak here, but outside a trace a NumPy function would have made it a NumPy scalar, which keeps its precision.
+    firm: bool = False
+
+    def like(self, element: str, shape: Shape) -> Type:
+        """Of a result that is as weak as this."""
+        return Type(element, shape, self.weak, self.firm)
 
 
 def is_float(element: str) -> bool:
     return element[0] != "i"
+
+
+def is_half(element: str) -> bool:
+    return element.endswith("f16")
+
+
+def widen_half(element: str) -> str:
+    """The type in which to compute."""
+    return "f32" if is_half(element) else element
+
+
+def get_literal_element(element: str) -> str:
+    """The type of the bytes that a constant is written in. NumPy has no bfloat16, and MLIR packs bools."""
+    return "f64" if element in ("bf16", "i1") else element
 
 
 def to_element(dtype: Any) -> str:
@@ -67,7 +88,7 @@ def promote(types: Iterable[Type]) -> Type:
     for type in given:
         if type.weak and _kind(type.element) > _kind(element):
             element = type.element
-    return Type(element, (), not arrays)
+    return Type(element, (), not arrays, not arrays and any(type.firm for type in given))
 
 
 def as_float(element: str) -> str:

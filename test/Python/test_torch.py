@@ -83,6 +83,16 @@ def test_a_tensor_made_from_a_parameter_stays_current():
     assert torch.autograd.grad(f(x).sum(), layer.weight)[0].unique().tolist() == [8]
 
 
+def test_an_inference_tensor_is_saved_as_a_copy():
+    weight = torch.ones(3, requires_grad=True)
+    with torch.inference_mode():
+        x = torch.full((3,), 2.0)
+    y = pw.mul(x, weight)
+    with torch.inference_mode():
+        x.zero_()
+    assert torch.autograd.grad(y.sum(), weight)[0].tolist() == [2] * 3
+
+
 def test_a_trace_is_refused():
     with pytest.raises(NotImplementedError, match="cannot trace"):
         torch.fx.experimental.proxy_tensor.make_fx(lambda x: pw.exp(x) + x)(torch.ones(3))

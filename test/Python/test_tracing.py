@@ -145,7 +145,6 @@ def test_vjp_keeps_its_point_and_grad_sees_new_globals():
         (lambda x: x + x.T, ValueError, "broadcast"),
         (lambda x: x @ x, ValueError, "no matrix product"),
         (lambda x: x[x > 0], IndexError, "use pw.where"),
-        (lambda x: x[::-1], IndexError, "negative step"),
         (lambda x: x[4], IndexError, "outside axis 0"),
         (lambda x: x.reshape(5, -1), ValueError, "cannot be reshaped"),
         (lambda x: x.reshape(28, *[1] * 8), ValueError, "at most 8 axes"),
@@ -153,9 +152,7 @@ def test_vjp_keeps_its_point_and_grad_sees_new_globals():
         (lambda x: x[:0].max(0), ValueError, "empty axis"),
         (lambda x: x & x, TypeError, "parentheses"),
         (lambda x: np.sort(x), TypeError, "cannot trace np.sort"),
-        (lambda x: np.sum(x, where=True), TypeError, "with these arguments"),
         (lambda x: operator.iadd(Y.copy(), x), TypeError, "rather than"),
-        (lambda x: operator.setitem(x, 0, 1), TypeError, "cannot be changed"),
         (lambda x: pw.grad(pw.exp)(x), TypeError, "one float scalar"),
         (lambda x: pw.grad(pw.sum)(x > 0), TypeError, "only floats"),
         (lambda x: pw.grad(pw.sum, 1)(x), TypeError, "argnums is 1"),
@@ -184,8 +181,9 @@ def test_python_numbers_keep_their_meaning():
     assert_close(f(X, -2, 1.0, 2.0), [X / 100, X * 2, X @ np.arange(7), np.exp([1, 2.0])], 1e-6)
     limit, small = pw.jit(np.maximum), np.arange(3, dtype="i4")
     assert_same([limit(small, 1)], [np.maximum(small, 1)])
-    with pytest.raises(OverflowError, match="int32"):
-        limit(small, 2**40 + 1)
+    for function in (limit, pw.jit(lambda x, n: pw.grad(lambda y: y * (x + n).sum())(1.0))):
+        with pytest.raises(OverflowError, match="int32"):
+            function(small, 2**40 + 1)
     assert pw.grad(pw.grad(lambda a: np.logaddexp(a, 0.0)))(0.0) == 0.25
     assert_close([pw.var(X, np.int64(1), ddof=1.0)], [X.var(1, ddof=1)], 1e-6)
 
@@ -221,6 +219,9 @@ def test_bad_arguments():
         pw.jit(lambda x: pw.broadcast_to(x, (1 << 45,)))(1.0)
     with pytest.raises(ValueError, match="stage must be one of"):
         f.ir(X, stage="ast")
+    for count in (-1, 257, 2**31, 2**70):
+        with pytest.raises(ValueError, match="from 0 to 256"):
+            pw.set_threads(count)
 
 
 def test_explain_and_ir_show_the_python_lines():

@@ -2,37 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from pw._tracing import Tracer, current
-from pw._types import NUMBERS, Type, is_float, promote
+from pw._tracing.places import locate
+from pw._tracing.shapes import broadcast_shapes
+from pw._types import NAMES, NUMBERS, Type, is_float, promote
 
 
-def lift_arrays(operands: Sequence[Any]) -> list[Any]:
+def lift(x: Any) -> Tracer:
+    return current().lift(x)
+
+
+def lift_arrays(operands: Iterable[Any]) -> list[Any]:
     """Numbers wait until their type is known, so that each is rounded once."""
-    return [x if type(x) in NUMBERS else current().lift(x) for x in operands]
+    return [x if type(x) in NUMBERS else lift(x) for x in operands]
 
 
 def operand_type(x: Any) -> Type:
     return x.type if isinstance(x, Tracer) else Type(NUMBERS[type(x)], (), True)
 
 
+def is_python_int(x: Any) -> bool:
+    return operand_type(x).weak and operand_type(x).element == "i64"
+
+
 def convert(x: Any, element: str) -> Tracer:
     if type(x) in NUMBERS:
         return current().constant(x, element)
-    value = current().lift(x)
-    if value.type.element == element:
-        return Tracer(value.graph, value.name, Type(element, value.shape))
-    if value.type == Type("i64", (), True) and element == "i32":
-        value.graph.narrowed.add(value.name)
+    value = lift(x)
+    if value.element == element:
+        return value.retype(Type(element, value.shape))
+    if is_python_int(value) and element == "i32":
+        current().narrow(value)
     return current().op("cast", [value], Type(element, value.shape))
 
 
+def common_type(operands: Iterable[Any]) -> Type:
+    """Of tracers and numbers."""
+    types = list(map(operand_type, operands))
+    common = promote(types)
+    if not common.weak and any(type.firm for type in types):
+        alone = promote(Type(type.element) if type.firm else type for type in types).element
+        if alone != common.element:
+            locate().warn(
+                f"under pw, a NumPy function of a Python number is still a Python number, so this is "
+                f"{NAMES[common.element]} where NumPy gives {NAMES[alone]}; say which you mean with .astype on the "
+                "function's result, or use an operator such as ** 0.5"
+            )
+    return common
+
+
 def common_element(*operands: Any) -> str:
-    return promote(map(operand_type, lift_arrays(operands))).element
+    return common_type(lift_arrays(operands)).element
 
 
 def record(
@@ -40,12 +63,12 @@ def record(
 ) -> Tracer:
     """`widen` takes the common element type to the one that the op runs in."""
     given = lift_arrays(operands)
-    common = promote(map(operand_type, given))
+    common = common_type(given)
     # Python's own bools add up as ints.
-    element = widen("i64" if common == Type("i1", (), True) and widen is as_number else common.element)
+    element = widen("i64" if common.weak and common.element == "i1" and widen is as_number else common.element)
     values = [convert(x, element) for x in given]
-    shape = np.broadcast_shapes(*(value.shape for value in values))
-    return current().op(op, values, Type(result or element, shape, common.weak), **attributes)
+    shape = broadcast_shapes(*(value.shape for value in values))
+    return current().op(op, values, common.like(result or element, shape), **attributes)
 
 
 def as_number(element: str) -> str:
@@ -62,7 +85,7 @@ def as_bits(element: str) -> str:
 
 def rounding(op: str, x: Any) -> Tracer:
     """Integers are whole already."""
-    return record(op, [x]) if is_float(common_element(x)) else current().lift(x)
+    return record(op, [x]) if is_float(common_element(x)) else lift(x)
 
 
 def logical_on_bools(op: str, logical: str, a: Any, b: Any, **attributes: Any) -> Tracer:
@@ -75,5 +98,5 @@ def logical_on_bools(op: str, logical: str, a: Any, b: Any, **attributes: Any) -
 def comparison(op: str, a: Any, b: Any) -> Tracer:
     a, b = lift_arrays([a, b])
     # A Python int need not fit the array's type.
-    meets_int = any(operand_type(x) == Type("i64", (), True) for x in (a, b))
+    meets_int = is_python_int(a) or is_python_int(b)
     return record(op, [a, b], lambda element: "i64" if meets_int and element == "i32" else element, "i1")

@@ -1,61 +1,78 @@
-"""Reductions and matrix products, with NumPy's parameters."""
+"""Reductions, with NumPy's parameters."""
 
 from __future__ import annotations
 
+import builtins
 import math
+import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
-from pw._ops.arithmetic import maximum
-from pw._ops.layout import broadcast_to, reshape
-from pw._ops.operands import common_element, convert
-from pw._ops.pointwise import sqr, sqrt
+from pw._ops.arithmetic import clamp, maximum, where
+from pw._ops.layout import list_axes, reshape, squeeze
+from pw._ops.operands import convert, lift
+from pw._ops.pointwise import eq, exp2, floor, log2, sqr, sqrt, stop_gradient
 from pw._tracing import Axes, Tracer, current, traced
-from pw._types import Type, is_float, to_element
+from pw._tracing.shapes import larger, with_size
+from pw._tracing.sizes import expect
+from pw._types import Type, as_float, is_float, to_element, widen_half
 
 
-def _list_axes(x: Tracer, axis: Any) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+def _refuse_empty(x: Tracer, axes: tuple[int, ...], name: str) -> None:
+    if builtins.any(expect(x.shape[axis], operator.eq, 0) for axis in axes):
+        raise ValueError(f"an empty axis has no {name}")
 
 
 def _reduce(op: str, x: Tracer, axis: Axes, keepdims: bool) -> Tracer:
-    if x.type.element == "i1":
+    if x.element == "i1":
         return convert(_reduce(op, convert(x, "i32"), axis, keepdims), "i1")
-    axes = _list_axes(x, axis)
-    if op.startswith("reduce_") and 0 in (x.shape[i] for i in axes):
-        raise ValueError(f"an empty axis has no {op.removeprefix('reduce_')}")
+    axes = list_axes(x, axis)
+    if op.startswith("reduce_"):
+        _refuse_empty(x, axes, op.removeprefix("reduce_"))
     shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
-    return current().op(op, [x], Type(x.type.element, shape), axes=axes, keep_dims=bool(keepdims))
+    return current().op(op, [x], Type(x.element, shape), axes=axes, keep_dims=bool(keepdims))
 
 
-def _convert(x: Any, dtype: Any, for_integers: str) -> Tracer:
-    value = current().lift(x)
-    usual = value.type.element if is_float(value.type.element) else for_integers
+def accumulate_in(x: Any, dtype: Any, for_integers: str) -> Tracer:
+    value = lift(x)
+    usual = value.element if is_float(value.element) else for_integers
     return convert(value, usual if dtype is None else to_element(dtype))
+
+
+def count_reduced(x: Tracer, axis: Axes) -> Any:
+    return math.prod(x.shape[i] for i in list_axes(x, axis))
 
 
 @traced
 def sum(x: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduce("sum", _convert(x, dtype, "i64"), axis, keepdims)
+    return _reduce("sum", accumulate_in(x, dtype, "i64"), axis, keepdims)
+
+
+@traced
+def prod(x: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return _reduce("prod", accumulate_in(x, dtype, "i64"), axis, keepdims)
 
 
 @traced
 def mean(x: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduce("mean", _convert(x, dtype, "f64"), axis, keepdims)
+    value = accumulate_in(x, dtype, "f64")
+    if is_float(value.element):
+        return _reduce("mean", value, axis, keepdims)
+    return convert(sum(value, axis, dtype, keepdims=keepdims) / count_reduced(value, axis), value.element)
 
 
 @traced
 def reduce_max(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """The largest element. Ties share the gradient."""
-    return _reduce("reduce_max", current().lift(x), axis, keepdims)
+    return _reduce("reduce_max", lift(x), axis, keepdims)
 
 
 @traced
 def reduce_min(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """The smallest element. Ties share the gradient."""
-    return _reduce("reduce_min", current().lift(x), axis, keepdims)
+    return _reduce("reduce_min", lift(x), axis, keepdims)
 
 
 @traced
@@ -68,45 +85,87 @@ def all(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     return ~any(~convert(x, "i1"), axis, keepdims=keepdims)
 
 
+def _find_extreme(op: str, x: Tracer, axis: int | None, keepdims: bool) -> Any:
+    if axis is None:
+        found = _find_extreme(op, reshape(x, x.size), 0, False)
+        return reshape(found, (1,) * x.ndim) if keepdims else found
+    axis = normalize_axis_index(axis, x.ndim)
+    _refuse_empty(x, (axis,), op)
+    numbers = convert(x, "i32") if x.element == "i1" else x
+    found = current().op(op, [numbers], Type("i64", with_size(x.shape, axis)), axis=axis)
+    return reshape(found, with_size(x.shape, axis, 1)) if keepdims else found
+
+
+@traced
+def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The position of the first maximum, or of the first NaN."""
+    return _find_extreme("argmax", lift(x), axis, keepdims)
+
+
+@traced
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The position of the first minimum, or of the first NaN."""
+    return _find_extreme("argmin", lift(x), axis, keepdims)
+
+
+def widen_for_squares(x: Tracer) -> Tracer:
+    """In a type that holds the sum of the squares of any of its values, where there is one."""
+    return convert(x, "f32" if x.element == "f16" else "f64")
+
+
+def take_root(squares: Any) -> Any:
+    """The root of a sum of squares. At 0 the whole has a kink, where its gradient is 0, as that of abs is."""
+    return where(eq(squares, 0), 0, sqrt(squares))
+
+
+def _compute_scaled_variance(x: Tracer, scale: Any, axis: Axes, ddof: Any) -> Any:
+    """Of x times `scale`. A power of 2 changes no digit, and costs less than a wider type would."""
+    squares = sum(sqr((x - mean(x, axis, keepdims=True)) * scale), axis, keepdims=True)
+    return squares / maximum(count_reduced(x, axis) - ddof, 0)
+
+
 @traced
 def var(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    value = _convert(x, None, "f64")
-    # A half's sum of squares, or the count, would soon overflow.
-    wide = convert(value, "f32") if value.type.element.endswith("f16") else value
-    count = math.prod(value.shape[i] for i in _list_axes(value, axis))
-    squares = sum(sqr(wide - mean(wide, axis, keepdims=True)), axis, keepdims=keepdims)
-    return convert(squares / maximum(count - ddof, 0), value.type.element)
+    wide = convert(value := accumulate_in(x, None, "f64"), widen_half(value.element))
+    # So that the sum of the squares is no larger than their mean.
+    scale = convert(0.5 ** np.ceil(np.log2(larger(count_reduced(wide, axis), 1)) / 2), wide.element)
+    found = convert(_compute_scaled_variance(wide, scale, axis, ddof) / sqr(scale), value.element)
+    return found if keepdims else squeeze(found, list_axes(value, axis))
 
 
 @traced
 def std(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+    wide = convert(value := accumulate_in(x, None, "f64"), widen_half(value.element))
+    # The result may have any exponent, and its square twice that.
+    limit, total = -np.finfo(wide.dtype).minexp, sum(abs(stop_gradient(wide)), axis, keepdims=True)
+    scale = exp2(-clamp(floor(log2(total)), -limit, limit))
+    found = convert(take_root(_compute_scaled_variance(wide, scale, axis, ddof)) / scale, value.element)
+    return found if keepdims else squeeze(found, list_axes(value, axis))
+
+
+def _as_floats(x: Any) -> Tracer:
+    return convert(value := lift(x), as_float(value.element))
 
 
 @traced
-def matmul(a: Any, b: Any) -> Any:
-    """`a @ b`."""
-    a, b = current().lift(a), current().lift(b)
-    element = common_element(a, b)
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
-        raise ValueError(f"the shapes {a.shape} and {b.shape} have no matrix product")
-    if element == "i1":
-        return matmul(convert(a, "i64"), b) > 0
-    a, b, terms = convert(a, element), convert(b, element), a.shape[-1]
-    if b.ndim <= 2:
-        rows, columns = math.prod(a.shape[:-1]), b.shape[1:]
-        op = "mm" if columns else "mv"
-        product = current().op(op, [reshape(a, (rows, terms)), b], Type(element, (rows, *columns)))
-        return reshape(product, (*a.shape[:-1], *columns))
-
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    matrices = [(*(a.shape[-2:-1] or (1,)), terms), b.shape[-2:]]
-    stacks = [
-        reshape(broadcast_to(x, (*batch, *own)), (math.prod(batch), *own))
-        for x, own in zip((a, b), matrices, strict=True)
-    ]
-    product = current().op("bmm", stacks, Type(element, (math.prod(batch), matrices[0][0], b.shape[-1])))
-    return reshape(product, (*batch, *a.shape[-2:-1], b.shape[-1]))
+def logsumexp(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    """log(sum(exp(x))), without overflow. Of nothing but -inf it is -inf, with gradient 0."""
+    return _reduce("logsumexp", _as_floats(x), axis, keepdims)
 
 
-__all__ = ["all", "any", "matmul", "mean", "reduce_max", "reduce_min", "std", "sum", "var"]
+@traced
+def softmax(x: Any, axis: Axes = -1) -> Any:
+    """exp(x) over its sum. As in JAX, the default is the last axis; None is all of them."""
+    return current().op("softmax", [value := _as_floats(x)], value.type, axes=list_axes(value, axis))
+
+
+@traced
+def log_softmax(x: Any, axis: Axes = -1) -> Any:
+    """x minus its logsumexp. As in JAX, the default is the last axis; None is all of them."""
+    return current().op("log_softmax", [value := _as_floats(x)], value.type, axes=list_axes(value, axis))
+
+
+__all__ = [
+    "all", "any", "argmax", "argmin", "log_softmax", "logsumexp", "mean", "prod", "reduce_max", "reduce_min", "softmax",
+    "std", "sum", "var",
+]  # fmt: skip

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
-import os
-import re
-import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pw._arrays import is_array, make_readable, type_of
+from pw._tracing import aliasing
+from pw._tracing.places import locate
+from pw._tracing.shapes import broadcast_shapes
+from pw._tracing.sizes import Formula, Scope, Size, Symbolic, force, get_key
 from pw._tracing.tracer import Tracer
 from pw._tree import flatten
-from pw._types import NAMES, NUMBERS, Type, is_float
+from pw._types import NAMES, NUMBERS, Type, get_literal_element, is_float
 
+MAX_RANK = 8
 # A larger NumPy array from outside is copied and passed as an argument, not written into the text.
 MAX_CONSTANT_SIZE = 1 << 14
-# Their results have the type that they state, not one that is inferred.
+# Their results have the type that they state, not one that is inferred, and each `?` of it takes an operand.
 STATE_THEIR_SHAPE = {"constant", "reshape", "zeros", "ones", "eye", "iota", "rand", "randn", "randperm"}
+INDEX = Type("index")
+ESCAPED = "a traced value was used after its function returned; return it instead of storing it"
 
 
 class _Active(threading.local):
@@ -41,36 +46,43 @@ def current() -> Graph:
     return _active.graph
 
 
-def _locate() -> str:
-    """The innermost line of the user's."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("pw", "numpy"):
-        frame = frame.f_back
-    path = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%02X" % byte[0][0], os.fsencode(frame.f_code.co_filename))
-    return f'loc("{path.decode()}":{frame.f_lineno}:1)'
-
-
 def _format_attribute(name: str, value: Any) -> str:
     if isinstance(value, (list, tuple)):
         return f"{name} = array<i64{': ' * bool(value)}{', '.join(map(str, value))}>"
     return name if value is True else f"{name} = {value}"
 
 
-def _format_type(type: Type, hides_sizes: bool) -> str:
-    sizes = "".join("?x" if hides_sizes and size > 1 else f"{size}x" for size in type.shape)
-    return f"tensor<{sizes}{type.element}>"
+def _format_type(type: Type, fixed: frozenset[int] = frozenset()) -> str:
+    """`fixed` are the arguments' sizes that are to be written as numbers."""
+    sizes = "".join(
+        "?x" if isinstance(size, Size) and not size.variables <= fixed else f"{size}x" for size in type.shape
+    )
+    return "index" if type.element == "index" else f"tensor<{sizes}{type.element}>"
+
+
+def make_symbol(text: str) -> str:
+    return f"@f{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 @dataclass
 class Module:
-    # Whether sizes above 1 are written as `?`, so that other shapes give the same text.
-    hides_sizes: bool
+    # Whether the arguments' sizes above 1 are symbolic.
+    is_dynamic: bool = False
+    # Whose arrays the function would get if it were not traced: "numpy", "torch" or "other".
+    library: str = "numpy"
+    sizes: Scope = field(default_factory=Scope)
     # By symbol. A private function is named after its text, so modules merge without any renaming.
     functions: dict[str, str] = field(default_factory=dict)
+    # The functions with custom derivatives whose rules are being traced.
+    unfinished: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
         return "\n".join(self.functions.values())
+
+    @property
+    def has_custom_vjp(self) -> bool:
+        return any("pw.custom_vjp = " in text.partition("\n")[0] for text in self.functions.values())
 
     def adopt(self, other: Module) -> None:
         """Adds the functions of a finished trace but its main."""
@@ -88,10 +100,17 @@ class Graph:
         self.lines: list[str] = []
         # The names of the Python ints that meet an int32.
         self.narrowed: set[str] = set()
-        self._parameters: list[str] = []
+        self._argument_attributes: list[str] = []
         self._spellings: dict[str, str] = {}
-        self._lifted: dict[int, Tracer] = {}
+        # The operands of the op that gave each value.
+        self._sources: dict[str, tuple[str, ...]] = {}
+        # The names of each call's results, by its line.
+        self._calls: dict[int, list[str]] = {}
+        self._lifted: dict[Hashable, Tracer] = {}
         self._copies: dict[tuple[Type, bytes], Tracer] = {}
+        # By a size's key: the first tensor and axis that have it, and its value as an index.
+        self._carriers: dict[Hashable, tuple[Tracer, int]] = {}
+        self._indices: dict[Hashable, Tracer] = {}
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
@@ -103,65 +122,118 @@ class Graph:
 
     def format_type(self, type: Type) -> str:
         """Asked once for each new value. A subclass may write `?` for any size."""
-        return _format_type(type, self.module.hides_sizes)
+        return _format_type(type)
 
     def _define(self, name: str, type: Type) -> Tracer:
         self._spellings[name] = self.format_type(type)
+        for axis, size in enumerate(type.shape):
+            if isinstance(size, Size):
+                self._carriers.setdefault(size.key, (Tracer(self, name, type), axis))
         return Tracer(self, name, type)
 
     def add_argument(self, type: Type, attributes: str = "") -> Tracer:
         self.arguments.append(argument := self._define(f"%a{len(self.arguments)}", type))
-        self._parameters.append(": ".join(self._format([argument])) + f" {{{attributes}}}" * bool(attributes))
-        return argument
+        self._argument_attributes.append(f" {{{attributes}}}" if attributes else "")
+        return argument.retype(type)
 
     def _format(self, values: Sequence[Tracer]) -> tuple[str, str]:
         return ", ".join(value.name for value in values), ", ".join(self._spellings[value.name] for value in values)
 
     def emit(self, op: str, operands: Sequence[Tracer], types: Sequence[Type], **attributes: Any) -> list[Tracer]:
-        if deepest := max((len(type.shape) for type in types if len(type.shape) > 8), default=0):
-            raise ValueError(f"pw takes at most 8 axes, but this has {deepest}")
+        if deepest := max((len(type.shape) for type in types if len(type.shape) > MAX_RANK), default=0):
+            raise ValueError(f"pw takes at most {MAX_RANK} axes, but this has {deepest}")
+        if op in STATE_THEIR_SHAPE:
+            operands = [*operands, *(self.index(size) for size in types[0].shape if isinstance(size, Size))]
         results = [self._define(f"%v{len(self.lines)}_{i}", type) for i, type in enumerate(types)]
+        self._sources |= dict.fromkeys((result.name for result in results), tuple(x.name for x in operands))
         (inputs, input_types), (names, result_types) = self._format(operands), self._format(results)
         given = ", ".join(_format_attribute(name, value) for name, value in attributes.items() if value is not False)
-        call = f'"{op if "." in op else "pw." + op}"({inputs}) {{{given}}} : ({input_types})'
-        if op in STATE_THEIR_SHAPE and (stated := _format_type(types[0], False)) != result_types:
-            self.lines.append(f"{names}_stated = {call} -> {stated} {_locate()}")
+        call, place = f'"{op if "." in op else "pw." + op}"({inputs}) {{{given}}} : ({input_types})', locate().format()
+        if op in STATE_THEIR_SHAPE and (stated := _format_type(types[0])) != result_types:
+            self.lines.append(f"{names}_stated = {call} -> {stated} {place}")
             call = f'"tensor.cast"({names}_stated) : ({stated})'
+        if op == "func.call" and results:
+            self._calls[len(self.lines)] = [result.name for result in results]
         if results:
-            self.lines.append(f"{names} = {call} -> ({result_types}) {_locate()}")
+            self.lines.append(f"{names} = {call} -> ({result_types}) {place}")
         return results
 
     def op(self, op: str, operands: Sequence[Tracer], type: Type, **attributes: Any) -> Tracer:
         return self.emit(op, operands, [type], **attributes)[0]
 
     def constant(self, value: Any, element: str, weak: bool = False) -> Tracer:
-        if element in ("bf16", "i1"):
-            wide = self.constant(value, "f64")
+        if (literal := get_literal_element(element)) != element:
+            wide = self.constant(value, literal)
             return self.op("cast", [wide], Type(element, wide.shape, weak))
         if not is_float(element) and type(value) is float:
             value = int(value)
         array = np.asarray(value, NAMES[element])
         stated = Type(element, array.shape, weak)
         data = f'"0x{array.tobytes().hex()}"' if array.size else ""
-        return self.op("constant", [], stated, value=f"dense<{data}> : {_format_type(stated, False)}")
+        return self.op("constant", [], stated, value=f"dense<{data}> : {_format_type(stated)}")
+
+    def index(self, size: Any) -> Tracer:
+        """A size as a value of MLIR's type `index`."""
+        if (key := get_key(size)) not in self._indices:
+            self._indices[key] = self._compute_index(size)
+        return self._indices[key]
+
+    def _compute_index(self, size: Any) -> Tracer:
+        def fold(op: str, operands: Sequence[Any]) -> Tracer:
+            return functools.reduce(lambda a, b: self.op(f"arith.{op}", [a, b], INDEX), map(self.index, operands))
+
+        if not isinstance(size, Size):
+            return self.op("arith.constant", [], INDEX, value=f"{size} : index")
+        atom = size.atom
+        if size.key not in self._carriers and atom and atom.kind == "broadcast":
+            tensors = [self.op("zeros", [], Type("i1", (operand,))) for operand in atom.operands]
+            functools.reduce(
+                lambda a, b: self.op("or", [a, b], Type("i1", broadcast_shapes(a.shape, b.shape))), tensors
+            )
+        if size.key not in self._carriers and atom and atom.kind == "argument":
+            # Functions take only tensors, so the size comes in as the length of one that is never stored.
+            assert self.parent is not None
+            self.lift(self.parent.op("zeros", [], Type("i1", (size,))))
+        if size.key in self._carriers:
+            tensor, axis = self._carriers[size.key]
+            return self.op("tensor.dim", [tensor, self.index(axis)], INDEX)
+        if atom:
+            return fold(f"{atom.kind}si", atom.operands)
+        terms = [Size(size.scope, {term: factor}) if term else factor for term, factor in size.terms.items()]
+        if len(terms) > 1:
+            return fold("addi", terms)
+        ((term, factor),) = size.terms.items()
+        return fold("muli", [Size(size.scope, {(number,): 1}) for number in term] + [factor] * (factor != 1))
 
     def lift(self, x: Any) -> Tracer:
-        """A value of this graph for a tracer, a number or an array."""
+        """A value of this graph for a tracer, a number or an array. It is a new tracer, which nothing else sees."""
         if isinstance(x, Tracer):
-            if x.graph is self:
-                return x
+            value = aliasing.read(x)
+            if value.graph is self:
+                return value
             if self.parent is None:
-                raise ValueError("a traced value was used after its function returned; return it instead of storing it")
-        elif type(x) in NUMBERS:
+                raise ValueError(ESCAPED)
+            outer = self.parent.lift(value)
+            return self._capture(outer, outer.name).retype(outer.type)
+        if type(x) in NUMBERS:
             return self.constant(x, NUMBERS[type(x)], weak=True)
-        elif isinstance(x, (list, tuple)) and any(isinstance(leaf, Tracer) for leaf in flatten(x)[0]):
+        if isinstance(x, Symbolic):
+            return self._lift_size(x) if x.scope is self.module.sizes else self.lift(force(x))
+        if isinstance(x, (list, tuple)) and any(isinstance(leaf, (Tracer, Symbolic)) for leaf in flatten(x)[0]):
             stacked: Tracer = np.stack([self.lift(item) for item in x])  # type: ignore
             return stacked
-        elif isinstance(x, (np.ndarray, np.generic, list, tuple)):
+        if isinstance(x, (np.ndarray, np.generic, list, tuple, range)):
             return self._copy_in(np.array(make_readable(x), order="C"))
-        elif not is_array(x):
+        if not is_array(x):
             raise TypeError(f"expected an array or a number, but found {type(x).__name__}")
-        return self._capture(self.parent.lift(x) if self.parent else x)
+        return self.lift(self.parent.lift(x)) if self.parent else self._capture(x, id(x))
+
+    def _lift_size(self, x: Symbolic) -> Tracer:
+        if not isinstance(x, Formula):
+            return self.op("from_size", [self.index(x)], Type("i64", (), True))
+        value: Tracer = x.function(*(self.lift(item) if isinstance(item, Symbolic) else item for item in x.operands))
+        type = type_of(x.hint)
+        return value.retype(type) if value.element == type.element else self.op("cast", [value], type)
 
     def _copy_in(self, array: Any) -> Tracer:
         """An array is held once, however often it is used, unless it changes meanwhile."""
@@ -170,21 +242,66 @@ class Graph:
             if array.size <= MAX_CONSTANT_SIZE:
                 self._copies[key] = self.constant(array, key[0].element)
             else:
-                self._copies[key] = self._capture(self.parent.lift(array) if self.parent else array)
-        return self._copies[key]
+                self._copies[key] = (
+                    self.lift(self.parent.lift(array)) if self.parent else self._capture(array, id(array))
+                )
+        return self._copies[key].retype(key[0])
 
-    def _capture(self, source: Any) -> Tracer:
-        if id(source) not in self._lifted:
-            self._lifted[id(source)] = self.add_argument(source.type if self.parent else type_of(source))
+    def _capture(self, source: Any, key: Hashable) -> Tracer:
+        if key not in self._lifted:
+            self._lifted[key] = self.add_argument(source.type if self.parent else type_of(source))
             self.captured.append(source)
-        return self._lifted[id(source)]
+        return self._lifted[key].retype(self._lifted[key].type)
 
-    def finish(self, results: Sequence[Tracer], is_main: bool = False) -> str:
-        """Adds the function to the module, and returns its symbol."""
-        parameters = ", ".join(self._parameters)
-        names, types = self._format(results)
-        ending = f'"func.return"({names}) : ({types}) -> ()'
-        text = "\n  ".join([f"({parameters}) -> ({types}) {{", *self.lines, ending]) + "\n}\n"
-        symbol = "@main" if is_main else f"@f{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    def narrow(self, value: Tracer) -> None:
+        """Notes that a Python int must fit int32, which each call then checks."""
+        self.narrowed.add(value.name)
+        for argument, source in zip(self._lifted.values(), self.captured, strict=True):
+            if self.parent and argument.name == value.name:
+                self.parent.narrow(source)
+
+    def list_dependents(self, sources: Sequence[Tracer]) -> set[str]:
+        """The names of the values that are computed from any of these."""
+        found = {source.name for source in sources}
+        for name, operands in self._sources.items():
+            if not found.isdisjoint(operands):
+                found.add(name)
+        return found
+
+    def finish(
+        self,
+        results: Sequence[Tracer],
+        is_main: bool = False,
+        attributes: str = "",
+        symbol: str = "",
+        fixed: frozenset[int] = frozenset(),
+    ) -> str:
+        """Adds the function to the module, and returns its symbol. The sizes in `fixed` are static in its type."""
+
+        def spell(value: Tracer) -> tuple[str, str]:
+            return self._spellings[value.name], _format_type(value.type, fixed) if fixed else self._spellings[
+                value.name
+            ]
+
+        # A call that nothing reads would still count against the limit on ops, twice over at each nested derivative.
+        used = {result.name for result in results}.union(*self._sources.values())
+        lines = [line for i, line in enumerate(self.lines) if i not in self._calls or used.intersection(self._calls[i])]
+        parameters, casts, returned = [], [], []
+        for argument, own in zip(self.arguments, self._argument_attributes, strict=True):
+            inside, outside = spell(argument)
+            parameters.append(f"{argument.name}{'_fixed' * (inside != outside)}: {outside}{own}")
+            if inside != outside:
+                casts.append(f"{argument.name} = tensor.cast {argument.name}_fixed : {outside} to {inside}")
+        for position, result in enumerate(results):
+            inside, outside = spell(result)
+            returned.append(result.name if inside == outside else f"%r{position}")
+            if inside != outside:
+                lines.append(f"%r{position} = tensor.cast {result.name} : {inside} to {outside}")
+        types = ", ".join(spell(result)[1] for result in results)
+        header = f"({', '.join(parameters)}) -> ({types}) {f'attributes {{{attributes}}} ' * bool(attributes)}{{"
+        text = (
+            "\n  ".join([header, *casts, *lines, f'"func.return"({", ".join(returned)}) : ({types}) -> ()']) + "\n}\n"
+        )
+        symbol = "@main" if is_main else symbol or make_symbol(text)
         self.module.functions[symbol] = f"func.func {'' if is_main else 'private '}{symbol}{text}"
         return symbol

@@ -10,8 +10,13 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from pw._arrays import Program, is_array, make_readable, type_of
-from pw._tracing.graph import Graph, Module, active_graph
+from pw._arrays import Program, is_array, is_tensor, make_readable, type_of
+from pw._tracing import aliasing
+from pw._tracing.graph import ESCAPED, Graph, Module, active_graph, current
+from pw._tracing.idioms import explain_idiom
+from pw._tracing.keys import make_key
+from pw._tracing.lengths import following_len
+from pw._tracing.sizes import LEAST_SIZE, Scope, force
 from pw._tracing.tracer import Tracer
 from pw._tree import Structure, flatten
 
@@ -33,11 +38,6 @@ class Static:
 
     value: Any
 
-    def key(self) -> Hashable:
-        """1, 1.0 and True are equal in Python, as are 0.0 and -0.0, but they trace differently."""
-        leaves, structure = flatten(self.value)
-        return structure, *((type(x), float(x).hex() if isinstance(x, (float, np.floating)) else x) for x in leaves)
-
 
 class Trace(NamedTuple):
     program: Program
@@ -49,6 +49,10 @@ class Trace(NamedTuple):
     # The positions of the results that have a Python number's type.
     numbers: list[int]
     takes_arrays: bool
+    sizes: Scope
+    # Where Python has compared sizes, `program` is right only for the calls that `sizes` admits. This is the text for
+    # others to run, in whose types those sizes are static.
+    fixed_text: str | None
 
     def rebuild(self, results: Sequence[Any]) -> Any:
         """As an array, a number such as a step count would widen the arrays that it meets next."""
@@ -63,24 +67,83 @@ class Trace(NamedTuple):
 def flatten_call(args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Structure]:
     leaves, structure = flatten((tuple(args), kwargs))
     if any(isinstance(leaf, Tracer) for leaf in leaves):
-        raise ValueError("a traced value was used after its function returned; return it instead of storing it")
-    return [make_readable(leaf) for leaf in leaves], structure
+        raise ValueError(ESCAPED)
+    return [make_readable(force(leaf)) for leaf in leaves], structure
+
+
+def _find_library(leaves: Sequence[Any]) -> str:
+    foreign = next((x for x in leaves if is_array(x) and not isinstance(x, (np.ndarray, np.generic))), None)
+    return "numpy" if foreign is None else "torch" if is_tensor(foreign) else "other"
+
+
+def describe_call(leaves: Sequence[Any], structure: Structure, is_dynamic: bool) -> tuple[Hashable, list[int]]:
+    """What calls that may share a trace have in common, and the sizes in which they may differ."""
+    parts: list[Hashable] = [structure, _find_library(leaves)]
+    sizes: list[int] = []
+    for leaf in leaves:
+        if type(leaf) is Static:
+            parts.append(make_key(leaf.value))
+            continue
+        parts.append(own := type_of(leaf))
+        if is_dynamic:
+            parts[-1] = own._replace(shape=tuple(min(size, LEAST_SIZE) for size in own.shape))
+            sizes += (size for size in own.shape if size >= LEAST_SIZE)
+    return tuple(parts), sizes
+
+
+def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Runs the user's function inside a trace."""
+    try:
+        if not current().module.is_dynamic:
+            return function(*args, **kwargs)
+        with following_len(function):
+            return function(*args, **kwargs)
+    except (TypeError, ValueError) as error:
+        explain_idiom(error)
+        raise
+
+
+def detach(tree: Any) -> Any:
+    """With copies of the tracers, since a function that pw transforms never changes its caller's arrays."""
+    leaves, structure = flatten(tree)
+    if not any(isinstance(leaf, Tracer) for leaf in leaves):
+        return tree
+    return structure.rebuild(current().lift(leaf) if isinstance(leaf, Tracer) else leaf for leaf in leaves)
+
+
+def _add_argument(graph: Graph, x: Any, memories: list[aliasing.Memory]) -> Tracer:
+    own, module = type_of(x), graph.module
+    if module.is_dynamic:
+        own = own._replace(shape=tuple(module.sizes.add_argument(n) if n >= LEAST_SIZE else n for n in own.shape))
+    argument = graph.add_argument(own)
+    if isinstance(x, np.ndarray) or is_tensor(x):
+        memories.append(aliasing.get_window(argument).memory)
+    return argument
 
 
 def record(function: Callable[..., Any], leaves: Sequence[Any], structure: Structure, options: Options) -> Trace:
-    graph = Graph(Module(options.dynamic))
-    with graph.recording():
-        args, kwargs = structure.rebuild(
-            x.value if type(x) is Static else graph.add_argument(type_of(x)) for x in leaves
-        )
-        results, result_structure = flatten(function(*args, **kwargs))
-        results = [graph.lift(result) for result in results]
-        graph.finish(results, is_main=True)
-    program = Program.parse(graph.module.text, options.fast_math)
+    module = Module(options.dynamic, _find_library(leaves))
+    graph, sizes, memories = Graph(module), module.sizes, list[aliasing.Memory]()
+    try:
+        with graph.recording():
+            args, kwargs = structure.rebuild(
+                x.value if type(x) is Static else _add_argument(graph, x, memories) for x in leaves
+            )
+            returned, result_structure = flatten(call_user(function, *args, **kwargs))
+            results = [graph.lift(result) for result in returned]
+            aliasing.report_changed_arguments(memories, returned)
+    finally:
+        sizes.is_open = False
+    fixed_text = None
+    if sizes.compared - sizes.forced:
+        graph.finish(results, is_main=True, fixed=frozenset(sizes.forced | sizes.compared))
+        fixed_text = module.text
+    graph.finish(results, is_main=True, fixed=frozenset(sizes.forced))
+    program = Program.parse(module.text, options.fast_math)
     narrowed = [position for position, x in enumerate(graph.arguments) if x.name in graph.narrowed]
     numbers = [position for position, x in enumerate(results) if x.type.weak and not x.shape]
     takes_arrays = any(not x.type.weak for x in graph.arguments)
-    return Trace(program, graph.captured, result_structure, narrowed, numbers, takes_arrays)
+    return Trace(program, graph.captured, result_structure, narrowed, numbers, takes_arrays, sizes, fixed_text)
 
 
 def get_operands(leaves: Sequence[Any], trace: Trace) -> list[Any]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from pw._types import Shape, Type, to_dtype
 
-Axes = int | Sequence[int] | None
+# An int, several, or None for all.
+Axes = Any
 
 
 class Tracer:
@@ -17,13 +18,19 @@ class Tracer:
     The operators and methods record ops, so `pw._numpy.methods` supplies them.
     """
 
-    __slots__ = ("graph", "name", "type")
+    __slots__ = ("graph", "name", "type", "window")
+    __module__ = "pw"
 
     def __init__(self, graph: Any, name: str, type: Type) -> None:
         self.graph, self.name, self.type = graph, name, type
+        # Its part of a memory, once it has views or is written to; see aliasing.py.
+        self.window: Any = None
 
     def __repr__(self) -> str:
         return f"Tracer(shape={self.shape}, dtype={self.dtype})"
+
+    def retype(self, type: Type) -> Tracer:
+        return Tracer(self.graph, self.name, type)
 
     @property
     def shape(self) -> Shape:
@@ -36,14 +43,14 @@ class Tracer:
 
     @property
     def dtype(self) -> Any:
-        return to_dtype(self.type.element)
+        return to_dtype(self.element)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Any:
         return math.prod(self.shape)
 
     if TYPE_CHECKING:
@@ -51,35 +58,20 @@ class Tracer:
         def _operator(self, other: Any) -> Tracer: ...
         def _unary(self) -> Tracer: ...
         def __getattr__(self, name: str) -> Any: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
 
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
         __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _operator
         __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __getitem__ = _operator
         __lt__ = __le__ = __gt__ = __ge__ = _operator
+        __eq__: Any
+        __ne__: Any
         __neg__ = __pos__ = __abs__ = __invert__ = _unary
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Tracer]:
         return (self[i] for i in range(len(self)))
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "Python cannot branch on a traced value, whose elements are not known yet; use pw.where(condition, a, b), "
-            "and & | ~ for and, or, not. To branch on an argument, name it in the static_argnums of pw.jit"
-        )
-
-    def _refuse_conversion(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TypeError(
-            "a traced value has no elements yet, so it is no number or array; use pw's or NumPy's functions on it "
-            "rather than those of math, and pw.stack on a list. To use an argument as a number, name it in the "
-            "static_argnums of pw.jit"
-        )
-
-    __float__ = __int__ = __index__ = __complex__ = __array__ = _refuse_conversion
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TypeError("a traced value cannot be changed; make a new one with pw.where or pw.concat")

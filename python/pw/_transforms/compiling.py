@@ -7,17 +7,28 @@ import functools
 import inspect
 import operator
 import os
-import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from pw._arrays import is_tensor, type_of
-from pw._core import Dispatcher
+from pw._arrays import Program, is_tensor
+from pw._core import Dispatcher, max_threads
 from pw._core import set_threads as limit_threads
 from pw._tracing import active_graph
-from pw._tracing.trace import Options, Static, Trace, flatten_call, get_operands, mark_loose, record, unseen
-from pw._transforms.pickling import make_portable
+from pw._tracing.trace import (
+    Options,
+    Static,
+    Trace,
+    call_user,
+    describe_call,
+    detach,
+    flatten_call,
+    get_operands,
+    mark_loose,
+    record,
+    unseen,
+)
+from pw._transforms.pickling import find_name, make_portable
 from pw._tree import LEAF
 
 P = ParamSpec("P")
@@ -33,7 +44,7 @@ class Function(Dispatcher, Generic[P, R]):
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._traces: dict[Hashable, Trace] = {}
+        self._traces: dict[Hashable, list[Trace]] = {}
 
     if TYPE_CHECKING:
 
@@ -49,22 +60,24 @@ class Function(Dispatcher, Generic[P, R]):
             (Static(x) if i in options.static_argnums else x for i, x in enumerate(args)),
             {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
         )
-        key = (structure, *(x.key() if type(x) is Static else type_of(x) for x in leaves))
+        key, sizes = describe_call(leaves, structure, options.dynamic)
         try:
-            found = self._traces.get(key)
+            found = next((trace for trace in self._traces.get(key, ()) if trace.sizes.admits(sizes)), None)
         except TypeError as error:
             raise TypeError(f"a static argument must be hashable: {error}") from None
         if found is None:
-            if len(self._traces) >= MAX_TRACES:
+            if sum(map(len, self._traces.values())) >= MAX_TRACES:
                 self._traces.clear()
             found = record(self._function, leaves, structure, options)
             # A tensor from outside may be one that the function has just made, such as `weight.T`.
             if not any(map(is_tensor, found.captured)):
-                self._traces[key] = found
+                self._traces.setdefault(key, []).append(found)
         return found, get_operands(leaves, found)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs) if active_graph() else unseen(Function._run)(self, args, kwargs)
+        if active_graph():
+            return call_user(self._function, *map(detach, args), **detach(kwargs))
+        return unseen(Function._run)(self, args, kwargs)
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         trace, operands = self._find_trace(args, kwargs)
@@ -76,7 +89,10 @@ class Function(Dispatcher, Generic[P, R]):
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
         trace, operands = self._find_trace(args, kwargs)
-        return trace.program.executable.show(what, *(x.detach().resolve_neg() if is_tensor(x) else x for x in operands))
+        program = trace.program
+        if trace.fixed_text and self._options and what != "explain":
+            program = Program.parse(trace.fixed_text, self._options.fast_math)
+        return program.executable.show(what, *(x.detach().resolve_neg() if is_tensor(x) else x for x in operands))
 
     def ir(self, /, *args: Any, stage: str = "pw", **kwargs: Any) -> str:
         """The program for these arguments at a stage: pw, linalg, kernel, vector, llvm, asm, nvvm or ptx."""
@@ -99,10 +115,7 @@ class Function(Dispatcher, Generic[P, R]):
 
     def __reduce__(self) -> Any:
         """By name where that finds it, and else by value. The other process compiles it again."""
-        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
-        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
-            return name
-        return _create, (), (make_portable(self._function), self._options)
+        return find_name(self) or (_create, (), (make_portable(self._function), self._options))
 
     def __setstate__(self, state: tuple[Callable[P, R], Options | None]) -> None:
         Function.__init__(self, *state)
@@ -114,6 +127,12 @@ class Function(Dispatcher, Generic[P, R]):
         twin = memo[id(self)] = _create()
         twin.__setstate__((copy.deepcopy(self._function, memo), self._options))
         return twin
+
+
+def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[..., Any]:
+    """As in JAX, a function that is not jitted runs at every call, so it may read globals that change."""
+    options = function._options if isinstance(function, Function) else None
+    return Function(functools.update_wrapper(derived, function, updated=()), options)
 
 
 def _create() -> Function[Any, Any]:
@@ -187,8 +206,8 @@ def jit(
 ) -> Any:
     """Compiles a function of arrays and numbers, or of tuples, lists and dicts of them.
 
-    It is traced once for each set of types and shapes, and for each value of a static argument. With `dynamic`, a new
-    shape is traced but seldom compiled. `fast_math` allows results to change for speed.
+    It is traced once for each set of types and shapes, and for each value of a static argument. With `dynamic`, sizes
+    are values too, and a new shape is neither traced nor compiled. `fast_math` allows results to change for speed.
     """
 
     def decorate(function: Callable[..., Any]) -> Function[..., Any]:
@@ -202,6 +221,6 @@ def jit(
 
 def set_threads(count: int) -> None:
     """The most threads that a call uses. With 0, that is PyTorch's number for its tensors, or else every core."""
-    if count < 0:
-        raise ValueError(f"the number of threads must be at least 0, but is {count}")
+    if not 0 <= count <= max_threads:
+        raise ValueError(f"the number of threads must be from 0 to {max_threads}, but is {count}")
     limit_threads(count)

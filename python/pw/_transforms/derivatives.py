@@ -1,4 +1,4 @@
-"""grad, vjp and jvp. They only record pw's derivative ops; the compiler writes the derivatives."""
+"""grad, vjp, jvp and Jacobians. They only record pw's derivative ops; the compiler writes the derivatives."""
 
 from __future__ import annotations
 
@@ -8,89 +8,61 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pw._arrays import is_tensor
-from pw._ops.layout import zeros_like
-from pw._ops.operands import convert
-from pw._tracing import Graph, Tracer, active_graph, current, traced
-from pw._transforms.compiling import Function
+from pw._ops import zeros, zeros_like
+from pw._tracing import Tracer, active_graph, current, traced
+from pw._tracing.trace import call_user, detach
+from pw._transforms.callee import Callee, fit_seed
+from pw._transforms.compiling import Function, wrap
 from pw._tree import flatten
-from pw._types import NAMES, is_float
+from pw._types import Type, is_float, to_dtype
+
+Positions = int | Sequence[int]
 
 
-class _Callee:
-    """A function, traced inside the current one. Its first arguments are the ones to differentiate by."""
+class _Differentiable(Callee):
+    """Its first arguments are the ones to differentiate by."""
 
     def __init__(self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
         self.outer = current()
         leaves, self.primal_structure = flatten(tuple(primals))
         self.primals = [self.outer.lift(leaf) for leaf in leaves]
         for primal in self.primals:
-            if not is_float(primal.type.element):
+            if not is_float(primal.element):
                 raise TypeError(f"only floats can be differentiated by, but this is {primal.dtype}; convert it first")
+        of_leaves = lambda *leaves: call_user(function, *self.primal_structure.rebuild(leaves))
+        super().__init__(of_leaves, self.primals, [x.type for x in self.primals], has_aux)
 
-        inner = Graph(self.outer.module, self.outer)
-        with inner.recording():
-            returned = function(*self.primal_structure.rebuild(inner.add_argument(x.type) for x in self.primals))
-            if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
-                raise TypeError("with has_aux, the function must return a pair: its result, and anything else")
-            (results, self.structure), (extras, self.aux_structure) = map(
-                flatten, returned if has_aux else (returned, ())
-            )
-            self.results, self.extras = [inner.lift(x) for x in results], [inner.lift(x) for x in extras]
-        self.operands = self.primals + inner.captured
-        self.symbol = inner.finish(self.results)
-        self.aux_symbol = inner.finish(self.extras) if self.extras else ""
+    def differentiate(self, op: str, seeds: Sequence[Tracer], types: Sequence[Type]) -> tuple[Any, list[Tracer]]:
+        """The function's value, and derivatives of these types."""
+        if not self.primals or not any(is_float(x.element) for x in self.results):
+            return self.structure.rebuild(self.call()), [zeros(type.shape, to_dtype(type.element)) for type in types]
+        found = self.emit(op, [*(x.type for x in self.results), *types], seeds, wrt=list(range(len(self.primals))))
+        return self.structure.rebuild(found), found[len(self.results) :]
 
-    def _call(self, symbol: str, results: Sequence[Tracer]) -> list[Tracer]:
-        return current().emit("func.call", self._get_operands(), [x.type for x in results], callee=symbol)
-
-    def _get_operands(self) -> list[Tracer]:
-        return [current().lift(operand) for operand in self.operands]
-
-    def get_value(self) -> Any:
-        return self.structure.rebuild(self._call(self.symbol, self.results))
-
-    def get_aux(self) -> Any:
-        return self.aux_structure.rebuild(self._call(self.aux_symbol, self.extras))
-
-    def _differentiate(self, op: str, seeds: Sequence[Tracer], like: Sequence[Tracer]) -> list[Tracer]:
-        if not self.primals or not any(is_float(x.type.element) for x in self.results):
-            return [zeros_like(x) for x in like]
-        types = [x.type for x in (*self.results, *like)]
-        wrt = list(range(len(self.primals)))
-        return current().emit(op, [*self._get_operands(), *seeds], types, callee=self.symbol, wrt=wrt)[
-            len(self.results) :
-        ]
-
-    def pull_back(self, cotangents: Any) -> Any:
+    def pull_back(self, cotangents: Any) -> tuple[Any, Any]:
         pairs = zip(self.structure.align(cotangents, "cotangents"), self.results, strict=True)
-        seeds = [_fit(seed, result, "cotangent") for seed, result in pairs if is_float(result.type.element)]
-        return self.primal_structure.rebuild(self._differentiate("vjp", seeds, self.primals))
+        seeds = [fit_seed(seed, result.type, "cotangent") for seed, result in pairs if is_float(result.element)]
+        value, gradients = self.differentiate("vjp", seeds, [x.type for x in self.primals])
+        return value, self.primal_structure.rebuild(gradients)
 
     def pull_back_later(self, operands: Sequence[Any], cotangents: Any) -> Any:
         """In another trace than the one that recorded the function."""
         later = copy.copy(self)
         later.operands = list(operands)
         current().module.adopt(self.outer.module)
-        return later.pull_back(cotangents)
+        return later.pull_back(cotangents)[1]
 
-    def push_forward(self, tangents: Any) -> Any:
+    def push_forward(self, tangents: Any) -> tuple[Any, Any]:
         pairs = zip(self.primal_structure.align(tangents, "tangents"), self.primals, strict=True)
-        seeds = [_fit(seed, primal, "tangent") for seed, primal in pairs]
-        found = iter(self._differentiate("jvp", seeds, [x for x in self.results if is_float(x.type.element)]))
-        return self.structure.rebuild(next(found) if is_float(x.type.element) else zeros_like(x) for x in self.results)
+        seeds = [fit_seed(seed, primal.type, "tangent") for seed, primal in pairs]
+        value, found = self.differentiate("jvp", seeds, [x.type for x in self.results if is_float(x.element)])
+        rest = iter(found)
+        return value, self.structure.rebuild(next(rest) if is_float(x.element) else zeros_like(x) for x in self.results)
 
 
-def _fit(seed: Any, like: Tracer, role: str) -> Tracer:
-    value = current().lift(seed)
-    if value.shape != like.shape or not (value.type.weak or like.type.weak or value.type.element == like.type.element):
-        wanted, found = (f"{NAMES[x.type.element]}{list(x.shape)}" for x in (like, value))
-        raise TypeError(f"a {role} must be {wanted}, like its value, but is {found}")
-    return convert(value, like.type.element)
-
-
-def _value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, args: Sequence[Any], kwargs: Any
-) -> tuple[Any, Any]:
+def _record_by(
+    function: Callable[..., Any], argnums: Positions, has_aux: bool, args: Sequence[Any], kwargs: Any
+) -> _Differentiable:
     given = [argnums] if isinstance(argnums, int) else list(argnums)
     if any(not -len(args) <= position < len(args) for position in given):
         raise TypeError(f"argnums is {argnums}, but the call has {len(args)} positional arguments")
@@ -100,50 +72,50 @@ def _value_and_grad(
 
     def of_primals(*primals: Any) -> Any:
         varied = dict(zip(positions, primals, strict=True))
-        return function(*(varied.get(position, x) for position, x in enumerate(args)), **kwargs)
+        every = (varied[position] if position in varied else detach(x) for position, x in enumerate(args))
+        return call_user(function, *every, **detach(kwargs))
 
-    callee = _Callee(of_primals, [args[position] for position in positions], has_aux)
-    value = callee.get_value()
-    if not isinstance(value, Tracer) or value.shape or not is_float(value.type.element):
-        raise TypeError(f"grad needs a function that returns one float scalar, not {value!r}; sum it, or use pw.vjp")
-    gradients = callee.pull_back(1.0)
+    return _Differentiable(of_primals, [args[position] for position in positions], has_aux)
+
+
+def _value_and_grad(
+    function: Callable[..., Any], argnums: Positions, has_aux: bool, args: Sequence[Any], kwargs: Any
+) -> tuple[Any, Any]:
+    callee = _record_by(function, argnums, has_aux, args, kwargs)
+    result = callee.structure.rebuild(callee.results)
+    if not isinstance(result, Tracer) or result.shape or not is_float(result.element):
+        raise TypeError(f"grad needs a function that returns one float scalar, not {result!r}; sum it, or use pw.vjp")
+    value, gradients = callee.pull_back(1.0)
     return (value, callee.get_aux()) if has_aux else value, gradients[0] if isinstance(argnums, int) else gradients
 
 
-def _wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[..., Any]:
-    """As in JAX, a function that is not jitted runs at every call, so it may read globals that change."""
-    options = function._options if isinstance(function, Function) else None
-    return Function(functools.update_wrapper(derived, function, updated=()), options)
-
-
-def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Function[..., Any]:
+def value_and_grad(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """A function that gives the scalar value of `function`, and its gradient by the arguments at `argnums`."""
-    return _wrap(lambda *args, **kwargs: _value_and_grad(function, argnums, has_aux, args, kwargs), function)
+    return wrap(lambda *args, **kwargs: _value_and_grad(function, argnums, has_aux, args, kwargs), function)
 
 
-def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function[..., Any]:
+def grad(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """A function that gives the gradient alone. With `has_aux`, `function` returns a pair, and this (gradient, aux)."""
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, gradients = _value_and_grad(function, argnums, has_aux, args, kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
-    return _wrap(gradient, function)
+    return wrap(gradient, function)
 
 
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """The value, and a function from its cotangent to a tuple of gradients; with `has_aux`, then the aux."""
     if active_graph():
-        callee = _Callee(function, primals, has_aux)
-        return (callee.get_value(), callee.pull_back, *([callee.get_aux()] if has_aux else []))
+        callee = _Differentiable(function, primals, has_aux)
+        pull_back = lambda cotangents: callee.pull_back(cotangents)[1]
+        return (callee.structure.rebuild(callee.call()), pull_back, *([callee.get_aux()] if has_aux else []))
 
-    callees: list[_Callee] = []
+    callees: list[_Differentiable] = []
 
     def record(*primals: Any) -> Any:
-        callees.append(callee := _Callee(function, primals, has_aux))
-        return (callee.get_value(), *([callee.get_aux()] if has_aux else []))
+        callees.append(callee := _Differentiable(function, primals, has_aux))
+        return (callee.structure.rebuild(callee.call()), *([callee.get_aux()] if has_aux else []))
 
     value, *aux = traced(record)(*primals)
     (callee,) = callees
@@ -166,7 +138,43 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
 
     @traced
     def record(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-        callee = _Callee(function, primals, has_aux)
-        return (callee.get_value(), callee.push_forward(tangents), *([callee.get_aux()] if has_aux else []))
+        callee = _Differentiable(function, primals, has_aux)
+        return (*callee.push_forward(tangents), *([callee.get_aux()] if has_aux else []))
 
     return record(primals, tangents)
+
+
+def _jacobian(op: str, function: Callable[..., Any], argnums: Positions, has_aux: bool) -> Function[..., Any]:
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        callee = _record_by(function, argnums, has_aux, args, kwargs)
+        for result in callee.results:
+            if not is_float(result.element):
+                raise TypeError(f"a Jacobian needs a function that returns floats, not {result.dtype}; see has_aux")
+        # Forward mode cannot follow a custom_vjp, not even inside the gradient that is differentiated here.
+        chosen = op or ("jacrev" if current().module.has_custom_vjp else "jacfwd")
+        types = [
+            Type((y if chosen == "jacfwd" else x).element, y.shape + x.shape)
+            for y in callee.results
+            for x in callee.primals
+        ]
+        blocks = iter(callee.differentiate(chosen, [], types)[1])
+        rows = [callee.primal_structure.rebuild(blocks) for _ in callee.results]
+        found = callee.structure.rebuild(row[0] if isinstance(argnums, int) else row for row in rows)
+        return (found, callee.get_aux()) if has_aux else found
+
+    return wrap(jacobian, function)
+
+
+def jacfwd(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
+    """A function that gives the Jacobian, of the result's shape and then the argument's. Best for few arguments."""
+    return _jacobian("jacfwd", function, argnums, has_aux)
+
+
+def jacrev(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
+    """The same by reverse mode, which is best for few results."""
+    return _jacobian("jacrev", function, argnums, has_aux)
+
+
+def hessian(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
+    """A function that gives the second derivatives: the Jacobian of the Jacobian."""
+    return _jacobian("", jacrev(function, argnums, has_aux), argnums, has_aux)

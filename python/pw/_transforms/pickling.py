@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import pickle
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -39,3 +40,9 @@ def make_portable(function: Callable[..., Any]) -> Any:
         return _Later(pickle.loads, cloudpickle.dumps(function))
     finally:
         _in_cloudpickle.reset(token)
+
+
+def find_name(function: Any) -> str | None:
+    """The name under which another process finds this very object."""
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    return name if module != "__main__" and getattr(sys.modules.get(module), name, None) is function else None

@@ -140,7 +140,10 @@ def apply(program: Program, arrays: Sequence[Any]) -> Sequence[Any]:
     arguments = [_resolve(x) for x in arrays]
     results: Sequence[Any] | None
     if torch.is_grad_enabled() and any(torch.is_tensor(x) and x.requires_grad for x in arguments):
-        results = _Node.apply(program, *arguments)
+        # The node saves its arguments, and PyTorch cannot tell whether an inference tensor changes afterwards.
+        results = _Node.apply(
+            program, *(x.clone() if torch.is_tensor(x) and x.is_inference() else x for x in arguments)
+        )
     else:
         results = program.executable(*arguments)
     if results is None:

@@ -1,0 +1,230 @@
+"""NumPy's functions that make new arrays of the elements of others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from pw import _ops as ops
+from pw._numpy.table import FUNCTIONS, spelled
+from pw._numpy.views import as_tracer, at_least
+from pw._ops.operands import common_element, lift
+from pw._ops.slicing import repeat_each, take_run
+from pw._ops.updating import fit
+from pw._tracing import Axes, Tracer
+from pw._tracing.shapes import is_list, is_same, to_shape, to_size, with_size
+from pw._tracing.sizes import hint
+from pw._types import to_dtype
+
+
+def flatten(a: Any) -> Tracer:
+    flat: Tracer = ops.reshape(x := lift(a), x.size)
+    return flat
+
+
+def _read_along(a: Any, axis: int | None) -> tuple[Tracer, int]:
+    x = flatten(a) if axis is None else lift(a)
+    return x, normalize_axis_index(axis or 0, x.ndim)
+
+
+def _refuse_traced(name: str, value: Any, advice: str) -> None:
+    if isinstance(value, Tracer):
+        raise TypeError(f"the size of the result of np.{name} would depend on a traced value; {advice}")
+
+
+@spelled("concatenate")
+def _concatenate(arrays: Any, axis: int | None = 0, out: None = None, *, dtype: Any = None) -> Any:
+    parts = [x if dtype is None else ops.cast(x, dtype) for x in arrays]
+    return ops.concat(list(map(flatten, parts)), 0) if axis is None else ops.concat(parts, axis)
+
+
+@spelled("stack")
+def _stack(arrays: Any, axis: int = 0, out: None = None, *, dtype: Any = None) -> Any:
+    return ops.stack([x if dtype is None else ops.cast(x, dtype) for x in arrays], axis)
+
+
+@spelled("hstack")
+def _stack_sideways(tup: Any, *, dtype: Any = None) -> Any:
+    parts = [at_least(1, x) for x in tup]
+    return _concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
+
+
+@spelled("block")
+def _block(arrays: Any) -> Any:
+    def measure(part: Any) -> tuple[int, int]:
+        """The depth of the lists, and the greatest rank in them."""
+        if not isinstance(part, list):
+            return 0, np.ndim(part)
+        depths, ranks = zip(*map(measure, part), strict=True)
+        if len(set(depths)) > 1:
+            raise ValueError("the lists of np.block must be nested to one depth")
+        return depths[0] + 1, max(ranks)
+
+    def join(part: Any, depth: int) -> Any:
+        if not depth:
+            return ops.expand_dims(part, list(range(rank - np.ndim(part))))
+        return ops.concat([join(item, depth - 1) for item in part], -depth)
+
+    rank = max(measure(arrays))
+    return join(arrays, measure(arrays)[0])
+
+
+@spelled("tile")
+def _tile(A: Any, reps: Any) -> Any:
+    x, counts = lift(A), to_shape(reps)
+    x = ops.expand_dims(x, list(range(len(counts) - x.ndim)))
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        if not is_same(count, 1):
+            copies = ops.broadcast_to(ops.expand_dims(x, axis), with_size(x.shape, axis, count, x.shape[axis]))
+            x = ops.reshape(copies, with_size(x.shape, axis, count * x.shape[axis]))
+    return x
+
+
+@spelled("repeat")
+def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    _refuse_traced("repeat", repeats, "make the counts a static argument, or index with positions that repeat")
+    x, axis = _read_along(a, axis)
+    if is_list(repeats):
+        return ops.take(x, np.arange(x.shape[axis]).repeat(repeats), axis)
+    return repeat_each(x, axis, to_size(repeats))
+
+
+@spelled("roll")
+def _roll(a: Any, shift: Any, axis: Axes = None) -> Any:
+    x = lift(a)
+    if axis is None:
+        return ops.reshape(_roll(flatten(x), shift, 0), x.shape)
+    shifts = list(shift) if is_list(shift) or np.ndim(shift) else [shift]
+    axes = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    for position, own in np.broadcast(np.arange(len(shifts)), axes):
+        size, amount = x.shape[own], shifts[position]
+        if isinstance(amount, Tracer):
+            x = ops.take(x, ops.arange(size) - amount, own, mode="wrap")
+        elif hint(size):
+            moved = to_size(amount) % size
+            x = ops.concat([take_run(x, own, size - moved, moved), take_run(x, own, 0, size - moved)], int(own))
+    return x
+
+
+@spelled("delete")
+def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    _refuse_traced("delete", obj, "use pw.where to blank the elements instead")
+    x, axis = _read_along(arr, axis)
+    return ops.take(x, np.delete(np.arange(x.shape[axis]), obj), axis)
+
+
+@spelled("compress")
+def _compress(condition: Any, a: Any, axis: int | None = None, out: None = None) -> Any:
+    _refuse_traced("compress", condition, "use pw.where to blank the other elements instead")
+    return ops.take(a, np.flatnonzero(condition), axis)
+
+
+@spelled("insert")
+def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    if isinstance(obj, Tracer):
+        raise TypeError("pw traces np.insert only at known positions; choose between shifted copies with pw.where")
+    (x, axis), new = _read_along(arr, axis), lift(values)
+    new = ops.expand_dims(new, list(range(x.ndim - new.ndim)))
+    if not isinstance(obj, slice) and not np.ndim(obj):
+        new = ops.moveaxis(new, 0, axis)
+    size = int(x.shape[axis])
+    count = len(np.insert(np.arange(size), obj, 0)) - size
+    count = int(new.shape[axis]) if count == 1 else count
+    joined = ops.concat([x, fit(new, with_size(x.shape, axis, count), x.element)], axis)
+    return ops.take(joined, np.insert(np.arange(size), obj, np.arange(size, size + count)), axis)
+
+
+@spelled("choose")
+def _choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Any:
+    *options, index = FUNCTIONS["broadcast_arrays"](*choices, a)
+    index = (
+        index % len(options) if mode == "wrap" else ops.clamp(index, 0, len(options) - 1) if mode == "clip" else index
+    )
+    return ops.take_along_axis(ops.stack(options), index[None], 0)[0]
+
+
+@spelled("meshgrid")
+def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Any, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'indexing must be "xy" or "ij", but is {indexing!r}')
+    axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
+    lines = [ops.expand_dims(flatten(x), [i for i in axes if i != own]) for x, own in zip(xi, axes, strict=True)]
+    return tuple(lines if sparse else FUNCTIONS["broadcast_arrays"](*lines))
+
+
+@spelled("diag")
+def _diag(v: Any, k: int = 0) -> Any:
+    if (x := as_tracer(v)).ndim == 2:
+        return x.diagonal(k)
+    if x.ndim != 1:
+        raise ValueError(f"np.diag takes one or two axes, but the shape is {x.shape}")
+    line = ops.pad(x, (max(k, 0), max(-k, 0))) if k else x
+    positions = ops.arange(line.size)
+    return ops.where(positions[:, None] + k == positions, line, ops.zeros((), x.dtype))
+
+
+@spelled("lib.stride_tricks.sliding_window_view")
+def _slide(x: Any, window_shape: Any, axis: Axes = None) -> Any:
+    x = lift(x)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    for own, width in zip(axes, to_shape(window_shape), strict=True):
+        if hint(width) > hint(x.shape[own]):
+            raise ValueError(f"a window of {width} is wider than axis {own} of {x.shape}")
+        windows = ops.take(x, ops.iota((x.shape[own] - width + 1, 1)) + ops.arange(width), own)
+        x = ops.moveaxis(windows, own + 1, -1)
+    return x
+
+
+def _triangle(keep: Callable[[Any, int], Any]) -> Callable[..., Any]:
+    return lambda m, k=0: keep(ops.broadcast_to(m, m.shape * 2) if m.ndim == 1 else m, k)
+
+
+@spelled("full_like")
+def _full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Any:
+    like = as_tracer(a)
+    return ops.full(like.shape if shape is None else shape, fill_value, like.dtype if dtype is None else dtype)
+
+
+@spelled("astype")
+def _as_type(x: Tracer, dtype: Any, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> Any:
+    converted = ops.cast(x, dtype)
+    return x if not copy and converted.element == x.element and not x.type.weak else converted
+
+
+FUNCTIONS.update(
+    {
+        **dict.fromkeys(("zeros_like", "empty_like"), lambda a, *args, **kwargs: _full_like(a, 0, *args, **kwargs)),
+        "ones_like": lambda a, *args, **kwargs: _full_like(a, 1, *args, **kwargs),
+        # NumPy passes these on when they are given like= of a traced value.
+        **{name: getattr(ops, name) for name in ("zeros", "ones", "arange")},
+        "array": ops.asarray,
+        "empty": ops.zeros,
+        "full": lambda shape, fill_value, dtype=None, order="C": ops.full(shape, fill_value, dtype),
+        "copy": lambda a, order="K": ops.asarray(a),
+        "vstack": lambda tup, *, dtype=None: _concatenate([at_least(2, x) for x in tup], 0, dtype=dtype),
+        "dstack": lambda tup: ops.concat([at_least(3, x) for x in tup], 2),
+        "column_stack": lambda tup: ops.concat([x if np.ndim(x) > 1 else at_least(2, x).T for x in tup], 1),
+        "append": lambda arr, values, axis=None: _concatenate([ops.asarray(arr), ops.asarray(values)], axis),
+        "pad": lambda array, pad_width, mode="constant", *, constant_values=0: ops.pad(
+            array, pad_width, mode, constant_values=constant_values
+        ),
+        "take": lambda a, indices, axis=None, out=None, mode="raise": ops.take(a, indices, axis, mode=mode),
+        "take_along_axis": lambda arr, indices, axis=-1: ops.take_along_axis(arr, indices, axis),
+        "diagflat": lambda v, k=0: _diag(flatten(v), k),
+        "tril": _triangle(ops.tril),
+        "triu": _triangle(ops.triu),
+        "shape": lambda a: a.shape,
+        "ndim": lambda a: a.ndim,
+        "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
+        "result_type": lambda *given: to_dtype(
+            common_element(*(np.zeros((), x) if isinstance(x, (type, str, np.dtype)) else x for x in given))
+        ),
+        "iscomplexobj": lambda x: False,
+        "isrealobj": lambda x: True,
+    }
+)
