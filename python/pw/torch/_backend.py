@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.node import map_arg
 
 import pw
+from pw._types import to_element
 from pw.torch import _aten, _regions
 from pw.torch._regions import Region, get_example
 
@@ -27,14 +28,27 @@ def _get_memory_order(like: Any) -> list[int]:
     return list(range(like.ndim)) if like.is_contiguous() else sorted(range(like.ndim), key=lambda axis: -strides[axis])
 
 
+def _run_eagerly(region: Region, arguments: Sequence[Any]) -> list[Any]:
+    values = dict(zip(region.inputs, arguments, strict=True))
+    for node in region.nodes:
+        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+        values[node] = node.target(*args, **kwargs)
+    return [values[node] for node in region.results]
+
+
 def _compile_region(region: Region) -> Callable[..., Any]:
     """Later views rely on the strides that PyTorch inferred, so results are written in that order."""
     orders = [_get_memory_order(node.meta["val"]) for node in region.results]
 
     def record(*arguments: Any) -> Any:
         values = dict(zip(region.inputs, arguments, strict=False))
+        for node, x in values.items():
+            if isinstance(x, pw.Tracer) and x.element != to_element(node.meta["val"].dtype):
+                raise _aten.Declined("an operator gave another type than PyTorch had inferred")
         for node in region.nodes:
-            values[node] = _aten.record(node, *map_arg((node.args, node.kwargs), values.__getitem__))
+            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+            is_pick = node.target is operator.getitem
+            values[node] = args[0][args[1]] if is_pick else _aten.record(node.target, node.meta["val"], args, kwargs)
         return tuple(pw.transpose(values[node], order) for node, order in zip(region.results, orders, strict=True))
 
     sizes = [position for position, node in enumerate(region.inputs) if not torch.is_tensor(node.meta["val"])]
@@ -47,7 +61,11 @@ def _compile_region(region: Region) -> Callable[..., Any]:
     is_permuted = any(inverses)
 
     def pw_region(*arguments: Any) -> Any:
-        stored = compiled(*arguments, *anchor)
+        try:
+            stored = compiled(*arguments, *anchor)
+        except _aten.Declined:
+            # The plan was made for other sizes and integers.
+            return _run_eagerly(region, arguments)
         if is_permuted:
             return [x.permute(inverse) if inverse else x for x, inverse in zip(stored, inverses, strict=True)]
         return stored
@@ -107,14 +125,12 @@ class _Rewriter:
         return self.graph
 
 
-def _compile_graph(module: Any, example_inputs: Sequence[Any]) -> Any:
+def compile_graph(module: Any, example_inputs: Sequence[Any]) -> Any:
+    """Takes a graph of ATen operators that change no argument, each with a description of its result."""
     return make_boxed_func(torch.fx.GraphModule(module, _Rewriter(_regions.Plan(module.graph)).run()).forward)
 
 
 def backend(module: Any, example_inputs: Sequence[Any]) -> Any:
     """What `torch.compile` knows as "pw"."""
-    return aot_autograd(
-        fw_compiler=_compile_graph,
-        partition_fn=min_cut_rematerialization_partition,
-        decompositions=_aten.get_decompositions(),
-    )(module, example_inputs)
+    compile = aot_autograd(fw_compiler=compile_graph, partition_fn=min_cut_rematerialization_partition)
+    return compile(module, example_inputs)

@@ -7,12 +7,15 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, optimization_hint
 from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves
 
 from pw._tracing import Graph, Module
-from pw._types import Type, to_element
+from pw._types import ELEMENTS, Type, to_element
 from pw.torch import _aten
+
+MAX_RANK = 8
 
 
 class Region(NamedTuple):
@@ -30,18 +33,29 @@ def _describe(tensor: Any) -> Type:
     return Type(to_element(tensor.dtype), tuple(map(get_example, tensor.shape)))
 
 
-def _is_supported(node: Any) -> bool:
-    """Tries the node's rule, and holds what it gives against PyTorch's own inference."""
-    like = node.meta.get("val")
-    if not isinstance(node.target, torch._ops.OpOverload) or not torch.is_tensor(like):
-        return False
+def _has_several_results(node: Any) -> bool:
+    """Each is then picked by a node of its own."""
+    return isinstance(node.meta["val"], (tuple, list))
+
+
+def _is_plain(tensor: Any, device: Any) -> bool:
+    is_known = str(tensor.dtype).removeprefix("torch.") in ELEMENTS and tensor.ndim <= MAX_RANK
+    return is_known and tensor.device == device and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def find_obstacle(node: Any) -> str | None:
+    """Why the node stays PyTorch's. It tries the rule, and holds what that gives against PyTorch's own inference."""
+    if node.op != "call_function" or node.target not in _aten.RULES or "val" not in node.meta:
+        return "pw has no rule for it"
+    results = [x for x in tree_leaves(node.meta["val"]) if x is not None]
     values = [source.meta.get("val") for source in node.all_input_nodes]
-    if like.device.type not in ("cpu", "cuda") or not all(
-        isinstance(x, (torch.Tensor, int, torch.SymInt)) for x in values
-    ):
-        return False
-    if any(x.device != like.device or x.layout != torch.strided for x in (like, *filter(torch.is_tensor, values))):
-        return False
+    if not results or not all(isinstance(x, (torch.Tensor, int, torch.SymInt)) for x in (*results, *values)):
+        return "it takes or gives something other than tensors and sizes"
+    if any(map(has_free_unbacked_symbols, (*results, *values))):
+        return "a size depends on the data"
+    device, tensors = getattr(results[0], "device", None), filter(torch.is_tensor, (*results, *values))
+    if not device or device.type not in ("cpu", "cuda") or not all(_is_plain(x, device) for x in tensors):
+        return "pw lacks a tensor's type, rank, layout or device"
     graph = Graph(Module(False))
 
     def stand_in(source: Any) -> Any:
@@ -51,9 +65,13 @@ def _is_supported(node: Any) -> bool:
     try:
         with graph.recording():
             args, kwargs = map_arg((node.args, node.kwargs), stand_in)
-            return _aten.is_worthwhile(node.target, args) and _aten.record(node, args, kwargs).type == _describe(like)
-    except (KeyError, IndexError, TypeError, ValueError, OverflowError):
-        return False
+            if not _aten.is_worthwhile(node.target, args):
+                return "PyTorch is faster at this size"
+            found = _aten.record(node.target, node.meta["val"], args, kwargs)
+    except _aten.Declined as reason:
+        return str(reason)
+    types = [x.type for x in tree_leaves(found) if x is not None]
+    return None if types == list(map(_describe, results)) else "PyTorch infers another shape"
 
 
 class Plan:
@@ -65,9 +83,10 @@ class Plan:
 
     def __init__(self, graph: Any) -> None:
         self.nodes = list(graph.nodes)
-        supported = set(filter(_is_supported, self.nodes))
+        supported = {node for node in self.nodes if not find_obstacle(node)}
+        self.picks = {pick for node in supported if _has_several_results(node) for pick in node.users}
         self.views = {node for node in supported if node.target in _aten.VIEWS}
-        self.own = supported - self.views
+        self.own = supported - self.views | self.picks
         self.turns: dict[Any, int] = {}
         self._take_earliest_turns()
         self._move_to_users()
@@ -88,9 +107,9 @@ class Plan:
         return [*self.list_views(node.args[0]), node] if node in self.views else []
 
     def _list_readers(self, node: Any) -> list[Any]:
-        return [
-            reader for user in node.users for reader in (self._list_readers(user) if user in self.views else [user])
-        ]
+        """Those that need its elements, which a view or a pick only passes on."""
+        passes_on = lambda user: user in self.views or user in self.picks
+        return [reader for user in node.users for reader in (self._list_readers(user) if passes_on(user) else [user])]
 
     def _take_earliest_turns(self) -> None:
         latest = 0
@@ -106,8 +125,10 @@ class Plan:
     def _move_to_users(self) -> None:
         """What only pw reads is computed where it is first read, and so seldom stored."""
         for node in reversed(self.nodes):
-            if node in self.own and (readers := self._list_readers(node)) and set(readers) <= self.own:
-                self.turns[node] = min(self.turns[reader] for reader in readers)
+            readers = self._list_readers(node) if node in self.own and node not in self.picks else []
+            if readers and set(readers) <= self.own:
+                movers = [node, *self.picks.intersection(node.users)]
+                self.turns |= dict.fromkeys(movers, min(self.turns[reader] for reader in readers))
 
     def _make_region(self, members: list[Any]) -> Region:
         inside = set(members)
@@ -118,5 +139,6 @@ class Plan:
                     nodes |= dict.fromkeys(chain)
             nodes[member] = None
         inputs = dict.fromkeys(source for node in nodes for source in node.all_input_nodes if source not in nodes)
-        results = [member for member in members if not set(self._list_readers(member)) <= inside]
+        tensors = [member for member in members if not _has_several_results(member)]
+        results = [member for member in tensors if not set(self._list_readers(member)) <= inside]
         return Region(list(inputs), list(nodes), results)

@@ -1,0 +1,113 @@
+"""Sums, extremes, variances and softmax."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+import pw
+from pw._tracing import Tracer
+from pw.torch._aten.rules import Rules, as_element, aten, list_axes, require, require_one_float_type, widen
+
+rules = Rules()
+
+
+@rules.add(aten.sum.default, aten.sum.dim_IntList)
+def _sum(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    require(like.dtype != torch.int32, "PyTorch's sum goes through int64")
+    return pw.sum(as_element(x, like), list_axes(x, dim), keepdims=keepdim)
+
+
+@rules.add(aten.mean.default, aten.mean.dim)
+def _mean(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    require(like.dtype.is_floating_point, "PyTorch refuses a mean of integers")
+    wide = pw.cast(x, "float64" if like.dtype == torch.float64 else "float32")
+    return pw.mean(wide, list_axes(x, dim), keepdims=keepdim)
+
+
+@rules.add(aten.amax.default)
+def _largest(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
+    return pw.reduce_max(x, list_axes(x, dim), keepdims=keepdim)
+
+
+@rules.add(aten.amin.default)
+def _smallest(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
+    return pw.reduce_min(x, list_axes(x, dim), keepdims=keepdim)
+
+
+def compute_moments(x: Tracer, axes: tuple[int, ...]) -> tuple[Any, Any]:
+    """The variance and the mean in float64, with the axes kept.
+
+    Elements count from the first, so that equal ones give exactly 0 and themselves, as under PyTorch's method, which
+    is Welford's. Where float64 is wider than x, it has the digits to take both sums in one pass.
+    """
+    require(x.size, "there is no element")
+    wide = pw.cast(x, "float64")
+    first = wide[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
+    offset = pw.mean(wide - first, axes, keepdims=True)
+    if x.element == "f64":
+        variance = pw.mean(pw.sqr(wide - first - offset), axes, keepdims=True)
+    else:
+        variance = pw.mean(pw.sqr(wide - first), axes, keepdims=True) - pw.sqr(offset)
+    # Welford's mean does not outlive an infinity.
+    return variance, pw.where(pw.isnan(variance), variance, first + offset)
+
+
+def _compute_statistics(like: Any, x: Tracer, dim: Any, correction: Any, keepdim: bool) -> list[Any]:
+    require_one_float_type(like, x)
+    axes = list_axes(x, dim)
+    count = math.prod(x.shape[axis] for axis in axes)
+    freedom = count - (1 if correction is None else correction)
+    require(freedom > 0, "PyTorch warns that there is no degree of freedom")
+    variance, mean = compute_moments(x, axes)
+    statistics = variance * (count / freedom), mean
+    return [statistic if keepdim else pw.squeeze(statistic, axes) for statistic in statistics]
+
+
+@rules.add(aten.var.correction)
+def _variance(like: Any, x: Tracer, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+    return _compute_statistics(like, x, dim, correction, keepdim)[0]
+
+
+@rules.add(aten.std.correction)
+def _deviation(like: Any, x: Tracer, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+    return pw.sqrt(_compute_statistics(like, x, dim, correction, keepdim)[0])
+
+
+@rules.add(aten.var_mean.correction)
+def _variance_and_mean(like: Any, x: Tracer, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+    return _compute_statistics(like, x, dim, correction, keepdim)
+
+
+def _shift(like: Any, x: Tracer, dim: int) -> tuple[Any, tuple[int, ...]]:
+    """A row of nothing but -inf becomes NaN, as in PyTorch and unlike in pw's own softmax."""
+    require(like.dtype.is_floating_point and x.size, "there is no float")
+    axes, wide = list_axes(x, dim), widen(x)
+    return wide - pw.reduce_max(wide, axes, keepdims=True), axes
+
+
+@rules.add(aten._softmax)
+def _softmax(like: Any, x: Tracer, dim: int, half_to_float: bool) -> Any:
+    shifted, axes = _shift(like, x, dim)
+    weights = pw.exp(shifted)
+    return weights / pw.sum(weights, axes, keepdims=True)
+
+
+@rules.add(aten._log_softmax)
+def _log_softmax(like: Any, x: Tracer, dim: int, half_to_float: bool) -> Any:
+    shifted, axes = _shift(like, x, dim)
+    return shifted - pw.log(pw.sum(pw.exp(shifted), axes, keepdims=True))
+
+
+@rules.add(aten._softmax_backward_data)
+def _softmax_backward(like: Any, gradient: Tracer, y: Tracer, dim: int, input_dtype: Any) -> Any:
+    gradient, y = widen(gradient), widen(y)
+    return (gradient - pw.sum(gradient * y, list_axes(y, dim), keepdims=True)) * y
+
+
+@rules.add(aten._log_softmax_backward_data)
+def _log_softmax_backward(like: Any, gradient: Tracer, y: Tracer, dim: int, input_dtype: Any) -> Any:
+    gradient, y = widen(gradient), widen(y)
+    return gradient - pw.exp(y) * pw.sum(gradient, list_axes(y, dim), keepdims=True)
