@@ -16,6 +16,8 @@ namespace {
 nb::object convert(Attribute attribute) {
   if (auto number = dyn_cast<IntegerAttr>(attribute))
     return nb::int_(number.getValue().getSExtValue());
+  if (auto text = dyn_cast<StringAttr>(attribute))
+    return nb::cast(std::string_view(text.getValue()));
   if (auto list = dyn_cast<DenseI64ArrayAttr>(attribute))
     return nb::cast(list.asArrayRef().vec());
   auto data = dyn_cast<DenseElementsAttr>(attribute);

@@ -31,7 +31,8 @@ def find_fault(case, targets):
     # A result that cancels to nothing has only its terms' size to go by.
     floor = lambda results: [np.append(x, x.dtype.type(1)) for x in results]
     expected = None
-    for target in ["reference", *targets]:
+    is_for_cpu = any(f'"pw.{row.op}"' in program.text for row in TABLE if not row.on_gpu)
+    for target in ["reference", *(target for target in targets if target == "cpu" or not is_for_cpu)]:
         try:
             found = program.run(inputs, "--target", target, *flags[2 * (target != "cpu") :])[0]
             expected = expected or found

@@ -9,6 +9,7 @@ import numpy as np
 from harness import runs_here
 from op_table import ALL, BROADCASTING, TABLE
 from program import PREDICATES, list_results, trace
+from steps import MoreSteps
 
 SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 17, 24, 33, 64, 70, 130, 300]
 MAX_ELEMENTS = 20_000
@@ -29,15 +30,17 @@ KINKS = {
     "max",
     "min",
     "clamp",
+    "copysign",
 }
 SMOOTH = [row for row in POINTWISE if "f64" in row.elements and row.op not in KINKS | PREDICATES | {"atan2", "hypot"}]
 
 
-class Generator:
+class Generator(MoreSteps):
     """Every op is smooth or has a kink only where inputs are compared, so that rounding cannot flip a branch."""
 
-    def __init__(self, m, arguments):
-        self.random, self.m = None, m
+    def __init__(self, m, arguments, limit, indexes):
+        """Tensors stay near `limit` elements. Without `indexes`, the program runs on a GPU too."""
+        self.random, self.m, self.limit, self.indexes = None, m, limit, indexes
         self.arguments, self.pool = arguments, list(arguments)
 
     def recent(self):
@@ -48,7 +51,7 @@ class Generator:
             pairs = zip(a.shape[::-1], b.shape[::-1], strict=False)
             if not all(x == y or 1 in (x, y) for x, y in pairs):
                 return False
-            return math.prod(np.broadcast_shapes(a.shape, b.shape)) <= MAX_ELEMENTS
+            return math.prod(np.broadcast_shapes(a.shape, b.shape)) <= self.limit
 
         return self.random.choice([b for b in pool if fits(b)] or [a])
 
@@ -123,7 +126,7 @@ class Generator:
         if self.random.random() < 0.5:
             centred = x - m.mean(x, axes, True)
             return centred * m.rsqrt(m.mean(m.sqr(centred), axes, True) + 1)
-        weights = m.exp(x - m.stop_gradient(m.reduce(self.random.choice(["reduce_max", "finite_max"]), x, axes, True)))
+        weights = m.exp(x - m.stop_gradient(m.reduce_max(x, axes, True)))
         return x + weights / m.sum(weights, axes, True)
 
     def transpose(self, x):
@@ -141,7 +144,7 @@ class Generator:
     def concat(self, x):
         axis = self.axis(x)
         rest = lambda v: (len(v.shape), v.shape[:axis], v.shape[axis + 1 :])
-        fitting = [v for v in self.pool if rest(v) == rest(x) and math.prod(v.shape) < MAX_ELEMENTS // 3]
+        fitting = [v for v in self.pool if rest(v) == rest(x) and math.prod(v.shape) < self.limit // 3]
         others = self.random.choices(fitting, k=self.random.randint(1, 2)) if fitting else []
         return self.m.concat([self.unary(x), *others], axis)
 
@@ -159,17 +162,17 @@ class Generator:
         return self.m.reshape(self.normalize(y), x.shape) + x if self.random.random() < 0.4 else y
 
     def product(self, x):
-        if len(x.shape) not in (2, 3) or math.prod(x.shape) * max(x.shape[-2:]) > 15 * MAX_ELEMENTS:
+        if len(x.shape) not in (2, 3) or math.prod(x.shape) * max(x.shape[-2:]) > 15 * self.limit:
             return x
         m, swap = self.m, [1, 0] if len(x.shape) == 2 else [0, 2, 1]
         a, b = self.random.sample([m.transpose(m.sin(x), swap), x], 2)
-        if math.prod(a.shape[:-1]) * b.shape[-1] > MAX_ELEMENTS:
+        if math.prod(a.shape[:-1]) * b.shape[-1] > self.limit:
             a, b = b, a
         return m.mm(a, b) / (1 + a.shape[-1])
 
     def compound_product(self, x):
         m = self.m
-        if len(x.shape) not in (2, 3) or math.prod(x.shape[:-1]) * x.shape[-2] > MAX_ELEMENTS:
+        if len(x.shape) not in (2, 3) or math.prod(x.shape[:-1]) * x.shape[-2] > self.limit:
             return x
         rows, scales = x.shape[-2], [m.constant(0.5, x.element), m.constant(1 / (1 + x.shape[-1]), x.element)]
         column, row = m.tanh(m.sum(x, [-1], True)), m.tanh(m.sum(x, range(len(x.shape) - 1)))
@@ -224,47 +227,22 @@ class Generator:
         )
         return part * m.cos(m.op("from_size", [m.size(x, axis)], (), x.element))
 
-    def strided(self, x):
-        m, axis, step = self.m, self.axis(x), self.random.choice([1, 2, 3, 7])
-        if self.random.random() < 0.6:
-            x = m.op("reverse", [x], x.shape, axes=self.random.sample(range(x.ndim), self.random.randint(1, x.ndim)))
-        shape = (*x.shape[:axis], -(-x.shape[axis] // step), *x.shape[axis + 1 :])
-        x = m.op("check_size", [x, m.size(x, axis)], x.shape, x.element, axis=axis)
-        return m.op("subsample", [x], shape, axis=axis, step=step)
-
-    def pad(self, x):
-        low, high = ([self.random.choice([0, 0, 1, 2]) for _ in x.shape] for _ in range(2))
-        shape = [sum(sizes) for sizes in zip(x.shape, low, high, strict=True)]
-        is_computed = self.random.random() < 0.3
-        value = self.m.sum(x) / (1 + math.prod(x.shape)) if is_computed else self.m.constant(0.5, x.element)
-        return self.m.op("pad", [x, value], shape, low=low, high=high) if math.prod(shape) <= MAX_ELEMENTS else x
-
-    def softmax(self, x):
-        op = self.random.choice(["softmax", "log_softmax", "logsumexp"])
-        axes = self.random.sample(range(x.ndim), self.random.randint(1, x.ndim))
-        if op == "logsumexp" and 0 not in x.shape:
-            return self.m.reduce(op, x, axes, self.random.random() < 0.5)
-        return self.m.op(op.replace("logsumexp", "softmax"), [x], x.shape, axes=axes)
-
-    def contract(self, x):
-        """x with a transpose of itself. Each axis is summed, a batch, or both a row and a column."""
-        a, order = "abcdefgh"[: x.ndim], self.random.sample(range(x.ndim), x.ndim)
-        kinds = self.random.choices(["summed", "batch", "free"], k=x.ndim)
-        b = [a[i].upper() if kinds[i] == "free" else a[i] for i in order]
-        result = sorted({*a, *b} - {letter for letter, kind in zip(a, kinds, strict=True) if kind == "summed"})
-        size = lambda kind: math.prod(n for n, own in zip(x.shape, kinds, strict=True) if own == kind)
-        if len(result) > 5 or size("batch") * size("free") ** 2 * max(size("summed"), 15) > 15 * MAX_ELEMENTS:
-            return x
-        self.random.shuffle(result)
-        other = self.m.transpose(self.m.sin(x), order)
-        return self.m.contract(f"{a},{''.join(b)}->{''.join(result)}", x, other) / (1 + size("summed"))
+    def generate_smooth(self, steps):
+        """For a function whose arguments are computed values."""
+        anywhere = [self.unary, self.smooth, self.binary, self.binary, self.reduce]
+        ranked = [self.normalize, self.transpose, self.slice, self.concat, self.softmax, self.stride, self.contract]
+        return self.take_steps(steps, anywhere, ranked)[0]
 
     def generate(self, steps):
         anywhere = [self.unary, self.smooth, self.smooth, self.kinked, self.typed, *[self.binary] * 4]
         anywhere += [self.select, self.reduce, self.reduce, self.expand]
         ranked = [self.normalize, self.transpose, self.slice, self.concat, self.reshape, self.product]
         ranked += [self.compound_product, self.like, self.construct, self.sized]
-        ranked += [self.strided, self.pad, self.softmax, self.contract]
+        ranked += [self.softmax, self.stride, self.contract, self.find_extreme, self.map, self.jacobian]
+        return self.take_steps(steps, anywhere, ranked + [self.gather, self.scatter, self.run_along] * 4 * self.indexes)
+
+    def take_steps(self, steps, anywhere, ranked):
+        """The steps of `ranked` need an axis."""
         results = []
         for seed in steps:
             self.random = random.Random(seed)
@@ -274,19 +252,6 @@ class Generator:
         return [self.pool[-1], *results[:3]]
 
 
-def jacobian(m, op, body, arguments):
-    """Of a 2-vector by a 3-vector, so that it stays small whatever the shapes are. The arguments are not changed."""
-
-    def wrapped(m, weights, *arguments):
-        y = body(m, *arguments)[0]
-        terms = m.sin(m.reshape(y, (math.prod(y.shape), 1)) * weights)
-        return m.slice(m.sum(terms, [0]) / (1 + math.prod(y.shape)) ** 0.75, 0, 1, 3) * m.sum(weights)
-
-    weights = m.cos(m.op("iota", [], (3,), arguments[0].element, axis=0))
-    by = [0, *[1] * (op == "jacrev" or math.prod(arguments[0].shape) <= 16)]
-    return m.jacobian(op, wrapped, [weights, *arguments], by)
-
-
 def differentiated(body, mode):
     def seeds(m, like):
         return [m.cos(m.stop_gradient(x)) for x in like]
@@ -294,14 +259,9 @@ def differentiated(body, mode):
     def wrapped(m, *arguments):
         wrt = range(len(arguments))
         if mode == "vmap":
-            over = [
-                i
-                for i, x in enumerate(arguments)
-                if x.ndim == arguments[0].ndim > 0 and x.shape[0] == arguments[0].shape[0]
-            ]
-            return m.vmap(body, arguments, over) if over else body(m, *arguments)
-        if mode in ("jacrev", "jacfwd"):
-            return jacobian(m, mode, body, arguments)
+            first = arguments[0]
+            over = [i for i, x in enumerate(arguments) if x.ndim == first.ndim and x.shape[:1] == first.shape[:1]]
+            return m.vmap(body, arguments, over) if first.ndim else body(m, *arguments)
         if mode == "grad":
             return m.grad(
                 lambda m, *all: sum(m.sum(m.sin(y)) / (1 + math.prod(y.shape)) ** 0.75 for y in body(m, *all)),
@@ -326,6 +286,7 @@ class Case:
     # The chance that a size is written as `?`.
     hidden: float
     in_place: bool
+    indexes: bool
 
     @staticmethod
     def draw(seed, sizes=SIZES):
@@ -334,10 +295,11 @@ class Case:
             shape = [0 if choose.random() < 0.01 else choose.choice(sizes) for _ in range(choose.randint(1, 4))]
         depth = choose.choices([0, 1, 2, 3], [8, 16, 4, 1])[0]
         steps = [choose.getrandbits(32) for _ in range(choose.randint(2, [14, 12, 7, 3][depth]))]
-        modes = choose.choices(["vjp", "jvp", "grad", "vmap", "jacrev", "jacfwd"], [6, 4, 2, 4, 1, 1], k=depth)
-        return Case(
-            seed, tuple(shape), tuple(steps), tuple(modes), choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6
-        )
+        modes = choose.choices(["vjp", "jvp", "grad"], [3, 2, 1], k=depth)
+        if choose.random() < 0.15:
+            modes.insert(choose.randint(0, depth), "vmap")
+        hidden, in_place, indexes = choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6, choose.random() < 0.5
+        return Case(seed, tuple(shape), tuple(steps), tuple(modes), hidden, in_place, indexes)
 
     def build(self):
         """The program, its inputs, and flags for the compiler."""
@@ -349,7 +311,8 @@ class Case:
             for _ in range(2)
         ]
         inputs = [np.asarray(rng.uniform(0.2, 2, shape) * rng.choice([-1, 1], shape), dtype) for shape in shapes]
-        body = lambda m, *arguments: Generator(m, arguments).generate(self.steps)
+        limit = MAX_ELEMENTS // max(full[0], 1) if "vmap" in self.modes else MAX_ELEMENTS
+        body = lambda m, *arguments: Generator(m, arguments, limit, self.indexes).generate(self.steps)
         for mode in self.modes:
             body = differentiated(body, mode)
         results = list_results(body, inputs)

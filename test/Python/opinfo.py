@@ -115,7 +115,9 @@ class Checker(Replayer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help="OpInfo's names, `opinfo` for all of them, or `edges`; by default both")
+    parser.add_argument(
+        "names", nargs="*", help="OpInfo's names, `opinfo` for all of them, or `edges`; by default both"
+    )
     parser.add_argument("--share", default="1/1", metavar="K/N", help="the Kth of N parts of the ops and types")
     parser.add_argument("--programs", type=int, default=12, help="how many to compile for one ATen operator and type")
     options = parser.parse_args()

@@ -1,0 +1,194 @@
+"""The backend of torch.compile. opinfo.py holds each operator against eager PyTorch."""
+
+import copy
+import pkgutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from agreement import judge
+from torch.nn import functional
+
+import pw
+from pw.torch import _backend
+from transformer import Block, train
+
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+# As installing the package would.
+torch._dynamo.register_backend(pkgutil.resolve_name(PROJECT["entry-points"]["torch_dynamo_backends"]["pw"]), "pw")
+
+
+@pytest.fixture
+def regions(monkeypatch):
+    """The ATen ops of each region that pw took."""
+    torch._dynamo.reset()
+    taken, compile_region = [], _backend._compile_region
+    monkeypatch.setattr(_backend, "_compile_region", lambda region: taken.append(region) or compile_region(region))
+    return taken
+
+
+def run_with_gradients(function, *inputs):
+    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
+    results = function(*leaves)
+    loss = sum((y * torch.linspace(0, 1, y.numel()).view(y.shape)).sum() for y in results if y.requires_grad)
+    return results, torch.autograd.grad(loss, [x for x in leaves if x.requires_grad], allow_unused=True)
+
+
+def test_ties_and_rounding_are_pytorchs(regions):
+    def f(x, y):
+        ties = torch.maximum(x, y), x.clamp(-1.5, 0.5), x.relu(), x.abs(), x.amax(0), x.clamp_min(0.5)
+        return (
+            *ties,
+            x.round(),
+            x % 2,
+            x.fmod(2),
+            x.div(2, rounding_mode="floor"),
+            x.sign(),
+            1 - x,
+            x.long() * 0.5,
+            x == 0.1,
+            x.int() > 2**40,
+        )
+
+    x = torch.tensor([-2.5, -1.5, -0.0, 0, 0.1, 0.5, 1.5, 2.5, 2.5])
+    for dtype in (torch.float32, torch.bfloat16):
+        inputs = x.to(dtype), x.flip(0).to(dtype).neg()
+        torch.testing.assert_close(*(run_with_gradients(g, *inputs) for g in (torch.compile(f, backend="pw"), f)))
+    assert regions
+
+
+def test_halves_round_after_each_op(regions):
+    f = lambda x, y: (x * 0.1 + y) / 3 - x.float().mul(y).half() + x / 999 * scale
+    (x, y), scale = torch.randn(2, 1000).half(), torch.tensor(1e5)
+    assert torch.equal(torch.compile(f, backend="pw")(x, y), f(x, y))
+    assert len(regions) == 1
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, y: (functional.gelu(x), functional.silu(y), functional.softplus(x), functional.mish(x * y)),
+        lambda x, y: (x.softmax(0), functional.log_softmax(y, -1), functional.layer_norm(x, (6,)), x.var(1), y.mean()),
+        lambda x, y: ((x.t() + 1).t().view(-1), torch.cat([x[1:, ::2], y[:2, :3] * 2]), x.masked_fill(y > 0, -1e9)),
+        lambda x, y: ((x + 1).sort(1).values * y, torch.fft.rfft(x * y).abs() + 1, torch.ones(3) * 2, x[0]),
+        lambda x, y: (x.prod() * 2, functional.cross_entropy(y, x.argmax(1)) / 4),
+    ],
+)
+def test_regions_match_eager_as_sizes_change(f, regions):
+    compiled = torch.compile(f, backend="pw")
+    for rows in (4, 9, 5):
+        inputs = torch.randn(rows, 6), torch.randn(rows, 6)
+        found, expected = run_with_gradients(compiled, *inputs), run_with_gradients(f, *inputs)
+        torch.testing.assert_close(found, expected)
+        assert [y.stride() for y in found[0]] == [y.stride() for y in expected[0]]
+    assert regions
+
+
+def test_mutation_and_aliasing_stay_pytorchs(regions):
+    def f(x):
+        x.mul_(2)
+        y = x + 1
+        return y, y.view(-1)
+
+    x = torch.ones(2, 2)
+    y, flat = torch.compile(f, backend="pw")(x)
+    assert (x.sum(), y.sum(), flat.data_ptr()) == (8, 12, y.data_ptr())
+    assert regions
+
+
+def test_a_transformer_block_trains_as_in_eager(regions):
+    torch.manual_seed(0)
+    block, x, target = Block(32, 4), torch.randn(4, 16, 32), torch.randn(32).expand(4, 16, 32)
+    eager = train(copy.deepcopy(block), x, target, 30)
+    assert eager[-1] < 0.7 * eager[0]
+    np.testing.assert_allclose(train(torch.compile(block, backend="pw"), x, target, 30), eager, rtol=2e-5)
+    taken = {str(node.target) for region in regions for node in region.nodes}
+    assert {"aten.gelu_backward.default", "aten.native_layer_norm.default", "aten.addmm.default"} <= taken
+
+
+def test_a_batch_may_leave_the_sizes_that_a_product_was_planned_for():
+    model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU())
+    compiled = torch.compile(model, backend="pw", dynamic=True)
+    for batch in (40, 8):
+        x = torch.randn(batch, 32)
+        torch.testing.assert_close(compiled(x), model(x))
+
+
+def test_a_compiled_model_may_call_pw():
+    f, x = pw.jit(lambda x: pw.tanh(x) * 2), torch.randn(4)
+    found = torch.compile(lambda x: pw.sin(f(x + 1) * 3), backend="pw")(x)
+    torch.testing.assert_close(found, torch.sin(torch.tanh(x + 1) * 6))
+
+
+def bf16(*values):
+    return torch.tensor(values, dtype=torch.bfloat16)
+
+
+# name: (function, its tensors, whether pw takes a part)
+AS_EAGER = {
+    "a number beside bf16": (lambda x: functional.relu(x - 0.3), [bf16(0.3, 1)], True),
+    "remainder by a number in bf16": (lambda x: x % 0.3, [bf16(300, 1)], True),
+    "layer norm of a constant row": (lambda x: functional.layer_norm(x, (3,)), [torch.full((1, 3), 12345.678)], True),
+    "variance near overflow": (torch.var, [torch.tensor([1e19, -1e19] * 2)], True),
+    "floor division keeps -0": (lambda x: 1 / torch.div(x, 2, rounding_mode="floor"), [torch.tensor([-0.0, 0])], True),
+    "a loss of mixed types": (lambda x, y: functional.huber_loss(x, y) * 3, [bf16(1, 2), torch.tensor([0.5, 5])], True),
+    "a fractional factor": (lambda x: torch.addcmul(x, x, x, value=2.7), [torch.tensor([1, 7])], False),
+    "a bound beyond the type": (lambda x: x.clamp(0, 2**40), [torch.tensor([-5, 7], dtype=torch.int32)], False),
+    "a float that no integer holds": (lambda x: x.int(), [torch.tensor([torch.nan, 1e20])], False),
+    "a product scaled by 0": (
+        lambda a: torch.addmm(a, a, a, beta=0, alpha=0),
+        [torch.full((32, 32), torch.nan)],
+        False,
+    ),
+    "rank 9": (lambda x: (x + 1).view([1] * 8 + [2]).sum(), [torch.ones(2)], True),
+}
+
+
+@pytest.mark.parametrize("name", AS_EAGER)
+def test_what_is_easy_to_get_wrong(name, regions):
+    function, tensors, is_taken = AS_EAGER[name]
+    found = torch.compile(function, backend="pw", fullgraph=True)(*tensors)
+    torch.testing.assert_close(found, function(*tensors), equal_nan=True)
+    assert bool(regions) == is_taken
+
+
+def test_an_integer_that_a_region_was_not_planned_for(regions):
+    compiled, x = torch.compile(lambda x, n: (x + 1).clamp(max=n), backend="pw", dynamic=True), torch.arange(9).int()
+    assert [compiled(x, n).max() for n in (5, 2**40)] == [5, 9]
+    assert [len(region.nodes) for region in regions] == [2]
+
+
+def test_the_results_of_one_operator_stay_in_one_region(regions):
+    def f(x):
+        variance, mean = torch.var_mean(x, 1)
+        return mean.sort().values.sort().values * variance
+
+    x = torch.randn(5, 7)
+    torch.testing.assert_close(torch.compile(f, backend="pw")(x), f(x))
+    assert [len(region.results) for region in regions] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("found", "options"),
+    [
+        (lambda x: x.double().exp(), {}),
+        (lambda x: x.exp()[None], {}),
+        (lambda x: x.exp() * 1.0001, {}),
+        (lambda x: x.exp().nan_to_num(), {}),
+        (lambda x: x.exp() * (1 + 2e-7), {"is_exact": True}),
+    ],
+)
+def test_the_judge_sees_a_wrong_type_shape_value_or_bit(found, options):
+    x = torch.tensor([0.5, 3, torch.nan])
+    assert not judge(x.exp(), torch.exp, [x], **options).is_wrong
+    assert judge(found(x), torch.exp, [x], **options).is_wrong
+
+
+@pytest.mark.parametrize("arguments", [["opinfo", "--share=1/120", "--programs=2"], ["edges", "--share=1/12"]])
+def test_a_share_of_the_comparison_with_eager(arguments):
+    done = subprocess.run([sys.executable, Path(__file__).with_name("opinfo.py"), *arguments], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-3000:]
