@@ -57,10 +57,14 @@ public:
       cut(block);
     for (func::FuncOp part : llvm::make_first_range(calls))
       fetchOperands(part);
-    // What the parts have repeated may no longer be needed here.
-    whole.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-      if (isRepeated(op) && op->use_empty())
-        op->erase();
+    // What the parts have repeated may no longer be needed here. It is not
+    // freed yet, or a new value could take over its entries in `fetched`.
+    Block unused;
+    whole.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      if (isRepeated(op) && op->use_empty()) {
+        op->dropAllReferences();
+        op->moveBefore(&unused, unused.end());
+      }
     });
     fetchOperands(whole);
 
@@ -191,12 +195,13 @@ private:
   }
 
   /// Makes a value of the long function an argument of `part`. A flat buffer
-  /// goes as its address.
+  /// goes of scalars goes as its address.
   Value pass(Value value, func::FuncOp part) {
     func::CallOp call = calls[part];
     auto buffer = dyn_cast<MemRefType>(value.getType());
-    bool isFlat =
-        buffer && buffer.getRank() == 1 && buffer.getLayout().isIdentity();
+    bool isFlat = buffer && buffer.getRank() == 1 &&
+                  buffer.getLayout().isIdentity() &&
+                  !isa<VectorType>(buffer.getElementType());
     ImplicitLocOpBuilder builder(value.getLoc(), call);
     if (isFlat)
       value = memref::ExtractAlignedPointerAsIndexOp::create(builder, value);
