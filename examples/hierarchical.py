@@ -46,7 +46,7 @@ def negative_log_density(parameters: Array, survey: Survey) -> Any:
     return -(prior + sites + counts.sum())
 
 
-value_and_gradient = pw.value_and_grad(negative_log_density)
+value_and_gradient = pw.jit(pw.value_and_grad(negative_log_density))
 
 
 def find_mode(survey: Survey) -> Array:

@@ -195,13 +195,14 @@ private:
   }
 
   /// Makes a value of the long function an argument of `part`. A flat buffer
-  /// goes of scalars goes as its address.
+  /// goes as its address, if `kernel.buffer` can have its elements.
   Value pass(Value value, func::FuncOp part) {
     func::CallOp call = calls[part];
     auto buffer = dyn_cast<MemRefType>(value.getType());
     bool isFlat = buffer && buffer.getRank() == 1 &&
                   buffer.getLayout().isIdentity() &&
-                  !isa<VectorType>(buffer.getElementType());
+                  !isa<VectorType>(buffer.getElementType()) &&
+                  !buffer.getElementType().isInteger(1);
     ImplicitLocOpBuilder builder(value.getLoc(), call);
     if (isFlat)
       value = memref::ExtractAlignedPointerAsIndexOp::create(builder, value);

@@ -7,9 +7,11 @@ from op_table import BROADCASTING, TABLE, draw
 from program import PREDICATES
 
 # What autodiff writes, and what Python spells with other functions.
-INTERNAL = ("_slope", "gaussian", "conform", "unexpand", "align", "from_size", "dynamic_slice")
+INTERNAL = ("_slope", "gaussian", "conform", "unexpand", "align", "from_size", "dynamic_slice", "check_size")
+INTERNAL += ("tail_ratio", "i0e_derivative", "finite_max", "recurrence")
 RENAMED = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "bitwise_not"}
 POINTWISE = [row for row in TABLE if row.operands[0][0] == BROADCASTING[0] and not row.op.endswith(INTERNAL)]
+ALONG_AN_AXIS = "argmax argmin cummax cummin cumprod cumsum prod logsumexp softmax log_softmax"
 
 SHAPED = {
     "select": (lambda a, b: pw.where(a > b, a * b, b), [(3, 4), (4,)]),
@@ -34,6 +36,17 @@ SHAPED = {
     "rand": (lambda x: x * pw.rand(1, (3, 4), x.dtype), [(4,)]),
     "randn": (lambda x: x * pw.randn(1, (3, 4), x.dtype), [(4,)]),
     "randperm": (lambda x: x * pw.randperm(1, 4), [(4,)]),
+    "reverse": (lambda x: x[::-1], [(3, 2)]),
+    "subsample": (lambda x: x[:, ::3], [(2, 7)]),
+    "pad": (lambda x: pw.pad(x, 1, constant_values=x[0, 0]), [(2, 2)]),
+    "gather": (lambda x: x[[2, 0, 2], [1, 1, -1]], [(3, 2)]),
+    "scatter": (lambda x, v: x.at[np.array([2, 0, 2])].set(v), [(4,), (3,)]),
+    **{
+        f"scatter_{kind}": (lambda x, v, kind=kind: getattr(x.at[np.array([2, 0, 2])], kind)(v), [(4,), (3,)])
+        for kind in ("add", "max", "min")
+    },
+    **{op: (lambda x, op=op: x * getattr(pw, op)(x, 0), [(3, 2)]) for op in ALONG_AN_AXIS.split()},
+    "contract": (lambda a, b: pw.einsum("ijk,ki->ji", a, b), [(2, 3, 2), (2, 2)]),
     "mm": (pw.matmul, [(4, 5), (5, 4)]),
     "mv": (pw.matmul, [(3, 4), (4,)]),
     "bmm": (pw.matmul, [(2, 4, 4), (1, 4, 4)]),
@@ -47,6 +60,8 @@ SHAPED = {
 
 
 def get_function(row):
+    if row.op == "polygamma":
+        return lambda x: pw.polygamma(2, x)
     return getattr(pw, RENAMED.get(row.op, row.op))
 
 
