@@ -77,6 +77,8 @@ Shape windowShape(ShapeSolver &solver, Shape x, int64_t axis, Size start,
                      " of {2}: the range is out of bounds",
                  {{asWritten[0]}, {asWritten[1]}, x}};
   };
+  if (knownSize(start) > maxElements)
+    return solver.fail(describe());
   solver.atMost(solver.constant(0), start, describe);
   solver.atMost(solver.constant(0), length, describe);
   solver.atMost(stop, x[axis], describe);

@@ -75,7 +75,9 @@ let python = "", description = Pw_AboutSlopes in {
       "-seed * (x * result)">,
       Pw_Expands<66>, Pw_Spelt<"", "", "Div(Exp(Mul(Mul(x, -0.5), x)), math.sqrt(2 * math.pi))">;
   def Pw_LogNdtrSlopeOp : Pw_UnaryOp<"log_ndtr_slope", "The derivative of log_ndtr",
-      "-seed * (tail_ratio(1, -x) * result)">,
+      // Below 0 the result is tail_ratio(1, -x) - x. The other form's derivatives would cancel there.
+      "-seed * select(x < 0, 1 + tail_ratio(1, -x) * (tail_ratio(1, -x) - tail_ratio(2, -x)), "
+      # "tail_ratio(1, -x) * result)">,
       Pw_Expands<67, 60>;
   def Pw_NdtriSlopeOp : Pw_UnaryOp<"ndtri_slope", "The derivative of ndtri",
       "seed * (ndtri(x) * result * result)">,

@@ -42,8 +42,8 @@ Buffers::Buffers(func::FuncOp function, ValueRange arguments,
       if (step.isLoad)
         provide(step.element);
   // Backwards, since a base may be a scatter itself.
-  for (auto scatter :
-       llvm::reverse(llvm::to_vector(function.getOps<kernel::ScatteredOp>()))) {
+  auto scatters = llvm::to_vector(function.getOps<kernel::ScatteredOp>());
+  for (auto scatter : llvm::reverse(scatters)) {
     provide({scatter, {}, true});
     store(scatter.getBase(), Place(getTargets(scatter).front()));
   }

@@ -143,6 +143,10 @@ struct GpuOutline : impl::GpuOutlinePassBase<GpuOutline> {
     auto functions = getPlannedFunctions(getOperation());
     if (failed(functions))
       return signalPassFailure();
+    if (Operation *device = getOperation().lookupSymbol(deviceModuleName)) {
+      device->emitOpError("has the name that the kernels' module needs");
+      return signalPassFailure();
+    }
     Outliner outliner(getOperation());
     for (func::FuncOp function : *functions)
       if (failed(outliner.outline(function)))

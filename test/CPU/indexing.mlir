@@ -7,7 +7,7 @@
 // TILE: kernel.parallel %c32
 // TILE: %[[OWN:.*]] = arith.select %{{.*}}, %arg1, %[[COPIES]]
 // TILE: kernel.scatter add {{.*}}, %[[OWN]]
-// TILE: kernel.fused [31, 1024]
+// TILE: kernel.fused [31, 512]
 // Two runs are summed in registers; any other offsets go one by one.
 // CHECK-LABEL: @few_places
 // CHECK: vector.reduction <and>

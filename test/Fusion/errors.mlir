@@ -111,7 +111,9 @@ func.func @f(%x: !m) -> !m {
   ^bb0(%a: f32, %b: f32):
     %i = linalg.index 0 : index
     %c = tensor.extract %x[%i, %i] : !m
-    linalg.yield %c : f32
+    %d = tensor.extract %x[%i, %i] : !m
+    %e = arith.addf %c, %d : f32
+    linalg.yield %e : f32
   } -> !m
   return %y : !m
 }

@@ -32,8 +32,7 @@ func.func @no_common_axes(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
 // An index along a split axis is put together again.
 // SPLIT-LABEL: @index
 // SPLIT: kernel.fused [4, 8]
-// SPLIT: kernel.index
-// SPLIT: arith.muli
+// SPLIT: kernel.index[0] [8, 1]
 // SPLIT-NOT: kernel.fused
 // SPLIT: return
 func.func @index(%x: tensor<32xi64>, %scale: tensor<8xi64>) -> tensor<4x8xi64> {

@@ -11,12 +11,22 @@ using llvm::Expected;
 namespace pw::fuzz {
 namespace {
 
-constexpr StringRef cpuPasses[] = {
-    "pw-simplify-scalars", "pw-expand-math",       "pw-cpu-unroll-short-axes",
-    "pw-simplify-axes",    "pw-cpu-schedule",      "pw-cpu-tile",
-    "pw-cpu-jam-rows",     "pw-cpu-stage-rows",    "pw-cpu-vectorize",
-    "pw-plan-scratch",     "pw-outline",           "pw-cpu-split-functions",
-    "pw-cpu-lower-guards", "pw-cpu-lower-vectors", "pw-to-llvm"};
+constexpr StringRef cpuPasses[] = {"pw-simplify-scalars",
+                                   "pw-expand-math",
+                                   "pw-cpu-unroll-short-axes",
+                                   "pw-simplify-axes",
+                                   "pw-cpu-schedule",
+                                   "pw-cpu-tile",
+                                   "pw-cpu-jam-rows",
+                                   "pw-cpu-stage-rows",
+                                   "pw-cpu-vectorize",
+                                   "pw-plan-scratch",
+                                   "pw-outline",
+                                   "pw-cpu-merge-functions",
+                                   "pw-cpu-split-functions",
+                                   "pw-cpu-lower-guards",
+                                   "pw-cpu-lower-vectors",
+                                   "pw-to-llvm"};
 constexpr StringRef gpuPasses[] = {
     "pw-expand-math",        "pw-gpu-split-products",
     "pw-simplify-axes",      "pw-gpu-split-kernels",

@@ -30,7 +30,6 @@ KINKS = {
     "max",
     "min",
     "clamp",
-    "copysign",
 }
 SMOOTH = [row for row in POINTWISE if "f64" in row.elements and row.op not in KINKS | PREDICATES | {"atan2", "hypot"}]
 

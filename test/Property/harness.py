@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from program import DTYPES, PW_RUN, never, trace
+from program import DTYPES, PW_RUN, Program, never, trace
 
 PW_OPT = str(Path(PW_RUN).with_name("pw-opt"))
 EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23, "f64": 2.0**-52}
@@ -25,6 +25,10 @@ def run(body, inputs, *flags, hides=never, hosts=None):
 
 def interpret(body, inputs):
     return run(body, inputs, "--target", "reference")
+
+
+def emit(body, inputs, stage, hosts=None):
+    return Program(trace(body, inputs, hosts=hosts).text).run([], "--emit", stage)[1]
 
 
 def optimize(text, *flags):

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from harness import always, assert_close, assert_same, interpret, optimize, run, store
+from harness import always, assert_close, assert_same, emit, interpret, optimize, run, store
 from op_table import TABLE, draw
 from program import as_tuple, never, trace
 
@@ -139,7 +139,7 @@ def test_small_functions_under_vmap_and_derivatives(seed):
 def test_the_jacobians_of_a_small_function_are_one_kernel():
     body = nestings(small_function(1))[2][0]
     inputs = [np.ones(shape) for shape in [(1000, 3), (1000, 3, 3), (3,)]]
-    report = trace(body, inputs).run(inputs, "--emit", "kernel")[1]
+    report = emit(body, inputs, "kernel")
     assert report.count("kernel.fused [1000") == report.count("kernel.fused [1000]") == 1
 
 

@@ -5,12 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from harness import always, assert_same, run
-from program import Program, trace
-
-
-def emit(body, inputs, stage, hosts=None):
-    return Program(trace(body, inputs, hosts=hosts).text).run([], "--emit", stage)[1]
+from harness import always, assert_same, emit, run
+from program import trace
 
 
 @pytest.mark.parametrize(("shape", "axes"), [((32, 256), (0,)), ((8, 4, 256), (0, 2)), ((8, 8), (0,))])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import always, assert_close, assert_same, interpret, run
-from program import never, trace
+from program import Program, never, trace
 
 rng = np.random.default_rng(0)
 UFUNCS = {"scatter_add": np.add, "scatter_max": np.maximum, "scatter_min": np.minimum}
@@ -28,7 +28,9 @@ def list_patterns(places, count):
 
 
 @forms
-@pytest.mark.parametrize(("places", "count", "row"), [(3, 70_001, ()), (5000, 60_003, (3,)), (40, 3001, (150,)), (9000, 200, (17,))])
+@pytest.mark.parametrize(
+    ("places", "count", "row"), [(3, 70_001, ()), (5000, 60_003, (3,)), (40, 3001, (150,)), (9000, 200, (17,))]
+)
 def test_scatters_with_any_indices_on_any_threads(places, count, row, hides):
     x, updates = (rng.standard_normal((n, *row)).astype("f4") for n in (places, count))
     body = lambda m, x, updates, index: [m.scatter(op, x, updates, index) for op in ("scatter", *UFUNCS)]
@@ -56,7 +58,7 @@ def test_a_sum_over_pairs_stores_nothing_of_their_length(dtype, width):
     assert_close(program.run([position, i, j])[0], [terms.sum().astype(dtype), gradient.astype(dtype)], 1e-5)
     report = json.loads(program.run([position, i, j], "--benchmark", "--repeat", "1")[1])
     assert report["scratch_bytes"] < 2 * 33 * 8 * (position.size + 64)
-    assert program.run([], "--emit", "kernel")[1].count("[100003") == 1
+    assert Program(program.text).run([], "--emit", "kernel")[1].count("[100003") == 1
 
 
 def test_neighbours_are_not_read_past_the_table():
@@ -73,7 +75,7 @@ def test_a_bad_index_is_named(row, bad, target):
     index[[500, 1002]] = bad
     gradient = lambda m, x, i: m.grad(lambda m, x, i: m.sum(m.gather(x, i)), [x, i], [0])[1]
     for body in (lambda m, x, i: m.gather(x, i), gradient):
-        with pytest.raises(Exception, match=rf"<stdin>:\d+:\d+: .*index {bad} is out of range for axis 0 of size 7"):
+        with pytest.raises(Exception, match=rf"program.py:\d+:\d+: .*index {bad} is out of range for axis 0 of size 7"):
             run(body, [x, index], "--target", target)
 
 
@@ -99,7 +101,14 @@ def test_a_scatter_leaves_its_operand_and_its_other_uses_alone():
         doubled = x * 2
         once = m.scatter("scatter_add", doubled, updates, index)
         twice = m.scatter("scatter_add", once, updates, index)
-        return m.scatter("scatter", x, updates, index), doubled, twice, twice, m.concat([once, x], 0), m.gather(x, index)
+        return (
+            m.scatter("scatter", x, updates, index),
+            doubled,
+            twice,
+            twice,
+            m.concat([once, x], 0),
+            m.gather(x, index),
+        )
 
     assert_close(run(body, [x, updates, index], hosts={0: 0}), interpret(body, [x, updates, index]), 1e-14)
 
@@ -136,7 +145,9 @@ def test_ties_and_nan():
     x = np.array([[1, 3, 3, 0], [1, np.nan, 9, np.nan], [-0.0, 0.0, -1, 0]])
     assert run(lambda m, x: m.op("argmax", [x], (3,), "i64", axis=1), [x])[0].tolist() == [1, 1, 0]
     total = lambda m, x, y, i: m.sum(m.scatter("scatter_max", x, y, i))
-    _, by_x, by_y = run(lambda m, *x: m.grad(total, x, [0, 1]), [np.array([2.0, 0]), np.array([2.0, 1, 1]), np.array([0, 1, 1])])
+    _, by_x, by_y = run(
+        lambda m, *x: m.grad(total, x, [0, 1]), [np.array([2.0, 0]), np.array([2.0, 1, 1]), np.array([0, 1, 1])]
+    )
     assert (by_x.tolist(), by_y.tolist()) == ([0.5, 0], [0.5, 0.5, 0.5])
 
 
@@ -147,7 +158,13 @@ def test_batches_of_indexing(over, batch):
         place = {"axis": 2, "batch": batch}
         return m.gather(x, index, **place), m.scatter("scatter_add", x, updates, index, **place)
 
-    draws = [rng.random((4, 2, 3, 5, 2)), rng.random((4, 2, 3, 6, 2)), rng.integers(0, 5, (4, 2, 6) if batch else (4, 6))]
+    draws = [
+        rng.random((4, 2, 3, 5, 2)),
+        rng.random((4, 2, 3, 6, 2)),
+        rng.integers(0, 5, (4, 2, 6) if batch else (4, 6)),
+    ]
     inputs = [x if i in over else x[0] for i, x in enumerate(draws)]
     examples = [interpret(f, [x[k] if i in over else x for i, x in enumerate(inputs)]) for k in range(4)]
-    assert_close(run(lambda m, *x: m.vmap(f, x, over), inputs), [np.stack(x) for x in zip(*examples, strict=True)], 1e-14)
+    assert_close(
+        run(lambda m, *x: m.vmap(f, x, over), inputs), [np.stack(x) for x in zip(*examples, strict=True)], 1e-14
+    )

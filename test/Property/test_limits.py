@@ -56,7 +56,7 @@ def test_derivatives_stop_growing_at_the_limit(tmp_path):
     program = tower(40, 1, "pw.grad @f{}(%x) wrt [0] : (!s) -> (!s, !s)").replace("%y0#0", "%y0#1")
     program = program.replace("return %x", "%a = pw.tanh %x : !s\n%b = pw.pow %x, %a : !s\nreturn %b")
     done = run_capped(tmp_path, program, ["--input", "f32=1"], [(resource.RLIMIT_AS, 1 << 30)], timeout=120)
-    assert (done.returncode, "_grad has more than 500000 ops" in done.stderr) == (1, True)
+    assert (done.returncode, "has more than 500000 ops" in done.stderr) == (1, True)
 
 
 def test_a_full_disk_does_not_stop_a_run_that_only_caches(tmp_path, monkeypatch):

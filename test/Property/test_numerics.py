@@ -73,7 +73,7 @@ EDGES = {
     "pow whose value underflows": (slope("pow"), "f4", [2.0**-100, 2], 2.0**-99, 8),
     "x^2, third order at 0": (slope(lambda m, x: x**2.0, order=3), "f4", [0], 0, 0),
     "x^4, second order": (slope(lambda m, x: x**4.0, order=2), "f4", [2.5], 75, 8),
-    "constant root of -inf": (lambda m, x: x**0.5, "f4", [-inf], inf, 0),
+    "constant root of -inf": (lambda m, x: m.pow(x, 0.5), "f4", [-inf], inf, 0),
     "constant power by f64": (lambda m, x: x**-7.0, "f4", [1.1], float(np.float32(1.1)) ** -7, 1),
     "atan2 at the origin": (slope("atan2"), "f4", [0, 0], 0, 0),
     "atan2 of tiny operands": (slope("atan2"), "f4", [1e-30, 1e-30], 5e29, 8),

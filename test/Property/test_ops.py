@@ -62,7 +62,10 @@ def test_special_values(row, flag):
         assert_same(found, expected)
     for a, b, element in zip(found, expected, row.elements, strict=False):
         if not row.exact and element in ("f32", "f64"):
-            np.testing.assert_allclose(a, b, rtol=8 * EPSILON[element], atol=np.finfo(a.dtype).tiny)
+            # At negative numbers, these are bounded in absolute error.
+            is_absolute = row.op in ("lgamma", "digamma", "polygamma") and np.array(SPECIAL) < 0
+            floor = np.where(is_absolute, 4 * EPSILON[element], np.finfo(a.dtype).tiny)
+            assert np.isclose(a, b, 8 * EPSILON[element], floor, equal_nan=True).all(), (a, b)
 
 
 @pytest.mark.parametrize("cpu", ["x86-64", "haswell", "znver4", "neoverse-n1"])

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from harness import always, assert_close, assert_same, interpret, run
-from program import never, trace
+from harness import always, assert_close, assert_same, emit, interpret, run
+from program import never
 from test_batching import together
 
 INF = np.inf
@@ -34,7 +34,7 @@ def test_products_with_any_axes_in_any_order(hides):
     ("text", "a", "b"), [("bmk,bmn->kn", (3, 5, 8), (3, 5, 9)), ("bmk,nk->bmn", (3, 5, 8), (9, 8))]
 )
 def test_axes_that_stand_side_by_side_merge_without_a_copy(text, a, b):
-    kernels = trace(lambda m, a, b: m.contract(text, a, b), [np.ones(a), np.ones(b)]).run([], "--emit", "kernel")[1]
+    kernels = emit(lambda m, a, b: m.contract(text, a, b), [np.ones(a), np.ones(b)], "kernel")
     assert (kernels.count("kernel.fused"), kernels.count("kernel.dot"), kernels.count("memref.alloc")) == (1, 1, 0)
 
 
@@ -78,7 +78,7 @@ def test_an_impossible_entry_adds_nothing_to_a_derivative(member):
 
 def test_logsumexp_and_its_gradient_share_one_exponential():
     body = lambda m, x: m.grad(lambda m, x: m.sum(family(m, x)[0]), [x], [0])
-    kernels = trace(body, [np.ones((64, 100))]).run([], "--emit", "kernel")[1]
+    kernels = emit(body, [np.ones((64, 100))], "kernel")
     assert kernels.count("kernel.math exp") == 1
 
 
@@ -108,7 +108,7 @@ def test_reversal_strides_and_padding_cost_no_copy():
     x = np.random.default_rng(0).standard_normal((50, 100))
     framed = np.pad(np.exp(x)[:, ::-2], 1, constant_values=1)
     assert_close(run(body, [x]), [framed[2:] - framed[:-2]], 1e-15)
-    assert "memref.alloc" not in trace(body, [x]).run([], "--emit", "kernel")[1]
+    assert "memref.alloc" not in emit(body, [x], "kernel")
 
 
 @pytest.mark.parametrize("hides", [never, always])
