@@ -20,7 +20,7 @@ SHAPED = {
     "constant": (lambda x: x * np.array([1.5, -2, 3], x.dtype), [(2, 3)]),
     "sum": (lambda x: x.sum((0, 2)), [(2, 3, 4)]),
     "mean": (lambda x: x.mean(-1, keepdims=True) * x, [(2, 3, 4)]),
-    "reduce_max": (lambda x: x.max(1), [(3, 4)]),
+    "reduce_max": (lambda x: np.max(x, 1), [(3, 4)]),
     "reduce_min": (lambda x: x.min(), [(3, 4)]),
     "expand": (lambda x: pw.broadcast_to(x, (2, 3, 4)), [(3, 1)]),
     "reshape": (lambda x: x.reshape(-1, 2), [(3, 4)]),

@@ -47,6 +47,10 @@ SILENT = [
     "np.add.at(y, ([1, 1, 2], [0, 0, 3]), x[0, 1:]); np.maximum.at(y, (..., [0, 0]), x[:, 2:]); y",
     "np.multiply(y, 2, out=y, where=x > 3); np.sum(x, 0, out=y[0]); np.fill_diagonal(y, 1); y[2].fill(n); y",
     "np.put(y, [5, 0], x[2, :2]); np.put_along_axis(y, x.argmax(1, keepdims=True), -1, 1); y",
+    "a, b = np.broadcast_arrays(y, y[0]); c, d = np.diff(y, 0), y.conj(); y[0] = 4; a + b + c + d",
+    "w = np.lib.stride_tricks.sliding_window_view(y, 2, 1); np.einsum('ii->i', y[:, 1:])[:] = -n; w",
+    "z = np.einsum('ij->ji', y); g, h = (np.meshgrid(y[0], y[:, 0], copy=c)[0] for c in (0, 1)); y[0] = 9; z.T + g * h",
+    "np.putmask(y, x > 4, x[0, :3]); y",
     "z = y.astype('i4'); z[0] = 2.7; m = y > 4; m[1] = False; z * m",
 ]
 
@@ -74,6 +78,8 @@ def test_gradients_pass_through_assignments():
         ("row = y[0]; row += 1; y[1] = row; y", "row += 1", "keeps the old values"),
         ("row = y[n]; row += 1; y[1]", "row += 1", "keeps the old values"),
         ("y -= np.ones(4); y", "y -= np.ones(4)", ".astype(a.dtype)"),
+        ("s = isinstance(y, np.ndarray); y", "s = isinstance(y, np.ndarray)", "no ndarray"),
+        ("s = isinstance(n, int); y", "s = isinstance(n, int)", "no int"),
         ("x -= 1; None", "x -= 1", "return the new array"),
         ("x[0] = 1; x.sum()", "x[0] = 1", "return the new array"),
         ("scale = np.sqrt(n) / 2; y = y * scale; y", "y = y * scale", "float32 where NumPy gives float64"),
@@ -112,6 +118,7 @@ def test_a_transformed_function_does_not_change_its_callers_arrays():
     [
         ("x.transpose(0, 1)", "swapaxes"),
         ("x.std()", "ddof=1"),
+        ("x if torch.is_tensor(x) else -x", "no Tensor"),
         ("x.var(0)", "ddof=1"),
         ("x.max(1)[0]", "pw.argmax"),
         ("x[0].repeat(2)", "np.tile"),
@@ -149,12 +156,21 @@ def test_what_pytorch_reads_alike_is_silent():
         "pw.mean(x, keepdim=True)",
         "x.size(0)",
         "x.view(-1)",
+        "x.sum(0, True)",
         "x.flatten(1)",
     ],
 )
 def test_pytorchs_spellings_show_the_way_to_its_compiler(text):
     with pytest.raises(TypeError, match=r'torch\.compile\(f, backend="pw"\)'):
         pw.jit(make_function(text))(T)
+
+
+def test_a_traced_tensors_type_is_pytorchs_and_numpys():
+    def f(x):
+        assert x.dtype == torch.float32 == x.dtype == np.float32 == x[0].dtype and x.dtype != torch.float64
+        return pw.zeros(2, x.dtype) + np.ones(2, x.dtype) * np.finfo(x.dtype).eps * x.dtype.itemsize
+
+    assert pw.jit(f)(T).tolist() == [2**-21] * 2
 
 
 def test_a_tensor_from_outside():

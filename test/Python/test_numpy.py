@@ -64,6 +64,13 @@ np.logaddexp2(x, v); np.modf(3 * x)[0]; whole(x) << 3; whole(x) >> 2; divmod(who
 np.multiply(x, v, dtype='f8'); np.real(x); np.round(whole(x), -1); sp.gamma(40 * x - 20); sp.betaln(40 * x, v)
 sp.beta(x - 1, v); sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.exprel(x); sp.entr(x); sp.rel_entr(x, v)
 sp.kl_div(x, v); sp.huber(v, x); sp.i0(x - 0.5); sp.i1(x); sp.gammaln(x); sp.digamma(x); sp.exp10(x)
+sp.loggamma(x); sp.rgamma(9 * x - 5); sp.binom(9 * x, 5 * v); sp.binom(7, whole(x) // 2); sp.cosm1(x); sp.pseudo_huber(v, x)
+sp.boxcox(9 * x, v - 0.5); sp.boxcox1p(x, 0); sp.inv_boxcox(x, v - 0.5); sp.inv_boxcox1p(x, 0); np.ldexp(v, whole(x))
+np.geomspace(-v, -3, 4); np.unwrap(20 * x, axis=0); np.polyder(v, 2); np.polysub(v[:2], v); np.angle(x - 0.5)
+np.resize(v, (3, 3)); np.rollaxis(cube(x, v), 2, 1); np.pad(x, (2, 1), 'mean'); np.pad(v, 1, 'maximum'); round(v[0], 1)
+np.interp(9 * x, [2, 0, 1.5], v[:3], period=3); np.add.reduceat(x, [1, 2, 4], 1); np.logical_xor.reduce(x > 0.5)
+np.unravel_index(x.argmax(), x.shape)[1]; np.ravel_multi_index((x.argmax(0), v.argmin()), x.shape, order='F')
+x[np.triu_indices_from(x, 1)]; np.eye(3, 4, 1, like=x); np.hstack(x, casting='unsafe'); x.compress(keep, 1); v * x.nbytes
 """.strip().splitlines()
 
 
@@ -107,6 +114,7 @@ x // v; np.sign(x); np.round(x, 2); np.round(x, -2); np.heaviside(x, v); np.fmin
 np.nan_to_num(x); np.isclose(x, v); np.isinf(x); np.logaddexp2(x, v)
 np.searchsorted(v[[12, 7, 0, 4, 4, 11, 13]], x, 'right'); np.sinc(np.clip(x, -0.7, 0.7)); sp.gamma(x); sp.gammasgn(x)
 sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.entr(x); sp.exprel(x); sp.i0(x)
+sp.rgamma(np.clip(x, -9, None)); sp.boxcox(x, np.clip(v, -3, 3).round(1)); np.ldexp(x, -1074); np.ldexp(x, 2000)
 """.strip().splitlines()
 
 
@@ -199,7 +207,12 @@ def test_einsum_chooses_the_cheapest_order():
         ("np.where(v > 0)", TypeError, "size depends on the data"),
         ("np.fft.fft(v)", TypeError, r"np\.fft\.fft: it has no such function"),
         ("la.norm(x, 2)", TypeError, "singular values"),
-        ("np.add.reduceat(v, i)", TypeError, r"np\.add\.reduceat: use pw\.segment_sum"),
+        ("np.add.reduceat(v, i)", TypeError, r"reduceat only at known .* use pw\.segment_sum"),
+        ("np.r_[v, v]", TypeError, r"np\.r_: use np\.hstack"),
+        ("np.vectorize(abs)(v)", TypeError, r"np\.vectorize: use pw\.vmap"),
+        ("np.max([v[0], 1])", TypeError, r"use pw\.reduce_max"),
+        ("np.polynomial.polynomial.polyval(x, v)", TypeError, "from the highest power down"),
+        ("np.unravel_index(v.argmax() - 9, x.shape)", IndexError, "size 20"),
         ("sp.jv(1, v)", TypeError, r"scipy\.special\.jv"),
         ("sp.logsumexp(v)", TypeError, r"scipy\.special\.logsumexp asks .* use pw\.logsumexp"),
         ("np.array([v, v])", TypeError, r"pw\.asarray"),
@@ -208,7 +221,8 @@ def test_einsum_chooses_the_cheapest_order():
         ("np.add.at(np.zeros(5), i, v[:4])", TypeError, r"pw\.zeros"),
         ("np.exp(v, where=keep)", TypeError, "only beside out="),
         ("np.pad(v, 1, 'median')", TypeError, "but not 'median'"),
-        ("np.interp(v, v, v, period=1)", TypeError, "np.interp with these arguments: .*period"),
+        ("np.interp(v, v, v, period=1)", TypeError, "extend the table"),
+        ("np.pad(v, 1, 'reflect', reflect_type='odd')", TypeError, "np.pad with these arguments: .*reflect_type"),
         ("np.repeat(v, whole(v))", TypeError, "np.repeat would depend"),
         ("np.bincount(whole(v))", TypeError, "minlength="),
         ("v[v.argmax() :]", TypeError, r"pw\.arange\(n\)"),

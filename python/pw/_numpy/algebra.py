@@ -94,7 +94,7 @@ def _matrix_power(a: Tracer, n: int) -> Any:
     if n < 0:
         raise TypeError("pw has no inverse, so it traces np.linalg.matrix_power only for powers from 0 up")
     if n <= 1:
-        return lift(a) if n else ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape)
+        return a if n else ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape)
     half = _matrix_power(a, n // 2)
     return half @ half @ a if n % 2 else half @ half
 
@@ -148,7 +148,6 @@ FUNCTIONS.update(
     {
         **dict.fromkeys(("matmul", "linalg.matmul"), ops.matmul),
         **dict.fromkeys(("outer", "linalg.outer"), lambda a, b, out=None: flatten(a)[:, None] * flatten(b)),
-        "einsum": ops.einsum,
         "vdot": lambda a, b: ops.matmul(flatten(a), flatten(b)),
         "matvec": lambda a, b: ops.matmul(a, ops.expand_dims(b, -1))[..., 0],
         "vecmat": lambda a, b: ops.matmul(ops.expand_dims(a, -2), b)[..., 0, :],

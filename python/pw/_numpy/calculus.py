@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -16,7 +17,7 @@ from pw._numpy.views import at_least
 from pw._ops.layout import list_axes
 from pw._ops.operands import common_element, convert, lift
 from pw._ops.reductions import accumulate_in
-from pw._ops.slicing import take_run, take_slice
+from pw._ops.slicing import list_positions, take_run, take_slice
 from pw._tracing import Axes, Tracer
 from pw._tracing.shapes import expect_equal, larger, to_size, with_size
 from pw._tracing.sizes import expect
@@ -30,12 +31,11 @@ MAX_UNROLLED_TAPS = 32
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n < 0:
         raise ValueError(f"the order of np.diff must be at least 0, but is {n}")
+    if not n:
+        return a
     axis = normalize_axis_index(axis, (x := lift(a)).ndim)
     parts = [ops.asarray(part) for part in (prepend, x, append) if part is not None]
-    if n:
-        x = ops.concat(
-            [part if part.ndim else ops.broadcast_to(part, with_size(x.shape, axis, 1)) for part in parts], axis
-        )
+    x = ops.concat([own if own.ndim else ops.broadcast_to(own, with_size(x.shape, axis, 1)) for own in parts], axis)
     for _ in range(n):
         x = (ops.ne if x.element == "i1" else ops.sub)(take_slice(x, axis, 1), take_slice(x, axis, 0, -1))
     return x
@@ -120,6 +120,38 @@ def _logspace(
     return ops.asarray(ops.moveaxis(ops.pow(base, _linspace(start, stop, num, endpoint)), 0, axis), dtype)
 
 
+@spelled("geomspace")
+def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Any:
+    start, stop = convert(start, "f64"), convert(stop, "f64")
+    sign = ops.sign(start)
+    points = sign * ops.pow(10.0, _linspace(ops.log10(start * sign), ops.log10(stop * sign), num, endpoint))
+    positions = list_positions(points, 0)
+    points = ops.where(positions == 0, start, ops.where((positions == num - 1) & endpoint, stop, points))
+    return ops.asarray(ops.moveaxis(points, 0, axis), dtype)
+
+
+@spelled("unwrap")
+def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    p = ops.moveaxis(convert(p, common_element(p, period)), axis, -1)
+    half, steps = period / 2 if is_float(p.element) else period // 2, ops.stop_gradient(_diff(p))
+    wrapped = (steps + half) % period - half
+    wrapped = ops.where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
+    jumps = ops.where(ops.abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
+    return ops.moveaxis(ops.concat([p[..., :1], p[..., 1:] + ops.cumsum(jumps, -1, p.dtype)], -1), -1, axis)
+
+
+@spelled("polyder")
+def _differentiate_polynomial(p: Any, m: int = 1) -> Any:
+    for _ in range(m):
+        p = p[:-1] * ops.arange(p.size - 1, 0, -1)
+    return lift(p)
+
+
+def _combine_polynomials(combine: Any, a1: Any, a2: Any) -> Any:
+    a, b = flatten(a1), flatten(a2)
+    return combine(*(ops.pad(x, (larger(a.size, b.size) - x.size, 0)) for x in (a, b)))
+
+
 @spelled("polyval")
 def _polyval(p: Any, x: Any) -> Any:
     p, x = lift(p), ops.asarray(x)
@@ -173,6 +205,8 @@ def _convolve(a: Any, v: Any, mode: str, is_correlation: bool) -> Any:
 
 
 FUNCTIONS.update(
+    polyadd=functools.partial(_combine_polynomials, ops.add),
+    polysub=functools.partial(_combine_polynomials, ops.sub),
     convolve=lambda a, v, mode="full": _convolve(a, v, mode, False),
     correlate=lambda a, v, mode="valid": _convolve(a, v, mode, True),
 )

@@ -33,8 +33,12 @@ RUNNERS: dict[str, Callable[..., Any]] = {
     "minimum": ops.cummin,
     "logical_and": lambda x, axis: ops.cummin(pointwise.truth(x), axis),
     "logical_or": lambda x, axis: ops.cummax(pointwise.truth(x), axis),
+    "logical_xor": lambda x, axis: ops.cumsum(pointwise.truth(x), axis) % 2 == 1,
 }
+SEGMENTS = {"add": ops.segment_sum, "maximum": ops.segment_max, "minimum": ops.segment_min}
 UPDATES = {name: name for name in ("add", "subtract", "multiply", "divide")} | {"maximum": "max", "minimum": "min"}
+# Where a function does not name them, they change no value.
+MEMORY_KEYWORDS = {"casting", "device", "order", "subok"}
 _get_signature = functools.cache(inspect.signature)
 
 
@@ -51,6 +55,8 @@ def apply(spelling: str, function: Callable[..., Any], arguments: Sequence[Any],
     if not active_graph():
         raise ValueError(ESCAPED)
     out = (keywords := dict(keywords)).pop("out", None)
+    for name in MEMORY_KEYWORDS.intersection(keywords) - _get_signature(function).parameters.keys():
+        del keywords[name]
     try:
         out = _get_signature(function).bind(*arguments, **keywords).arguments.get("out", out)
     except TypeError as error:
@@ -78,12 +84,26 @@ def _take_outer(function: Callable[..., Any], a: Any, b: Any) -> Any:
     return function(ops.reshape(a, a.shape + (1,) * b.ndim), b)
 
 
+def _reduce_at(reduce: Callable[..., Any], array: Any, indices: Any, axis: int = 0) -> Any:
+    if isinstance(indices, Tracer) or np.any(np.diff(indices) <= 0):
+        raise TypeError("pw traces reduceat only at known positions that rise; use pw.segment_sum and its relatives")
+    x = ops.moveaxis(array, axis, 0)
+    if len(indices) and not 0 <= indices[0] <= indices[-1] < len(x):
+        raise IndexError(f"the positions of reduceat must lie in the {len(x)} elements of the axis")
+    x = ops.cast(x, int) if reduce is ops.segment_sum and x.element == "i32" else x
+    return ops.moveaxis(reduce(x, np.searchsorted(indices, np.arange(len(x)), "right") - 1, len(indices)), 0, axis)
+
+
 @functools.cache
 def _find_method(name: str, method: str) -> Callable[..., Any] | None:
     if method == "outer" and name in FUNCTIONS:
         return functools.partial(_take_outer, FUNCTIONS[name])
     if method == "reduce" and name == "logaddexp":
         return lambda x, axis=0, keepdims=False: ops.logsumexp(x, axis, keepdims=keepdims)
+    if method == "reduce" and name == "logical_xor":
+        return lambda x, axis=0, keepdims=False: ops.sum(pointwise.truth(x), axis, keepdims=keepdims) % 2 == 1
+    if method == "reduceat" and name in SEGMENTS:
+        return functools.partial(_reduce_at, SEGMENTS[name])
     if method == "reduce" and name in REDUCERS:
         return lambda x, axis=0, **keywords: FUNCTIONS[REDUCERS[name]](x, axis, **keywords)
     if method == "accumulate" and name in RUNNERS:
@@ -94,7 +114,7 @@ def _find_method(name: str, method: str) -> Callable[..., Any] | None:
 
 
 def call_ufunc(x: Tracer, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
-    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    name = ufunc.__name__.lstrip("_") if method == "__call__" else f"{ufunc.__name__}.{method}"
     spelling = f"np.{name}" if getattr(np, ufunc.__name__, None) is ufunc else f"scipy.special.{name}"
     (out, *others), dtype = keywords.pop("out", (None,)), keywords.pop("dtype", None)
     where = keywords.pop("where", True) if method == "__call__" else True

@@ -15,7 +15,7 @@ from pw._tracing.graph import ESCAPED
 from pw._tracing.idioms import USE_TORCH_COMPILE
 from pw._tracing.places import LIBRARIES, is_called_by_user, locate
 from pw._tracing.shapes import is_list
-from pw._types import is_float
+from pw._types import is_float, to_dtype
 
 
 def _power(a: Any, b: Any) -> Any:
@@ -39,7 +39,7 @@ ARITHMETIC: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
     "lshift": ("<<", FUNCTIONS["left_shift"]),
     "rshift": (">>", FUNCTIONS["right_shift"]),
 }
-AS_FUNCTIONS = """all any argmax argmin astype choose clip conjugate cumprod cumsum diagonal dot max mean min prod put
+AS_FUNCTIONS = """all any argmax argmin astype choose clip cumprod cumsum diagonal dot max mean min prod put
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 
 
@@ -47,9 +47,15 @@ def _define(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def method(x: Tracer, /, *args: Any, **kwargs: Any) -> Any:
         if not (graph := active_graph()):
             raise ValueError(ESCAPED)
-        result = function(x, *args, **kwargs)
-        if graph.module.library == "torch" and is_called_by_user():
-            tensors.compare(name, x, args, kwargs, result)
+        if graph.module.library != "torch" or not is_called_by_user():
+            return function(x, *args, **kwargs)
+        try:
+            result = function(x, *args, **kwargs)
+        except (TypeError, ValueError) as error:
+            if not name.startswith("__") and "keyword argument" not in str(error) and "torch." not in str(error):
+                error.args = (f"{error}; x.{name} has NumPy's parameters here; {USE_TORCH_COMPILE}",)
+            raise
+        tensors.compare(name, x, args, kwargs, result)
         return result
 
     method.__name__, method.__qualname__ = name, f"Tracer.{name}"
@@ -98,12 +104,18 @@ def _call_torch(kind: type, function: Any, types: Any, args: Sequence[Any] = (),
     raise TypeError(f"pw.jit traces NumPy's functions and pw's, but not torch.{name}; {own}{USE_TORCH_COMPILE}")
 
 
+def _get_dtype(x: Tracer) -> Any:
+    is_of_tensor = x.graph.module.library == "torch" and not x.type.weak and is_called_by_user()
+    return tensors.Dtype(x.element) if is_of_tensor else to_dtype(x.element)
+
+
 RECORDING: dict[str, Callable[..., Any]] = {
     **{f"__{name}__": function for name, (_, function) in ARITHMETIC.items()},
     **{f"__r{name}__": _reflect(function) for name, (_, function) in ARITHMETIC.items()},
     **{f"__{name}__": getattr(ops, name) for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg")},
     **{name: _as_method(name) for name in AS_FUNCTIONS.split()},
-    **dict.fromkeys(("__pos__", "__copy__", "conj"), lift),
+    **dict.fromkeys(("__pos__", "__copy__"), lift),
+    **dict.fromkeys(("conj", "conjugate"), FUNCTIONS["real"]),
     "__abs__": FUNCTIONS["absolute"],
     "__invert__": ops.bitwise_not,
     "__divmod__": FUNCTIONS["divmod"],
@@ -111,6 +123,8 @@ RECORDING: dict[str, Callable[..., Any]] = {
     "__getitem__": views.get_item,
     "__setitem__": views.set_item,
     "__deepcopy__": lambda x, memo: lift(x),
+    "__round__": lambda x, digits=None: refusals.refuse_number(x) if digits is None else FUNCTIONS["round"](x, digits),
+    "compress": lambda x, condition, axis=None: FUNCTIONS["compress"](condition, x, axis),
     "copy": lambda x, order="C": lift(x),
     "fill": lambda x, value: views.set_item(x, ..., value),
     "flatten": _flatten,
@@ -119,7 +133,7 @@ RECORDING: dict[str, Callable[..., Any]] = {
 }
 OTHERS: dict[str, Any] = {
     **{f"__i{name}__": _define_update(sign, function) for name, (sign, function) in ARITHMETIC.items()},
-    **dict.fromkeys(("__float__", "__int__", "__index__", "__complex__", "__round__"), refusals.refuse_number),
+    **dict.fromkeys(("__float__", "__int__", "__index__", "__complex__"), refusals.refuse_number),
     **dict.fromkeys(("item", "tolist"), refusals.refuse_number),
     "__hash__": None,
     "__bool__": refusals.refuse_branch,
@@ -131,6 +145,9 @@ OTHERS: dict[str, Any] = {
     "T": property(views.transpose),
     "mT": property(FUNCTIONS["matrix_transpose"]),
     "at": property(At),
+    "dtype": property(_get_dtype),
+    "itemsize": property(lambda x: 2 if x.element == "bf16" else x.dtype.itemsize),
+    "nbytes": property(lambda x: x.size * x.itemsize),
     "real": property(FUNCTIONS["real"]),
     "imag": property(ops.zeros_like),
 }

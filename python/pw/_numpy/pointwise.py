@@ -14,7 +14,6 @@ from pw._numpy.table import FUNCTIONS, spelled
 from pw._ops.operands import common_element, common_type, convert, lift, lift_arrays
 from pw._ops.pointwise import UFUNCS
 from pw._tracing import Tracer
-from pw._tracing.shapes import broadcast_shapes
 from pw._types import NAMES, as_float, is_float, widen_half
 
 BFLOAT16_MAX = float.fromhex("0x1.fep127")
@@ -90,6 +89,18 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
     return default
 
 
+@spelled("ldexp")
+def _scale_by_power(x1: Any, x2: Any) -> Any:
+    """In three steps, since the power alone may overflow where the result does not."""
+    if is_float(common_element(x2)):
+        raise TypeError("the exponent of np.ldexp must be an integer")
+    whole = ops.clamp(convert(x2, "i64"), -2200, 2200)
+    # The steps that could round come last, and a subnormal result is rounded once.
+    last = ops.clamp(whole, -1000, 1000)
+    steps = [convert(step, "f64") for step in ((whole - last) // 2, whole - last - (whole - last) // 2, last)]
+    return convert(functools.reduce(ops.mul, map(ops.exp2, steps), convert(x1, "f64")), as_float(common_element(x1)))
+
+
 @spelled("sinc")
 @in_floats()
 def _sinc(x: Tracer) -> Any:
@@ -162,13 +173,6 @@ def _shift(is_left: bool, a: Any, b: Any) -> Any:
     return shifted.retype(sign.like(shifted.element, shifted.shape))
 
 
-@spelled("broadcast_arrays")
-def _broadcast_arrays(*args: Any) -> tuple[Any, ...]:
-    values = list(map(lift, args))
-    shape = broadcast_shapes(*(x.shape for x in values))
-    return tuple(ops.broadcast_to(x, shape) for x in values)
-
-
 def _skipping_nan(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda a, b: ops.where(ops.isnan(a), b, ops.where(ops.isnan(b), a, choose(a, b)))
 
@@ -199,6 +203,9 @@ FUNCTIONS.update(
         "fmin": _skipping_nan(ops.minimum),
         "isposinf": lambda x: is_infinite(x) & (x > 0),
         "isneginf": lambda x: is_infinite(x) & (x < 0),
+        "angle": lambda z, deg=False: ops.atan2(0, z) * (180 / math.pi if deg else 1),
+        "isreal": lambda x: ops.ones_like(x, bool),
+        "iscomplex": lambda x: ops.zeros_like(x, bool),
         "imag": lambda val: ops.zeros_like(val),
         "allclose": lambda *args, **kwargs: ops.all(_is_close(*args, **kwargs)),
         "left_shift": functools.partial(_shift, True),

@@ -22,11 +22,20 @@ ADVICE = {
     "sort argsort lexsort partition argpartition median percentile quantile nanmedian nanpercentile nanquantile": (
         "pw cannot sort; find the order outside the function with np.argsort, pass it in, and index with it"
     ),
-    "apply_along_axis apply_over_axes": "use pw.vmap",
-    "piecewise place putmask": "use pw.where",
-    "add.reduceat": "use pw.segment_sum",
-    "maximum.reduceat": "use pw.segment_max",
-    "minimum.reduceat": "use pw.segment_min",
+    "apply_along_axis apply_over_axes vectorize": "use pw.vmap",
+    "piecewise place": "use pw.where",
+    "r_ c_": "use np.hstack or np.column_stack",
+    "logpdf logpmf pdf pmf cdf logcdf sf logsf ppf": (
+        "write out its formula, for which pw has lgamma, xlogy, ndtr, log_ndtr, ndtri and their relatives"
+    ),
+    "solve inv det slogdet cholesky eig eigh eigvalsh svd qr lstsq pinv": f"pw has no solvers; {OUTSIDE}",
+    "polyval": "use np.polyval, which takes the coefficients first, from the highest power down",
+}
+# pw's functions of these names mean something else.
+NAMESAKES = {
+    **{name: f"pw.reduce_{name}" for name in ("max", "min")},
+    **{name: f"pw.{name}, whose axis is the last unless you give one" for name in ("softmax", "log_softmax")},
+    "round": "pw.roundeven",
 }
 USE_STATIC = "To use an argument as a number, name it in the static_argnums of pw.jit"
 
@@ -54,7 +63,7 @@ def refuse_attribute(x: Any, name: str) -> NoReturn:
 def refuse_branch(x: Any) -> NoReturn:
     raise TypeError(
         "Python cannot branch on a traced value, whose elements are not known yet; use pw.where(condition, a, b), "
-        "and & | ~ for and, or, not. To branch on an argument, name it in the static_argnums of pw.jit"
+        "& | ~ for and, or, not, and np.maximum for max. To branch on an argument, name it in the static_argnums of pw.jit"
     )
 
 
@@ -67,11 +76,12 @@ def refuse_number(x: Any, *arguments: Any) -> NoReturn:
 
 def refuse_array(x: Any, *arguments: Any, **keywords: Any) -> NoReturn:
     if spelling := find_library_call():
-        name = spelling.rpartition(".")[2]
-        if name in FUNCTIONS or hasattr(ops, name):
-            raise TypeError(f"{spelling} asks for the elements of a traced value, which has none yet; use pw.{name}")
+        home, _, name = spelling.rpartition(".")
+        if home in ("np", "scipy.special") and (name in FUNCTIONS or hasattr(ops, name)):
+            own = NAMESAKES.get(name, f"pw.{name}")
+            raise TypeError(f"{spelling} asks for the elements of a traced value, which has none yet; use {own}")
         raise TypeError(explain(spelling, name))
     raise TypeError(
         "a traced value has no elements yet, so it cannot become a NumPy array, nor index one. Write pw.asarray for "
-        "np.array or np.asarray, x.astype for np.float32(x), and pw.asarray(table)[i] to index a NumPy array"
+        "np.array or np.asarray and around a list, x.astype for np.float32(x), and pw.asarray(table)[i] for table[i]"
     )

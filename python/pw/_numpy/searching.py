@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pw._numpy.shaping import flatten
 from pw._numpy.table import FUNCTIONS, spelled
 from pw._ops.operands import common_element, convert, lift
 from pw._tracing import Tracer
-from pw._tracing.shapes import expect_equal, is_same
+from pw._tracing.shapes import expect_equal, is_same, to_shape
 from pw._tracing.sizes import hint
 
 
@@ -49,7 +50,15 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @spelled("interp")
-def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    if period is not None:
+        if isinstance(xp, Tracer) or isinstance(period, Tracer):
+            raise TypeError("with a period, np.interp sorts xp, so pw needs both to be known; extend the table instead")
+        period = abs(period)
+        order = np.argsort(places := np.asarray(xp) % period)
+        order = np.concatenate([order[-1:], order, order[:1]])
+        turns = np.pad(np.zeros(len(places)), 1, constant_values=(-period, period))
+        return _interpolate(convert(x, "f64") % period, places[order] + turns, ops.take(fp, order))
     x, xp, fp = (convert(value, "f64") for value in (x, xp, fp))
     if xp.ndim != 1 or not expect_equal(xp.shape, fp.shape) or is_same(xp.size, 0):
         raise ValueError(f"np.interp needs xp and fp of one length that is not 0, not {xp.shape} and {fp.shape}")
@@ -67,6 +76,29 @@ def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) 
 def _is_in(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
     found = ops.any(ops.expand_dims(element, -1) == flatten(test_elements), -1)
     return ~found if invert else found
+
+
+def _check_range(index: Any, size: Any) -> Any:
+    """The index itself, by way of a gather that refuses it if it is negative or too large."""
+    index = convert(index, "i64")
+    return ops.take(ops.arange(size), ops.where(index < 0, index - size, index))
+
+
+@spelled("unravel_index")
+def _unravel(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
+    if order == "F":
+        return _unravel(indices, to_shape(shape)[::-1])[::-1]
+    flat = _check_range(indices, math.prod(sizes := to_shape(shape)))
+    return tuple(flat // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes))
+
+
+@spelled("ravel_multi_index")
+def _ravel(multi_index: Any, dims: Any, mode: str = "raise", order: str = "C") -> Any:
+    fit = {"raise": _check_range, "wrap": ops.remainder, "clip": lambda i, size: ops.clamp(i, 0, size - 1)}[mode]
+    pairs, flat = list(zip(multi_index, to_shape(dims), strict=True)), 0
+    for index, size in pairs[:: -1 if order == "F" else 1]:
+        flat = flat * size + fit(convert(index, "i64"), size)
+    return flat
 
 
 @spelled("bincount")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +11,16 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pw import _ops as ops
 from pw._numpy.table import FUNCTIONS, spelled
-from pw._numpy.views import as_tracer, at_least
+from pw._numpy.views import as_tracer, at_least, reshape, view_read_only
 from pw._ops.operands import common_element, lift
-from pw._ops.slicing import repeat_each, take_run
+from pw._ops.slicing import pair_up, repeat_each, take_run
 from pw._ops.updating import fit
 from pw._tracing import Axes, Tracer
 from pw._tracing.shapes import is_list, is_same, to_shape, to_size, with_size
 from pw._tracing.sizes import hint
 from pw._types import to_dtype
+
+STATISTICS: dict[str, Callable[..., Any]] = {"mean": ops.mean, "maximum": ops.reduce_max, "minimum": ops.reduce_min}
 
 
 def flatten(a: Any) -> Tracer:
@@ -80,6 +83,27 @@ def _tile(A: Any, reps: Any) -> Any:
         if not is_same(count, 1):
             copies = ops.broadcast_to(ops.expand_dims(x, axis), with_size(x.shape, axis, count, x.shape[axis]))
             x = ops.reshape(copies, with_size(x.shape, axis, count * x.shape[axis]))
+    return x
+
+
+@spelled("resize")
+def _resize(a: Any, new_shape: Any) -> Any:
+    x, shape = flatten(a), to_shape(new_shape)
+    if is_same(x.size, 0):
+        return ops.zeros(shape, x.dtype)
+    return ops.reshape(ops.take(x, ops.arange(math.prod(shape)), mode="wrap"), shape)
+
+
+@spelled("pad")
+def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    if mode not in STATISTICS:
+        return ops.pad(array, pad_width, "constant" if mode == "empty" else mode, constant_values=constant_values)
+    x = lift(array)
+    for axis, widths in enumerate(pair_up(pad_width, x.ndim, "pad_width")):
+        value = STATISTICS[mode](x, axis, keepdims=True)
+        value = ops.cast(value if value.element == x.element else ops.roundeven(value), x.dtype)
+        before, after = (repeat_each(value, axis, to_size(width)) for width in widths)
+        x = ops.concat([before, x, after], axis)
     return x
 
 
@@ -151,8 +175,9 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str =
     if indexing not in ("xy", "ij"):
         raise ValueError(f'indexing must be "xy" or "ij", but is {indexing!r}')
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    lines = [ops.expand_dims(flatten(x), [i for i in axes if i != own]) for x, own in zip(xi, axes, strict=True)]
-    return tuple(lines if sparse else FUNCTIONS["broadcast_arrays"](*lines))
+    lines = [reshape(x, [-1 if i == own else 1 for i in range(len(xi))]) for x, own in zip(xi, axes, strict=True)]
+    grids = lines if sparse else FUNCTIONS["broadcast_arrays"](*lines)
+    return tuple(map(lift, grids) if copy else grids)
 
 
 @spelled("diag")
@@ -167,8 +192,12 @@ def _diag(v: Any, k: int = 0) -> Any:
 
 
 @spelled("lib.stride_tricks.sliding_window_view")
-def _slide(x: Any, window_shape: Any, axis: Axes = None) -> Any:
-    x = lift(x)
+def _view_windows(x: Any, window_shape: Any, axis: Axes = None) -> Any:
+    mimic = lambda array: np.lib.stride_tricks.sliding_window_view(array, hint(window_shape), axis)
+    return view_read_only(x, lambda whole: _slide(whole, window_shape, axis), mimic)
+
+
+def _slide(x: Tracer, window_shape: Any, axis: Axes) -> Any:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     for own, width in zip(axes, to_shape(window_shape), strict=True):
         if hint(width) > hint(x.shape[own]):
@@ -176,6 +205,11 @@ def _slide(x: Any, window_shape: Any, axis: Axes = None) -> Any:
         windows = ops.take(x, ops.iota((x.shape[own] - width + 1, 1)) + ops.arange(width), own)
         x = ops.moveaxis(windows, own + 1, -1)
     return x
+
+
+@spelled("eye")
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return ops.cast(ops.iota((N, 1)) + k == ops.arange(N if M is None else M), dtype)
 
 
 def _triangle(keep: Callable[[Any, int], Any]) -> Callable[..., Any]:
@@ -203,6 +237,7 @@ FUNCTIONS.update(
         # NumPy passes these on when they are given like= of a traced value.
         **{name: getattr(ops, name) for name in ("zeros", "ones", "arange")},
         "array": ops.asarray,
+        "asarray": lambda a, dtype=None: _as_type(x := as_tracer(a), x.dtype if dtype is None else dtype, copy=False),
         "empty": ops.zeros,
         "full": lambda shape, fill_value, dtype=None, order="C": ops.full(shape, fill_value, dtype),
         "copy": lambda a, order="K": ops.asarray(a),
@@ -210,9 +245,9 @@ FUNCTIONS.update(
         "dstack": lambda tup: ops.concat([at_least(3, x) for x in tup], 2),
         "column_stack": lambda tup: ops.concat([x if np.ndim(x) > 1 else at_least(2, x).T for x in tup], 1),
         "append": lambda arr, values, axis=None: _concatenate([ops.asarray(arr), ops.asarray(values)], axis),
-        "pad": lambda array, pad_width, mode="constant", *, constant_values=0: ops.pad(
-            array, pad_width, mode, constant_values=constant_values
-        ),
+        "triu_indices_from": lambda arr, k=0: np.triu_indices(int(arr.shape[0]), k, int(arr.shape[1])),
+        "tril_indices_from": lambda arr, k=0: np.tril_indices(int(arr.shape[0]), k, int(arr.shape[1])),
+        "diag_indices_from": lambda arr: np.diag_indices(len(arr), arr.ndim),
         "take": lambda a, indices, axis=None, out=None, mode="raise": ops.take(a, indices, axis, mode=mode),
         "take_along_axis": lambda arr, indices, axis=-1: ops.take_along_axis(arr, indices, axis),
         "diagflat": lambda v, k=0: _diag(flatten(v), k),

@@ -137,7 +137,55 @@ def _huber(delta: Tracer, r: Tracer) -> Any:
     return ops.where(delta < 0, math.inf, loss)
 
 
+@spelled("pseudo_huber")
+@in_doubles
+def _pseudo_huber(delta: Tracer, r: Tracer) -> Any:
+    loss = delta * r * (r / (delta + ops.hypot(delta, r)))
+    return ops.where(delta < 0, math.inf, ops.where(delta == 0, 0, loss))
+
+
+def _transform_power(logarithm: Tracer, power: Tracer) -> Any:
+    """Box and Cox's, by exprel, so that it and its derivatives pass smoothly through the power 0."""
+    exponent = power * logarithm
+    far = ops.where(power == 0, logarithm, ops.expm1(exponent) / power)
+    return ops.where(ops.abs(exponent) < 1, logarithm * _exprel(exponent), far)
+
+
+def _invert_power(y: Tracer, power: Tracer) -> Any:
+    """The logarithm that `_transform_power` takes to y."""
+    series: Any = 0.0
+    for n in range(12, 0, -1):
+        series = 1 / n - (power * y) * series
+    far = ops.where(power == 0, y, ops.log1p(power * y) / power)
+    return ops.where(ops.abs(power * y) < 0.03, y * series, far)
+
+
+@spelled("rgamma")
+@in_doubles
+def _reciprocal_gamma(x: Tracer) -> Any:
+    """Near 0 and the other poles of gamma it is a multiple of the distance, which gives the slope there."""
+    whole = ops.round(x)
+    reflected = (1 - 2 * (whole % 2)) * ops.sin(math.pi * (x - whole)) / math.pi * _compute_positive_gamma(1 - x)
+    return ops.where(x < 0.5, ops.where(_is_pole(x) & (x < -170), 0, reflected), 1 / _compute_positive_gamma(x))
+
+
+@spelled("binom")
+@in_doubles
+def _binomial(n: Tracer, k: Tracer) -> Any:
+    sign = math.prod(map(_compute_gamma_sign, (n + 1, k + 1, n - k + 1)))
+    size = ops.exp(-_log_beta(n - k + 1, k + 1)) / ops.abs(n + 1)
+    is_whole = (n == ops.floor(n)) & (k == ops.floor(k))
+    size = size + ops.stop_gradient(ops.where(is_whole & ops.isfinite(size), ops.round(size) - size, 0))
+    return ops.where(_is_pole(n), math.nan, sign * size)
+
+
 FUNCTIONS.update(
+    loggamma=in_floats(str)(lambda x: ops.where(x < 0, math.nan, ops.lgamma(x))),
+    cosm1=in_floats()(lambda x: -2 * ops.sqr(ops.sin(0.5 * x))),
+    boxcox=in_doubles(lambda x, power: _transform_power(ops.log(x), power)),
+    boxcox1p=in_doubles(lambda x, power: _transform_power(ops.log1p(x), power)),
+    inv_boxcox=in_doubles(lambda y, power: ops.exp(_invert_power(y, power))),
+    inv_boxcox1p=in_doubles(lambda y, power: ops.expm1(_invert_power(y, power))),
     log_expit=in_floats(str)(lambda x: -ops.softplus(-x)),
     exp10=in_floats(str)(lambda x: ops.pow(10.0, x)),
     entr=in_floats()(lambda x: ops.where(x < 0, -math.inf, -ops.xlogy(x, x))),

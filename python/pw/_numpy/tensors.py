@@ -15,10 +15,34 @@ from pw._ops.keys import are_adjacent, is_basic, is_integer
 from pw._tracing import Tracer
 from pw._tracing.places import locate
 from pw._tracing.sizes import hint
-from pw._types import NAMES, NUMBERS, to_element
+from pw._types import NAMES, NUMBERS, is_float, to_dtype, to_element
 
 NUMBER_OF = {element: kind for kind, element in NUMBERS.items()}
 USE_BACKEND = 'or use torch.compile(f, backend="pw")'
+
+
+class Dtype:
+    """The dtype of a traced tensor. It serves as NumPy's, and is also equal to PyTorch's."""
+
+    def __init__(self, element: str) -> None:
+        self.element, self.dtype, self.is_floating_point = element, to_dtype(element), is_float(element)
+
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, (Dtype, sys.modules["torch"].dtype)):
+            return str(other).removeprefix("torch.") == NAMES[self.element]
+        return self.dtype == other
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __str__(self) -> str:
+        return str(self.dtype)
+
+    def __repr__(self) -> str:
+        return repr(self.dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "dtype"), name)
 
 
 def _describe(x: Any) -> Any:

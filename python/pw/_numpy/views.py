@@ -20,7 +20,7 @@ from pw._ops.slicing import list_pieces, list_positions
 from pw._ops.updating import update
 from pw._tracing import Tracer, aliasing
 from pw._tracing.aliasing import Step
-from pw._tracing.shapes import smaller, to_shape
+from pw._tracing.shapes import broadcast_shapes, is_same, smaller, to_shape
 from pw._tracing.sizes import hint
 from pw._types import is_float
 
@@ -38,6 +38,10 @@ def _view(x: Any, step: Step) -> Tracer:
     source = as_tracer(x)
     value = step.take(aliasing.peek(source))
     return aliasing.make_view(source, step, value) if has_memory(source) else value
+
+
+def view_read_only(x: Any, take: Callable[[Tracer], Tracer], mimic: Callable[[Any], Any]) -> Tracer:
+    return _view(x, Step(take, None, mimic))
 
 
 def _is_offset(item: Any) -> bool:
@@ -89,6 +93,12 @@ def _copy_to(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) 
     if casting != "unsafe" and is_float(as_tracer(src).element) and not is_float(_as_destination(dst).element):
         raise TypeError(f"floats cannot be stored in an array of {dst.dtype}; convert them with astype")
     set_item(dst, ..., src if where is True else ops.where(where, ops.cast(src, _as_destination(dst).dtype), dst))
+
+
+@spelled("putmask")
+def _put_mask(a: Any, mask: Any, values: Any) -> None:
+    shape = _as_destination(a).shape
+    _copy_to(a, FUNCTIONS["resize"](values, shape), "unsafe", ops.reshape(mask, shape))
 
 
 @spelled("put")
@@ -161,13 +171,37 @@ def ravel(a: Any, order: str = "C") -> Tracer:
 @spelled("diagonal")
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tracer:
     place = operator.index(offset), axis1, axis2
-    return _view(a, Step(lambda x: take_diagonal(x, *place), None, lambda array: array.diagonal(*place)))
+    return view_read_only(a, lambda x: take_diagonal(x, *place), lambda array: array.diagonal(*place))
 
 
 @spelled("broadcast_to")
 def broadcast_to(array: Any, shape: Any) -> Tracer:
     sizes = to_shape(shape)
-    return _view(array, Step(lambda x: ops.broadcast_to(x, sizes), None, lambda a: np.broadcast_to(a, hint(sizes))))
+    return view_read_only(array, lambda x: ops.broadcast_to(x, sizes), lambda a: np.broadcast_to(a, hint(sizes)))
+
+
+@spelled("broadcast_arrays")
+def _broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    values = list(map(as_tracer, args))
+    shape = broadcast_shapes(*(x.shape for x in values))
+    return tuple(x if is_same(x.shape, shape) else broadcast_to(x, shape) for x in values)
+
+
+@spelled("einsum")
+def _einsum(*operands: Any, dtype: Any = None, optimize: Any = True) -> Any:
+    """Of one array and with no sum, it is a view."""
+    result, (subscripts, *arrays) = ops.einsum(*operands, dtype=dtype), operands
+    if not isinstance(subscripts, str) or len(arrays) > 1 or dtype is not None:
+        return result
+    given, arrow, kept = subscripts.replace(" ", "").partition("->")
+    if set(given) != set(kept) if arrow else len(set(letters := given.replace(".", ""))) != len(letters):
+        return result
+
+    def put(x: Tracer, part: Tracer) -> Any:
+        places = ops.einsum(subscripts, ops.reshape(ops.arange(x.size), x.shape))
+        return ops.reshape(update(ops.reshape(x, x.size), places, part), x.shape)
+
+    return _view(arrays[0], Step(lambda x: ops.einsum(subscripts, x), put, lambda array: np.einsum(subscripts, array)))
 
 
 def _along(axis: int, item: Any) -> tuple[Any, ...]:
@@ -205,6 +239,11 @@ def at_least(rank: int, array: Any) -> Tracer:
     return reshape(x, (*(1,) * (2 - len(shape)), *shape, 1) if rank == 3 else (*(1,) * (rank - len(shape)), *shape))
 
 
+def _order_rolled(rank: int, axis: int, start: int) -> list[int]:
+    axis, start = normalize_axis_index(axis, rank), start + rank * (start < 0)
+    return order_moved(rank, axis, start - (axis < start))
+
+
 def _for_each(rank: int) -> Callable[..., Any]:
     return lambda *arys: at_least(rank, *arys) if len(arys) == 1 else tuple(at_least(rank, x) for x in arys)
 
@@ -215,6 +254,7 @@ FUNCTIONS.update(
         **dict.fromkeys(("matrix_transpose", "linalg.matrix_transpose"), lambda x: FUNCTIONS["swapaxes"](x, -1, -2)),
         "swapaxes": lambda a, axis1, axis2: transpose(a, order_swapped(a.ndim, axis1, axis2)),
         "moveaxis": lambda a, source, destination: transpose(a, order_moved(a.ndim, source, destination)),
+        "rollaxis": lambda a, axis, start=0: transpose(a, _order_rolled(a.ndim, axis, start)),
         "squeeze": lambda a, axis=None: _rearrange(a, lambda x: ops.squeeze(x, axis)),
         "expand_dims": lambda a, axis: _rearrange(a, lambda x: ops.expand_dims(x, axis)),
         "fliplr": lambda m: _flip(m, 1),

@@ -144,7 +144,7 @@ def split(x: Any, sections: Any, axis: int = 0) -> list[Any]:
     return [take_slice(value, axis, piece.start, piece.stop) for piece in pieces]
 
 
-def _pair_up(given: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
+def pair_up(given: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
     """One value for each side of each axis, from NumPy's short forms."""
 
     def stretch(items: Any, count: int) -> list[Any]:
@@ -184,7 +184,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise TypeError(f"pw pads with the modes constant, edge, reflect, symmetric and wrap, but not {mode!r}")
     value = lift(x)
-    widths = [(to_size(before), to_size(after)) for before, after in _pair_up(pad_width, value.ndim, "pad_width")]
+    widths = [(to_size(before), to_size(after)) for before, after in pair_up(pad_width, value.ndim, "pad_width")]
     if any(expect(width, operator.lt, 0) for pair in widths for width in pair):
         raise ValueError(f"pad_width is {pad_width}, but a width cannot be negative")
     is_uniform = not is_list(constant_values) and not np.ndim(constant_values)
@@ -197,7 +197,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
         low, high = zip(*widths, strict=True)
         padded = Type(value.element, tuple(size + sum(pair) for size, pair in zip(value.shape, widths, strict=True)))
         return current().op("pad", [value, convert(constant_values, value.element)], padded, low=low, high=high)
-    fillers = _pair_up(constant_values, value.ndim, "constant_values")
+    fillers = pair_up(constant_values, value.ndim, "constant_values")
     for axis, (width, filler) in enumerate(zip(widths, fillers, strict=True)):
         if mode == "constant":
             before, after = (

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import itertools
 import os
 import sys
 import warnings
@@ -49,9 +51,31 @@ def locate(libraries: tuple[str, ...] = LIBRARIES) -> Place:
     return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
 
 
+def list_names_on_line(frame: FrameType) -> set[str]:
+    """The globals and attributes that the running line reads."""
+    return {
+        step.argval
+        for step in dis.get_instructions(frame.f_code)
+        if step.opcode in dis.hasname and step.positions and step.positions.lineno == frame.f_lineno
+    }
+
+
 def is_called_by_user() -> bool:
     """Whether the caller of the function that asks is outside pw, whose own functions use the operators too."""
     return get_package(sys._getframe(2)) != "pw"
+
+
+def _spell(frame: FrameType) -> str:
+    """A method goes by its object's public name, such as `numpy.r_` or `scipy.stats.norm.logpdf`, or by its class's."""
+    parts, function = frame.f_globals["__name__"].split("."), frame.f_code.co_name
+    public = list(itertools.takewhile(lambda part: not part.startswith("_"), parts))
+    if (owner := frame.f_locals.get("self")) is None:
+        return ".".join([*public, function])
+    method = [] if function.startswith("_") else [function]
+    for module, wanted in itertools.product((".".join(public), parts[0]), (owner, type(owner))):
+        if name := next((name for name, value in vars(sys.modules[module]).items() if value is wanted), ""):
+            return ".".join([module, name, *method])
+    return ".".join([*public, *method])
 
 
 def find_library_call() -> str:
@@ -60,7 +84,6 @@ def find_library_call() -> str:
     name = ""
     while frame and (package := get_package(frame)) in LIBRARIES:
         if package != "pw" and frame.f_code.co_name not in ("wrapper", "inner"):
-            public = [part for part in frame.f_globals["__name__"].split(".")[:2] if not part.startswith("_")]
-            name = ".".join([*public, frame.f_code.co_name]).replace("numpy", "np", 1)
+            name = _spell(frame).replace("numpy", "np", 1)
         frame = frame.f_back
     return name

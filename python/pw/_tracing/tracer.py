@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from pw._tracing.places import LIBRARIES, get_package, list_names_on_line, locate
 from pw._types import Shape, Type, to_dtype
 
 # An int, several, or None for all.
 Axes = Any
+# What a traced value would be outside the trace: by the library, or by the element of a Python number.
+KINDS = {"numpy": "ndarray", "torch": "Tensor", "f64": "float", "i64": "int", "i1": "bool"}
 
 
 class Tracer:
@@ -28,6 +32,19 @@ class Tracer:
 
     def __repr__(self) -> str:
         return f"Tracer(shape={self.shape}, dtype={self.dtype})"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` asks for it before it says no. What it looks for shows only in the caller's names."""
+        frame = sys._getframe(1)
+        package = get_package(frame)
+        if package not in LIBRARIES and (package != "torch" or frame.f_code.co_name == "is_tensor"):
+            kind = KINDS.get(self.element if self.type.weak else self.graph.module.library)
+            if {"isinstance", kind} <= (names := list_names_on_line(frame)) and "Tracer" not in names:
+                locate((*LIBRARIES, "torch")).warn(
+                    f"under pw, this is a pw.Tracer and no {kind}, so the test is false; test for pw.Tracer too"
+                )
+        return Tracer
 
     def retype(self, type: Type) -> Tracer:
         return Tracer(self.graph, self.name, type)

@@ -60,6 +60,10 @@ def _divide(w: Writer, a: str, b: str) -> str:
     return w.Where(is_special, w.Mul(a, b), w.Div(a, w.Where(is_special, 1, b)))
 
 
+def _add_quotient(w: Writer, t: str, a: str, b: str, scale: str) -> str:
+    return ONNX["addcdiv"](w, t, a, b, scale) if is_float(w.element) else w.Add(t, _divide(w, w.Mul(scale, a), b))
+
+
 def _fmod(w: Writer, a: str, b: str) -> str:
     """ONNX Runtime takes an integer's through float64."""
     if is_float(w.element):
@@ -124,5 +128,5 @@ FORMULAS: dict[str, Formula] = ONNX | {
     "pow": _power,
     "select": _select,
     "lerp": _lerp,
-    "addcdiv": lambda w, t, a, b, scale: w.Add(t, w.Mul(scale, _divide(w, a, b))),
+    "addcdiv": _add_quotient,
 }

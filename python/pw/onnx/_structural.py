@@ -108,6 +108,7 @@ RULES: dict[str, Callable[[Writer, Op], str]] = {
     "zeros": lambda w, op: fill(w, op, 0),
     "ones": lambda w, op: fill(w, op, 1),
     "iota": _iota,
+    "dim": lambda w, op: w.constant(op.shapes[0][int(w.numbers[op.operands[1]])], "i64"),
     "from_size": lambda w, op: w.cast(op.operands[0], w.element),
     **dict.fromkeys(("conform", "check_size"), lambda w, op: op.operands[0]),
     "expand": lambda w, op: w.Expand(op.operands[0], op.shape),
