@@ -152,9 +152,12 @@ void eraseIdleWork(FusedOp kernel) {
 }
 
 void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (isOpTriviallyDead(&op))
       op.erase();
+    else if (auto loop = dyn_cast<LoopOp>(op))
+      eraseDeadOps(*loop.getBody());
+  }
 }
 
 } // namespace pw::kernel

@@ -59,7 +59,29 @@ void selectAxes(FusedOp kernel, llvm::ArrayRef<int64_t> axes,
 
 /// Erases empty stores, and what then has no use.
 void eraseIdleWork(FusedOp kernel);
-/// Erases the ops of a block that nothing needs.
+/// Visits the ops of a block and of the loops in it, in order. A loop comes
+/// after its body.
+void forEachStep(mlir::Block &block,
+                 llvm::function_ref<void(mlir::Operation *)> visit);
+
+/// Those of a function that are of one kind.
+template <typename Op = mlir::Operation *>
+llvm::SmallVector<Op> listOps(mlir::func::FuncOp function) {
+  llvm::SmallVector<Op> found;
+  for (mlir::Block &block : function.getBody())
+    forEachStep(block, [&](mlir::Operation *op) {
+      if constexpr (std::is_pointer_v<Op>)
+        found.push_back(op);
+      else if (auto wanted = llvm::dyn_cast<Op>(op))
+        found.push_back(wanted);
+    });
+  return found;
+}
+
+/// Drops the carries and results of loops on tensors that nothing needs.
+void pruneLoops(mlir::Block &block);
+
+/// Erases the ops of a block, and of the loops in it, that nothing needs.
 void eraseDeadOps(mlir::Block &block);
 
 } // namespace pw::kernel

@@ -47,6 +47,8 @@ constexpr llvm::StringLiteral scheduleAttrName = "kernel.schedule";
 /// On a kernel: a released spelling of a schedule that holds its row, as the
 /// lanes and the vectors.
 constexpr llvm::StringLiteral heldRowAttrName = "kernel.held_row";
+/// On a kernel.parallel: it holds whole loops, whose state should be registers.
+constexpr llvm::StringLiteral loopingAttrName = "kernel.looping";
 /// On a launch: every index that it computes fits in 32 bits.
 constexpr llvm::StringLiteral narrowAttrName = "kernel.narrow";
 /// On a launch: the most threads that its blocks can have.

@@ -268,11 +268,13 @@ def Kernel_YieldOp : Kernel_Op<"yield", "Ends a sweep", [Pure, Terminator, HasPa
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
+include "dialects/kernel/LoopOps.td"
+
 def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any number of threads",
-    [SingleBlock, NoTerminator, RecursiveMemoryEffects, HasParent<"::mlir::func::FuncOp">]> {
+    [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
   let description = [{
     The body takes the numbers of the chunk and of the thread. `work` estimates the cycles of all chunks.
-    A buffer allocated in the body belongs to the thread.
+    A buffer allocated in the body belongs to the thread. Inside another one, the chunks run on that one's thread.
   }];
   let arguments = (ins Index:$chunks, Index:$work);
   let regions = (region SizedRegion<1>:$region);

@@ -55,9 +55,23 @@ bool Sizes::isInPrologue(Size size) const {
          (!op || (lastOfPrologue && !lastOfPrologue->isBeforeInBlock(op)));
 }
 
-OpBuilder Sizes::getBuilder() const {
+Value Sizes::findLastOutside(ValueRange values) const {
+  Value last;
+  for (Value value : values)
+    if (!builder && !isInPrologue(value) &&
+        (!last || isDefinedBefore(last, value)))
+      last = value;
+  return last;
+}
+
+OpBuilder Sizes::getBuilder(Value after) const {
   if (builder)
     return *builder;
+  if (after) {
+    OpBuilder at(after.getContext());
+    at.setInsertionPointAfterValue(after);
+    return at;
+  }
   return {entry, lastOfPrologue ? std::next(lastOfPrologue->getIterator())
                                 : entry->begin()};
 }
@@ -92,9 +106,11 @@ Size Sizes::apply(Size a, Size b, Fold fold) {
   if (result)
     return result;
   Value lhs = value(a), rhs = value(b);
-  return result = getAsOpFoldResult(insert([&](OpBuilder &at, Location loc) {
-           return at.createOrFold<Op>(loc, lhs, rhs);
-         }));
+  return result = getAsOpFoldResult(insert(
+             [&](OpBuilder &at, Location loc) {
+               return at.createOrFold<Op>(loc, lhs, rhs);
+             },
+             {lhs, rhs}));
 }
 
 Size Sizes::add(Size a, Size b) {
@@ -200,16 +216,20 @@ Shape Sizes::strides(ArrayRef<Size> shape) {
 
 Value Sizes::compare(arith::CmpIPredicate predicate, Size a, Size b) {
   Value x = value(a), y = value(b);
-  return insert([&](OpBuilder &at, Location loc) {
-    return at.createOrFold<arith::CmpIOp>(loc, predicate, x, y);
-  });
+  return insert(
+      [&](OpBuilder &at, Location loc) {
+        return at.createOrFold<arith::CmpIOp>(loc, predicate, x, y);
+      },
+      {x, y});
 }
 
 Size Sizes::select(Value condition, Size a, Size b) {
   Value x = value(a), y = value(b);
-  return getAsOpFoldResult(insert([&](OpBuilder &at, Location loc) {
-    return at.createOrFold<arith::SelectOp>(loc, condition, x, y);
-  }));
+  return getAsOpFoldResult(insert(
+      [&](OpBuilder &at, Location loc) {
+        return at.createOrFold<arith::SelectOp>(loc, condition, x, y);
+      },
+      {condition, x, y}));
 }
 
 } // namespace pw::kernel

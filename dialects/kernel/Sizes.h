@@ -34,7 +34,8 @@ struct Linear {
 class Sizes {
 public:
   /// Builds in the function's prologue: the leading ops that compute and check
-  /// sizes. They depend on nothing but the sizes of the arguments.
+  /// sizes. They depend on nothing but the sizes of the arguments. An offset
+  /// that depends on a loop's step is built right after its last operand.
   explicit Sizes(mlir::func::FuncOp function);
   /// Builds at the builder's current insertion point.
   Sizes(mlir::OpBuilder &builder, mlir::Location location)
@@ -65,12 +66,14 @@ public:
   mlir::Value compare(mlir::arith::CmpIPredicate predicate, Size a, Size b);
   Size select(mlir::Value condition, Size a, Size b);
 
-  /// Runs `create` at the place where sizes are built.
+  /// Runs `create` at the place where sizes of these operands are built.
   template <typename Create>
-  auto insert(Create create) {
-    mlir::OpBuilder at = getBuilder();
+  auto insert(Create create, mlir::ValueRange operands = {}) {
+    mlir::Value late = findLastOutside(operands);
+    mlir::OpBuilder at = getBuilder(late);
     auto result = create(at, location);
-    finish(at);
+    if (!late)
+      finish(at);
     return result;
   }
 
@@ -85,7 +88,9 @@ private:
   template <typename Op, typename Fold>
   Size apply(Size a, Size b, Fold fold);
   Size rebuild(Factors factors);
-  mlir::OpBuilder getBuilder() const;
+  /// The last of the values that the prologue does not have; null for none.
+  mlir::Value findLastOutside(mlir::ValueRange values) const;
+  mlir::OpBuilder getBuilder(mlir::Value after) const;
   void finish(const mlir::OpBuilder &at);
 
   using Key = std::tuple<mlir::TypeID, SizeKey, SizeKey>;

@@ -299,6 +299,8 @@ LogicalResult SweepOp::verifyRegions() {
 }
 
 LogicalResult ParallelOp::verify() {
+  if (!(*this)->getParentOfType<func::FuncOp>())
+    return emitOpError("must be in a function");
   Type index = IndexType::get(getContext());
   if (getBody()->getArgumentTypes() != ArrayRef{index, index})
     return emitOpError("needs a body that takes the chunk and the thread");
@@ -347,7 +349,7 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return check(isNotes(), "a list of strings");
   if (name == heldRowAttrName)
     return check(isHeldRow(), "the lanes and the vectors");
-  if (name == narrowAttrName)
+  if (name == narrowAttrName || name == loopingAttrName)
     return check(isa<UnitAttr>(value), "a unit");
   if (name == maxThreadsAttrName)
     return check(isa<IntegerAttr>(value) &&

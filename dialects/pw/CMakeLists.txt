@@ -14,6 +14,7 @@ pw_library(PwDialect
   Expr.cpp
   Folders.cpp
   Indexing.cpp
+  LoopOps.cpp
   Ops.cpp
   PointwiseRules.cpp
   Products.cpp

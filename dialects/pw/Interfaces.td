@@ -122,6 +122,25 @@ def Pw_Batching : Pw_Interface<"BatchingOpInterface"> {
   ];
 }
 
+def Pw_Control : Pw_Interface<"ControlOpInterface"> {
+  let description = "An op that runs functions, its *bodies*, as often as it decides.";
+  let methods = [
+    InterfaceMethod<"Their names.", "::llvm::SmallVector<::mlir::FlatSymbolRefAttr, 2>", "getBodies">
+  ];
+}
+
+def Pw_Loop : Pw_Interface<"LoopOpInterface"> {
+  let description = "A control op whose body takes the carries, a slice of each input, and the shared tensors.";
+  let methods = [
+    InterfaceMethod<"The body.", "::mlir::FlatSymbolRefAttr", "getCalleeAttr">,
+    InterfaceMethod<"What the first step starts from.", "::mlir::OperandRange", "getCarries">,
+    InterfaceMethod<"The tensors whose first axis is the steps.", "::mlir::OperandRange", "getInputs">,
+    InterfaceMethod<"The tensors that every step gets whole.", "::mlir::OperandRange", "getShared">,
+    InterfaceMethod<"The number of steps, if it is stated.", "::mlir::Value", "getSteps">,
+    InterfaceMethod<"Whether the last step comes first.", "bool", "getReverse">
+  ];
+}
+
 def Pw_Transform : Pw_Interface<"TransformOpInterface"> {
   let description = "A call of a function that a pass derives from the callee.";
   let methods = [

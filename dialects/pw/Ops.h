@@ -77,6 +77,10 @@ verifyWrt(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> wrt,
 /// `type`, with `sizes` before its own. Any other type than a tensor stays.
 mlir::Type prependSizes(llvm::ArrayRef<int64_t> sizes, mlir::Type type);
 
+/// Whether the lists have tensors of the same elements, and shapes that may be
+/// the same.
+bool areCompatible(mlir::TypeRange found, mlir::TypeRange expected);
+
 /// Whether the function's derivative is not that of its body.
 bool hasCustomRule(mlir::func::FuncOp function);
 

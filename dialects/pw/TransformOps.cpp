@@ -19,14 +19,6 @@ SmallVector<Type> join(TypeRange first, TypeRange second) {
   return types;
 }
 
-bool areCompatible(TypeRange found, TypeRange expected) {
-  return llvm::equal(found, expected, [](Type a, Type b) {
-    return isa<RankedTensorType>(a) && isa<RankedTensorType>(b) &&
-           getElementTypeOrSelf(a) == getElementTypeOrSelf(b) &&
-           succeeded(verifyCompatibleShape(a, b));
-  });
-}
-
 LogicalResult verifyType(TransformOpInterface op, TypeRange inputs,
                          TypeRange results) {
   if (areCompatible(op->getOperandTypes(), inputs) &&
@@ -143,6 +135,14 @@ Type prependSizes(ArrayRef<int64_t> sizes, Type type) {
   SmallVector<int64_t> shape(sizes);
   llvm::append_range(shape, tensor.getShape());
   return tensor.clone(shape);
+}
+
+bool areCompatible(TypeRange found, TypeRange expected) {
+  return llvm::equal(found, expected, [](Type a, Type b) {
+    return isa<RankedTensorType>(a) && isa<RankedTensorType>(b) &&
+           getElementTypeOrSelf(a) == getElementTypeOrSelf(b) &&
+           succeeded(verifyCompatibleShape(a, b));
+  });
 }
 
 bool hasCustomRule(func::FuncOp function) {

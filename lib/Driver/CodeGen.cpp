@@ -23,6 +23,10 @@ namespace {
 // The kernels are scheduled already, so a clean-up is all that they need.
 constexpr StringLiteral hostPasses =
     "function(lower-expect,early-cse,simplifycfg,instsimplify)";
+// Takes a loop's state into registers. In other kernels, a slot on the stack is
+// there to take vectors apart.
+constexpr StringLiteral loopPasses =
+    "sroa,early-cse,simplifycfg,loop-mssa(loop-rotate,licm),instsimplify";
 constexpr StringLiteral devicePasses =
     "function(early-cse,infer-address-spaces,instcombine<no-verify-fixpoint>,"
     "simplifycfg,loop-mssa(licm),early-cse)";
@@ -45,6 +49,12 @@ void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+
+  FunctionPassManager forLoops;
+  cantFail(builder.parsePassPipeline(forLoops, loopPasses));
+  for (Function &function : module)
+    if (function.getName().contains(".loop"))
+      forLoops.run(function, functions);
 }
 
 std::string emit(Module &module, TargetMachine &machine, Output output) {

@@ -43,7 +43,7 @@ Error Compilation::lowerTo(Stage stage) {
     if (Error error = program.diagnose([&] { return manager.run(*module); }))
       return error;
     if (static_cast<Stage>(nextStage) == Stage::Vector)
-      kernels = static_cast<int64_t>(findKernels(*module).size());
+      kernels = static_cast<int64_t>(findKernels(Program::getEntry(*module)).size());
   }
   return Error::success();
 }
@@ -92,10 +92,10 @@ Expected<std::string> Compilation::print(Emit what) {
   return text;
 }
 
-SmallVector<Operation *> findKernels(ModuleOp module) {
+SmallVector<Operation *> findKernels(Operation *around) {
   SmallVector<Operation *> kernels;
-  Program::getEntry(module).walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (!op->hasAttr(kernel::notesAttrName))
+  around->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op == around || !op->hasAttr(kernel::notesAttrName))
       return WalkResult::advance();
     kernels.push_back(op);
     return WalkResult::skip();

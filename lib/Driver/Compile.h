@@ -63,8 +63,8 @@ private:
   int64_t kernels = 0;
 };
 
-/// The ops that run a kernel, in a module at Stage::Vector.
-llvm::SmallVector<mlir::Operation *> findKernels(mlir::ModuleOp module);
+/// The outermost ops in `around` that run a kernel or a loop, at Stage::Vector.
+llvm::SmallVector<mlir::Operation *> findKernels(mlir::Operation *around);
 
 } // namespace pw
 

@@ -25,18 +25,26 @@ std::string formatLines(const std::set<unsigned> &lines) {
   return llvm::join(runs, ", ");
 }
 
-void explainKernel(Operation *op, int64_t number, llvm::raw_ostream &stream) {
-  std::set<unsigned> lines;
-  op->walk([&](Operation *inner) {
-    if (auto place = inner->getLoc()->findInstanceOf<FileLineColLoc>())
-      lines.insert(place.getLine());
-  });
-  stream << "kernel " << number << ": "
-         << (lines.size() == 1 ? "line " : "lines ") << formatLines(lines)
-         << "\n";
-  for (StringRef note : op->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
-                            .getAsValueRange<StringAttr>())
-    stream << "  " << note << "\n";
+/// A loop lists its own kernels, further in.
+void explainAll(Operation *around, const std::string &prefix, unsigned depth,
+                llvm::raw_ostream &stream) {
+  for (auto [position, op] : llvm::enumerate(findKernels(around))) {
+    std::set<unsigned> lines;
+    op->walk([&](Operation *inner) {
+      if (auto place = inner->getLoc()->findInstanceOf<FileLineColLoc>())
+        lines.insert(place.getLine());
+    });
+    std::string number = prefix + std::to_string(position + 1);
+    bool isLoop = isa<kernel::LoopOp>(op) || op->hasAttr(kernel::loopingAttrName);
+    stream.indent(2 * depth)
+        << (isLoop ? "loop " : "kernel ") << number << ": "
+        << (lines.size() == 1 ? "line " : "lines ") << formatLines(lines) << "\n";
+    for (StringRef note : op->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
+                              .getAsValueRange<StringAttr>())
+      stream.indent(2 * depth + 2) << note << "\n";
+    if (isLoop)
+      explainAll(op, number + ".", depth + 1, stream);
+  }
 }
 
 } // namespace
@@ -46,11 +54,8 @@ llvm::Expected<std::string> explain(Compilation &compilation) {
     return error;
   std::string text;
   llvm::raw_string_ostream stream(text);
-  ModuleOp module = compilation.getModule();
-  func::FuncOp entry = Program::getEntry(module);
-  int64_t number = 0;
-  for (Operation *op : findKernels(module))
-    explainKernel(op, ++number, stream);
+  func::FuncOp entry = Program::getEntry(compilation.getModule());
+  explainAll(entry, "", 0, stream);
   stream << "temporaries between kernels: "
          << llvm::range_size(entry.getOps<memref::AllocOp>()) << "\n";
   return text;

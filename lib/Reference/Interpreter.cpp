@@ -3,6 +3,7 @@
 #include "dialects/pw/Ops.h"
 #include "lib/IO/Status.h"
 #include "lib/Reference/Array.h"
+#include "lib/Runtime/Interrupt.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -48,13 +49,23 @@ Result stack(ArrayRef<std::vector<Tensor>> examples, size_t result,
   });
 }
 
+func::FuncOp findCallee(Operation *op, FlatSymbolRefAttr name) {
+  return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, name);
+}
+
 class Frame {
 public:
   FailureOr<std::vector<Tensor>> run(func::FuncOp function,
                                      ArrayRef<Tensor> inputs) {
     for (auto [argument, input] :
-         llvm::zip_equal(function.getArguments(), inputs))
+         llvm::zip_equal(function.getArguments(), inputs)) {
+      if (!toTensorType(argument.getType())
+               .value_or(input.type)
+               .accepts(input.type.element, input.type.shape))
+        return function.emitOpError() << "takes " << argument.getType()
+                                      << ", but is given " << input.type.str();
       tensors[argument] = input;
+    }
     if (failed(executeBody(function)))
       return failure();
     std::vector<Tensor> results;
@@ -84,6 +95,10 @@ private:
       return executeCall(call);
     if (auto vmap = dyn_cast<VmapOp>(op))
       return executeVmap(vmap);
+    if (auto loop = dyn_cast<LoopOpInterface>(op))
+      return executeLoop(loop);
+    if (auto cond = dyn_cast<CondOp>(op))
+      return executeCond(cond);
     std::optional<TensorType> type =
         op->getNumResults() == 1 ? toTensorType(op->getResult(0).getType())
                                  : std::nullopt;
@@ -111,8 +126,7 @@ private:
   }
 
   LogicalResult executeCall(func::CallOp call) {
-    auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-        call, call.getCalleeAttr());
+    func::FuncOp callee = findCallee(call, call.getCalleeAttr());
     Frame inner;
     for (auto [argument, operand] :
          llvm::zip_equal(callee.getArguments(), call.getOperands()))
@@ -127,10 +141,8 @@ private:
 
   /// A plain loop, which owes nothing to the batching rules.
   LogicalResult executeVmap(VmapOp op) {
-    auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-        op, op.getCalleeAttr());
-    auto batches = llvm::map_to_vector(
-        op.getInputs(), [&](Value input) { return tensors.at(input); });
+    func::FuncOp callee = findCallee(op, op.getCalleeAttr());
+    std::vector<Tensor> batches = getTensors(op.getInputs());
     int64_t size = batches[op.getOver().front()].type.shape.front();
     for (int64_t position : op.getOver())
       if (const Index &shape = batches[position].type.shape; shape[0] != size)
@@ -140,7 +152,7 @@ private:
     // An empty batch runs an example of zeros, to find the results' shapes.
     std::vector<std::vector<Tensor>> examples;
     for (int64_t example = 0; example < std::max<int64_t>(size, 1); ++example) {
-      SmallVector<Tensor> inputs = batches;
+      std::vector<Tensor> inputs = batches;
       for (int64_t position : op.getOver())
         if (llvm::Error error = takeExample(batches[position], example)
                                     .moveInto(inputs[position]))
@@ -154,6 +166,105 @@ private:
       if (llvm::Error error = stack(examples, result.getResultNumber(), size)
                                   .moveInto(tensors[result]))
         return op.emitOpError(toString(std::move(error)));
+    return success();
+  }
+
+  std::vector<Tensor> getTensors(ValueRange values) const {
+    std::vector<Tensor> found;
+    for (Value value : values)
+      found.push_back(tensors.at(value));
+    return found;
+  }
+
+  FailureOr<int64_t> countSteps(LoopOpInterface op) const {
+    std::optional<int64_t> steps;
+    if (op.getSteps())
+      steps = cast<IntegerAttr>(scalars.at(op.getSteps())).getInt();
+    for (const Tensor &input : getTensors(op.getInputs())) {
+      if (steps && *steps != input.type.shape.front())
+        return op.emitOpError()
+               << "takes " << *steps << " steps, but has shape "
+               << formatShape(input.type.shape);
+      steps = input.type.shape.front();
+    }
+    if (steps < 0 && steps)
+      return op.emitOpError() << "cannot take " << *steps << " steps";
+    return steps.value_or(INT64_MAX);
+  }
+
+  /// Gives the next carries, and then the outputs.
+  FailureOr<std::vector<Tensor>>
+  takeStep(LoopOpInterface op, ArrayRef<Tensor> carries, int64_t position) {
+    if (runtime::isInterrupted())
+      return failure();
+    std::vector<Tensor> inputs = carries;
+    for (Value whole : op.getInputs())
+      if (llvm::Error error = takeExample(tensors.at(whole), position)
+                                  .moveInto(inputs.emplace_back()))
+        return op.emitOpError(toString(std::move(error)));
+    llvm::append_range(inputs, getTensors(op.getShared()));
+    FailureOr<std::vector<Tensor>> given =
+        Frame().run(findCallee(op, op.getCalleeAttr()), inputs);
+    if (failed(given))
+      return failure();
+    for (auto [before, after] : llvm::zip(carries, *given))
+      if (before.type != after.type)
+        return op.emitOpError() << "carries " << before.type.str()
+                                << ", but hands on " << after.type.str();
+    return given;
+  }
+
+  LogicalResult executeLoop(LoopOpInterface op) {
+    FailureOr<int64_t> steps = countSteps(op);
+    if (failed(steps))
+      return failure();
+    std::vector<Tensor> carries = getTensors(op.getCarries());
+    ResultRange stacks = op->getResults().drop_front(carries.size());
+    std::vector<std::vector<Tensor>> outputs;
+    for (int64_t step = 0;
+         step < *steps && (isa<ScanOp>(op) || readFlat(carries.front(), 0));
+         ++step) {
+      FailureOr<std::vector<Tensor>> given =
+          takeStep(op, carries, op.getReverse() ? *steps - 1 - step : step);
+      if (failed(given))
+        return failure();
+      std::copy_n(given->begin(), carries.size(), carries.begin());
+      if (!stacks.empty())
+        outputs.push_back(std::move(*given));
+    }
+    if (op.getReverse())
+      std::ranges::reverse(outputs);
+    for (auto [result, last] : llvm::zip(op->getResults(), carries))
+      tensors[result] = last;
+
+    for (OpResult result : stacks) {
+      TensorType type = toTensorType(result.getType()).value_or(TensorType());
+      type.shape.front() = *steps;
+      // With no steps, one on zeros finds what the types leave open.
+      if (outputs.empty() &&
+          llvm::is_contained(type.shape, TensorType::anySize)) {
+        FailureOr<std::vector<Tensor>> given = takeStep(op, carries, 0);
+        if (failed(given))
+          return failure();
+        outputs.push_back(std::move(*given));
+      }
+      Result whole = outputs.empty()
+                         ? generate(type, [](const Index &) { return 0; })
+                         : stack(outputs, result.getResultNumber(), *steps);
+      if (llvm::Error error = std::move(whole).moveInto(tensors[result]))
+        return op.emitOpError(toString(std::move(error)));
+    }
+    return success();
+  }
+
+  LogicalResult executeCond(CondOp op) {
+    bool isTrue = readFlat(tensors.at(op.getCondition()), 0) != 0;
+    FailureOr<std::vector<Tensor>> given = Frame().run(
+        findCallee(op, op.getBodies()[!isTrue]), getTensors(op.getShared()));
+    if (failed(given))
+      return failure();
+    for (auto [result, tensor] : llvm::zip(op.getResults(), *given))
+      tensors[result] = tensor;
     return success();
   }
 

@@ -1,7 +1,9 @@
 // What both modes share: which values have a derivative, and how it is passed.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Transforms/Bodies.h"
 
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CSE.h"
@@ -29,18 +31,27 @@ bool carriesDerivative(OpOperand &use) {
          !use.getOwner()->hasTrait<ZeroDerivative>();
 }
 
-DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
-  DenseSet<Value> varied, active;
-  for (int64_t position : wrt)
-    varied.insert(function.getArgument(position));
-  for (Operation &op : function.front()) {
+void findVaried(Block &block, DenseSet<Value> &varied) {
+  for (Operation &op : block) {
     bool isVaried = false;
     forEachInput(&op, [&](Value input) { isVaried |= varied.contains(input); });
     if (isVaried)
       varied.insert_range(
           llvm::make_filter_range(op.getResults(), holdsFloats));
   }
-  for (Operation &op : llvm::reverse(function.front())) {
+}
+
+DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
+  return findActiveValues(function.front(),
+                          llvm::map_to_vector(wrt, [&](int64_t position) {
+                            return Value(function.getArgument(position));
+                          }));
+}
+
+DenseSet<Value> findActiveValues(Block &block, ValueRange sources) {
+  DenseSet<Value> varied(llvm::from_range, sources), active;
+  findVaried(block, varied);
+  for (Operation &op : llvm::reverse(block)) {
     auto isActive = [&](Value result) { return active.contains(result); };
     if (isa<func::ReturnOp>(op) || llvm::any_of(op.getResults(), isActive))
       forEachInput(&op, [&](Value input) {
@@ -85,6 +96,16 @@ void setResults(func::FuncOp function, ValueRange results) {
   function.setType(FunctionType::get(function.getContext(),
                                      function.getArgumentTypes(),
                                      ValueRange(values).getTypes()));
+}
+
+void Swept::replaceLoops(OpBuilder &builder) {
+  if (successors.empty())
+    return;
+  for (auto &[op, results] : successors)
+    replaceResults(builder, op, results);
+  for (Operation *op : llvm::make_first_range(successors))
+    op->erase();
+  sortTopologically(builder.getInsertionBlock());
 }
 
 void cleanUp(func::FuncOp function) {

@@ -2,6 +2,7 @@
 
 #include "passes/Autodiff/Deriver.h"
 #include "passes/Autodiff/Passes.h"
+#include "passes/Transforms/Bodies.h"
 #include "passes/Transforms/Calls.h"
 
 using namespace mlir;
@@ -26,6 +27,7 @@ struct Autodiff : impl::AutodiffPassBase<Autodiff> {
         })) ||
         (!splitFunction.empty() && failed(writePair(deriver))))
       return signalPassFailure();
+    eraseUnusedFunctions(getOperation());
     // Custom rules are called only now, and one may ask for its own derivative.
     if (failed(prepareCalls(getOperation())))
       signalPassFailure();
@@ -73,7 +75,8 @@ struct Vmap : impl::VmapPassBase<Vmap> {
       return markAllAnalysesPreserved();
     if (failed(prepareCalls(getOperation())) ||
         failed(Deriver(getOperation()).replaceOps(isVmap)))
-      signalPassFailure();
+      return signalPassFailure();
+    eraseUnusedFunctions(getOperation());
   }
 };
 

@@ -1,6 +1,7 @@
 // pw.vmap: gives each value that depends on a mapped argument a first axis for
 // the batch. The other values are computed once, as they were.
 
+#include "passes/Autodiff/Control.h"
 #include "passes/Autodiff/Deriver.h"
 #include "passes/Transforms/Calls.h"
 
@@ -12,48 +13,37 @@ using namespace mlir;
 namespace pw {
 namespace {
 
+InFlightDiagnostic refuseType(Operation *op, Type type) {
+  return op->emitOpError() << "cannot be mapped: a batch of " << type
+                           << " is not a tensor of rank " << maxRank
+                           << " or less";
+}
+
 class BatchSweep {
 public:
-  BatchSweep(int64_t knownSize, Deriver &deriver, MLIRContext *context)
-      : knownSize(knownSize), deriver(deriver), builder(context) {}
+  BatchSweep(OpBuilder &builder, Size size, Deriver &deriver)
+      : knownSize(pw::knownSize(size).value_or(ShapedType::kDynamic)),
+        deriver(deriver), builder(builder), size(size) {}
 
-  Draft run(func::FuncOp single, ArrayRef<int64_t> over) {
-    SmallVector<Type> inputs(single.getArgumentTypes());
-    for (int64_t position : over)
-      inputs[position] = prependSizes(knownSize, inputs[position]);
-    Draft function = startFunction(builder, single, inputs);
-    values.map(single.getArguments(), function->getArguments());
-    for (int64_t position : over)
-      receive(single.getArgument(position));
-    for (Operation &op : single.front().without_terminator())
-      if (failed(visit(&op)))
-        return nullptr;
-
-    Batch returned = getBatch(single.front().getTerminator());
-    SmallVector<Value> results;
-    for (auto [position, type] : llvm::enumerate(single.getResultTypes())) {
-      if (!isPwTensor(prependSizes(knownSize, type))) {
-        refuseType(returned.op, type);
-        return nullptr;
-      }
-      results.push_back(
-          returned.mapped(position).retype(prependSizes(knownSize, type)));
-    }
-    setResults(*function, results);
-    cleanUp(*function);
-    return function;
+  FailureOr<SmallVector<Mapped>> run(ArrayRef<Operation *> ops,
+                                     ValueRange sources, ArrayRef<Mapped> given,
+                                     ValueRange wanted) {
+    for (auto [source, own] : llvm::zip_equal(sources, given))
+      define(source, own);
+    for (Operation *op : ops)
+      if (failed(visit(op)))
+        return failure();
+    return llvm::map_to_vector(wanted, [&](Value value) {
+      return Mapped{values.lookupOrDefault(value), mapped.contains(value)};
+    });
   }
 
 private:
-  /// The first mapped argument gives the size, and the others must have it.
-  void receive(BlockArgument argument) {
-    Expr x(builder, argument.getLoc(), values.lookup(argument));
-    if (!size)
-      size = x.size(0);
-    else if (ShapedType::isDynamic(knownSize))
-      x = x.build(CheckSizeOp::getOperationName(), {x, x.indexValue(size)},
-                  {{"axis", builder.getI64IntegerAttr(0)}});
-    define(argument, x);
+  void define(Value single, Mapped own) {
+    Expr value(builder, single.getLoc(), own.value);
+    if (own.isMapped)
+      return define(single, value);
+    values.map(single, Value(value.retype(single.getType())));
   }
 
   void define(Value single, Expr batched) {
@@ -65,16 +55,11 @@ private:
   Batch getBatch(Operation *op) {
     Batch batch{op, size};
     for (Value operand : op->getOperands()) {
-      batch.inputs.emplace_back(builder, op->getLoc(), values.lookup(operand));
+      batch.inputs.emplace_back(builder, op->getLoc(),
+                                values.lookupOrDefault(operand));
       batch.isMapped.push_back(mapped.contains(operand));
     }
     return batch;
-  }
-
-  static InFlightDiagnostic refuseType(Operation *op, Type type) {
-    return op->emitOpError()
-           << "cannot be mapped: a batch of " << type
-           << " is not a tensor of rank " << maxRank << " or less";
   }
 
   bool readsMapped(Operation *op) const {
@@ -97,6 +82,8 @@ private:
         return refuseType(op, type);
     if (auto call = dyn_cast<func::CallOp>(op))
       return visitCall(call, batch);
+    if (isa<ControlOpInterface>(op))
+      return visitControl(batch);
     if (auto rule = dyn_cast<BatchingOpInterface>(op))
       define(op->getResult(0), rule.batch(batch));
     else if (op->hasTrait<Broadcasts>())
@@ -156,9 +143,18 @@ private:
     return success();
   }
 
+  LogicalResult visitControl(const Batch &batch) {
+    FailureOr<SmallVector<Mapped>> results = batchControl(batch, deriver);
+    if (failed(results))
+      return failure();
+    for (auto [single, own] : llvm::zip(batch.op->getResults(), *results))
+      define(single, own);
+    return success();
+  }
+
   int64_t knownSize;
   Deriver &deriver;
-  OpBuilder builder;
+  OpBuilder &builder;
   Size size;
   IRMapping values;
   DenseSet<Value> mapped;
@@ -166,9 +162,58 @@ private:
 
 } // namespace
 
-Draft applyToBatch(func::FuncOp function, ArrayRef<int64_t> over, int64_t size,
+FailureOr<SmallVector<Mapped>> batchOps(OpBuilder &builder, Size size,
+                                        ArrayRef<Operation *> ops,
+                                        ValueRange sources,
+                                        ArrayRef<Mapped> given,
+                                        ValueRange wanted, Deriver &deriver) {
+  return BatchSweep(builder, size, deriver).run(ops, sources, given, wanted);
+}
+
+Draft applyToBatch(func::FuncOp single, ArrayRef<int64_t> over, int64_t known,
                    Deriver &deriver) {
-  return BatchSweep(size, deriver, function.getContext()).run(function, over);
+  OpBuilder builder(single.getContext());
+  SmallVector<Type> inputs(single.getArgumentTypes());
+  for (int64_t position : over)
+    inputs[position] = prependSizes(known, inputs[position]);
+  Draft function = startFunction(builder, single, inputs);
+  auto arguments = llvm::map_to_vector(
+      function->getArguments(), [](Value value) { return Mapped{value}; });
+
+  // The first mapped argument gives the size, and the others must have it.
+  Size size;
+  for (int64_t position : over) {
+    Expr x(builder, single.getArgument(position).getLoc(),
+           arguments[position].value);
+    if (!size)
+      size = x.size(0);
+    else if (ShapedType::isDynamic(known))
+      x = x.build(CheckSizeOp::getOperationName(), {x, x.indexValue(size)},
+                  {{"axis", builder.getI64IntegerAttr(0)}});
+    arguments[position] = {x, true};
+  }
+
+  Operation *end = single.front().getTerminator();
+  FailureOr<SmallVector<Mapped>> found =
+      batchOps(builder, size,
+               llvm::to_vector(llvm::make_pointer_range(
+                   single.front().without_terminator())),
+               single.getArguments(), arguments, end->getOperands(), deriver);
+  if (failed(found))
+    return nullptr;
+  SmallVector<Value> results;
+  for (auto [own, type] : llvm::zip(*found, single.getResultTypes())) {
+    if (!isPwTensor(prependSizes(known, type))) {
+      refuseType(end, type);
+      return nullptr;
+    }
+    Batch batch{
+        end, size, {Expr(builder, end->getLoc(), own.value)}, {own.isMapped}};
+    results.push_back(batch.mapped(0).retype(prependSizes(known, type)));
+  }
+  setResults(*function, results);
+  cleanUp(*function);
+  return function;
 }
 
 } // namespace pw

@@ -1,15 +1,21 @@
 pw_passes(Autodiff
   Activity.cpp
   Autodiff.cpp
+  BatchControl.cpp
   Batching.cpp
+  Checkpoints.cpp
+  Control.cpp
   CustomRules.cpp
   Deriver.cpp
   Forward.cpp
+  ForwardControl.cpp
   Jacobian.cpp
+  Kept.cpp
   Masked.cpp
   MinCut.cpp
   Overlap.cpp
   Reverse.cpp
+  ReverseControl.cpp
   ShapeClasses.cpp
   SliceTerms.cpp
   Split.cpp

@@ -1,5 +1,6 @@
 #include "passes/Autodiff/Deriver.h"
 
+#include "passes/Transforms/Bodies.h"
 #include "passes/Transforms/Calls.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -113,7 +114,9 @@ LogicalResult Deriver::flatten(func::FuncOp function) {
     auto call = dyn_cast<func::CallOp>(op);
     return call && !hasCustomRule(getCallee(call)) ? getCallee(call) : nullptr;
   };
-  if (failed(inlineCalls(function, getInlinable)))
+  if (failed(inlineCalls(function, getInlinable)) ||
+      failed(rewriteBodies(function, symbols,
+                           [&](func::FuncOp body) { return flatten(body); })))
     return failure();
   decomposeOps(function, true);
   cleanUp(function);

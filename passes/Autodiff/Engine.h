@@ -17,6 +17,11 @@ using Draft = mlir::OwningOpRef<mlir::func::FuncOp>;
 /// paths that carry a derivative.
 llvm::DenseSet<mlir::Value> findActiveValues(mlir::func::FuncOp function,
                                              llvm::ArrayRef<int64_t> wrt);
+/// The same in a block that may use values from outside.
+llvm::DenseSet<mlir::Value> findActiveValues(mlir::Block &block,
+                                             mlir::ValueRange sources);
+/// Adds the values of `block` that depend on `varied` by such paths.
+void findVaried(mlir::Block &block, llvm::DenseSet<mlir::Value> &varied);
 bool carriesDerivative(mlir::OpOperand &use);
 mlir::InFlightDiagnostic refuseOp(mlir::Operation *op);
 llvm::SmallVector<mlir::Value> getFloats(mlir::ValueRange values);
@@ -28,6 +33,31 @@ void appendDerivative(mlir::func::FuncOp function, Expr primal,
                       Expr derivative);
 /// Makes the function return `results`.
 void setResults(mlir::func::FuncOp function, mlir::ValueRange results);
+
+/// A value with its tangent or cotangent.
+using Seed = std::pair<mlir::Value, Masked>;
+
+/// What a sweep finds. A loop that it passes is computed again with more
+/// results, and takes the old one's place once the derivatives are used.
+struct Swept {
+  void replaceLoops(mlir::OpBuilder &builder);
+
+  llvm::SmallVector<Masked> derivatives;
+  llvm::SmallVector<
+      std::pair<mlir::Operation *, llvm::SmallVector<mlir::Value>>>
+      successors;
+};
+
+// `builder` is at the end of `function`, which may be an open body.
+/// Finds the tangent of each of the function's results.
+mlir::FailureOr<Swept> sweepForward(mlir::func::FuncOp function,
+                                    llvm::ArrayRef<Seed> seeds,
+                                    mlir::OpBuilder &builder, Deriver &deriver);
+/// Finds the gradient by each of `wrt`, from a cotangent for each result.
+mlir::FailureOr<Swept> sweepReverse(mlir::func::FuncOp function,
+                                    mlir::ValueRange wrt,
+                                    llvm::ArrayRef<Masked> cotangents,
+                                    mlir::OpBuilder &builder, Deriver &deriver);
 
 /// Gives the tangent of an argument, or the cotangent of a result.
 using MakeSeed = llvm::function_ref<Masked(Expr primal)>;
@@ -44,6 +74,20 @@ mlir::LogicalResult appendForward(mlir::func::FuncOp function,
 mlir::LogicalResult appendJacobian(mlir::func::FuncOp function,
                                    llvm::ArrayRef<int64_t> wrt,
                                    Deriver &deriver, bool isForward);
+
+/// A value for one example, or with a first axis for all of a batch.
+struct Mapped {
+  mlir::Value value;
+  bool isMapped = false;
+};
+
+/// Copies `ops` for a batch, with `given` in place of `sources`. Gives what
+/// `wanted` has become.
+mlir::FailureOr<llvm::SmallVector<Mapped>>
+batchOps(mlir::OpBuilder &builder, Size size,
+         llvm::ArrayRef<mlir::Operation *> ops, mlir::ValueRange sources,
+         llvm::ArrayRef<Mapped> given, mlir::ValueRange wanted,
+         Deriver &deriver);
 
 /// The function for a batch of `size` examples, which may be `?`.
 Draft applyToBatch(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> over,

@@ -1,5 +1,6 @@
 // Forward mode: carries a tangent beside each active value.
 
+#include "passes/Autodiff/Control.h"
 #include "passes/Autodiff/Deriver.h"
 #include "passes/Autodiff/ShapeClasses.h"
 
@@ -10,9 +11,12 @@ namespace {
 
 class ForwardSweep {
 public:
-  ForwardSweep(func::FuncOp function, ArrayRef<int64_t> wrt, Deriver &deriver)
-      : active(findActiveValues(function, wrt)), shapes(function),
-        deriver(deriver), builder(function.front().getTerminator()) {}
+  ForwardSweep(func::FuncOp function, ArrayRef<Seed> seeds, OpBuilder &builder,
+               Deriver &deriver)
+      : tangents(seeds.begin(), seeds.end()),
+        active(findActiveValues(
+            function.front(), llvm::to_vector(llvm::make_first_range(seeds)))),
+        shapes(function), deriver(deriver), builder(builder) {}
 
   Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
@@ -26,6 +30,12 @@ public:
     for (OpOperand &use : op->getOpOperands())
       inputs.push_back(carriesDerivative(use) ? tangents.lookup(use.get())
                                               : Masked());
+    // Not every result of a loop depends on the operands that are active.
+    if (llvm::none_of(inputs, [](const Masked &x) { return bool(x.value); }) &&
+        !op->getNumRegions())
+      return success();
+    if (auto control = dyn_cast<ControlOpInterface>(op))
+      return visitControl(control, inputs);
     Masked &tangent = tangents[op->getResult(0)];
     if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
       tangent = pushPointwise(pointwise, inputs);
@@ -39,6 +49,7 @@ public:
   }
 
   DenseMap<Value, Masked> tangents;
+  Swept swept;
 
 private:
   /// Whether the op only picks among tangents that are whole, so that it can be
@@ -101,30 +112,54 @@ private:
     return success();
   }
 
+  LogicalResult visitControl(ControlOpInterface op, ArrayRef<Masked> inputs) {
+    FailureOr<Passed> passed = pushThrough(op, inputs, builder, deriver);
+    if (failed(passed))
+      return failure();
+    tangents.insert_range(passed->derivatives);
+    swept.successors.emplace_back(op, passed->results);
+    return success();
+  }
+
   DenseSet<Value> active;
   ShapeClasses shapes;
   Deriver &deriver;
-  OpBuilder builder;
+  OpBuilder &builder;
 };
 
 } // namespace
 
-LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt,
-                            Deriver &deriver, MakeSeed makeSeed) {
+FailureOr<Swept> sweepForward(func::FuncOp function, ArrayRef<Seed> seeds,
+                              OpBuilder &builder, Deriver &deriver) {
   Block &body = function.front();
-  auto ops =
-      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
-  ForwardSweep sweep(function, wrt, deriver);
-  for (int64_t position : wrt) {
-    Value argument = function.getArgument(position);
-    sweep.tangents[argument] = makeSeed(sweep.at(argument));
-  }
-  for (Operation *op : ops)
+  ForwardSweep sweep(function, seeds, builder, deriver);
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(body.without_terminator())))
     if (failed(sweep.visit(op)))
       return failure();
-  for (Value result : getFloats(body.getTerminator()->getOperands()))
-    appendDerivative(function, sweep.at(result),
-                     sweep.tangents.lookup(result).cleared());
+  for (Value result : body.getTerminator()->getOperands())
+    sweep.swept.derivatives.push_back(sweep.tangents.lookup(result));
+  return std::move(sweep.swept);
+}
+
+LogicalResult appendForward(func::FuncOp function, ArrayRef<int64_t> wrt,
+                            Deriver &deriver, MakeSeed makeSeed) {
+  Operation *end = function.front().getTerminator();
+  OpBuilder builder(end);
+  auto at = [&](Value value) { return Expr(builder, value.getLoc(), value); };
+  // A seed's own ops use its primal only for its shape, so they are not active.
+  auto seeds = llvm::map_to_vector(wrt, [&](int64_t position) {
+    Value argument = function.getArgument(position);
+    return Seed(argument, makeSeed(at(argument)));
+  });
+  FailureOr<Swept> swept = sweepForward(function, seeds, builder, deriver);
+  if (failed(swept))
+    return failure();
+  for (auto [result, tangent] :
+       llvm::zip(llvm::to_vector(end->getOperands()), swept->derivatives))
+    if (isFloatTensor(result.getType()))
+      appendDerivative(function, at(result), tangent.cleared());
+  swept->replaceLoops(builder);
   return success();
 }
 

@@ -1,5 +1,6 @@
 // Reverse mode: carries cotangents from the results back to the arguments.
 
+#include "passes/Autodiff/Control.h"
 #include "passes/Autodiff/Deriver.h"
 #include "passes/Autodiff/ShapeClasses.h"
 #include "passes/Autodiff/SliceTerms.h"
@@ -11,15 +12,17 @@ namespace {
 
 class ReverseSweep {
 public:
-  ReverseSweep(func::FuncOp function, ArrayRef<int64_t> wrt, Deriver &deriver)
-      : active(findActiveValues(function, wrt)), shapes(function),
-        deriver(deriver), builder(function.front().getTerminator()) {}
+  ReverseSweep(func::FuncOp function, DenseSet<Value> active,
+               OpBuilder &builder, Deriver &deriver)
+      : active(std::move(active)), shapes(function), deriver(deriver),
+        builder(builder) {}
 
   Expr at(Value value) { return {builder, value.getLoc(), value}; }
 
   /// Adds a term that has the shape of `like`, to which `primal` was broadcast.
   void add(Value primal, const Masked &term, Value like = {}) {
-    terms[primal][shapes.getLeader(like ? like : primal)] += term;
+    if (term.value)
+      terms[primal][shapes.getLeader(like ? like : primal)] += term;
   }
 
   /// Terms of one shape were added first, so each shape costs one reduction.
@@ -37,17 +40,20 @@ public:
     return sum;
   }
 
-  Expr total(Value primal) { return gather(primal).cleared(); }
-
   LogicalResult visit(Operation *op) {
     if (llvm::none_of(op->getResults(),
                       [&](Value v) { return active.contains(v); }))
       return success();
     if (auto call = dyn_cast<func::CallOp>(op))
       return visitCall(call);
+    if (auto control = dyn_cast<ControlOpInterface>(op))
+      return visitControl(control);
     if (!isa<PointwiseOpInterface, StructuralOpInterface, tensor::CastOp>(op))
       return refuseOp(op);
     Masked incoming = gather(op->getResult(0));
+    // Not every operand of a loop reaches the results that are active.
+    if (!incoming.value)
+      return success();
     auto slice = dyn_cast<WindowOpInterface>(op);
     if (auto window = slice ? slice.getWindow() : std::nullopt) {
       slices[op->getOperand(0)].add(*window, incoming);
@@ -59,6 +65,8 @@ public:
             isa<PointwiseOpInterface>(op) ? op->getResult(0) : Value());
     return success();
   }
+
+  Swept swept;
 
 private:
   Masked pullBack(OpOperand &use, const Masked &incoming) {
@@ -96,31 +104,70 @@ private:
     return success();
   }
 
+  LogicalResult visitControl(ControlOpInterface op) {
+    auto cotangents = llvm::map_to_vector(op->getResults(), [&](Value result) {
+      return active.contains(result) ? gather(result) : Masked();
+    });
+    FailureOr<Passed> passed =
+        pullThrough(op, cotangents, active, builder, deriver);
+    if (failed(passed))
+      return failure();
+    for (auto &[operand, gradient] : passed->derivatives)
+      add(operand, gradient);
+    if (!passed->results.empty())
+      swept.successors.emplace_back(op, passed->results);
+    return success();
+  }
+
   DenseSet<Value> active;
   ShapeClasses shapes;
   DenseMap<Value, llvm::SmallMapVector<Value, Masked, 1>> terms;
   DenseMap<Value, SliceTerms> slices;
   Deriver &deriver;
-  OpBuilder builder;
+  OpBuilder &builder;
 };
 
 } // namespace
 
-LogicalResult appendReverse(func::FuncOp function, ArrayRef<int64_t> wrt,
-                            Deriver &deriver, MakeSeed makeSeed) {
+FailureOr<Swept> sweepReverse(func::FuncOp function, ValueRange wrt,
+                              ArrayRef<Masked> cotangents, OpBuilder &builder,
+                              Deriver &deriver) {
   Block &body = function.front();
+  DenseSet<Value> active = findActiveValues(body, wrt);
+  if (prepareLoops(body, active, deriver.symbols))
+    active = findActiveValues(body, wrt);
   auto ops =
       llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
-  ReverseSweep sweep(function, wrt, deriver);
-  for (Value result : getFloats(body.getTerminator()->getOperands()))
-    sweep.add(result, makeSeed(sweep.at(result)));
+  ReverseSweep sweep(function, std::move(active), builder, deriver);
+  for (auto [result, cotangent] :
+       llvm::zip(body.getTerminator()->getOperands(), cotangents))
+    sweep.add(result, cotangent);
   for (Operation *op : llvm::reverse(ops))
     if (failed(sweep.visit(op)))
       return failure();
-  for (int64_t position : wrt) {
-    Value argument = function.getArgument(position);
-    appendDerivative(function, sweep.at(argument), sweep.total(argument));
-  }
+  for (Value source : wrt)
+    sweep.swept.derivatives.push_back(sweep.gather(source));
+  return std::move(sweep.swept);
+}
+
+LogicalResult appendReverse(func::FuncOp function, ArrayRef<int64_t> wrt,
+                            Deriver &deriver, MakeSeed makeSeed) {
+  Operation *end = function.front().getTerminator();
+  OpBuilder builder(end);
+  auto at = [&](Value value) { return Expr(builder, value.getLoc(), value); };
+  auto cotangents = llvm::map_to_vector(end->getOperands(), [&](Value result) {
+    return isFloatTensor(result.getType()) ? makeSeed(at(result)) : Masked();
+  });
+  auto sources = llvm::map_to_vector(wrt, [&](int64_t position) {
+    return Value(function.getArgument(position));
+  });
+  FailureOr<Swept> swept =
+      sweepReverse(function, sources, cotangents, builder, deriver);
+  if (failed(swept))
+    return failure();
+  for (auto [source, gradient] : llvm::zip(sources, swept->derivatives))
+    appendDerivative(function, at(source), gradient.cleared());
+  swept->replaceLoops(builder);
   return success();
 }
 

@@ -32,10 +32,15 @@ bool hasResultShape(OpOperand &use) {
 
 ShapeClasses::ShapeClasses(func::FuncOp function) {
   for (Value argument : function.getArguments())
-    classify(argument);
-  for (Operation &op : function.front())
+    classify(argument, nullptr);
+  for (Operation &op : function.front()) {
+    // An open body uses values from outside.
+    for (Value operand : op.getOperands())
+      if (!classes.contains(operand))
+        classify(operand, nullptr);
     for (Value result : op.getResults())
-      classify(result);
+      classify(result, &op);
+  }
 }
 
 Value ShapeClasses::getLeader(Value value) const {
@@ -43,19 +48,19 @@ Value ShapeClasses::getLeader(Value value) const {
   return entry ? entry->second : value;
 }
 
-void ShapeClasses::classify(Value value) {
+void ShapeClasses::classify(Value value, Operation *op) {
   if (isa<RankedTensorType>(value.getType()))
-    classes[value] = &*leaders.try_emplace(findSources(value), value).first;
+    classes[value] = &*leaders.try_emplace(findSources(value, op), value).first;
 }
 
-ShapeClasses::Sources ShapeClasses::findSources(Value value) const {
+ShapeClasses::Sources ShapeClasses::findSources(Value value,
+                                                Operation *op) const {
   auto type = cast<RankedTensorType>(value.getType());
   if (type.getRank() == 0)
     return {};
   if (type.hasStaticShape())
     return {
         type.clone(Float32Type::get(type.getContext())).getAsOpaquePointer()};
-  Operation *op = value.getDefiningOp();
   if (op && op->hasTrait<ShapedLike<0>::Impl>())
     return classes.at(op->getOperand(0))->first;
   if (op && op->hasTrait<ShapedLike<1>::Impl>())

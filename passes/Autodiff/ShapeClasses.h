@@ -22,8 +22,9 @@ public:
 private:
   /// A shape is named by the sorted shapes that broadcast to it.
   using Sources = std::vector<const void *>;
-  Sources findSources(mlir::Value value) const;
-  void classify(mlir::Value value);
+  /// `op` gives the value, if it is one of the function's.
+  Sources findSources(mlir::Value value, mlir::Operation *op) const;
+  void classify(mlir::Value value, mlir::Operation *op);
 
   std::map<Sources, mlir::Value> leaders;
   llvm::DenseMap<mlir::Value, const std::pair<const Sources, mlir::Value> *>

@@ -2,6 +2,7 @@
 // chooses what the forward keeps; the backward recomputes the rest.
 
 #include "passes/Autodiff/Engine.h"
+#include "passes/Autodiff/Kept.h"
 #include "passes/Autodiff/MinCut.h"
 #include "passes/Autodiff/ShapeClasses.h"
 
@@ -11,9 +12,6 @@ using namespace mlir;
 
 namespace pw {
 namespace {
-
-/// What a `?` weighs as.
-constexpr int64_t nominalSize = 256;
 
 /// Makes each `like` operand depend on sizes alone, which are cheap to keep.
 void detachShapes(func::FuncOp function) {
@@ -26,10 +24,6 @@ void detachShapes(func::FuncOp function) {
     op->setOperand(1, like.zeros());
   });
   cleanUp(function);
-}
-
-bool isCheapToRecompute(Operation *op) {
-  return !op->hasTrait<Costly>() && !isa<CallOpInterface>(op);
 }
 
 class Splitter {
@@ -48,7 +42,14 @@ public:
   std::pair<func::FuncOp, func::FuncOp> run() {
     SmallVector<std::optional<int64_t>> hosted = matchCotangents();
     detachShapes(joint);
-    chooseKept();
+    kept = chooseKept(joint.front(), arguments, gradients,
+                      {.isFree = [](Value) { return false; },
+                       .weigh = [&](Value value) { return weigh(value); },
+                       .isRepeatable =
+                           [&](Operation *op) {
+                             return options.keepArguments ||
+                                    isCheapToRecompute(op);
+                           }});
     func::FuncOp forward = writeForward();
     func::FuncOp backward =
         writeBackward(forward.getResultTypes().drop_front(results.size()));
@@ -60,60 +61,14 @@ public:
   }
 
 private:
-  /// The cost of keeping a value: a read, and a write unless it exists anyway.
   int64_t weigh(Value value) const {
     auto argument = dyn_cast<BlockArgument>(value);
     if (options.keepArguments && !argument)
       return FlowGraph::unbounded;
-    auto type = dyn_cast<RankedTensorType>(value.getType());
-    if (!type)
-      return value.getType().isIndex() ? 1 : FlowGraph::unbounded;
-    double bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
-    for (int64_t size : type.getShape())
-      bytes *=
-          static_cast<double>(ShapedType::isDynamic(size) ? nominalSize : size);
-    bool exists = argument ? !func::FuncOp(primal).getArgAttr(
-                                 argument.getArgNumber(), inPlaceAttrName)
-                           : llvm::is_contained(results, value);
-    return static_cast<int64_t>(std::min(bytes, 1e12) * (exists ? 16 : 32)) + 1;
-  }
-
-  /// Each value that the forward can compute is an edge of its weight.
-  void chooseKept() {
-    FlowGraph graph;
-    llvm::MapVector<Value, std::pair<unsigned, unsigned>> edges;
-    auto addValue = [&](Value value, bool isFixed) {
-      unsigned in = graph.addNode(), out = graph.addNode();
-      graph.addEdge(in, out, weigh(value));
-      if (isFixed)
-        graph.addEdge(FlowGraph::source, in, FlowGraph::unbounded);
-      edges[value] = {in, out};
-      return in;
-    };
-    auto connect = [&](ValueRange values, unsigned to) {
-      for (Value value : values)
-        if (auto *edge = edges.find(value); edge != edges.end())
-          graph.addEdge(edge->second.second, to, FlowGraph::unbounded);
-    };
-    for (Value argument : arguments)
-      addValue(argument, true);
-    for (Operation &op : joint.front().without_terminator()) {
-      if (!llvm::all_of(op.getOperands(),
-                        [&](Value v) { return edges.contains(v); })) {
-        connect(op.getOperands(), FlowGraph::sink);
-        continue;
-      }
-      for (Value result : op.getResults())
-        connect(op.getOperands(),
-                addValue(result,
-                         !options.keepArguments && !isCheapToRecompute(&op)));
-    }
-    connect(gradients, FlowGraph::sink);
-
-    llvm::BitVector inBackward = graph.cut();
-    for (auto [value, edge] : edges)
-      if (!inBackward[edge.first] && inBackward[edge.second])
-        kept.push_back(value);
+    return weighKept(value, argument
+                                ? !func::FuncOp(primal).getArgAttr(
+                                      argument.getArgNumber(), inPlaceAttrName)
+                                : llvm::is_contained(results, value));
   }
 
   /// Clones what `wanted` needs, beyond the values that `mapping` has.

@@ -1,8 +1,11 @@
 pw_passes(CPU
   JamRows.cpp
+  LoopWork.cpp
   LowerGuards.cpp
+  LowerLoops.cpp
   LowerVectors.cpp
   MergeFunctions.cpp
+  PlaceLoops.cpp
   PrivateTables.cpp
   RareBranches.cpp
   Replicate.cpp

@@ -51,7 +51,7 @@ struct JamRows : impl::JamRowsPassBase<JamRows> {
   void runOnOperation() override {
     if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
       return signalPassFailure();
-    for (ParallelOp parallel : getOperation().getOps<ParallelOp>()) {
+    for (ParallelOp parallel : listOps<ParallelOp>(getOperation())) {
       // The kernels before the last only clear partial sums.
       Block *body = parallel.getBody();
       auto fused = body->empty() ? nullptr : dyn_cast<FusedOp>(body->back());

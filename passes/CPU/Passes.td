@@ -185,6 +185,44 @@ def MergeFunctionsPass : Pass<"pw-cpu-merge-functions", "::mlir::ModuleOp"> {
   ];
 }
 
+def PlaceLoopsPass : Pass<"pw-cpu-place-loops", "::mlir::func::FuncOp"> {
+  let summary = "Puts a loop inside one kernel, unless its own kernels are worth sharing out";
+  let description = [{
+    The steps of an independent loop become chunks. Inside such a kernel, small
+    buffers go on the stack, from where LLVM takes them into registers.
+    ```mlir
+    kernel.loop %n { ^bb0(%step: index):
+      kernel.parallel %c1 work %c2 { … memref.store %x, %state[%c0] }
+    ```
+    becomes
+    ```mlir
+    kernel.parallel %c1 work %all attributes {kernel.looping} {
+      %own = memref.alloca()    // filled from %state, and copied back at the end
+      kernel.loop %n { ^bb0(%step: index):
+        kernel.parallel %c1 work %c2 { … memref.store %x, %own[%c0] }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def LowerLoopsPass : Pass<"pw-cpu-lower-loops", "::mlir::ModuleOp"> {
+  let summary = "Writes loops in strips that can be interrupted, and inlines the kernels inside a kernel";
+  let description = [{
+    ```mlir
+    kernel.loop %n { ^bb0(%step: index): … }
+    ```
+    becomes
+    ```mlir
+    scf.while (%begin = %c0) {     // until %n, or until pwrt_interrupted says so
+    } do {
+      scf.while (%step = %begin) { // for about a million cycles
+      } do { … }
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
 def LowerGuardsPass : Pass<"pw-cpu-lower-guards", "::mlir::ModuleOp"> {
   let summary = "Checks indices with one comparison, and leaves the rest to a rare call";
   let description = [{

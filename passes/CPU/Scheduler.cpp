@@ -164,10 +164,10 @@ struct ScheduleKernels : impl::SchedulePassBase<ScheduleKernels> {
     Sizes sizes(function);
     if (failed(cpu::checkVectorBits(function, vectorBits)))
       return signalPassFailure();
-    for (FusedOp fused : function.getOps<FusedOp>())
+    for (FusedOp fused : listOps<FusedOp>(function))
       if (failed(checkWhole(fused, sizes)))
         return signalPassFailure();
-    for (FusedOp fused : function.getOps<FusedOp>()) {
+    for (FusedOp fused : listOps<FusedOp>(function)) {
       eraseIdleWork(fused);
       cpu::Scheduler scheduler(fused);
       scheduler.decideTile(sizes);

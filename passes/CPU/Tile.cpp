@@ -302,7 +302,7 @@ struct Tile : impl::TilePassBase<Tile> {
       if (function.isDeclaration())
         continue;
       Sizes sizes(function);
-      auto kernels = llvm::to_vector(function.getOps<FusedOp>());
+      auto kernels = listOps<FusedOp>(function);
       for (FusedOp fused : kernels)
         if (failed(checkWhole(fused, sizes)))
           return signalPassFailure();

@@ -71,7 +71,7 @@ struct UnrollShortAxes : impl::UnrollShortAxesPassBase<UnrollShortAxes> {
       return;
     Sizes sizes(getOperation());
     auto kernels =
-        llvm::filter_to_vector(getOperation().getOps<FusedOp>(), isUnscheduled);
+        llvm::filter_to_vector(listOps<FusedOp>(getOperation()), isUnscheduled);
     if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
       return signalPassFailure();
     for (FusedOp fused : kernels)

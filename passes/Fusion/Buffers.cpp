@@ -8,6 +8,9 @@ using namespace mlir;
 
 namespace pw::fusion {
 
+/// Each place in a ring starts on a cache line.
+constexpr int64_t ringGrain = 16;
+
 Type getStorageType(Type element) {
   if (element.isInteger(1))
     return IntegerType::get(element.getContext(), 8);
@@ -16,10 +19,18 @@ Type getStorageType(Type element) {
   return element;
 }
 
+Operation *findNextLoop(Block::iterator from) {
+  while (!isa<kernel::LoopOp>(*from) &&
+         !from->hasTrait<OpTrait::IsTerminator>())
+    ++from;
+  return &*from;
+}
+
 Buffers::Buffers(func::FuncOp function, ValueRange arguments,
-                 ValueRange results, Plan &plan, Sizes &sizes)
-    : function(function), arguments(arguments), plan(plan), sizes(sizes),
-      builder(function.front().getTerminator()) {
+                 ValueRange results, const Updates &updates, Plan &plan,
+                 Sizes &sizes)
+    : function(function), arguments(arguments), updates(updates), plan(plan),
+      sizes(sizes) {
   SmallVector<BlockArgument> hosts(results.size());
   for (unsigned i = 0; i < arguments.size(); ++i)
     if (auto position =
@@ -29,23 +40,97 @@ Buffers::Buffers(func::FuncOp function, ValueRange arguments,
   for (auto [returned, own, host] : llvm::zip(
            function.front().getTerminator()->getOperands(), results, hosts)) {
     Value tensor = skipViews(returned);
-    Value buffer = host ? arguments[host.getArgNumber()] : own;
-    if (host && !orderInPlace(tensor, host)) {
-      finalCopies.push_back(
-          {allocate(tensor), buffer, sizes.product(getShape(tensor, sizes))});
-      buffer = finalCopies.back().from;
-    }
-    store(tensor, whole(tensor, buffer));
+    if (host)
+      overwrite(tensor, host, arguments[host.getArgNumber()]);
+    else
+      store(tensor, whole(tensor, own));
   }
+  placeUpdates(function.front());
   for (const Group &group : plan.groups)
     for (const Step &step : group.steps)
       if (step.isLoad)
         provide(step.element);
-  // Backwards, since a base may be a scatter itself.
-  auto scatters = llvm::to_vector(function.getOps<kernel::ScatteredOp>());
-  for (auto scatter : llvm::reverse(scatters)) {
-    provide({scatter, {}, true});
-    store(scatter.getBase(), Place(getTargets(scatter).front()));
+}
+
+void Buffers::overwrite(Value tensor, Value old, Value buffer) {
+  if (!orderInPlace(tensor, old)) {
+    finalCopies.push_back({old.getParentBlock(), allocate(tensor), buffer,
+                           sizes.product(getShape(tensor, sizes))});
+    buffer = finalCopies.back().from;
+  }
+  store(tensor, whole(tensor, buffer));
+}
+
+/// Backwards, since a base may be an update itself.
+void Buffers::placeUpdates(Block &block) {
+  for (Operation *op :
+       llvm::reverse(llvm::to_vector(llvm::make_pointer_range(block)))) {
+    for (Value result : op->getResults()) {
+      if (OpOperand *base = updates.getBase(result)) {
+        provide({result, {}, true});
+        store(base->get(), Place(getTargets(result).front()));
+      }
+    }
+    if (auto loop = dyn_cast<kernel::LoopOp>(op)) {
+      placeCarries(loop);
+      placeUpdates(*loop.getBody());
+    }
+  }
+}
+
+void Buffers::placeCarries(kernel::LoopOp loop) {
+  DenseMap<Value, unsigned> followers;
+  for (OpOperand &next : loop.getNext())
+    followers[next.get()] = next.getOperandNumber();
+  for (auto [slot, current, next, last] :
+       llvm::enumerate(loop.getCurrent(), loop.getNext(), loop.getLast())) {
+    if (updates.getBase(last)) {
+      Place place = getTargets(last).front();
+      store(current, place);
+      if (updates.getBase(next.get()))
+        store(next.get(), place);
+      else if (next.get() != current)
+        overwrite(skipViews(next.get()), current, place.buffer);
+    } else if (!isa<BlockArgument>(next.get())) {
+      SmallVector<unsigned> ring{static_cast<unsigned>(slot)};
+      while (followers.contains(loop.getCurrent()[ring.back()]))
+        ring.push_back(followers.at(loop.getCurrent()[ring.back()]));
+      placeRing(loop, ring);
+    }
+  }
+  if (loop.getGuarded())
+    loop.getFlagMutable().assign(
+        getTargets(loop.getLast().front()).front().buffer);
+}
+
+/// Each of `slots` after the first takes over the value of the one before. They
+/// move on by one place at each step, so nothing is copied. The new value goes
+/// over the oldest if it can, and else into a spare place.
+void Buffers::placeRing(kernel::LoopOp loop, ArrayRef<unsigned> slots) {
+  Value newest = skipViews(loop.getNext()[slots.front()].get());
+  int64_t places = std::ssize(slots) +
+                   !orderInPlace(newest, loop.getCurrent()[slots.back()]);
+  Size stride = sizes.product(getShape(newest, sizes));
+  if (places > 1)
+    stride = sizes.roundUp(stride, ringGrain);
+  Value buffer = allocate(newest, loop->getBlock(),
+                          sizes.multiply(stride, sizes.constant(places)));
+  auto storeAt = [&](Value tensor, Size step, int64_t age) {
+    Place place = whole(tensor, buffer);
+    Size count = sizes.constant(places);
+    if (places > 1)
+      place.layout.offset = sizes.multiply(
+          sizes.modulo(sizes.add(step, sizes.constant((places - age) % places)), count),
+          stride);
+    store(tensor, place);
+  };
+  storeAt(newest, loop.getStep(), -1);
+  for (auto [number, slot] : llvm::enumerate(slots)) {
+    auto age = static_cast<int64_t>(number);
+    storeAt(loop.getCarries()[slot], sizes.constant(0), age);
+    storeAt(loop.getCurrent()[slot], loop.getStep(), age);
+    storeAt(loop.getLast()[slot],
+            loop.getGuarded() ? loop.getTaken() : loop.getSteps(), age);
   }
 }
 
@@ -56,26 +141,46 @@ Place Buffers::whole(Value tensor, Value buffer) {
 /// The roots that together write `tensor` at `place`.
 void Buffers::listTargets(Value tensor, const Place &place, Targets &targets) {
   targets.emplace_back(tensor, place);
-  auto concat = tensor.getDefiningOp<tensor::ConcatOp>();
-  if (!concat)
-    return;
+  auto getLength = [&](Value part, int64_t dim) {
+    return sizes.multiply(getShape(part, sizes)[dim],
+                          place.layout.strides[dim]);
+  };
   Size offset = place.layout.offset;
-  for (Value part : concat.getInputs()) {
-    Shape shape = getShape(part, sizes), strides;
-    for (auto [size, stride] : llvm::zip(shape, place.layout.strides))
-      if (!isOneInteger(size))
-        strides.push_back(stride);
-    Value root = skipUnitViews(part, sizes);
-    Place inner{place.buffer, {offset, {}}, false};
-    auto *next = strides.begin();
-    for (Size size : getShape(root, sizes))
-      inner.layout.strides.push_back(isOneInteger(size) ? sizes.constant(0)
-                                                        : *next++);
-    listTargets(root, inner, targets);
-    offset = sizes.add(offset,
-                       sizes.multiply(shape[concat.getDim()],
-                                      place.layout.strides[concat.getDim()]));
+  if (auto concat = tensor.getDefiningOp<tensor::ConcatOp>()) {
+    for (Value part : concat.getInputs()) {
+      listPart(part, place, offset, targets);
+      offset = sizes.add(
+          offset, getLength(part, static_cast<int64_t>(concat.getDim())));
+    }
+  } else if (auto loop = tensor.getDefiningOp<kernel::LoopOp>()) {
+    Size position = loop.getStep();
+    if (loop.getReverse())
+      position = sizes.subtract(
+          sizes.subtract(loop.getSteps(), sizes.constant(1)), position);
+    for (auto [stack, slab, dim] :
+         llvm::zip(loop.getStacks(), loop.getSlabs(), loop.getDims()))
+      if (stack == tensor)
+        listPart(slab.get(), place,
+                 sizes.add(offset, sizes.multiply(position,
+                                                  getLength(slab.get(), dim))),
+                 targets);
   }
+}
+
+void Buffers::listPart(Value part, const Place &place, Size offset,
+                       Targets &targets) {
+  Shape strides;
+  for (auto [size, stride] :
+       llvm::zip(getShape(part, sizes), place.layout.strides))
+    if (!isOneInteger(size))
+      strides.push_back(stride);
+  Value root = skipUnitViews(part, sizes);
+  Place inner{place.buffer, {offset, {}}, false};
+  auto *next = strides.begin();
+  for (Size size : getShape(root, sizes))
+    inner.layout.strides.push_back(isOneInteger(size) ? sizes.constant(0)
+                                                      : *next++);
+  listTargets(root, inner, targets);
 }
 
 void Buffers::store(Value tensor, const Place &place) {
@@ -85,10 +190,21 @@ void Buffers::store(Value tensor, const Place &place) {
     places[root].push_back(target);
 }
 
-Value Buffers::allocate(Value tensor) {
+Operation *Buffers::getStart(Block *block) {
+  Operation *&start = starts[block];
+  return start ? start : start = findNextLoop(block->begin());
+}
+
+Value Buffers::allocate(Value tensor, Block *block, Size count) {
+  Value length = sizes.value(count);
+  OpBuilder builder(getStart(block));
   return kernel::allocate(builder, tensor.getLoc(),
-                          getStorageType(getElementTypeOrSelf(tensor)),
-                          sizes.value(sizes.product(getShape(tensor, sizes))));
+                          getStorageType(getElementTypeOrSelf(tensor)), length);
+}
+
+Value Buffers::allocate(Value tensor) {
+  return allocate(tensor, tensor.getParentBlock(),
+                  sizes.product(getShape(tensor, sizes)));
 }
 
 Value Buffers::embedConstant(arith::ConstantOp constant) {
@@ -106,6 +222,7 @@ Value Buffers::embedConstant(arith::ConstantOp constant) {
   memref::GlobalOp::create(outside, constant.getLoc(), name,
                            outside.getStringAttr("private"), type, data, true,
                            outside.getI64IntegerAttr(64));
+  OpBuilder builder(getStart(&function.front()));
   return memref::GetGlobalOp::create(builder, constant.getLoc(), type, name);
 }
 
@@ -132,17 +249,18 @@ ArrayRef<Place> Buffers::getTargets(Value root) const {
 
 std::pair<Value, Linear> Buffers::find(const Element &element, unsigned rank) {
   Value tensor = element.tensor, buffer = constants.lookup(tensor);
-  if (auto argument = dyn_cast<BlockArgument>(tensor))
+  if (auto argument = dyn_cast<BlockArgument>(tensor);
+      argument && argument.getOwner() == &function.front())
     buffer = arguments[argument.getArgNumber()];
-  if (element.isFlat) {
-    if (!buffer)
-      buffer = llvm::find_if(getTargets(tensor), [](auto &p) {
-                 return p.isContiguous;
-               })->buffer;
-    return {buffer, element.point.front()};
-  }
-  Place place = buffer ? whole(tensor, buffer) : getTargets(tensor).front();
-  return {place.buffer, locate(element.point, place.layout, rank, sizes)};
+  if (buffer)
+    return {buffer, getPosition(element, rank, sizes)};
+  const Place &place = *llvm::find_if(getTargets(tensor), [&](const Place &p) {
+    return p.isContiguous || !element.isFlat;
+  });
+  Linear layout = element.isFlat
+                      ? Linear{place.layout.offset, {sizes.constant(1)}}
+                      : place.layout;
+  return {place.buffer, locate(element.point, layout, rank, sizes)};
 }
 
 /// The one place that decides whether a result may overwrite its argument
@@ -150,14 +268,19 @@ std::pair<Value, Linear> Buffers::find(const Element &element, unsigned rank) {
 /// argument must be able to run first. A kernel may do both where each of its
 /// points reads only elements that the same point writes, or each row those of
 /// the same row. `Order::mustRunLast` then tells every schedule what follows.
-bool Buffers::orderInPlace(Value result, BlockArgument argument) {
+bool Buffers::orderInPlace(Value result, Value argument) {
+  Block *block = argument.getParentBlock();
   Targets targets;
   listTargets(result, whole(result, nullptr), targets);
   llvm::MapVector<Group *, SmallVector<Linear>> writes;
   for (auto &[tensor, place] : targets) {
     Group *home = plan.homes.lookup(tensor);
-    if (!home)
+    if (!home || home->block != block)
       continue;
+    if (home->loop) {
+      writes.try_emplace(home);
+      continue;
+    }
     const Root &root = *llvm::find_if(
         home->roots, [&](auto &r) { return r.tensor == tensor; });
     writes[home].push_back(
@@ -175,18 +298,21 @@ bool Buffers::orderInPlace(Value result, BlockArgument argument) {
                         ? group.getRank()
                         : element.point.front().strides.size();
     return llvm::all_of(writes[&group], belongsToOneThread) &&
-           llvm::is_contained(writes[&group], find(element, rank).second);
+           llvm::is_contained(writes[&group],
+                              getPosition(element, rank, sizes));
   };
-  for (Group &reader : plan.groups) {
-    for (const Step &step : reader.steps) {
+  for (Group &kernel : plan.groups) {
+    for (const Step &step : kernel.steps) {
       if (!step.isLoad || step.element.tensor != argument)
         continue;
+      Group *reader = kernel.liftTo(block);
       for (Group *writer : llvm::make_first_range(writes)) {
-        if (writer == &reader ? !isOwnElement(reader, step.element)
-                              : writer->findLater().contains(&reader))
+        if (writer == reader
+                ? reader->loop || !isOwnElement(kernel, step.element)
+                : writer->findLater().contains(reader))
           return false;
-        if (writer != &reader)
-          writer->runAfter(&reader);
+        if (writer != reader)
+          writer->runAfter(reader);
       }
     }
   }

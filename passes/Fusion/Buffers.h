@@ -14,8 +14,10 @@ struct Place {
   bool isContiguous = true;
 };
 
-/// A copy that must wait for all kernels, since it overwrites an argument.
+/// A copy that must wait for all kernels of a body, since it overwrites an
+/// argument or a carry.
 struct FinalCopy {
+  mlir::Block *block;
   mlir::Value from, to;
   Size count;
 };
@@ -23,12 +25,16 @@ struct FinalCopy {
 /// The type in which a buffer holds an element.
 mlir::Type getStorageType(mlir::Type element);
 
+/// Where the first kernels of a body go: before its first loop, or at its end.
+mlir::Operation *findNextLoop(mlir::Block::iterator from);
+
 class Buffers {
 public:
   /// `arguments` and `results` are the function's buffers. Storing in place may
   /// add to the order of the plan's groups.
   Buffers(mlir::func::FuncOp function, mlir::ValueRange arguments,
-          mlir::ValueRange results, Plan &plan, Sizes &sizes);
+          mlir::ValueRange results, const Updates &updates, Plan &plan,
+          Sizes &sizes);
 
   /// Every place that a root is written to.
   llvm::ArrayRef<Place> getTargets(mlir::Value root) const;
@@ -42,18 +48,29 @@ private:
   Place whole(mlir::Value tensor, mlir::Value buffer);
   void listTargets(mlir::Value tensor, const Place &place, Targets &targets);
   void store(mlir::Value tensor, const Place &place);
+  void listPart(mlir::Value part, const Place &place, Size offset,
+                Targets &targets);
+  /// Stores `tensor` over `old`, which lies in `buffer`.
+  void overwrite(mlir::Value tensor, mlir::Value old, mlir::Value buffer);
+  void placeUpdates(mlir::Block &block);
+  void placeCarries(kernel::LoopOp loop);
+  void placeRing(kernel::LoopOp loop, llvm::ArrayRef<unsigned> slots);
+  /// What is built before this op comes before the kernels of `block`.
+  mlir::Operation *getStart(mlir::Block *block);
+  mlir::Value allocate(mlir::Value tensor, mlir::Block *block, Size count);
   mlir::Value allocate(mlir::Value tensor);
   mlir::Value embedConstant(mlir::arith::ConstantOp constant);
   void provide(const Element &element);
-  bool orderInPlace(mlir::Value result, mlir::BlockArgument argument);
+  bool orderInPlace(mlir::Value result, mlir::Value argument);
 
   mlir::func::FuncOp function;
   mlir::ValueRange arguments;
+  const Updates &updates;
   Plan &plan;
   Sizes &sizes;
-  mlir::OpBuilder builder;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Place, 1>> places;
   llvm::DenseMap<mlir::Value, mlir::Value> constants;
+  llvm::DenseMap<mlir::Block *, mlir::Operation *> starts;
   llvm::SmallVector<FinalCopy> finalCopies;
 };
 

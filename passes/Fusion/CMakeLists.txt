@@ -11,4 +11,5 @@ pw_passes(Fusion
   SinkConcat.cpp
   SplitAxes.cpp
   Trial.cpp
+  Updates.cpp
   USES PwKernelDialect)

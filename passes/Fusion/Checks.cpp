@@ -88,7 +88,8 @@ Fault checkUses(Operation *op) {
   for (OpOperand &use : op->getUses()) {
     auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
     auto scatter = dyn_cast<kernel::ScatteredOp>(use.getOwner());
-    bool isBase = scatter && &use == &scatter.getBaseMutable() &&
+    bool isBase = (scatter ? &use == &scatter.getBaseMutable()
+                           : isa<kernel::LoopOp>(use.getOwner())) &&
                   isa<tensor::EmptyOp>(op) && op->hasOneUse();
     if (!isBase && (!user || !user.isDpsInit(&use)))
       return "it may only be the destination of another op";
@@ -101,7 +102,8 @@ Fault checkSize(Operation *op) {
   if (constant && isa<DenseElementsAttr>(constant.getValue()))
     return isTensor(constant.getType()) ? "" : "pw has no such tensors";
   if (isa<tensor::DimOp, kernel::StrideOp>(op))
-    return isa<BlockArgument>(op->getOperand(0))
+    return isa<BlockArgument>(op->getOperand(0)) &&
+                   isa<func::FuncOp>(op->getParentOp())
                ? ""
                : "only an argument can be asked for its sizes";
   return llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>)
@@ -127,9 +129,14 @@ Fault checkOp(Operation *op) {
                    ? ""
                    : "only a result may be cast";
       })
-      .Case<tensor::ConcatOp, kernel::ScannedOp, kernel::ScatteredOp,
-            kernel::StridedOp, kernel::ViewOp, func::ReturnOp>(
-          [](auto) { return ""; })
+      .Case([](kernel::LoopOp loop) {
+        return loop.getFlag() || !loop.getTaken().use_empty()
+                   ? "a loop on tensors has no flag, and no use for its count"
+                   : "";
+      })
+      .Case<tensor::ConcatOp, kernel::NextOp, kernel::ScannedOp,
+            kernel::ScatteredOp, kernel::StridedOp, kernel::ViewOp,
+            func::ReturnOp>([](auto) { return ""; })
       .Default(Fault("fusion does not know it"));
 }
 
@@ -141,9 +148,9 @@ LogicalResult checkFusable(func::FuncOp function) {
       !llvm::all_of(function.getResultTypes(), isTensor))
     return function.emitOpError(
         "must have one block, and take and return the tensors that pw does");
-  for (Operation &op : function.front())
-    if (Fault fault = checkOp(&op); !fault.empty())
-      return op.emitOpError("is not of a form that --pw-to-linalg writes: ")
+  for (Operation *op : kernel::listOps(function))
+    if (Fault fault = checkOp(op); !fault.empty())
+      return op->emitOpError("is not of a form that --pw-to-linalg writes: ")
              << fault;
   return success();
 }

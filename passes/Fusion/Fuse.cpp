@@ -1,6 +1,5 @@
 // Replaces a function on tensors with kernels on buffers.
 
-#include "passes/Fusion/Indexing.h"
 #include "passes/Fusion/KernelWriter.h"
 #include "passes/Fusion/Passes.h"
 
@@ -52,6 +51,54 @@ void addStrides(func::FuncOp function, BlockArgument tensor) {
   }
 }
 
+/// Leaves on the loop what --explain reports.
+void describe(kernel::LoopOp loop, Sizes &sizes) {
+  auto format = [](Size size) {
+    std::optional<int64_t> known = getConstantIntValue(size);
+    return known ? std::to_string(*known) : "?";
+  };
+  auto countBytes = [&](MutableArrayRef<OpOperand> uses) {
+    Size total = sizes.constant(0);
+    for (OpOperand &use : uses) {
+      Shape factors = getShape(use.get(), sizes);
+      factors.push_back(
+          sizes.constant(kernel::getByteWidth(use.get().getType())));
+      total = sizes.add(total, sizes.product(factors));
+    }
+    return format(total);
+  };
+  std::string steps = format(loop.getSteps()) + " steps";
+  if (loop.getGuarded())
+    steps = isOneInteger(loop.getSteps()) ? "one step or none"
+                                          : "steps while its condition holds";
+  kernel::addNote(loop, "takes " + steps + ", carries " +
+                            countBytes(loop.getNext()) + " bytes, and stores " +
+                            countBytes(loop.getSlabs()) + " at each step");
+}
+
+/// Leaves each loop with its kernels alone.
+void dropTensors(func::FuncOp function) {
+  for (kernel::LoopOp loop : kernel::listOps<kernel::LoopOp>(function)) {
+    loop.getBody()->getTerminator()->setOperands({});
+    loop.getCarriesMutable().clear();
+  }
+  kernel::eraseDeadOps(function.front());
+  for (kernel::LoopOp loop : kernel::listOps<kernel::LoopOp>(function)) {
+    OpBuilder builder(loop);
+    auto bare = kernel::LoopOp::create(builder, loop.getLoc(), TypeRange(),
+                                       loop.getSteps(), ValueRange(),
+                                       ArrayRef<int64_t>());
+    if (loop.getFlag())
+      bare.getFlagMutable().assign(loop.getFlag());
+    bare.setIndependent(loop.getIndependent());
+    bare->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
+    loop.getBody()->eraseArguments(1, loop.getCurrent().size());
+    bare.getRegion().takeBody(loop.getRegion());
+    loop.getTaken().replaceAllUsesWith(bare.getTaken());
+    loop.erase();
+  }
+}
+
 void fuse(func::FuncOp function) {
   Block &body = function.front();
   Operation *terminator = body.getTerminator();
@@ -61,12 +108,12 @@ void fuse(func::FuncOp function) {
   SmallVector<Value> results =
       addBuffers(body, type.getResults(), function.getLoc());
 
+  settleInvariants(function);
   Sizes sizes(function);
-  isolateScatters(function, sizes);
-  Plan plan = groupOps(function, sizes);
-  Buffers buffers(function, arguments, results, plan, sizes);
-  OpBuilder builder(terminator);
-  writeKernels(builder, plan, buffers, sizes);
+  Updates updates(function, sizes);
+  Plan plan = groupOps(function, updates, sizes);
+  Buffers buffers(function, arguments, results, updates, plan, sizes);
+  writeKernels(body, plan, buffers, sizes);
 
   SmallVector<Value> resultSizes;
   for (Value result : terminator->getOperands()) {
@@ -76,6 +123,9 @@ void fuse(func::FuncOp function) {
       resultSizes.push_back(sizes.value(size));
   }
   terminator->setOperands(resultSizes);
+  for (kernel::LoopOp loop : kernel::listOps<kernel::LoopOp>(function))
+    describe(loop, sizes);
+  dropTensors(function);
   for (unsigned i = 0; i < type.getNumInputs(); ++i)
     addSizes(body, body.getArgument(i));
   for (unsigned i = 0; i < type.getNumInputs(); ++i)
@@ -84,8 +134,9 @@ void fuse(func::FuncOp function) {
   body.eraseArguments(0, type.getNumInputs());
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
-  function.setType(builder.getFunctionType(body.getArgumentTypes(),
-                                           terminator->getOperandTypes()));
+  function.setType(FunctionType::get(function.getContext(),
+                                     body.getArgumentTypes(),
+                                     terminator->getOperandTypes()));
 }
 
 struct Fuse : impl::FusePassBase<Fuse> {

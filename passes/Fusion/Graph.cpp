@@ -29,6 +29,16 @@ void addScaled(Linear &sum, const Linear &index, Size factor, Sizes &sizes) {
     add(to, term);
 }
 
+Shape getResultShape(kernel::LoopOp loop, unsigned slot, Sizes &sizes) {
+  size_t carried = loop.getCarries().size();
+  if (slot < carried)
+    return getShape(loop.getCarries()[slot], sizes);
+  Shape shape = getShape(loop.getSlabs()[slot - carried].get(), sizes);
+  Size &joined = shape[loop.getDims()[slot - carried]];
+  joined = sizes.multiply(joined, loop.getSteps());
+  return shape;
+}
+
 /// The point in a view's source, if each of its dimensions is a run of the
 /// view's.
 std::optional<Point> mergeDimensions(const Point &point,
@@ -68,6 +78,8 @@ NodeKind classify(Value tensor) {
     return NodeKind::Scatter;
   if (isa_and_nonnull<kernel::ScannedOp>(op))
     return NodeKind::Scan;
+  if (isa_and_nonnull<kernel::LoopOp>(op))
+    return NodeKind::Loop;
   auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
   if (!generic)
     return NodeKind::Memory;
@@ -90,6 +102,14 @@ Shape getShape(Value tensor, Sizes &sizes) {
     return getShape(scatter.getBase(), sizes);
   if (auto scan = dyn_cast_or_null<kernel::ScannedOp>(op))
     return getShape(scan.getSource(), sizes);
+  if (auto loop = dyn_cast_or_null<kernel::LoopOp>(op))
+    return getResultShape(loop, cast<OpResult>(tensor).getResultNumber() - 1,
+                          sizes);
+  if (auto loop =
+          dyn_cast<kernel::LoopOp>(tensor.getParentBlock()->getParentOp());
+      loop && !op)
+    return getResultShape(loop, cast<BlockArgument>(tensor).getArgNumber() - 1,
+                          sizes);
   if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
     return normalize(empty.getMixedSizes());
   if (auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op))
@@ -200,6 +220,14 @@ Linear locate(const Point &point, const Linear &layout, unsigned rank,
 
 Linear getContiguousLayout(ArrayRef<Size> shape, Sizes &sizes) {
   return {sizes.constant(0), sizes.strides(shape)};
+}
+
+Linear getPosition(const Element &element, unsigned rank, Sizes &sizes) {
+  if (element.isFlat)
+    return element.point.front();
+  return locate(element.point,
+                getContiguousLayout(getShape(element.tensor, sizes), sizes),
+                rank, sizes);
 }
 
 Element skipLayout(Element element, unsigned rank, Sizes &sizes) {

@@ -31,6 +31,8 @@ enum class NodeKind : uint8_t {
   Scatter,
   /// Running values along an axis.
   Scan,
+  /// A result of a loop.
+  Loop,
 };
 
 NodeKind classify(mlir::Value tensor);
@@ -67,6 +69,9 @@ struct Element {
   Point point;
   bool isFlat = false;
 };
+
+/// Where the element lies, if its tensor is contiguous from 0 on.
+Linear getPosition(const Element &element, unsigned rank, Sizes &sizes);
 
 /// The same element, in the first tensor behind it that is not a layout op.
 Element skipLayout(Element element, unsigned rank, Sizes &sizes);

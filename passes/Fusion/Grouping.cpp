@@ -38,40 +38,45 @@ constexpr int64_t minLoopToHideScalars = 128;
 /// its result: compile time would grow as their product.
 constexpr int64_t maxRepeatedCost = 200;
 
-/// Whether the tensor is computed from no other.
-bool isUniform(Value tensor) {
-  while (classify(tensor) == NodeKind::Layout)
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  auto op = tensor.getDefiningOp<linalg::GenericOp>();
-  return op && !findLookup(op) && llvm::all_of(op.getInputs(), [](Value input) {
-           auto source = input.getDefiningOp<linalg::GenericOp>();
-           return source && source.getInputs().empty() && !findLookup(source);
-         });
-}
-
 class Grouper {
 public:
-  explicit Grouper(Sizes &sizes) : planning(sizes), sizes(sizes) {}
+  Grouper(const Updates &updates, Sizes &sizes)
+      : planning(sizes), updates(updates), sizes(sizes) {}
 
   Plan run(func::FuncOp function) {
-    auto results = llvm::map_to_vector(
-        function.front().getTerminator()->getOperands(), skipViews);
+    visit(function.front());
+    return std::move(planning.plan);
+  }
+
+private:
+  void visit(Block &block) {
+    SmallVector<Value> results;
+    auto loop = dyn_cast<kernel::LoopOp>(block.getParentOp());
+    for (OpOperand &use : block.getTerminator()->getOpOperands()) {
+      bool isSlab = loop && use.getOperandNumber() >= loop.getNext().size();
+      Value result =
+          isSlab ? skipUnitViews(use.get(), sizes) : skipViews(use.get());
+      if (!loop || !isa<BlockArgument>(result))
+        results.push_back(result);
+    }
     DenseSet<Value> stored(results.begin(), results.end());
-    for (auto op : function.getOps<linalg::GenericOp>())
+    for (auto op : block.getOps<linalg::GenericOp>())
       for (OpOperand *input : op.getDpsInputOperands())
         if (Value tensor = skipViews(input->get());
             shouldHoist(op, input, tensor, stored))
           stored.insert(tensor);
-    for (auto concat : function.getOps<tensor::ConcatOp>())
+    for (auto concat : block.getOps<tensor::ConcatOp>())
       noteNarrowParts(concat);
     // Placed only when it is needed, a table of zeros might join a kernel that
     // comes after the one in which the scatter belongs.
-    for (auto scatter : function.getOps<kernel::ScatteredOp>())
+    for (auto scatter : block.getOps<kernel::ScatteredOp>())
       if (isUniform(scatter.getBase())) {
         place(scatter.getBase());
         planning.plan.homes.at(scatter.getBase())->isClosed = true;
       }
-    for (Operation &op : function.front()) {
+    for (Operation &op : block) {
+      if (auto inner = dyn_cast<kernel::LoopOp>(op))
+        placeLoop(inner);
       for (Value tensor : op.getResults()) {
         NodeKind kind = classify(tensor);
         if (kind == NodeKind::Reduction || kind == NodeKind::Product ||
@@ -82,10 +87,54 @@ public:
     }
     for (Value result : results)
       place(result);
-    return std::move(planning.plan);
   }
 
-private:
+  Group &startGroup(Block *block) {
+    Group &group = planning.plan.groups.emplace_back();
+    group.block = block;
+    group.parent = loopOf.lookup(block);
+    return group;
+  }
+
+  /// Stores what reads a base, and gives the groups that load it.
+  SmallVector<Group *> placeReaders(OpOperand &base) {
+    if (base.get().hasOneUse())
+      return {};
+    for (Value reader :
+         updates.findReaders(base).value_or(SmallVector<Value>()))
+      place(reader);
+    SmallVector<Group *> loaders;
+    for (Group &group : planning.plan.groups)
+      if (llvm::any_of(group.steps, [&](const Step &step) {
+            return step.isLoad && step.element.tensor == base.get();
+          }))
+        loaders.push_back(group.liftTo(base.getOwner()->getBlock()));
+    return loaders;
+  }
+
+  /// The loops of a body stay in their order.
+  void placeLoop(kernel::LoopOp loop) {
+    SmallVector<Group *> earlier;
+    for (OpOperand &first : loop.getCarriesMutable()) {
+      earlier.append(placeReaders(first));
+      if (classify(first.get()) == NodeKind::Memory)
+        continue;
+      place(first.get());
+      earlier.push_back(planning.plan.homes.at(first.get()));
+    }
+    Group &group = startGroup(loop->getBlock());
+    group.loop = loop;
+    group.isClosed = true;
+    if (Group *previous = std::exchange(lastLoopIn[group.block], &group))
+      earlier.push_back(previous);
+    for (Group *other : earlier)
+      group.runAfter(other);
+    loopOf[loop.getBody()] = &group;
+    visit(*loop.getBody());
+    for (Value result : loop.getTensors())
+      planning.plan.homes[result] = &group;
+  }
+
   /// Whether a broadcast operand is better computed once, in a kernel of its
   /// own. What is constant along the inner loop gets hoisted within a kernel
   /// anyway.
@@ -136,10 +185,15 @@ private:
         place(skipUnitViews(part, sizes));
       return;
     }
+    auto scatter = root.getDefiningOp<kernel::ScatteredOp>();
     while (!planning.plan.homes.contains(root)) {
-      SmallVector<Value> missing = tryToPlace(root);
+      SmallVector<Value> missing =
+          tryToPlace(root, scatter ? placeReaders(scatter.getBaseMutable())
+                                   : SmallVector<Group *>());
       llvm::sort(missing, [](Value a, Value b) {
         Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
+        if (a.getParentBlock() != b.getParentBlock())
+          return a.getParentRegion()->isProperAncestor(b.getParentRegion());
         return y && (!x || x->isBeforeInBlock(y));
       });
       for (Value tensor : missing)
@@ -176,8 +230,9 @@ private:
                (isSmall(group.sizes) ? maxSmallStreams : maxUnrelatedStreams);
   }
 
-  /// Places the root, or returns the tensors that must be placed before it.
-  SmallVector<Value> tryToPlace(Value root) {
+  /// Places the root, or returns the tensors that must be placed before it. If
+  /// it must follow `earlier` groups, it starts a kernel.
+  SmallVector<Value> tryToPlace(Value root, ArrayRef<Group *> earlier) {
     std::deque<Group> &groups = planning.plan.groups;
     Shape space = withoutUnits(getSpace(root, sizes));
     llvm::SetVector<Group *> candidates;
@@ -190,6 +245,11 @@ private:
       candidates.insert(&groups[groups.size() - age]);
 
     StringRef reason = groups.empty() ? "" : "no earlier kernel has its shape";
+    candidates.remove_if([&](Group *group) {
+      return group->block != root.getParentBlock() || !earlier.empty();
+    });
+    if (!earlier.empty())
+      reason = "it overwrites what earlier kernels read";
     size_t trials = 0;
     for (Group *group : candidates) {
       for (Axes axes : matchAxes(*group, space)) {
@@ -206,13 +266,16 @@ private:
                        : trial.getObstacle();
       }
     }
-    Group &fresh = groups.emplace_back();
+    Group &fresh = startGroup(root.getParentBlock());
     fresh.sizes = space;
     fresh.reason = reason;
     Trial trial(planning, fresh, root, firstAxes(space.size()));
     SmallVector<Value> missing = conclude(trial);
     if (!missing.empty())
       groups.pop_back();
+    else
+      for (Group *other : earlier)
+        fresh.runAfter(other);
     return missing;
   }
 
@@ -223,7 +286,10 @@ private:
   }
 
   Planning planning;
+  const Updates &updates;
   Sizes &sizes;
+  /// For a body: its loop, and the last loop so far in it.
+  DenseMap<Block *, Group *> loopOf, lastLoopIn;
   /// For a narrow part, its concat; and for that, the kernel of its last part.
   DenseMap<Value, Operation *> interleavedIn;
   DenseMap<Operation *, Group *> writerOf;
@@ -231,9 +297,17 @@ private:
 
 } // namespace
 
+Group *Group::liftTo(Block *body) {
+  Group *group = this;
+  while (group && group->block != body)
+    group = group->parent;
+  return group;
+}
+
 void Group::runAfter(Group *other) {
-  before.insert(other);
-  other->after.insert(this);
+  Group *own = liftTo(other->block);
+  own->before.insert(other);
+  other->after.insert(own);
 }
 
 DenseSet<Group *> Group::findLater() {
@@ -246,8 +320,8 @@ DenseSet<Group *> Group::findLater() {
   return later;
 }
 
-Plan groupOps(func::FuncOp function, Sizes &sizes) {
-  return Grouper(sizes).run(function);
+Plan groupOps(func::FuncOp function, const Updates &updates, Sizes &sizes) {
+  return Grouper(updates, sizes).run(function);
 }
 
 } // namespace pw::fusion

@@ -9,7 +9,7 @@
 #ifndef PW_PASSES_FUSION_GROUPING_H
 #define PW_PASSES_FUSION_GROUPING_H
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Updates.h"
 
 #include <deque>
 
@@ -32,8 +32,13 @@ struct Root {
   unsigned step;
 };
 
-/// A kernel in the making.
+/// A kernel in the making, or a whole loop.
 struct Group {
+  /// The body that it runs in, and that body's loop.
+  mlir::Block *block = nullptr;
+  Group *parent = nullptr;
+  /// For a loop, which has no steps and no roots itself.
+  kernel::LoopOp loop = {};
   Shape sizes;
   std::vector<Step> steps;
   llvm::SmallVector<Root> roots;
@@ -53,6 +58,9 @@ struct Group {
   bool isClosed = false;
 
   unsigned getRank() const { return sizes.size(); }
+  /// This group or the loop around it that runs in `body`; null for none.
+  Group *liftTo(mlir::Block *body);
+  /// `other` may run in a body around this one's.
   void runAfter(Group *other);
   llvm::DenseSet<Group *> findLater();
 };
@@ -63,7 +71,8 @@ struct Plan {
   llvm::DenseMap<mlir::Value, Group *> homes;
 };
 
-Plan groupOps(mlir::func::FuncOp function, Sizes &sizes);
+Plan groupOps(mlir::func::FuncOp function, const Updates &updates,
+              Sizes &sizes);
 
 } // namespace pw::fusion
 

@@ -34,6 +34,16 @@ tensor::ExtractOp findLookup(linalg::GenericOp op) {
   return lookups.empty() ? nullptr : *lookups.begin();
 }
 
+bool isUniform(Value tensor) {
+  while (classify(tensor) == NodeKind::Layout)
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  auto op = tensor.getDefiningOp<linalg::GenericOp>();
+  return op && !findLookup(op) && llvm::all_of(op.getInputs(), [](Value input) {
+           auto source = input.getDefiningOp<linalg::GenericOp>();
+           return source && source.getInputs().empty() && !findLookup(source);
+         });
+}
+
 Lookup::Lookup(tensor::ExtractOp op, const Point &loops, unsigned rank,
                Sizes &sizes) {
   Size zero = sizes.constant(0);
@@ -49,41 +59,6 @@ Lookup::Lookup(tensor::ExtractOp op, const Point &loops, unsigned rank,
   }
   for (Linear &index : point)
     index.strides.resize(rank + data.size(), zero);
-}
-
-void isolateScatters(func::FuncOp function, Sizes &sizes) {
-  auto copy = [&](OpOperand &use) {
-    ImplicitLocOpBuilder builder(use.get().getLoc(), use.getOwner());
-    Value source = use.get();
-    if (auto cast = source.getDefiningOp<tensor::CastOp>())
-      source = cast.getSource();
-    use.set(copyTensor(builder, source, sizes));
-  };
-  auto isScatter = [](Value tensor) {
-    return classify(skipViews(tensor)) == NodeKind::Scatter;
-  };
-  for (auto scatter : function.getOps<kernel::ScatteredOp>()) {
-    Value base = scatter.getBase();
-    if (!base.hasOneUse() || !(classify(base) == NodeKind::Map ||
-                               classify(base) == NodeKind::Scatter ||
-                               base.getDefiningOp<tensor::EmptyOp>()))
-      copy(scatter.getBaseMutable());
-  }
-  for (auto concat : function.getOps<tensor::ConcatOp>())
-    for (OpOperand &use : concat->getOpOperands())
-      if (isScatter(use.get()))
-        copy(use);
-
-  DenseSet<uint64_t> inPlace;
-  for (unsigned i = 0; i < function.getFunctionType().getNumInputs(); ++i)
-    if (auto result =
-            function.getArgAttrOfType<IntegerAttr>(i, kernel::inPlaceAttrName))
-      inPlace.insert(result.getValue().getZExtValue());
-  DenseSet<Value> returned;
-  for (OpOperand &use : function.front().getTerminator()->getOpOperands())
-    if (isScatter(use.get()) && (inPlace.contains(use.getOperandNumber()) ||
-                                 !returned.insert(skipViews(use.get())).second))
-      copy(use);
 }
 
 } // namespace pw::fusion

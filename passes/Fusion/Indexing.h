@@ -14,6 +14,9 @@ namespace pw::fusion {
 /// The read of a table in a map's body; null if there is none.
 mlir::tensor::ExtractOp findLookup(mlir::linalg::GenericOp op);
 
+/// Whether the tensor is computed from no other.
+bool isUniform(mlir::Value tensor);
+
 /// The element that a lookup reads. Each index that is data stands as one more
 /// axis behind the kernel's, so that views of the table apply to it as well.
 struct Lookup {
@@ -23,10 +26,6 @@ struct Lookup {
   Point point;
   llvm::SmallVector<mlir::Value, 2> data;
 };
-
-/// Gives each scatter a base that nothing else reads, and lets no concat or
-/// second result have a say in where the scatter's buffer is.
-void isolateScatters(mlir::func::FuncOp function, Sizes &sizes);
 
 } // namespace pw::fusion
 

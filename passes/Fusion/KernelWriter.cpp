@@ -237,23 +237,30 @@ void writeCopy(OpBuilder &outside, const FinalCopy &copy, Sizes &sizes) {
 
 } // namespace
 
-void writeKernels(OpBuilder &builder, Plan &plan, Buffers &buffers,
-                  Sizes &sizes) {
+void writeKernels(Block &block, Plan &plan, Buffers &buffers, Sizes &sizes) {
+  OpBuilder builder(findNextLoop(block.begin()));
   DenseSet<Group *> written;
   for (Group &last : plan.groups) {
-    SmallVector<Group *> pending{&last};
+    SmallVector<Group *> pending(last.block == &block, &last);
     while (!pending.empty()) {
       Group *group = pending.back();
       auto waiting = llvm::find_if(
           group->before, [&](Group *g) { return !written.contains(g); });
-      if (waiting != group->before.end())
+      if (waiting != group->before.end()) {
         pending.push_back(*waiting);
-      else if (written.insert(pending.pop_back_val()).second)
+      } else if (!written.insert(pending.pop_back_val()).second) {
+        continue;
+      } else if (kernel::LoopOp loop = group->loop) {
+        writeKernels(*loop.getBody(), plan, buffers, sizes);
+        builder.setInsertionPoint(findNextLoop(std::next(loop->getIterator())));
+      } else {
         KernelWriter(*group, buffers, sizes).write(builder);
+      }
     }
   }
   for (const FinalCopy &copy : buffers.getFinalCopies())
-    writeCopy(builder, copy, sizes);
+    if (copy.block == &block)
+      writeCopy(builder, copy, sizes);
 }
 
 } // namespace pw::fusion

@@ -8,7 +8,7 @@
 namespace pw::fusion {
 
 /// Writes the plan's kernels in an order that satisfies their dependences.
-void writeKernels(mlir::OpBuilder &builder, Plan &plan, Buffers &buffers,
+void writeKernels(mlir::Block &block, Plan &plan, Buffers &buffers,
                   Sizes &sizes);
 
 } // namespace pw::fusion

@@ -108,8 +108,8 @@ private:
 
 DenseSet<Operation *> findSplintered(func::FuncOp function, Sizes &sizes) {
   SeamFinder finder(sizes);
-  for (Operation &op : function.front())
-    finder.visit(&op);
+  for (Operation *op : kernel::listOps(function))
+    finder.visit(op);
   return std::move(finder.splintered);
 }
 

@@ -85,7 +85,7 @@ struct SimplifyAxes : impl::SimplifyAxesPassBase<SimplifyAxes> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    for (FusedOp fused : getOperation().getOps<FusedOp>())
+    for (FusedOp fused : listOps<FusedOp>(getOperation()))
       if (fused.getRank() > 1 && isUnscheduled(fused))
         simplify(fused, sizes);
   }

@@ -35,7 +35,7 @@ public:
   explicit ConcatSinker(func::FuncOp function)
       : sizes(function), builder(function.getLoc(), function.getContext()),
         budget(spareCopies +
-               copiesPerOp * std::ssize(function.front().getOperations())),
+               copiesPerOp * std::ssize(kernel::listOps(function))),
         splintered(findSplintered(function, sizes)) {}
 
   void visit(Operation *op) {
@@ -251,13 +251,13 @@ private:
 struct SinkConcat : impl::SinkConcatPassBase<SinkConcat> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (function.isDeclaration() || function.getOps<tensor::ConcatOp>().empty())
+    if (function.isDeclaration() ||
+        kernel::listOps<tensor::ConcatOp>(function).empty())
       return markAllAnalysesPreserved();
     if (failed(checkFusable(function)))
       return signalPassFailure();
     ConcatSinker sinker(function);
-    for (Operation *op :
-         llvm::to_vector(llvm::make_pointer_range(function.front())))
+    for (Operation *op : kernel::listOps(function))
       sinker.visit(op);
     kernel::eraseDeadOps(function.front());
   }

@@ -62,7 +62,7 @@ std::optional<std::array<Splits, 2>> refine(std::array<Shape, 2> shapes,
 class AxisSplitter {
 public:
   explicit AxisSplitter(func::FuncOp function) : sizes(function) {
-    llvm::append_range(pending, function.getOps<kernel::ViewOp>());
+    llvm::append_range(pending, kernel::listOps<kernel::ViewOp>(function));
   }
 
   void run() {

@@ -38,6 +38,12 @@ Axes getAxes(const Point &point) {
   return axes;
 }
 
+/// Whether the neighbours along `axis` lie apart, in a contiguous tensor.
+bool hasDistantColumns(const Element &element, unsigned axis, Sizes &sizes) {
+  Size stride = getPosition(element, axis + 2, sizes).strides[axis];
+  return !isZeroInteger(stride) && !isOneInteger(stride);
+}
+
 bool hasLongStride(const Point &point) {
   return llvm::any_of(point, [](const Linear &index) {
     return llvm::any_of(index.strides, [](Size stride) {
@@ -172,8 +178,12 @@ void Trial::startProduct(const Point &point) {
   auto op = root.tensor.getDefiningOp<linalg::LinalgOp>();
   for (auto [input, map] :
        llvm::zip(op.getDpsInputs(), op.getIndexingMapsArray())) {
-    unsigned fiber = needStored(skipLayout(
-        {input, applyMap(map, loops, rank + 1, sizes)}, rank + 1, sizes));
+    Element given{input, applyMap(map, loops, rank + 1, sizes)};
+    Element source = skipLayout(given, rank + 1, sizes);
+    // What every step of a loop would transpose is transposed once.
+    bool isRepacked = input.getParentBlock() != group.block &&
+                      hasDistantColumns(source, rank - 1, sizes);
+    unsigned fiber = needStored(isRepacked ? given : source);
     getStep(root.step).inputs.push_back(fiber);
   }
 }
@@ -205,7 +215,7 @@ void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
       unsigned input = need({operand, loops});
       getStep(root.step).inputs.push_back(input);
     }
-  if (!op.getBase().getDefiningOp<tensor::EmptyOp>())
+  if (classify(op.getBase()) != NodeKind::Memory)
     waitFor(op.getBase());
 }
 
@@ -299,7 +309,8 @@ bool Trial::isTooOftenCopied(Value tensor) {
 /// each of its axes. What an earlier kernel stores anyway is not computed
 /// again.
 bool Trial::shouldLoad(const Element &element) {
-  if (element.isFlat || classify(element.tensor) != NodeKind::Map)
+  if (element.isFlat || classify(element.tensor) != NodeKind::Map ||
+      element.tensor.getParentBlock() != group.block)
     return true;
   Group *home = planning.plan.homes.lookup(element.tensor);
   if (home && home != &group && !later.contains(home))

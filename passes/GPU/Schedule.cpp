@@ -268,6 +268,9 @@ Grid::Grid(FusedOp fused, const Roles &roles, Sizes &sizes)
 
 FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
                                                 const Sizes &sizes) {
+  for (LoopOp loop : function.getOps<LoopOp>())
+    return loop.emitError(
+        "loops and branches do not run on a GPU yet; use the CPU");
   SmallVector<FusedOp> kernels;
   function.walk([&](FusedOp fused) { kernels.push_back(fused); });
   for (FusedOp fused : kernels) {

@@ -108,16 +108,22 @@ public:
       if (!isPrepared && isa<RequireOp, func::ReturnOp>(op))
         return op.emitOpError(
             "needs operands that follow from the arguments by arithmetic");
-      if (!isa<ParallelOp>(op))
-        continue;
-      llvm::SetVector<Value> used;
-      getUsedValuesDefinedAbove(op.getRegions(), used);
-      if (!llvm::all_of(used,
-                        [&](Value v) { return isWord(v) || isCopied(v); }))
-        return op.emitOpError(
-            "may use only constants, flat buffers and integers from outside");
     }
-    return success();
+    WalkResult walk =
+        function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+          if (isa<LoopOp>(op) ||
+              (isa<ParallelOp>(op) && op->getParentOfType<ParallelOp>()))
+            return op->emitOpError("needs --pw-cpu-lower-loops first");
+          llvm::SetVector<Value> used;
+          if (isa<ParallelOp>(op))
+            getUsedValuesDefinedAbove(op->getRegions(), used);
+          if (!llvm::all_of(used,
+                            [&](Value v) { return isWord(v) || isCopied(v); }))
+            return op->emitOpError("may use only constants, flat buffers and "
+                                   "integers from outside");
+          return WalkResult::advance();
+        });
+    return failure(walk.wasInterrupted());
   }
 
   void run() {
@@ -201,15 +207,26 @@ private:
       if (auto parallel = dyn_cast<ParallelOp>(op))
         launch(entry, parallel, mapping);
       else if (!isa<RequireOp, FrameOp>(op))
-        entry.builder.clone(op, mapping);
+        launchWithin(entry, entry.builder.clone(op, mapping), mapping);
     }
     func::ReturnOp::create(entry.builder);
+  }
+
+  /// For the kernels in a loop.
+  void launchWithin(FrameFunction &caller, Operation *op,
+                    const IRMapping &mapping) {
+    OpBuilder::InsertionGuard guard(caller.builder);
+    op->walk([&](ParallelOp parallel) {
+      caller.builder.setInsertionPoint(parallel);
+      launch(caller, parallel, mapping);
+      parallel.erase();
+    });
   }
 
   void launch(FrameFunction &caller, ParallelOp parallel,
               const IRMapping &mapping) {
     FrameFunction chunks(function,
-                         function.getName() + ".kernel" + Twine(kernels++), 4,
+                         function.getName() + ".kernel" + Twine(kernels++) + (parallel->hasAttr(loopingAttrName) ? ".loop" : ""), 4,
                          0, symbols);
     chunks.function.setPrivate();
     llvm::SetVector<Value> used;
@@ -222,7 +239,7 @@ private:
       } else {
         inside =
             chunks.read(static_cast<int64_t>(captures.size()), value.getType());
-        captures.push_back(mapping.lookup(value));
+        captures.push_back(mapping.lookupOrDefault(value));
       }
       replaceAllUsesInRegionWith(value, inside, parallel.getRegion());
     }
@@ -252,8 +269,8 @@ private:
     callRuntime(builder, parallel.getLoc(), symbols, "pwrt_parallel",
                 {callee,
                  memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
-                 mapping.lookup(parallel.getChunks()),
-                 mapping.lookup(parallel.getWork()),
+                 mapping.lookupOrDefault(Value(parallel.getChunks())),
+                 mapping.lookupOrDefault(Value(parallel.getWork())),
                  mapping.lookup(function.getArguments().back())});
   }
 

@@ -1,5 +1,6 @@
 // Temporaries that are not alive at the same time share a slot. After the
-// slots, each thread has a block for the buffers that a chunk allocates.
+// slots come those of whichever loop is running, and then a block for each thread,
+// for the buffers that a chunk allocates.
 
 #include "passes/Lowering/Passes.h"
 
@@ -30,44 +31,36 @@ public:
         return alloc.emitOpError("must be a flat buffer of numbers");
       return checkInPrologue(alloc, alloc.getMixedSizes(), sizes);
     };
-    for (auto alloc : function.getOps<memref::AllocOp>())
-      if (failed(checkAlloc(alloc)))
-        return failure();
-    for (ParallelOp parallel : function.getOps<ParallelOp>()) {
-      for (auto alloc : parallel.getOps<memref::AllocOp>())
-        if (failed(checkAlloc(alloc)))
-          return failure();
-      if (failed(checkInPrologue(parallel, Size(parallel.getChunks()), sizes)))
-        return failure();
-    }
+    WalkResult walk = function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      LogicalResult result = success();
+      if (auto alloc = dyn_cast<memref::AllocOp>(op))
+        result = checkAlloc(alloc);
+      else if (auto parallel = dyn_cast<ParallelOp>(op))
+        result = checkInPrologue(op, Size(parallel.getChunks()), sizes);
+      else if (!isa<func::FuncOp, LoopOp>(op))
+        return WalkResult::skip();
+      return WalkResult(result);
+    });
+    if (walk.wasInterrupted())
+      return failure();
     return success();
   }
 
   void run() {
     Type index = IndexType::get(function.getContext());
-    Value scratch = function.front().addArgument(index, function.getLoc());
-    Value threads = function.front().addArgument(index, function.getLoc());
-    Size shared = placeShared(scratch), rest = sizes.constant(0);
-    for (ParallelOp parallel : function.getOps<ParallelOp>()) {
-      Size perThread = sizes.constant(0);
-      for (auto alloc : parallel.getOps<memref::AllocOp>())
-        perThread = sizes.add(perThread, getBytes(alloc));
-      placePrivate(parallel, sizes.add(scratch, shared), perThread);
-      // No more threads run than there are chunks.
-      rest = sizes.max(
-          rest,
-          sizes.multiply(perThread, sizes.min(threads, parallel.getChunks())));
-    }
-
+    scratch = function.front().addArgument(index, function.getLoc());
+    threads = function.front().addArgument(index, function.getLoc());
+    Size bytes = placeShared(function.front(), sizes.constant(0));
     auto terminator = cast<func::ReturnOp>(function.front().getTerminator());
-    terminator.getOperandsMutable().append(
-        sizes.value(sizes.add(shared, rest)));
+    terminator.getOperandsMutable().append(sizes.value(bytes));
     function.setType(FunctionType::get(function.getContext(),
                                        function.front().getArgumentTypes(),
                                        terminator.getOperandTypes()));
   }
 
 private:
+  using Offsets = SmallVector<std::pair<memref::AllocOp, Size>>;
+
   struct Slot {
     Size bytes;
     /// The last kernel that uses the slot so far.
@@ -91,23 +84,35 @@ private:
   }
 
   /// The first and last kernels that use each temporary, by first use.
-  auto findLifetimes() {
+  static auto findLifetimes(Block &block) {
     llvm::MapVector<Operation *, std::pair<Operation *, Operation *>> lifetimes;
-    for (Operation &kernel : function.front())
+    // Within one kernel, a buffer may be used through its address.
+    bool isOneKernel = isa<ParallelOp>(block.getParentOp()) &&
+                       llvm::none_of(block, llvm::IsaPred<ParallelOp, LoopOp>);
+    for (Operation &kernel : block) {
+      if (isOneKernel && isa<memref::AllocOp>(kernel))
+        lifetimes[&kernel] = {&kernel, &block.back()};
+      if (isOneKernel)
+        continue;
       kernel.walk([&](Operation *op) {
         for (Value operand : op->getOperands())
           if (auto alloc = operand.getDefiningOp<memref::AllocOp>();
-              alloc && alloc->getParentOp() == function)
+              alloc && alloc->getBlock() == &block)
             lifetimes.try_emplace(alloc, &kernel, &kernel)
                 .first->second.second = &kernel;
       });
+    }
     return lifetimes;
   }
 
-  /// Returns the bytes of all slots.
-  Size placeShared(Value scratch) {
+  /// Gives the block's own temporaries offsets from `offset` on, and returns
+  /// their end.
+  Size layOut(Block &block, Size offset, Offsets &offsets) {
     SmallVector<Slot> slots;
-    for (auto [op, lifetime] : findLifetimes()) {
+    for (auto alloc : llvm::make_early_inc_range(block.getOps<memref::AllocOp>()))
+      if (alloc.use_empty())
+        alloc.erase();
+    for (auto [op, lifetime] : findLifetimes(block)) {
       auto alloc = cast<memref::AllocOp>(op);
       Size bytes = getBytes(alloc);
       Slot *chosen = nullptr;
@@ -121,30 +126,57 @@ private:
       chosen->busyUntil = lifetime.second;
       chosen->tenants.push_back(alloc);
     }
-    Size offset = sizes.constant(0);
     for (Slot &slot : slots) {
       for (memref::AllocOp alloc : slot.tenants)
-        replace(alloc, sizes.value(sizes.add(scratch, offset)));
+        offsets.emplace_back(alloc, offset);
       offset = sizes.add(offset, slot.bytes);
     }
     return offset;
   }
 
-  void placePrivate(ParallelOp parallel, Size base, Size perThread) {
-    auto builder = OpBuilder::atBlockBegin(parallel.getBody());
-    Sizes local(builder, parallel.getLoc());
-    Size offset = base;
-    for (auto alloc : llvm::to_vector(parallel.getOps<memref::AllocOp>())) {
-      builder.setInsertionPoint(alloc);
-      Size bytes = getBytes(alloc);
-      replace(alloc,
-              local.value(local.add(
-                  offset, local.multiply(parallel.getBody()->getArgument(1),
-                                         perThread))));
-      offset = sizes.add(offset, bytes);
+  /// For a body that one thread runs for all. Returns the end of its needs.
+  Size placeShared(Block &block, Size start) {
+    Offsets offsets;
+    Size shared = layOut(block, start, offsets), end = shared;
+    for (auto [alloc, offset] : offsets)
+      replace(alloc, sizes.value(sizes.add(scratch, offset)));
+    Size rest = sizes.constant(0);
+    for (Operation &op : block) {
+      if (auto loop = dyn_cast<LoopOp>(op))
+        end = sizes.max(end, placeShared(*loop.getBody(), shared));
+      else if (auto parallel = dyn_cast<ParallelOp>(op))
+        rest = sizes.max(rest, placePrivate(parallel, shared));
     }
+    return sizes.max(end, sizes.add(shared, rest));
   }
 
+  Size layOutNested(Block &block, Size start, Offsets &offsets) {
+    Size own = layOut(block, start, offsets), end = own;
+    for (Operation &op : block)
+      if (isa<ParallelOp, LoopOp>(op))
+        end = sizes.max(end, layOutNested(op.getRegion(0).front(), own, offsets));
+    return end;
+  }
+
+  /// Returns the bytes of all threads.
+  Size placePrivate(ParallelOp parallel, Size start) {
+    Offsets offsets;
+    Size perThread =
+        layOutNested(*parallel.getBody(), sizes.constant(0), offsets);
+    Size base = sizes.add(scratch, start);
+    for (auto [alloc, offset] : offsets) {
+      OpBuilder builder(alloc);
+      Sizes local(builder, parallel.getLoc());
+      replace(alloc,
+              local.value(local.add(
+                  sizes.add(base, offset),
+                  local.multiply(parallel.getBody()->getArgument(1), perThread))));
+    }
+    // No more threads run than there are chunks.
+    return sizes.multiply(perThread, sizes.min(threads, parallel.getChunks()));
+  }
+
+  Value scratch, threads;
   func::FuncOp function;
   Sizes sizes;
 };

@@ -28,6 +28,11 @@ LogicalResult checkWhole(FusedOp kernel, const Sizes &sizes) {
          op.getOperands().drop_front(isa<StoreOp, ScatterOp>(op)))
       if (operand.getType().isIndex())
         terms.push_back(operand);
+    // Only an offset may follow a loop's step.
+    if (auto access = dyn_cast<AccessOpInterface>(op))
+      if (auto *offset = llvm::find(terms, access.getPosition().offset);
+          offset != terms.end())
+        terms.erase(offset);
     if (failed(checkInPrologue(&op, terms, sizes)))
       return failure();
   }

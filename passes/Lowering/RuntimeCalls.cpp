@@ -29,16 +29,16 @@ Value getMessageAddress(ImplicitLocOpBuilder &builder, SymbolTable &symbols,
       builder, memref::GetGlobalOp::create(builder, type, name));
 }
 
-void callRuntime(OpBuilder &builder, Location location, SymbolTable &symbols,
-                 StringRef name, ValueRange operands) {
+ValueRange callRuntime(OpBuilder &builder, Location location, SymbolTable &symbols,
+                 StringRef name, ValueRange operands, TypeRange results) {
   auto function = symbols.lookup<func::FuncOp>(name);
   if (!function) {
     function = func::FuncOp::create(location, name,
-                                    builder.getFunctionType(operands, {}));
+                                    builder.getFunctionType(operands, results));
     function.setPrivate();
     symbols.insert(function);
   }
-  func::CallOp::create(builder, location, function, operands);
+  return func::CallOp::create(builder, location, function, operands).getResults();
 }
 
 } // namespace pw::kernel

@@ -16,9 +16,9 @@ mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
 mlir::Value getMessageAddress(mlir::ImplicitLocOpBuilder &builder,
                               mlir::SymbolTable &symbols, llvm::StringRef text);
 
-void callRuntime(mlir::OpBuilder &builder, mlir::Location location,
+mlir::ValueRange callRuntime(mlir::OpBuilder &builder, mlir::Location location,
                  mlir::SymbolTable &symbols, llvm::StringRef name,
-                 mlir::ValueRange operands);
+                 mlir::ValueRange operands, mlir::TypeRange results = {});
 
 } // namespace pw::kernel
 

@@ -81,9 +81,11 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     perFunction(createStageRowsPass());
     perFunction(createVectorizePass(
         {target.getVectorBits(), target.getVectorRegisters()}));
+    perFunction(createPlaceLoopsPass());
     break;
   case Stage::LLVM:
     perFunction(createPlanScratchPass());
+    manager.addPass(createLowerLoopsPass());
     manager.addPass(createOutlinePass());
     // First whole kernels, so that the code that launches them is alike too.
     manager.addPass(createMergeFunctionsPass());

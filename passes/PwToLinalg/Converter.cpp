@@ -5,7 +5,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "passes/PwToLinalg/Indexing.h"
+#include "passes/PwToLinalg/Loops.h"
 #include "passes/PwToLinalg/ScalarMeaning.h"
 #include "passes/PwToLinalg/TensorBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -21,10 +21,10 @@ Value indexAsInteger(ImplicitLocOpBuilder &builder, Value index) {
   return arith::IndexCastOp::create(builder, builder.getI64Type(), index);
 }
 
-class Converter : IndexingBuilder {
+class Converter : LoopBuilder {
 public:
   Converter(Operation *terminator, SizeSolver &solver, kernel::Sizes &sizes)
-      : IndexingBuilder(terminator, sizes), solver(solver) {
+      : LoopBuilder(terminator, solver, sizes) {
     for (BlockArgument argument : terminator->getBlock()->getArguments())
       tensors[argument] = receive(argument, solver.shapeOf(argument));
   }
@@ -35,6 +35,11 @@ public:
       for (OpOperand &use : op->getOpOperands())
         use.set(Expr(builder, op->getLoc(), materialize(tensors.at(use.get())))
                     .retype(use.get().getType()));
+    } else if (isa<ControlOpInterface>(op)) {
+      auto cond = dyn_cast<CondOp>(op);
+      define(op->getResults(),
+             cond ? buildCond(cond, getOperands(op))
+                  : buildLoop(cast<LoopOpInterface>(op), getOperands(op)));
     } else if (isa<RankedTensorType>(op->getResult(0).getType())) {
       Tensor result = build(op, solver.shapeOf(op->getResult(0)));
       tensors[op->getResult(0)] = std::move(result);
@@ -42,6 +47,27 @@ public:
   }
 
 private:
+  void define(ValueRange values, ArrayRef<Tensor> converted) {
+    for (auto [value, tensor] : llvm::zip_equal(values, converted))
+      tensors[value] = tensor;
+  }
+
+  /// The tensors whose elements the op reads.
+  Tensors getOperands(Operation *op) const {
+    Tensors in;
+    for (OpOperand &use : op->getOpOperands())
+      if (isa<TensorType>(use.get().getType()) && !usesOnlyShape(use))
+        in.push_back(tensors.at(use.get()));
+    return in;
+  }
+
+  Tensors convertBody(func::FuncOp body, ArrayRef<Tensor> arguments) override {
+    define(body.getArguments(), arguments);
+    for (Operation &op : body.front().without_terminator())
+      convert(&op);
+    return getOperands(body.front().getTerminator());
+  }
+
   Tensor receive(BlockArgument argument, const Shape &shape) {
     auto given = cast<func::FuncOp>(argument.getOwner()->getParentOp())
                      .getArgAttrOfType<DenseI64ArrayAttr>(
@@ -71,10 +97,7 @@ private:
     Type element = getElementTypeOrSelf(op->getResult(0));
     if (isEmpty(shape))
       return {{}, shape, builder.getZeroAttr(element)};
-    SmallVector<Tensor> in;
-    for (OpOperand &use : op->getOpOperands())
-      if (isa<TensorType>(use.get().getType()) && !usesOnlyShape(use))
-        in.push_back(tensors.at(use.get()));
+    Tensors in = getOperands(op);
     if (op->hasTrait<Broadcasts>())
       return map(in, shape, element,
                  [&](ImplicitLocOpBuilder &b, ValueRange x) {
@@ -304,7 +327,6 @@ private:
     return view(flat, shape);
   }
 
-  SizeSolver &solver;
   DenseMap<Value, Tensor> tensors;
 };
 

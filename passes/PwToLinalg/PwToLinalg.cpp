@@ -1,5 +1,6 @@
 #include "passes/PwToLinalg/Converter.h"
 #include "passes/PwToLinalg/Passes.h"
+#include "passes/Transforms/Calls.h"
 
 #include "dialects/kernel/Analysis.h"
 #include "dialects/pw/Ops.h"
@@ -16,7 +17,8 @@ namespace pw {
 namespace {
 
 /// Returns whether the result refuses sizes that stretching would accept.
-FailureOr<bool> convertFunction(func::FuncOp function, bool stretches) {
+FailureOr<bool> convertFunction(func::FuncOp function,
+                                const SymbolTable &symbols, bool stretches) {
   decomposeOps(function);
   Block &body = function.front();
   auto ops = llvm::to_vector(llvm::make_pointer_range(body));
@@ -26,11 +28,11 @@ FailureOr<bool> convertFunction(func::FuncOp function, bool stretches) {
                                      builder.getIndexType(), ValueRange());
 
   kernel::Sizes sizes(function);
-  SizeSolver solver(function, sizes, stretches);
+  SizeSolver solver(function, symbols, sizes, stretches);
   if (failed(solver.solve(ops)))
     return failure();
   convertToLinalg(ops, solver, sizes);
-  kernel::eraseDeadOps(body);
+  kernel::pruneLoops(body);
   return solver.assumedEqualSizes();
 }
 
@@ -39,25 +41,36 @@ struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
 
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
+    if (failed(prepareCalls(getOperation())))
+      return signalPassFailure();
+    // A body is converted where it runs.
+    llvm::SetVector<Operation *> bodies;
+    getOperation().walk([&](ControlOpInterface op) {
+      for (FlatSymbolRefAttr name : op.getBodies())
+        bodies.insert(symbols.lookup(name.getAttr()));
+    });
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
-      if (!function.isDeclaration() && failed(convertForms(function, symbols)))
+      if (!function.isDeclaration() && !bodies.contains(function) &&
+          failed(convertForms(function, symbols)))
         return signalPassFailure();
+    for (Operation *body : bodies)
+      symbols.erase(body);
   }
 
   LogicalResult convertForms(func::FuncOp function, SymbolTable &symbols) {
     if (!function.getBody().hasOneBlock())
       return function.emitOpError("needs a body of exactly one block");
     if (!equalForm || !stretchedForm)
-      return convertFunction(function, !equalForm);
+      return convertFunction(function, symbols, !equalForm);
     OwningOpRef<func::FuncOp> general = function.clone();
     FailureOr<bool> needsFallback = [&] {
       // A `?` that meets both 3 and 4 is no error: it may be 1.
       ScopedDiagnosticHandler quiet(&getContext(), [](Diagnostic &) {});
-      return convertFunction(function, false);
+      return convertFunction(function, symbols, false);
     }();
     if (failed(needsFallback)) {
       function.getBody().takeBody(general->getBody());
-      return convertFunction(function, true);
+      return convertFunction(function, symbols, true);
     }
     if (!*needsFallback)
       return success();
@@ -66,7 +79,7 @@ struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
     StringAttr name =
         symbols.insert(fallback, std::next(function->getIterator()));
     function->setAttr(kernel::fallbackAttrName, FlatSymbolRefAttr::get(name));
-    return convertFunction(fallback, true);
+    return convertFunction(fallback, symbols, true);
   }
 };
 

@@ -328,6 +328,10 @@ void SizeSolver::solveOp(Operation *op) {
   auto isInteger = [](Type type) { return type.isIntOrIndex(); };
   if (auto rule = dyn_cast<ShapeRuleOpInterface>(op))
     return setShape(op->getResult(0), rule.inferShape(*this));
+  if (auto loop = dyn_cast<LoopOpInterface>(op))
+    return solveLoop(loop);
+  if (auto cond = dyn_cast<CondOp>(op))
+    return solveCond(cond);
   if (isa<tensor::CastOp>(op))
     return setShape(op->getResult(0), shapeOf(op->getOperand(0)));
   if (isa<ConstantOp, arith::ConstantOp>(op) &&
@@ -367,7 +371,7 @@ LogicalResult SizeSolver::solve(ArrayRef<Operation *> ops) {
     current = op;
     solveOp(op);
     if (const auto &error = getError())
-      return op->emitOpError(*error);
+      return current->emitOpError(*error);
   }
   return success();
 }

@@ -17,12 +17,20 @@ std::string formatPlace(mlir::Operation *op);
 class SizeSolver : public ShapeSolver {
 public:
   /// Unless `stretches`, sizes that broadcast against each other must be equal.
-  SizeSolver(mlir::func::FuncOp function, kernel::Sizes &sizes, bool stretches)
-      : ShapeSolver(function.getContext()), function(function), sizes(sizes),
+  SizeSolver(mlir::func::FuncOp function, const mlir::SymbolTable &symbols, kernel::Sizes &sizes, bool stretches)
+      : ShapeSolver(function.getContext()), function(function), symbols(symbols), sizes(sizes),
         stretches(stretches) {}
 
   /// Finds the shape of each of `ops`, which are the function's own, in order.
   mlir::LogicalResult solve(llvm::ArrayRef<mlir::Operation *> ops);
+  /// The copies of a control op's bodies whose shapes were found.
+  llvm::ArrayRef<mlir::OwningOpRef<mlir::func::FuncOp>>
+  getBodies(mlir::Operation *op) const {
+    return bodies.at(op);
+  }
+  /// The steps of a loop, or the most that it can take.
+  Size getSteps(mlir::Operation *loop) const { return find(steps.at(loop)); }
+
   /// Whether a check refuses sizes that would be valid if stretched.
   bool assumedEqualSizes() const { return assumed; }
 
@@ -43,6 +51,11 @@ private:
 
   void solveArgument(mlir::BlockArgument argument);
   void solveOp(mlir::Operation *op);
+  /// Gives the shapes of the body's results; none after an error.
+  llvm::SmallVector<Shape> solveBody(mlir::FlatSymbolRefAttr name,
+                                     llvm::ArrayRef<Shape> arguments);
+  void solveLoop(LoopOpInterface op);
+  void solveCond(CondOp op);
   void solveArithmetic(mlir::Operation *op);
   void solveInPlace(mlir::Operation *terminator);
   void setShape(mlir::Value tensor, const Shape &inferred);
@@ -53,11 +66,15 @@ private:
   std::vector<const void *> getSources(Size size) const;
 
   mlir::func::FuncOp function;
+  const mlir::SymbolTable &symbols;
   kernel::Sizes &sizes;
   bool stretches, assumed = false;
   mlir::Operation *current = nullptr;
   llvm::DenseMap<mlir::Value, Shape> shapes;
   llvm::DenseMap<mlir::Value, Size> scalars;
+  llvm::DenseMap<mlir::Operation *, Size> steps;
+  std::map<mlir::Operation *, std::vector<mlir::OwningOpRef<mlir::func::FuncOp>>>
+      bodies;
   llvm::DenseMap<kernel::SizeKey, Size> parents;
   llvm::DenseSet<std::pair<kernel::SizeKey, kernel::SizeKey>> checkedBounds;
   /// For a sorted list of unknown sizes, the greatest factor with which their

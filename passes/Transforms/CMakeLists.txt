@@ -1,4 +1,5 @@
 pw_passes(Transforms
+  Bodies.cpp
   Calls.cpp
   Decompose.cpp
   Folding.cpp

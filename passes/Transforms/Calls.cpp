@@ -8,6 +8,9 @@ using namespace mlir;
 namespace pw {
 namespace {
 
+/// A derivative sweeps a body a few times, and so each body within it.
+constexpr int64_t maxLoopDepth = 32;
+
 LogicalResult checkBody(func::FuncOp function) {
   if (function.getBody().hasOneBlock())
     return success();
@@ -30,7 +33,14 @@ public:
   explicit CallChecker(ModuleOp module) : symbols(module) {}
 
   struct Extent {
-    int64_t ops = 0, depth = 0, nesting = 0;
+    int64_t ops = 0, depth = 0, nesting = 0, loops = 0;
+
+    void add(const Extent &other) {
+      ops += other.ops;
+      depth = std::max(depth, other.depth);
+      nesting = std::max(nesting, other.nesting);
+      loops = std::max(loops, other.loops);
+    }
   };
 
   FailureOr<Extent> measure(func::FuncOp function) {
@@ -51,9 +61,8 @@ public:
         op.erase();
         continue;
       }
-      extent.ops += !op.hasTrait<OpTrait::IsTerminator>() + called->ops;
-      extent.depth = std::max(extent.depth, called->depth);
-      extent.nesting = std::max(extent.nesting, called->nesting);
+      extent.ops += !op.hasTrait<OpTrait::IsTerminator>();
+      extent.add(*called);
       if (extent.ops > maxOps)
         return refuseSize(function);
     }
@@ -63,11 +72,26 @@ public:
 
 private:
   FailureOr<Extent> measureCall(Operation *op) {
-    auto transform = dyn_cast<TransformOpInterface>(op);
-    if (!transform && !isa<func::CallOp>(op))
-      return Extent();
-    FlatSymbolRefAttr name = transform ? transform.getCalleeAttr()
-                                       : cast<func::CallOp>(op).getCalleeAttr();
+    if (auto transform = dyn_cast<TransformOpInterface>(op))
+      return measureCall(op, transform.getCalleeAttr());
+    if (auto call = dyn_cast<func::CallOp>(op))
+      return measureCall(op, call.getCalleeAttr());
+    Extent all;
+    if (auto control = dyn_cast<ControlOpInterface>(op)) {
+      for (FlatSymbolRefAttr name : control.getBodies()) {
+        FailureOr<Extent> body = measureCall(op, name);
+        if (failed(body))
+          return failure();
+        all.add(*body);
+      }
+      if (++all.loops > maxLoopDepth)
+        return op->emitError() << "loops and branches nest more than "
+                               << maxLoopDepth << " deep";
+    }
+    return all;
+  }
+
+  FailureOr<Extent> measureCall(Operation *op, FlatSymbolRefAttr name) {
     auto callee = symbols.lookup<func::FuncOp>(name.getAttr());
     if (active.contains(callee))
       return op->emitError() << name << " calls itself; pw has no recursion";
@@ -78,7 +102,7 @@ private:
     if (failed(extent))
       return failure();
     ++extent->depth;
-    if (transform && ++extent->nesting > maxNesting)
+    if (isa<TransformOpInterface>(op) && ++extent->nesting > maxNesting)
       return refuseNesting(op);
     return extent;
   }

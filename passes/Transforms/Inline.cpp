@@ -1,3 +1,4 @@
+#include "passes/Transforms/Bodies.h"
 #include "passes/Transforms/Calls.h"
 #include "passes/Transforms/Passes.h"
 
@@ -29,16 +30,18 @@ struct Inline : impl::InlinePassBase<Inline> {
       auto call = dyn_cast<func::CallOp>(op);
       return call ? symbols.lookup<func::FuncOp>(call.getCallee()) : nullptr;
     };
-    for (auto function : module.getOps<func::FuncOp>())
-      if (function.isPublic() && failed(inlineCalls(function, getCallee)))
+    std::function<LogicalResult(func::FuncOp)> flatten =
+        [&](func::FuncOp function) {
+          return success(succeeded(inlineCalls(function, getCallee)) &&
+                         succeeded(rewriteBodies(function, symbols, flatten)));
+        };
+    for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+      if (function.isPublic() && failed(flatten(function)))
         return signalPassFailure();
-    for (auto function :
-         llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
       function->removeAttr(customVjpAttrName);
       function->removeAttr(customJvpAttrName);
-      if (!function.isPublic())
-        function.erase();
     }
+    eraseUnusedFunctions(module, true);
   }
 };
 

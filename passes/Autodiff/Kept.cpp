@@ -1,0 +1,80 @@
+#include "passes/Autodiff/Kept.h"
+
+#include "passes/Autodiff/MinCut.h"
+
+using namespace mlir;
+
+namespace pw {
+namespace {
+
+/// What a `?` weighs as.
+constexpr int64_t nominalSize = 256;
+
+} // namespace
+
+int64_t estimateBytes(Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  double bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
+  for (int64_t size : type.getShape())
+    bytes *=
+        static_cast<double>(ShapedType::isDynamic(size) ? nominalSize : size);
+  return static_cast<int64_t>(std::min(bytes, 1e12));
+}
+
+int64_t weighKept(Value value, bool exists) {
+  if (!isa<RankedTensorType>(value.getType()))
+    return value.getType().isIndex() ? 1 : FlowGraph::unbounded;
+  return estimateBytes(value) * (exists ? 16 : 32) + 1;
+}
+
+bool isCheapToRecompute(Operation *op) {
+  return !op->hasTrait<Costly>() && !isa<CallOpInterface>(op);
+}
+
+/// Each value that the forward can compute is an edge of its weight.
+SmallVector<Value> chooseKept(Block &joint, ValueRange sources,
+                              ValueRange wanted, KeepingRules rules) {
+  FlowGraph graph;
+  llvm::MapVector<Value, std::pair<unsigned, unsigned>> edges;
+  auto addValue = [&](Value value, bool isFixed) {
+    unsigned in = graph.addNode(), out = graph.addNode();
+    graph.addEdge(in, out, rules.weigh(value));
+    if (isFixed)
+      graph.addEdge(FlowGraph::source, in, FlowGraph::unbounded);
+    edges[value] = {in, out};
+    return in;
+  };
+  auto connect = [&](ValueRange values, unsigned to) {
+    for (Value value : values)
+      if (auto *edge = edges.find(value); edge != edges.end())
+        graph.addEdge(edge->second.second, to, FlowGraph::unbounded);
+  };
+  DenseSet<Value> madeOfFree;
+  auto isFree = [&](Value v) {
+    return madeOfFree.contains(v) || rules.isFree(v);
+  };
+
+  for (Value source : sources)
+    addValue(source, true);
+  for (Operation &op : joint.without_terminator()) {
+    if (llvm::all_of(op.getOperands(), isFree))
+      madeOfFree.insert_range(op.getResults());
+    else if (llvm::any_of(op.getOperands(), [&](Value v) {
+               return !edges.contains(v) && !isFree(v);
+             }))
+      connect(op.getOperands(), FlowGraph::sink);
+    else
+      for (Value result : op.getResults())
+        connect(op.getOperands(), addValue(result, !rules.isRepeatable(&op)));
+  }
+  connect(wanted, FlowGraph::sink);
+
+  llvm::BitVector inBackward = graph.cut();
+  SmallVector<Value> kept;
+  for (auto [value, edge] : edges)
+    if (!inBackward[edge.first] && inBackward[edge.second])
+      kept.push_back(value);
+  return kept;
+}
+
+} // namespace pw

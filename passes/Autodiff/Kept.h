@@ -1,0 +1,36 @@
+// Chooses what a forward pass keeps for its backward, which computes the rest
+// again: a minimum cut over bytes.
+
+#ifndef PW_PASSES_AUTODIFF_KEPT_H
+#define PW_PASSES_AUTODIFF_KEPT_H
+
+#include "dialects/pw/Ops.h"
+
+namespace pw {
+
+/// With a nominal size for each `?`.
+int64_t estimateBytes(mlir::Value tensor);
+
+/// The cost of keeping a value: a read, and a write unless it `exists` anyway.
+int64_t weighKept(mlir::Value value, bool exists);
+
+bool isCheapToRecompute(mlir::Operation *op);
+
+struct KeepingRules {
+  /// Whether both passes have a value from outside, at no cost.
+  llvm::function_ref<bool(mlir::Value)> isFree;
+  llvm::function_ref<int64_t(mlir::Value)> weigh;
+  /// Whether the backward may run an op of the forward again.
+  llvm::function_ref<bool(mlir::Operation *)> isRepeatable;
+};
+
+/// `joint` holds both passes. Only the forward has `sources`, and the backward
+/// must give `wanted`.
+llvm::SmallVector<mlir::Value> chooseKept(mlir::Block &joint,
+                                          mlir::ValueRange sources,
+                                          mlir::ValueRange wanted,
+                                          KeepingRules rules);
+
+} // namespace pw
+
+#endif // PW_PASSES_AUTODIFF_KEPT_H

@@ -1,0 +1,47 @@
+#include "passes/CPU/LoopWork.h"
+
+#include "passes/Lowering/Preconditions.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw::cpu {
+namespace {
+
+constexpr int64_t maxEstimate = int64_t{1} << 30;
+/// The least kernel is still a chain of a few instructions.
+constexpr int64_t cyclesPerKernel = 8;
+/// For a loop that ends when its data says so.
+constexpr int64_t guessedSteps = 256;
+
+} // namespace
+
+Size estimateStep(LoopOp loop, Sizes &sizes) {
+  Size work = sizes.constant(1), limit = sizes.constant(maxEstimate);
+  for (Operation &op : *loop.getBody()) {
+    if (auto inner = dyn_cast<LoopOp>(op))
+      work = sizes.add(work, sizes.min(estimateLoop(inner, sizes), limit));
+    else if (auto kernel = dyn_cast<ParallelOp>(op))
+      work = sizes.add(sizes.add(work, sizes.constant(cyclesPerKernel)),
+                       sizes.min(kernel.getWork(), limit));
+  }
+  return sizes.min(work, limit);
+}
+
+Size estimateLoop(LoopOp loop, Sizes &sizes) {
+  return sizes.multiply(
+      estimateStep(loop, sizes),
+      sizes.min(loop.getSteps(),
+                sizes.constant(loop.getFlag() ? guessedSteps : maxEstimate)));
+}
+
+LogicalResult checkLoops(func::FuncOp function, const Sizes &sizes) {
+  WalkResult walk = function.walk([&](LoopOp loop) -> WalkResult {
+    if (!loop.getTensors().empty())
+      return loop.emitOpError("needs --pw-fuse first");
+    return checkInPrologue(loop, Size(loop.getSteps()), sizes);
+  });
+  return failure(walk.wasInterrupted());
+}
+
+} // namespace pw::cpu

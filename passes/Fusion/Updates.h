@@ -1,0 +1,54 @@
+// Decides which tensors share a buffer because one is updated to give the
+// other.
+//
+// An *update* is a scatter, or a *pinned* carry of a loop: one that stays in
+// one place for all steps. It lives in the buffer of its *base*, which it
+// overwrites. A step that only updates a carry therefore costs what it writes,
+// through any depth of loops and branches.
+
+#ifndef PW_PASSES_FUSION_UPDATES_H
+#define PW_PASSES_FUSION_UPDATES_H
+
+#include "passes/Fusion/Graph.h"
+
+namespace pw::fusion {
+
+class Updates {
+public:
+  /// Adds a copy wherever a tensor would otherwise need two places, or lose its
+  /// elements while they are still needed.
+  Updates(mlir::func::FuncOp function, Sizes &sizes);
+
+  /// Null for a tensor that is no update.
+  mlir::OpOperand *getBase(mlir::Value tensor) const;
+
+  /// The tensors that must be stored before `base` is overwritten. Nothing if
+  /// one of them has to wait for the update.
+  std::optional<llvm::SmallVector<mlir::Value>>
+  findReaders(mlir::OpOperand &base) const;
+
+private:
+  void visit(mlir::Block &block);
+  void copy(mlir::OpOperand &use);
+  void pinUpdatedCarries(kernel::LoopOp loop);
+  void isolateNext(kernel::LoopOp loop);
+  void isolateResults(mlir::func::FuncOp function);
+  void isolateBase(mlir::OpOperand &base);
+  bool hasPlaceOfItsOwn(mlir::Value tensor, mlir::Block *block) const;
+
+  Sizes &sizes;
+  /// The last values of the pinned carries.
+  llvm::DenseSet<mlir::Value> pinned;
+  /// The bases and next carries that are settled as they stand.
+  llvm::DenseSet<mlir::OpOperand *> links;
+  /// The tensors whose buffer an update or a carry has taken over.
+  llvm::DenseSet<mlir::Value> claimed;
+};
+
+/// Brings into each loop what is computed from no tensor, and takes out of it
+/// the views of a product's operand that are the same at each step.
+void settleInvariants(mlir::func::FuncOp function);
+
+} // namespace pw::fusion
+
+#endif // PW_PASSES_FUSION_UPDATES_H
