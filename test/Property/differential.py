@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from generator import SIZES, Case
+from generator import SIZES, THEMES, Case
 from harness import assert_close, interpret, run
 from op_table import TABLE, compare, draw, in_every_type
 
@@ -68,10 +68,12 @@ def shrink(case, fails):
     return case
 
 
-def check_seed(targets, sizes, folder, seed):
-    if not find_fault(Case.draw(seed, sizes), targets):
+def check_seed(options, seed):
+    targets, folder = options.targets, options.failures
+    case = Case.draw(seed, options.sizes, options.themes, options.least_order)
+    if not find_fault(case, targets):
         return None
-    case = shrink(Case.draw(seed, sizes), lambda case: find_fault(case, targets))
+    case = shrink(case, lambda case: find_fault(case, targets))
     (program, inputs, flags), fault = case.build(), find_fault(case, targets)
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / f"{seed}.npz", *inputs)
@@ -98,6 +100,8 @@ def main():
     parser.add_argument("--seeds", default="0:1000", metavar="START:STOP")
     parser.add_argument("--targets", nargs="+", default=["cpu", "cuda-sim"])
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, help="what each axis draws its size from")
+    parser.add_argument("--themes", nargs="+", choices=THEMES, default=THEMES, help="what each program surely has")
+    parser.add_argument("--least-order", type=int, default=0, help="how many derivatives each program nests at least")
     parser.add_argument("--ops", action="store_true", help="run the op table first")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--failures", type=Path, default=Path("build/failures"))
@@ -106,7 +110,7 @@ def main():
     deadline, failed = time.monotonic() + options.seconds, 0
     jobs = [("ops", partial(check_row, options.targets), range(len(TABLE)))] * options.ops
     seeds = range(*map(int, options.seeds.split(":")))
-    jobs.append(("programs", partial(check_seed, options.targets, options.sizes, options.failures), seeds))
+    jobs.append(("programs", partial(check_seed, options), seeds))
     with multiprocessing.Pool(min(len(os.sched_getaffinity(0)), 8)) as pool:
         for name, check, items in jobs:
             faults = []

@@ -12,6 +12,8 @@ from program import PREDICATES, list_results, trace
 from steps import MoreSteps
 
 SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 17, 24, 33, 64, 70, 130, 300]
+# Only plain programs run on a GPU too.
+THEMES = ["plain", "indexing"]
 MAX_ELEMENTS = 20_000
 CPUS = [cpu for cpu in ("native", "native", "haswell", "x86-64") if runs_here(cpu)]
 POINTWISE = [row for row in TABLE if row.operands[0][0] == BROADCASTING[0]]
@@ -37,9 +39,9 @@ SMOOTH = [row for row in POINTWISE if "f64" in row.elements and row.op not in KI
 class Generator(MoreSteps):
     """Every op is smooth or has a kink only where inputs are compared, so that rounding cannot flip a branch."""
 
-    def __init__(self, m, arguments, limit, indexes):
-        """Tensors stay near `limit` elements. Without `indexes`, the program runs on a GPU too."""
-        self.random, self.m, self.limit, self.indexes = None, m, limit, indexes
+    def __init__(self, m, arguments, limit, theme):
+        """Tensors stay near `limit` elements."""
+        self.random, self.m, self.limit, self.theme = None, m, limit, theme
         self.arguments, self.pool = arguments, list(arguments)
 
     def recent(self):
@@ -238,14 +240,17 @@ class Generator(MoreSteps):
         ranked = [self.normalize, self.transpose, self.slice, self.concat, self.reshape, self.product]
         ranked += [self.compound_product, self.like, self.construct, self.sized]
         ranked += [self.softmax, self.stride, self.contract, self.find_extreme, self.map, self.jacobian]
-        return self.take_steps(steps, anywhere, ranked + [self.gather, self.scatter, self.run_along] * 4 * self.indexes)
+        themed = {"plain": [], "indexing": [self.gather, self.scatter, self.run_along]}[self.theme]
+        return self.take_steps(steps, anywhere, ranked + themed * 4, themed)
 
-    def take_steps(self, steps, anywhere, ranked):
-        """The steps of `ranked` need an axis."""
+    def take_steps(self, steps, anywhere, ranked, themed=()):
+        """The steps of `ranked` need an axis. One step is surely of `themed`, and is returned."""
         results = []
         for seed in steps:
             self.random = random.Random(seed)
-            step, is_returned, x = self.random.choice(anywhere + ranked), self.random.random() < 0.15, self.recent()
+            step, is_returned, x = self.random.choice(anywhere + ranked), self.flip(0.15), self.recent()
+            if themed and seed == min(steps):
+                step, is_returned, x = self.random.choice(themed), True, x if x.shape else self.arguments[0]
             self.pool.append(step(x) if x.shape or step in anywhere else self.unary(x))
             results += [self.pool[-1]] * is_returned
         return [self.pool[-1], *results[:3]]
@@ -285,20 +290,20 @@ class Case:
     # The chance that a size is written as `?`.
     hidden: float
     in_place: bool
-    indexes: bool
+    theme: str
 
     @staticmethod
-    def draw(seed, sizes=SIZES):
+    def draw(seed, sizes=SIZES, themes=THEMES, least_order=0):
         choose, shape = random.Random(seed), [MAX_ELEMENTS + 1]
         while math.prod(shape) > MAX_ELEMENTS:
             shape = [0 if choose.random() < 0.01 else choose.choice(sizes) for _ in range(choose.randint(1, 4))]
-        depth = choose.choices([0, 1, 2, 3], [8, 16, 4, 1])[0]
+        depth = max(choose.choices([0, 1, 2, 3], [8, 16, 4, 1])[0], least_order)
         steps = [choose.getrandbits(32) for _ in range(choose.randint(2, [14, 12, 7, 3][depth]))]
         modes = choose.choices(["vjp", "jvp", "grad"], [3, 2, 1], k=depth)
         if choose.random() < 0.15:
             modes.insert(choose.randint(0, depth), "vmap")
-        hidden, in_place, indexes = choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6, choose.random() < 0.5
-        return Case(seed, tuple(shape), tuple(steps), tuple(modes), hidden, in_place, indexes)
+        hidden, in_place, theme = choose.choice([0, 0, 0.5, 1]), choose.random() < 0.6, choose.choice(themes)
+        return Case(seed, tuple(shape), tuple(steps), tuple(modes), hidden, in_place, theme)
 
     def build(self):
         """The program, its inputs, and flags for the compiler."""
@@ -311,7 +316,7 @@ class Case:
         ]
         inputs = [np.asarray(rng.uniform(0.2, 2, shape) * rng.choice([-1, 1], shape), dtype) for shape in shapes]
         limit = MAX_ELEMENTS // max(full[0], 1) if "vmap" in self.modes else MAX_ELEMENTS
-        body = lambda m, *arguments: Generator(m, arguments, limit, self.indexes).generate(self.steps)
+        body = lambda m, *arguments: Generator(m, arguments, limit, self.theme).generate(self.steps)
         for mode in self.modes:
             body = differentiated(body, mode)
         results = list_results(body, inputs)

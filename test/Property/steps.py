@@ -161,7 +161,7 @@ class MoreSteps:
     def make_function(self, limit):
         """A few smooth steps."""
         seeds = [self.random.getrandbits(32) for _ in range(self.random.randint(1, 3))]
-        return lambda m, *arguments: type(self)(m, arguments, limit, False).generate_smooth(seeds)
+        return lambda m, *arguments: type(self)(m, arguments, limit, "plain").generate_smooth(seeds)
 
     def map(self, x):
         if x.ndim > 3:
