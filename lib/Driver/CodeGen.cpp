@@ -33,7 +33,7 @@ constexpr StringLiteral devicePasses =
 constexpr StringLiteral coroutinePasses =
     "coro-early,cgscc(coro-split),coro-cleanup,globaldce";
 
-constexpr unsigned maxScheduledInstructions = 4000;
+constexpr unsigned maxScheduledInstructions = 1200;
 
 void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
   LoopAnalysisManager loops;

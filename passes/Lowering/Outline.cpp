@@ -63,13 +63,18 @@ public:
   }
 
   /// Continues in a new block if `condition` holds, and runs `otherwise` if
-  /// not.
-  void proceedIf(Value condition, function_ref<void()> otherwise) {
-    Block *passed = function.addBlock(), *refused = function.addBlock();
+  /// not. Returns the block of that, which later conditions can share.
+  Block *proceedIf(Value condition, function_ref<void()> otherwise,
+                   Block *shared = nullptr) {
+    Block *passed = function.addBlock();
+    Block *refused = shared ? shared : function.addBlock();
     cf::CondBranchOp::create(builder, condition, passed, refused);
-    builder.setInsertionPointToEnd(refused);
-    otherwise();
+    if (!shared) {
+      builder.setInsertionPointToEnd(refused);
+      otherwise();
+    }
     builder.setInsertionPointToEnd(passed);
+    return refused;
   }
 
   ValueRange forwardTo(const Twine &name) {
@@ -157,10 +162,13 @@ private:
                         symbols);
     IRMapping mapping;
     int64_t slot = readArguments(entry, mapping);
+    Block *refusal = nullptr;
     for (Operation &op : function.front()) {
       if (auto require = dyn_cast<RequireOp>(op))
-        entry.proceedIf(mapping.lookup(require.getCondition()),
-                        [&] { refuse(entry, require, mapping); });
+        refusal = entry.proceedIf(
+            mapping.lookup(require.getCondition()),
+            [&] { refuse(entry, require, mapping); },
+            fallback ? refusal : nullptr);
       else if (Sizes::belongsToPrologue(&op) && !isa<FrameOp>(op) &&
                llvm::all_of(op.getOperands(),
                             [&](Value v) { return mapping.contains(v); }))
@@ -232,6 +240,7 @@ private:
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(parallel.getRegion(), used);
     SmallVector<Value> captures;
+    IRMapping insides;
     for (Value value : used) {
       Value inside;
       if (isCopied(value)) {
@@ -241,8 +250,13 @@ private:
             chunks.read(static_cast<int64_t>(captures.size()), value.getType());
         captures.push_back(mapping.lookupOrDefault(value));
       }
-      replaceAllUsesInRegionWith(value, inside, parallel.getRegion());
+      insides.map(value, inside);
     }
+    // Not by each value's uses, which may be in any number of other kernels.
+    parallel.getBody()->walk([&](Operation *op) {
+      for (OpOperand &use : op->getOpOperands())
+        use.set(insides.lookupOrDefault(use.get()));
+    });
     // In the loop over chunks, each round would take more of the stack.
     for (auto slot : llvm::to_vector(parallel.getOps<memref::AllocaOp>()))
       if (slot->getOperands().empty())
