@@ -12,6 +12,9 @@ enum class Function : uint32_t { // NOLINT(performance-enum-size)
 #include "dialects/Functions.h.inc"
 };
 
+/// About how many simple instructions its expansion takes.
+int64_t getCost(Function function);
+
 } // namespace pw::kernel
 
 #endif // PW_DIALECTS_KERNEL_FUNCTIONS_H

@@ -127,7 +127,9 @@ LogicalResult MathOp::verify() {
   return verifyLanes(*this);
 }
 
-int64_t MathOp::getCost() { return findDefinition(getFunction())->cost; }
+int64_t getCost(Function function) { return findDefinition(function)->cost; }
+
+int64_t MathOp::getCost() { return kernel::getCost(getFunction()); }
 
 LogicalResult Avx512Op::verify() {
   size_t arity = getInstruction() == Instruction::scale ? 2 : 1;

@@ -35,6 +35,8 @@ public:
         });
       sum += term;
     }
+    if (Masked term = scattered.lookup(primal); term.value)
+      sum += term;
     if (auto found = slices.find(primal); found != slices.end())
       found->second.addTo(sum, at(primal));
     return sum;
@@ -59,6 +61,10 @@ public:
       slices[op->getOperand(0)].add(*window, incoming);
       return success();
     }
+    if (isa<GatherOp>(op)) {
+      addScattered(op->getOperand(0), pullBack(op->getOpOperand(0), incoming));
+      return success();
+    }
     for (OpOperand &use : op->getOpOperands())
       if (carriesDerivative(use) && active.contains(use.get()))
         add(use.get(), pullBack(use, incoming),
@@ -69,6 +75,18 @@ public:
   Swept swept;
 
 private:
+  /// The gathers of one table scatter into one sum, and not each into zeros.
+  void addScattered(Value table, const Masked &term) {
+    Masked &sum = scattered[table];
+    auto scatter = Value(term.value).getDefiningOp<ScatterAddOp>();
+    if (!sum.value || !scatter || sum.mask || term.mask) {
+      sum += term;
+      return;
+    }
+    scatter.getXMutable().assign(sum.value);
+    sum = term;
+  }
+
   Masked pullBack(OpOperand &use, const Masked &incoming) {
     Operation *op = use.getOwner();
     if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
@@ -123,6 +141,7 @@ private:
   ShapeClasses shapes;
   DenseMap<Value, llvm::SmallMapVector<Value, Masked, 1>> terms;
   DenseMap<Value, SliceTerms> slices;
+  DenseMap<Value, Masked> scattered;
   Deriver &deriver;
   OpBuilder &builder;
 };

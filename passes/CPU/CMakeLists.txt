@@ -11,6 +11,8 @@ pw_passes(CPU
   Replicate.cpp
   Scheduler.cpp
   SplitFunctions.cpp
+  SplitProducts.cpp
+  SplitRunning.cpp
   StageRows.cpp
   Tile.cpp
   TileSizes.cpp

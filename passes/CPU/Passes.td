@@ -23,6 +23,39 @@ def UnrollShortAxesPass : Pass<"pw-cpu-unroll-short-axes", "::mlir::func::FuncOp
   let options = [VectorBits];
 }
 
+def SplitRunningPass : Pass<"pw-cpu-split-running", "::mlir::func::FuncOp"> {
+  let summary = "Cuts one long running sum or extremum into blocks, which threads can share";
+  let description = [{
+    ```mlir
+    kernel.fused [640000] { %y = kernel.running add %x along 0 }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [64, 10000] { %total = kernel.reduce add %x over [1] per [0] }
+    kernel.fused [65] { %before = kernel.running add %total along 0 }
+    kernel.fused [64, 10000] {
+      %own = kernel.running add %x along 1
+      %y = arith.addf %before, %own
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def SplitProductsPass : Pass<"pw-cpu-split-products", "::mlir::func::FuncOp"> {
+  let summary = "Cuts the long sums of a product with few tiles into parts, which threads can share";
+  let description = [{
+    ```mlir
+    kernel.fused [32, 32] { %y = kernel.dot %a, %b length %c1024 }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [2, 32, 32] { %part = kernel.dot %a, %b length %c512 }
+    kernel.fused [32, 32] { %y = arith.addf %part0, %part1 }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
 def SchedulePass : Pass<"pw-cpu-schedule", "::mlir::func::FuncOp"> {
   let summary = "Decides each kernel's row, tile, jam and lanes";
   let description = [{

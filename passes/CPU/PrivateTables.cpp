@@ -13,6 +13,29 @@ using mlir::arith::CmpIPredicate;
 namespace pw::cpu {
 namespace {
 
+/// A sum starts from +0, which would change a -0 that no update touched. As an
+/// integer -0 is the least, so the greatest copy tells whether all are -0.
+Value reduceCopies(ImplicitLocOpBuilder builder, Combiner combiner,
+                   Value copy) {
+  auto reduce = [&](Combiner how, Value value) -> Value {
+    return ReduceOp::create(builder, how, value, ArrayRef<int64_t>{0},
+                            ArrayRef<int64_t>{1});
+  };
+  Type type = copy.getType();
+  Value total = reduce(combiner, copy);
+  if (combiner != Combiner::add || !type.isFloat())
+    return total;
+  Type bits = builder.getIntegerType(type.getIntOrFloatBitWidth());
+  Value isUntouched = arith::CmpIOp::create(
+      builder, CmpIPredicate::eq,
+      reduce(Combiner::max, arith::BitcastOp::create(builder, bits, copy)),
+      arith::ConstantOp::create(builder, getIdentity(Combiner::max, bits)));
+  return arith::SelectOp::create(
+      builder, isUntouched,
+      arith::ConstantOp::create(builder, getExactIdentity(combiner, type)),
+      total);
+}
+
 FusedOp writeMerge(ScatterOp scatter, const Partials &copies,
                    ParallelOp parallel, Sizes &sizes) {
   Size zero = sizes.constant(0), one = sizes.constant(1);
@@ -32,8 +55,7 @@ FusedOp writeMerge(ScatterOp scatter, const Partials &copies,
       createAccess<LoadOp>(builder, loc, element, scatter.getBuffer());
   Value others = createAccess<LoadOp>(
       builder, loc, {zero, {copies.stride, one}}, copies.buffer);
-  others = ReduceOp::create(builder, loc, scatter.getCombiner(), others,
-                            ArrayRef<int64_t>{0}, ArrayRef<int64_t>{1});
+  others = reduceCopies({loc, builder}, scatter.getCombiner(), others);
   createAccess<StoreOp>(
       builder, loc, element,
       combine(builder, loc, scatter.getCombiner(), first, others),
@@ -71,7 +93,7 @@ FusedOp givePrivateTable(ArrayRef<ScatterOp> scatters, ParallelOp parallel,
   auto fill = FusedOp::create(builder, loc, local.select(isFirst, zero, count));
   auto inside = OpBuilder::atBlockEnd(fill.getBody());
   Value identity = arith::ConstantOp::create(
-      inside, loc, getIdentity(leader.getCombiner(), element));
+      inside, loc, getExactIdentity(leader.getCombiner(), element));
   createAccess<StoreOp>(inside, loc, {start, {one}}, identity, copies.buffer);
 
   if (table.getType() != copies.buffer.getType())

@@ -39,10 +39,18 @@ constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
 /// six at a time.
 constexpr int64_t minProductRows = 48, microKernelRows = 6;
 
-/// Clearing and merging an element of a table's copy costs about 8
-/// instructions. Copies may add a 32nd to the work; the first one, which lets a
-/// second thread help, an 8th.
-constexpr int64_t workPerCopiedElement = 256, workPerElementToShare = 64;
+/// Clearing an element of a table's copy, and fetching it from another core to
+/// merge it, cost about 32 instructions. Copies may add a 32nd to the work; the
+/// first few, which let more threads help, an 8th; and the very first, as
+/// much as that saves.
+constexpr int64_t workPerCopiedElement = 1024, workPerEarlyCopy = 256,
+                  workPerFirstCopy = 32, earlyCopies = 4;
+/// An update of one element misses the cache more often the larger its table.
+constexpr int64_t elementsPerMissCost = 2048, maxMissCost = 192;
+/// The f32 elements of a cache line.
+constexpr int64_t lineElements = 16;
+/// The partial sums of columns take no more elements than this, if they can.
+constexpr int64_t maxPartialElements = 1 << 24;
 /// Beyond this, the copies of even a small table leave the cache.
 constexpr int64_t maxTableCopies = 32;
 
@@ -67,9 +75,10 @@ public:
       take(last, columns, vectorGrain);
     }
     // At least two chunks, where that is cheap.
+    bool isBatch = getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
     if (hasAxis(open, last - 1))
       take(last - 1,
-           clamp(sizes.ceilDivide(shape[last - 1], constant(2)), minProductRows,
+           clamp(sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2)), minProductRows,
                  PW_MATMUL_ROWS),
            microKernelRows);
     for (int64_t axis : toList(open))
@@ -93,10 +102,10 @@ public:
         summed |= toAxes(reduce.getOver()) & open;
     if (hasAxis(open, last)) {
       Size length = summed ? constant(maxColumns)
-                           : sizes.max(budget, constant(vectorGrain));
+                           : sizes.max(budget, constant(lastGrain));
       if (transposed || cost > maxLoopCost)
         length = constant(blockedRun);
-      take(last, length, vectorGrain);
+      take(last, length, lastGrain);
     }
     // Contiguous runs come before deep sums, or a chunk would hop through
     // memory.
@@ -108,7 +117,8 @@ public:
              getGrain(axis));
     }
     if (summed) {
-      Size depth = clamp(budget, minRowsPerPartial, maxSumDepth);
+      Size depth = sizes.max(clamp(budget, minRowsPerPartial, maxSumDepth),
+                             getLeastDepth());
       for (int64_t axis : innermostFirst(summed)) {
         take(axis, depth);
         depth = atLeastOne(sizes.divide(depth, tile[axis]));
@@ -143,27 +153,54 @@ public:
     Size elements = constant(1);
     for (auto [table, count] : tables)
       elements = sizes.add(elements, count);
-    Size work =
-        sizes.multiply(sizes.product(shape), constant(getCostPerPoint(fused)));
+    Size cost = constant(getCostPerPoint(fused));
+    if (llvm::any_of(fused.getOps<ScatterOp>(), [&](ScatterOp scatter) {
+          return !scatter.getPosition().variesAlong(last) &&
+                 !hasAxis(row, last);
+        }))
+      cost = sizes.add(cost, sizes.min(sizes.divide(elements, constant(elementsPerMissCost)), constant(maxMissCost)));
+    Size work = sizes.multiply(sizes.product(shape), cost);
     Size each = sizes.divide(work, elements);
-    Size copies = sizes.max(
-        sizes.divide(each, constant(workPerCopiedElement)),
-        sizes.min(sizes.divide(each, constant(workPerElementToShare / 2)),
-                  constant(2)));
+    auto afford = [&](int64_t price, int64_t most) {
+      return sizes.min(sizes.divide(each, constant(price)), constant(most));
+    };
+    Size copies = sizes.max(afford(workPerCopiedElement, maxTableCopies),
+                            sizes.max(afford(workPerEarlyCopy, earlyCopies),
+                                      afford(workPerFirstCopy, 2)));
     copies = sizes.min(copies, sizes.divide(work, constant(minChunkCost)));
     // An even number, so that two threads end together.
     return clamp(sizes.subtract(copies, sizes.modulo(copies, constant(2))), 1,
                  maxTableCopies);
   }
 
-  /// How many chunks can be cut along `axes`.
-  int64_t countPieces(Axes axes) {
-    std::optional<int64_t> points = getVolume(pick(shape, axes));
-    return points ? *points / (hasAxis(axes, last) ? vectorGrain : 1)
-                  : INT64_MAX;
+  /// Whether `wanted` chunks can be cut along `axes`. To that end rows are cut
+  /// more finely than usual, if no two chunks then share a cache line.
+  bool findPieces(Axes axes, int64_t wanted) {
+    int64_t points = getVolume(pick(shape, axes)).value_or(INT64_MAX);
+    if (!hasAxis(axes, last))
+      return points >= wanted;
+    if (sizes.divideExactly(shape[last], constant(lineElements)))
+      for (int64_t grain = vectorGrain; grain >= (getenv("NC")?64:lineElements); grain /= 2)
+        if (points / grain >= wanted) {
+          lastGrain = grain;
+          return true;
+        }
+    return points / vectorGrain >= wanted;
   }
 
 private:
+  /// The depth at which the partial sums of columns fit in memory. A deep f32
+  /// sum needs f64 totals, and pw-cpu-tile tells that from known sizes only.
+  Size getLeastDepth() {
+    if (!getVolume(shape) &&
+        llvm::any_of(fused.getOps<ReduceOp>(), [](ReduceOp reduce) {
+          return reduce.getCombiner() == Combiner::add &&
+                 reduce.getType().isF32();
+        }))
+      return constant(1);
+    return sizes.divide(sizes.product(shape), constant(maxPartialElements));
+  }
+
   int64_t getGrain(int64_t axis) const {
     return axis == last - 1 && hasShortRows(fused, row) ? shortRowsAtOnce : 1;
   }
@@ -186,12 +223,19 @@ private:
   FusedOp fused;
   Shape shape, tile;
   Axes row, open;
-  int64_t last;
+  int64_t last, lastGrain = vectorGrain;
   Size budget;
   Sizes &sizes;
 };
 
 } // namespace
+
+int64_t countLargestTiles(ArrayRef<int64_t> shape) {
+  int64_t rows = shape[shape.size() - 2], columns = shape.back();
+  return ShapedType::getNumElements(shape.drop_back(2)) *
+         llvm::divideCeilSigned(rows, int64_t{PW_MATMUL_ROWS}) *
+         llvm::divideCeilSigned(columns, maxProductColumns);
+}
 
 Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
   if (!fused.getRank())
@@ -200,16 +244,18 @@ Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
   for (ScatterOp scatter : fused.getOps<ScatterOp>())
     over |= toAxes(scatter.getOver()) & ~row;
   bool hasProduct = !fused.getOps<DotOp>().empty();
-  // Chunks that differ along the other axes cannot meet, and need no copies.
-  if (over && !hasProduct && !getOrderedAxes(fused)) {
-    TileChooser chooser(fused, row, sizes);
-    Size copies = chooser.countTableCopies();
-    if (chooser.countPieces(firstAxes(fused.getRank()) & ~(row | over)) <
-        getConstantIntValue(copies).value_or(2))
-      return chooser.forScatter(over, copies);
-  }
   Axes whole = row | over;
   TileChooser chooser(fused, whole, sizes);
+  // Chunks that differ along the other axes cannot meet, and need no copies.
+  if (over && !hasProduct) {
+    Size copies =
+        getOrderedAxes(fused) ? sizes.constant(1) : chooser.countTableCopies();
+    int64_t wanted = getConstantIntValue(copies).value_or(2);
+    if (!chooser.findPieces(firstAxes(fused.getRank()) & ~whole,
+                            std::max<int64_t>(wanted, 2)) &&
+        !isOneInteger(copies))
+      return chooser.forScatter(over, copies);
+  }
   Shape tile = hasProduct ? chooser.forProduct() : chooser.forMap();
   for (int64_t axis : toList(whole))
     tile[axis] = sizes.constant(0);

@@ -12,6 +12,9 @@ namespace pw::cpu {
 kernel::Shape chooseTile(kernel::FusedOp fused, kernel::Axes row,
                          kernel::Sizes &sizes);
 
+/// The fewest chunks that a product of this shape can have.
+int64_t countLargestTiles(llvm::ArrayRef<int64_t> shape);
+
 } // namespace pw::cpu
 
 #endif // PW_PASSES_CPU_TILESIZES_H

@@ -27,6 +27,8 @@ constexpr int64_t blockBytes = 16;
 /// A scatter looks for runs among this many elements at a time. More would miss
 /// short runs, and fewer would wait on their own last update.
 constexpr int64_t runWindow = 16;
+/// The f64 elements of a cache line.
+constexpr uint64_t maxRecordLength = 8;
 
 Value shuffle(ImplicitLocOpBuilder &builder, Value a, Value b, int64_t count,
               function_ref<int64_t(int64_t)> pick) {
@@ -82,6 +84,36 @@ Value loadBlock(ImplicitLocOpBuilder &builder, Value buffer, Value index,
       builder, type, buffer, index,
       arith::ConstantOp::create(builder, builder.getBoolVectorAttr(isUsed)),
       arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+}
+
+/// Cuts a group of scatters into records: those that update neighbouring
+/// elements, as many as fill a vector of some width.
+SmallVector<SmallVector<ScatterOp>> findRecords(ArrayRef<Operation *> group) {
+  llvm::MapVector<AccessKey, std::multimap<int64_t, ScatterOp>,
+                  std::map<AccessKey, unsigned>>
+      families;
+  for (Operation *op : group) {
+    auto scatter = cast<ScatterOp>(op);
+    AccessKey key{scatter.getBuffer().getAsOpaquePointer(),
+                  scatter.getCombinerAttr().getAsOpaquePointer(),
+                  scatter.getValue().getType().getAsOpaquePointer()};
+    int64_t offset = splitPosition(scatter.getPosition(), key);
+    families[key].emplace(offset, scatter);
+  }
+  SmallVector<SmallVector<ScatterOp>> records;
+  for (auto &family : llvm::make_second_range(families)) {
+    for (auto next = family.begin(); next != family.end();) {
+      uint64_t length = 0;
+      for (auto end = next; end != family.end() && length < maxRecordLength &&
+                            end->first == next->first + static_cast<int64_t>(length);
+           ++end)
+        ++length;
+      records.emplace_back();
+      for (length = llvm::bit_floor(length); length--; ++next)
+        records.back().push_back(next->second);
+    }
+  }
+  return records;
 }
 
 } // namespace
@@ -242,13 +274,16 @@ void VectorBody::scatterLanes(ArrayRef<Operation *> group,
                               ArrayRef<Value> offsets, size_t first) {
   ImplicitLocOpBuilder &builder = current().builder;
   Value places = spill(offsets);
-  auto slots = llvm::map_to_vector(group, [&](Operation *op) {
-    auto scatter = cast<ScatterOp>(op);
-    Pack values(
-        ArrayRef(getVectors(scatter.getValue())).slice(first, offsets.size()));
-    for (Value &value : values)
-      value = convertFloat(builder, value,
-                           getElementTypeOrSelf(scatter.getBuffer()));
+  SmallVector<SmallVector<ScatterOp>> records = findRecords(group);
+  auto slots = llvm::map_to_vector(records, [&](ArrayRef<ScatterOp> record) {
+    Type element = getElementTypeOrSelf(getBuffer(record.front()));
+    Pack values;
+    for (size_t copy : llvm::seq(first, first + offsets.size()))
+      for (Value part : getLanes().interleave(
+               llvm::map_to_vector(record, [&](ScatterOp field) {
+                 return getVectors(field.getValue())[copy];
+               })))
+        values.push_back(convertFloat(builder, part, element));
     return spill(values);
   });
   Value end = loop.active
@@ -260,10 +295,22 @@ void VectorBody::scatterLanes(ArrayRef<Operation *> group,
   builder.setInsertionPointToStart(lanesLoop.getBody());
   Value lane = lanesLoop.getInductionVar(),
         at = memref::LoadOp::create(builder, places, lane);
-  for (auto [op, slot] : llvm::zip(group, slots)) {
-    auto scatter = cast<ScatterOp>(op);
-    scatterOne(scatter, shift(builder, getIndex(scatter, 0), at),
-               memref::LoadOp::create(builder, slot, lane));
+  for (auto [record, slot] : llvm::zip(records, slots)) {
+    ScatterOp scatter = record.front();
+    Value index = shift(builder, getIndex(scatter, 0), at);
+    if (record.size() == 1) {
+      scatterOne(scatter, index, memref::LoadOp::create(builder, slot, lane));
+      continue;
+    }
+    auto count = static_cast<int64_t>(record.size());
+    Lanes fields(builder, count, nullptr);
+    Size one = builder.getIndexAttr(1);
+    Value value = fields.load(
+        slot, arith::MulIOp::create(builder, lane, getConstant(count)), one);
+    if (scatter.getCombiner() != Combiner::set)
+      value = combine(builder, scatter.getLoc(), scatter.getCombiner(),
+                      fields.load(scatter.getBuffer(), index, one), value);
+    fields.store(value, scatter.getBuffer(), index, one);
   }
 }
 

@@ -360,6 +360,27 @@ bool isStaged(FusedOp fused) {
          });
 }
 
+/// A guard may call a function, which spills every vector that is live. So the
+/// guards of a block come first, with just what they need.
+void startWithGuards(Block *block) {
+  if (!block->getOps<SweepOp>().empty())
+    return;
+  DenseSet<Operation *> needed;
+  for (Operation &op : llvm::reverse(*block))
+    if (isa<GuardOp>(op) || needed.contains(&op)) {
+      needed.insert(&op);
+      for (Value operand : op.getOperands())
+        needed.insert(operand.getDefiningOp());
+    }
+  Operation *rest = nullptr;
+  for (Operation &op : llvm::make_early_inc_range(*block)) {
+    if (!needed.contains(&op))
+      rest = rest ? rest : &op;
+    else if (rest)
+      op.moveBefore(rest);
+  }
+}
+
 struct Vectorize : impl::VectorizePassBase<Vectorize> {
   using Base::Base;
 
@@ -374,6 +395,7 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
         return signalPassFailure();
       }
       eraseIdleWork(fused);
+      fused.walk(startWithGuards);
       int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
       int64_t copies = cpu::LoopWriter(fused, lanes, registers).run();
       if (copies && !fused->getNextNode())

@@ -225,7 +225,7 @@ private:
     Axes row = firstAxes(group.getRank()) & ~axes;
     if (row)
       return trial.getRowAxes() == row && trial.sharesWork();
-    return trial.sharesWork() ||
+    return trial.sharesWork() || !trial.countStreams() ||
            group.streams <=
                (isSmall(group.sizes) ? maxSmallStreams : maxUnrelatedStreams);
   }
@@ -251,21 +251,30 @@ private:
     if (!earlier.empty())
       reason = "it overwrites what earlier kernels read";
     size_t trials = 0;
+    // A kernel that only has room is the second choice.
+    std::optional<Trial> unrelated;
     for (Group *group : candidates) {
       for (Axes axes : matchAxes(*group, space)) {
         if (++trials > maxTrials)
           break;
         Trial trial(planning, *group, root, axes);
+        bool isNeighbour = group == neighbours && group->sizes == space;
         if (trial.getObstacle().empty() &&
-            ((group == neighbours && group->sizes == space) ||
-             isWorthJoining(trial, *group, axes)))
-          return conclude(trial);
+            (isNeighbour || isWorthJoining(trial, *group, axes))) {
+          if (isNeighbour || trial.sharesWork() || isSmall(space))
+            return conclude(trial);
+          if (!unrelated)
+            unrelated.emplace(std::move(trial));
+          continue;
+        }
         if (trials == 1)
           reason = trial.getObstacle().empty()
                        ? "it shares no work with an earlier kernel"
                        : trial.getObstacle();
       }
     }
+    if (unrelated)
+      return conclude(*unrelated);
     Group &fresh = startGroup(root.getParentBlock());
     fresh.sizes = space;
     fresh.reason = reason;

@@ -215,8 +215,20 @@ void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
       unsigned input = need({operand, loops});
       getStep(root.step).inputs.push_back(input);
     }
-  if (classify(op.getBase()) != NodeKind::Memory)
+  if (classify(op.getBase()) != NodeKind::Memory && !commutesWithBase(op))
     waitFor(op.getBase());
+}
+
+/// Whether the base is a scatter of this kernel, and the updates of both may
+/// come in any order.
+bool Trial::commutesWithBase(kernel::ScatteredOp op) const {
+  auto earlier = op.getBase().getDefiningOp<kernel::ScatteredOp>();
+  return earlier && earlier.getCombiner() == op.getCombiner() &&
+         op.getCombiner() != kernel::Combiner::set &&
+         llvm::any_of(group.roots, [&](const Root &other) {
+           return other.tensor == earlier && other.point == root.point &&
+                  group.steps[other.step].over == steps.front().over;
+         });
 }
 
 /// The axis of running values becomes the kernel's row.
@@ -372,28 +384,35 @@ void Trial::weighRecomputing() {
     missing.insert_range(frontier);
 }
 
+unsigned Trial::countStreams() const {
+  return spansKernel({root.tensor, root.point}) +
+         llvm::count_if(steps, [&](const Step &step) {
+           return step.isLoad && spansKernel(step.element);
+         });
+}
+
 void Trial::commit() {
+  group.streams += countStreams();
   Size volume = sizes.product(group.sizes);
   for (Step &step : steps) {
     Value tensor = step.element.tensor;
-    if (step.isLoad)
-      group.streams += spansKernel(step.element);
-    else if (classify(tensor) == NodeKind::Product)
+    group.steps.push_back(std::move(step));
+    if (group.steps.back().isLoad)
+      continue;
+    if (classify(tensor) == NodeKind::Product)
       group.hasProduct = true;
     else if (classify(tensor) == NodeKind::Scatter)
       group.hasScatter = true;
     else if (classify(tensor) == NodeKind::Reduction)
-      group.reducedAxes.insert(step.over);
+      group.reducedAxes.insert(group.steps.back().over);
     else if (sizes.product(getShape(tensor, sizes)) == volume)
       planning.computedIn.try_emplace(tensor, &group);
-    group.steps.push_back(std::move(step));
   }
   group.stepOf.insert_range(stepOf);
   for (auto [tensor, count] : copies)
     group.copies[tensor] += count;
   for (Group *source : sources)
     group.runAfter(source);
-  group.streams += spansKernel({root.tensor, root.point});
   group.rowAxes = rowAxes;
   group.isClosed |= closes;
   group.roots.push_back(root);

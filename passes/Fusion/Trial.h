@@ -65,6 +65,8 @@ public:
   }
   /// Whether the root reuses a load or a result of the group's.
   bool sharesWork() const { return shares; }
+  /// The loads and stores of full size that the root adds.
+  unsigned countStreams() const;
   Axes getRowAxes() const { return rowAxes; }
 
   void commit();
@@ -80,6 +82,7 @@ private:
   void startReduction(mlir::linalg::GenericOp op, const Point &loops);
   void startProduct(const Point &point);
   void startScatter(kernel::ScatteredOp op, const Point &loops);
+  bool commutesWithBase(kernel::ScatteredOp op) const;
   void startScan(kernel::ScannedOp op, const Point &loops);
   void runAlone(llvm::StringRef reason);
   void waitFor(mlir::Value tensor);

@@ -64,6 +64,22 @@ void multiplyByReciprocals(kernel::FusedOp fused) {
   }
 }
 
+/// Two guards of one index differ only in the line that they name.
+bool mergeGuards(func::FuncOp function) {
+  DenseMap<std::tuple<Block *, Value, Value>, Value> first;
+  bool hasMerged = false;
+  function.walk([&](kernel::GuardOp guard) {
+    auto [found, isNew] = first.try_emplace(
+        {guard->getBlock(), guard.getIndex(), guard.getSize()}, guard);
+    if (isNew)
+      return;
+    guard.replaceAllUsesWith(found->second);
+    guard.erase();
+    hasMerged = true;
+  });
+  return hasMerged;
+}
+
 struct SimplifyScalars : impl::SimplifyScalarsPassBase<SimplifyScalars> {
   using Base::Base;
 
@@ -80,8 +96,10 @@ struct SimplifyScalars : impl::SimplifyScalarsPassBase<SimplifyScalars> {
             .setUseTopDownTraversal()
             .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
     IRRewriter rewriter(&getContext());
-    eliminateCommonSubExpressions(rewriter, getAnalysis<DominanceInfo>(),
-                                  function);
+    auto &dominance = getAnalysis<DominanceInfo>();
+    do
+      eliminateCommonSubExpressions(rewriter, dominance, function);
+    while (mergeGuards(function));
     if (!fast)
       return;
     // The expansions of functions come later and keep their exact steps.

@@ -56,6 +56,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     manager.addPass(createCSEPass());
     break;
   case Stage::Linalg:
+    perFunction(createWorkOnTablesPass());
     perFunction(createUnrollSmallTensorsPass());
     manager.addPass(createPwToLinalgPass(
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
@@ -73,6 +74,8 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     manager.addPass(createExpandMathPass({target.hasFma(), target.hasRounding(),
                                           target.hasF16(), target.hasAvx512(),
                                           options.fastMath}));
+    perFunction(createSplitRunningPass());
+    perFunction(createSplitProductsPass());
     perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
     perFunction(createSimplifyAxesPass());
     perFunction(createSchedulePass({target.getVectorBits()}));

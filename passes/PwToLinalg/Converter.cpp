@@ -95,6 +95,9 @@ private:
 
   Tensor build(Operation *op, const Shape &shape) {
     Type element = getElementTypeOrSelf(op->getResult(0));
+    if (isa<ScatterOp, ScatterAddOp, ScatterMaxOp, ScatterMinOp>(op))
+      checkEmptyScatter(cast<IndexingOpInterface>(op), shape,
+                        tensors.at(op->getOperand(1)).shape);
     if (isEmpty(shape))
       return {{}, shape, builder.getZeroAttr(element)};
     Tensors in = getOperands(op);

@@ -31,8 +31,6 @@ Value selectScalar(ImplicitLocOpBuilder &builder, ValueRange s) {
 /// An index that is out of range becomes 0, so that element must exist.
 void IndexingBuilder::requireElements(Operation *op, int64_t axis, Size size,
                                       const Shape &index) {
-  if (knownSize(size))
-    return;
   Size zero = sizes.constant(0);
   Value hasElements = sizes.compare(CmpIPredicate::sgt, size, zero);
   Value hasNoIndex =
@@ -47,13 +45,23 @@ void IndexingBuilder::requireElements(Operation *op, int64_t axis, Size size,
   });
 }
 
+void IndexingBuilder::checkEmptyScatter(IndexingOpInterface op,
+                                        const Shape &table,
+                                        const Shape &updates) {
+  IndexedAxes axes(op);
+  for (int64_t axis : llvm::seq(axes.axis, axes.axis + axes.count))
+    if (!op.getDrops() && knownSize(table[axis]) == 0 && !isEmpty(updates))
+      requireElements(op, axis, table[axis], updates);
+}
+
 IndexingBuilder::Places IndexingBuilder::findPlaces(IndexingOpInterface op,
                                                     ArrayRef<Tensor> in) {
   Places places{IndexedAxes(op)};
   Type i64 = builder.getI64Type(), i1 = builder.getI1Type();
   int64_t axis = places.axes.axis;
   for (const Tensor &given : in.take_back(places.axes.count)) {
-    requireElements(op, axis, in[0].shape[axis], given.shape);
+    if (!knownSize(in[0].shape[axis]))
+      requireElements(op, axis, in[0].shape[axis], given.shape);
     Value size = sizes.value(in[0].shape[axis]);
     std::string message = formatPlace(op) +
                           "index {} is out of range for axis " +
@@ -214,13 +222,20 @@ Tensor IndexingBuilder::scatter(Operation *op, ArrayRef<Tensor> in,
                ? combineInto(in[0], in[1], places, combiner)
                : setInside(in[0], in[1], places);
   Tensor base = widen(in[0]), updates = widen(in[1]);
+  // One sum goes on from another's wide total, so a kernel can do both.
+  if (Value wide = wideTotals.lookup(in[0].value);
+      wide && combiner == Combiner::add && op->getOperand(0).hasOneUse())
+    base.value = wide;
   updates = keepInside(
       places, updates,
       {{}, {}, kernel::getExactIdentity(combiner, updates.getElementType())});
-  return convertTo(combiner == Combiner::add
-                       ? addAccurately(base, updates, places)
-                       : combineInto(base, updates, places, combiner),
-                   in[0].getElementType());
+  Tensor total = combiner == Combiner::add
+                     ? addAccurately(base, updates, places)
+                     : combineInto(base, updates, places, combiner);
+  Tensor result = convertTo(total, in[0].getElementType());
+  if (result.getElementType().isF32() && total.getElementType().isF64())
+    wideTotals[result.value] = total.value;
+  return result;
 }
 
 Tensor IndexingBuilder::scan(ArrayRef<Tensor> in, int64_t axis,

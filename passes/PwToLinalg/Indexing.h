@@ -17,6 +17,9 @@ public:
                 const Shape &shape);
   Tensor scatter(mlir::Operation *op, llvm::ArrayRef<Tensor> in,
                  kernel::Combiner combiner);
+  /// A scatter into a table with no elements has no kernel to check it.
+  void checkEmptyScatter(IndexingOpInterface op, const Shape &table,
+                         const Shape &updates);
   /// The running values of the last of `in`. One before it scales the total.
   Tensor scan(llvm::ArrayRef<Tensor> in, int64_t axis,
               kernel::Combiner combiner);
@@ -41,6 +44,9 @@ private:
   Tensor addAccurately(const Tensor &base, const Tensor &updates,
                        const Places &places);
   Tensor setInside(const Tensor &base, const Tensor &updates, Places places);
+
+  /// For an f32 scattered sum, the f64 that it was rounded from.
+  llvm::DenseMap<mlir::Value, mlir::Value> wideTotals;
 };
 
 } // namespace pw::conversion

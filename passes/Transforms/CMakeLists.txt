@@ -9,4 +9,5 @@ pw_passes(Transforms
   UnrollIndexing.cpp
   UnrollSmallTensors.cpp
   Unrollings.cpp
-  USES PwDialect)
+  WorkOnTables.cpp
+  USES PwDialect PwKernelDialect)

@@ -22,7 +22,8 @@ def DecomposePass : Pass<"pw-decompose", "::mlir::func::FuncOp"> {
   let summary = "Replaces the ops that other pw ops define";
   let description = [{
     The named products become `pw.contract`, padding a concat, a triangle a
-    select, and the softmax family its steps. So
+    select, and the softmax family its steps. A product with a vector takes in
+    the transposes of its operands. So
 
     ```mlir
     %y = pw.mv %a, %x : tensor<4x3xf32>, tensor<3xf32>
@@ -32,6 +33,23 @@ def DecomposePass : Pass<"pw-decompose", "::mlir::func::FuncOp"> {
 
     ```mlir
     %y = pw.contract %a, %x subscripts "mk,k->m" : tensor<4x3xf32>, tensor<3xf32>
+    ```
+  }];
+}
+
+def WorkOnTablesPass : Pass<"pw-work-on-tables", "::mlir::func::FuncOp"> {
+  let summary = "Moves costly work on gathered values to their table, where that is the shorter";
+  let description = [{
+    ```mlir
+    %x = pw.gather %a, %i : tensor<100xf32>, tensor<50000xi64>
+    %y = pw.exp %x : tensor<50000xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %e = pw.exp %a : tensor<100xf32>
+    %y = pw.gather %e, %i : tensor<100xf32>, tensor<50000xi64>
     ```
   }];
 }

@@ -1,0 +1,158 @@
+// One long running sum would keep all threads but one waiting. Cut into blocks,
+// it takes three steps: the blocks' totals, the running sum of those, and each
+// block's own running sum on top of what came before it.
+
+#include "passes/CPU/Passes.h"
+
+#include "dialects/kernel/Analysis.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw {
+
+#define GEN_PASS_DEF_SPLITRUNNINGPASS
+#include "passes/CPU/Passes.h.inc"
+
+namespace {
+
+/// A shorter axis does not repay reading its terms twice.
+constexpr int64_t minLength = 1 << 16;
+constexpr int64_t minBlocks = 16, maxBlocks = 64;
+
+/// Products of floats are not regrouped: part of one may overflow though the
+/// whole does not.
+bool canSplit(FusedOp fused) {
+  if (fused.getRank() != 1 || fused.getStaticSizes().front() < minLength ||
+      !isUnscheduled(fused) ||
+      !llvm::hasSingleElement(fused.getOps<RunningOp>()) ||
+      llvm::any_of(*fused.getBody(), llvm::IsaPred<ReduceOp, ScatterOp>))
+    return false;
+  RunningOp running = *fused.getOps<RunningOp>().begin();
+  return !running.getFactor() &&
+         !(running.getCombiner() == Combiner::mul && running.getType().isFloat());
+}
+
+class Splitter {
+public:
+  Splitter(FusedOp fused, Sizes &sizes)
+      : fused(fused), sizes(sizes), builder(fused.getLoc(), fused) {
+    RunningOp running = *fused.getOps<RunningOp>().begin();
+    combiner = running.getCombiner();
+    wide = combiner == Combiner::add && running.getType().isF32()
+               ? builder.getF64Type()
+               : running.getType();
+  }
+
+  void run() {
+    int64_t length = fused.getStaticSizes().front(), blocks = maxBlocks;
+    while (blocks > minBlocks && length % blocks)
+      --blocks;
+    int64_t each = length / blocks;
+    totals = allocate(builder, builder.getLoc(), wide,
+                      sizes.value(sizes.constant(blocks + 1)));
+    writeTotals(copyBlocks(0, blocks, each));
+    runAlongTotals(blocks + 1);
+    continueFrom(copyBlocks(0, blocks, each), 0);
+    if (length % blocks)
+      continueFrom(copyBlocks(blocks * each, 1, length % blocks), blocks);
+    fused.erase();
+  }
+
+private:
+  Linear locate(int64_t offset, ArrayRef<int64_t> strides) {
+    return {sizes.constant(offset),
+            getAsIndexOpFoldResult(builder.getContext(), strides)};
+  }
+
+  /// The kernel on `count` blocks of `each` points, from point `first` on.
+  FusedOp copyBlocks(int64_t first, int64_t count, int64_t each) {
+    auto copy = cast<FusedOp>(builder.clone(*fused));
+    copy.setSizes({sizes.constant(count), sizes.constant(each)});
+    for (auto access : copy.getOps<AccessOpInterface>()) {
+      auto [offset, strides] = access.getPosition();
+      auto skip = [&, stride = strides.front()](int64_t points) {
+        return sizes.multiply(stride, sizes.constant(points));
+      };
+      access.setPosition(
+          {sizes.add(offset, skip(first)), {skip(each), skip(1)}});
+    }
+    return copy;
+  }
+
+  Value widen(ImplicitLocOpBuilder &inside, Value term) const {
+    return term.getType() == wide ? term
+                                  : arith::ExtFOp::create(inside, wide, term);
+  }
+
+  void writeTotals(FusedOp copy) {
+    for (StoreOp store : llvm::make_early_inc_range(copy.getOps<StoreOp>()))
+      store.erase();
+    RunningOp running = *copy.getOps<RunningOp>().begin();
+    ImplicitLocOpBuilder inside(running.getLoc(), running);
+    Value total =
+        ReduceOp::create(inside, combiner, widen(inside, running.getValue()),
+                         ArrayRef<int64_t>{1}, ArrayRef<int64_t>{0});
+    createAccess<StoreOp>(inside, inside.getLoc(), locate(1, {1, 0}), total,
+                          totals);
+    eraseDeadOps(*copy.getBody());
+  }
+
+  /// The first block has nothing before it.
+  void runAlongTotals(int64_t count) {
+    Location loc = builder.getLoc();
+    auto inside =
+        OpBuilder::atBlockEnd(FusedOp::create(builder, Shape()).getBody());
+    Value identity =
+        arith::ConstantOp::create(inside, loc, getExactIdentity(combiner, wide));
+    createAccess<StoreOp>(inside, loc, locate(0, {}), identity, totals);
+
+    inside.setInsertionPointToEnd(
+        FusedOp::create(builder, sizes.constant(count)).getBody());
+    Value total = createAccess<LoadOp>(inside, loc, locate(0, {1}), totals);
+    total = RunningOp::create(inside, loc, wide, combiner, total, Value(), 0);
+    createAccess<StoreOp>(inside, loc, locate(0, {1}), total, totals);
+  }
+
+  void continueFrom(FusedOp copy, int64_t block) {
+    RunningOp running = *copy.getOps<RunningOp>().begin();
+    Location loc = running.getLoc();
+    ImplicitLocOpBuilder inside(loc, running);
+    Value before =
+        createAccess<LoadOp>(inside, loc, locate(block, {1, 0}), totals);
+    Value own = RunningOp::create(inside, wide, combiner,
+                                  widen(inside, running.getValue()), Value(), 1);
+    Value result = combine(inside, loc, combiner, before, own);
+    if (wide != running.getType())
+      result = arith::TruncFOp::create(inside, running.getType(), result);
+    running.replaceAllUsesWith(result);
+    running.erase();
+    copy->removeAttr(notesAttrName);
+    addNote(copy, "separate because each block starts from the total of those "
+                  "before it");
+  }
+
+  FusedOp fused;
+  Sizes &sizes;
+  ImplicitLocOpBuilder builder;
+  Combiner combiner;
+  Type wide;
+  /// For each block, and then for the end, what comes before it.
+  Value totals;
+};
+
+struct SplitRunning : impl::SplitRunningPassBase<SplitRunning> {
+  void runOnOperation() override {
+    auto kernels =
+        llvm::filter_to_vector(getOperation().getOps<FusedOp>(), canSplit);
+    if (kernels.empty())
+      return markAllAnalysesPreserved();
+    Sizes sizes(getOperation());
+    for (FusedOp fused : kernels)
+      Splitter(fused, sizes).run();
+  }
+};
+
+} // namespace
+} // namespace pw

@@ -1,0 +1,132 @@
+// exp(a[i]) is exp(a)[i], bit for bit. Where the table is the shorter, the
+// second has less to compute.
+
+#include "passes/Transforms/Passes.h"
+
+#include "dialects/kernel/Functions.h"
+#include "dialects/pw/Ops.h"
+
+using namespace mlir;
+
+namespace pw {
+
+#define GEN_PASS_DEF_WORKONTABLESPASS
+#include "passes/Transforms/Passes.h.inc"
+
+namespace {
+
+/// A function that costs less is cheaper than one more gather.
+constexpr int64_t minMovedCost = 16;
+/// How many times each element must be picked, on average.
+constexpr int64_t minPicks = 4;
+/// Work on a table this short costs little, however few the indices are.
+constexpr int64_t maxShortTable = 1024;
+
+bool isCostly(Operation *op) {
+  auto function = kernel::symbolizeFunction(op->getName().stripDialect());
+  return function && kernel::getCost(*function) >= minMovedCost;
+}
+
+/// A gather that drops gives 0, which no function need keep.
+bool hasShorterTable(GatherOp gather) {
+  RankedTensorType table = gather.getX().getType(), picked = gather.getType();
+  if (gather.getDrops() || !table.hasStaticShape())
+    return false;
+  return picked.hasStaticShape()
+             ? table.getNumElements() <= picked.getNumElements() / minPicks
+             : table.getNumElements() <= maxShortTable;
+}
+
+bool pickAlike(GatherOp a, GatherOp b) {
+  return a.getIndices() == b.getIndices() && a.getAxis() == b.getAxis() &&
+         a.getBatch() == b.getBatch() &&
+         a.getX().getType().getShape() == b.getX().getType().getShape();
+}
+
+bool isScalar(Value value) {
+  return !cast<RankedTensorType>(value.getType()).getRank();
+}
+
+class Mover {
+public:
+  explicit Mover(MLIRContext *context) : builder(context) {}
+
+  void visit(Operation *op) {
+    if (auto gather = dyn_cast<GatherOp>(op); gather && hasShorterTable(gather))
+      sources[gather] = {gather, gather.getX()};
+    if (!op->hasTrait<Broadcasts>())
+      return;
+    GatherOp gather = findCommonGather(op);
+    if (!gather)
+      return;
+    // Built for every such op, so that the tables' ops stay in order. Those
+    // that nothing comes to use are erased.
+    builder.setInsertionPoint(op);
+    Value result = op->getResult(0), table = buildOnTables(op, gather);
+    if (isCostly(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
+          return moved.contains(operand) && operand.hasOneUse();
+        })) {
+      Operation *picked = builder.clone(*gather);
+      picked->setOperand(0, table);
+      picked->getResult(0).setType(result.getType());
+      result.replaceAllUsesWith(picked->getResult(0));
+      moved.insert(result = picked->getResult(0));
+      op->erase();
+    }
+    sources[result] = {gather, table};
+  }
+
+private:
+  /// A value that is `table`, picked as `gather` picks.
+  struct Source {
+    GatherOp gather;
+    Value table;
+  };
+
+  GatherOp findCommonGather(Operation *op) {
+    GatherOp common;
+    for (Value operand : op->getOperands()) {
+      GatherOp own = sources.lookup(operand).gather;
+      if (own ? common && !pickAlike(common, own) : !isScalar(operand))
+        return nullptr;
+      common = common ? common : own;
+    }
+    return common;
+  }
+
+  Value buildOnTables(Operation *op, GatherOp gather) {
+    Operation *copy = builder.clone(*op);
+    for (OpOperand &use : copy->getOpOperands())
+      if (Value table = sources.lookup(use.get()).table)
+        use.set(table);
+    Value table = copy->getResult(0);
+    table.setType(cast<RankedTensorType>(table.getType())
+                      .clone(gather.getX().getType().getShape()));
+    return table;
+  }
+
+  OpBuilder builder;
+  DenseMap<Value, Source> sources;
+  /// The new gathers. An op that is the only user of one moves too, since that
+  /// adds no gather.
+  DenseSet<Value> moved;
+};
+
+struct WorkOnTables : impl::WorkOnTablesPassBase<WorkOnTables> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (!function.getBody().hasOneBlock() ||
+        function.getOps<GatherOp>().empty())
+      return markAllAnalysesPreserved();
+    Mover mover(&getContext());
+    for (Operation &op : llvm::make_early_inc_range(function.front()))
+      mover.visit(&op);
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(function.front())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+  }
+};
+
+} // namespace
+} // namespace pw
