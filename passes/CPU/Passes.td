@@ -166,7 +166,8 @@ def VectorizePass : Pass<"pw-cpu-vectorize", "::mlir::func::FuncOp"> {
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
   let options = [
-    VectorBits, Option<"registers", "registers", "int64_t", "32", "The number of vector registers">
+    VectorBits, Option<"registers", "registers", "int64_t", "32", "The number of vector registers">,
+    Option<"fastGather", "fast-gather", "bool", "false", "Whether the gather instruction beats a load for each lane">
   ];
 }
 

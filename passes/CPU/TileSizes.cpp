@@ -78,8 +78,8 @@ public:
     bool isBatch = getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
     if (hasAxis(open, last - 1))
       take(last - 1,
-           clamp(sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2)), minProductRows,
-                 PW_MATMUL_ROWS),
+           clamp(sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2)),
+                 minProductRows, PW_MATMUL_ROWS),
            microKernelRows);
     for (int64_t axis : toList(open))
       take(axis, constant(1));
@@ -155,10 +155,11 @@ public:
       elements = sizes.add(elements, count);
     Size cost = constant(getCostPerPoint(fused));
     if (llvm::any_of(fused.getOps<ScatterOp>(), [&](ScatterOp scatter) {
-          return !scatter.getPosition().variesAlong(last) &&
-                 !hasAxis(row, last);
+          return llvm::is_contained(scatter.getOver(), last);
         }))
-      cost = sizes.add(cost, sizes.min(sizes.divide(elements, constant(elementsPerMissCost)), constant(maxMissCost)));
+      cost = sizes.add(
+          cost, sizes.min(sizes.divide(elements, constant(elementsPerMissCost)),
+                          constant(maxMissCost)));
     Size work = sizes.multiply(sizes.product(shape), cost);
     Size each = sizes.divide(work, elements);
     auto afford = [&](int64_t price, int64_t most) {
@@ -180,7 +181,7 @@ public:
     if (!hasAxis(axes, last))
       return points >= wanted;
     if (sizes.divideExactly(shape[last], constant(lineElements)))
-      for (int64_t grain = vectorGrain; grain >= (getenv("NC")?64:lineElements); grain /= 2)
+      for (int64_t grain = vectorGrain; grain >= lineElements; grain /= 2)
         if (points / grain >= wanted) {
           lastGrain = grain;
           return true;
@@ -254,7 +255,7 @@ Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
     if (!chooser.findPieces(firstAxes(fused.getRank()) & ~whole,
                             std::max<int64_t>(wanted, 2)) &&
         !isOneInteger(copies))
-      return chooser.forScatter(over, copies);
+      return TileChooser(fused, row, sizes).forScatter(over, copies);
   }
   Shape tile = hasProduct ? chooser.forProduct() : chooser.forMap();
   for (int64_t axis : toList(whole))

@@ -107,11 +107,11 @@ Value Lanes::getSteps(Size stride, int64_t first) {
       builder.createOrFold<vector::BroadcastOp>(numbers.getType(), factor));
 }
 
-Value Lanes::gather(Value buffer, Value index, Size stride) {
+Value Lanes::gather(Value buffer, Value index, Value offsets) {
   Value zeros =
       arith::ConstantOp::create(builder, builder.getZeroAttr(getType(buffer)));
   return vector::GatherOp::create(builder, getType(buffer), buffer, index,
-                                  getSteps(stride), getMask(), zeros);
+                                  offsets, getMask(), zeros);
 }
 
 Value Lanes::reverse(Value vector) {
@@ -138,7 +138,7 @@ Value Lanes::load(Value buffer, Value index, Size stride) {
     return reverse(
         vector::LoadOp::create(builder, type, buffer, getFirstInMemory(index)));
   if (getConstantIntValue(stride))
-    return gather(buffer, index, stride);
+    return gather(buffer, index, getSteps(stride));
 
   // A size that may be stretched gives a stride of 0 or 1 at run time.
   auto cases = scf::IndexSwitchOp::create(builder, type, cast<Value>(stride),
@@ -151,7 +151,7 @@ Value Lanes::load(Value buffer, Value index, Size stride) {
   builder.createBlock(&cases.getCaseRegions()[1]);
   scf::YieldOp::create(builder, load(buffer, index, builder.getIndexAttr(1)));
   builder.createBlock(&cases.getDefaultRegion());
-  scf::YieldOp::create(builder, gather(buffer, index, stride));
+  scf::YieldOp::create(builder, gather(buffer, index, getSteps(stride)));
   return cases.getResult(0);
 }
 

@@ -39,6 +39,8 @@ public:
   mlir::Value getSteps(kernel::Size stride, int64_t first = 0);
 
   mlir::Value load(mlir::Value buffer, mlir::Value index, kernel::Size stride);
+  mlir::Value gather(mlir::Value buffer, mlir::Value index,
+                     mlir::Value offsets);
   void store(mlir::Value value, mlir::Value buffer, mlir::Value index,
              kernel::Size stride);
   /// Writes past the cache. The address must be aligned to the vector.
@@ -62,8 +64,6 @@ private:
   mlir::VectorType getType(mlir::Value buffer) const;
   mlir::Value reverse(mlir::Value vector);
   mlir::Value getFirstInMemory(mlir::Value index);
-  mlir::Value gather(mlir::Value buffer, mlir::Value index,
-                     kernel::Size stride);
   llvm::SmallVector<mlir::Value>
   deinterleave(llvm::ArrayRef<mlir::Value> parts);
   mlir::Value select(llvm::ArrayRef<mlir::Value> sources,

@@ -102,11 +102,24 @@ public:
   const kernel::Variation variation;
   const int64_t lanes, lastAxis;
   VectorLoop loop;
+  bool hasFastGather = false;
 
 private:
   struct PendingStore {
     mlir::Value value, buffer, index;
     Lanes lanes;
+  };
+
+  /// The offsets and values of a group of scatters, in slots.
+  struct Updates {
+    /// `count` neighbouring elements for each lane, from the leader's on.
+    struct Record {
+      kernel::ScatterOp leader;
+      int64_t count;
+      mlir::Value values;
+    };
+    mlir::Value offsets;
+    llvm::SmallVector<Record> records = {};
   };
 
   bool isVector(mlir::Operation *op) const;
@@ -143,10 +156,12 @@ private:
   void scatterOne(kernel::ScatterOp scatter, mlir::Value index,
                   mlir::Value value);
   void scatterRows(kernel::ScatterOp scatter);
-  void scatterLanes(llvm::ArrayRef<mlir::Operation *> group,
-                    llvm::ArrayRef<mlir::Value> offsets, size_t first);
+  Updates spillUpdates(llvm::ArrayRef<mlir::Operation *> group,
+                       llvm::ArrayRef<mlir::Value> offsets);
+  void scatterLanes(const Updates &updates, int64_t first, int64_t copies);
   void scatterRuns(llvm::ArrayRef<mlir::Operation *> group,
-                   llvm::ArrayRef<mlir::Value> offsets, size_t first);
+                   const Updates &updates, llvm::ArrayRef<mlir::Value> offsets,
+                   int64_t first);
 
   // VectorRunning.cpp
   void writeRunning(kernel::RunningOp op);

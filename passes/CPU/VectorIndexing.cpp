@@ -2,9 +2,9 @@
 //
 // An offset that is the same in all lanes picks a row, which is then read or
 // written as usual. Otherwise the offsets go to the stack, and each lane takes
-// its own. That beats the gather instruction on AMD's processors and nearly
-// matches it on Intel's, and a scatter must go lane by lane anyway, since two
-// lanes may meet.
+// its own. That beats the gather instruction on all but Intel's later
+// processors, and a scatter must go lane by lane anyway, since two lanes may
+// meet.
 
 #include "passes/CPU/VectorBody.h"
 
@@ -27,6 +27,8 @@ constexpr int64_t blockBytes = 16;
 /// A scatter looks for runs among this many elements at a time. More would miss
 /// short runs, and fewer would wait on their own last update.
 constexpr int64_t runWindow = 16;
+/// The gather instructions take no narrower elements.
+constexpr int64_t minGatheredBytes = 4;
 /// The f64 elements of a cache line.
 constexpr uint64_t maxRecordLength = 8;
 
@@ -104,8 +106,9 @@ SmallVector<SmallVector<ScatterOp>> findRecords(ArrayRef<Operation *> group) {
   for (auto &family : llvm::make_second_range(families)) {
     for (auto next = family.begin(); next != family.end();) {
       uint64_t length = 0;
-      for (auto end = next; end != family.end() && length < maxRecordLength &&
-                            end->first == next->first + static_cast<int64_t>(length);
+      for (auto end = next;
+           end != family.end() && length < maxRecordLength &&
+           end->first == next->first + static_cast<int64_t>(length);
            ++end)
         ++length;
       records.emplace_back();
@@ -194,8 +197,16 @@ void VectorBody::writeGuard(GuardOp guard) {
 
 void VectorBody::writeGather(GatherOp gather) {
   if (isPerLane(gather.getAt())) {
-    for (Value offsets : getOffsets(gather, gather.getAt()))
-      gatherFields(neighboursOf.at(gather), spill(offsets));
+    ArrayRef<Operation *> fields = neighboursOf.at(gather);
+    for (Value offsets : getOffsets(gather, gather.getAt())) {
+      if (!hasFastGather || fields.size() > 1 ||
+          getByteWidth(gather.getType()) < minGatheredBytes)
+        gatherFields(fields, spill(offsets));
+      else
+        current().values[gather].push_back(
+            Lanes(current().builder, lanes, nullptr)
+                .gather(gather.getBuffer(), getIndex(gather, 0), offsets));
+    }
     return;
   }
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
@@ -268,41 +279,44 @@ void VectorBody::scatterRows(ScatterOp scatter) {
   }
 }
 
-/// Updates element after element, for the copies from `first` on. Nothing here
-/// may ask for a value that the scope would remember, as this may be a branch.
-void VectorBody::scatterLanes(ArrayRef<Operation *> group,
-                              ArrayRef<Value> offsets, size_t first) {
-  ImplicitLocOpBuilder &builder = current().builder;
-  Value places = spill(offsets);
-  SmallVector<SmallVector<ScatterOp>> records = findRecords(group);
-  auto slots = llvm::map_to_vector(records, [&](ArrayRef<ScatterOp> record) {
-    Type element = getElementTypeOrSelf(getBuffer(record.front()));
+/// Done for all copies before any branch, or LLVM would move the work of the
+/// later copies behind it, and lose their interleaving.
+VectorBody::Updates VectorBody::spillUpdates(ArrayRef<Operation *> group,
+                                             ArrayRef<Value> offsets) {
+  Updates updates{spill(offsets)};
+  for (ArrayRef<ScatterOp> record : findRecords(group)) {
+    ScatterOp leader = record.front();
     Pack values;
-    for (size_t copy : llvm::seq(first, first + offsets.size()))
+    for (int64_t copy : llvm::seq(loop.copies))
       for (Value part : getLanes().interleave(
                llvm::map_to_vector(record, [&](ScatterOp field) {
                  return getVectors(field.getValue())[copy];
                })))
-        values.push_back(convertFloat(builder, part, element));
-    return spill(values);
-  });
-  Value end = loop.active
-                  ? loop.active
-                  : getConstant(static_cast<int64_t>(offsets.size()) * lanes);
-  auto lanesLoop =
-      scf::ForOp::create(builder, getConstant(0), end, getConstant(1));
+        values.push_back(convertFloat(
+            current().builder, part, getElementTypeOrSelf(leader.getBuffer())));
+    updates.records.push_back({leader, std::ssize(record), spill(values)});
+  }
+  return updates;
+}
+
+/// Updates element after element, for some of the copies. Nothing here may ask
+/// for a value that the scope would remember, as this may be a branch.
+void VectorBody::scatterLanes(const Updates &updates, int64_t first,
+                              int64_t copies) {
+  ImplicitLocOpBuilder &builder = current().builder;
+  Value end = loop.active ? loop.active : getConstant((first + copies) * lanes);
+  auto lanesLoop = scf::ForOp::create(builder, getConstant(first * lanes), end,
+                                      getConstant(1));
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(lanesLoop.getBody());
   Value lane = lanesLoop.getInductionVar(),
-        at = memref::LoadOp::create(builder, places, lane);
-  for (auto [record, slot] : llvm::zip(records, slots)) {
-    ScatterOp scatter = record.front();
+        at = memref::LoadOp::create(builder, updates.offsets, lane);
+  for (auto [scatter, count, slot] : updates.records) {
     Value index = shift(builder, getIndex(scatter, 0), at);
-    if (record.size() == 1) {
+    if (count == 1) {
       scatterOne(scatter, index, memref::LoadOp::create(builder, slot, lane));
       continue;
     }
-    auto count = static_cast<int64_t>(record.size());
     Lanes fields(builder, count, nullptr);
     Size one = builder.getIndexAttr(1);
     Value value = fields.load(
@@ -317,7 +331,8 @@ void VectorBody::scatterLanes(ArrayRef<Operation *> group,
 /// With sorted indices, each update would wait for the one before. So where all
 /// offsets equal the first or the last, the two runs are combined in registers.
 void VectorBody::scatterRuns(ArrayRef<Operation *> group,
-                             ArrayRef<Value> offsets, size_t first) {
+                             const Updates &updates, ArrayRef<Value> offsets,
+                             int64_t first) {
   ImplicitLocOpBuilder &builder = current().builder;
   std::array<Value, 2> ends{
       vector::ExtractOp::create(builder, offsets.front(), 0),
@@ -343,7 +358,7 @@ void VectorBody::scatterRuns(ArrayRef<Operation *> group,
                         true);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPoint(branch.elseYield());
-  scatterLanes(group, offsets, first);
+  scatterLanes(updates, first, std::ssize(offsets));
   builder.setInsertionPoint(branch.thenYield());
   for (Operation *op : group) {
     auto scatter = cast<ScatterOp>(op);
@@ -385,14 +400,13 @@ void VectorBody::writeScatter(ScatterOp scatter) {
     getVectors(member.getValue());
   }
   Pack offsets = getOffsets(scatter, scatter.getAt());
-  size_t step =
-      mayHaveRuns ? std::max<int64_t>(runWindow / lanes, 1) : offsets.size();
-  for (size_t first = 0; first < offsets.size(); first += step) {
-    ArrayRef<Value> window =
-        ArrayRef(offsets).drop_front(first).take_front(step);
-    mayHaveRuns ? scatterRuns(group, window, first)
-                : scatterLanes(group, window, first);
-  }
+  Updates updates = spillUpdates(group, offsets);
+  if (!mayHaveRuns)
+    return scatterLanes(updates, 0, loop.copies);
+  int64_t step = std::max<int64_t>(runWindow / lanes, 1);
+  for (int64_t first = 0; first < loop.copies; first += step)
+    scatterRuns(group, updates,
+                ArrayRef(offsets).drop_front(first).take_front(step), first);
 }
 
 } // namespace pw::cpu

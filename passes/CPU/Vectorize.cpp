@@ -52,9 +52,12 @@ using Totals = SmallVector<Value>;
 
 class LoopWriter {
 public:
-  LoopWriter(FusedOp fused, int64_t lanes, int64_t registers)
+  LoopWriter(FusedOp fused, int64_t lanes, int64_t registers,
+             bool hasFastGather)
       : fused(fused), shape(fused.getSizes()), body(fused, lanes),
-        givenCopies(getSchedule(fused).vectors), registers(registers) {}
+        givenCopies(getSchedule(fused).vectors), registers(registers) {
+    body.hasFastGather = hasFastGather;
+  }
 
   /// Returns the most vectors that a loop interleaves.
   int64_t run() {
@@ -397,7 +400,8 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
       eraseIdleWork(fused);
       fused.walk(startWithGuards);
       int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
-      int64_t copies = cpu::LoopWriter(fused, lanes, registers).run();
+      int64_t copies =
+          cpu::LoopWriter(fused, lanes, registers, fastGather).run();
       if (copies && !fused->getNextNode())
         addNote(fused->getParentOp(),
                 "uses vectors of " + Twine(lanes) + " lanes, " + Twine(copies) +

@@ -21,6 +21,9 @@ public:
   bool hasFma() const { return !isX86() || has("+fma"); }
   bool hasRounding() const { return !isX86() || has("+sse4.1"); }
   bool hasF16() const { return !isX86() || has("+f16c"); }
+  /// Intel's processors from Alder Lake on. Microcode slows the earlier ones
+  /// down, and only AMD's have SSE4a.
+  bool hasFastGather() const { return isX86() && has("+avxvnni,-sse4a"); }
   int64_t getVectorBits() const;
   int64_t getVectorRegisters() const {
     return isX86() && !hasAvx512() ? 16 : 32;

@@ -82,8 +82,9 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     manager.addPass(createTilePass());
     perFunction(createJamRowsPass({target.getVectorBits()}));
     perFunction(createStageRowsPass());
-    perFunction(createVectorizePass(
-        {target.getVectorBits(), target.getVectorRegisters()}));
+    perFunction(createVectorizePass({target.getVectorBits(),
+                                     target.getVectorRegisters(),
+                                     target.hasFastGather()}));
     perFunction(createPlaceLoopsPass());
     break;
   case Stage::LLVM:
