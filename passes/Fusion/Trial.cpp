@@ -322,7 +322,7 @@ bool Trial::isTooOftenCopied(Value tensor) {
 /// again.
 bool Trial::shouldLoad(const Element &element) {
   if (element.isFlat || classify(element.tensor) != NodeKind::Map ||
-      element.tensor.getParentBlock() != group.block)
+      Value(element.tensor).getParentBlock() != group.block)
     return true;
   Group *home = planning.plan.homes.lookup(element.tensor);
   if (home && home != &group && !later.contains(home))

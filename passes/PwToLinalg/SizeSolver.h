@@ -5,7 +5,7 @@
 #define PW_PASSES_PWTOLINALG_SIZESOLVER_H
 
 #include "dialects/kernel/Sizes.h"
-#include "dialects/pw/ShapeSolver.h"
+#include "dialects/pw/Ops.h"
 
 #include <map>
 
@@ -17,9 +17,10 @@ std::string formatPlace(mlir::Operation *op);
 class SizeSolver : public ShapeSolver {
 public:
   /// Unless `stretches`, sizes that broadcast against each other must be equal.
-  SizeSolver(mlir::func::FuncOp function, const mlir::SymbolTable &symbols, kernel::Sizes &sizes, bool stretches)
-      : ShapeSolver(function.getContext()), function(function), symbols(symbols), sizes(sizes),
-        stretches(stretches) {}
+  SizeSolver(mlir::func::FuncOp function, const mlir::SymbolTable &symbols,
+             kernel::Sizes &sizes, bool stretches)
+      : ShapeSolver(function.getContext()), function(function),
+        symbols(symbols), sizes(sizes), stretches(stretches) {}
 
   /// Finds the shape of each of `ops`, which are the function's own, in order.
   mlir::LogicalResult solve(llvm::ArrayRef<mlir::Operation *> ops);
@@ -73,7 +74,8 @@ private:
   llvm::DenseMap<mlir::Value, Shape> shapes;
   llvm::DenseMap<mlir::Value, Size> scalars;
   llvm::DenseMap<mlir::Operation *, Size> steps;
-  std::map<mlir::Operation *, std::vector<mlir::OwningOpRef<mlir::func::FuncOp>>>
+  std::map<mlir::Operation *,
+           std::vector<mlir::OwningOpRef<mlir::func::FuncOp>>>
       bodies;
   llvm::DenseMap<kernel::SizeKey, Size> parents;
   llvm::DenseSet<std::pair<kernel::SizeKey, kernel::SizeKey>> checkedBounds;
