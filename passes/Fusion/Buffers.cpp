@@ -64,7 +64,7 @@ void Buffers::overwrite(Value tensor, Value old, Value buffer) {
 /// Backwards, since a base may be an update itself.
 void Buffers::placeUpdates(Block &block) {
   for (Operation *op :
-       llvm::reverse(llvm::to_vector(llvm::make_pointer_range(block)))) {
+       llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
     for (Value result : op->getResults()) {
       if (OpOperand *base = updates.getBase(result)) {
         provide({result, {}, true});
@@ -120,7 +120,8 @@ void Buffers::placeRing(kernel::LoopOp loop, ArrayRef<unsigned> slots) {
     Size count = sizes.constant(places);
     if (places > 1)
       place.layout.offset = sizes.multiply(
-          sizes.modulo(sizes.add(step, sizes.constant((places - age) % places)), count),
+          sizes.modulo(sizes.add(step, sizes.constant((places - age) % places)),
+                       count),
           stride);
     store(tensor, place);
   };

@@ -395,8 +395,8 @@ LogicalResult rewriteBodies(func::FuncOp function, SymbolTable &symbols,
   if (function.getOps<ControlOpInterface>().empty())
     return success();
   // Backwards, so that a loop is not kept alive by what a later one drops.
-  for (Operation *op : llvm::reverse(
-           llvm::to_vector(llvm::make_pointer_range(function.front())))) {
+  for (Operation *op : llvm::to_vector(
+           llvm::make_pointer_range(llvm::reverse(function.front())))) {
     if (isDead(*op)) {
       op->erase();
       continue;
