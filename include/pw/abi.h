@@ -40,9 +40,7 @@ enum {
 
   PW_ALIGNMENT = 64,
   /* What one call of pwrt_matmul may use of its `scratch`. */
-  PW_MATMUL_SCRATCH_BYTES = 448 << 10,
-  /* The most rows of one call. */
-  PW_MATMUL_ROWS = 120,
+  PW_MATMUL_SCRATCH_BYTES = 512 << 10,
   /* CUDA passes a kernel at most 4 KiB. */
   PW_MAX_KERNEL_WORDS = 512,
   PW_MAX_RANK = 8,

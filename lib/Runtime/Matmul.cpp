@@ -2,236 +2,383 @@
 // the pointwise work while the tile is in cache, which a BLAS call would not
 // allow.
 //
-// Panels of B are packed to stay in L1, and a register tile of six rows runs
-// over them. The same code is compiled for each vector width.
+// The lanes of a vector hold columns, rows or terms, whichever leaves the
+// fewest empty and transposes least. That follows from sizes and strides alone,
+// so the bits do too.
 
+#include "lib/Runtime/Matmul.h"
+
+#include "lib/Runtime/MatmulTiles.h"
 #include "pw/abi.h"
 
-#include <algorithm>
-#include <cstring>
+#include <atomic>
+#include <cstdlib>
+#include <unistd.h>
 
+namespace pw::runtime {
 namespace {
 
-#define PW_INLINE [[gnu::always_inline]] inline
-
-constexpr int tileRows = 6;
-/// Terms that are summed in registers, and in the element type; beyond, in f64.
+/// Terms that are summed in registers, and in f32; beyond, in f64.
 constexpr int64_t blockTerms = 128, maxNarrowTerms = 32 * blockTerms;
+/// The most rows that share a panel, and the elements of c that wait in the
+/// scratch to be transposed, or for the rest of a long sum.
+constexpr int64_t maxBlockRows = 264, turnedElements = 16384,
+                  longElements = 32768;
 
-template <typename T>
-struct Matrix {
-  const T *data;
-  /// Between two rows of A or columns of B, and between two terms.
-  int64_t stride, step;
-
-  Matrix from(int64_t line, int64_t term) const {
-    return {data + line * stride + term * step, stride, step};
-  }
-};
-
-template <typename T>
-struct Job {
-  int64_t rows, columns, terms;
-  Matrix<T> a, b;
-  T *c;
-  int64_t stride;
-  T *scratch;
-};
-
-template <typename T, int Bytes, int Vectors>
-struct Product {
-  static constexpr int64_t lanes = Bytes / sizeof(T), width = lanes * Vectors;
-  using Vector [[gnu::vector_size(Bytes), gnu::aligned(alignof(T))]] = T;
-  using Quad [[gnu::vector_size(4 * sizeof(T)), gnu::aligned(alignof(T))]] = T;
-
-  /// Transposes four terms of four columns.
-  PW_INLINE static void packQuad(Matrix<T> b, T *panel) {
-    Quad in[4];
-    for (int i = 0; i < 4; ++i)
-      in[i] = *reinterpret_cast<const Quad *>(b.data + i * b.stride);
-    Quad low01 = __builtin_shufflevector(in[0], in[1], 0, 4, 1, 5);
-    Quad low23 = __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5);
-    Quad high01 = __builtin_shufflevector(in[0], in[1], 2, 6, 3, 7);
-    Quad high23 = __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7);
-    *reinterpret_cast<Quad *>(panel) =
-        __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-    *reinterpret_cast<Quad *>(panel + width) =
-        __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-    *reinterpret_cast<Quad *>(panel + 2 * width) =
-        __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-    *reinterpret_cast<Quad *>(panel + 3 * width) =
-        __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
-  }
-
-  PW_INLINE static void packPanel(Matrix<T> b, int64_t columns, int64_t terms,
-                                  T *panel) {
-    int64_t done = 0;
-    if (b.stride == 1 && columns == width) {
-      for (; done < terms; ++done)
-        std::memcpy(panel + done * width, b.from(0, done).data,
-                    width * sizeof(T));
-    } else if (b.step == 1 && columns == width) {
-      done = terms / 4 * 4;
-      for (int64_t column = 0; column < width; column += 4)
-        for (int64_t term = 0; term < done; term += 4)
-          packQuad(b.from(column, term), panel + term * width + column);
-    }
-    for (; done < terms; ++done) {
-      std::fill_n(panel + done * width, width, 0);
-      for (int64_t column = 0; column < columns; ++column)
-        panel[done * width + column] = *b.from(column, done).data;
-    }
-  }
-
-  template <int Rows, int Used>
-  PW_INLINE static void multiplyTile(Matrix<T> a, const T *panel, int64_t terms,
-                                     T *c, int64_t stride, int64_t columns,
-                                     bool adds) {
-    Vector sums[Rows][Used] = {};
-    for (int64_t term = 0; term < terms; ++term) {
-      const auto *b = reinterpret_cast<const Vector *>(panel + term * width);
-#pragma GCC unroll 6
-      for (int row = 0; row < Rows; ++row)
-#pragma GCC unroll 4
-        for (int v = 0; v < Used; ++v)
-          sums[row][v] += *a.from(row, term).data * b[v];
-    }
-    // A ragged tile goes through memory, so that the sums can stay in
-    // registers.
-    bool isRagged = columns < Used * lanes;
-    T ragged[Rows][Used * lanes];
-#pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
-      auto *target =
-          reinterpret_cast<Vector *>(isRagged ? ragged[row] : c + row * stride);
-#pragma GCC unroll 4
-      for (int v = 0; v < Used; ++v)
-        target[v] = adds && !isRagged ? target[v] + sums[row][v] : sums[row][v];
-    }
-    for (int row = 0; isRagged && row < Rows; ++row)
-      for (int64_t column = 0; column < columns; ++column)
-        c[row * stride + column] =
-            ragged[row][column] + (adds ? c[row * stride + column] : 0);
-  }
-
-  template <int Used>
-  PW_INLINE static void multiplyPanel(Matrix<T> a, int64_t rows, const T *panel,
-                                      int64_t terms, T *c, int64_t stride,
-                                      int64_t columns, bool adds) {
-    if constexpr (Used > 1)
-      if (columns <= (Used - 1) * lanes)
-        return multiplyPanel<Used - 1>(a, rows, panel, terms, c, stride,
-                                       columns, adds);
-    int64_t row = 0;
-    for (; row + tileRows <= rows; row += tileRows)
-      multiplyTile<tileRows, Used>(a.from(row, 0), panel, terms,
-                                   c + row * stride, stride, columns, adds);
-    for (; row + 2 <= rows; row += 2)
-      multiplyTile<2, Used>(a.from(row, 0), panel, terms, c + row * stride,
-                            stride, columns, adds);
-    if (row < rows)
-      multiplyTile<1, Used>(a.from(row, 0), panel, terms, c + row * stride,
-                            stride, columns, adds);
-  }
-
-  PW_INLINE static void multiply(const Job<T> &job) {
-    auto [rows, columns, terms, a, b, c, stride, scratch] = job;
-    T *panel = scratch, *packed = scratch + blockTerms * width;
-    for (int64_t first = 0; first == 0 || first < terms; first += blockTerms) {
-      if (first && first % maxNarrowTerms == 0 && pwrt_interrupted())
-        return;
-      int64_t count = std::min(blockTerms, terms - first);
-      Matrix<T> block = a.from(0, first);
-      if (a.stride == 1 && a.step > rows) {
-        for (int64_t term = 0; term < count; ++term)
-          std::memcpy(packed + term * rows, block.from(0, term).data,
-                      rows * sizeof(T));
-        block = {packed, 1, rows};
-      }
-      for (int64_t column = 0; column < columns; column += width) {
-        int64_t used = std::min(width, columns - column);
-        packPanel(b.from(column, first), used, count, panel);
-        multiplyPanel<Vectors>(block, rows, panel, count, c + column, stride,
-                               used, first > 0);
-      }
-    }
-  }
-};
-
-#if defined(__x86_64__)
-template <typename T>
-[[gnu::target("avx512f,fma")]] void multiplyAvx512(const Job<T> &job) {
-  Product<T, 64, 4>::multiply(job);
+int64_t countBlocks(int64_t size, int64_t block) {
+  return (size + block - 1) / block;
 }
 
-template <typename T>
-[[gnu::target("avx2,fma")]] void multiplyAvx2(const Job<T> &job) {
-  Product<T, 32, 2>::multiply(job);
-}
+int64_t getL2Bytes() {
+  static constinit std::atomic<int64_t> known;
+  int64_t bytes = known.load(std::memory_order_relaxed);
+  if (bytes > 0)
+    return bytes;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
+  bytes = bytes > 0 ? bytes : 512 << 10;
+  known.store(bytes, std::memory_order_relaxed);
+  return bytes;
+}
+
+/// Equal blocks of rows, such that what comes back of a and c fills at most
+/// half of L2. The order of the sums does not depend on them.
+template <typename T>
+int64_t chooseRows(const Product<T> &product) {
+  constexpr int64_t least = 96, grain = 6;
+  if (product.rows <= least)
+    return least;
+  int64_t elements =
+      blockTerms + (product.terms > blockTerms ? product.columns : 0);
+  int64_t most = std::clamp<int64_t>(getL2Bytes() / 2 / (elements * sizeof(T)),
+                                     least, maxBlockRows);
+  int64_t even = countBlocks(product.rows, countBlocks(product.rows, most));
+  return countBlocks(even, grain) * grain;
+}
+
+/// Hands out the parts of the scratch.
+class Scratch {
+public:
+  explicit Scratch(void *memory) : next(static_cast<char *>(memory)) {}
+
+  template <typename T>
+  T *take(int64_t count) {
+    return reinterpret_cast<T *>(std::exchange(
+        next,
+        next + countBlocks(count * sizeof(T), PW_ALIGNMENT) * PW_ALIGNMENT));
+  }
+
+private:
+  char *next;
+};
+
+/// Calls `visit` with each block of at most `rows` by `columns`.
+template <typename T, typename Visit>
+void forEachBlock(const Product<T> &whole, int64_t rows, int64_t columns,
+                  Visit visit) {
+  for (int64_t row = 0; row < whole.rows; row += rows)
+    for (int64_t column = 0; column < whole.columns; column += columns)
+      visit(whole.cut(row, rows, column, columns));
+}
+
+/// Calls `visit` with each run of at most `terms`, and with its first term.
+template <typename T, typename Visit>
+void forEachRun(const Product<T> &whole, int64_t terms, Visit visit) {
+  for (int64_t first = 0; first == 0 || first < whole.terms; first += terms) {
+    if (first && first % maxNarrowTerms == 0 && pwrt_interrupted())
+      return;
+    visit(Product<T>{whole.rows, whole.columns,
+                     std::min(terms, whole.terms - first),
+                     whole.a.from(0, first), whole.b.from(0, first), whole.c,
+                     whole.stride},
+          first);
+  }
+}
+
+template <typename T, typename Set>
+class Multiplier {
+public:
+  static void multiply(const Product<T> &product, Scratch scratch) {
+    auto [rows, columns, terms, a, b, c, stride] = product;
+    int64_t byColumns = priceOuter(rows, columns, terms, b);
+    int64_t byRows =
+        priceOuter(columns, rows, terms, a) + priceTransposing(columns, rows);
+    int64_t byTerms = priceInner(product);
+    if (byColumns <= std::min(byRows, byTerms))
+      multiplyByColumns(product, scratch);
+    else if (byRows <= byTerms)
+      multiplyByRows(product, scratch);
+    else
+      multiplyByTerms(product, scratch);
+  }
+
+private:
+  using Lanes = Vectors<T, Set>;
+  using Outer = OuterTiles<T, Set>;
+  using Inner = InnerTiles<T, Set>;
+  static constexpr int64_t lanes = Lanes::lanes;
+  /// The columns of a panel, which fill four cache lines.
+  static constexpr int64_t width = 256 / sizeof(T);
+  /// Each lane sums half a block of these, and then the lanes are added.
+  static constexpr int64_t innerTerms = blockTerms / 2 * lanes;
+  static constexpr int64_t innerLines = 16;
+
+  // Prices are in quarters of a vector's multiply-add.
+
+  static int64_t countVectors(int64_t size) { return countBlocks(size, lanes); }
+
+  static int64_t priceTransposing(int64_t count, int64_t length) {
+    return 20 * lanes * countVectors(count) * countVectors(length);
+  }
+
+  static int64_t priceOuter(int64_t rows, int64_t columns, int64_t terms,
+                            Lines<T> b) {
+    // With one vector, each multiply-add needs a load.
+    int64_t each = columns <= lanes ? 5 : 4;
+    return each * rows * countVectors(columns) * terms +
+           (b.stride == 1 ? 0 : priceTransposing(columns, terms));
+  }
+
+  static int64_t priceInner(const Product<T> &product) {
+    auto [rows, columns, terms, a, b, c, stride] = product;
+    int64_t sums = countBlocks(rows, Inner::rows) * Inner::rows *
+                   countBlocks(columns, Inner::columns) * Inner::columns;
+    return sums * (5 * countVectors(terms) + 16) +
+           (a.step == 1 ? 0 : priceTransposing(rows, terms)) +
+           (b.step == 1 ? 0 : priceTransposing(columns, terms));
+  }
+
+  /// Copies `count` lines so that they lie side by side, in whole vectors, with
+  /// `step` between their terms.
+  PW_INLINE static void pack(Lines<T> lines, int64_t count, int64_t terms,
+                             T *to, int64_t step) {
+    if (lines.stride == 1) {
+      int64_t whole = count / lanes * lanes;
+      for (int64_t term = 0; term < terms; ++term) {
+        typename Lanes::Vector vector;
+        const T *from = lines.at(0, term);
+        for (int64_t line = 0; line < whole; line += lanes) {
+          Lanes::load(vector, from + line);
+          Lanes::store(vector, to + term * step + line);
+        }
+        if (whole < count) {
+          Lanes::load(vector, from + whole, count - whole);
+          Lanes::store(vector, to + term * step + whole);
+        }
+      }
+    } else if (lines.step == 1) {
+      transposeRuns(lines.data, lines.stride, count, terms, to, step, true);
+    } else {
+      for (int64_t term = 0; term < terms; ++term)
+        for (int64_t line = 0; line < countVectors(count) * lanes; ++line)
+          to[term * step + line] = line < count ? *lines.at(line, term) : 0;
+    }
+  }
+
+  template <typename... Arguments>
+  static void transposeRuns(Arguments... arguments) {
+    Set::template run<Lanes::transposeRuns>(arguments...);
+  }
+
+  static Lines<T> layAcross(Lines<T> lines, int64_t count, int64_t terms, T *to,
+                            int64_t step) {
+    Set::template run<pack>(lines, count, terms, to, step);
+    return {to, 1, step};
+  }
+
+  PW_INLINE static void copyPanel(Lines<T> b, int64_t terms, T *to) {
+    for (int64_t term = 0; term < terms; ++term)
+      PW_UNROLL for (int64_t column = 0; column < width;
+                     column += Outer::width) {
+        std::memcpy(to + column * terms + term * Outer::width,
+                    b.data + term * b.step + column, Outer::width * sizeof(T));
+      }
+  }
+
+  /// Makes all that a tile reads of a panel contiguous.
+  static Lines<T> layInTiles(Lines<T> b, int64_t columns, int64_t terms,
+                             T *to) {
+    if (b.stride == 1 && columns == width)
+      Set::template run<copyPanel>(b, terms, to);
+    else
+      for (int64_t column = 0; column < columns; column += Outer::width)
+        layAcross(b.from(column, 0), std::min(Outer::width, columns - column),
+                  terms, to + column * terms, Outer::width);
+    return {to, terms, Outer::width};
+  }
+
+  /// Gives `count` lines a step of 1.
+  static Lines<T> layAlong(Lines<T> lines, int64_t count, int64_t terms,
+                           T *to) {
+    if (lines.step == 1)
+      return lines;
+    int64_t stride = getOddStride(terms);
+    layAcross({lines.data, lines.step, lines.stride}, terms, count, to, stride);
+    return {to, stride, 1};
+  }
+
+  /// Runs that are an odd number of cache lines apart use all sets of a cache.
+  static constexpr int64_t getOddStride(int64_t length) {
+    constexpr int64_t line = 64 / sizeof(T);
+    return ((length + line - 1) / line | 1) * line;
+  }
+
+  /// Whether terms this far apart would crowd into a few sets of L1, or each
+  /// have a page of their own.
+  static bool isSpread(int64_t step) {
+    int64_t bytes = std::abs(step) * sizeof(T);
+    return bytes % 512 == 0 || bytes >= 4096;
+  }
+
+  /// A copy pays only if many rows share it, and sooner for narrow tiles, which
+  /// have less arithmetic to hide a load behind.
+  static bool isReadInPlace(const Product<T> &panel) {
+    if (panel.b.stride != 1 || panel.columns % lanes)
+      return false;
+    if (Outer::width < width)
+      return panel.rows <= 16 || panel.b.step <= Outer::width;
+    return panel.rows <= 48 || !isSpread(panel.b.step);
+  }
+
+  static void multiplyByColumns(const Product<T> &product, Scratch scratch) {
+    T *panel = scratch.take<T>(blockTerms * width);
+    T *packed = scratch.take<T>(blockTerms * getOddStride(maxBlockRows));
+    forEachBlock(
+        product, chooseRows(product), product.columns,
+        [&](const Product<T> &block) {
+          forEachRun(block, blockTerms, [&](Product<T> run, int64_t first) {
+            if (run.a.stride == 1 && isSpread(run.a.step) &&
+                run.columns >= 4 * Outer::width)
+              run.a = layAcross(run.a, run.rows, run.terms, packed,
+                                getOddStride(run.rows));
+            int64_t next = first + blockTerms,
+                    later = std::min(blockTerms, block.terms - next);
+            for (int64_t column = 0; column < run.columns; column += width) {
+              Product<T> part = run.cut(0, run.rows, column, width);
+              if (!isReadInPlace(part))
+                part.b = layInTiles(part.b, part.columns, part.terms, panel);
+              Lookahead ahead;
+              if (column + width < run.columns) {
+                ahead.add(run.b.from(column + width, 0), width, run.terms);
+              } else if (later > 0) {
+                ahead.add(block.b.from(0, next), width, later);
+                ahead.add(block.a.from(0, next), block.rows, later);
+              }
+              Outer::multiplyPanel(part, first > 0, ahead);
+            }
+          });
+        });
+  }
+
+  /// Multiplies the transposes, and transposes the result.
+  static void multiplyByRows(const Product<T> &product, Scratch scratch) {
+    T *turned = scratch.take<T>(turnedElements);
+    int64_t rows =
+        countVectors(std::min(product.rows, maxBlockRows / width * width)) *
+        lanes;
+    forEachBlock(
+        product, rows, turnedElements / rows, [&](const Product<T> &block) {
+          multiplyByColumns({block.columns, block.rows, block.terms, block.b,
+                             block.a, turned, rows},
+                            scratch);
+          transposeRuns(static_cast<const T *>(turned), rows, block.columns,
+                        block.rows, block.c, block.stride, false);
+        });
+  }
+
+  static void multiplyByTerms(const Product<T> &product, Scratch scratch) {
+    T *left = scratch.take<T>(innerLines * getOddStride(innerTerms));
+    T *right = scratch.take<T>(innerLines * getOddStride(innerTerms));
+    forEachBlock(
+        product, product.a.step == 1 ? product.rows : innerLines,
+        product.b.step == 1 ? product.columns : innerLines,
+        [&](const Product<T> &block) {
+          forEachRun(block, innerTerms, [&](Product<T> run, int64_t first) {
+            run.a = layAlong(run.a, run.rows, run.terms, left);
+            run.b = layAlong(run.b, run.columns, run.terms, right);
+            Set::template run<Inner::multiplyBlock>(run, first > 0);
+          });
+        });
+  }
+};
 
 template <typename T>
-void multiply(const Job<T> &job) {
+void multiplyShort(const Product<T> &product, Scratch scratch,
+                   int vectorBytes) {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f"))
-    return multiplyAvx512(job);
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    return multiplyAvx2(job);
-  Product<T, 16, 2>::multiply(job);
-#else
-  Product<T, 16, 4>::multiply(job);
+  if (vectorBytes == Avx512::bytes)
+    return Multiplier<T, Avx512>::multiply(product, scratch);
+  if (vectorBytes == Avx2::bytes)
+    return Multiplier<T, Avx2>::multiply(product, scratch);
 #endif
+  Multiplier<T, Baseline>::multiply(product, scratch);
 }
 
 /// Keeps the error of a very long f32 sum from growing with its length.
-void multiplyLong(const Job<float> &job) {
-  constexpr int64_t strip = 256,
-                    totalsBytes = PW_MATMUL_ROWS * strip * sizeof(double);
-  static_assert(totalsBytes +
-                    blockTerms * (256 + PW_MATMUL_ROWS * sizeof(double)) <=
-                PW_MATMUL_SCRATCH_BYTES);
-  auto *totals = reinterpret_cast<double *>(job.scratch);
-  for (int64_t column = 0; column < job.columns; column += strip) {
-    int64_t columns = std::min(strip, job.columns - column);
-    std::fill_n(totals, job.rows * strip, 0);
-    for (int64_t term = 0; term < job.terms; term += maxNarrowTerms) {
-      if (pwrt_interrupted())
-        return;
-      multiply<float>(
-          {job.rows, columns, std::min(maxNarrowTerms, job.terms - term),
-           job.a.from(0, term), job.b.from(column, term), job.c + column,
-           job.stride,
-           reinterpret_cast<float *>(totals + PW_MATMUL_ROWS * strip)});
-      for (int64_t row = 0; row < job.rows; ++row) {
-        float *c = job.c + row * job.stride + column;
-        for (int64_t i = 0; i < columns; ++i)
-          c[i] = static_cast<float>(totals[row * strip + i] += c[i]);
-      }
-    }
-  }
+void multiplyLong(const Product<float> &product, Scratch scratch,
+                  int vectorBytes) {
+  auto *totals = scratch.take<double>(longElements);
+  int64_t columns = std::min(product.columns, product.rows > 128 ? 128L : 256L);
+  forEachBlock(product, longElements / columns, columns,
+               [&](const Product<float> &block) {
+                 std::fill_n(totals, block.rows * columns, 0);
+                 forEachRun(block, maxNarrowTerms,
+                            [&](const Product<float> &run, int64_t) {
+                              multiplyShort(run, scratch, vectorBytes);
+                              for (int64_t row = 0; row < run.rows; ++row) {
+                                float *c = run.c + row * run.stride;
+                                for (int64_t i = 0; i < run.columns; ++i)
+                                  c[i] = static_cast<float>(
+                                      totals[row * columns + i] += c[i]);
+                              }
+                            });
+               });
 }
 
-#undef PW_INLINE
-
 } // namespace
+
+int getMatmulVectorBytes() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f"))
+    return Avx512::bytes;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return Avx2::bytes;
+#endif
+  return Baseline::bytes;
+}
+
+template <typename T>
+void multiply(const Product<T> &product, void *scratch, int vectorBytes) {
+  if (product.rows <= 0 || product.columns <= 0)
+    return;
+  if constexpr (sizeof(T) < sizeof(double))
+    if (product.terms > maxNarrowTerms)
+      return multiplyLong(product, Scratch(scratch), vectorBytes);
+  multiplyShort(product, Scratch(scratch), vectorBytes);
+}
+
+template void multiply(const Product<float> &, void *, int);
+template void multiply(const Product<double> &, void *, int);
+
+} // namespace pw::runtime
 
 void pwrt_matmul(int64_t width, int64_t rows, int64_t columns, int64_t terms,
                  const void *a, int64_t a_stride, int64_t a_step, const void *b,
                  int64_t b_stride, int64_t b_step, void *c, void *scratch) {
-  auto describe = [&]<typename T>(T *target) -> Job<T> {
-    return {rows,
-            columns,
-            terms,
-            {static_cast<const T *>(a), a_stride, a_step},
-            {static_cast<const T *>(b), b_stride, b_step},
-            target,
-            columns,
-            static_cast<T *>(scratch)};
+  using namespace pw::runtime;
+  auto run = [&]<typename T>(T *target) {
+    multiply<T>({rows,
+                 columns,
+                 terms,
+                 {static_cast<const T *>(a), a_stride, a_step},
+                 {static_cast<const T *>(b), b_stride, b_step},
+                 target,
+                 columns},
+                scratch, getMatmulVectorBytes());
   };
   if (width == sizeof(double))
-    multiply(describe(static_cast<double *>(c)));
-  else if (terms > maxNarrowTerms)
-    multiplyLong(describe(static_cast<float *>(c)));
+    run(static_cast<double *>(c));
   else
-    multiply(describe(static_cast<float *>(c)));
+    run(static_cast<float *>(c));
 }

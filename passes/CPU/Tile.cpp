@@ -37,7 +37,7 @@ public:
     scheduler.record();
   }
 
-  /// The runtime multiplies one matrix of a bounded height at a time.
+  /// The runtime multiplies one matrix at a time.
   LogicalResult check() {
     if (fused.getOps<DotOp>().empty())
       return success();
@@ -46,12 +46,10 @@ public:
                      [](Size extent) {
                        return getConstantIntValue(extent).value_or(1) <= 1;
                      }) &&
-        !isUnbounded(firstAxes(rows + 1)) &&
-        getConstantIntValue(tile[rows]).value_or(0) <= PW_MATMUL_ROWS)
+        !isUnbounded(firstAxes(rows)))
       return success();
     return fused.emitOpError()
-           << "has a product, so a chunk must be one matrix of at most "
-           << int{PW_MATMUL_ROWS} << " rows";
+           << "has a product, so a chunk must be within one matrix";
   }
 
   /// Returns the kernels that merge partial sums.

@@ -1,7 +1,6 @@
 #include "passes/CPU/TileSizes.h"
 
 #include "passes/CPU/Scheduler.h"
-#include "pw/abi.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -37,7 +36,8 @@ constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
                   maxProductColumns = 256;
 /// Fewer rows do not repay packing the right operand. The micro-kernel takes
 /// six at a time.
-constexpr int64_t minProductRows = 48, microKernelRows = 6;
+constexpr int64_t minProductRows = 48, maxProductRows = 120,
+                  microKernelRows = 6;
 
 /// Clearing an element of a table's copy, and fetching it from another core to
 /// merge it, cost about 32 instructions. Copies may add a 32nd to the work; the
@@ -79,7 +79,7 @@ public:
     if (hasAxis(open, last - 1))
       take(last - 1,
            clamp(sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2)),
-                 minProductRows, PW_MATMUL_ROWS),
+                 minProductRows, maxProductRows),
            microKernelRows);
     for (int64_t axis : toList(open))
       take(axis, constant(1));
@@ -234,7 +234,7 @@ private:
 int64_t countLargestTiles(ArrayRef<int64_t> shape) {
   int64_t rows = shape[shape.size() - 2], columns = shape.back();
   return ShapedType::getNumElements(shape.drop_back(2)) *
-         llvm::divideCeilSigned(rows, int64_t{PW_MATMUL_ROWS}) *
+         llvm::divideCeilSigned(rows, maxProductRows) *
          llvm::divideCeilSigned(columns, maxProductColumns);
 }
 
