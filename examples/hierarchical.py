@@ -23,7 +23,7 @@ TRUTH = {"mean": 1.0, "log spread": -0.5, "slope": 0.7, "log shape": 1.5}
 class Survey(NamedTuple):
     site: Array
     covariate: Array
-    count: Array
+    seen: Array
 
 
 def simulate(observations: int, rng: np.random.Generator) -> Survey:
@@ -40,7 +40,7 @@ def negative_log_density(parameters: Array, survey: Survey) -> Any:
     prior = -0.5 * np.sum((parameters[:4] / 3) ** 2)
     sites = np.sum(-0.5 * ((log_rates - mean) * np.exp(-log_spread)) ** 2 - log_spread)
 
-    shape, count = np.exp(log_shape), survey.count
+    shape, count = np.exp(log_shape), survey.seen
     log_odds = log_rates[survey.site] + slope * survey.covariate - log_shape
     counts = gammaln(count + shape) - gammaln(shape) + count * log_odds - (count + shape) * np.logaddexp(0, log_odds)
     return -(prior + sites + counts.sum())
@@ -51,7 +51,7 @@ value_and_gradient = pw.jit(pw.value_and_grad(negative_log_density))
 
 def find_mode(survey: Survey) -> Array:
     # As the spread goes to 0 the density grows without bound, so start from rates that differ.
-    rates = np.bincount(survey.site, survey.count) / np.bincount(survey.site)
+    rates = np.bincount(survey.site, survey.seen) / np.bincount(survey.site)
     start = np.concatenate([np.zeros(len(TRUTH)), np.log(rates)])
     mode: Array = minimize(value_and_gradient, start, args=(survey,), jac=True, method="L-BFGS-B").x
     return mode

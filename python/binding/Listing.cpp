@@ -2,6 +2,7 @@
 
 #include "python/binding/Executable.h"
 
+#include "dialects/pw/Ops.h"
 #include "lib/Reference/Interpreter.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -20,6 +21,8 @@ nb::object convert(Attribute attribute) {
     return nb::cast(std::string_view(text.getValue()));
   if (auto list = dyn_cast<DenseI64ArrayAttr>(attribute))
     return nb::cast(list.asArrayRef().vec());
+  if (auto list = dyn_cast<DenseI32ArrayAttr>(attribute))
+    return nb::cast(list.asArrayRef().vec());
   auto data = dyn_cast<DenseElementsAttr>(attribute);
   if (!data)
     return nb::bool_(true);
@@ -33,25 +36,39 @@ nb::object convert(Attribute attribute) {
 
 class Lister {
 public:
+  explicit Lister(const SymbolTable &symbols) : symbols(symbols) {}
+
   nb::list run(func::FuncOp function) {
     for (BlockArgument argument : function.getArguments())
       add("argument", argument, {}, {});
-    for (Operation &op : function.front())
+    for (Operation &op : function.front()) {
+      size_t position = ops.size();
+      bool isControl = isa<ControlOpInterface>(op);
+      std::vector<size_t> inputs;
+      for (Value operand : op.getOperands())
+        inputs.push_back(positions.at(operand));
       add(op.getName().stripDialect(),
-          op.getNumResults() ? op.getResult(0) : nullptr, op.getOperands(),
+          op.getNumResults() && !isControl ? op.getResult(0) : nullptr, inputs,
           op.getAttrs());
+      if (isControl)
+        for (Value result : op.getResults())
+          add("result", result, {position}, {});
+    }
     return ops;
   }
 
 private:
-  void add(std::string_view name, Value result, ValueRange operands,
+  void add(std::string_view name, Value result,
+           const std::vector<size_t> &inputs,
            ArrayRef<NamedAttribute> attributes) {
-    std::vector<size_t> inputs;
-    for (Value operand : operands)
-      inputs.push_back(positions.at(operand));
     nb::dict settings;
-    for (NamedAttribute attribute : attributes)
-      settings[attribute.getName().data()] = convert(attribute.getValue());
+    for (NamedAttribute attribute : attributes) {
+      auto callee = dyn_cast<FlatSymbolRefAttr>(attribute.getValue());
+      settings[attribute.getName().data()] =
+          callee ? Lister(symbols).run(
+                       symbols.lookup<func::FuncOp>(callee.getAttr()))
+                 : convert(attribute.getValue());
+    }
     TensorType type{Element::i64, {}};
     if (result) {
       positions[result] = ops.size();
@@ -61,6 +78,7 @@ private:
                               settings));
   }
 
+  const SymbolTable &symbols;
   nb::list ops;
   DenseMap<Value, size_t> positions;
 };
@@ -84,7 +102,8 @@ nb::list listOps(const Program &program) {
     if (wasCollecting)
       PyGC_Enable();
   });
-  return Lister().run(Program::getEntry(lowered->getModule()));
+  SymbolTable symbols(lowered->getModule());
+  return Lister(symbols).run(Program::getEntry(lowered->getModule()));
 }
 
 } // namespace pw::python

@@ -5,7 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from scipy import optimize, stats
+import torch
+from scipy import integrate, optimize, stats
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -21,7 +22,7 @@ def test_the_hierarchical_model_has_the_density_that_it_describes():
     def by_scipy(p):
         shape, rate = np.exp(p[3]), np.exp(p[4:][survey.site] + p[2] * survey.covariate)
         priors = stats.norm.logpdf(p[:4], 0, 3).sum() + stats.norm.logpdf(p[4:], p[0], np.exp(p[1])).sum()
-        return -priors - stats.nbinom.logpmf(survey.count, shape, shape / (shape + rate)).sum()
+        return -priors - stats.nbinom.logpmf(survey.seen, shape, shape / (shape + rate)).sum()
 
     a, b = rng.normal(0, 0.5, (2, 4 + model.SITES))
     (at_a, gradient), (at_b, _) = (model.value_and_gradient(p, survey) for p in (a, b))
@@ -35,3 +36,30 @@ def test_the_hierarchical_model_recovers_its_parameters(capsys):
     truth, mode, mean, deviation = np.array(rows, float).T
     assert len(truth) == 4 and np.all((deviation > 0) & (deviation < 0.25))
     assert np.all(abs(mean - truth) < 4 * deviation) and np.all(abs(mode - mean) < 1.5 * deviation)
+
+
+def test_the_ode_is_solved_and_its_rates_are_recovered(capsys):
+    example = load("fit_ode.py")
+    rates, times = np.array(list(example.TRUTH.values())), example.INTERVAL * np.arange(1, 21)
+    by_scipy = integrate.solve_ivp(
+        lambda _, y: example.slope(y, rates), (0, 5), example.START, t_eval=times, rtol=1e-10, atol=0
+    )
+    np.testing.assert_allclose(example.solve(rates, 20), by_scipy.y.T, rtol=1e-6)
+    example.main()
+    truth, fit, error = np.array([line.split()[1:] for line in capsys.readouterr().out.splitlines()[1:]], float).T
+    assert len(truth) == 4 and np.all(error < 0.05 * truth) and np.all(abs(fit - truth) < 4 * error)
+
+
+def test_the_selective_scan_is_its_recurrence_and_learns(capsys):
+    example = load("selective_scan.py")
+    shapes = (7, 2, 5), (7, 2, 5), (5, 3), (7, 2, 3), (7, 2, 3)
+    x, delta, a, b, c = inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    state, expected = 0, []
+    for t, size in enumerate(torch.nn.functional.softplus(delta)[..., None]):
+        state = (size * a).exp() * state + size * x[t, ..., None] * b[t, :, None]
+        expected.append(torch.einsum("bcs,bs->bc", state, c[t]))
+    results = example.selective_scan(*inputs), torch.stack(expected)
+    torch.testing.assert_close(*((y, torch.autograd.grad((y * y).sum(), inputs)) for y in results))
+    example.main()
+    first, *_, last = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert last < 0.05 * first

@@ -124,6 +124,49 @@ def test_nan_survives_extremes_and_scatters():
     assert_same(run_onnx(export_body(body, inputs), inputs), interpret(body, inputs))
 
 
+def smooth(weight, xs, reverse=False):
+    def step(state, x):
+        level = pw.tanh(weight * state[0] + x)
+        return (level, state[1] + 1), (level * x, level.sum())
+
+    (level, count), (ys, sums) = pw.scan(step, (pw.zeros(5, "f4"), 0), xs, reverse=reverse)
+    return level * count, ys, sums
+
+
+def root(a, **bound):
+    return pw.while_loop(lambda x: abs(x * x - a) > 1e-5 * a, lambda x: (x + a / x) / 2, a + 1, **bound)
+
+
+def by_sign(x):
+    return pw.cond(x.sum() > 0, lambda x: (pw.exp(x), x.mean()), lambda x: (x * x, x.max()), x)
+
+
+LOOPS = {
+    "scan": lambda x: smooth(x[0], x),
+    "reversed": lambda x: smooth(x[0], x, reverse=True),
+    "no step": lambda x: smooth(x[0], x[:0]),
+    "only a length": lambda x: pw.scan(lambda c, _: (pw.sin(c), c), x, length=3),
+    "nested": lambda x: pw.fori_loop(0, 3, lambda i, c: smooth(c[i], c)[1] + x, x),
+    "bounded while": lambda x: root(abs(x).sum(), max_steps=3),
+    "each branch": lambda x: (*by_sign(abs(x)), *by_sign(-abs(x))),
+    "a branch in a loop": lambda x: pw.scan(lambda c, row: by_sign(row - c / 9), x[0], x),
+    "mapped": lambda x: pw.vmap(lambda a: root(a, max_steps=9))(abs(x[0])),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_loops_and_branches_with_their_gradients(name):
+    function = lambda x: as_tuple(LOOPS[name](x))
+    gradient = pw.grad(lambda x: sum(pw.sin(y).sum() for y in function(x)))
+    agree(lambda x: [*function(x), gradient(x)], X)
+
+
+def test_a_loop_ends_when_the_data_say():
+    model = pw.jit(lambda a: pw.jvp(root, [a], [np.float32(1)])).to_onnx(np.float32(2))
+    for a in (0.25, 1e6):
+        np.testing.assert_allclose(run_onnx(model, [np.float32(a)]), [a**0.5, 0.5 / a**0.5], 1e-4)
+
+
 def test_special_values():
     x = np.array([1, np.nan, np.inf, -1e10, 0], "f4")
     agree(lambda x: [x.max(), x[:0].mean(), x.astype("i4"), np.arctan2(x, x), (x > 0) < (x < 2)], x, tolerance=1e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import tempfile
@@ -16,8 +17,8 @@ from onnx import helper
 from pw._arrays import is_tensor
 from pw._core import Executable
 from pw._types import is_float
-from pw.onnx import _indexing, _pointwise, _special, _structural
-from pw.onnx._writer import TYPES, Op, Writer, refuse
+from pw.onnx import _control, _indexing, _pointwise, _special, _structural
+from pw.onnx._writer import Listing, Op, Value, Writer, refuse
 
 OPSET, IR_VERSION = 18, 8
 FORMULAS = _pointwise.FORMULAS | _special.FORMULAS
@@ -80,27 +81,31 @@ def _save(model: Any, path: str | os.PathLike[str]) -> None:
         draft.replace(target)
 
 
+def _write_function(w: Writer, ops: Listing, arguments: Sequence[str]) -> list[Value]:
+    names, results = list(arguments), iter(list[str]())
+    for position, (name, operands, element, shape, attributes) in list(enumerate(ops))[len(arguments) : -1]:
+        op = Op(name, [names[i] for i in operands], [ops[i][3] for i in operands], element, shape, attributes)
+        if any(size < 0 for size in shape):
+            raise refuse(name, ", since a size is not known")
+        if name in _control.RULES:
+            types = [own[2:4] for own in itertools.takewhile(lambda own: own[0] == "result", ops[position + 1 :])]
+            results = iter(_control.RULES[name](w, op, types, _write_function))
+            names.append("")
+        else:
+            names.append(next(results) if name == "result" else _write(w, op, [ops[i][2] for i in operands]))
+    return [Value(names[i], *ops[i][2:4]) for i in ops[-1][1]]
+
+
 def export(executable: Executable, captured: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
     """The last arguments are the `captured` arrays, which become constants."""
     ops, w = executable.list_ops(), Writer(FORMULAS)
-    given = sum(op[0] == "argument" for op in ops) - len(captured)
-    names: list[str] = []
-    inputs, outputs = [], []
-    for name, operands, element, shape, attributes in ops:
-        if name == "return":
-            for number, operand in enumerate(operands):
-                w.nodes.append(helper.make_node("Identity", [names[operand]], [f"output{number}"]))
-                outputs.append(
-                    helper.make_tensor_value_info(f"output{number}", TYPES[ops[operand][2]], ops[operand][3])
-                )
-        elif name == "argument" and len(names) < given:
-            names.append(f"input{len(names)}")
-            inputs.append(helper.make_tensor_value_info(names[-1], TYPES[element], shape))
-        elif name == "argument":
-            names.append(w.constant(_to_numpy(captured[len(names) - given]), element))
-        else:
-            op = Op(name, [names[i] for i in operands], [ops[i][3] for i in operands], element, shape, attributes)
-            names.append(_write(w, op, [ops[i][2] for i in operands]))
+    types = [op[2:4] for op in ops if op[0] == "argument"]
+    given = [Value(f"input{i}", *type) for i, type in enumerate(types[: len(types) - len(captured)])]
+    constants = [w.constant(_to_numpy(x), type[0]) for x, type in zip(captured, types[len(given) :], strict=True)]
+    results = _write_function(w, ops, [*(x.name for x in given), *constants])
+    w.nodes += [helper.make_node("Identity", [x.name], [f"output{i}"]) for i, x in enumerate(results)]
+    inputs = [x.describe() for x in given]
+    outputs = [x._replace(name=f"output{i}").describe() for i, x in enumerate(results)]
 
     graph = helper.make_graph(w.nodes, "pw", inputs, outputs, list(w.constants.values()))
     model = helper.make_model(

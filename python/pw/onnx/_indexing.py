@@ -24,7 +24,7 @@ class Picks(NamedTuple):
     # Of the tensor's own rows, and of the picks.
     height: int
     width: int
-    count: int
+    length: int
 
 
 def _find_picks(w: Writer, op: Op, first_index: int) -> Picks:
@@ -57,15 +57,15 @@ def _gather(w: Writer, op: Op) -> str:
 def _scatter(w: Writer, op: Op) -> str:
     """ScatterElements, since ONNX Runtime's ScatterND lets its threads race for a repeated index."""
     picks = _find_picks(w, op, 2)
-    if not picks.count * picks.width:
+    if not picks.length * picks.width:
         return op.operands[0]
-    updates = w.reshape(op.operands[1], [picks.count, picks.width])
-    places = w.Expand(w.Unsqueeze(picks.rows, [1]), [picks.count, picks.width])
+    updates = w.reshape(op.operands[1], [picks.length, picks.width])
+    places = w.Expand(w.Unsqueeze(picks.rows, [1]), [picks.length, picks.width])
     if op.name == "scatter":
         # ONNX does not say which of several writes wins, so each row looks for its last.
         with w.computing_in("i64"):
             nobody = w.Expand(-1, [picks.height + bool(op.attributes.get("drops"))])
-            last = w.ScatterElements(nobody, picks.rows, count_up(w, [picks.count]), reduction="max")
+            last = w.ScatterElements(nobody, picks.rows, count_up(w, [picks.length]), reduction="max")
             is_written = w.Unsqueeze(w.GreaterOrEqual(last, 0), [1])
         result = w.pointwise("select", is_written, w.Gather(updates, last), picks.matrix)
     else:

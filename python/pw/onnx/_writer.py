@@ -24,6 +24,17 @@ TYPES = {
 }
 # Takes the writer and the names of the operands, and gives the name of the result.
 Formula = Callable[..., str]
+# A function, as `Executable.list_ops` gives it.
+Listing = list[tuple[str, list[int], str, list[int], dict[str, Any]]]
+
+
+class Value(NamedTuple):
+    name: str
+    element: str
+    shape: Sequence[int]
+
+    def describe(self) -> Any:
+        return helper.make_tensor_value_info(self.name, TYPES[self.element], self.shape)
 
 
 class Op(NamedTuple):
@@ -91,15 +102,24 @@ class Writer:
         yield
         self.element = outer
 
+    def make_subgraph(self, types: Sequence[tuple[str, Sequence[int]]], write: Callable[..., Sequence[Value]]) -> Any:
+        """`write` takes the names of inputs of these types, and may use the names of the graphs around it."""
+        outer, self.nodes = self.nodes, []
+        inputs = [Value(self.make_name(), *type) for type in types]
+        outputs = [x._replace(name=self.Identity(x.name)) for x in write(*(x.name for x in inputs))]
+        infos = ([x.describe() for x in values] for values in (inputs, outputs))
+        graph, self.nodes = helper.make_graph(self.nodes, self.make_name(), *infos), outer
+        return graph
+
     def make_body(self, step: Formula, count: int, shape: Sequence[int]) -> Any:
         """The graph of a Scan, which gives its new state twice. All its values have one type and shape."""
-        outer, self.nodes = self.nodes, []
-        inputs = [self.make_name() for _ in range(count)]
-        state = step(self, *inputs)
-        ends = (inputs, [self.Identity(state), self.Identity(state)])
-        infos = ([helper.make_tensor_value_info(name, TYPES[self.element], shape) for name in names] for names in ends)
-        body, self.nodes = helper.make_graph(self.nodes, self.make_name(), *infos), outer
-        return body
+        type = self.element, shape
+        return self.make_subgraph([type] * count, lambda *inputs: [Value(step(self, *inputs), *type)] * 2)
+
+    def add_node(self, operator: str, inputs: Sequence[str], count: int, **attributes: Any) -> list[str]:
+        outputs = [self.make_name() for _ in range(count)]
+        self.nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
+        return outputs
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         def write(*operands: Any, **attributes: Any) -> str:
@@ -107,8 +127,6 @@ class Writer:
                 x if isinstance(x, str) else self.constant(x, "i64" if isinstance(x, list) else self.element)
                 for x in operands
             ]
-            outputs = [self.make_name() for _ in range(1 + (operator == "Scan"))]
-            self.nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
-            return outputs[-1]
+            return self.add_node(operator, inputs, 1 + (operator == "Scan"), **attributes)[-1]
 
         return write
