@@ -72,7 +72,8 @@ class Op:
 
 def read_ops(llvm: Path) -> list[Op]:
     """In the order of their definitions."""
-    command = [llvm / "bin/llvm-tblgen", "--dump-json", "-I", ROOT, "-I", llvm / "include", DEFINITIONS / "Ops.td"]
+    includes = f"-I{ROOT}", f"-I{llvm / 'include'}"
+    command = [str(llvm / "bin/llvm-tblgen"), "--dump-json", *includes, str(DEFINITIONS / "Ops.td")]
     dump = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if dump.returncode:
         sys.exit(dump.returncode)

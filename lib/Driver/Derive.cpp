@@ -113,6 +113,34 @@ std::vector<int64_t> Program::findResultSources() const {
   return sources;
 }
 
+std::string Program::printFunctions(StringRef prefix) const {
+  OwningOpRef<ModuleOp> copy = cloneModule();
+  StringRef entry = prefix.empty() ? "main" : prefix;
+  DenseMap<StringAttr, FlatSymbolRefAttr> names;
+  for (auto function : copy->getOps<func::FuncOp>()) {
+    auto name = StringAttr::get(
+        copy->getContext(), function.isPublic()
+                                ? entry.str()
+                                : (entry + "." + Twine(names.size())).str());
+    names[function.getSymNameAttr()] = FlatSymbolRefAttr::get(name);
+    function.setSymNameAttr(name);
+    if (!prefix.empty())
+      function.setPrivate();
+  }
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](FlatSymbolRefAttr symbol) {
+    return names.lookup_or(symbol.getAttr(), symbol);
+  });
+  replacer.recursivelyReplaceElementsIn(*copy);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  for (Operation &function : *copy->getBody()) {
+    function.print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope());
+    stream << '\n';
+  }
+  return text;
+}
+
 Program Program::inDoublePrecision() const {
   Program copy = clone();
   Type f64 = Float64Type::get(module.get().getContext());

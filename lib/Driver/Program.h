@@ -45,6 +45,10 @@ public:
   mlir::OwningOpRef<mlir::ModuleOp> cloneModule() const {
     return module.get().clone();
   }
+  /// The functions as text, with their locations and with `main` as the entry.
+  /// With a `prefix`, they can join another module: all are private and
+  /// renamed, and the entry's name is the prefix itself.
+  std::string printFunctions(llvm::StringRef prefix) const;
   static mlir::func::FuncOp getEntry(mlir::ModuleOp module);
 
   /// Runs `action`, and turns its diagnostics into the error if it fails. A

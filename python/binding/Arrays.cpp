@@ -47,13 +47,13 @@ DLTensor toDLTensor(Tensor &tensor, int device) {
 }
 
 /// A DLPack structure that owns its tensor.
-template <typename Managed>
-struct Owner : Managed {
-  explicit Owner(Tensor owned) : owned(std::move(owned)) {
-    this->deleter = [](Managed *self) { delete static_cast<Owner *>(self); };
+struct Owner : DLManagedTensor {
+  Owner(Tensor tensor, int device) : owned(std::move(tensor)) {
+    dl_tensor = toDLTensor(owned, device);
+    manager_ctx = nullptr;
+    deleter = [](DLManagedTensor *self) { delete static_cast<Owner *>(self); };
   }
   Tensor owned;
-  std::array<int64_t, PW_MAX_RANK> strides{};
 };
 
 } // namespace
@@ -133,13 +133,15 @@ bool Operands::describe(nb::handle argument, DLTensor &tensor) {
   const Framework *own = Frameworks::get().find(argument.type());
   if (!own)
     return false;
+  if (asks && own != framework && own->exchange && own->isWatched().is(Py_True))
+    return false;
   if (!framework && (own->exchange || !own->fromCapsule.is_none()))
     framework = own;
   if (!own->exchange)
     return describeByProtocol(own->convert.is_none() ? nb::borrow(argument)
                                                      : own->convert(argument),
                               tensor);
-  if (own->declines(argument).is(Py_True))
+  if (asks && own->declines(argument).is(Py_True))
     return false;
   if (own->exchange->describe(argument.ptr(), &tensor))
     throw nb::python_error();
@@ -167,7 +169,8 @@ bool Operands::readArray(nb::handle argument) {
   return true;
 }
 
-bool Operands::read(const nb::args &arguments) {
+bool Operands::read(const nb::tuple &arguments) {
+  objects = {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()};
   // Views point into it.
   words.reserve(arguments.size() * 2 * PW_MAX_RANK);
   for (nb::handle argument : arguments)
@@ -201,14 +204,11 @@ Tensor borrow(const View &view) {
 }
 
 nb::object toCapsule(Tensor tensor, int device) {
-  auto *owner = new Owner<DLManagedTensor>(std::move(tensor));
-  owner->dl_tensor = toDLTensor(owner->owned, device);
-  owner->manager_ctx = nullptr;
+  auto *owner = new Owner(std::move(tensor), device);
   // A consumer renames the capsule when it takes the tensor over.
   auto dropUnused = [](PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, "dltensor"))
-      delete static_cast<Owner<DLManagedTensor> *>(
-          PyCapsule_GetPointer(capsule, "dltensor"));
+      delete static_cast<Owner *>(PyCapsule_GetPointer(capsule, "dltensor"));
   };
   return nb::steal(PyCapsule_New(owner, "dltensor", dropUnused));
 }
@@ -233,19 +233,25 @@ nb::object toArray(Tensor tensor, int device, const Framework *framework) {
         "the arrays' package has no from_dlpack to make results with");
   if (!framework)
     return toNumPy(std::move(tensor));
-  if (!framework->exchange)
-    return framework->fromCapsule(toCapsule(std::move(tensor), device), device);
-  auto *owner = new Owner<ExchangeApi::Owned>(std::move(tensor));
-  owner->tensor = toDLTensor(owner->owned, device);
-  // This version of DLPack must have them.
-  owner->tensor.strides = owner->strides.data();
-  for (int64_t axis = owner->tensor.ndim, stride = 1; axis--;
-       stride *= std::max<int64_t>(owner->tensor.shape[axis], 1))
-    owner->strides[axis] = stride;
-  PyObject *array = nullptr;
-  if (framework->exchange->wrap(owner, &array))
+  return framework->fromCapsule(toCapsule(std::move(tensor), device), device);
+}
+
+std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
+                                             const Framework &framework) {
+  auto rank = std::ssize(like.shape);
+  nb::object shape = nb::steal(PyTuple_New(rank)),
+             strides = nb::steal(PyTuple_New(rank));
+  for (int64_t axis = rank, stride = 1; axis--;
+       stride *= std::max<int64_t>(like.shape[axis], 1)) {
+    PyTuple_SET_ITEM(shape.ptr(), axis, PyLong_FromLongLong(like.shape[axis]));
+    PyTuple_SET_ITEM(strides.ptr(), axis, PyLong_FromLongLong(stride));
+  }
+  nb::object array = framework.allocate(shape, strides,
+                                        static_cast<int>(like.element), device);
+  DLTensor tensor;
+  if (framework.exchange->describe(array.ptr(), &tensor))
     throw nb::python_error();
-  return nb::steal(array);
+  return {std::move(array), check(fromDLPack(tensor)).address};
 }
 
 } // namespace pw::python

@@ -42,23 +42,15 @@ T check(llvm::Expected<T> value) {
 
 /// DLPack 1's table of C functions, which older headers lack.
 struct ExchangeApi {
-  struct Owned {
-    uint32_t major = 1, minor = 0;
-    void *context = nullptr;
-    void (*deleter)(Owned *) = nullptr;
-    uint64_t flags = 0;
-    DLTensor tensor;
-  };
   uint32_t major, minor;
-  void *previous, *allocate, *takeOwned;
-  int (*wrap)(Owned *tensor, PyObject **array);
+  void *previous, *allocate, *takeOwned, *wrap;
   int (*describe)(PyObject *array, DLTensor *tensor);
   int (*getStream)(int deviceType, int device, void **stream);
 };
 
 /// How one kind of array is handled; pw/_core.pyi describes the fields.
 struct Framework {
-  nb::object convert, fromCapsule, declines, getThreads;
+  nb::object convert, fromCapsule, declines, isWatched, getThreads, allocate;
   const ExchangeApi *exchange;
   runtime::Team team;
 };
@@ -69,17 +61,20 @@ void setFrameworkFinder(nb::object finder);
 /// The arguments of one call.
 class Operands {
 public:
-  Operands() = default;
+  /// Unless it `asks`, the caller knows that no array needs Python's help.
+  explicit Operands(bool asks = true) : asks(asks) {}
   Operands(const Operands &) = delete;
 
   /// Takes arrays and Python's numbers. False for anything else, and for an
   /// array that needs Python's help first.
-  bool read(const nb::args &arguments);
+  /// The tuple must outlive this.
+  bool read(const nb::tuple &arguments);
 
   /// Appends numbers that tell apart all that tracing depends on.
   void appendKey(llvm::SmallVectorImpl<int64_t> &key) const;
   llvm::ArrayRef<View> getViews() const { return views; }
   int getDevice() const { return device.get(); }
+  nb::handle getObject(size_t position) const { return objects[position]; }
   /// Null for NumPy.
   const Framework *getFramework() const { return framework; }
 
@@ -93,6 +88,8 @@ private:
   bool describeNumPy(nb::handle argument, DLTensor &tensor);
   bool describeByProtocol(nb::handle argument, DLTensor &tensor);
 
+  bool asks;
+  llvm::ArrayRef<PyObject *> objects;
   llvm::SmallVector<View, 8> views;
   llvm::SmallVector<bool, 8> areNumbers;
   llvm::SmallVector<nb::ndarray<nb::ro>, 8> arrays;
@@ -114,6 +111,9 @@ Tensor borrow(const View &view);
 nb::object toCapsule(Tensor tensor, int device);
 nb::object toNumPy(Tensor tensor);
 nb::object toArray(Tensor tensor, int device, const Framework *framework);
+/// A contiguous array from the framework's own allocator, and its address.
+std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
+                                             const Framework &framework);
 
 } // namespace pw::python
 

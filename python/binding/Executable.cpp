@@ -28,24 +28,6 @@ Threads chooseThreads(const Framework *framework) {
           framework->team.fork && count <= usual ? &framework->team : nullptr};
 }
 
-/// The GIL need not be held.
-llvm::Expected<std::vector<Tensor>>
-call(Callable &function, ArrayRef<View> inputs, const Place &place) {
-  Call call(function, place);
-  if (llvm::Error error = call.prepare(inputs))
-    return error;
-  const std::vector<TensorType> &types = function.getSignature().results;
-  std::vector<Tensor> results(types.size());
-  for (auto [number, type, result] : llvm::enumerate(types, results))
-    if (llvm::Error error =
-            allocateTensor({type.element, call.getResultShape(number)}, place)
-                .moveInto(result))
-      return error;
-  if (llvm::Error error = call.run(getViews(results)))
-    return error;
-  return results;
-}
-
 } // namespace
 
 const CpuTarget &getHost() {
@@ -125,23 +107,84 @@ nb::tuple Executable::run(Operands &operands) {
     operands.moveScalars(place);
   }
 
-  std::vector<Tensor> results =
-      withoutGil([&]() -> llvm::Expected<std::vector<Tensor>> {
-        const runtime::Team *before = runtime::borrowThreads(threads.team);
-        llvm::scope_exit restore([&] { runtime::borrowThreads(before); });
-        auto tensors = call(*jit, operands.getViews(), place);
-        if (tensors && waits &&
-            !runtime::cuda::Stream(*place.device, place.stream).wait())
-          return takeRuntimeError();
-        return tensors;
-      });
+  Call call(*jit, place);
+  auto outsidePython = [](auto step) {
+    withoutGil([&]() -> llvm::Expected<bool> {
+      if (llvm::Error error = step())
+        return error;
+      return true;
+    });
+  };
+  // Where pw allocates, one release of the GIL serves the whole call.
+  bool isOwnMemory = !framework || !framework->exchange;
+  const Signature &signature = jit->getSignature();
+  llvm::SmallVector<View, 8> views;
+  std::vector<Tensor> owned(isOwnMemory ? signature.results.size() : 0);
+  auto prepare = [&]() -> llvm::Error {
+    if (llvm::Error error = call.prepare(operands.getViews()))
+      return error;
+    for (auto [number, type, host] :
+         llvm::enumerate(signature.results, signature.hosts)) {
+      View &view = views.emplace_back(
+          host ? operands.getViews()[*host]
+               : View{type.element, call.getResultShape(number), nullptr, 0});
+      if (host || !isOwnMemory)
+        continue;
+      if (llvm::Error error =
+              allocateTensor(view.getType(), place).moveInto(owned[number]))
+        return error;
+      view.address = View::of(owned[number]).address;
+    }
+    return llvm::Error::success();
+  };
 
-  auto arrays = nb::steal<nb::tuple>(PyTuple_New(std::ssize(results)));
-  for (auto [position, result] : llvm::enumerate(results))
-    PyTuple_SET_ITEM(
-        arrays.ptr(), position,
-        toArray(std::move(result), device, framework).release().ptr());
+  auto arrays =
+      nb::steal<nb::tuple>(PyTuple_New(std::ssize(signature.results)));
+  auto deliver = [&](size_t number, nb::object array) {
+    PyTuple_SET_ITEM(arrays.ptr(), number, array.release().ptr());
+  };
+  if (!isOwnMemory) {
+    outsidePython(prepare);
+    for (auto [number, view, host] : llvm::enumerate(views, signature.hosts)) {
+      if (host)
+        continue;
+      auto [array, address] = allocateArray(view, device, *framework);
+      deliver(number, std::move(array));
+      view.address = address;
+    }
+  }
+  outsidePython([&]() -> llvm::Error {
+    if (llvm::Error error = isOwnMemory ? prepare() : llvm::Error::success())
+      return error;
+    const runtime::Team *before = runtime::borrowThreads(threads.team);
+    llvm::scope_exit restore([&] { runtime::borrowThreads(before); });
+    if (llvm::Error error = call.run(views))
+      return error;
+    if (waits && !runtime::cuda::Stream(*place.device, place.stream).wait())
+      return takeRuntimeError();
+    return llvm::Error::success();
+  });
+  for (auto [number, host] : llvm::enumerate(signature.hosts)) {
+    if (host)
+      deliver(number, nb::borrow(operands.getObject(*host)));
+    else if (isOwnMemory)
+      deliver(number, toArray(std::move(owned[number]), device, framework));
+  }
   return arrays;
+}
+
+llvm::Error Executable::runInto(ArrayRef<View> inputs, ArrayRef<View> results) {
+  Call call(*jit, {chooseThreads(nullptr).count});
+  if (llvm::Error error = call.prepare(inputs))
+    return error;
+  return call.run(results);
+}
+
+std::string Executable::print(StringRef prefix) const {
+  return inCompiler(
+      [&of = *program, prefix = prefix.str()]() -> llvm::Expected<std::string> {
+        return of.printFunctions(prefix);
+      });
 }
 
 std::string Executable::show(StringRef what, const Operands &operands) const {

@@ -25,8 +25,12 @@ public:
   Executable(Program program, bool fastMath);
   ~Executable();
 
-  /// The results, as arrays of the operands' framework.
+  /// The results, as arrays of the operands' framework. One that is stored in
+  /// an argument is that very array.
   nb::tuple run(Operands &operands);
+  /// On the CPU, for a caller that has the results' memory and not the GIL.
+  llvm::Error runInto(llvm::ArrayRef<View> inputs,
+                      llvm::ArrayRef<View> results);
 
   /// Programs made from this one; see Program.
   Pointer withVjp(llvm::ArrayRef<int64_t> wrt) const;
@@ -36,6 +40,8 @@ public:
 
   /// A stage by the name that `pw-run --emit` gives it, or "explain".
   std::string show(llvm::StringRef what, const Operands &operands) const;
+  /// See Program::printFunctions.
+  std::string print(llvm::StringRef prefix) const;
 
 private:
   Pointer adopt(Program derived) const;
@@ -50,6 +56,9 @@ const CpuTarget &getHost();
 
 /// Each op at Stage::Pw, as pw/_core.pyi describes.
 nb::list listOps(const Program &program);
+
+/// Adds what JAX needs to call an Executable from a compiled program.
+void bindXla(nb::module_ &module);
 
 /// Runs Python's signal handlers; true if one raised an exception.
 bool checkSignals(void *);

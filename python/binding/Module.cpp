@@ -19,20 +19,25 @@ using Positions = const std::vector<int64_t> &;
 /// Finds the program for a call without running any Python.
 class Dispatcher {
 public:
-  static nb::object call(nb::pointer_and_handle<Dispatcher> self,
-                         const nb::args &arguments,
-                         const nb::kwargs &keywords) {
-    if (Operands operands; !keywords.size() && !self.p->entries.empty() &&
-                           operands.read(arguments)) {
-      auto found = self.p->entries.find(getKey(operands));
-      if (found != self.p->entries.end()) {
-        // A copy, since another thread may clear the entries meanwhile.
-        Entry entry = found->second;
-        nb::tuple results = entry.executable->run(operands);
-        return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
-      }
+  /// The slot `tp_call`. What it does not remember, `__call__` does.
+  static PyObject *call(PyObject *self, PyObject *arguments,
+                        PyObject *keywords) {
+    try {
+      nb::object result;
+      if ((!keywords || !PyDict_GET_SIZE(keywords)) && nb::inst_ready(self))
+        result = nb::inst_ptr<Dispatcher>(self)->callKnown(
+            nb::borrow<nb::tuple>(arguments));
+      return result.is_valid()
+                 ? result.release().ptr()
+                 : PyObject_Call(nb::getattr(self, "__call__").ptr(), arguments,
+                                 keywords);
+    } catch (...) {
+      // Only a bound function turns nanobind's exceptions into Python's.
+      nb::object rethrow = nb::cpp_function([error = std::current_exception()] {
+        std::rethrow_exception(error);
+      });
+      return PyObject_CallNoArgs(rethrow.ptr());
     }
-    return self.h.attr("_call")(*arguments, **keywords);
   }
 
   void remember(const nb::args &arguments, Executable::Pointer executable,
@@ -51,6 +56,19 @@ private:
     nb::object rebuild;
   };
 
+  nb::object callKnown(const nb::tuple &arguments) {
+    Operands operands;
+    if (entries.empty() || !operands.read(arguments))
+      return {};
+    auto found = entries.find(getKey(operands));
+    if (found == entries.end())
+      return {};
+    // A copy, since another thread may clear the entries meanwhile.
+    Entry entry = found->second;
+    nb::tuple results = entry.executable->run(operands);
+    return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
+  }
+
   static Key getKey(const Operands &operands) {
     Key key;
     operands.appendKey(key);
@@ -59,6 +77,15 @@ private:
 
   std::map<Key, Entry> entries;
 };
+
+nb::list listTypes(llvm::ArrayRef<TensorType> types) {
+  nb::list listed;
+  for (const TensorType &type : types)
+    listed.append(nb::make_tuple(
+        std::string(getName(type.element)),
+        std::vector<int64_t>(type.shape.begin(), type.shape.end())));
+  return listed;
+}
 
 void bindExecutable(nb::module_ &module) {
   nb::class_<Executable>(module, "Executable")
@@ -72,6 +99,23 @@ void bindExecutable(nb::module_ &module) {
              if (!operands.read(arguments))
                return nb::none();
              return self.run(operands);
+           })
+      .def("run",
+           [](Executable &self, const nb::args &arguments) -> nb::object {
+             Operands operands(false);
+             if (!operands.read(arguments))
+               return nb::none();
+             return self.run(operands);
+           })
+      .def("signature",
+           [](Executable &self) {
+             const Signature &signature = self.getProgram().getSignature();
+             return std::pair(listTypes(signature.arguments),
+                              listTypes(signature.results));
+           })
+      .def("print",
+           [](Executable &self, const std::string &prefix) {
+             return self.print(prefix);
            })
       .def("with_vjp",
            [](Executable &self, Positions wrt) { return self.withVjp(wrt); })
@@ -103,8 +147,8 @@ void bindFramework(nb::module_ &module) {
       .def(
           "__init__",
           [](Framework *self, nb::object convert, nb::object fromCapsule,
-             nb::object declines, nb::object getThreads,
-             const std::optional<nb::capsule> &exchange,
+             nb::object declines, nb::object isWatched, nb::object getThreads,
+             nb::object allocate, const std::optional<nb::capsule> &exchange,
              std::pair<uintptr_t, uintptr_t> team) {
             const auto *table = static_cast<ExchangeApi *>(
                 exchange ? exchange->data() : nullptr);
@@ -113,13 +157,16 @@ void bindFramework(nb::module_ &module) {
             new (self) Framework{std::move(convert),
                                  std::move(fromCapsule),
                                  std::move(declines),
+                                 std::move(isWatched),
                                  std::move(getThreads),
+                                 std::move(allocate),
                                  table,
                                  std::bit_cast<runtime::Team>(
                                      std::array{team.first, team.second})};
           },
           "convert"_a = nb::none(), "from_capsule"_a = nb::none(),
-          "declines"_a = nb::none(), "get_threads"_a = nb::none(),
+          "declines"_a = nb::none(), "is_watched"_a = nb::none(),
+          "get_threads"_a = nb::none(), "allocate"_a = nb::none(),
           "exchange"_a = nb::none(),
           "team"_a = std::pair<uintptr_t, uintptr_t>());
   module.def("set_framework_finder", setFrameworkFinder);
@@ -167,9 +214,15 @@ NB_MODULE(_core, module) {
   bindExecutable(module);
   bindFramework(module);
   bindSimulator(module);
+  bindXla(module);
   nb::class_<Dispatcher>(module, "Dispatcher")
       .def(nb::init<>())
-      .def("__call__", Dispatcher::call)
+      .def_static("_dispatch_calls_of",
+                  [](const nb::type_object &type) {
+                    auto *own = reinterpret_cast<PyTypeObject *>(type.ptr());
+                    own->tp_call = Dispatcher::call;
+                    PyType_Modified(own);
+                  })
       .def(
           "_remember",
           [](Dispatcher &self, Executable::Pointer executable,

@@ -20,7 +20,7 @@ if not _typing.TYPE_CHECKING:
 def __getattr__(name: str) -> _typing.Any:
     """A framework is slow to import and may be absent, so its subpackage loads on first use. A name that pw has no
     function of its own for is NumPy's or SciPy's."""
-    if name in ("onnx", "torch"):
+    if name in ("jax", "onnx", "torch"):
         return _importlib.import_module(f"pw.{name}")
     if function := _numpy.find_public(name):
         return function

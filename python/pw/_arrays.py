@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pw._core import Executable, Framework, describe, set_framework_finder
-from pw._types import NUMBERS, Type, to_element
+from pw._types import NUMBERS, Shape, Type, to_element
 
 CPU, CUDA = 1, 2
+SYMBOLIC_NUMBERS = {"SymBool": "i1", "SymInt": "i64", "SymFloat": "f64"}
 
 
 class Exported:
@@ -37,9 +39,23 @@ def is_tensor(x: Any) -> bool:
     return _is_tensor_type(type(x))
 
 
+def _is_jax_tracer_type(kind: type) -> bool:
+    return "jax.core" in sys.modules and issubclass(kind, sys.modules["jax.core"].Tracer)
+
+
+def has_history(x: Any) -> bool:
+    """Whether its framework may be recording what is computed from it, so that no trace may keep it."""
+    return is_tensor(x) or _is_jax_tracer_type(type(x))
+
+
+def is_followed(x: Any) -> bool:
+    """Whether its framework is recording it now, so that it cannot become a Python number."""
+    return _load_torch_adapter().is_followed(x) if is_tensor(x) else _is_jax_tracer_type(type(x))
+
+
 @functools.cache
 def _load_torch_adapter() -> Any:
-    """A plug-in, loaded at the first tensor. It has `find_framework(type)` and `apply(program, arrays)`."""
+    """A plug-in, loaded at the first tensor. So is `pw.jax`, at the first of JAX's traced values."""
     return importlib.import_module("pw.torch._autograd")
 
 
@@ -49,9 +65,9 @@ def _find_framework(kind: type) -> Framework | None:
     if issubclass(kind, np.generic):
         return Framework(np.asarray)
     if _is_tensor_type(kind):
-        framework: Framework = _load_torch_adapter().find_framework(kind)
+        framework: Framework | None = _load_torch_adapter().find_framework(kind)
         return framework
-    if issubclass(kind, np.ndarray) or not hasattr(kind, "__dlpack__"):
+    if issubclass(kind, np.ndarray) or not hasattr(kind, "__dlpack__") or _is_jax_tracer_type(kind):
         return None
     package = kind.__module__.partition(".")[0]
     from_dlpack = getattr(sys.modules["jax.numpy" if package == "jaxlib" else package], "from_dlpack", None)
@@ -67,6 +83,17 @@ def is_array(x: Any) -> bool:
     return hasattr(type(x), "__dlpack__") or isinstance(x, np.generic)
 
 
+def is_writable(x: Any) -> bool:
+    """JAX's arrays never change, and DLPack does not say whether another library's may."""
+    return is_tensor(x) or (isinstance(x, np.ndarray) and x.flags.writeable)
+
+
+def note_writes(arrays: Sequence[Any]) -> None:
+    """So that autograd notices if it has saved one of them."""
+    if tensors := list(filter(is_tensor, arrays)):
+        sys.modules["torch"].autograd.graph.increment_version(tensors)
+
+
 def make_readable(x: Any) -> Any:
     """Copies the few NumPy arrays that DLPack cannot describe."""
     if not isinstance(x, np.ndarray):
@@ -78,6 +105,11 @@ def make_readable(x: Any) -> Any:
     return x.astype(x.dtype.newbyteorder("="), order="C")
 
 
+def find_symbolic_element(x: Any) -> str | None:
+    """Of a number of PyTorch's compiler, which stands for a Python number."""
+    return SYMBOLIC_NUMBERS.get(type(x).__name__) if type(x).__module__ == "torch" else None
+
+
 def type_of(x: Any) -> Type:
     if type(x) in NUMBERS:
         if isinstance(x, int) and not -(2**63) <= x < 2**63:
@@ -85,6 +117,10 @@ def type_of(x: Any) -> Type:
         return Type(NUMBERS[type(x)], (), True)
     if is_tensor(x) or isinstance(x, (np.ndarray, np.generic)):
         return Type(to_element(x.dtype), tuple(x.shape))
+    if _is_jax_tracer_type(type(x)):
+        return Type(to_element(x.dtype), tuple(map(operator.index, x.shape)), x.weak_type and not x.shape)
+    if element := find_symbolic_element(x):
+        return Type(element, (), True)
     if not is_array(x):
         raise TypeError(f"pw takes arrays and numbers, not {type(x).__name__}; see static_argnums for other arguments")
     described = describe(x)
@@ -94,22 +130,44 @@ def type_of(x: Any) -> Type:
 
 
 class Program:
-    """A compiled function of flat arguments. PyTorch's autograd keeps what it derives from it here."""
+    """A compiled function of flat arguments. What is derived from it is kept here too."""
 
-    def __init__(self, executable: Executable) -> None:
-        self.executable = executable
+    def __init__(self, executable: Executable, fast_math: bool) -> None:
+        self.executable, self.fast_math = executable, fast_math
         self.derived: dict[Any, Any] = {}
 
     @staticmethod
     @functools.lru_cache(256)
     def parse(text: str, fast_math: bool) -> Program:
-        return Program(Executable.parse(text, fast_math))
+        program = Program(Executable.parse(text, fast_math), fast_math)
+        program.text = text
+        return program
 
-    def __call__(self, arrays: Sequence[Any]) -> Sequence[Any]:
-        results = self.executable(*arrays)
+    @functools.cached_property
+    def text(self) -> str:
+        return self.executable.print("")
+
+    @functools.cached_property
+    def signature(self) -> tuple[list[Type], list[Type]]:
+        """Of the arguments and of the results, with None for `?`."""
+        arguments, results = (
+            [Type(element, tuple(None if size < 0 else size for size in shape)) for element, shape in types]
+            for types in self.executable.signature()
+        )
+        return arguments, results
+
+    def __call__(
+        self, arrays: Sequence[Any], find_shapes: Callable[[], Sequence[Shape]] | None = None
+    ) -> Sequence[Any]:
+        """A framework that traces the call needs the results' shapes, which `find_shapes` gives where they have `?`."""
+        results: Sequence[Any] | None = self.executable(*arrays)
         if results is not None:
             return results
-        if not any(map(is_tensor, arrays)):
+        if not any(map(has_history, arrays)):
             raise TypeError(f"pw cannot read {', '.join(str(getattr(x, 'dtype', x)) for x in arrays)} through DLPack")
-        followed: Sequence[Any] = _load_torch_adapter().apply(self, arrays)
+        adapter = _load_torch_adapter() if any(map(is_tensor, arrays)) else importlib.import_module("pw.jax")
+        followed: Sequence[Any] = adapter.apply(self, arrays, find_shapes or self._list_shapes)
         return followed
+
+    def _list_shapes(self) -> list[Shape]:
+        return [type.shape for type in self.signature[1]]

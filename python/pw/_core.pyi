@@ -5,6 +5,8 @@ from typing import Any
 
 version: str
 max_threads: int
+# The capsule of a handler for XLA's foreign function interface. A call's one attribute is a key of `offer_to_xla`.
+xla_handler: Any
 
 class Error(ValueError): ...
 class BadIndex(Error, IndexError): ...
@@ -14,8 +16,10 @@ class Framework:
 
     convert: what to do to an array before its `__dlpack__` is called.
     from_capsule: makes an array of a capsule and a CUDA device's number or -1; by default results are NumPy's.
-    exchange: DLPack's table of C functions, which replaces both. Without its stream, a call on a GPU waits.
-    declines: with `exchange`, whether an array needs Python's help first.
+    exchange: DLPack's table of C functions, which replaces both and needs the next three. Without its stream, a call
+        on a GPU waits.
+    declines, is_watched: whether an array needs Python's help first, and whether the whole call does.
+    allocate: makes a result of a shape, strides, an element type's place in `pw._types.NAMES`, and a device.
     get_threads, team: how many threads to use, and the addresses of GOMP_parallel and omp_get_thread_num.
     """
 
@@ -24,7 +28,9 @@ class Framework:
         convert: Callable[[Any], Any] | None = None,
         from_capsule: Callable[[Any, int], Any] | None = None,
         declines: Callable[[Any], bool] | None = None,
+        is_watched: Callable[[], bool] | None = None,
         get_threads: Callable[[], int] | None = None,
+        allocate: Callable[[tuple[int, ...], tuple[int, ...], int, int], Any] | None = None,
         exchange: Any = None,
         team: tuple[int, int] = (0, 0),
     ) -> None: ...
@@ -35,6 +41,15 @@ class Executable:
     def __call__(self, *arrays: Any) -> tuple[Any, ...] | None:
         """None if an array needs Python's help first."""
 
+    def run(self, *arrays: Any) -> tuple[Any, ...] | None:
+        """Asks neither `declines` nor `is_watched`. None if DLPack cannot describe an array."""
+
+    def signature(self) -> tuple[list[tuple[str, list[int]]], list[tuple[str, list[int]]]]:
+        """The element and shape of each argument, and of each result. A `?` is negative."""
+
+    def print(self, prefix: str, /) -> str:
+        """The functions. With a prefix they are private and named after it, and the entry's name is the prefix."""
+
     def with_vjp(self, wrt: Sequence[int], /) -> Executable: ...
     def with_results(self, positions: Sequence[int], /) -> Executable: ...
     def split(self, wrt: Sequence[int], /) -> tuple[Executable, Executable]: ...
@@ -43,15 +58,22 @@ class Executable:
 
     def show(self, stage: str, /, *arrays: Any) -> str: ...
     def list_ops(self) -> list[tuple[str, list[int], str, list[int], dict[str, Any]]]:
-        """After autodiff, each op's name, operands' places in the list, element, shape and attributes."""
+        """After autodiff, each op's name, operands' places in the list, element, shape and attributes.
+
+        A loop or a branch is followed by a "result" for each of its results, and a callee is such a list too.
+        """
 
 class Dispatcher:
-    """Calls `_call`, unless it remembers a program for arrays of these types."""
+    """Remembers programs by the types of their arrays."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    @staticmethod
+    def _dispatch_calls_of(subclass: type, /) -> None:
+        """From now on, a call of an instance runs `__call__` only if it remembers no program for the arrays."""
+
     def _remember(self, executable: Executable, rebuild: Callable[[Any], Any] | None, /, *arrays: Any) -> None: ...
 
 def describe(array: Any, /) -> tuple[str, list[int]] | None: ...
 def set_framework_finder(finder: Callable[[type], Framework | None], /) -> None: ...
+def offer_to_xla(key: int, executable: Executable, /) -> None: ...
 def set_threads(count: int, /) -> None: ...
 def copy_with_simulator(array: Any, /) -> Any: ...

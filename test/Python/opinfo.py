@@ -124,6 +124,7 @@ def main():
     names, (part, parts) = set(options.names or ["opinfo", "edges"]), map(int, options.share.split("/"))
     os.environ["PW_CACHE_DIR"] = ""
     warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", "pw leaves a region")
     torch.set_num_threads(1)
 
     checker = Checker(options.programs)

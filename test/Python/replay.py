@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from pw.torch import _aten, _backend, _regions
+from pw.torch._symbols import Symbols
 
 aten = torch.ops.aten
 # A kink or a comparison after one of these would turn a last bit into a whole step.
@@ -120,7 +121,7 @@ class Replayer:
         except (RuntimeError, AssertionError, ValueError, TypeError):
             # torch.compile would stop before any backend.
             return None
-        if _regions.find_obstacle(node):
+        if _regions.find_obstacle(node, Symbols(graph)):
             return None
         results = [node] * is_tensor(like)
         for position, own in enumerate([] if results else like):

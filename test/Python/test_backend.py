@@ -20,14 +20,15 @@ from transformer import Block, train
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 # As installing the package would.
 torch._dynamo.register_backend(pkgutil.resolve_name(PROJECT["entry-points"]["torch_dynamo_backends"]["pw"]), "pw")
+pytestmark = pytest.mark.filterwarnings("error:pw leaves a region")
 
 
 @pytest.fixture
 def regions(monkeypatch):
     """The ATen ops of each region that pw took."""
     torch._dynamo.reset()
-    taken, compile_region = [], _backend._compile_region
-    monkeypatch.setattr(_backend, "_compile_region", lambda region: taken.append(region) or compile_region(region))
+    taken, compile_region = [], _backend.CompiledRegion
+    monkeypatch.setattr(_backend, "CompiledRegion", lambda *args: taken.append(args[0]) or compile_region(*args))
     return taken
 
 

@@ -1,12 +1,11 @@
 """Other libraries: JAX, Numba, Dask, DistributedDataParallel, and arrays on a GPU."""
 
-import os
 import pickle
-import re
 import subprocess
 import sys
 from pathlib import Path
 
+import manual
 import numpy as np
 import pytest
 
@@ -61,10 +60,5 @@ def test_in_other_processes(script):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/pytorch.md", "docs/onnx.md"])
-def test_the_manuals_examples_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (HERE.parents[1] / page).read_text(), re.DOTALL)
-    code = "\n".join(blocks).replace('backend="pw"', 'backend=__import__("pw").torch.backend')
-    (tmp_path / "example.py").write_text(f"import os; os.chdir({os.fspath(tmp_path)!r})\n{code}")
-    promised = re.findall(r"print\(.*\)  # (.*)", code)
-    assert promised
-    assert run_python(tmp_path / "example.py").splitlines() == promised
+def test_the_manuals_examples_run(page):
+    manual.check(HERE.parents[1] / page)

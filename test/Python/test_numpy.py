@@ -64,13 +64,14 @@ np.logaddexp2(x, v); np.modf(3 * x)[0]; whole(x) << 3; whole(x) >> 2; divmod(who
 np.multiply(x, v, dtype='f8'); np.real(x); np.round(whole(x), -1); sp.gamma(40 * x - 20); sp.betaln(40 * x, v)
 sp.beta(x - 1, v); sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.exprel(x); sp.entr(x); sp.rel_entr(x, v)
 sp.kl_div(x, v); sp.huber(v, x); sp.i0(x - 0.5); sp.i1(x); sp.gammaln(x); sp.digamma(x); sp.exp10(x)
-sp.loggamma(x); sp.rgamma(9 * x - 5); sp.binom(9 * x, 5 * v); sp.binom(7, whole(x) // 2); sp.cosm1(x); sp.pseudo_huber(v, x)
+sp.loggamma(x); sp.rgamma(9 * x - 5); sp.binom(9 * x, 5 * v); sp.binom(7, whole(x) // 2); sp.pseudo_huber(v, x)
 sp.boxcox(9 * x, v - 0.5); sp.boxcox1p(x, 0); sp.inv_boxcox(x, v - 0.5); sp.inv_boxcox1p(x, 0); np.ldexp(v, whole(x))
 np.geomspace(-v, -3, 4); np.unwrap(20 * x, axis=0); np.polyder(v, 2); np.polysub(v[:2], v); np.angle(x - 0.5)
 np.resize(v, (3, 3)); np.rollaxis(cube(x, v), 2, 1); np.pad(x, (2, 1), 'mean'); np.pad(v, 1, 'maximum'); round(v[0], 1)
 np.interp(9 * x, [2, 0, 1.5], v[:3], period=3); np.add.reduceat(x, [1, 2, 4], 1); np.logical_xor.reduce(x > 0.5)
 np.unravel_index(x.argmax(), x.shape)[1]; np.ravel_multi_index((x.argmax(0), v.argmin()), x.shape, order='F')
-x[np.triu_indices_from(x, 1)]; np.eye(3, 4, 1, like=x); np.hstack(x, casting='unsafe'); x.compress(keep, 1); v * x.nbytes
+x[np.triu_indices_from(x, 1)]; np.eye(3, 4, 1, like=x); np.hstack(x, casting='unsafe')
+x.compress(keep, 1); v * x.nbytes; sp.cosm1(x)
 """.strip().splitlines()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from functions import list_differentiable
+from torch.autograd import forward_ad
 
 import pw
 
@@ -49,8 +50,8 @@ def test_a_remembered_call_still_notices_what_autograd_needs():
     with torch.no_grad():
         assert not f(x).requires_grad
     assert pw.jit(pw.exp)(torch.tensor([2j]).conj().imag).item() == pytest.approx(np.exp(-2))
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match=r"pw\.jvp"):
-        f(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()))
+    with forward_ad.dual_level():
+        assert forward_ad.unpack_dual(f(forward_ad.make_dual(x.detach(), x.detach()))).tangent.tolist() == [2] * 3
     inner = x + 1
     y = f(inner)
     inner += 1
@@ -85,9 +86,11 @@ def test_an_inference_tensor_is_saved_as_a_copy():
     assert torch.autograd.grad(y.sum(), weight)[0].tolist() == [2] * 3
 
 
-def test_a_trace_is_refused():
-    with pytest.raises(NotImplementedError, match="cannot trace"):
-        torch.fx.experimental.proxy_tensor.make_fx(lambda x: pw.exp(x) + x)(torch.ones(3))
+def test_a_trace_of_pytorchs_follows_a_remembered_call():
+    f, x = pw.jit(lambda x: pw.exp(x)), torch.arange(3.0)
+    f(x)
+    graph = torch.fx.experimental.proxy_tensor.make_fx(lambda x: f(x) + x)(torch.ones(3))
+    torch.testing.assert_close(graph(x), x.exp() + x)
 
 
 def test_tensors_run_on_pytorchs_threads():

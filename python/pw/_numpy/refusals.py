@@ -63,7 +63,8 @@ def refuse_attribute(x: Any, name: str) -> NoReturn:
 def refuse_branch(x: Any) -> NoReturn:
     raise TypeError(
         "Python cannot branch on a traced value, whose elements are not known yet; use pw.where(condition, a, b), "
-        "& | ~ for and, or, not, and np.maximum for max. To branch on an argument, name it in the static_argnums of pw.jit"
+        "& | ~ for and, or, not, and np.maximum for max. To branch on an argument, name it in the static_argnums of "
+        "pw.jit"
     )
 
 

@@ -94,10 +94,10 @@ def _unravel(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
 
 @spelled("ravel_multi_index")
 def _ravel(multi_index: Any, dims: Any, mode: str = "raise", order: str = "C") -> Any:
-    fit = {"raise": _check_range, "wrap": ops.remainder, "clip": lambda i, size: ops.clamp(i, 0, size - 1)}[mode]
+    fits: dict[str, Any] = {"raise": _check_range, "wrap": ops.remainder, "clip": lambda i, n: ops.clamp(i, 0, n - 1)}
     pairs, flat = list(zip(multi_index, to_shape(dims), strict=True)), 0
     for index, size in pairs[:: -1 if order == "F" else 1]:
-        flat = flat * size + fit(convert(index, "i64"), size)
+        flat = flat * size + fits[mode](convert(index, "i64"), size)
     return flat
 
 

@@ -59,12 +59,14 @@ def _describe(x: Any) -> Any:
 def _ask_pytorch(name: str, default: Any, *described: Any) -> str | None:
     """`default` is PyTorch's default type, on which the answer depends."""
     torch = sys.modules["torch"]
-    x, *others = (
-        torch.ones([1] * x[1], dtype=getattr(torch, NAMES[x[0]]), device="cpu") if type(x) is tuple else x
-        for x in described
-    )
     try:
-        return to_element(getattr(x, name)(*others).dtype)
+        # A graph that PyTorch is tracing must not get these ops.
+        with torch.utils._python_dispatch._disable_current_modes():
+            x, *others = (
+                torch.ones([1] * x[1], dtype=getattr(torch, NAMES[x[0]]), device="cpu") if type(x) is tuple else x
+                for x in described
+            )
+            return to_element(getattr(x, name)(*others).dtype)
     except (AttributeError, RuntimeError, TypeError):
         return None
 

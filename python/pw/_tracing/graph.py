@@ -6,7 +6,7 @@ import contextlib
 import functools
 import hashlib
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -275,8 +275,10 @@ class Graph:
         attributes: str = "",
         symbol: str = "",
         fixed: frozenset[int] = frozenset(),
+        hosts: Mapping[int, int] | None = None,
     ) -> str:
-        """Adds the function to the module, and returns its symbol. The sizes in `fixed` are static in its type."""
+        """Adds the function to the module, and returns its symbol. The sizes in `fixed` are static in its type.
+        `hosts` gives, by an argument's position, the result that is stored in it."""
 
         def spell(value: Tracer) -> tuple[str, str]:
             return self._spellings[value.name], _format_type(value.type, fixed) if fixed else self._spellings[
@@ -287,8 +289,9 @@ class Graph:
         used = {result.name for result in results}.union(*self._sources.values())
         lines = [line for i, line in enumerate(self.lines) if i not in self._calls or used.intersection(self._calls[i])]
         parameters, casts, returned = [], [], []
-        for argument, own in zip(self.arguments, self._argument_attributes, strict=True):
+        for position, (argument, own) in enumerate(zip(self.arguments, self._argument_attributes, strict=True)):
             inside, outside = spell(argument)
+            own = f" {{pw.inplace = {hosts[position]}}}" if hosts and position in hosts else own
             parameters.append(f"{argument.name}{'_fixed' * (inside != outside)}: {outside}{own}")
             if inside != outside:
                 casts.append(f"{argument.name} = tensor.cast {argument.name}_fixed : {outside} to {inside}")

@@ -82,15 +82,24 @@ class Scope:
             self.conditions[relation, get_key(left), get_key(right)] = Condition(relation, left, right, outcome)
         return outcome
 
-    def admits(self, sizes: Iterable[int]) -> bool:
-        """Whether the trace holds for these sizes of the arguments."""
+    def _evaluate_atoms(self, sizes: Iterable[Any]) -> list[Any]:
+        given, values = iter(sizes), list[Any]()
+        for atom in self.atoms:
+            operands = (_evaluate(operand, values) for operand in atom.operands)
+            values.append(next(given) if atom.kind == "argument" else ATOMS[atom.kind](*operands))
+        return values
+
+    def evaluate(self, shapes: Iterable[Sequence[Any]], sizes: Iterable[Any]) -> list[tuple[Any, ...]]:
+        """What the shapes are for these sizes of the arguments, which may be another compiler's symbols."""
+        values = self._evaluate_atoms(sizes)
+        return [tuple(_evaluate(size, values) for size in shape) for shape in shapes]
+
+    def admits(self, sizes: Iterable[Any]) -> bool:
+        """Whether the trace holds for these sizes of the arguments. PyTorch's symbols take that as a guard."""
         if not self.conditions:
             return True
-        given, values = iter(sizes), list[int]()
         try:
-            for atom in self.atoms:
-                operands = (_evaluate(operand, values) for operand in atom.operands)
-                values.append(next(given) if atom.kind == "argument" else ATOMS[atom.kind](*operands))
+            values = self._evaluate_atoms(sizes)
             return all(
                 relation(_evaluate(left, values), _evaluate(right, values)) == outcome
                 for relation, left, right, outcome in self.conditions.values()

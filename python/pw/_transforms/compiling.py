@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import inspect
+import itertools
 import operator
 import os
+import sys
 import types
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from pw._arrays import Program, is_tensor
+from pw._arrays import Program, has_history, is_tensor
 from pw._core import Dispatcher, max_threads
 from pw._core import set_threads as limit_threads
 from pw._tracing import active_graph
@@ -25,6 +29,7 @@ from pw._tracing.trace import (
     flatten_call,
     get_operands,
     mark_loose,
+    open_modules,
     record,
     unseen,
 )
@@ -34,6 +39,9 @@ from pw._tree import LEAF
 P = ParamSpec("P")
 R = TypeVar("R")
 MAX_TRACES = 256
+# A graph of PyTorch's compiler can hold a number, but no function.
+BY_SERIAL: weakref.WeakValueDictionary[int, Function[..., Any]] = weakref.WeakValueDictionary()
+_serials = itertools.count()
 
 
 class Function(Dispatcher, Generic[P, R]):
@@ -45,21 +53,34 @@ class Function(Dispatcher, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
         self._traces: dict[Hashable, list[Trace]] = {}
+        self._serial = next(_serials)
+        BY_SERIAL[self._serial] = self
 
-    if TYPE_CHECKING:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """The first call on arrays of each type comes here, and PyTorch's compiler reads it in place of the C++."""
+        result: R
+        if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling() and self._options:
+            from pw.torch._dynamo import add_to_graph
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+            result = add_to_graph(self._serial, args, kwargs)
+        elif active_graph():
+            result = call_user(self._function, *map(detach, args), **detach(kwargs))
+        else:
+            result = unseen(Function._run)(self, args, kwargs)
+        return result
 
-    def _find_trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
+    def _find_trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Trace, list[Any], list[Any]]:
+        """Also gives its operands, and their sizes that it leaves open."""
         options = self._options
         if options is None:
             leaves, structure = mark_loose(args, kwargs)
             trace = record(self._function, leaves, structure, Options())
-            return trace, get_operands(leaves, trace)
+            return trace, get_operands(leaves, trace), describe_call(leaves, structure, False)[1]
         leaves, structure = flatten_call(
             (Static(x) if i in options.static_argnums else x for i, x in enumerate(args)),
             {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
         )
+        leaves = open_modules(leaves)
         key, sizes = describe_call(leaves, structure, options.dynamic)
         try:
             found = next((trace for trace in self._traces.get(key, ()) if trace.sizes.admits(sizes)), None)
@@ -70,26 +91,21 @@ class Function(Dispatcher, Generic[P, R]):
                 self._traces.clear()
             found = record(self._function, leaves, structure, options)
             # A tensor from outside may be one that the function has just made, such as `weight.T`.
-            if not any(map(is_tensor, found.captured)):
+            if found.sizes.admits(sizes) and not any(map(has_history, found.captured)):
                 self._traces.setdefault(key, []).append(found)
-        return found, get_operands(leaves, found)
-
-    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if active_graph():
-            return call_user(self._function, *map(detach, args), **detach(kwargs))
-        return unseen(Function._run)(self, args, kwargs)
+        return found, get_operands(leaves, found), sizes
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        trace, operands = self._find_trace(args, kwargs)
-        results = trace.program(operands)
+        trace, operands, sizes = self._find_trace(args, kwargs)
+        results = trace.run(operands, sizes)
         is_flat = not kwargs and len(args) == len(operands) and all(map(operator.is_, args, operands))
-        if self._options and is_flat and not trace.narrowed and not trace.captured:
+        if self._options and is_flat and not trace.narrowed and not trace.captured and not trace.donated:
             self._remember(trace.program.executable, _get_rebuilder(trace), *args)
         return trace.rebuild(results)
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
-        trace, operands = self._find_trace(args, kwargs)
-        program = trace.program
+        trace, operands, _ = self._find_trace(args, kwargs)
+        program = trace.donating or trace.program
         if trace.fixed_text and self._options and what != "explain":
             program = Program.parse(trace.fixed_text, self._options.fast_math)
         return program.executable.show(what, *(x.detach().resolve_neg() if is_tensor(x) else x for x in operands))
@@ -107,7 +123,7 @@ class Function(Dispatcher, Generic[P, R]):
         from pw.onnx import export
 
         options = self._options and Options(self._options.static_argnums, self._options.static_argnames)
-        trace, _ = Function(self._function, options)._find_trace(args, kwargs)
+        trace, *_ = Function(self._function, options)._find_trace(args, kwargs)
         return export(trace.program.executable, trace.captured, path)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -129,9 +145,13 @@ class Function(Dispatcher, Generic[P, R]):
         return twin
 
 
+Dispatcher._dispatch_calls_of(Function)
+
+
 def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[..., Any]:
     """As in JAX, a function that is not jitted runs at every call, so it may read globals that change."""
     options = function._options if isinstance(function, Function) else None
+    options = options and dataclasses.replace(options, donate_argnums=frozenset(), donate_argnames=frozenset())
     return Function(functools.update_wrapper(derived, function, updated=()), options)
 
 
@@ -152,10 +172,10 @@ def _get_rebuilder(trace: Trace) -> Callable[[Any], Any] | None:
     return structure.rebuild
 
 
-def _complete_statics(
-    function: Callable[..., Any], numbers: int | Iterable[int], names: str | Iterable[str]
+def _complete_arguments(
+    function: Callable[..., Any], numbers: int | Iterable[int], names: str | Iterable[str], kind: str
 ) -> tuple[frozenset[int], frozenset[str]]:
-    """An argument is static whether it is given by position or by name."""
+    """An argument is of that kind whether it is given by position or by name."""
     positions = {numbers} if isinstance(numbers, int) else set(numbers)
     keywords = {names} if isinstance(names, str) else set(names)
     if positions or keywords:
@@ -166,9 +186,9 @@ def _complete_statics(
         if inspect.Parameter.VAR_POSITIONAL not in kinds:
             absent += [position for position in positions if not -len(parameters) <= position < len(parameters)]
         if absent:
-            raise ValueError(f"the function has no argument {absent[0]!r} to make static")
+            raise ValueError(f"the function has no argument {absent[0]!r} for {kind}_argnums or {kind}_argnames")
         if any(position < 0 for position in positions) and inspect.Parameter.VAR_POSITIONAL in kinds:
-            raise ValueError("static_argnums cannot count from the end of *args")
+            raise ValueError(f"{kind}_argnums cannot count from the end of *args")
         positions = {position + len(parameters) * (position < 0) for position in positions}
         for position, parameter in enumerate(parameters):
             if position in positions or parameter.name in keywords:
@@ -184,6 +204,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     dynamic: bool = False,
     fast_math: bool = False,
 ) -> Function[P, R]: ...
@@ -192,6 +214,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     dynamic: bool = False,
     fast_math: bool = False,
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
@@ -201,6 +225,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     dynamic: bool = False,
     fast_math: bool = False,
 ) -> Any:
@@ -208,13 +234,17 @@ def jit(
 
     It is traced once for each set of types and shapes, and for each value of a static argument. With `dynamic`, sizes
     are values too, and a new shape is neither traced nor compiled. `fast_math` allows results to change for speed.
+    Results are stored in the arrays of donated arguments, whose old values are then gone.
     """
 
     def decorate(function: Callable[..., Any]) -> Function[..., Any]:
         if not callable(function):
             raise TypeError(f"pw.jit takes a function, not {type(function).__name__}")
-        statics = _complete_statics(function, static_argnums, static_argnames)
-        return Function(function, Options(*statics, dynamic, fast_math))
+        statics = _complete_arguments(function, static_argnums, static_argnames, "static")
+        donated = _complete_arguments(function, donate_argnums, donate_argnames, "donate")
+        if statics[0] & donated[0] or statics[1] & donated[1]:
+            raise ValueError("an argument cannot be both static and donated")
+        return Function(function, Options(*statics, dynamic, fast_math, *donated))
 
     return decorate if function is None else decorate(function)
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pw._arrays import is_tensor
 from pw._ops import zeros, zeros_like
+from pw._ops.operands import convert
 from pw._tracing import Tracer, active_graph, current, traced
 from pw._tracing.trace import call_user, detach
+from pw._transforms import programs
 from pw._transforms.callee import Callee, fit_seed
 from pw._transforms.compiling import Function, wrap
 from pw._tree import flatten
@@ -39,18 +39,36 @@ class _Differentiable(Callee):
         found = self.emit(op, [*(x.type for x in self.results), *types], seeds, wrt=list(range(len(self.primals))))
         return self.structure.rebuild(found), found[len(self.results) :]
 
-    def pull_back(self, cotangents: Any) -> tuple[Any, Any]:
+    def _fit_cotangents(self, cotangents: Any) -> list[Tracer]:
         pairs = zip(self.structure.align(cotangents, "cotangents"), self.results, strict=True)
-        seeds = [fit_seed(seed, result.type, "cotangent") for seed, result in pairs if is_float(result.element)]
-        value, gradients = self.differentiate("vjp", seeds, [x.type for x in self.primals])
+        return [fit_seed(seed, result.type, "cotangent") for seed, result in pairs if is_float(result.element)]
+
+    def pull_back(self, cotangents: Any) -> tuple[Any, Any]:
+        value, gradients = self.differentiate("vjp", self._fit_cotangents(cotangents), [x.type for x in self.primals])
         return value, self.primal_structure.rebuild(gradients)
 
-    def pull_back_later(self, operands: Sequence[Any], cotangents: Any) -> Any:
-        """In another trace than the one that recorded the function."""
-        later = copy.copy(self)
-        later.operands = list(operands)
-        current().module.adopt(self.outer.module)
-        return later.pull_back(cotangents)[1]
+    def split(self) -> tuple[list[Tracer], Callable[..., Any]]:
+        """The values to keep, and a function of those and the cotangents for another trace to call."""
+        if not self.primals or not any(is_float(x.element) for x in self.results):
+            types = [x.type for x in self.primals]
+            return [], lambda kept, _: self.primal_structure.rebuild(zeros(t.shape, to_dtype(t.element)) for t in types)
+
+        def call(*operands: Tracer) -> list[Tracer]:
+            current().module.adopt(self.outer.module)
+            return current().emit("func.call", operands, [x.type for x in self.results], callee=self.symbol)
+
+        whole = programs.write([x.type for x in self.operands], call, False)
+        forward, backward = programs.split(whole, tuple(range(len(self.primals))))
+        kept = programs.emit(forward, "func.call", self.operands, forward.signature[1])[len(self.results) :]
+        elements = [x.element for x in kept]
+
+        def pull_back(kept: Sequence[Any], cotangents: Any) -> Any:
+            operands = [*map(convert, kept, elements), *self._fit_cotangents(cotangents)]
+            gradients = programs.emit(backward, "func.call", operands, [x.type for x in self.primals])
+            return self.primal_structure.rebuild(gradients)
+
+        # NumPy has no bfloat16 to hold it in.
+        return [convert(x, "f32") if x.element == "bf16" else x for x in kept], pull_back
 
     def push_forward(self, tangents: Any) -> tuple[Any, Any]:
         pairs = zip(self.primal_structure.align(tangents, "tangents"), self.primals, strict=True)
@@ -111,24 +129,16 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> A
         pull_back = lambda cotangents: callee.pull_back(cotangents)[1]
         return (callee.structure.rebuild(callee.call()), pull_back, *([callee.get_aux()] if has_aux else []))
 
-    callees: list[_Differentiable] = []
+    pullbacks: list[Callable[..., Any]] = []
 
     def record(*primals: Any) -> Any:
-        callees.append(callee := _Differentiable(function, primals, has_aux))
-        return (callee.structure.rebuild(callee.call()), *([callee.get_aux()] if has_aux else []))
+        callee = _Differentiable(function, primals, has_aux)
+        kept, pull_back = callee.split()
+        pullbacks.append(pull_back)
+        return (kept, callee.structure.rebuild(callee.call()), *([callee.get_aux()] if has_aux else []))
 
-    value, *aux = traced(record)(*primals)
-    (callee,) = callees
-    # The function does not run again, and the caller may change an array before it asks for the gradient.
-    arrays = dict(
-        zip((x.name for x in callee.outer.arguments), flatten(primals)[0] + callee.outer.captured, strict=True)
-    )
-    kept = [_snapshot(arrays[operand.name]) for operand in callee.operands]
-    return (value, functools.partial(traced(callee.pull_back_later), kept), *aux)
-
-
-def _snapshot(x: Any) -> Any:
-    return x.clone() if is_tensor(x) else x.copy() if hasattr(x, "copy") else x
+    kept, value, *aux = traced(record)(*primals)
+    return (value, functools.partial(traced(*pullbacks), kept), *aux)
 
 
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:

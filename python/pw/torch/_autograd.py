@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from pw._arrays import Program, is_array
-from pw._core import Executable, Framework
+from pw._arrays import Program, is_array, type_of
+from pw._core import Framework
+from pw._transforms import programs
+from pw._types import Shape
+from pw.torch import _operator
+
+# Each call asks these, so they are looked up once.
+_count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+_is_under_func, _allocate_on_cpu = torch._C._are_functorch_transforms_active, torch._C._dynamo.guards._empty_strided_cpu
+_DTYPES = list(_operator.DTYPES.values())
 
 
 def _find_team() -> tuple[int, int]:
@@ -27,32 +34,41 @@ def _find_team() -> tuple[int, int]:
 
 def _declines(x: Any) -> bool:
     """Whether autograd must follow the tensor, or its memory does not hold its values."""
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
-        raise NotImplementedError("pw does not follow PyTorch's forward mode; use pw.jvp")
     declined: bool = (x.requires_grad and torch.is_grad_enabled()) or x.is_neg()
     return declined
 
 
-def _get_threads() -> int:
-    """Asked once for each call. A trace would take pw's results for constants."""
-    if torch._C._is_tracing() or (torch._C._len_torch_dispatch_stack() and get_proxy_mode()):
-        raise NotImplementedError("PyTorch cannot trace through a function of pw's")
-    count: int = torch.get_num_threads()
-    return count
+def _is_watched() -> bool:
+    """Whether PyTorch is tracing or transforming, and would take pw's results for constants."""
+    return bool(_count_modes() or _is_tracing() or _is_under_func() or forward_ad._current_level >= 0)
+
+
+def _allocate(shape: tuple[int, ...], strides: tuple[int, ...], element: int, device: int) -> Any:
+    if device < 0:
+        return _allocate_on_cpu(shape, strides, _DTYPES[element])
+    return torch.empty(shape, dtype=_DTYPES[element], device=torch.device("cuda", device))
 
 
 FRAMEWORK = Framework(
     declines=_declines,
-    get_threads=_get_threads,
+    is_watched=_is_watched,
+    get_threads=torch.get_num_threads,
+    allocate=_allocate,
     exchange=torch.Tensor.__dlpack_c_exchange_api__,
     team=_find_team(),
 )
 
 
-def find_framework(kind: Any) -> Framework:
-    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise TypeError(f"pw takes plain tensors, not {kind.__name__}")
-    return FRAMEWORK
+def _is_plain(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+
+
+def find_framework(kind: Any) -> Framework | None:
+    return FRAMEWORK if _is_plain(kind) else None
+
+
+def is_followed(x: Any) -> bool:
+    return bool(x.requires_grad or not _is_plain(type(x)) or _is_watched())
 
 
 class _Pair(NamedTuple):
@@ -67,41 +83,33 @@ class _Pair(NamedTuple):
     read: set[int]
 
 
-def _find_read(executable: Executable) -> set[int]:
-    return {operand for _, operands, *_ in executable.list_ops() for operand in operands}
+@programs.remembered
+def _find_read(program: Program) -> set[int]:
+    return {operand for _, operands, *_ in program.executable.list_ops() for operand in operands}
 
 
-def _split(program: Program, arguments: int, wrt: tuple[int, ...]) -> _Pair:
-    forward, backward = program.executable.split(wrt)
-    results, sources = len(program.executable.result_sources()), forward.result_sources()
-    computed = [i for i, source in enumerate(sources) if i < results or source == arguments + i]
+@programs.remembered
+def _split(program: Program, wrt: tuple[int, ...]) -> _Pair:
+    (forward, backward), (arguments, results) = programs.split(program, wrt), map(len, program.signature)
+    sources = forward.executable.result_sources()
+    computed = tuple(i for i, source in enumerate(sources) if i < results or source == arguments + i)
     kept = [
         source if source < arguments else arguments + computed.index(source - arguments) for source in sources[results:]
     ]
-    return _Pair(
-        Program(forward.with_results(computed)), Program(backward), results, kept, _find_read(program.executable)
-    )
-
-
-def _derive_gradients(program: Program, used: tuple[int, ...], wrt: tuple[int, ...]) -> tuple[Program, set[int]]:
-    """Takes the arguments, then a cotangent for each of the results `used`."""
-    part = program.executable.with_results(used)
-    return Program(part.with_vjp(wrt).with_results(range(len(used), len(used) + len(wrt)))), _find_read(part)
+    return _Pair(programs.keep_results(forward, computed), backward, results, kept, _find_read(program))
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, program: Program, *arguments: Any) -> tuple[Any, ...]:
         wrt = tuple(position for position, needed in enumerate(context.needs_input_grad[1:]) if needed)
-        if wrt not in program.derived:
-            program.derived[wrt] = _split(program, len(arguments), wrt)
-        pair = program.derived[wrt]
+        pair = _split(program, wrt)
         results = tuple(pair.forward(arguments))
         # The arguments too, for a second derivative.
         values = [*arguments, *(x if len(arguments) + i in pair.kept else None for i, x in enumerate(results))]
         context.save_for_backward(*(x if torch.is_tensor(x) else None for x in values))
         context.numbers = [None if torch.is_tensor(x) else x for x in values]
-        context.program, context.wrt = program, wrt
+        context.program, context.wrt, context.pair = program, wrt, pair
         context.floats = sum(x.is_floating_point() for x in results[: pair.results])
         # A cotangent of 0 would turn an unused result's infinite slope into NaN.
         context.set_materialize_grads(False)
@@ -109,35 +117,37 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
-        program, wrt, count = context.program, context.wrt, len(context.needs_input_grad) - 1
-        pair = program.derived[wrt]
+        program, wrt, pair, count = context.program, context.wrt, context.pair, len(context.needs_input_grad) - 1
         values = [number if x is None else x for x, number in zip(context.saved_tensors, context.numbers, strict=True)]
         used = tuple(position for position, seed in enumerate(seeds) if seed is not None)
         cotangents, read = [seeds[position] for position in used], pair.read
         if not used:
             return (None,) * (1 + count)
+        find_shapes = lambda: [values[position].shape for position in wrt]
         if len(used) == context.floats and not torch.is_grad_enabled():
-            gradients = pair.backward([*(values[place] for place in pair.kept), *cotangents])
+            gradients = pair.backward([*(values[place] for place in pair.kept), *cotangents], find_shapes)
         else:
             # The kept values have no history and serve all results, so this starts again from the arguments.
-            if (used, wrt) not in program.derived:
-                program.derived[used, wrt] = _derive_gradients(program, used, wrt)
-            from_arguments, read = program.derived[used, wrt]
-            gradients = from_arguments([*values[:count], *cotangents])
+            gradients = programs.pull_back(program, used, wrt)([*values[:count], *cotangents], find_shapes)
+            read = _find_read(programs.keep_results(program, used))
         by_position = dict(zip(wrt, gradients, strict=True))
         return (None, *(by_position.get(position) if position in read else None for position in range(count)))
 
 
-def _resolve(x: Any) -> Any:
-    if not torch.is_tensor(x):
-        # A copy, since it may be kept for the backward.
-        return torch.from_dlpack(x.copy() if x.ndim else x[None].copy()).reshape(x.shape) if is_array(x) else x
-    return x.clone() if x._is_zerotensor() else x.resolve_neg()
+def _to_tensor(x: Any) -> Any:
+    """A copy of an array, since it may be kept for the backward."""
+    if torch.is_tensor(x):
+        return x
+    if is_array(x):
+        return torch.from_dlpack(x.copy() if x.ndim else x[None].copy()).reshape(x.shape)
+    return torch.scalar_tensor(x, dtype=_operator.DTYPES[type_of(x).element], device="cpu")
 
 
-def apply(program: Program, arrays: Sequence[Any]) -> Sequence[Any]:
+def apply(program: Program, arrays: Sequence[Any], find_shapes: Callable[[], Sequence[Shape]]) -> Sequence[Any]:
     """Runs a program on tensors that DLPack could not take as they were."""
-    arguments = [_resolve(x) for x in arrays]
+    if _is_watched() or any(torch.is_tensor(x) and not _is_plain(type(x)) for x in arrays):
+        return _operator.call(program, list(map(_to_tensor, arrays)), find_shapes())
+    arguments = [_operator.resolve(_to_tensor(x)) if is_array(x) else x for x in arrays]
     results: Sequence[Any] | None
     if torch.is_grad_enabled() and any(torch.is_tensor(x) and x.requires_grad for x in arguments):
         # The node saves its arguments, and PyTorch cannot tell whether an inference tensor changes afterwards.

@@ -2,80 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._subclasses.fake_tensor import unset_fake_temporarily
-from torch.fx.node import map_arg
 
-import pw
-from pw._types import to_element
-from pw.torch import _aten, _regions
-from pw.torch._regions import Region, get_example
+from pw.torch._regions import Plan, Region
+from pw.torch._running import CompiledRegion
+from pw.torch._symbols import evaluate, list_symbols
 
 aten = torch.ops.aten
 # The same operators, with less Python on the way.
 DIRECT = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm, aten.bmm.default: torch.bmm}
 
 
-def _get_memory_order(like: Any) -> list[int]:
-    strides = [get_example(stride) for stride in like.stride()]
-    return list(range(like.ndim)) if like.is_contiguous() else sorted(range(like.ndim), key=lambda axis: -strides[axis])
-
-
-def _run_eagerly(region: Region, arguments: Sequence[Any]) -> list[Any]:
-    values = dict(zip(region.inputs, arguments, strict=True))
-    for node in region.nodes:
-        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        values[node] = node.target(*args, **kwargs)
-    return [values[node] for node in region.results]
-
-
-def _compile_region(region: Region) -> Callable[..., Any]:
-    """Later views rely on the strides that PyTorch inferred, so results are written in that order."""
-    orders = [_get_memory_order(node.meta["val"]) for node in region.results]
-
-    def record(*arguments: Any) -> Any:
-        values = dict(zip(region.inputs, arguments, strict=False))
-        for node, x in values.items():
-            if isinstance(x, pw.Tracer) and x.element != to_element(node.meta["val"].dtype):
-                raise _aten.Declined("an operator gave another type than PyTorch had inferred")
-        for node in region.nodes:
-            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-            is_pick = node.target is operator.getitem
-            values[node] = args[0][args[1]] if is_pick else _aten.record(node.target, node.meta["val"], args, kwargs)
-        return tuple(pw.transpose(values[node], order) for node, order in zip(region.results, orders, strict=True))
-
-    sizes = [position for position, node in enumerate(region.inputs) if not torch.is_tensor(node.meta["val"])]
-    compiled = pw.jit(record, static_argnums=sizes)
-    # With no tensor to go by, the results would be NumPy's on the CPU.
-    has_tensor = any(node.meta["val"].ndim for node in region.inputs if torch.is_tensor(node.meta["val"]))
-    with unset_fake_temporarily():
-        anchor = [] if has_tensor else [torch.empty(0, device=region.results[0].meta["val"].device)]
-    inverses = [None if order == sorted(order) else [order.index(axis) for axis in sorted(order)] for order in orders]
-    is_permuted = any(inverses)
-
-    def pw_region(*arguments: Any) -> Any:
-        try:
-            stored = compiled(*arguments, *anchor)
-        except _aten.Declined:
-            # The plan was made for other sizes and integers.
-            return _run_eagerly(region, arguments)
-        if is_permuted:
-            return [x.permute(inverse) if inverse else x for x, inverse in zip(stored, inverses, strict=True)]
-        return stored
-
-    return pw_region
+class Options(NamedTuple):
+    fast_math: bool = False
+    # Takes a description of each graph.
+    report: Callable[[str], Any] | None = None
 
 
 def _merge_views(chain: Sequence[Any]) -> Callable[[Any], Any] | None:
     """One cheap step for a chain of views of known sizes; each costs PyTorch microseconds."""
     base, view = chain[0].args[0].meta["val"], chain[-1].meta["val"]
+    if not torch.is_tensor(view):
+        return None
     expected, shape, strides = base.stride(), tuple(view.shape), view.stride()
     offset = view.storage_offset() - base.storage_offset()
     if any(len(node.all_input_nodes) > 1 for node in chain):
@@ -96,41 +52,81 @@ def _merge_views(chain: Sequence[Any]) -> Callable[[Any], Any] | None:
 
 
 class _Rewriter:
-    """Copies a graph, with a call for each region. A view is taken where it is first needed."""
+    """Copies a graph, with a call for each region. A view or a size is taken where it is first needed."""
 
-    def __init__(self, plan: _regions.Plan) -> None:
-        self.plan, self.graph = plan, torch.fx.Graph()
+    def __init__(self, plan: Plan, fast_math: bool) -> None:
+        self.plan, self.fast_math, self.graph = plan, fast_math, torch.fx.Graph()
+        # For each node and each symbol.
         self.copies: dict[Any, Any] = {}
+
+    def _get_symbol(self, symbol: Any) -> Any:
+        if symbol not in self.copies:
+            node, axis = self.plan.symbols.sources[symbol]
+            source = self.copies[node]
+            self.copies[symbol] = source if axis is None else self.graph.call_method("size", (source, axis))
+        return self.copies[symbol]
+
+    def _copy_size(self, size: Any) -> Any:
+        symbols = list_symbols([size])
+
+        def pw_size(*numbers: int) -> Any:
+            return evaluate(size, dict(zip(symbols, numbers, strict=True)))
+
+        return self.graph.call_function(pw_size, tuple(map(self._get_symbol, symbols)))
+
+    def _copy_view(self, node: Any) -> Any:
+        chain = self.plan.list_views(node)
+        if merged := _merge_views(chain):
+            return self.graph.call_function(merged, (self._get(chain[0].args[0]),))
+        return self.graph.node_copy(node, self._get)
 
     def _get(self, node: Any) -> Any:
         if node not in self.copies:
-            chain = self.plan.list_views(node)
-            merged = _merge_views(chain)
-            self.copies[node] = (
-                self.graph.call_function(merged, (self._get(chain[0].args[0]),))
-                if merged
-                else self.graph.node_copy(node, self._get)
-            )
+            self.copies[node] = self._copy_size(node.meta["val"]) if node in self.plan.sizes else self._copy_view(node)
         return self.copies[node]
+
+    def _call(self, region: Region) -> None:
+        compiled = CompiledRegion(region, self.fast_math)
+
+        def pw_region(*arguments: Any) -> Any:
+            return compiled(*arguments)
+
+        operands = *map(self._get, region.inputs), *map(self._get_symbol, region.symbols)
+        call = self.graph.call_function(pw_region, operands)
+        for position, result in enumerate(region.results):
+            self.copies[result] = self.graph.call_function(operator.getitem, (call, position))
 
     def run(self) -> Any:
         for step in self.plan.steps:
             if isinstance(step, Region):
-                call = self.graph.call_function(_compile_region(step), tuple(map(self._get, step.inputs)))
-                for position, result in enumerate(step.results):
-                    self.copies[result] = self.graph.call_function(operator.getitem, (call, position))
+                self._call(step)
             else:
                 copy = self.copies[step] = self.graph.node_copy(step, self._get)
                 copy.target = DIRECT.get(step.target, step.target)
         return self.graph
 
 
-def compile_graph(module: Any, example_inputs: Sequence[Any]) -> Any:
+def compile_graph(module: Any, example_inputs: Sequence[Any], options: Options | None = None) -> Any:
     """Takes a graph of ATen operators that change no argument, each with a description of its result."""
-    return make_boxed_func(torch.fx.GraphModule(module, _Rewriter(_regions.Plan(module.graph)).run()).forward)
+    plan, (fast_math, report) = Plan(module.graph), options or Options()
+    if report:
+        report(plan.describe())
+    return make_boxed_func(torch.fx.GraphModule(module, _Rewriter(plan, fast_math).run()).forward)
 
 
-def backend(module: Any, example_inputs: Sequence[Any]) -> Any:
-    """What `torch.compile` knows as "pw"."""
-    compile = aot_autograd(fw_compiler=compile_graph, partition_fn=min_cut_rematerialization_partition)
-    return compile(module, example_inputs)
+def _read_options(mode: str | None, given: Mapping[str, Any]) -> Options:
+    """Inductor's modes and options pass unused, so that changing the backend's name is enough."""
+    if mode:
+        torch._inductor.list_mode_options(mode)
+    foreign = {name.replace("-", "_") for name in given} - set(Options._fields)
+    if foreign and (unknown := foreign - {*torch._inductor.list_options(), "guard_filter_fn"}):
+        raise ValueError(f"the backend pw has the options {' and '.join(Options._fields)}, but not {min(unknown)!r}")
+    options = Options(**{name: given[name] for name in Options._fields if name in given})
+    if options.report is not None and not callable(options.report):
+        raise TypeError("the option 'report' is a function that takes a text, such as print")
+    return options._replace(fast_math=bool(options.fast_math))
+
+
+def backend(module: Any, example_inputs: Sequence[Any], mode: str | None, options: Mapping[str, Any]) -> Any:
+    compiler = functools.partial(compile_graph, options=_read_options(mode, options))
+    return aot_autograd(fw_compiler=compiler, partition_fn=min_cut_rematerialization_partition)(module, example_inputs)

@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, optimization_hint
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from pw._tracing import Graph, Module
+from pw._tracing.graph import MAX_RANK
 from pw._types import ELEMENTS, Type, to_element
 from pw.torch import _aten
-
-MAX_RANK = 8
+from pw.torch._symbols import Symbols, get_example, list_symbols
 
 
 class Region(NamedTuple):
+    # Only tensors: the integers that it reads follow from the symbols.
     inputs: list[Any]
+    symbols: list[Any]
     nodes: list[Any]
     results: list[Any]
-
-
-def get_example(value: Any) -> Any:
-    """A size that may change has had some value so far."""
-    return optimization_hint(value) if isinstance(value, torch.SymInt) else value
 
 
 def _describe(tensor: Any) -> Type:
@@ -43,19 +39,24 @@ def _is_plain(tensor: Any, device: Any) -> bool:
     return is_known and tensor.device == device and tensor.layout == torch.strided and not tensor.is_nested
 
 
-def find_obstacle(node: Any) -> str | None:
+def _is_python(node: Any) -> bool:
+    """Arithmetic on numbers, or a pick from a tuple."""
+    return getattr(node.target, "__module__", "") == operator.getitem.__module__
+
+
+def find_obstacle(node: Any, symbols: Symbols) -> str | None:
     """Why the node stays PyTorch's. It tries the rule, and holds what that gives against PyTorch's own inference."""
     if node.op != "call_function" or node.target not in _aten.RULES or "val" not in node.meta:
         return "pw has no rule for it"
     results = [x for x in tree_leaves(node.meta["val"]) if x is not None]
     values = [source.meta.get("val") for source in node.all_input_nodes]
     if not results or not all(isinstance(x, (torch.Tensor, int, torch.SymInt)) for x in (*results, *values)):
-        return "it takes or gives something other than tensors and sizes"
-    if any(map(has_free_unbacked_symbols, (*results, *values))):
-        return "a size depends on the data"
+        return "it takes or gives something other than tensors and integers"
     device, tensors = getattr(results[0], "device", None), filter(torch.is_tensor, (*results, *values))
     if not device or device.type not in ("cpu", "cuda") or not all(_is_plain(x, device) for x in tensors):
         return "pw lacks a tensor's type, rank, layout or device"
+    if not all(map(symbols.determine, (*results, *values))):
+        return "a size does not follow from those of the arguments"
     graph = Graph(Module(False))
 
     def stand_in(source: Any) -> Any:
@@ -64,10 +65,7 @@ def find_obstacle(node: Any) -> str | None:
 
     try:
         with graph.recording():
-            args, kwargs = map_arg((node.args, node.kwargs), stand_in)
-            if not _aten.is_worthwhile(node.target, args):
-                return "PyTorch is faster at this size"
-            found = _aten.record(node.target, node.meta["val"], args, kwargs)
+            found = _aten.record(node.target, node.meta["val"], *map_arg((node.args, node.kwargs), stand_in))
     except _aten.Declined as reason:
         return str(reason)
     types = [x.type for x in tree_leaves(found) if x is not None]
@@ -78,14 +76,19 @@ class Plan:
     """PyTorch's steps keep their order, and each may have a region after it. A node's turn is that step's number.
 
     A view belongs to nobody: both sides take it for nothing. So it is never a region's result, which would cost a copy
-    and lose what it aliases.
+    and lose what it aliases. Nor does a size, which each side works out from the symbols.
     """
 
     def __init__(self, graph: Any) -> None:
-        self.nodes = list(graph.nodes)
-        supported = {node for node in self.nodes if not find_obstacle(node)}
-        self.picks = {pick for node in supported if _has_several_results(node) for pick in node.users}
+        self.nodes, self.symbols = list(graph.nodes), Symbols(graph)
+        calls = [node for node in self.nodes if node.op == "call_function"]
+        self.sizes = set(filter(self._is_size, calls))
+        self.obstacles = {node: find_obstacle(node, self.symbols) for node in calls if node not in self.sizes}
+        supported = {node for node, obstacle in self.obstacles.items() if not obstacle}
+        picks = {pick for node in supported if _has_several_results(node) for pick in node.users}
         self.views = {node for node in supported if node.target in _aten.VIEWS}
+        self.views |= {pick for pick in picks if pick.args[0] in self.views}
+        self.picks = picks - self.views
         self.own = supported - self.views | self.picks
         self.turns: dict[Any, int] = {}
         self._take_earliest_turns()
@@ -94,7 +97,7 @@ class Plan:
         theirs: dict[int, list[Any]] = defaultdict(list)
         ours: dict[int, list[Any]] = defaultdict(list)
         for node in self.nodes:
-            if node not in self.views:
+            if node not in self.views and node not in self.sizes:
                 (ours if node in self.own else theirs)[self.turns[node]].append(node)
         self.steps: list[Any] = []
         for turn in sorted({*theirs, *ours}):
@@ -106,19 +109,39 @@ class Plan:
         """The views that lead to this node, from the first."""
         return [*self.list_views(node.args[0]), node] if node in self.views else []
 
+    def describe(self) -> str:
+        """What pw takes, and why the rest stays PyTorch's."""
+
+        def name(node: Any) -> str:
+            return str(getattr(node.target, "overloadpacket", node.target)).removeprefix("aten.")
+
+        regions = [step for step in self.steps if isinstance(step, Region)]
+        operators = self.own - self.picks
+        taken = Counter(name(node) for region in regions for node in region.nodes if node in operators)
+        theirs = (step for step in self.steps if not isinstance(step, Region) and step in self.obstacles)
+        left = Counter((name(node), self.obstacles[node]) for node in theirs if not _is_python(node))
+        counts = f"{taken.total()} of {taken.total() + left.total()} operators, in {len(regions)} regions"
+        lines = [f"pw takes {counts.removesuffix('s' * (len(regions) == 1))}"]
+        lines += ["  taken: " + ", ".join(f"{count} {op}" for op, count in taken.most_common())] * bool(taken)
+        return "\n".join(lines + [f"  left: {count} {op}, since {why}" for (op, why), count in left.most_common()])
+
+    def _is_size(self, node: Any) -> bool:
+        value = node.meta.get("val")
+        return isinstance(value, (int, torch.SymInt)) and not node.is_impure() and self.symbols.determine(value)
+
     def _list_readers(self, node: Any) -> list[Any]:
         """Those that need its elements, which a view or a pick only passes on."""
-        passes_on = lambda user: user in self.views or user in self.picks
-        return [reader for user in node.users for reader in (self._list_readers(user) if passes_on(user) else [user])]
+        users = (user for user in node.users if user not in self.sizes)
+        groups = (self._list_readers(user) if user in self.views or user in self.picks else [user] for user in users)
+        return [reader for group in groups for reader in group]
 
     def _take_earliest_turns(self) -> None:
         latest = 0
         for node in self.nodes:
-            earliest = max((self.turns[source] for source in node.all_input_nodes), default=0)
-            # Arithmetic on sizes and picking from a tuple need no turn of their own.
-            is_python = getattr(node.target, "__module__", "") == operator.getitem.__module__
-            if node in self.own or node in self.views or is_python or node.op in ("placeholder", "get_attr"):
-                self.turns[node] = earliest
+            if node in self.sizes or node.op in ("placeholder", "get_attr"):
+                self.turns[node] = 0
+            elif node in self.own or node in self.views or _is_python(node):
+                self.turns[node] = max((self.turns[source] for source in node.all_input_nodes), default=0)
             else:
                 self.turns[node] = latest = latest + 1
 
@@ -135,10 +158,10 @@ class Plan:
         nodes: dict[Any, None] = {}
         for member in members:
             for source in member.all_input_nodes:
-                if (chain := self.list_views(source)) and chain[0].args[0] in inside:
-                    nodes |= dict.fromkeys(chain)
+                nodes |= dict.fromkeys(self.list_views(source))
             nodes[member] = None
-        inputs = dict.fromkeys(source for node in nodes for source in node.all_input_nodes if source not in nodes)
+        sources = dict.fromkeys(source for node in nodes for source in node.all_input_nodes if source not in nodes)
+        inputs = [source for source in sources if torch.is_tensor(source.meta["val"])]
         tensors = [member for member in members if not _has_several_results(member)]
         results = [member for member in tensors if not set(self._list_readers(member)) <= inside]
-        return Region(list(inputs), list(nodes), results)
+        return Region(inputs, list_symbols(source.meta["val"] for source in sources), list(nodes), results)

@@ -10,16 +10,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pw.torch._aten import activations, layout, losses, norms, pointwise, products, reductions
+from pw.torch._aten import activations, attention, indexing, layout, losses, norms, pointwise, products, reductions
 from pw.torch._aten.layout import VIEWS
-from pw.torch._aten.products import is_worthwhile
 from pw.torch._aten.rules import Declined, convert
 
-__all__ = ["RULES", "VIEWS", "Declined", "is_worthwhile", "record"]
+__all__ = ["RULES", "VIEWS", "Declined", "record"]
 
 RULES = {
     op: rule
-    for module in (activations, layout, losses, norms, pointwise, products, reductions)
+    for module in (activations, attention, indexing, layout, losses, norms, pointwise, products, reductions)
     for op, rule in module.rules.items()
 }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pw
 from pw._tracing import Tracer
+from pw.torch._aten.indexing import forbid_negative
 from pw.torch._aten.rules import Rules, as_element, aten, convert, require, require_one_float_type, widen
 
 rules = Rules()
@@ -69,3 +70,40 @@ def _binary_cross_entropy(
         surprise = surprise * ((pos_weight - 1) * target + 1)
     losses = (1 - target) * x + surprise
     return _reduce(like, losses if weight is None else losses * weight, reduction)
+
+
+def _weigh_targets(x: Tracer, target: Tracer, weight: Any, ignore_index: int) -> tuple[Any, Any, Any]:
+    """Each row's class, whether it counts, and its weight, all with an axis of size 1 for the classes."""
+    require(target.element == "i64" and target.ndim == x.ndim - 1, "PyTorch refuses such targets")
+    counts = (target != ignore_index)[..., None]
+    classes = forbid_negative(pw.where(counts, target[..., None], 0), x.shape[-1])
+    return classes, counts, pw.ones((), widen(x).dtype) if weight is None else widen(pw.take(weight, classes, 0))
+
+
+@rules.add(aten.nll_loss_forward.default)
+def _surprise(like: Any, x: Tracer, target: Tracer, weight: Any, reduction: int, ignore_index: int) -> Any:
+    """Also gives the sum of the weights."""
+    require_one_float_type(like, x, weight)
+    classes, counts, weights = _weigh_targets(x, target, weight, ignore_index)
+    losses = pw.where(counts, -widen(pw.take_along_axis(x, classes, -1)) * weights, 0)
+    if reduction == NONE and x.ndim == 2:
+        return losses[:, 0], 0
+    total = pw.sum(pw.where(counts, weights, 0))
+    return pw.sum(losses) / total if reduction == MEAN else pw.sum(losses), total
+
+
+@rules.add(aten.nll_loss_backward.default)
+def _surprise_backward(
+    like: Any,
+    gradient: Tracer,
+    x: Tracer,
+    target: Tracer,
+    weight: Any,
+    reduction: int,
+    ignore_index: int,
+    total: Tracer,
+) -> Any:
+    require_one_float_type(like, gradient, x, weight, total)
+    classes, counts, weights = _weigh_targets(x, target, weight, ignore_index)
+    share = as_element(widen(gradient) / widen(total), like) if reduction == MEAN else widen(gradient)
+    return pw.where(pw.where(counts, classes, -1) == pw.iota(x.shape[-1]), -share[..., None] * weights, 0)

@@ -1,4 +1,4 @@
-"""Layer norm and group norm, which keep each row's mean and the reciprocal of its deviation for the backward."""
+"""Norms. Layer and group norm keep each row's mean and the reciprocal of its deviation for the backward."""
 
 from __future__ import annotations
 
@@ -85,3 +85,15 @@ def _group_norm_backward(like: Any, gradient: Tracer, x: Tracer, *rest: Any) -> 
         gradient, rows, centre, scale, _group(weight, groups, each, 1), (2, 3), (0, 3)
     )
     return pw.reshape(by_x, x.shape), pw.reshape(by_weight, channels), pw.reshape(by_bias, channels)
+
+
+@rules.add(aten._native_batch_norm_legit_no_training.default)
+def _batch_norm(
+    like: Any, x: Tracer, weight: Any, bias: Any, mean: Tracer, variance: Tracer, momentum: float, eps: float
+) -> Any:
+    """With the running statistics. On the CPU it keeps nothing for a backward."""
+    _check_types(x, weight, bias, mean, variance)
+    scale = 1 / pw.sqrt(widen(variance) + eps) * (1 if weight is None else widen(weight))
+    shift = (0 if bias is None else widen(bias)) - widen(mean) * scale
+    scale, shift = (_group(own, x.shape[1], *[1] * (x.ndim - 2)) for own in (scale, shift))
+    return pw.axpy(shift, widen(x), scale), pw.zeros(0), pw.zeros(0)

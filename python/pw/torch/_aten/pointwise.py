@@ -9,6 +9,7 @@ import torch
 import pw
 from pw._spellings import ATEN
 from pw._tracing import Tracer
+from pw._tracing.sizes import hint
 from pw._types import NAMES
 from pw.torch._aten.rules import Rule, Rules, as_element, as_factor, aten, convert, is_half, require
 
@@ -80,8 +81,19 @@ def _multiply(like: Any, a: Any, b: Any) -> Any:
     return as_element(a, like) * as_factor(b, like)
 
 
+def _is_safe_divisor(like: Any, divisor: Any) -> bool:
+    """Of integers, so that no error can arise."""
+    return like.dtype in (torch.int32, torch.int64) and not isinstance(divisor, Tracer) and divisor > 0
+
+
+def _truncate(a: Tracer, b: Tracer) -> Any:
+    return pw.floor_divide(a - pw.fmod(a, b), b)
+
+
 @rules.add(aten.div)
 def _divide(like: Any, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
+    if _is_safe_divisor(like, b):
+        return (pw.floor_divide if rounding_mode == "floor" else _truncate)(as_element(a, like), as_element(b, like))
     _require_float(like)
     a, b = as_element(a, like), as_factor(b, like)
     if rounding_mode is None:
@@ -94,10 +106,14 @@ def _divide(like: Any, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     return pw.where(whole == 0, a / b * 0, whole)
 
 
+rules.add(aten.floor_divide)(lambda like, a, b: _divide(like, a, b, "floor"))
+
+
 @rules.add(aten.remainder)
 def _remainder(like: Any, a: Any, b: Any) -> Any:
     """Unlike pw's own, a remainder of 0 has the dividend's sign."""
-    _require_float(like)
+    if not _is_safe_divisor(like, b):
+        _require_float(like)
     rest, b = pw.fmod(as_element(a, like), as_element(b, like)), as_element(b, like)
     return pw.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
@@ -159,10 +175,9 @@ def _lerp(like: Any, start: Tracer, end: Tracer, weight: Any) -> Any:
 
 def _get_common_type(a: Tracer, b: Any) -> Any:
     def stand_in(x: Any) -> Any:
-        is_tensor = isinstance(x, Tracer)
-        return (
-            torch.empty([1] * min(x.ndim, 1), dtype=getattr(torch, NAMES[x.element]), device="meta") if is_tensor else x
-        )
+        if not isinstance(x, Tracer):
+            return hint(x)
+        return torch.empty([1] * min(x.ndim, 1), dtype=getattr(torch, NAMES[x.element]), device="meta")
 
     return torch.result_type(stand_in(a), stand_in(b))
 
@@ -180,6 +195,7 @@ for name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for name in ("not", "and", "or", "xor"):
     rules.add(getattr(aten, f"logical_{name}"))(_direct(getattr(pw, f"bitwise_{name}")))
 rules.add(aten.isnan.default)(lambda like, x: pw.isnan(x))
+rules.add(aten.isinf.default)(lambda like, x: ~(pw.isfinite(x) | pw.isnan(x)))
 
 
 @rules.add(aten.where.self)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,23 +12,20 @@ from pw.torch._aten.rules import Rules, as_factor, aten, require, require_one_fl
 
 rules = Rules()
 
-MIN_SIZE, MAX_SIZE = 16, 1024
 
-
-def is_worthwhile(op: Any, operands: Sequence[Any]) -> bool:
-    """pw's products save a trip through memory and Python, but are not tuned as far as PyTorch's for large sizes."""
-    return op not in rules or all(MIN_SIZE <= size <= MAX_SIZE for x in operands[-2:] for size in x.shape[-2:])
-
-
-@rules.add(aten.mm.default, aten.bmm.default)
-def _product(like: Any, a: Tracer, b: Tracer) -> Any:
+def require_plain_product(like: Any, *operands: Any) -> None:
     is_plain = like.device.type == "cpu" and like.dtype in (torch.float32, torch.float64)
     require(is_plain, "PyTorch has special units for this product")
-    require_one_float_type(like, a, b)
+    require_one_float_type(like, operands)
+
+
+@rules.add(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
+def _product(like: Any, a: Tracer, b: Tracer) -> Any:
+    require_plain_product(like, a, b)
     return pw.matmul(a, b)
 
 
-@rules.add(aten.addmm.default)
+@rules.add(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
 def _add_product(like: Any, t: Tracer, a: Tracer, b: Tracer, beta: Any = 1, alpha: Any = 1) -> Any:
     require_one_float_type(like, t)
     require(alpha != 0, "whether a NaN in the factors then counts is up to the BLAS")

@@ -9,7 +9,7 @@ import torch
 
 import pw
 from pw._tracing import Tracer
-from pw.torch._aten.rules import Rules, as_element, aten, list_axes, require, require_one_float_type, widen
+from pw.torch._aten.rules import Rule, Rules, as_element, aten, list_axes, require, require_one_float_type, widen
 
 rules = Rules()
 
@@ -27,14 +27,53 @@ def _mean(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False, dtype: A
     return pw.mean(wide, list_axes(x, dim), keepdims=keepdim)
 
 
-@rules.add(aten.amax.default)
+@rules.add(aten.amax.default, aten.max.default)
 def _largest(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
     return pw.reduce_max(x, list_axes(x, dim), keepdims=keepdim)
 
 
-@rules.add(aten.amin.default)
+@rules.add(aten.amin.default, aten.min.default)
 def _smallest(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
     return pw.reduce_min(x, list_axes(x, dim), keepdims=keepdim)
+
+
+def _locate(find: Rule) -> Rule:
+    def rule(like: Any, x: Tracer, dim: int | None = None, keepdim: bool = False) -> Any:
+        return find(x, dim if x.ndim else None, keepdims=keepdim)
+
+    return rule
+
+
+def _test(combine: Rule) -> Rule:
+    def rule(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
+        """Unlike other reductions, it takes an empty list for no axis."""
+        return combine(x != 0, list_axes(x, dim) if dim is None or dim == 0 or dim else (), keepdims=keepdim)
+
+    return rule
+
+
+rules.add(aten.argmax.default)(_locate(pw.argmax))
+rules.add(aten.argmin.default)(_locate(pw.argmin))
+rules.add(aten.max.dim)(lambda *args, **kwargs: (_largest(*args, **kwargs), _locate(pw.argmax)(*args, **kwargs)))
+rules.add(aten.min.dim)(lambda *args, **kwargs: (_smallest(*args, **kwargs), _locate(pw.argmin)(*args, **kwargs)))
+rules.add(aten.any.default, aten.any.dim, aten.any.dims)(_test(pw.any))
+rules.add(aten.all.default, aten.all.dim, aten.all.dims)(_test(pw.all))
+
+
+@rules.add(aten.cumsum.default)
+def _running_sum(like: Any, x: Tracer, dim: int, dtype: Any = None) -> Any:
+    require(like.dtype not in (torch.int32, torch.bool), "PyTorch's sum goes through int64")
+    return pw.cumsum(as_element(x, like), dim) if x.ndim else x
+
+
+@rules.add(aten.linalg_vector_norm.default)
+def _norm(like: Any, x: Tracer, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    require(ord in (1, 2) and like.dtype.is_floating_point, "pw has the norms 1 and 2")
+    wide, axes = as_element(x, like), list_axes(x, dim)
+    # PyTorch does not square a single element, which might overflow.
+    if ord == 1 or all(x.shape[axis] == 1 for axis in axes):
+        return pw.sum(abs(wide), axes, keepdims=keepdim)
+    return pw.sqrt(pw.sum(pw.sqr(wide), axes, keepdims=keepdim))
 
 
 def compute_moments(x: Tracer, axes: tuple[int, ...]) -> tuple[Any, Any]:
@@ -93,6 +132,15 @@ def _softmax(like: Any, x: Tracer, dim: int, half_to_float: bool) -> Any:
     shifted, axes = _shift(like, x, dim)
     weights = pw.exp(shifted)
     return weights / pw.sum(weights, axes, keepdims=True)
+
+
+@rules.add(aten._safe_softmax.default)
+def _safe_softmax(like: Any, x: Tracer, dim: int, dtype: Any = None) -> Any:
+    """A row of nothing but -inf becomes 0."""
+    require_one_float_type(like, x)
+    shifted, axes = _shift(like, x, dim)
+    weights, is_masked = pw.exp(shifted), pw.reduce_max(widen(x), axes, keepdims=True) == -math.inf
+    return pw.where(is_masked, 0, weights / pw.sum(weights, axes, keepdims=True))
 
 
 @rules.add(aten._log_softmax)

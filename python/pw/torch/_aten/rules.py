@@ -76,7 +76,9 @@ def widen(x: Tracer) -> Any:
 
 def fits(number: float, dtype: Any) -> bool:
     if dtype.is_floating_point:
-        return not math.isfinite(number) or abs(number) <= torch.finfo(dtype).max
+        # Only comparisons, which leave a symbolic number open.
+        limit = torch.finfo(dtype).max
+        return not (limit < number < math.inf or -math.inf < number < -limit)
     if dtype == torch.bool:
         return number in (0, 1)
     return not isinstance(number, float) and torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max

@@ -1,0 +1,107 @@
+"""A program as a primitive of JAX's, which XLA calls through its foreign function interface."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from pw._arrays import Program
+from pw._core import offer_to_xla, xla_handler
+from pw._transforms import programs
+from pw._types import NAMES, Shape, is_float, to_element
+
+TARGET = "pw_call"
+jax.ffi.register_ffi_target(TARGET, xla_handler, platform="cpu")
+
+call = Primitive(TARGET)
+call.multiple_results = True
+
+
+def _bind(program: Program, arrays: Sequence[Any], shapes: Sequence[Shape], tangents_of: Any = None) -> list[Any]:
+    """`tangents_of` is the program and the positions of which this one is the forward derivative."""
+    return list(call.bind(*arrays, program=program, shapes=tuple(shapes), tangents_of=tangents_of))
+
+
+def _describe_results(*arrays: Any, program: Program, shapes: Sequence[Shape], tangents_of: Any) -> list[Any]:
+    pairs = zip(shapes, program.signature[1], strict=True)
+    return [jax.core.ShapedArray(shape, jax.numpy.dtype(NAMES[type.element])) for shape, type in pairs]
+
+
+def _run(*arrays: Any, program: Program, shapes: Sequence[Shape], tangents_of: Any) -> list[Any]:
+    return list(program(list(map(jax.numpy.asarray, arrays))))
+
+
+def _call_foreign(*arrays: Any, program: Program, **settings: Any) -> Any:
+    """The key depends on the program alone, so that JAX's cache on disk serves another process too."""
+    digest = hashlib.sha256(f"{program.fast_math}{program.text}".encode()).digest()
+    offer_to_xla(key := int.from_bytes(digest[:7]), program.executable)
+    results = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in _describe_results(program=program, **settings)]
+    return jax.ffi.ffi_call(TARGET, results)(*arrays, key=np.int64(key))
+
+
+def _list_floats(program: Program) -> list[int]:
+    return [i for i, type in enumerate(program.signature[1]) if is_float(type.element)]
+
+
+def _push_forward(
+    primals: Sequence[Any], tangents: Sequence[Any], *, program: Program, shapes: Sequence[Shape], tangents_of: Any
+) -> tuple[list[Any], list[Any]]:
+    results, floats = _bind(program, primals, shapes, tangents_of=tangents_of), _list_floats(program)
+    wrt = tuple(i for i, t in enumerate(tangents) if type(t) is not ad.Zero and t.dtype != jax.dtypes.float0)
+    found = {}
+    if wrt and floats:
+        operands, own = [*primals, *(tangents[i] for i in wrt)], [shapes[i] for i in floats]
+        pushed = _bind(programs.push_forward(program, wrt), operands, own, tangents_of=(program, wrt))
+        found = dict(zip(floats, pushed, strict=True))
+    return results, [found.get(i, ad.Zero(jax.typeof(y).to_tangent_aval())) for i, y in enumerate(results)]
+
+
+def _transpose(
+    cotangents: Sequence[Any], *arrays: Any, program: Program, shapes: Sequence[Shape], tangents_of: Any
+) -> list[Any]:
+    """The transpose of a linear function is its reverse derivative, at any point."""
+    linear = wrt = tuple(i for i, x in enumerate(arrays) if ad.is_undefined_primal(x))
+    given = used = tuple(i for i in _list_floats(program) if type(cotangents[i]) is not ad.Zero)
+    if not used:
+        return [None] * len(arrays)
+    point = arrays
+    if tangents_of and linear == tuple(range(len(arrays) - len(tangents_of[1]), len(arrays))):
+        # This way round also passes a `custom_vjp`, which has no forward derivative.
+        (program, wrt), point = tangents_of, arrays[: linear[0]]
+        used = tuple(_list_floats(program)[i] for i in used)
+    point = tuple(jax.numpy.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else x for x in point)
+    operands = [*point, *(cotangents[i] for i in given)]
+    gradients = _bind(programs.pull_back(program, used, wrt), operands, [arrays[i].aval.shape for i in linear])
+    found = dict(zip(linear, gradients, strict=True))
+    return [found.get(i) for i in range(len(arrays))]
+
+
+def _batch(
+    arrays: Sequence[Any], axes: Sequence[int | None], *, program: Program, shapes: Sequence[Shape], tangents_of: Any
+) -> tuple[list[Any], list[int]]:
+    mapped = tuple(i for i, axis in enumerate(axes) if axis is not None)
+    moved = [x if axis is None else jax.numpy.moveaxis(x, axis, 0) for x, axis in zip(arrays, axes, strict=True)]
+    size = moved[mapped[0]].shape[0]
+    return _bind(programs.batch(program, mapped), moved, [(size, *shape) for shape in shapes]), [0] * len(shapes)
+
+
+call.def_abstract_eval(_describe_results)
+call.def_impl(_run)
+mlir.register_lowering(call, mlir.lower_fun(_call_foreign, multiple_results=True), platform="cpu")
+ad.primitive_jvps[call] = _push_forward
+ad.primitive_transposes[call] = _transpose
+batching.primitive_batchers[call] = _batch
+
+
+def apply(program: Program, arrays: Sequence[Any], find_shapes: Callable[[], Sequence[Shape]]) -> list[Any]:
+    """Unless its `x64` is on, JAX has no 64-bit types, so values pass in and out as 32-bit ones."""
+    operands = list(map(jax.numpy.asarray, arrays))
+    given = tuple(to_element(x.dtype) for x in operands)
+    wanted = tuple(to_element(jax.dtypes.canonicalize_dtype(NAMES[type.element])) for type in program.signature[1])
+    return _bind(programs.with_elements(program, given, wanted), operands, find_shapes())

@@ -1,0 +1,82 @@
+"""Attention and its backward, as plain formulas. Whether the scores are ever stored is up to the compiler."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pw
+from pw._tracing import Tracer
+from pw._tracing.shapes import is_same
+from pw.torch._aten.products import require_plain_product
+from pw.torch._aten.rules import Rules, aten, require
+
+rules = Rules()
+
+
+def _group(x: Tracer, key: Tracer) -> Any:
+    """Where several heads of queries share one of keys, they get an axis of their own."""
+    batch, heads, *rest = x.shape
+    return x if is_same(heads, key.shape[1]) else pw.reshape(x, (batch, key.shape[1], heads // key.shape[1], *rest))
+
+
+def _get_scale(query: Tracer, scale: float | None) -> Any:
+    return query.shape[-1] ** -0.5 if scale is None else scale
+
+
+def _score(query: Tracer, key: Tracer, is_causal: bool, mask: Tracer | None, scale: float | None) -> Any:
+    require(query.size and key.size, "there is no element")
+    require(query.shape[0] == key.shape[0] and query.shape[1] % key.shape[1] == 0, "PyTorch refuses these shapes")
+    scores = pw.einsum("bh...qe,bhke->bh...qk", _group(query, key), key) * _get_scale(query, scale)
+    rows, columns = scores.shape[-2:]
+    if is_causal:
+        scores = pw.where(pw.iota((rows, 1)) >= pw.iota(columns), scores, -math.inf)
+    if mask is not None:
+        scores = scores + _group(pw.broadcast_to(mask, (*query.shape[:3], columns)), key)
+    return scores
+
+
+@rules.add(aten._scaled_dot_product_flash_attention_for_cpu.default)
+def _attend(
+    like: Any,
+    query: Tracer,
+    key: Tracer,
+    value: Tracer,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    attn_mask: Tracer | None = None,
+    scale: float | None = None,
+) -> Any:
+    """A query whose keys are all masked gets 0 for both results."""
+    require_plain_product(like, query, key, value, attn_mask)
+    require(dropout_p == 0, "PyTorch refuses dropout here")
+    scores = _score(query, key, is_causal, attn_mask, scale)
+    mixed, total = pw.einsum("bh...qk,bhke->bh...qe", pw.softmax(scores), value), pw.logsumexp(scores, -1)
+    return pw.reshape(mixed, query.shape), pw.reshape(pw.where(total == -math.inf, 0, total), query.shape[:3])
+
+
+@rules.add(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
+def _attend_backward(
+    like: Any,
+    gradient: Tracer,
+    query: Tracer,
+    key: Tracer,
+    value: Tracer,
+    out: Tracer,
+    logsumexp: Tracer,
+    dropout_p: float,
+    is_causal: bool,
+    attn_mask: Tracer | None = None,
+    scale: float | None = None,
+) -> Any:
+    require_plain_product(like, gradient, query, key, value, out, logsumexp, attn_mask)
+    weights = pw.exp(_score(query, key, is_causal, attn_mask, scale) - _group(logsumexp, key)[..., None])
+    gradient, out = _group(gradient, key), _group(out, key)
+    by_weights = pw.einsum("bh...qe,bhke->bh...qk", gradient, value)
+    by_scores = weights * (by_weights - pw.sum(gradient * out, -1, keepdims=True)) * _get_scale(query, scale)
+    over_queries = "bhqk,bhqe->bhke" if weights.ndim == 4 else "bhgqk,bhgqe->bhke"
+    return (
+        pw.reshape(pw.einsum("bh...qk,bhke->bh...qe", by_scores, key), query.shape),
+        pw.einsum(over_queries, by_scores, _group(query, key)),
+        pw.einsum(over_queries, weights, gradient),
+    )

@@ -1,0 +1,34 @@
+"""What PyTorch's compiler reads when the function that it traces calls one of pw's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from pw._arrays import is_tensor
+from pw._transforms.compiling import BY_SERIAL
+
+
+@torch._dynamo.nonstrict_trace  # type: ignore[misc]
+def _call(serial: int, args: Sequence[Any], kwargs: dict[str, Any], settings: str) -> Any:
+    """It runs on stand-ins for the tensors, and so leaves `torch.ops.pw.call` in the graph. After an error here,
+    PyTorch ends the graph and calls the function outside it."""
+    trace, operands, sizes = BY_SERIAL[serial]._find_trace(args, kwargs)
+    if any(map(is_tensor, trace.captured)):
+        raise TypeError("a graph cannot follow a tensor that a function of pw's closes over; pass it as an argument")
+    if trace.donated:
+        raise TypeError("a function of pw's cannot write to a donated argument inside a graph")
+    return trace.rebuild(trace.run(operands, sizes))
+
+
+def _list_settings(module: Any) -> list[str]:
+    values = [value for part in module.modules() for value in part.__dict__.values()]
+    return [f"{value}" for value in values if isinstance(value, (bool, int, float, str))]
+
+
+def add_to_graph(serial: int, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """PyTorch compiles again only when something that it has read changes, so a module's settings are read here."""
+    modules = [x for x in (*args, *kwargs.values()) if isinstance(x, torch.nn.Module)]
+    return _call(serial, args, kwargs, ",".join([setting for x in modules for setting in _list_settings(x)]))
