@@ -156,7 +156,9 @@ def _pad(like: Any, x: Tracer, widths: Sequence[int], value: Any = 0) -> Any:
     for axis, (before, after) in enumerate(pairs):
         x = _slice(like, x, axis, -before if before < 0 else None, after if after < 0 else None)
     added = [(before if before > 0 else 0, after if after > 0 else 0) for before, after in pairs]
-    return pw.pad(x, added, constant_values=convert(value, like.dtype)) if x.ndim else x
+    # `functional.pad` makes a float of any value.
+    is_whole = not like.dtype.is_floating_point and isinstance(value, float) and value.is_integer()
+    return pw.pad(x, added, constant_values=convert(int(value) if is_whole else value, like.dtype)) if x.ndim else x
 
 
 @rules.add(aten.slice_scatter.default)
