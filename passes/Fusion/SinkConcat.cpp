@@ -23,6 +23,9 @@ constexpr int64_t maxLeaves = 16;
 /// All copies together may be this many for each op of the function, and this
 /// many more. Concats along several axes would otherwise multiply without end.
 constexpr int64_t copiesPerOp = 4, spareCopies = 256;
+/// A concat does not sink into an op that lies behind more products than this.
+/// Beside a residual connection, its seam would cut every layer of a model.
+constexpr int64_t maxProductsPassed = 1;
 
 /// A range along one dimension. If `isLast`, it reaches the end.
 struct Range {
@@ -42,6 +45,7 @@ public:
     builder.setInsertionPoint(op);
     builder.setLoc(op->getLoc());
     Value replacement;
+    noteDepth(op);
     if (splintered.contains(op) && !isa<tensor::ConcatOp>(op))
       return;
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
@@ -52,11 +56,24 @@ public:
       replacement = sinkThrough(scatter);
     else if (auto concat = dyn_cast<tensor::ConcatOp>(op))
       limitLeaves(concat);
-    if (replacement && replacement.getType() == op->getResult(0).getType())
-      op->getResult(0).replaceAllUsesWith(replacement);
+    if (!replacement || replacement.getType() != op->getResult(0).getType())
+      return;
+    if (Operation *heir = replacement.getDefiningOp())
+      depths.try_emplace(heir, depths.lookup(op));
+    op->getResult(0).replaceAllUsesWith(replacement);
   }
 
 private:
+  void noteDepth(Operation *op) {
+    int64_t depth = 0;
+    for (Value operand : op->getOperands())
+      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
+    if (op->getNumResults() && classify(op->getResult(0)) == NodeKind::Product)
+      ++depth;
+    if (depth)
+      depths[op] = depth;
+  }
+
   /// Each leaf of nested concats is a store of its own, and doubling a tensor
   /// doubles them. A copy gives the inner concat a buffer instead.
   void limitLeaves(tensor::ConcatOp concat) {
@@ -161,7 +178,8 @@ private:
   Value sinkThrough(linalg::GenericOp op) {
     for (OpOperand *input : op.getDpsInputOperands()) {
       auto concat = input->get().getDefiningOp<tensor::ConcatOp>();
-      if (!concat || concat.getInputs().size() > maxSunkParts || budget <= 0)
+      if (!concat || concat.getInputs().size() > maxSunkParts || budget <= 0 ||
+          depths.lookup(op) - depths.lookup(concat) > maxProductsPassed)
         continue;
       AffineExpr along =
           op.getMatchingIndexingMap(input).getResult(concat.getDim());
@@ -246,6 +264,8 @@ private:
   int64_t budget;
   DenseSet<Operation *> splintered;
   DenseMap<Value, int64_t> leaves;
+  /// The most products on a path to each op.
+  DenseMap<Operation *, int64_t> depths;
 };
 
 struct SinkConcat : impl::SinkConcatPassBase<SinkConcat> {

@@ -63,3 +63,18 @@ func.func @many_seams(%p: !p, %one: tensor<1xf32>, %two: tensor<2xf32>, %three: 
   %y = pw.add %b, %3 : !all
   return %y : !all
 }
+
+// The seam would follow the residual connection through every later layer.
+// CHECK-LABEL: @beside_two_products
+// CHECK: %[[BOTH:.*]] = tensor.concat
+// CHECK-COUNT-2: linalg.matmul
+// CHECK: linalg.generic {{.*}} ins(%[[BOTH]], %
+// CHECK-NOT: tensor.concat
+// CHECK: return
+func.func @beside_two_products(%a: !a, %b: !b, %w: tensor<8x8xf32>) -> !both {
+  %both = pw.concat %a, %b axis 1 : !a, !b
+  %hidden = pw.mm %both, %w : !both, tensor<8x8xf32>
+  %change = pw.mm %hidden, %w : !both, tensor<8x8xf32>
+  %y = pw.add %both, %change : !both
+  return %y : !both
+}
