@@ -19,7 +19,8 @@ from transformer import Block, train
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 # As installing the package would.
-torch._dynamo.register_backend(pkgutil.resolve_name(PROJECT["entry-points"]["torch_dynamo_backends"]["pw"]), "pw")
+if "pw" not in torch.compiler.list_backends():
+    torch._dynamo.register_backend(pkgutil.resolve_name(PROJECT["entry-points"]["torch_dynamo_backends"]["pw"]), "pw")
 pytestmark = pytest.mark.filterwarnings("error:pw leaves a region")
 
 

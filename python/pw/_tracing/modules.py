@@ -13,8 +13,12 @@ from pw._tracing.keys import PLAIN, make_key
 TABLES = ("_parameters", "_buffers", "_modules")
 
 
+def is_module_type(kind: type) -> bool:
+    return "torch.nn" in sys.modules and issubclass(kind, sys.modules["torch.nn"].Module)
+
+
 def is_module(x: Any) -> bool:
-    return "torch.nn" in sys.modules and isinstance(x, sys.modules["torch.nn"].Module)
+    return is_module_type(type(x))
 
 
 @functools.cache

@@ -83,10 +83,11 @@ class Scope:
         return outcome
 
     def _evaluate_atoms(self, sizes: Iterable[Any]) -> list[Any]:
+        """Later "arguments" than those given only stand for a `?` in a callee's type."""
         given, values = iter(sizes), list[Any]()
         for atom in self.atoms:
             operands = (_evaluate(operand, values) for operand in atom.operands)
-            values.append(next(given) if atom.kind == "argument" else ATOMS[atom.kind](*operands))
+            values.append(next(given, None) if atom.kind == "argument" else ATOMS[atom.kind](*operands))
         return values
 
     def evaluate(self, shapes: Iterable[Sequence[Any]], sizes: Iterable[Any]) -> list[tuple[Any, ...]]:

@@ -19,6 +19,7 @@ from pw._arrays import Program, has_history, is_tensor
 from pw._core import Dispatcher, max_threads
 from pw._core import set_threads as limit_threads
 from pw._tracing import active_graph
+from pw._tracing.modules import is_module_type
 from pw._tracing.trace import (
     Options,
     Static,
@@ -125,6 +126,18 @@ class Function(Dispatcher, Generic[P, R]):
         options = self._options and Options(self._options.static_argnums, self._options.static_argnames)
         trace, *_ = Function(self._function, options)._find_trace(args, kwargs)
         return export(trace.program.executable, trace.captured, path)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        """PyTorch's compiler and its export expect the methods of a module to be plain functions."""
+        if not is_module_type(owner):
+            return
+
+        @functools.wraps(self._function)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return self(*args, **kwargs)
+
+        vars(method).update(ir=self.ir, explain=self.explain, to_onnx=self.to_onnx)
+        setattr(owner, name, method)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

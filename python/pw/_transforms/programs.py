@@ -49,6 +49,14 @@ def emit(
     return current().emit(op, operands, list(map(_open_sizes, types)), callee=symbol, **attributes)
 
 
+def call(program: Program, operands: Sequence[Tracer], types: Sequence[Type]) -> list[Tracer]:
+    """Records a call on operands, and for results, whose types may be more or less exact than the program's own."""
+    graph, (arguments, results) = current(), program.signature
+    given = [graph.op("tensor.cast", [x], _open_sizes(type)) for x, type in zip(operands, arguments, strict=True)]
+    found = emit(program, "func.call", given, results)
+    return [graph.op("tensor.cast", [x], type) for x, type in zip(found, types, strict=True)]
+
+
 def write(types: Sequence[Type], body: Callable[..., Sequence[Tracer]], fast_math: bool) -> Program:
     graph = Graph(Module())
     with graph.recording():

@@ -10,7 +10,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pw.torch._aten import activations, attention, indexing, layout, losses, norms, pointwise, products, reductions
+from pw.torch._aten import (
+    activations,
+    attention,
+    calls,
+    indexing,
+    layout,
+    losses,
+    norms,
+    pointwise,
+    products,
+    reductions,
+)
 from pw.torch._aten.layout import VIEWS
 from pw.torch._aten.rules import Declined, convert
 
@@ -18,7 +29,7 @@ __all__ = ["RULES", "VIEWS", "Declined", "record"]
 
 RULES = {
     op: rule
-    for module in (activations, attention, indexing, layout, losses, norms, pointwise, products, reductions)
+    for module in (activations, attention, calls, indexing, layout, losses, norms, pointwise, products, reductions)
     for op, rule in module.rules.items()
 }
 

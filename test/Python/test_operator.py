@@ -1,0 +1,114 @@
+"""Compiled functions inside PyTorch's own transformations: its compiler, its export and torch.func."""
+
+import io
+import subprocess
+import sys
+
+import pytest
+import torch
+from agreement import run_with_gradients
+from torch.testing import assert_close
+
+import pw
+
+X, GAIN = torch.linspace(-2, 2, 12).view(4, 3), torch.tensor([1.0, 2, 3])
+
+
+def plain(x, gain):
+    return x * x * gain / (1 + abs(x)), (x * gain).sum(0) / x.shape[0], x > 0
+
+
+def follow(function, *tensors):
+    return run_with_gradients(function, *(x.clone().requires_grad_() for x in tensors))
+
+
+@pytest.fixture
+def traces():
+    torch._dynamo.reset()
+    return []
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pw.torch.backend])
+def test_a_whole_graph_holds_it_at_any_size(backend, traces):
+    fused = pw.jit(lambda *args: traces.append(1) or plain(*args))
+    around = lambda f: lambda x, gain: [y * 2 for y in f(x.sin(), gain)]
+    compiled = torch.compile(around(fused), backend=backend, fullgraph=True)
+    for rows in (4, 3, 2, 9):
+        x = torch.randn(rows, 3)
+        assert_close(follow(compiled, x, GAIN), follow(around(plain), x, GAIN))
+        traces += [0] * (rows == 3)
+    assert traces[-1] == 0
+
+
+def test_the_backend_fuses_it_with_its_neighbours(traces):
+    fused = pw.jit(plain)
+    f = torch.compile(
+        lambda x: fused(x.sin(), GAIN)[0] * 2, backend=pw.torch.backend, options={"report": traces.append}
+    )
+    assert_close(f(X), plain(X.sin(), GAIN)[0] * 2)
+    assert [text.splitlines()[0] for text in traces] == ["pw takes 3 of 3 operators, in 1 region"]
+
+
+def test_the_operator_passes_pytorchs_own_checks():
+    graph = torch.fx.experimental.proxy_tensor.make_fx(lambda *args: pw.jit(plain)(*args))(X, GAIN).graph
+    (text, fast_math, _, sizes), *_ = (node.args for node in graph.nodes if node.target is torch.ops.pw.call.default)
+    operands = [x.clone().requires_grad_() for x in (X, GAIN)]
+    checks = "test_schema", "test_autograd_registration", "test_faketensor"
+    torch.library.opcheck(torch.ops.pw.call.default, (text, fast_math, operands, sizes), test_utils=checks)
+
+
+TRANSFORMS = {
+    "vmap": lambda f: torch.func.vmap(f, (1, 0)),
+    "gradients of examples": lambda f: torch.func.vmap(torch.func.grad(lambda *xs: f(*xs).sum(), 1), (0, None)),
+    "jacfwd": torch.func.jacfwd,
+    "jacrev": lambda f: torch.func.jacrev(f, (0, 1)),
+    "hessian": lambda f: torch.func.hessian(lambda *xs: f(*xs).sum()),
+    "autograd through vmap": lambda f: lambda *xs: follow(torch.func.vmap(f, (0, None)), *xs),
+}
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_under_torch_func(name):
+    assert_close(*(TRANSFORMS[name](lambda *xs, f=f: f(*xs)[0])(X, GAIN) for f in (pw.jit(plain), plain)))
+
+
+class Layer(torch.nn.Module):
+    def __init__(self, traces):
+        super().__init__()
+        self.gain, self.power, self.note = torch.nn.Parameter(GAIN.clone()), 2, traces.append
+        self.register_buffer("shift", torch.zeros(3))
+
+    @pw.jit
+    def forward(self, x):
+        self.note(1)
+        return x**self.power * self.gain + self.shift
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_method_is_traced_once_and_follows_its_module(is_compiled, traces):
+    layer = Layer(traces)
+    call = torch.compile(layer, backend=pw.torch.backend, fullgraph=True) if is_compiled else layer
+    call(X).sum().backward()
+    assert_close(layer.gain.grad, (X**2).sum(0))
+    traces.clear()
+    layer.gain.data *= 2
+    layer.shift = torch.ones(3)
+    assert_close(call(X), X**2 * GAIN * 2 + 1)
+    assert not traces
+    layer.power = 3
+    assert_close(call(X), X**3 * GAIN * 2 + 1)
+
+
+def test_an_exported_program_runs_in_another_process_at_any_size(tmp_path):
+    exported = torch.export.export(Layer([]), (X,), dynamic_shapes=({0: torch.export.Dim("rows")},))
+    torch.export.save(exported, stored := io.BytesIO())
+    code = "import io, sys, pw.torch, torch; stored = io.BytesIO(sys.stdin.buffer.read()); "
+    code += "print(torch.export.load(stored).module()(torch.full((7, 3), 2.0)).sum(0).tolist())"
+    assert subprocess.check_output([sys.executable, "-c", code], input=stored.getvalue()) == b"[28.0, 56.0, 84.0]\n"
+
+
+def test_a_result_is_from_pytorchs_allocator():
+    f = pw.jit(lambda x: x + 1)
+    for _ in range(2):
+        assert f(X).resize_(100)[:12].tolist() == (X + 1).view(-1).tolist()
