@@ -40,6 +40,8 @@ LogicalResult ScatteredOp::verify() {
       along.size() + getIndices().size() != getDims().size())
     return emitOpError("needs, for each axis of its base, an index or the next "
                        "of the updates' axes");
+  if (!getStarts().empty() && getStarts().size() != getDims().size())
+    return emitOpError("needs a start for each axis of its base, or none");
   if (llvm::any_of(getIndices().getTypes(), [&](Type type) {
         return failed(verifyCompatibleShape(type, updates));
       }))

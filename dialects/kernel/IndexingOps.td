@@ -5,18 +5,20 @@
 //===----------------------------------------------------------------------===//
 
 def Kernel_ScatteredOp : Kernel_Op<"scattered", "A tensor with updates combined into it",
-    [Pure, AllTypesMatch<["base", "result"]>]> {
+    [Pure, AttrSizedOperandSegments, AllTypesMatch<["base", "result"]>]> {
   let description = [{
     Axis i of `base` runs along axis `dims[i]` of `updates`. For each -1 in
     `dims`, the next of `indices` gives the position; it has the shape of
     `updates`, and is in range. The element may be a wider float than an update.
+    With `starts`, one for each axis of `base`, the positions count from there.
   }];
   let arguments = (ins Kernel_Combiner:$combiner, AnyRankedTensor:$updates, AnyRankedTensor:$base,
-                       Variadic<RankedTensorOf<[I64]>>:$indices, DenseI64ArrayAttr:$dims);
+                       Variadic<RankedTensorOf<[I64]>>:$indices, Variadic<Index>:$starts,
+                       DenseI64ArrayAttr:$dims);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
-    $combiner $updates `into` $base `at` `(` $indices `)` `dims` $dims attr-dict
-    `:` type($updates) `,` type($base) `,` type($indices)
+    $combiner $updates `into` $base (`from` `[` $starts^ `]`)? `at` `(` $indices `)` `dims` $dims attr-dict
+    `:` type($updates) `,` type($base) (`,` type($indices)^)?
   }];
   let hasVerifier = 1;
 }

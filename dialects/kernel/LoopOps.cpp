@@ -59,6 +59,7 @@ void prune(LoopOp loop) {
     lean.setGuarded(loop.getGuarded());
     lean.setIndependent(loop.getIndependent());
     lean.setReverse(loop.getReverse());
+    lean->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
     lean.getRegion().takeBody(loop.getRegion());
     loop.getTaken().replaceAllUsesWith(lean.getTaken());
     for (auto [old, result] : llvm::zip(results, lean.getTensors()))
@@ -133,6 +134,11 @@ void pruneLoops(Block &block) {
     else if (auto loop = dyn_cast<LoopOp>(op))
       prune(loop);
   }
+}
+
+bool runsAlone(Operation *op) {
+  auto loop = op->getParentOfType<LoopOp>();
+  return loop && (loop.getIndependent() || runsAlone(loop));
 }
 
 void forEachStep(Block &block, function_ref<void(Operation *)> visit) {

@@ -4,7 +4,8 @@ def Kernel_LoopOp : Kernel_Op<"loop", "Runs its body for each step",
     [SingleBlock, AttrSizedOperandSegments, RecursiveMemoryEffects]> {
   let description = [{
     The body takes the number of steps so far, and the op gives that at its end.
-    Every size in the body is the same at each step.
+    A size in the body may change from step to step, within a bound that the
+    function's prologue can compute; those of carries and slabs may not.
 
     On tensors, the body also takes the carries. It hands on the next ones, and
     then a slab of each further result. The slabs of result i lie side by side

@@ -55,6 +55,35 @@ bool Sizes::isInPrologue(Size size) const {
          (!op || (lastOfPrologue && !lastOfPrologue->isBeforeInBlock(op)));
 }
 
+/// No size is negative, and no divisor is 0 where its code runs.
+Size Sizes::getBound(Size size) {
+  if (isInPrologue(size))
+    return size;
+  auto value = cast<Value>(size);
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumOperands() < 2 || !belongsToPrologue(op))
+    return {};
+  if (auto known = bounds.find(value); known != bounds.end())
+    return known->second;
+  Shape operands = normalize(getAsOpFoldResult(op->getOperands().take_back(2)));
+  Size a = getBound(operands[0]), b = getBound(operands[1]), bound;
+  if (isa<arith::MinSIOp>(op))
+    bound = a && b ? min(a, b) : (a ? a : b);
+  else if (isa<arith::DivUIOp>(op) && a && b == operands[1])
+    bound = divide(a, max(b, constant(1)));
+  else if (isa<arith::SubIOp, arith::DivUIOp, arith::RemUIOp>(op))
+    bound = a;
+  else if (a && b && isa<arith::MaxSIOp, arith::SelectOp>(op))
+    bound = max(a, b);
+  else if (a && b && isa<arith::AddIOp, arith::MulIOp>(op))
+    bound = isa<arith::AddIOp>(op) ? add(a, b) : multiply(a, b);
+  return bounds[value] = bound;
+}
+
+Shape Sizes::getBounds(ArrayRef<Size> shape) {
+  return llvm::map_to_vector(shape, [&](Size size) { return getBound(size); });
+}
+
 Value Sizes::findLastOutside(ValueRange values) const {
   Value last;
   for (Value value : values)

@@ -45,6 +45,11 @@ public:
   /// Whether the prologue can compute with `size`.
   bool isInPrologue(Size size) const;
 
+  /// A size of the prologue that `size` never exceeds, at any step of a loop.
+  /// Null if none is known.
+  Size getBound(Size size);
+  Shape getBounds(llvm::ArrayRef<Size> shape);
+
   Size constant(int64_t value) const;
   mlir::Value value(Size size);
 
@@ -100,6 +105,7 @@ private:
   mlir::Location location;
   llvm::DenseMap<Key, Size> built;
   llvm::DenseMap<SizeKey, mlir::Value> constants;
+  llvm::DenseMap<mlir::Value, Size> bounds;
 };
 
 } // namespace pw::kernel

@@ -23,7 +23,7 @@ Size estimateStep(LoopOp loop, Sizes &sizes) {
       work = sizes.add(work, sizes.min(estimateLoop(inner, sizes), limit));
     else if (auto kernel = dyn_cast<ParallelOp>(op))
       work = sizes.add(sizes.add(work, sizes.constant(cyclesPerKernel)),
-                       sizes.min(kernel.getWork(), limit));
+                       sizes.getBound(sizes.min(kernel.getWork(), limit)));
   }
   return sizes.min(work, limit);
 }
@@ -31,15 +31,16 @@ Size estimateStep(LoopOp loop, Sizes &sizes) {
 Size estimateLoop(LoopOp loop, Sizes &sizes) {
   return sizes.multiply(
       estimateStep(loop, sizes),
-      sizes.min(loop.getSteps(),
-                sizes.constant(loop.getFlag() ? guessedSteps : maxEstimate)));
+      sizes.getBound(sizes.min(
+          loop.getSteps(),
+          sizes.constant(loop.getFlag() ? guessedSteps : maxEstimate))));
 }
 
-LogicalResult checkLoops(func::FuncOp function, const Sizes &sizes) {
+LogicalResult checkLoops(func::FuncOp function, Sizes &sizes) {
   WalkResult walk = function.walk([&](LoopOp loop) -> WalkResult {
     if (!loop.getTensors().empty())
       return loop.emitOpError("needs --pw-fuse first");
-    return checkInPrologue(loop, Size(loop.getSteps()), sizes);
+    return checkBounded(loop, Size(loop.getSteps()), sizes);
   });
   return failure(walk.wasInterrupted());
 }

@@ -12,9 +12,9 @@ namespace pw::cpu {
 kernel::Size estimateStep(kernel::LoopOp loop, kernel::Sizes &sizes);
 kernel::Size estimateLoop(kernel::LoopOp loop, kernel::Sizes &sizes);
 
-/// Refuses a loop that is on tensors, or whose sizes depend on a step.
+/// Refuses a loop that is on tensors, or whose steps have no bound.
 mlir::LogicalResult checkLoops(mlir::func::FuncOp function,
-                               const kernel::Sizes &sizes);
+                               kernel::Sizes &sizes);
 
 } // namespace pw::cpu
 

@@ -44,7 +44,8 @@ Value addInPairs(ImplicitLocOpBuilder &builder, ArrayRef<Value> terms) {
 
 void split(FusedOp fused, DotOp dot, int64_t parts, Sizes &sizes) {
   Location loc = dot.getLoc();
-  Size count = sizes.constant(parts), length = getAsOpFoldResult(dot.getLength());
+  Size count = sizes.constant(parts),
+       length = getAsOpFoldResult(dot.getLength());
   Size each = sizes.divide(length, count), rest = sizes.modulo(length, count);
   Shape shape = fused.getSizes();
   shape.insert(shape.begin(), count);
@@ -96,7 +97,9 @@ struct SplitProducts : impl::SplitProductsPassBase<SplitProducts> {
       return;
     Sizes sizes(getOperation());
     for (FusedOp fused : llvm::filter_to_vector(
-             getOperation().getOps<FusedOp>(), isUnscheduled)) {
+             listOps<FusedOp>(getOperation()), isUnscheduled)) {
+      if (runsAlone(fused))
+        continue;
       for (DotOp dot : llvm::to_vector(fused.getOps<DotOp>()))
         if (int64_t parts = countParts(fused, dot); parts > 1)
           split(fused, dot, parts, sizes);

@@ -279,7 +279,7 @@ struct Job {
   Shape bounds;
 };
 
-FailureOr<Job> planStaging(FusedOp fused, const Sizes &sizes) {
+FailureOr<Job> planStaging(FusedOp fused, Sizes &sizes) {
   cpu::Scheduler scheduler(fused);
   Schedule &schedule = scheduler.schedule;
   Axes row = scheduler.decideRow(false);
@@ -298,7 +298,7 @@ FailureOr<Job> planStaging(FusedOp fused, const Sizes &sizes) {
   if (!isa<ParallelOp>(fused->getParentOp()))
     schedule.tile.reset();
   Shape bounds = pick(getChunkBounds(fused, schedule), getKeptAxes(fused, row));
-  if (failed(checkInPrologue(fused, bounds, sizes)))
+  if (failed(checkBounded(fused, bounds, sizes)))
     return failure();
   // The sweeps will say all else.
   setSchedule(fused, {.lanes = schedule.lanes, .vectors = schedule.vectors});

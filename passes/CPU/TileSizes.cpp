@@ -63,8 +63,8 @@ SmallVector<int64_t> innermostFirst(Axes axes) {
 class TileChooser {
 public:
   TileChooser(FusedOp fused, Axes row, Sizes &sizes)
-      : fused(fused), shape(fused.getSizes()), tile(shape), row(row),
-        open(firstAxes(shape.size()) & ~row),
+      : fused(fused), shape(sizes.getBounds(fused.getSizes())), tile(shape),
+        row(row), open(firstAxes(shape.size()) & ~row),
         last(static_cast<int64_t>(shape.size()) - 1), sizes(sizes) {}
 
   Shape forProduct() {
@@ -75,7 +75,8 @@ public:
       take(last, columns, vectorGrain);
     }
     // At least two chunks, where that is cheap.
-    bool isBatch = getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
+    bool isBatch = runsAlone(fused) ||
+                   getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
     if (hasAxis(open, last - 1))
       take(last - 1,
            clamp(sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2)),
@@ -92,6 +93,8 @@ public:
         clamp(sizes.divide(sizes.product(shape), constant(wantedChunks)),
               std::clamp(minChunkCost / cost, minCostlyPoints, maxCheapPoints),
               maxChunkPoints);
+    if (runsAlone(fused))
+      points = constant(maxChunkPoints);
     budget = sizes.divide(points, atLeastOne(sizes.product(pick(shape, row))));
 
     Axes summed = 0, transposed = 0;
@@ -249,8 +252,9 @@ Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
   TileChooser chooser(fused, whole, sizes);
   // Chunks that differ along the other axes cannot meet, and need no copies.
   if (over && !hasProduct) {
-    Size copies =
-        getOrderedAxes(fused) ? sizes.constant(1) : chooser.countTableCopies();
+    Size copies = getOrderedAxes(fused) || runsAlone(fused)
+                      ? sizes.constant(1)
+                      : chooser.countTableCopies();
     int64_t wanted = getConstantIntValue(copies).value_or(2);
     if (!chooser.findPieces(firstAxes(fused.getRank()) & ~whole,
                             std::max<int64_t>(wanted, 2)) &&

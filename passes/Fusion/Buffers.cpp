@@ -50,6 +50,8 @@ Buffers::Buffers(func::FuncOp function, ValueRange arguments,
     for (const Step &step : group.steps)
       if (step.isLoad)
         provide(step.element);
+  for (auto read : kernel::listOps<tensor::ExtractOp>(function))
+    provide({read.getTensor(), {}, true});
 }
 
 void Buffers::overwrite(Value tensor, Value old, Value buffer) {

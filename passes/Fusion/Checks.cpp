@@ -129,6 +129,15 @@ Fault checkOp(Operation *op) {
                    ? ""
                    : "only a result may be cast";
       })
+      .Case([](tensor::ExtractOp read) {
+        auto loop = read.getTensor().getDefiningOp<kernel::LoopOp>();
+        return loop && loop->getBlock() != read->getBlock() &&
+                       read.getIndices().size() == 1 &&
+                       read.getType().isInteger(64)
+                   ? ""
+                   : "only a loop may read a size, from the vector of i64 "
+                     "that an earlier loop gave";
+      })
       .Case([](kernel::LoopOp loop) {
         return loop.getFlag() || !loop.getTaken().use_empty()
                    ? "a loop on tensors has no flag, and no use for its count"

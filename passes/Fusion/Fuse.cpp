@@ -76,6 +76,19 @@ void describe(kernel::LoopOp loop, Sizes &sizes) {
                             countBytes(loop.getSlabs()) + " at each step");
 }
 
+/// Loops stay in their order, so the one that gave the sizes has ended.
+void loadSizes(func::FuncOp function, Buffers &buffers, Sizes &sizes) {
+  for (auto read : kernel::listOps<tensor::ExtractOp>(function)) {
+    Point point{{getAsOpFoldResult(read.getIndices().front()), {}}};
+    auto [buffer, position] = buffers.find({read.getTensor(), point, true}, 0);
+    Value index = sizes.value(position.offset);
+    OpBuilder builder(read);
+    read.replaceAllUsesWith(
+        memref::LoadOp::create(builder, read.getLoc(), buffer, index)
+            .getResult());
+  }
+}
+
 /// Leaves each loop with its kernels alone.
 void dropTensors(func::FuncOp function) {
   for (kernel::LoopOp loop : kernel::listOps<kernel::LoopOp>(function)) {
@@ -114,6 +127,7 @@ void fuse(func::FuncOp function) {
   Plan plan = groupOps(function, updates, sizes);
   Buffers buffers(function, arguments, results, updates, plan, sizes);
   writeKernels(body, plan, buffers, sizes);
+  loadSizes(function, buffers, sizes);
 
   SmallVector<Value> resultSizes;
   for (Value result : terminator->getOperands()) {

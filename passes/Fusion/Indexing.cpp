@@ -34,6 +34,13 @@ tensor::ExtractOp findLookup(linalg::GenericOp op) {
   return lookups.empty() ? nullptr : *lookups.begin();
 }
 
+bool isWindowUpdate(kernel::ScatteredOp op) {
+  RankedTensorType updates = op.getUpdates().getType();
+  return op.getIndices().empty() && op.getCombiner() != kernel::Combiner::set &&
+         updates.getRank() == op.getType().getRank() &&
+         updates.getElementType() == op.getType().getElementType();
+}
+
 bool isUniform(Value tensor) {
   while (classify(tensor) == NodeKind::Layout)
     tensor = tensor.getDefiningOp()->getOperand(0);

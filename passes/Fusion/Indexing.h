@@ -14,6 +14,10 @@ namespace pw::fusion {
 /// The read of a table in a map's body; null if there is none.
 mlir::tensor::ExtractOp findLookup(mlir::linalg::GenericOp op);
 
+/// Whether each update has an element of its own, at a place that is no data.
+/// It is then a load and a store like any other.
+bool isWindowUpdate(kernel::ScatteredOp op);
+
 /// Whether the tensor is computed from no other.
 bool isUniform(mlir::Value tensor);
 

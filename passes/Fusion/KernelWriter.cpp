@@ -33,15 +33,18 @@ public:
       values[number] = compute(group.steps[number]);
     // A kernel's loads precede its stores.
     for (const Root &root : group.roots) {
-      if (classify(root.tensor) != NodeKind::Scatter)
+      auto op = root.tensor.getDefiningOp<kernel::ScatteredOp>();
+      if (!op)
         get(root.step);
+      else if (isWindowUpdate(op))
+        values[root.step] = combineWithWindow(op, root);
       else
         llvm::for_each(group.steps[root.step].inputs,
                        [&](unsigned input) { get(input); });
     }
     for (const Root &root : group.roots) {
       builder.setLoc(root.tensor.getLoc());
-      classify(root.tensor) == NodeKind::Scatter ? scatter(root) : store(root);
+      values[root.step] ? store(root) : scatter(root);
     }
 
     kernel::eraseIdleWork(fused);
@@ -123,6 +126,15 @@ private:
                            builder, builder.getLoc(), position,
                            getElementTypeOrSelf(buffer), at, buffer),
                        extract.getType());
+  }
+
+  Value combineWithWindow(kernel::ScatteredOp op, const Root &root) {
+    const Place &place = buffers.getTargets(op).front();
+    Value old = createAccess<kernel::LoadOp>(
+        builder, op.getLoc(),
+        locate(root.point, place.layout, group.getRank(), sizes), place.buffer);
+    return kernel::combine(builder, op.getLoc(), op.getCombiner(), old,
+                           get(group.steps[root.step].inputs.front()));
   }
 
   void scatter(const Root &root) {

@@ -239,6 +239,7 @@ private:
   Value sinkThrough(kernel::ScatteredOp op) {
     auto concat = op.getUpdates().getDefiningOp<tensor::ConcatOp>();
     if (!concat || concat.getInputs().size() > maxSunkParts || budget <= 0 ||
+        !op.getStarts().empty() ||
         !llvm::is_contained(op.getDims(), concat.getDim()))
       return nullptr;
     auto along = static_cast<int64_t>(concat.getDim());
@@ -252,9 +253,9 @@ private:
                                            return take(index, along, range);
                                          });
       Value base = take(op.getBase(), dim, range);
-      pieces.push_back(kernel::ScatteredOp::create(builder, base.getType(),
-                                                   op.getCombiner(), part, base,
-                                                   indices, op.getDims()));
+      pieces.push_back(kernel::ScatteredOp::create(
+          builder, base.getType(), op.getCombiner(), part, base, indices,
+          ValueRange(), op.getDims()));
     }
     return join(pieces, dim);
   }

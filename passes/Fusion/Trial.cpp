@@ -198,7 +198,7 @@ void Trial::runAlone(StringRef reason) {
 /// The loops of a scatter are those of its updates. The root's point has the
 /// axes that are not indexed.
 void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
-  if (group.hasProduct)
+  if (group.hasProduct && !isWindowUpdate(op))
     obstacle = productBesideScatter;
   if (op.getCombiner() == kernel::Combiner::set)
     runAlone("its writes must come in order");
@@ -208,13 +208,16 @@ void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
                              ? Linear{sizes.constant(0),
                                       Shape(group.getRank(), sizes.constant(0))}
                              : loops[dim]);
+  for (auto [index, start] : llvm::zip(root.point, op.getStarts()))
+    index.offset = sizes.add(index.offset, getAsOpFoldResult(start));
   addStep({.element = {root.tensor, root.point},
            .over = getAxes(loops) & ~getAxes(root.point)});
-  for (Value operand : op->getOperands())
-    if (operand != op.getBase()) {
-      unsigned input = need({operand, loops});
-      getStep(root.step).inputs.push_back(input);
-    }
+  SmallVector<Value> operands{op.getUpdates()};
+  llvm::append_range(operands, op.getIndices());
+  for (Value operand : operands) {
+    unsigned input = need({operand, loops});
+    getStep(root.step).inputs.push_back(input);
+  }
   if (classify(op.getBase()) != NodeKind::Memory && !commutesWithBase(op))
     waitFor(op.getBase());
 }
@@ -223,7 +226,8 @@ void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
 /// come in any order.
 bool Trial::commutesWithBase(kernel::ScatteredOp op) const {
   auto earlier = op.getBase().getDefiningOp<kernel::ScatteredOp>();
-  return earlier && earlier.getCombiner() == op.getCombiner() &&
+  return earlier && !isWindowUpdate(op) && !isWindowUpdate(earlier) &&
+         earlier.getCombiner() == op.getCombiner() &&
          op.getCombiner() != kernel::Combiner::set &&
          llvm::any_of(group.roots, [&](const Root &other) {
            return other.tensor == earlier && other.point == root.point &&
@@ -402,7 +406,8 @@ void Trial::commit() {
     if (classify(tensor) == NodeKind::Product)
       group.hasProduct = true;
     else if (classify(tensor) == NodeKind::Scatter)
-      group.hasScatter = true;
+      group.hasScatter |=
+          !isWindowUpdate(tensor.getDefiningOp<kernel::ScatteredOp>());
     else if (classify(tensor) == NodeKind::Reduction)
       group.reducedAxes.insert(group.steps.back().over);
     else if (sizes.product(getShape(tensor, sizes)) == volume)

@@ -267,7 +267,7 @@ Grid::Grid(FusedOp fused, const Roles &roles, Sizes &sizes)
 }
 
 FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
-                                                const Sizes &sizes) {
+                                                Sizes &sizes) {
   for (LoopOp loop : function.getOps<LoopOp>())
     return loop.emitError(
         "loops and branches do not run on a GPU yet; use the CPU");

@@ -67,7 +67,7 @@ struct Grid : Roles {
 
 /// The function's kernels, if each is whole and where a launch can be.
 mlir::FailureOr<llvm::SmallVector<kernel::FusedOp>>
-getWholeKernels(mlir::func::FuncOp function, const kernel::Sizes &sizes);
+getWholeKernels(mlir::func::FuncOp function, kernel::Sizes &sizes);
 
 /// Whether sizes and positions provably fit 32 bits.
 bool hasNarrowIndices(kernel::FusedOp fused);

@@ -1,6 +1,6 @@
 // Temporaries that are not alive at the same time share a slot. After the
-// slots come those of whichever loop is running, and then a block for each thread,
-// for the buffers that a chunk allocates.
+// slots come those of whichever loop is running, and then a block for each
+// thread, for the buffers that a chunk allocates.
 
 #include "passes/Lowering/Passes.h"
 
@@ -29,14 +29,14 @@ public:
       MemRefType type = alloc.getType();
       if (type.getRank() != 1 || !type.getElementType().isIntOrIndexOrFloat())
         return alloc.emitOpError("must be a flat buffer of numbers");
-      return checkInPrologue(alloc, alloc.getMixedSizes(), sizes);
+      return checkBounded(alloc, alloc.getMixedSizes(), sizes);
     };
     WalkResult walk = function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       LogicalResult result = success();
       if (auto alloc = dyn_cast<memref::AllocOp>(op))
         result = checkAlloc(alloc);
       else if (auto parallel = dyn_cast<ParallelOp>(op))
-        result = checkInPrologue(op, Size(parallel.getChunks()), sizes);
+        result = checkBounded(op, Size(parallel.getChunks()), sizes);
       else if (!isa<func::FuncOp, LoopOp>(op))
         return WalkResult::skip();
       return WalkResult(result);
@@ -70,7 +70,7 @@ private:
 
   Size getBytes(memref::AllocOp alloc) {
     return sizes.roundUp(
-        sizes.multiply(alloc.getMixedSizes().front(),
+        sizes.multiply(sizes.getBound(alloc.getMixedSizes().front()),
                        sizes.constant(getByteWidth(alloc.getType()))),
         PW_ALIGNMENT);
   }
@@ -109,7 +109,8 @@ private:
   /// their end.
   Size layOut(Block &block, Size offset, Offsets &offsets) {
     SmallVector<Slot> slots;
-    for (auto alloc : llvm::make_early_inc_range(block.getOps<memref::AllocOp>()))
+    for (auto alloc :
+         llvm::make_early_inc_range(block.getOps<memref::AllocOp>()))
       if (alloc.use_empty())
         alloc.erase();
     for (auto [op, lifetime] : findLifetimes(block)) {
@@ -154,7 +155,8 @@ private:
     Size own = layOut(block, start, offsets), end = own;
     for (Operation &op : block)
       if (isa<ParallelOp, LoopOp>(op))
-        end = sizes.max(end, layOutNested(op.getRegion(0).front(), own, offsets));
+        end =
+            sizes.max(end, layOutNested(op.getRegion(0).front(), own, offsets));
     return end;
   }
 
@@ -167,13 +169,14 @@ private:
     for (auto [alloc, offset] : offsets) {
       OpBuilder builder(alloc);
       Sizes local(builder, parallel.getLoc());
-      replace(alloc,
-              local.value(local.add(
-                  sizes.add(base, offset),
-                  local.multiply(parallel.getBody()->getArgument(1), perThread))));
+      replace(alloc, local.value(local.add(
+                         sizes.add(base, offset),
+                         local.multiply(parallel.getBody()->getArgument(1),
+                                        perThread))));
     }
     // No more threads run than there are chunks.
-    return sizes.multiply(perThread, sizes.min(threads, parallel.getChunks()));
+    return sizes.multiply(
+        perThread, sizes.min(threads, sizes.getBound(parallel.getChunks())));
   }
 
   Value scratch, threads;

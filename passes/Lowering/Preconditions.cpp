@@ -6,17 +6,22 @@ using namespace mlir;
 
 namespace pw::kernel {
 
-LogicalResult checkInPrologue(Operation *op, ArrayRef<Size> list,
-                              const Sizes &sizes) {
-  if (llvm::all_of(list, [&](Size size) { return sizes.isInPrologue(size); }))
+LogicalResult checkBounded(Operation *op, ArrayRef<Size> list, Sizes &sizes) {
+  auto isBounded = [&](Size size) {
+    return sizes.isInPrologue(size) ||
+           (isa<LoopOp, ParallelOp>(
+                cast<Value>(size).getParentBlock()->getParentOp()) &&
+            sizes.getBound(size));
+  };
+  if (llvm::all_of(list, isBounded))
     return success();
   return op->emitOpError("needs sizes that are arguments, or computed by the "
                          "function's leading arithmetic");
 }
 
-LogicalResult checkWhole(FusedOp kernel, const Sizes &sizes) {
-  if (failed(checkInPrologue(
-          kernel, getAsOpFoldResult(kernel.getDynamicSizes()), sizes)))
+LogicalResult checkWhole(FusedOp kernel, Sizes &sizes) {
+  if (failed(checkBounded(kernel, getAsOpFoldResult(kernel.getDynamicSizes()),
+                          sizes)))
     return failure();
   for (Operation &op : *kernel.getBody()) {
     if (isa<SweepOp, AccumulateOp>(op))
@@ -28,12 +33,12 @@ LogicalResult checkWhole(FusedOp kernel, const Sizes &sizes) {
          op.getOperands().drop_front(isa<StoreOp, ScatterOp>(op)))
       if (operand.getType().isIndex())
         terms.push_back(operand);
-    // Only an offset may follow a loop's step.
+    // An offset needs no bound.
     if (auto access = dyn_cast<AccessOpInterface>(op))
       if (auto *offset = llvm::find(terms, access.getPosition().offset);
           offset != terms.end())
         terms.erase(offset);
-    if (failed(checkInPrologue(&op, terms, sizes)))
+    if (failed(checkBounded(&op, terms, sizes)))
       return failure();
   }
   return success();

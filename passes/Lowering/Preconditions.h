@@ -8,14 +8,13 @@
 
 namespace pw::kernel {
 
-/// A schedule computes with a kernel's sizes in the function's prologue, so
-/// that the caller learns the size of the scratch before anything runs.
-mlir::LogicalResult checkInPrologue(mlir::Operation *op,
-                                    llvm::ArrayRef<Size> list,
-                                    const Sizes &sizes);
+/// The function's prologue must have each size or a bound on it, so that the
+/// caller learns the size of the scratch before anything runs.
+mlir::LogicalResult checkBounded(mlir::Operation *op, llvm::ArrayRef<Size> list,
+                                 Sizes &sizes);
 /// The same for all of a kernel's sizes, offsets and strides. Nor may the
 /// kernel be cut into chunks or sweeps yet.
-mlir::LogicalResult checkWhole(FusedOp kernel, const Sizes &sizes);
+mlir::LogicalResult checkWhole(FusedOp kernel, Sizes &sizes);
 
 /// Whether the function is one block that ends in a return.
 mlir::LogicalResult checkStraight(mlir::func::FuncOp function);

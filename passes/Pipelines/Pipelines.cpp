@@ -3,9 +3,11 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/Passes.h"
 #include "passes/Autodiff/Passes.h"
+#include "passes/Blocks/Passes.h"
 #include "passes/CPU/Passes.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/GPU/Passes.h"
+#include "passes/Loops/Passes.h"
 #include "passes/Lowering/Passes.h"
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
@@ -56,12 +58,15 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     manager.addPass(createCSEPass());
     break;
   case Stage::Linalg:
+    manager.addPass(createSplitLoopsPass());
     perFunction(createWorkOnTablesPass());
     perFunction(createUnrollSmallTensorsPass());
     manager.addPass(createPwToLinalgPass(
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
   case Stage::Kernel:
+    if (options.backend == Backend::Cpu)
+      perFunction(createCutBlocksPass());
     perFunction(createSplitAxesPass());
     perFunction(createSinkConcatPass());
     manager.addPass(createFusePass());

@@ -15,9 +15,11 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/Passes.h"
 #include "passes/Autodiff/Passes.h"
+#include "passes/Blocks/Passes.h"
 #include "passes/CPU/Passes.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/GPU/Passes.h"
+#include "passes/Loops/Passes.h"
 #include "passes/Lowering/Passes.h"
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
@@ -74,7 +76,9 @@ void registerPasses() {
   mlir::registerTransformsPasses();
   pw::registerTransformsPasses();
   registerAutodiffPasses();
+  registerLoopsPasses();
   registerPwToLinalgPasses();
+  registerBlocksPasses();
   registerFusionPasses();
   registerMathPasses();
   registerCPUPasses();

@@ -155,7 +155,7 @@ Tensor IndexingBuilder::combineInto(const Tensor &base, const Tensor &updates,
   Value start = materialize(base);
   return {kernel::ScatteredOp::create(builder, start.getType(), combiner,
                                       materialize(updates), start, indices,
-                                      dims),
+                                      ValueRange(), dims),
           base.shape};
 }
 

@@ -230,6 +230,20 @@ void OpenLoop::hoistInvariants() {
       op.moveBefore(outside.getInsertionBlock(), outside.getInsertionPoint());
 }
 
+IRMapping OpenLoop::findTwins() {
+  IRMapping twins;
+  for (const Carry &carry : carries)
+    twins.map(carry.current, carry.first);
+  for (const Input &input : inputs) {
+    Expr whole = before(input.whole);
+    twins.map(input.slice, Value(whole.construct<ZerosOp>(
+                               Shape(llvm::drop_begin(whole.shape())),
+                               whole.getElementType())));
+  }
+  buildTwins(twins);
+  return twins;
+}
+
 void OpenLoop::detachShapes() {
   SmallVector<OpOperand *> uses;
   for (Operation &op : getBlock())
@@ -239,17 +253,8 @@ void OpenLoop::detachShapes() {
   IRMapping twins;
   if (llvm::any_of(uses, [](OpOperand *use) {
         return !cast<ShapedType>(use->get().getType()).hasStaticShape();
-      })) {
-    for (const Carry &carry : carries)
-      twins.map(carry.current, carry.first);
-    for (const Input &input : inputs) {
-      Expr whole = before(input.whole);
-      twins.map(input.slice, Value(whole.construct<ZerosOp>(
-                                 Shape(llvm::drop_begin(whole.shape())),
-                                 whole.getElementType())));
-    }
-    buildTwins(twins);
-  }
+      }))
+    twins = findTwins();
   for (OpOperand *use : uses)
     use->set(before(twins.lookupOrDefault(use->get()))
                  .zeros()

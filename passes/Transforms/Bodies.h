@@ -89,6 +89,8 @@ public:
   void prune(llvm::function_ref<bool(unsigned)> isWanted);
   /// Moves out the ops that are the same at every step.
   void hoistInvariants();
+  /// The twin of each value of the body; see buildTwins.
+  mlir::IRMapping findTwins();
   /// Gives the ops that need only a value's shape its twin instead, so that
   /// they depend on no step.
   void detachShapes();

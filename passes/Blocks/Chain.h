@@ -1,0 +1,84 @@
+// Finds the ops that should run together on blocks of an axis.
+//
+// The *core* is the ops that hand large tensors to each other. The small ops
+// between them, such as those on a row's sum, run with them. An op that needs
+// all blocks of an earlier result starts a later *phase*. Each phase is a loop
+// of its own, and computes the large tensors of earlier ones again.
+
+#ifndef PW_PASSES_BLOCKS_CHAIN_H
+#define PW_PASSES_BLOCKS_CHAIN_H
+
+#include "passes/Blocks/Axis.h"
+
+namespace pw::blocks {
+
+/// With a nominal size for each `?`.
+double estimate(Size size);
+double estimateVolume(mlir::Value tensor, Sizes &sizes);
+double estimateBytes(mlir::Value tensor, Sizes &sizes);
+
+/// Whether the tensor is made, by pointwise ops alone, from far smaller ones,
+/// as a mask is. Each block then makes its own.
+bool isGenerated(mlir::Value tensor, Sizes &sizes);
+
+struct Phase {
+  /// In their order.
+  llvm::SmallVector<mlir::Operation *> ops;
+  /// The results that are needed after the phase.
+  llvm::SmallVector<mlir::Value> outputs;
+
+  // In bytes.
+  /// The large tensors that a block keeps to itself, where fusion alone would
+  /// store them; and the largest.
+  double kept = 0, largest = 0;
+  /// The large tensors that are stored anyway, and those of products that are
+  /// computed again.
+  double spilled = 0, repeated = 0;
+  /// What each block has whole: the operands of products, and partial results.
+  double shared = 0, partials = 0;
+  /// The largest carry that is cut.
+  double state = 0;
+
+  /// Whether some product has the axis within its matrices.
+  bool cutsMatrices = false;
+  /// How many elements of a carry a unit of the axis has, where the axis is its
+  /// last; else 0.
+  double lanesPerUnit = 0;
+  /// Whether some result is lost if no block runs.
+  bool needsBlock = false;
+};
+
+class Chain {
+public:
+  /// Starts from a dimension of `seed`. A tensor is large from `minVolume` on.
+  Chain(mlir::Value seed, int64_t dim, double minVolume, Sizes &sizes);
+
+  /// The large tensors of the core.
+  llvm::ArrayRef<mlir::Value> getLarge() const { return large.getArrayRef(); }
+  /// The phases that gain from blocks, the last first.
+  llvm::SmallVector<Phase> findPhases();
+
+  Axis axis;
+
+private:
+  bool isLarge(mlir::Value tensor) const;
+  bool isRepeatable(mlir::Operation *op) const;
+  bool isLocal(mlir::OpOperand &use) const;
+  void addCore(mlir::Operation *op);
+  void numberPhases();
+  Phase collect(unsigned number, llvm::DenseSet<mlir::Operation *> &replaced,
+                llvm::DenseSet<mlir::Value> &borrowed);
+  void measure(Phase &phase);
+
+  mlir::Block *block;
+  double minVolume;
+  Sizes &sizes;
+  llvm::SetVector<mlir::Operation *> core;
+  llvm::SetVector<mlir::Value> large;
+  /// For an op outside the axis, the first phase that can use it.
+  llvm::MapVector<mlir::Operation *, unsigned> phaseOf;
+};
+
+} // namespace pw::blocks
+
+#endif // PW_PASSES_BLOCKS_CHAIN_H

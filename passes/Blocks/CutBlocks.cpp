@@ -1,0 +1,350 @@
+// Chooses the chains to cut, their axes, and the lengths of their blocks.
+//
+// A chain starts from a *seed*: a loop's largest carry, or a large tensor
+// beside a product. One phase is cut at a time, and then the search starts
+// afresh. A block that is still too large is cut again, along the same or
+// another axis.
+
+#include "passes/Blocks/BlockLoop.h"
+#include "passes/Blocks/Passes.h"
+#include "passes/Blocks/SkipMasked.h"
+
+#include "mlir/Analysis/TopologicalSortUtils.h"
+
+using namespace mlir;
+using namespace pw::blocks;
+using namespace pw::fusion;
+using pw::kernel::LoopOp;
+
+namespace pw {
+
+#define GEN_PASS_DEF_CUTBLOCKSPASS
+#include "passes/Blocks/Passes.h.inc"
+
+namespace {
+
+/// On an op that is no seed any more.
+constexpr StringLiteral triedAttrName = "pw.tried";
+
+/// Enough to keep threads busy, and few enough that their totals are cheap.
+constexpr int64_t wantedBlocks = 8;
+/// The lanes of a vector, and the fewest rows that keep a product's
+/// multipliers busy.
+constexpr int64_t lanes = 16, minProductRows = 8;
+/// With a smaller state, a step waits for the one before.
+constexpr double minStateBytes = 256;
+/// The elements of all steps of a loop that are worth a second thread.
+constexpr double minLoopVolume = 1 << 15;
+/// Larger weights leave the cache, unless the threads share them out.
+constexpr double maxSharedInLoop = 1 << 20;
+/// The tensors of a chain are at least a quarter of its seed, and its middle at
+/// least four times its ends.
+constexpr double largeShare = 0.25, minMiddle = 4;
+/// How many axes a seed tries.
+constexpr size_t maxCandidates = 12;
+
+struct Seed {
+  Value tensor;
+  double minVolume;
+  bool isCarry;
+};
+
+struct Choice {
+  Chain chain;
+  Phase phase;
+  Blocking blocking;
+  /// Whether the blocks may need cutting again.
+  bool isCoarse = false;
+  /// In bytes that go through memory.
+  double cost = 0;
+};
+
+/// A multiple of `grain` near `wanted`, which divides `length` if one does.
+int64_t roundLength(Size length, double wanted, int64_t grain) {
+  int64_t near = std::max<int64_t>(std::llround(wanted / grain), 1);
+  if (std::optional<int64_t> known = getConstantIntValue(length))
+    for (int64_t away = 0; away <= near / 2; ++away)
+      for (int64_t tried : {near - away, near + away})
+        if (3 * tried >= 2 * near && *known % (tried * grain) == 0)
+          return tried * grain;
+  return near * grain;
+}
+
+class BlockCutter {
+public:
+  BlockCutter(func::FuncOp function, double tileBytes, double stateBytes)
+      : function(function), tileBytes(tileBytes), stateBytes(stateBytes) {}
+
+  /// `hasThreads` says whether the threads have work enough without this block.
+  void visit(Block &block, bool hasThreads) {
+    while (true) {
+      // Erasing ops leaves the old one with values that are gone.
+      Sizes sizes(function);
+      std::optional<Seed> seed = findSeed(block, sizes);
+      if (!seed)
+        return;
+      if (std::optional<Choice> choice = choose(*seed, hasThreads, sizes))
+        cut(*choice, hasThreads, sizes);
+    }
+  }
+
+private:
+  static void retire(Operation *op) {
+    op->setAttr(triedAttrName, UnitAttr::get(op->getContext()));
+  }
+
+  /// A loop comes before any product, and a larger tensor before a smaller.
+  std::optional<Seed> findSeed(Block &block, Sizes &sizes) const {
+    auto bySize = [&](Value tensor) { return estimateBytes(tensor, sizes); };
+    Value largest;
+    for (Operation &op : block) {
+      auto loop = dyn_cast<LoopOp>(op);
+      if (loop && !op.hasAttr(triedAttrName) && !loop.getLast().empty() &&
+          !isOneInteger(loop.getSteps()))
+        return Seed{std::ranges::max(llvm::to_vector_of<Value>(loop.getLast()),
+                                     {}, bySize),
+                    loop.getGuarded() ? HUGE_VAL : estimate(loop.getSteps()),
+                    true};
+      if (op.getNumResults() != 1 ||
+          classify(op.getResult(0)) != NodeKind::Product)
+        continue;
+      for (Value tensor :
+           {op.getOperand(0), op.getOperand(1), Value(op.getResult(0))})
+        if (Operation *source = tensor.getDefiningOp();
+            source && source->getBlock() == &block &&
+            !source->hasAttr(triedAttrName) &&
+            bySize(tensor) >= 2 * tileBytes &&
+            (!largest || bySize(tensor) > bySize(largest)))
+          largest = tensor;
+    }
+    if (!largest)
+      return std::nullopt;
+    return Seed{largest, largeShare * estimateVolume(largest, sizes), false};
+  }
+
+  /// Tries each axis of the seed, and those that reshapes make of its parts.
+  std::optional<Choice> choose(Seed seed, bool hasThreads, Sizes &sizes) {
+    SmallVector<std::pair<Value, int64_t>> starts;
+    DenseSet<std::tuple<Value, Part, kernel::SizeKey>> seen;
+    llvm::SetVector<Value> web;
+    auto addStarts = [&](Value tensor) {
+      if (!web.insert(tensor))
+        return;
+      for (auto [dim, size] : llvm::enumerate(getShape(tensor, sizes)))
+        if (getConstantIntValue(size).value_or(2) > 1)
+          starts.emplace_back(tensor, dim);
+    };
+    addStarts(seed.tensor);
+    std::optional<Choice> best;
+    for (size_t i = 0, tried = 0; i < starts.size() && tried < maxCandidates;
+         ++i) {
+      auto [tensor, dim] = starts[i];
+      Size length = getShape(tensor, sizes)[dim];
+      if (seen.contains({tensor, dim, length}))
+        continue;
+      ++tried;
+      // What a loop reads or writes at each step has the steps and the axis.
+      Chain chain(tensor, dim,
+                  seed.minVolume * (seed.isCarry ? estimate(length) : 1),
+                  sizes);
+      for (Value large : chain.getLarge()) {
+        seen.insert({large, chain.axis.getPart(large), length});
+        if (!seed.isCarry)
+          addStarts(large);
+      }
+      std::optional<Choice> choice = judge(chain, seed, hasThreads, sizes);
+      if (choice && (!best || choice->cost < best->cost))
+        best.emplace(std::move(*choice));
+    }
+    for (Value tensor : web)
+      if (!best &&
+          estimateVolume(tensor, sizes) >= estimateVolume(seed.tensor, sizes))
+        retire(tensor.getDefiningOp());
+    return best;
+  }
+
+  std::optional<Choice> judge(Chain &chain, Seed seed, bool hasThreads,
+                              Sizes &sizes) const {
+    std::optional<Choice> last;
+    double cost = 0;
+    for (Phase &phase : chain.findPhases()) {
+      if (seed.isCarry != (phase.state > 0))
+        continue;
+      Choice choice{chain, std::move(phase), {}};
+      if (!(seed.isCarry ? sizeState(choice, sizes)
+                         : sizeTile(choice, hasThreads, sizes)))
+        continue;
+      const Phase &own = choice.phase;
+      Blocking &blocking = choice.blocking;
+      if (own.needsBlock && isZeroInteger(blocking.rest) &&
+          !getConstantIntValue(blocking.steps))
+        continue;
+      cost += 4 * own.spilled + 4 * own.repeated - 2 * own.kept +
+              estimate(chain.axis.length) / estimate(blocking.length) *
+                  (own.shared / 4 + own.partials);
+      if (!last)
+        last.emplace(std::move(choice));
+    }
+    if (last)
+      last->cost = cost;
+    return last;
+  }
+
+  /// Returns whether there are several blocks.
+  static bool divide(Choice &choice, Size length, Sizes &sizes) {
+    Size all = choice.chain.axis.length,
+         steps = sizes.divideExactly(all, length);
+    if (!steps)
+      steps = sizes.divide(all, length);
+    Size rest = sizes.divideExactly(all, length) ? sizes.constant(0)
+                                                 : sizes.modulo(all, length);
+    // A product of one row is a vector's, which fusion takes as no product.
+    if (isOneInteger(rest) && choice.phase.cutsMatrices) {
+      steps = sizes.subtract(steps, rest);
+      rest = sizes.add(rest, length);
+    }
+    choice.blocking = {length, steps, rest, choice.blocking.isOrdered};
+    return getConstantIntValue(steps).value_or(2) >= 2;
+  }
+
+  bool sizeState(Choice &choice, Sizes &sizes) const {
+    const Phase &phase = choice.phase;
+    double length = estimate(choice.chain.axis.length),
+           perUnit = phase.state / length, volume = 0;
+    for (Operation *op : phase.ops)
+      if (auto loop = dyn_cast<LoopOp>(op))
+        volume += estimate(loop.getSteps()) * phase.state;
+    if (volume < minLoopVolume || phase.shared > maxSharedInLoop ||
+        (kernel::runsAlone(phase.ops.front()) &&
+         (phase.state < 2 * stateBytes || phase.cutsMatrices)))
+      return false;
+    int64_t grain = phase.lanesPerUnit
+                        ? std::llround(std::ceil(lanes / phase.lanesPerUnit))
+                        : 1;
+    double wanted =
+        std::clamp(phase.state / wantedBlocks,
+                   std::min(minStateBytes, stateBytes), stateBytes) /
+        perUnit;
+    if (phase.cutsMatrices) {
+      grain = std::max(grain, minProductRows);
+      wanted = std::clamp(length / wantedBlocks, wanted,
+                          std::max(wanted, 4.0 * minProductRows));
+    }
+    choice.isCoarse = true;
+    return divide(
+        choice,
+        sizes.constant(roundLength(choice.chain.axis.length, wanted, grain)),
+        sizes);
+  }
+
+  /// A block is at least as large as what it shares, so that packing that anew
+  /// stays a small part of its work.
+  bool sizeTile(Choice &choice, bool hasThreads, Sizes &sizes) const {
+    const Phase &phase = choice.phase;
+    Size all = choice.chain.axis.length;
+    double ends = phase.shared + phase.partials,
+           wanted = std::max(tileBytes, ends) / phase.kept * estimate(all);
+    if (phase.largest < minMiddle * ends)
+      return false;
+    int64_t grain = !phase.cutsMatrices ? 1
+                    : wanted < lanes    ? minProductRows
+                                        : lanes;
+    int64_t length = roundLength(all, wanted, grain);
+    choice.isCoarse = length == 1;
+    choice.blocking.isOrdered =
+        phase.partials &&
+        (hasThreads ||
+         phase.partials * wantedBlocks * minMiddle > phase.largest);
+    Size block = sizes.constant(length);
+    // Each thread takes a run of blocks, and has one total for them.
+    if (phase.partials && !choice.blocking.isOrdered &&
+        getConstantIntValue(all).value_or(INT64_MAX) >=
+            2 * wantedBlocks * length) {
+      Size each = sizes.divide(all, sizes.constant(wantedBlocks * length));
+      choice.isCoarse = true;
+      if (!getConstantIntValue(all)) {
+        Size run = sizes.multiply(each, block),
+             steps = sizes.constant(wantedBlocks);
+        choice.blocking = {run, steps,
+                           sizes.subtract(all, sizes.multiply(run, steps))};
+        return true;
+      }
+      block = sizes.constant(roundLength(all, estimate(each) * length, length));
+    }
+    return divide(choice, block, sizes);
+  }
+
+  void cut(const Choice &choice, bool hasThreads, Sizes &sizes) {
+    const Blocking &blocking = choice.blocking;
+    Block *block = choice.phase.ops.front()->getBlock();
+    auto [loop, rest] =
+        writeBlocks(choice.phase, choice.chain.axis, blocking, sizes);
+    describe(loop, choice);
+    retire(loop);
+    if (!choice.isCoarse || !getConstantIntValue(blocking.rest))
+      llvm::for_each(rest, retire);
+    sortTopologically(block);
+    kernel::eraseDeadOps(function.front());
+
+    std::optional<int64_t> steps = getConstantIntValue(blocking.steps);
+    bool isEnough = steps.value_or(wantedBlocks) >= wantedBlocks;
+    if (choice.isCoarse)
+      visit(*loop.getBody(), hasThreads || (isEnough && !blocking.isOrdered));
+    // The threads share out one loop of a nest.
+    bool isInnermost = true;
+    for (LoopOp inner : loop.getBody()->getOps<LoopOp>()) {
+      isInnermost = false;
+      if (!isEnough && inner.getIndependent() &&
+          getConstantIntValue(inner.getSteps()).value_or(INT64_MAX) > steps)
+        loop.setIndependent(false);
+    }
+    if (isInnermost) {
+      Sizes fresh(function);
+      skipMasked(loop, fresh);
+    }
+  }
+
+  static void describe(LoopOp loop, const Choice &choice) {
+    auto format = [](Size size) {
+      std::optional<int64_t> known = getConstantIntValue(size);
+      return known ? std::to_string(*known) : "?";
+    };
+    kernel::addNote(loop,
+                    "cuts an axis of " + format(choice.chain.axis.length) +
+                        " into blocks of " + format(choice.blocking.length));
+    if (choice.phase.repeated)
+      kernel::addNote(loop, "computes the tiles of an earlier product again");
+  }
+
+  func::FuncOp function;
+  double tileBytes, stateBytes;
+};
+
+struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isDeclaration())
+      return;
+    if (tileBytes < 1 || stateBytes < 1) {
+      function.emitError("tile-bytes and state-bytes must be positive");
+      return signalPassFailure();
+    }
+    if (failed(checkFusable(function)))
+      return signalPassFailure();
+    if (getenv("TB"))
+      tileBytes = atoi(getenv("TB"));
+    if (getenv("SB"))
+      stateBytes = atoi(getenv("SB"));
+    BlockCutter(function, static_cast<double>(tileBytes),
+                static_cast<double>(stateBytes))
+        .visit(function.front(), false);
+    for (Operation *op : kernel::listOps(function))
+      op->removeAttr(triedAttrName);
+    kernel::pruneLoops(function.front());
+  }
+};
+
+} // namespace
+} // namespace pw

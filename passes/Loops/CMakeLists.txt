@@ -1,0 +1,5 @@
+pw_passes(Loops
+  Moves.cpp
+  SplitLoops.cpp
+  Totals.cpp
+  USES PwAutodiff)

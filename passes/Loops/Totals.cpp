@@ -1,0 +1,113 @@
+#include "passes/Loops/Totals.h"
+
+#include "dialects/pw/Subscripts.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace pw {
+namespace {
+
+/// An f32 total of more terms could pass the error bound.
+constexpr int64_t maxNarrowTerms = 128;
+
+constexpr StringLiteral letters = "abcdefghijklmnopqrstuvwxyz";
+
+/// The letters of the axes along which a factor varies.
+std::string nameAxes(Value factor, int64_t rank) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(factor.getType()).getShape();
+  std::string term;
+  for (auto [size, letter] :
+       llvm::zip(shape, letters.drop_front(rank - std::ssize(shape))))
+    if (size != 1)
+      term += letter;
+  return term;
+}
+
+Subscripts getSubscripts(Operation *op) {
+  if (auto product = dyn_cast<ContractOp>(op))
+    return Subscripts::split(product.getSubscripts());
+  int64_t rank = cast<ShapedType>(op->getResult(0).getType()).getRank();
+  return {nameAxes(op->getOperand(0), rank), nameAxes(op->getOperand(1), rank),
+          nameAxes(op->getResult(0), rank)};
+}
+
+/// A scatter goes straight into the total, so a step costs only its updates.
+Expr addTerm(Expr total, Value term) {
+  Operation *op = term.getDefiningOp();
+  if (isa_and_nonnull<ZerosOp>(op))
+    return total;
+  auto scatter = dyn_cast_or_null<ScatterAddOp>(op);
+  if (!scatter)
+    return total + total.with(term).cast(total.getElementType());
+  SmallVector<Value> operands(op->getOperands());
+  operands[0] = addTerm(total, scatter.getX());
+  operands[1] = total.with(operands[1]).cast(total.getElementType());
+  return total.build(ScatterAddOp::getOperationName(), operands,
+                     op->getAttrDictionary().getValue());
+}
+
+} // namespace
+
+bool isProduct(Operation *op) {
+  if (!isa<ContractOp, MulOp>(op) ||
+      cast<ShapedType>(op->getResult(0).getType()).getRank() == maxRank)
+    return false;
+  Subscripts terms = getSubscripts(op);
+  return isa<ContractOp>(op) ||
+         (cast<ShapedType>(op->getResult(0).getType()).hasStaticShape() &&
+          llvm::all_of(op->getOperandTypes(),
+                       [](Type type) {
+                         return cast<ShapedType>(type).hasStaticShape();
+                       }) &&
+          !terms.getRows().empty() && !terms.getColumns().empty());
+}
+
+Expr sumProducts(Operation *product, Expr at, std::array<Mapped, 2> factors) {
+  Subscripts terms = getSubscripts(product);
+  char step = Subscripts::without(letters, terms.a + terms.b).front();
+  bool areBothMapped = factors[0].isMapped && factors[1].isMapped;
+  auto prepare = [&](Mapped factor, std::string &term) {
+    Expr x = at.with(factor.value);
+    if (isa<MulOp>(product)) {
+      Shape shape = x.shape();
+      shape.erase(std::remove_if(shape.begin() + factor.isMapped, shape.end(),
+                                 isOneInteger),
+                  shape.end());
+      x = x.reshape(shape);
+    }
+    term.insert(0, areBothMapped, step);
+    return factor.isMapped && !areBothMapped ? x.sum({0}, false) : x;
+  };
+  Expr a = prepare(factors[0], terms.a), b = prepare(factors[1], terms.b);
+  Expr total = contract(a, b, terms);
+  return isa<MulOp>(product)
+             ? total.reshape(at.with(product->getResult(0)).shape())
+             : total;
+}
+
+bool shouldFollowSum(Operation *op) {
+  if (!isa<AddOp, SubOp, NegOp, TransposeOp, ReshapeOp, tensor::CastOp>(op))
+    return false;
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    Operation *source = operand.getDefiningOp();
+    return source && source->getBlock() == op->getBlock() &&
+           operand.hasOneUse() &&
+           (isProduct(source) || isa<ScatterAddOp>(source) ||
+            shouldFollowSum(source));
+  });
+}
+
+unsigned addTotal(OpenLoop &loop, Value term, Value twin) {
+  Type element = getElementTypeOrSelf(term);
+  if (element.isF32() &&
+      getConstantIntValue(loop.steps).value_or(INT64_MAX) > maxNarrowTerms)
+    element = loop.builder.getF64Type();
+  Expr like = loop.before(twin);
+  OpenLoop::Carry total =
+      loop.addCarry(like.construct<ZerosOp>(like.shape(), element));
+  loop.set(total.slot, addTerm(loop.inside(total.current), term));
+  return total.slot;
+}
+
+} // namespace pw

@@ -1,0 +1,29 @@
+// Sums over the steps of a loop that never store their terms.
+
+#ifndef PW_PASSES_LOOPS_TOTALS_H
+#define PW_PASSES_LOOPS_TOTALS_H
+
+#include "passes/Autodiff/Engine.h"
+#include "passes/Transforms/Bodies.h"
+
+namespace pw {
+
+/// A contraction or an outer product: its sum over the steps is one product
+/// with more terms.
+bool isProduct(mlir::Operation *op);
+
+/// That sum. Each mapped factor has the steps as its first axis.
+Expr sumProducts(mlir::Operation *product, Expr at,
+                 std::array<Mapped, 2> factors);
+
+/// Whether a sum of the op's results is better taken from sums of its operands,
+/// since those come from products or scatters.
+bool shouldFollowSum(mlir::Operation *op);
+
+/// Adds a carry that sums `term`, and gives its slot. The total may have a
+/// wider element. `twin` has the term's shape, and is from before the loop.
+unsigned addTotal(OpenLoop &loop, mlir::Value term, mlir::Value twin);
+
+} // namespace pw
+
+#endif // PW_PASSES_LOOPS_TOTALS_H
