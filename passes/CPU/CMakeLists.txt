@@ -5,6 +5,7 @@ pw_passes(CPU
   LowerLoops.cpp
   LowerVectors.cpp
   MergeFunctions.cpp
+  Picks.cpp
   PlaceLoops.cpp
   PrivateTables.cpp
   RareBranches.cpp
@@ -17,9 +18,11 @@ pw_passes(CPU
   Tile.cpp
   TileSizes.cpp
   UnrollShortAxes.cpp
+  UnrollShortTables.cpp
   VectorAccess.cpp
   VectorBody.cpp
   VectorIndexing.cpp
+  VectorPrefetch.cpp
   VectorRunning.cpp
   Vectorize.cpp
   USES PwLowering)

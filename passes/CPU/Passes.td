@@ -23,6 +23,28 @@ def UnrollShortAxesPass : Pass<"pw-cpu-unroll-short-axes", "::mlir::func::FuncOp
   let options = [VectorBits];
 }
 
+def UnrollShortTablesPass : Pass<"pw-cpu-unroll-short-tables", "::mlir::func::FuncOp"> {
+  let summary = "Turns gathers from a table of a few places into selects, and scatters into reductions";
+  let description = [{
+    The table may have as many places as a vector has lanes. A kernel after this one adds the totals to the table.
+
+    ```mlir
+    kernel.fused [5000] {
+      %i = kernel.guard %index below %c2
+      %x = kernel.gather %table[0] [0] at %i
+    ```
+    becomes
+    ```mlir
+      %first = kernel.load %table[0] [0]
+      %second = kernel.load %table[1] [0]
+      %is1 = arith.cmpi eq, %i, %c1
+      %x = arith.select %is1, %second, %first
+    ```
+  }];
+  let options = [VectorBits];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
 def SplitRunningPass : Pass<"pw-cpu-split-running", "::mlir::func::FuncOp"> {
   let summary = "Cuts one long running sum or extremum into blocks, which threads can share";
   let description = [{

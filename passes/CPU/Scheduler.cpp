@@ -102,7 +102,7 @@ int64_t Scheduler::decideLanes(int64_t vectorBits) {
   if (schedule.lanes)
     return *schedule.lanes;
   int64_t widest = minLaneBytes, widestInteger = 0;
-  bool isIndexed = false;
+  bool isIndexed = fused.walk([](GuardOp) { return WalkResult::interrupt(); }).wasInterrupted();
   fused.walk([&](AccessOpInterface access) {
     if (isa<GatherOp, ScatterOp>(access)) {
       isIndexed = true;

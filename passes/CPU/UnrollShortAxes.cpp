@@ -28,6 +28,21 @@ constexpr int64_t maxEighthsFilled = 5;
 /// With fewer vectors' worth of rows, the tail would do most of the work.
 constexpr int64_t minVectorsOfRows = 4;
 
+/// Rows that an index picks must be transposed to lie across the lanes. That
+/// pays only if much is computed once for each row.
+bool picksCheapRows(FusedOp fused) {
+  int64_t last = fused.getRank() - 1, rowCost = 0, picked = 0;
+  Variation variation(fused);
+  for (Operation &op : *fused.getBody()) {
+    if (variation.of(&op) && !hasAxis(variation.of(&op), last))
+      rowCost += getCost(&op);
+    if (isa<GatherOp, ScatterOp>(op) &&
+        isOneInteger(cast<AccessOpInterface>(op).getPosition().strides[last]))
+      picked += fused.getStaticSizes()[last];
+  }
+  return picked > rowCost;
+}
+
 bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
   if (fused.getRank() < 2 || !fused.getOps<DotOp>().empty())
     return false;
@@ -40,6 +55,8 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
                 .value_or(INT64_MAX) > cpu::maxShuffledStride)
       return false;
   int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
+  if (length > 0 && length % lanes == 0 && picksCheapRows(fused))
+    return false;
   bool isReduced = llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
     return llvm::is_contained(reduce.getOver(), last);
   });

@@ -24,7 +24,7 @@ Value convertFloat(ImplicitLocOpBuilder &builder, Value value, Type element) {
 
 VectorBody::VectorBody(FusedOp fused, int64_t lanes)
     : variation(fused), lanes(lanes),
-      lastAxis(static_cast<int64_t>(fused.getRank()) - 1) {
+      lastAxis(static_cast<int64_t>(fused.getRank()) - 1), fused(fused) {
   fused.walk([&](LoadOp load) { loadedBuffers.insert(load.getBuffer()); });
   scopes.emplace_back(fused.getLoc(), OpBuilder(fused));
   fused.walk([&](Block *block) {

@@ -54,6 +54,8 @@ struct Scope {
   /// What the kernel's values have become here, and the broadcast scalars.
   llvm::DenseMap<mlir::Value, Pack> values;
   llvm::DenseMap<mlir::Value, mlir::Value> splats;
+  /// For an offset, that of a later point.
+  llvm::DenseMap<mlir::Value, mlir::Value> offsetsAhead;
 };
 
 /// How the loop along the last axis runs.
@@ -163,9 +165,19 @@ private:
                    const Updates &updates, llvm::ArrayRef<mlir::Value> offsets,
                    int64_t first);
 
+  // VectorPrefetch.cpp
+  mlir::Value writeOffsetAhead(mlir::ImplicitLocOpBuilder &builder,
+                               llvm::ArrayRef<mlir::Operation *> steps,
+                               size_t depth, int64_t axis, mlir::Value position,
+                               kernel::Size distance);
+  void prefetch(kernel::AccessOpInterface access, mlir::Value index);
+  void prefetchRow(kernel::AccessOpInterface access);
+  void prefetchLanes(kernel::AccessOpInterface access);
+
   // VectorRunning.cpp
   void writeRunning(kernel::RunningOp op);
 
+  kernel::FusedOp fused;
   /// Gathers of neighbouring elements, in the order of memory; or scatters with
   /// the same offsets, in the kernel's order.
   std::deque<llvm::SmallVector<mlir::Operation *, 4>> neighbours;

@@ -198,6 +198,7 @@ void VectorBody::writeGuard(GuardOp guard) {
 void VectorBody::writeGather(GatherOp gather) {
   if (isPerLane(gather.getAt())) {
     ArrayRef<Operation *> fields = neighboursOf.at(gather);
+    prefetchLanes(gather);
     for (Value offsets : getOffsets(gather, gather.getAt())) {
       if (!hasFastGather || fields.size() > 1 ||
           getByteWidth(gather.getType()) < minGatheredBytes)
@@ -209,6 +210,7 @@ void VectorBody::writeGather(GatherOp gather) {
     }
     return;
   }
+  prefetchRow(gather);
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
     Value index = shift(current().builder, getIndex(gather, copy),
                         getScalar(gather.getAt()));
@@ -265,6 +267,7 @@ void VectorBody::scatterOne(ScatterOp scatter, Value index, Value value) {
 void VectorBody::scatterRows(ScatterOp scatter) {
   ImplicitLocOpBuilder &builder = current().builder;
   Size stride = scatter.getPosition().strides.back();
+  prefetchRow(scatter);
   int64_t copy = 0;
   for (Value vector : getVectors(scatter.getValue())) {
     Value index =
@@ -399,6 +402,8 @@ void VectorBody::writeScatter(ScatterOp scatter) {
     getIndex(member, 0);
     getVectors(member.getValue());
   }
+  for (ArrayRef<ScatterOp> record : findRecords(group))
+    prefetchLanes(record.front());
   Pack offsets = getOffsets(scatter, scatter.getAt());
   Updates updates = spillUpdates(group, offsets);
   if (!mayHaveRuns)

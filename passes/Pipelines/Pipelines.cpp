@@ -83,6 +83,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     perFunction(createSplitProductsPass());
     perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
     perFunction(createSimplifyAxesPass());
+    perFunction(createUnrollShortTablesPass({target.getVectorBits()}));
     perFunction(createSchedulePass({target.getVectorBits()}));
     manager.addPass(createTilePass());
     perFunction(createJamRowsPass({target.getVectorBits()}));
