@@ -3,11 +3,11 @@
 
 // The first chunk uses the table itself, and the others copies.
 // TILE-LABEL: @few_places
-// TILE: %[[COPIES:.*]] = memref.alloc(%c31744
-// TILE: kernel.parallel %c32
+// TILE: %[[COPIES:.*]] = memref.alloc(%c15360
+// TILE: kernel.parallel %c16
 // TILE: %[[OWN:.*]] = arith.select %{{.*}}, %arg1, %[[COPIES]]
 // TILE: kernel.scatter add {{.*}}, %[[OWN]]
-// TILE: kernel.fused [31, 512]
+// TILE: kernel.fused [15, 1024]
 // Two runs are summed in registers; any other offsets go one by one.
 // CHECK-LABEL: @few_places
 // CHECK: vector.reduction <and>

@@ -61,3 +61,13 @@ func.func @varying_divisor(%in: memref<?xf32>, %out: memref<?xf32>) {
   }
   return
 }
+
+// CHECK-LABEL: @guards
+// CHECK: %[[I:.*]] = kernel.guard {{.*}} "first {} {}"
+// CHECK-NEXT: return %[[I]], %[[I]]
+func.func @guards(%index: i64, %size: index) -> (i64, i64) {
+  %frame = kernel.frame
+  %a = kernel.guard %index below %size in %frame, "first {} {}" : i64
+  %b = kernel.guard %index below %size in %frame, "second {} {}" : i64
+  return %a, %b : i64, i64
+}

@@ -168,3 +168,57 @@ def test_batches_of_indexing(over, batch):
     assert_close(
         run(lambda m, *x: m.vmap(f, x, over), inputs), [np.stack(x) for x in zip(*examples, strict=True)], 1e-14
     )
+
+
+@pytest.mark.parametrize("places", [1, 2, 5, 600])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_short_tables_and_copies_keep_what_no_update_touches(places, dtype):
+    index, updates = rng.integers(-1, 3, 70_001) * 2, rng.integers(-9, 9, 70_001).astype(dtype)
+    x, inside = -np.zeros(places, dtype), (index < places) & (index >= -places)
+    x[0] = 3
+    body = lambda m, x, updates, index: [
+        *(m.scatter(op, x, updates, index, drops=True) for op in UFUNCS),
+        m.gather(m.scatter("scatter_add", x, updates, index, drops=True), index, drops=True),
+    ]
+    wanted = [scattered(op, x, updates[inside], index[inside]) for op in UFUNCS]
+    wanted.append(np.where(inside, wanted[0][index % places], 0).astype(dtype))
+    assert_same(run(body, [x, updates, index]), wanted)
+
+
+@forms
+@pytest.mark.parametrize(("table", "count"), [((600_000,), (5003,)), ((9000, 16), (2001,)), ((5000, 33), (301, 7))])
+def test_prefetching_from_a_large_table_changes_nothing(table, count, hides):
+    x, index = rng.integers(0, 9, table).astype("f4"), rng.integers(-table[0], table[0], count)
+    loss = lambda m, x, i: m.sum(m.sqr(m.gather(x, i)))
+    found = run(lambda m, *xs: [m.gather(*xs), m.grad(loss, xs, [0])[1]], [x, index], hides=hides)
+    assert_same(found, [x[index], scattered("scatter_add", 0 * x, 2 * x[index], index)])
+
+
+def test_work_on_a_table_has_the_same_bits():
+    x, y, index = *rng.standard_normal((2, 30, 2)).astype("f4"), rng.integers(-30, 30, 500)
+    work = lambda m, a, b: [m.exp(a * 2) + 1, m.pow(m.abs(a), b), m.cast(m.tanh(b), "f16")]
+    picked = run(lambda m, x, y, i: work(m, m.gather(x, i), m.gather(y, i)), [x, y, index])
+    assert_same(picked, [result[index] for result in run(work, [x, y])])
+
+
+@pytest.mark.parametrize("length", [65_536, 70_001])
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_a_long_running_value_in_blocks(length, dtype):
+    x = rng.integers(-99, 100, length).astype(dtype)
+    along = lambda m, op, x, reverse: m.op(op, [x], x.shape, axis=0, reverse=reverse)
+    body = lambda m, x: [along(m, "cumsum", x, False), along(m, "cumsum", x + 1, True), along(m, "cummin", x * x, False)]
+    wanted = [x.cumsum(dtype=dtype), (x + 1)[::-1].cumsum(dtype=dtype)[::-1], np.minimum.accumulate(x * x)]
+    assert_same(run(body, [x], hosts={0: 0}), wanted)
+
+
+@pytest.mark.parametrize("terms", [8192, 9001])
+def test_a_product_in_parts(terms):
+    a, b = (rng.integers(-3, 4, shape).astype("f4") for shape in ((terms, 20), (terms, 33)))
+    body = lambda m, a, b: m.contract("ki,kj->ij", a, b) + 1
+    assert "long sums" in Program(trace(body, [a, b]).text).run([], "--explain")[1]
+    assert_same(run(body, [a, b]), [a.T @ b + 1])
+
+
+def test_a_scatter_into_an_empty_table():
+    with pytest.raises(Exception, match="cannot index axis 0: it is empty"):
+        run(lambda m, *x: m.scatter("scatter_add", *x), [np.ones(0), np.ones(3), np.zeros(3, "i8")])

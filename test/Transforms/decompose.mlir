@@ -64,3 +64,11 @@ func.func @basic(%x: tensor<3xf32>) -> tensor<3xf32> {
   %y = pw.lerp %x, %x, %x : tensor<3xf32>
   return %y : tensor<3xf32>
 }
+
+// CHECK-LABEL: @transposed_matrix
+// CHECK: pw.contract {{.*}}%arg0, %arg1
+func.func @transposed_matrix(%x: tensor<9x4xf32>, %g: tensor<9xf32>) -> tensor<4xf32> {
+  %t = "pw.transpose"(%x) {permutation = array<i64: 1, 0>} : (tensor<9x4xf32>) -> tensor<4x9xf32>
+  %y = pw.mv %t, %g : tensor<4x9xf32>, tensor<9xf32>
+  return %y : tensor<4xf32>
+}
