@@ -28,7 +28,7 @@ UNARY = by_name(
     torch,
     names="""abs neg sign sgn sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
     cosh tanh asinh acosh atanh erf erfc sigmoid floor ceil trunc frac round relu relu6 gelu silu mish softplus elu selu
-    leaky_relu hardtanh hardsigmoid hardswish isnan logical_not bitwise_not""",
+    leaky_relu hardtanh hardsigmoid hardswish isnan isinf logical_not bitwise_not""",
 )
 UNARY += [
     lambda x: F.gelu(x, approximate="tanh"),
@@ -48,7 +48,7 @@ OF_TENSORS += [
     lambda x, y: torch.addcmul(x, x, y),
     lambda x, y: torch.lerp(x, x.roll(3), y),
     lambda x, y: torch.cat([x, y.reshape(-1)]),
-    lambda x, y: x.sum(dtype=y.dtype),
+    lambda x, y: torch.stack([x, x]).sum(0, dtype=y.dtype),
 ]
 OF_TENSORS += [
     lambda x, y, loss=loss: loss(*torch.broadcast_tensors(x, y), reduction="none")
@@ -61,6 +61,9 @@ WITH_NUMBERS = [
     lambda x, n: torch.addcdiv(x, x.flip(0), x.roll(3), value=n),
     lambda x, n: torch.lerp(x, x.roll(15), n),
     lambda x, n: n**x,
+    lambda x, n: x // n,
+    lambda x, n: F.pad(x, (2, -1), value=n),
+    lambda x, n: x.scatter(0, torch.tensor([3, 1]), n),
     lambda x, n: torch.remainder(n, x),
     lambda x, n: x.masked_fill(x > 1, n),
     lambda x, n: torch.full_like(x, n),
@@ -78,6 +81,10 @@ OF_ROWS = [
     lambda x: (x.var(1), x.std(1), torch.var_mean(x.abs(), 1)),
     lambda x: (x.softmax(1), x.log_softmax(1)),
     lambda x: (x.amax(1), x.amin(1)),
+    lambda x: (x.max(1), x.min(1), x.argmax(1), x.any(1), x.all(1)),
+    lambda x: (torch.linalg.vector_norm(x, dim=1), torch.linalg.vector_norm(x[:, :1], dim=1)),
+    lambda x: torch.ops.aten._safe_softmax(x, 1),
+    lambda x: F.nll_loss(x, torch.arange(len(x)) % 7, ignore_index=3, reduction="none"),
 ]
 
 

@@ -1,13 +1,12 @@
 """The backend of torch.compile. opinfo.py holds each operator against eager PyTorch."""
 
-import copy
 import pkgutil
 import subprocess
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from agreement import judge
@@ -15,7 +14,6 @@ from torch.nn import functional
 
 import pw
 from pw.torch import _backend
-from transformer import Block, train
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 # As installing the package would.
@@ -102,22 +100,74 @@ def test_mutation_and_aliasing_stay_pytorchs(regions):
     assert regions
 
 
-def test_a_transformer_block_trains_as_in_eager(regions):
-    torch.manual_seed(0)
-    block, x, target = Block(32, 4), torch.randn(4, 16, 32), torch.randn(32).expand(4, 16, 32)
-    eager = train(copy.deepcopy(block), x, target, 30)
-    assert eager[-1] < 0.7 * eager[0]
-    np.testing.assert_allclose(train(torch.compile(block, backend="pw"), x, target, 30), eager, rtol=2e-5)
-    taken = {str(node.target) for region in regions for node in region.nodes}
-    assert {"aten.gelu_backward.default", "aten.native_layer_norm.default", "aten.addmm.default"} <= taken
+CUTS = {
+    "slices": lambda x, i, n: (x[1:-1] * 2, x[: n // 2].flip(0) + 1, *(part.exp() for part in x.split(4, 1))),
+    "joins": lambda x, i, n: (torch.cat([x, x[:1]]).roll(1, 0), functional.pad(x, (1, -2, 0, n)), x.repeat(2, 1)),
+    "integers": lambda x, i, n: (x * n + torch.arange(n, n + len(x))[:, None] // 2, x.var(0) / -n, x > n),
+    "indices": lambda x, i, n: (x[i, -i], x.gather(0, i[:, None]), x.index_add(0, i, x), functional.embedding(i, x, 1)),
+    "losses": lambda x, i, n: (functional.cross_entropy(x, i, ignore_index=2), functional.mse_loss(x, x.flip(1))),
+}
 
 
-def test_a_batch_may_leave_the_sizes_that_a_product_was_planned_for():
-    model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU())
-    compiled = torch.compile(model, backend="pw", dynamic=True)
-    for batch in (40, 8):
-        x = torch.randn(batch, 32)
-        torch.testing.assert_close(compiled(x), model(x))
+@pytest.mark.parametrize("name", CUTS)
+def test_sizes_and_integers_stay_symbolic(name, compiles):
+    torch._dynamo.reset()
+    reports, f = [], CUTS[name]
+    compiled = torch.compile(f, backend="pw", dynamic=True, fullgraph=True, options={"report": reports.append})
+    for rows, n in [(9, 5), (14, 8), (11, 13)]:
+        inputs, before = (torch.randn(rows, 7), torch.randint(4, (rows,))), compiles()
+        torch.testing.assert_close(*(run_with_gradients(partial(g, n=n), *inputs) for g in (compiled, f)))
+        assert (compiles() > before) == (rows == 9)
+    assert not [text for text in reports if "left:" in text]
+
+
+@pytest.mark.parametrize("bad", [-1, 5])
+def test_a_bad_index_raises_what_eager_mode_raises(bad, regions):
+    compiled, table = torch.compile(lambda i, x: functional.embedding(i, x) * 2, backend="pw"), torch.ones(5, 3)
+    with pytest.raises(IndexError, match="index out of range in self"):
+        compiled(torch.tensor([0, bad]), table)
+    assert compiled(torch.tensor([0, 4]), table).sum() == 12
+    assert [len(region.nodes) for region in regions] == [2]
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_with_shared_heads_and_a_query_that_sees_nothing(is_causal, regions):
+    mask = None if is_causal else (torch.rand(2, 1, 9, 13) < 0.7) & (torch.arange(9) != 4)[:, None]
+    f = lambda *xs: [functional.scaled_dot_product_attention(*xs, mask, is_causal=is_causal, enable_gqa=True)]
+    inputs = torch.randn(2, 6, 9, 8), *torch.randn(2, 2, 2, 13, 8)
+    torch.testing.assert_close(*(run_with_gradients(g, *inputs) for g in (torch.compile(f, backend="pw"), f)))
+    assert sum("flash_attention" in str(node.target) for region in regions for node in region.nodes) == 2
+
+
+def test_a_convolution_stays_pytorchs_in_its_own_layout():
+    layers = (
+        torch.nn.Conv2d(3, 8, 3),
+        torch.nn.BatchNorm2d(8),
+        torch.nn.ReLU(),
+        torch.nn.Conv2d(8, 4, 3),
+        torch.nn.SiLU(),
+    )
+    model, reports = torch.nn.Sequential(*layers).eval().to(memory_format=torch.channels_last), []
+    x = torch.randn(2, 3, 9, 9).contiguous(memory_format=torch.channels_last)
+    with torch.inference_mode():
+        found = torch.compile(model, backend="pw", options={"report": reports.append})(x)
+        torch.testing.assert_close(found, model(x), check_stride=True)
+    assert reports[0].splitlines()[::2] == [
+        "pw takes 3 of 5 operators, in 2 regions",
+        "  left: 2 convolution, since pw has no rule for it",
+    ]
+
+
+def test_inductors_modes_and_options_pass_but_a_wrong_one_does_not():
+    f, x = lambda x: x / 3, torch.arange(100.0)
+    for settings in ({"mode": "max-autotune"}, {"options": {"freezing": True}}, {"options": {"fast_math": True}}):
+        torch._dynamo.reset()
+        found = torch.compile(f, backend="pw", **settings)(x)
+        torch.testing.assert_close(found, x / 3)
+        assert torch.equal(found, x / 3) == ("fast_math" not in str(settings))
+    for settings in ({"mode": "quick"}, {"options": {"quick": True}}):
+        with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="quick"):
+            torch.compile(f, backend="pw", **settings)(x)
 
 
 def test_a_compiled_model_may_call_pw():

@@ -63,3 +63,19 @@ def test_the_selective_scan_is_its_recurrence_and_learns(capsys):
     example.main()
     first, *_, last = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
     assert last < 0.05 * first
+
+
+def test_pretrained_models_come_from_a_folder_too(tmp_path, capsys):
+    """Tiny ones, so that no download is needed. The example compares the results with eager mode's."""
+    import transformers
+
+    example, sizes = load("pretrained.py"), {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    words = sorted(set(" ".join(example.SENTENCES).lower().replace(".", " .").split()))
+    vocabulary = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words])}
+    transformers.BertTokenizer(vocabulary).save_pretrained(tmp_path)
+    transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=len(vocabulary), **sizes)).save_pretrained(tmp_path)
+    torch._dynamo.reset()
+    with torch.inference_mode():
+        example.embed(tmp_path, 1)
+    printed = capsys.readouterr().out
+    assert " 1.00  A compiler" in printed and "pw takes" in printed and "ms with pw" in printed

@@ -41,7 +41,7 @@ def _describe_setting(value: Any) -> Hashable:
 
 def take_apart(module: Any, tensors: list[Any]) -> Hashable:
     """Appends its tensors, and gives all else that a trace depends on. Other objects count by their identity."""
-    key: list[Hashable] = [type(module)]
+    key: list[Any] = [type(module)]
     for table, name in _list_own(module):
         if is_tensor(value := table[name]):
             tensors.append(value)

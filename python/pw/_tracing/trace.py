@@ -75,10 +75,10 @@ class Trace(NamedTuple):
 
     def run(self, operands: Sequence[Any], sizes: Sequence[Any] = ()) -> Sequence[Any]:
         """`sizes` are those of `describe_call`."""
-        if self.donating and all(is_writable(operands[position]) for position in self.donated):
-            if (results := self.donating.executable(*operands)) is not None:
-                note_writes([operands[position] for position in self.donated])
-                return results
+        donated = [operands[position] for position in self.donated]
+        if self.donating and all(map(is_writable, donated)) and (results := self.donating.executable(*operands)):
+            note_writes(donated)
+            return results
         return self.program(operands, lambda: self.sizes.evaluate(self.shapes, sizes))
 
     def rebuild(self, results: Sequence[Any]) -> Any:
@@ -175,10 +175,8 @@ def _list_donated(structure: Structure, values: Sequence[Any], options: Options)
 
 def _find_hosts(graph: Graph, donated: Sequence[Tracer], results: Sequence[Tracer]) -> dict[int, int]:
     """As in JAX, each donated array takes the first result of its type that has no place yet."""
-    positions, free = (
-        {x.name: i for i, x in enumerate(graph.arguments)},
-        collections.defaultdict(collections.deque[int]),
-    )
+    positions = {x.name: i for i, x in enumerate(graph.arguments)}
+    free: dict[Any, collections.deque[int]] = collections.defaultdict(collections.deque)
     for position, result in enumerate(results):
         free[result.element, hint(result.shape), result.type.weak].append(position)
     hosts = {}

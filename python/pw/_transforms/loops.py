@@ -118,7 +118,7 @@ def scan(
     reverse: bool = False,
     unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
-    """Runs `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Gives the last carry and the `y`, stacked.
+    """Runs `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Gives the last carry, and `y` stacked.
 
     Each of them may be a nest of arrays. A carry keeps its types and shapes. With `reverse` the last `x` comes first,
     and each `y` keeps its place. `unroll` is there for JAX's callers, and changes nothing.
@@ -179,7 +179,7 @@ def _fori(lower: Any, upper: Any, step: Callable[[Any, Any], Any], init: Any) ->
         advance = lambda state: (state[0] + 1, call_user(step, *state))
         return _while(lambda state: state[0] < upper, advance, (lower, init), None)[1]
     count = larger(to_size(upper) - to_size(lower), 0)
-    number = lambda i: (i + lower).retype(Type("i64", (), True))
+    number: Callable[[Tracer], Tracer] = lambda i: (i + lower).retype(Type("i64", (), True))
     return _scan(lambda carry, i: (call_user(step, number(i), carry), None), init, arange(count), None, False)[0]
 
 

@@ -69,7 +69,7 @@ def write(types: Sequence[Type], body: Callable[..., Sequence[Tracer]], fast_mat
 def batch(program: Program, mapped: Positions) -> Program:
     """The arguments `mapped`, and all results, get a first axis."""
     arguments, results = program.signature
-    widen = lambda type: Type(type.element, (None, *type.shape))
+    widen: Callable[[Type], Type] = lambda type: Type(type.element, (None, *type.shape))
     body = lambda *values: emit(program, "vmap", values, list(map(widen, results)), over=mapped)
     return write([widen(type) if i in mapped else type for i, type in enumerate(arguments)], body, program.fast_math)
 

@@ -18,7 +18,7 @@ from pw.torch._symbols import Symbols, get_example, list_symbols
 
 
 class Region(NamedTuple):
-    # Only tensors: the integers that it reads follow from the symbols.
+    # Only tensors: the numbers that it reads follow from the symbols.
     inputs: list[Any]
     symbols: list[Any]
     nodes: list[Any]
@@ -50,13 +50,13 @@ def find_obstacle(node: Any, symbols: Symbols) -> str | None:
         return "pw has no rule for it"
     results = [x for x in tree_leaves(node.meta["val"]) if x is not None]
     values = [source.meta.get("val") for source in node.all_input_nodes]
-    if not results or not all(isinstance(x, (torch.Tensor, int, torch.SymInt)) for x in (*results, *values)):
-        return "it takes or gives something other than tensors and integers"
-    device, tensors = getattr(results[0], "device", None), filter(torch.is_tensor, (*results, *values))
-    if not device or device.type not in ("cpu", "cuda") or not all(_is_plain(x, device) for x in tensors):
+    if not results or not all(map(torch.is_tensor, results)):
+        return "it gives something other than tensors"
+    device, tensors = results[0].device, filter(torch.is_tensor, (*results, *values))
+    if device.type not in ("cpu", "cuda") or not all(_is_plain(x, device) for x in tensors):
         return "pw lacks a tensor's type, rank, layout or device"
     if not all(map(symbols.determine, (*results, *values))):
-        return "a size does not follow from those of the arguments"
+        return "a size or a number does not follow from the arguments' sizes"
     graph = Graph(Module(False))
 
     def stand_in(source: Any) -> Any:
@@ -127,7 +127,7 @@ class Plan:
 
     def _is_size(self, node: Any) -> bool:
         value = node.meta.get("val")
-        return isinstance(value, (int, torch.SymInt)) and not node.is_impure() and self.symbols.determine(value)
+        return not torch.is_tensor(value) and not node.is_impure() and self.symbols.determine(value)
 
     def _list_readers(self, node: Any) -> list[Any]:
         """Those that need its elements, which a view or a pick only passes on."""

@@ -83,7 +83,8 @@ class CompiledRegion:
     def _record(self, numbers: Sequence[int]) -> _Trace:
         graph = Graph(module := Module(True, "other"))
         likes = [node.meta["val"] for node in self.region.inputs]
-        held, symbols, carried = {own for like in likes for own in list_expressions(like)}, {}, {}
+        held = {own for like in likes for own in list_expressions(like)}
+        symbols, carried = dict[Any, Any](), dict[int, Any]()
         for position, (symbol, number) in enumerate(zip(self.region.symbols, numbers, strict=True)):
             symbols[symbol] = number
             if _is_symbolic(number):

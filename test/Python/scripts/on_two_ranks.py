@@ -1,4 +1,4 @@
-"""DistributedDataParallel averages the gradients of a model that holds a compiled function."""
+"""DistributedDataParallel averages the gradients of a model with a compiled function, also under the backend."""
 
 import os
 import tempfile
@@ -22,10 +22,12 @@ def work(rank, model, batch, meeting):
     # A spawned process would share the parent's parameters.
     model.weight = torch.nn.Parameter(model.weight.detach().clone())
     shared = torch.nn.parallel.DistributedDataParallel(model)
-    shared(batch[rank]).backward()
     whole = Model(lambda x, weight: torch.tanh(x * weight))
     whole(batch).backward()
-    torch.testing.assert_close(model.weight.grad, whole.weight.grad)
+    for call in (shared, torch.compile(shared, backend=pw.torch.backend)):
+        model.zero_grad()
+        call(batch[rank]).backward()
+        torch.testing.assert_close(model.weight.grad, whole.weight.grad)
     torch.distributed.destroy_process_group()
 
 

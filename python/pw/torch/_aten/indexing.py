@@ -10,7 +10,7 @@ from pw._ops.indexing import Picks
 from pw._ops.slicing import take_slice
 from pw._ops.updating import update
 from pw._tracing import Tracer
-from pw._tracing.shapes import with_size
+from pw._tracing.shapes import is_same
 from pw.torch._aten.rules import Rules, aten, convert, require, widen
 
 rules = Rules()
@@ -71,9 +71,11 @@ def _gather(like: Any, x: Tracer, dim: int, index: Tracer, sparse_grad: bool = F
 
 def _scatter(op: str, x: Tracer, dim: int, index: Tracer, values: Tracer) -> Any:
     positions, axis, last = forbid_negative(index, x.shape[dim]), dim % x.ndim, x.ndim - 1
-    require(with_size(x.shape, axis) == with_size(index.shape, axis), "the index covers a part of the tensor")
-    x, positions, values = (pw.moveaxis(own, axis, last) for own in (x, positions, _trim(values, index)))
-    return pw.moveaxis(Picks([positions], last, batch=last).record(op, x, [values], x.shape), last, axis)
+    part, positions, values = (
+        pw.moveaxis(own, axis, last) for own in (_trim(x, index, axis), positions, _trim(values, index))
+    )
+    changed = pw.moveaxis(Picks([positions], last, batch=last).record(op, part, [values], part.shape), last, axis)
+    return changed if is_same(changed.shape, x.shape) else update(x, tuple(map(slice, changed.shape)), changed)
 
 
 @rules.add(aten.scatter_add.default)

@@ -22,8 +22,13 @@ def _check_types(x: Tracer, *parameters: Tracer | None) -> None:
     require(is_float(x.element) and is_usual and x.size, "PyTorch refuses these types, or there is no element")
 
 
+def _require_wider_type(x: Tracer) -> None:
+    require(x.element != "f64", "in float64 the moments may overflow, and PyTorch's then give NaN or 0 by the lane")
+
+
 def _normalize(x: Tracer, axes: Axes, weight: Any, bias: Any, eps: float) -> tuple[Any, Any, Any]:
     _check_types(x, weight, bias)
+    _require_wider_type(x)
     variance, mean = compute_moments(x, axes)
     x = widen(x)
     centre, scale = pw.cast(mean, x.dtype), pw.cast(pw.rsqrt(variance + eps), x.dtype)
@@ -37,6 +42,7 @@ def _pull_back(
 ) -> tuple[Any, Any, Any]:
     """The gradients of x, the weight and the bias. The last two are the same all along the axes `shared`."""
     _check_types(x, weight)
+    _require_wider_type(x)
     gradient, normal = widen(gradient), (widen(x) - widen(centre)) * widen(scale)
     weighted = gradient if weight is None else gradient * widen(weight)
     level, tilt = (pw.mean(terms, axes, keepdims=True) for terms in (weighted, weighted * normal))
