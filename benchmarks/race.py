@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,7 @@ def race(names: list[str], size: str, contenders: list[str]) -> list[Row]:
 
 
 def print_times(rows: list[Row], size: str, contenders: list[str]) -> None:
+    show: Callable[[float], str]
     unit, show = ("ms", lambda us: f"{us / 1e3:,.1f}") if size == "memory" else ("µs", lambda us: f"{us:,.0f}")
     first, last = (
         ("Job", ["First call of XLA, ms", "Of pw"]) if size == WHOLE else (f"In {size}", ["Copy", "Copy GB/s"])

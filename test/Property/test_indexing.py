@@ -206,7 +206,11 @@ def test_work_on_a_table_has_the_same_bits():
 def test_a_long_running_value_in_blocks(length, dtype):
     x = rng.integers(-99, 100, length).astype(dtype)
     along = lambda m, op, x, reverse: m.op(op, [x], x.shape, axis=0, reverse=reverse)
-    body = lambda m, x: [along(m, "cumsum", x, False), along(m, "cumsum", x + 1, True), along(m, "cummin", x * x, False)]
+    body = lambda m, x: [
+        along(m, "cumsum", x, False),
+        along(m, "cumsum", x + 1, True),
+        along(m, "cummin", x * x, False),
+    ]
     wanted = [x.cumsum(dtype=dtype), (x + 1)[::-1].cumsum(dtype=dtype)[::-1], np.minimum.accumulate(x * x)]
     assert_same(run(body, [x], hosts={0: 0}), wanted)
 

@@ -114,7 +114,7 @@ AT_THE_EDGES = """
 x // v; np.sign(x); np.round(x, 2); np.round(x, -2); np.heaviside(x, v); np.fmin(x, v); np.modf(x)[0]; x ** 0.5
 np.nan_to_num(x); np.isclose(x, v); np.isinf(x); np.logaddexp2(x, v)
 np.searchsorted(v[[12, 7, 0, 4, 4, 11, 13]], x, 'right'); np.sinc(np.clip(x, -0.7, 0.7)); sp.gamma(x); sp.gammasgn(x)
-sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.entr(x); sp.exprel(x); sp.i0(x)
+sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.entr(x); sp.exprel(x); sp.i0(x); sp.pseudo_huber(1, x)
 sp.rgamma(np.clip(x, -9, None)); sp.boxcox(x, np.clip(v, -3, 3).round(1)); np.ldexp(x, -1074); np.ldexp(x, 2000)
 """.strip().splitlines()
 
@@ -129,6 +129,13 @@ def test_zeros_infinities_and_nan(line):
 def test_floor_division_keeps_the_sign_of_zero():
     a, b = np.array([[0.0, -0.0, 0.0, 1, -1], [2, 2, -2, 3, -3]], "f4")
     assert_same([pw.floor_divide(a, b)], [a // b])
+
+
+def test_bessel_functions_are_smooth_at_0():
+    def list_derivatives(f):
+        return [(f := pw.grad(f))(0.0).item() for _ in range(3)]
+
+    assert [list_derivatives(f) for f in (scipy.special.i0, scipy.special.i1)] == [[0, 0.5, 0], [0.5, 0, 0.375]]
 
 
 def test_a_root_of_squares_has_gradient_0_at_0():

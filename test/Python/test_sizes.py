@@ -85,6 +85,7 @@ FORCING = {
     "NumPy's array": lambda x: x + np.arange(len(x)) * np.prod(x.shape),
     "a dict": lambda x: x * {4: 2.0}.get(len(x), 3.0),
     "a formula": lambda x: x[: int(len(x) * 0.6)],
+    "text": lambda x: x * float(f"{len(x)}"),
     "a branch": lambda x: x * 2 if len(x) > 5 else x,
     "len of another module": lambda x: x / builtins.len(x),
 }

@@ -106,10 +106,15 @@ def _exprel(x: Tracer) -> Any:
     return ops.where(ops.abs(x) < 0.5, series, ops.where(x > 80, large, ops.expm1(x) / x))
 
 
-def _unscale(scaled: Any, x: Tracer) -> Any:
-    """In two steps, since exp alone would overflow first."""
-    half = ops.exp(0.5 * ops.where(x < 0, -x, x))
-    return ops.where(is_infinite(x), math.nan, scaled * half * half)
+def _bessel(order: int, scaled: Any, x: Tracer) -> Any:
+    # At 0 both factors have a kink, and their product has none.
+    series: Any = 1.0
+    for k in range(7, 0, -1):
+        series = 1 + x * x * (series / (4 * k * (k + order)))
+    # In two steps, since exp alone would overflow first.
+    half = ops.exp(0.5 * ops.abs(x))
+    far = ops.where(is_infinite(x), math.nan, scaled * half * half)
+    return ops.where(ops.abs(x) < 0.5, 0.5 * x * series if order else series, far)
 
 
 @spelled("rel_entr")
@@ -140,7 +145,7 @@ def _huber(delta: Tracer, r: Tracer) -> Any:
 @spelled("pseudo_huber")
 @in_doubles
 def _pseudo_huber(delta: Tracer, r: Tracer) -> Any:
-    loss = delta * r * (r / (delta + ops.hypot(delta, r)))
+    loss = ops.where(is_infinite(r), delta * ops.abs(r), delta * r * (r / (delta + ops.hypot(delta, r))))
     return ops.where(delta < 0, math.inf, ops.where(delta == 0, 0, loss))
 
 
@@ -189,6 +194,6 @@ FUNCTIONS.update(
     log_expit=in_floats(str)(lambda x: -ops.softplus(-x)),
     exp10=in_floats(str)(lambda x: ops.pow(10.0, x)),
     entr=in_floats()(lambda x: ops.where(x < 0, -math.inf, -ops.xlogy(x, x))),
-    i0=in_floats()(lambda x: _unscale(ops.i0e(x), x)),
-    i1=in_floats()(lambda x: _unscale(ops.i1e(x), x)),
+    i0=in_floats()(lambda x: _bessel(0, ops.i0e(x), x)),
+    i1=in_floats()(lambda x: _bessel(1, ops.i1e(x), x)),
 )

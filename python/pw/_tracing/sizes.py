@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pw._tracing.places import is_called_by_user
 from pw._tracing.tracer import Tracer
 
 # The atoms that are multiplied, in order, and then the factor.
@@ -181,7 +182,11 @@ class Symbolic:
         return repr(self.hint)
 
     def __format__(self, spec: str) -> str:
-        return format(self.hint, spec)
+        """The user's code may compute with the text. Only in a shape is a size printed without being forced."""
+        return format(self.force() if is_called_by_user() else self.hint, spec)
+
+    def __str__(self) -> str:
+        return str(self.force() if is_called_by_user() else self.hint)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.hint, name):
