@@ -114,7 +114,7 @@ AT_THE_EDGES = """
 x // v; np.sign(x); np.round(x, 2); np.round(x, -2); np.heaviside(x, v); np.fmin(x, v); np.modf(x)[0]; x ** 0.5
 np.nan_to_num(x); np.isclose(x, v); np.isinf(x); np.logaddexp2(x, v)
 np.searchsorted(v[[12, 7, 0, 4, 4, 11, 13]], x, 'right'); np.sinc(np.clip(x, -0.7, 0.7)); sp.gamma(x); sp.gammasgn(x)
-sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.entr(x); sp.exprel(x); sp.i0(x); sp.pseudo_huber(1, x)
+sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.entr(x); sp.exprel(x); sp.i0(x); sp.pseudo_huber(1, x * 1e9)
 sp.rgamma(np.clip(x, -9, None)); sp.boxcox(x, np.clip(v, -3, 3).round(1)); np.ldexp(x, -1074); np.ldexp(x, 2000)
 """.strip().splitlines()
 
