@@ -6,6 +6,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME pw)
 set(config ${CMAKE_INSTALL_LIBDIR}/cmake/pw)
 
 install(TARGETS pw-opt pw-run pw-compile pw-lsp-server)
+install(TARGETS pw-plugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS pw EXPORT pw-targets)
 install(EXPORT pw-targets NAMESPACE pw:: DESTINATION ${config})
 install(DIRECTORY include/pw TYPE INCLUDE)
@@ -18,7 +19,7 @@ install(FILES ${PW_DLPACK}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDI
 
 # The dialects and passes, for other MLIR projects.
 set(compiler PwDialect PwKernelDialect PwAutodiff PwCPU PwBlocks PwFusion PwLoops PwGPU PwLowering PwMath PwPipelines
-  PwPwToLinalg PwTransforms)
+  PwPwToLinalg PwTransforms PwUpstream)
 set(headers ${CMAKE_INSTALL_INCLUDEDIR}/pw/compiler)
 install(TARGETS ${compiler} EXPORT pw-compiler-targets INCLUDES DESTINATION ${headers})
 install(EXPORT pw-compiler-targets NAMESPACE pw:: DESTINATION ${config})

@@ -5,6 +5,7 @@ function(pw_passes folder)
 endfunction()
 
 add_subdirectory(Transforms)
+add_subdirectory(Upstream)
 add_subdirectory(Autodiff)
 add_subdirectory(Loops)
 add_subdirectory(PwToLinalg)

@@ -10,7 +10,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
 add_dependencies(_core pw-generated)
 
 # Its LLVM is hidden, so that it lives in one process with those of PyTorch, JAX and Numba.
-target_link_libraries(_core PRIVATE PwDriver PwStaticMLIR Python::NumPy)
+target_link_libraries(_core PRIVATE PwExport PwStaticMLIR Python::NumPy)
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/binding/exports.map)
 
 # With build/python on Python's path, the package runs from the checkout.

@@ -26,7 +26,7 @@ set(PW_LLVM_TOOLS ${LLVM_TOOLS_BINARY_DIR} CACHE PATH "Where lit, FileCheck, not
 add_custom_target(check-pw
   COMMAND ${PW_LLVM_TOOLS}/lit -sv --param build=${PROJECT_BINARY_DIR}
           ${PROJECT_SOURCE_DIR}/test ${PROJECT_SOURCE_DIR}/examples
-  DEPENDS pw-opt pw-run pw-compile pw-lsp-server pw-accuracy pw-capi-tests pw-runtime-race-tests pw-unit-tests
+  DEPENDS pw-opt pw-plugin pw-run pw-compile pw-lsp-server pw-accuracy pw-capi-tests pw-runtime-race-tests pw-unit-tests
   USES_TERMINAL)
 
 # It is always compiled, so that it keeps up, but only libFuzzer has its main.

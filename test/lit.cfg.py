@@ -25,6 +25,8 @@ flags = set(Path("/proc/cpuinfo").read_text().split())
 config.available_features |= flags & {"sse2", "avx2", "avx512vl"}
 if not cache["PW_SANITIZE"]:
     config.available_features.add("unsanitized")
+if shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-gcc"):
+    config.available_features.add("aarch64-emulator")
 if ptxas := shutil.which("ptxas"):
     cuda = Path(ptxas).resolve().parents[1]
     config.substitutions.append(("%cuda", str(cuda)))

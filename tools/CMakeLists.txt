@@ -6,3 +6,10 @@ pw_executable(pw-lsp-server pw-lsp-server.cpp USES PwTool)
 if(PW_STATIC_LLVM)
   target_link_libraries(pw-lsp-server PRIVATE MLIRLspServerLib LLVMSupportLSP)
 endif()
+
+# It shares the MLIR of the program that loads it.
+add_library(pw-plugin MODULE pw-plugin.cpp)
+target_link_libraries(pw-plugin PRIVATE PwPipelines MLIR LLVM)
+target_compile_definitions(pw-plugin PRIVATE PW_VERSION="${PROJECT_VERSION}")
+target_link_options(pw-plugin PRIVATE LINKER:--gc-sections)
+add_dependencies(pw-plugin pw-generated)

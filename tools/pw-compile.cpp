@@ -4,7 +4,6 @@
 #include "lib/Export/Export.h"
 #include "tools/Tool.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/Path.h"
 
 #include <deque>
 
@@ -20,7 +19,8 @@ struct Flags {
                             own};
   cl::opt<std::string> output{
       "o", cl::Required, cl::value_desc("library"), own,
-      cl::desc("libNAME.so or libNAME.a; libNAME.h is written beside it")};
+      cl::desc("libNAME.so, libNAME.a, or NAME.o for a freestanding object; "
+               "the header is written beside it")};
   cl::list<std::string> entries{
       "entry", cl::CommaSeparated, cl::value_desc("name"), own,
       cl::desc("The functions to export; by default every public one")};
@@ -36,6 +36,9 @@ struct Flags {
       "target", cl::CommaSeparated, cl::desc("What to carry code for"), own,
       cl::values(clEnumValN(Backend::Cpu, "cpu", "It is always carried"),
                  clEnumValN(Backend::Cuda, "cuda", "Add F_cuda, with PTX"))};
+  cl::opt<std::string> triple{
+      "triple", cl::value_desc("name"), own,
+      cl::desc("The machine to compile for, such as aarch64-linux-gnu")};
   cl::list<std::string> cpus{
       "cpu", cl::CommaSeparated, cl::value_desc("name"), own,
       cl::desc("The processors to carry variants for; by default x86-64, "
@@ -47,7 +50,7 @@ struct Flags {
 class Exporter {
 public:
   explicit Exporter(const Flags &flags)
-      : interface(flags.output), flags(flags) {}
+      : interface(check(Interface::create(flags.output))), flags(flags) {}
 
   void addWithDerivatives(Program written) {
     std::string name = written.getSignature().name;
@@ -96,10 +99,7 @@ private:
 };
 
 void run(const Flags &flags) {
-  StringRef kind = sys::path::extension(flags.output);
-  if (kind != ".so" && kind != ".a")
-    check(makeError("-o must end in .so or .a, but is {0}",
-                    flags.output.getValue()));
+  Exporter exporter(flags);
   Program source = check(Program::parseModule(check(readSource(flags.file))));
   std::vector<std::string> names(flags.entries.begin(), flags.entries.end());
   if (names.empty())
@@ -107,22 +107,11 @@ void run(const Flags &flags) {
   // With none, the empty name finds `main` or says what there is.
   if (names.empty())
     names.emplace_back();
-  Exporter exporter(flags);
   for (const std::string &name : names)
     exporter.addWithDerivatives(check(source.select(name)));
-
-  std::string library = check(writeArchive(
+  check(writeExport(
       exporter.interface,
-      {{flags.cpus.begin(), flags.cpus.end()}, flags.fastMath, kind == ".so"}));
-  if (kind == ".so")
-    library = sealLibrary(check(linkShared(library)));
-  SmallString<128> header(flags.output);
-  sys::path::replace_extension(header, "h");
-  check(writeFiles(
-      {{flags.output, [&](raw_ostream &stream) { stream << library; }},
-       {header.str().str(), [&](raw_ostream &stream) {
-          stream << writeHeader(exporter.interface);
-        }}}));
+      {flags.triple, {flags.cpus.begin(), flags.cpus.end()}, flags.fastMath}));
 }
 
 } // namespace

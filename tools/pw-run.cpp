@@ -5,8 +5,11 @@
 #include "lib/Driver/GradientCheck.h"
 #include "lib/Driver/Jit.h"
 #include "lib/Driver/Library.h"
+#include "lib/Driver/NonFinite.h"
+#include "lib/Driver/Profile.h"
 #include "lib/IO/Npz.h"
 #include "lib/Runtime/Threads.h"
+#include "mlir/IR/AsmState.h"
 #include "tools/Tool.h"
 #include "llvm/Support/InitLLVM.h"
 
@@ -82,8 +85,20 @@ struct Flags {
       "explain", cl::desc("List the kernels, and why each is separate"), own};
   cl::opt<bool> benchmark{"benchmark",
                           cl::desc("Time whole calls, and print JSON"), own};
-  cl::opt<int64_t> repeat{"repeat", cl::init(100),
-                          cl::desc("The calls that --benchmark times"), own};
+  cl::opt<bool> profile{
+      "profile", cl::desc("Time each kernel against the machine's limits"),
+      own};
+  cl::opt<std::string> trace{
+      "trace", cl::value_desc("file.json"), own,
+      cl::desc("Profile, and save the calls as a trace for Perfetto")};
+  cl::opt<int64_t> repeat{
+      "repeat", cl::init(100), own,
+      cl::desc("The calls that --benchmark or --profile times")};
+  cl::opt<bool> findNan{
+      "find-nan", own,
+      cl::desc("Fail at the op that made a NaN or an infinity of a result")};
+
+  bool profiles() const { return profile || trace.getNumOccurrences(); }
 
   bool savesAllInOneArchive() const {
     return outputs.size() == 1 && isNpz(outputs.front());
@@ -114,7 +129,17 @@ Error checkFlags(const Flags &flags) {
     return makeError("--rtol and --atol must be numbers of at least 0");
   if (flags.benchmark && flags.target == Target::Reference)
     return makeError("--benchmark times compiled code, not --target reference");
+  if (flags.profiles() && flags.target != Target::Cpu)
+    return makeError("--profile and --trace time kernels on --target cpu");
   return Error::success();
+}
+
+/// Whether some flag of MLIR's wants to watch the compiler at work.
+bool watchesPasses() {
+  return any_of(cl::getRegisteredOptions(), [](const auto &entry) {
+    return entry.second->ArgStr.starts_with("mlir-") &&
+           entry.second->getNumOccurrences();
+  });
 }
 
 Values readValues(const Flags &flags, const Signature &signature) {
@@ -133,7 +158,7 @@ Values readValues(const Flags &flags, const Signature &signature) {
 }
 
 void report(const Flags &flags, ArrayRef<Tensor> results,
-            ArrayRef<Tensor> expected) {
+            ArrayRef<Tensor> expected, std::vector<OutputFile> files = {}) {
   auto getName = [&](size_t number) {
     size_t own = results.size() - flags.wrt.size();
     return number < own ? "result " + std::to_string(number)
@@ -149,7 +174,6 @@ void report(const Flags &flags, ArrayRef<Tensor> results,
             compareTensors(results[number], want,
                            {given(flags.relative), given(flags.absolute)}))
       check(makeError("{0}: {1}", getName(number), toString(std::move(error))));
-  std::vector<OutputFile> files;
   for (auto [number, path] : enumerate(flags.outputs)) {
     ArrayRef<Tensor> saved =
         flags.savesAllInOneArchive() ? results : results.slice(number, 1);
@@ -165,7 +189,8 @@ void report(const Flags &flags, ArrayRef<Tensor> results,
     finish();
     return check(writeFiles(files));
   }
-  if (!expected.empty() || flags.benchmark || flags.checkGrad || flags.explain)
+  if (!expected.empty() || flags.benchmark || flags.checkGrad ||
+      flags.explain || flags.profile)
     return;
   for (auto [number, result] : enumerate(results))
     printTensor(result, outs() << getName(number) << ": ");
@@ -176,7 +201,8 @@ Place getPlace(const Flags &flags) {
 }
 
 void runCompiled(const Flags &flags, Callable &function, const Values &values,
-                 function_ref<double()> getCompileTime) {
+                 function_ref<double()> getCompileTime,
+                 std::vector<OutputFile> files = {}) {
   Place place = getPlace(flags);
   if (flags.benchmark) {
     Measurement measured =
@@ -189,13 +215,13 @@ void runCompiled(const Flags &flags, Callable &function, const Values &values,
         << "\n";
   }
   report(flags, check(function.callFromHost(values.inputs, place)),
-         values.expected);
+         values.expected, std::move(files));
 }
 
 void runLibrary(const Flags &flags) {
   for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
            &flags.emit, &flags.explain, &flags.checkGrad, &flags.cpu,
-           &flags.fastMath})
+           &flags.fastMath, &flags.profile, &flags.trace, &flags.findNan})
     if (flag->getNumOccurrences())
       check(makeError("--{0} needs a program, but {1} is compiled already",
                       flag->ArgStr, flags.file.getValue()));
@@ -224,6 +250,7 @@ void runProgram(const Flags &flags) {
 
   bool onlyShows = flags.emit.getNumOccurrences() ||
                    (flags.explain && !flags.benchmark && !flags.checkGrad &&
+                    !flags.profiles() && !flags.findNan &&
                     flags.outputs.empty() && values.expected.empty());
   if (!onlyShows || !inputs.empty())
     check(signature.check(getViews(inputs)));
@@ -239,12 +266,15 @@ void runProgram(const Flags &flags) {
     outs() << check(compile().print(flags.emit));
   } else if (flags.explain) {
     Compilation compilation = compile();
-    remarks << check(explain(compilation));
+    remarks << check(explain(compilation, listSizes(getViews(inputs))));
   }
   if (onlyShows)
     return;
 
-  JitOptions options{flags.fastMath, !flags.benchmark, !flags.general};
+  if (flags.findNan)
+    check(checkFinite(program, inputs, signature.results.size()));
+  JitOptions options{flags.fastMath, !flags.benchmark && !watchesPasses(),
+                     !flags.general};
   if (flags.checkGrad) {
     auto makeRunner = [&](const Program &of) -> Runner {
       if (flags.target == Target::Reference)
@@ -264,8 +294,20 @@ void runProgram(const Flags &flags) {
   }
   if (flags.target == Target::Reference)
     return report(flags, check(program.interpret(inputs)), values.expected);
+  std::vector<OutputFile> files;
+  if (flags.profiles()) {
+    Profile profile = check(Profile::measure(program, target, options, inputs,
+                                             flags.threads, flags.repeat));
+    profile.printTable(remarks);
+    if (flags.trace.getNumOccurrences())
+      files.push_back({flags.trace, [profile](raw_ostream &stream) {
+                         profile.printTrace(stream);
+                       }});
+  }
   Jit jit(program, target, options);
-  runCompiled(flags, jit, values, [&] { return jit.getCompileTime().count(); });
+  runCompiled(
+      flags, jit, values, [&] { return jit.getCompileTime().count(); },
+      std::move(files));
 }
 
 } // namespace
@@ -275,8 +317,17 @@ int main(int argc, char **argv) {
   // LLVM's link-time optimiser has a flag of this name.
   if (cl::Option *taken = cl::getRegisteredOptions().lookup("threads"))
     taken->removeArgument();
+  // Before the flags, since --mlir-print-ir-after takes the name of a pass.
+  registerPasses();
+  mlir::registerAsmPrinterCLOptions();
+  mlir::registerPassManagerCLOptions();
+  mlir::registerDefaultTimingManagerCLOptions();
   Flags flags;
   parseFlags(argc, argv, "Compiles and runs a pw program\n", flags.category);
+  mlir::DefaultTimingManager timer;
+  mlir::applyDefaultTimingManagerCLOptions(timer);
+  mlir::TimingScope timing = timer.getRootScope();
+  Compilation::obeyMlirFlags(timing);
   (isLibrary(flags.file) ? runLibrary : runProgram)(flags);
   return finish();
 }

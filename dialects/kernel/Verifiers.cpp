@@ -1,5 +1,6 @@
 // The invariants of the kernel dialect. Passes assume them without looking.
 
+#include "dialects/kernel/Figures.h"
 #include "dialects/kernel/Order.h"
 #include "dialects/kernel/Schedule.h"
 
@@ -347,6 +348,13 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return check(isFallback(), "the name of a function, on a function");
   if (name == notesAttrName)
     return check(isNotes(), "a list of strings");
+  if (name == exampleAttrName)
+    return check(isa<func::FuncOp>(op) && isa<DenseI64ArrayAttr>(value),
+                 "a list of sizes, on a function");
+  if (name == workAttrName)
+    return check(isa<DenseF64ArrayAttr>(value) &&
+                     cast<DenseF64ArrayAttr>(value).size() == 2,
+                 "the bytes and the operations");
   if (name == heldRowAttrName)
     return check(isHeldRow(), "the lanes and the vectors");
   if (name == narrowAttrName || name == loopingAttrName)

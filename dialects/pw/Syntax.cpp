@@ -9,6 +9,9 @@
 #include "dialects/pw/Ops.h"
 
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/Regex.h"
+
+#include <cstring>
 
 using namespace mlir;
 
@@ -84,6 +87,34 @@ ParseResult inferResult(OperationState &state, OperandVerifier verify) {
   return success();
 }
 
+/// To MLIR a float needs a dot, so `1e-5` is an integer, a name, a sign and
+/// another integer.
+OptionalParseResult parseFloatWithoutDot(OpAsmParser &parser,
+                                         Attribute &value) {
+  static const llvm::Regex number("^-?[0-9]+[eE][-+]?[0-9]+$");
+  SMLoc start = parser.getCurrentLocation();
+  StringRef text(start.getPointer(),
+                 std::strspn(start.getPointer(), "0123456789eE+-"));
+  if (!number.match(text))
+    return std::nullopt;
+  APInt digits;
+  StringRef exponent;
+  FloatType type;
+  if (parser.parseInteger(digits) || parser.parseKeyword(&exponent))
+    return failure();
+  if (exponent.size() == 1) {
+    (void)parser.parseOptionalPlus();
+    if (parser.parseInteger(digits))
+      return failure();
+  }
+  if (parser.parseColonType(type))
+    return failure();
+  // Through f64, as MLIR reads the same number with a dot.
+  value = FloatAttr::get(type,
+                         APFloat(APFloat::IEEEdouble(), text).convertToDouble());
+  return success();
+}
+
 } // namespace
 
 ParseResult parseShortForm(OpAsmParser &parser, OperationState &state,
@@ -148,7 +179,8 @@ void printShortForm(OpAsmPrinter &printer, Operation *op) {
 ParseResult ConstantOp::parse(OpAsmParser &parser, OperationState &state) {
   SMLoc start = parser.getCurrentLocation();
   Attribute value;
-  if (parser.parseAttribute(value) ||
+  OptionalParseResult parsed = parseFloatWithoutDot(parser, value);
+  if ((parsed.has_value() ? *parsed : parser.parseAttribute(value)) ||
       parser.parseOptionalAttrDict(state.attributes))
     return failure();
   if (isa<FloatAttr, IntegerAttr>(value))

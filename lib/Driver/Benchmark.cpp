@@ -7,15 +7,10 @@ namespace pw {
 Expected<Measurement> benchmark(Callable &function, ArrayRef<Tensor> inputs,
                                 const Place &place, int64_t repeat) {
   std::vector<Tensor> own = inputs;
-  for (std::optional<size_t> host : function.getSignature().hosts) {
-    if (!host)
-      continue;
-    const Tensor &original = inputs[*host];
-    if (Error error = allocateTensor(original.type).moveInto(own[*host]))
-      return error;
-    std::copy_n(original.data<char>(), original.type.getBytes().value_or(0),
-                own[*host].data<char>());
-  }
+  for (std::optional<size_t> host : function.getSignature().hosts)
+    if (host)
+      if (Error error = copyTensor(inputs[*host]).moveInto(own[*host]))
+        return error;
   if (Error error = upload(own, place).moveInto(own))
     return error;
   Call first(function, place);

@@ -26,6 +26,8 @@ pw_library(PwDriver
   GradientCheck.cpp
   Jit.cpp
   Library.cpp
+  NonFinite.cpp
+  Profile.cpp
   Program.cpp
   Signature.cpp
   Source.cpp

@@ -51,6 +51,16 @@ bool mayOverlapItself(const View &view) {
 
 } // namespace
 
+Expected<Tensor> copyView(const View &view) {
+  Expected<Tensor> dense = allocateTensor(view.getType());
+  if (dense && view.isContiguous())
+    std::copy_n(std::bit_cast<const std::byte *>(view.address),
+                dense->type.getBytes().value_or(0), dense->buffer.get());
+  else if (dense)
+    copyElements(view, *dense, Direction::Gather);
+  return dense;
+}
+
 Expected<View> Call::makeDense(const View &view, const char *role,
                                size_t number) {
   if (place.device)

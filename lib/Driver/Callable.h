@@ -18,6 +18,9 @@ struct Code {
   int64_t kernelCount = 0;
 };
 
+/// A contiguous copy of a tensor on the host.
+llvm::Expected<Tensor> copyView(const View &view);
+
 /// Many threads may call one function at once.
 class Callable {
 public:

@@ -9,6 +9,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -35,33 +36,13 @@ constexpr StringLiteral coroutinePasses =
 
 constexpr unsigned maxScheduledInstructions = 1200;
 
-void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager calls;
-  ModuleAnalysisManager modules;
-  PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
-  ModulePassManager passes;
-  cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(module, modules);
-
-  FunctionPassManager forLoops;
-  cantFail(builder.parsePassPipeline(forLoops, loopPasses));
-  for (Function &function : module)
-    if (function.getName().contains(".loop"))
-      forLoops.run(function, functions);
-}
-
 std::string emit(Module &module, TargetMachine &machine, Output output) {
   SmallString<0> bytes;
   raw_svector_ostream stream(bytes);
   if (output == Output::LLVMIR || output == Output::NVVM) {
     stream << module;
+  } else if (output == Output::Bitcode) {
+    WriteBitcodeToFile(module, stream);
   } else {
     legacy::PassManager passes;
     machine.addPassesToEmitFile(passes, stream, nullptr,
@@ -147,6 +128,28 @@ Error addSimulatedKernels(Module &host, std::unique_ptr<Module> kernels,
 }
 
 } // namespace
+
+void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager calls;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+
+  FunctionPassManager forLoops;
+  cantFail(builder.parsePassPipeline(forLoops, loopPasses));
+  for (Function &function : module)
+    if (function.getName().contains(".loop"))
+      forLoops.run(function, functions);
+}
 
 Expected<std::string> generateCode(mlir::ModuleOp module,
                                    const CpuTarget &target, Backend backend,

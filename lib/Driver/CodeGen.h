@@ -9,8 +9,8 @@
 
 namespace pw {
 
-/// The first three are the host's code, and the last two the device's.
-enum class Output : uint8_t { LLVMIR, Assembly, Object, NVVM, Ptx };
+/// The first four are the host's code, and the last two the device's.
+enum class Output : uint8_t { LLVMIR, Assembly, Object, Bitcode, NVVM, Ptx };
 
 /// A device's kernels become the host's global `image`. The module is used up.
 llvm::Expected<std::string> generateCode(mlir::ModuleOp module,
@@ -18,6 +18,9 @@ llvm::Expected<std::string> generateCode(mlir::ModuleOp module,
                                          Backend backend, llvm::StringRef image,
                                          Output output);
 
+/// `pipeline` is as LLVM's `opt` takes it.
+void runPasses(llvm::Module &module, llvm::TargetMachine &machine,
+               llvm::StringRef pipeline);
 std::string writeObject(llvm::Module &module, const CpuTarget &target);
 
 } // namespace pw

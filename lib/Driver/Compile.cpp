@@ -14,6 +14,9 @@ using llvm::Expected;
 namespace pw {
 namespace {
 
+/// Null unless MLIR's flags are obeyed.
+TimingScope *toolTiming = nullptr;
+
 struct StopWhenInterrupted : PassInstrumentation {
   void runBeforePass(Pass *pass, Operation *) override {
     if (runtime::isInterrupted())
@@ -31,6 +34,8 @@ Compilation::Compilation(const Program &program, const CpuTarget &target,
   assumptions.applyTo(Program::getEntry(*module), program.getSignature());
 }
 
+void Compilation::obeyMlirFlags(TimingScope &timing) { toolTiming = &timing; }
+
 Error Compilation::lowerTo(Stage stage) {
   for (; nextStage <= static_cast<uint8_t>(stage); ++nextStage) {
     if (static_cast<Stage>(nextStage) == Stage::Linalg)
@@ -39,6 +44,11 @@ Error Compilation::lowerTo(Stage stage) {
     // Verifying after every pass is for tests: users would only wait longer.
     manager.enableVerifier(llvm::sys::Process::GetEnv("PW_VERIFY").has_value());
     manager.addInstrumentation(std::make_unique<StopWhenInterrupted>());
+    if (toolTiming) {
+      if (failed(applyPassManagerCLOptions(manager)))
+        return makeError("the --mlir flags do not fit together");
+      manager.enableTiming(*toolTiming);
+    }
     addStage(manager, static_cast<Stage>(nextStage), target, options);
     if (Error error = program.diagnose([&] { return manager.run(*module); }))
       return error;
@@ -67,6 +77,8 @@ Expected<std::string> Compilation::generate(Output output) {
     return error;
   if (runtime::isInterrupted())
     return makeInterruptedError();
+  TimingScope timing =
+      toolTiming ? toolTiming->nest("LLVM's code generator") : TimingScope();
   std::string code;
   if (Error error = program.diagnose([&]() -> LogicalResult {
         if (Error failure = generateCode(*module, target, options.backend,

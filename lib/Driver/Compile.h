@@ -6,6 +6,7 @@
 #include "lib/Driver/Assumptions.h"
 #include "lib/Driver/CodeGen.h"
 #include "lib/Driver/Program.h"
+#include "mlir/Support/Timing.h"
 #include "passes/Pipelines/Pipelines.h"
 
 namespace pw {
@@ -35,6 +36,10 @@ public:
   Compilation(const Program &program, const CpuTarget &target,
               PipelineOptions options, const Assumptions &assumptions,
               std::string symbol = "main");
+
+  /// Makes every later compilation obey MLIR's flags for printing and timing,
+  /// which must be registered. The scope must outlive them.
+  static void obeyMlirFlags(mlir::TimingScope &timing);
 
   /// Runs the stages that are left, up to `stage`.
   llvm::Error lowerTo(Stage stage);

@@ -100,6 +100,40 @@ Expected<Program> Program::withResults(ArrayRef<int64_t> positions) const {
   return copy;
 }
 
+Expected<Program> Program::bind(const Binding &binding) const {
+  size_t kept = binding.shapes.size();
+  if (kept + binding.constants.size() != signature.arguments.size() ||
+      binding.argumentNames.size() != kept ||
+      binding.resultNames.size() != signature.results.size())
+    return makeError("@{0} has other arguments or results", signature.name);
+  Program copy = clone();
+  func::FuncOp entry = getEntry(*copy.module);
+  auto builder = OpBuilder::atBlockBegin(&entry.front());
+  for (auto [position, shape] : llvm::enumerate(binding.shapes))
+    entry.setArgAttr(position, sizesAttrName,
+                     builder.getDenseI64ArrayAttr(shape));
+  for (const Tensor &constant : binding.constants) {
+    BlockArgument argument = entry.getArgument(kept);
+    auto type =
+        cast<RankedTensorType>(argument.getType()).clone(constant.type.shape);
+    size_t bytes = constant.type.getBytes().value_or(0);
+    auto data = constant.type.element == Element::i1
+                    ? DenseElementsAttr::get(
+                          type, ArrayRef(constant.data<bool>(), bytes))
+                    : DenseElementsAttr::getFromRawBuffer(
+                          type, {constant.data<char>(), bytes});
+    Value value = ConstantOp::create(builder, argument.getLoc(), type,
+                                     cast<DenseIntOrFPElementsAttr>(data));
+    argument.replaceAllUsesWith(
+        Expr(builder, argument.getLoc(), value).retype(argument.getType()));
+    (void)entry.eraseArgument(kept);
+  }
+  (void)copy.readSignature();
+  copy.signature.argumentNames = binding.argumentNames;
+  copy.signature.resultNames = binding.resultNames;
+  return copy;
+}
+
 std::vector<int64_t> Program::findResultSources() const {
   Block &body = getEntry(*module).front();
   DenseMap<Value, int64_t> firsts;

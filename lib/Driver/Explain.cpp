@@ -1,5 +1,6 @@
 #include "lib/Driver/Explain.h"
 
+#include "dialects/kernel/Figures.h"
 #include "dialects/kernel/Ops.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -25,32 +26,59 @@ std::string formatLines(const std::set<unsigned> &lines) {
   return llvm::join(runs, ", ");
 }
 
+bool isLoop(Operation *op) {
+  return isa<kernel::LoopOp>(op) || op->hasAttr(kernel::loopingAttrName);
+}
+
 /// A loop lists its own kernels, further in.
 void explainAll(Operation *around, const std::string &prefix, unsigned depth,
                 llvm::raw_ostream &stream) {
   for (auto [position, op] : llvm::enumerate(findKernels(around))) {
-    std::set<unsigned> lines;
-    op->walk([&](Operation *inner) {
-      if (auto place = inner->getLoc()->findInstanceOf<FileLineColLoc>())
-        lines.insert(place.getLine());
-    });
     std::string number = prefix + std::to_string(position + 1);
-    bool isLoop = isa<kernel::LoopOp>(op) || op->hasAttr(kernel::loopingAttrName);
-    stream.indent(2 * depth)
-        << (isLoop ? "loop " : "kernel ") << number << ": "
-        << (lines.size() == 1 ? "line " : "lines ") << formatLines(lines) << "\n";
+    stream.indent(2 * depth) << nameKernel(op, number) << "\n";
     for (StringRef note : op->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
                               .getAsValueRange<StringAttr>())
       stream.indent(2 * depth + 2) << note << "\n";
-    if (isLoop)
+    if (isLoop(op))
       explainAll(op, number + ".", depth + 1, stream);
   }
 }
 
 } // namespace
 
-llvm::Expected<std::string> explain(Compilation &compilation) {
-  if (llvm::Error error = compilation.lowerTo(Stage::Vector))
+std::string nameKernel(Operation *kernel, StringRef number) {
+  std::set<unsigned> lines;
+  kernel->walk([&](Operation *inner) {
+    if (auto place = inner->getLoc()->findInstanceOf<FileLineColLoc>())
+      lines.insert(place.getLine());
+  });
+  return llvm::formatv("{0} {1}: {2} {3}", isLoop(kernel) ? "loop" : "kernel",
+                       number, lines.size() == 1 ? "line" : "lines",
+                       formatLines(lines));
+}
+
+std::vector<int64_t> listSizes(ArrayRef<View> inputs) {
+  std::vector<int64_t> sizes;
+  for (const View &input : inputs)
+    llvm::append_range(sizes, input.shape);
+  for (const View &input : inputs)
+    if (!input.isContiguous())
+      llvm::append_range(sizes, ArrayRef(input.strides, input.shape.size()));
+  return sizes;
+}
+
+llvm::Error lowerWithFigures(Compilation &compilation, ArrayRef<int64_t> sizes) {
+  if (llvm::Error error = compilation.lowerTo(Stage::Kernel))
+    return error;
+  func::FuncOp entry = Program::getEntry(compilation.getModule());
+  entry->setAttr(kernel::exampleAttrName,
+                 DenseI64ArrayAttr::get(entry.getContext(), sizes));
+  return compilation.lowerTo(Stage::Vector);
+}
+
+llvm::Expected<std::string> explain(Compilation &compilation,
+                                    ArrayRef<int64_t> sizes) {
+  if (llvm::Error error = lowerWithFigures(compilation, sizes))
     return error;
   std::string text;
   llvm::raw_string_ostream stream(text);

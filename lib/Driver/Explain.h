@@ -8,7 +8,17 @@
 
 namespace pw {
 
-llvm::Expected<std::string> explain(Compilation &compilation);
+/// What `--explain` prints. With inputs, its figures are for their sizes.
+llvm::Expected<std::string> explain(Compilation &compilation,
+                                    llvm::ArrayRef<int64_t> sizes);
+
+/// The sizes and strides of the inputs, as a call passes them.
+std::vector<int64_t> listSizes(llvm::ArrayRef<View> inputs);
+/// Lowers to Stage::Vector, with notes whose figures are for these sizes.
+llvm::Error lowerWithFigures(Compilation &compilation,
+                             llvm::ArrayRef<int64_t> sizes);
+/// Such as "kernel 2: lines 3-7, 12".
+std::string nameKernel(mlir::Operation *kernel, llvm::StringRef number);
 
 } // namespace pw
 

@@ -1,6 +1,7 @@
 #include "lib/Driver/Jit.h"
 
 #include "lib/Driver/Cache.h"
+#include "lib/Driver/Profile.h"
 #include "lib/Runtime/Interrupt.h"
 #include "lib/Simulator/Simulator.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
@@ -24,6 +25,7 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
   define("pwrt_parallel", pwrt_parallel);
   define("pwrt_bad_index", pwrt_bad_index);
   define("pwrt_interrupted", pwrt_interrupted);
+  define(markSymbol, markTime);
   define("pwrt_matmul", pwrt_matmul);
   define("pwrt_launch", pwrt_launch);
   define("pwrt_launch_matmul", pwrt_launch_matmul);

@@ -8,6 +8,8 @@
 #include "passes/Autodiff/Passes.h"
 #include "passes/Pipelines/Pipelines.h"
 #include "passes/Transforms/Calls.h"
+#include "passes/Upstream/FromUpstream.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using llvm::Error;
@@ -15,6 +17,29 @@ using llvm::Expected;
 using llvm::MemoryBuffer;
 
 namespace pw {
+
+namespace {
+
+/// On a result: what a C header calls it.
+constexpr StringLiteral resultNameAttrName = "pw.name";
+
+/// MLIR reads `1e-5` as an integer and a name, and complains of what follows.
+void explainMissingDot(Diagnostic &error, llvm::SourceMgr &sources) {
+  static const llvm::Regex number(
+      "(^|[^[:alnum:]_.%@#!$])(-?[0-9]+)([eE][-+]?[0-9]+)");
+  auto place = dyn_cast<FileLineColLoc>(error.getLocation());
+  const char *start =
+      place
+          ? sources.FindLocForLineAndColumn(1, place.getLine(), 1).getPointer()
+          : nullptr;
+  SmallVector<StringRef> parts;
+  if (start && number.match({start, std::strcspn(start, "\n")}, &parts) &&
+      std::abs(parts[3].data() - start + 1 - place.getColumn()) <= 1)
+    error.attachNote() << "a float needs a dot here: write " << parts[2].str()
+                       << ".0" << parts[3].str();
+}
+
+} // namespace
 
 struct Program::Shared {
   MLIRContext context{MLIRContext::Threading::DISABLED};
@@ -32,6 +57,11 @@ Expected<Program> Program::parseModule(std::unique_ptr<MemoryBuffer> source) {
   context.printOpOnDiagnostic(false);
   program.shared->sources->AddNewSourceBuffer(std::move(source), {});
   if (Error error = program.diagnose([&] {
+        ScopedDiagnosticHandler hint(&context, [&](Diagnostic &error) {
+          if (!program.module)
+            explainMissingDot(error, *program.shared->sources);
+          return failure();
+        });
         program.module =
             parseSourceFile<ModuleOp>(program.shared->sources, &context);
         // Now, before a program past a limit is copied or printed.
@@ -115,7 +145,9 @@ Error Program::selectEntry(StringRef name) {
   for (func::FuncOp function : exported)
     function.setPrivate();
   entry.setPublic();
-  return diagnose([&] { return readSignature(); });
+  return diagnose([&] {
+    return failed(importUpstream(*module, entry)) ? failure() : readSignature();
+  });
 }
 
 /// The IR does not keep names, but an argument's location points at its own.
@@ -158,6 +190,11 @@ LogicalResult Program::readSignature() {
                << ", of rank 0 to " << maxRank;
       list->push_back(*tensor);
     }
+  }
+  for (unsigned result = 0; result < entry.getNumResults(); ++result) {
+    auto name =
+        entry.getResultAttrOfType<StringAttr>(result, resultNameAttrName);
+    signature.resultNames.push_back(name ? name.str() : "");
   }
   for (unsigned argument = 0; argument < entry.getNumArguments(); ++argument) {
     signature.argumentNames.push_back(getName(entry.getArgument(argument)));

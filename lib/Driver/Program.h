@@ -34,6 +34,15 @@ public:
   split(llvm::ArrayRef<int64_t> wrt) const;
   /// With only the results at these positions.
   llvm::Expected<Program> withResults(llvm::ArrayRef<int64_t> positions) const;
+  struct Binding {
+    /// Of the arguments that stay, with TensorType::anySize where a size is
+    /// open.
+    std::vector<std::vector<int64_t>> shapes;
+    /// The values of the other arguments, which are the last.
+    std::vector<Tensor> constants;
+    std::vector<std::string> argumentNames, resultNames;
+  };
+  llvm::Expected<Program> bind(const Binding &binding) const;
   /// For each result, the first position that has the same value, among the
   /// arguments and then the results.
   std::vector<int64_t> findResultSources() const;

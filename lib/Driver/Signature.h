@@ -34,6 +34,8 @@ struct Signature {
   std::vector<std::optional<size_t>> hosts;
   /// As in the source, without the `%`; empty where there is none.
   std::vector<std::string> argumentNames;
+  /// From `pw.name`; empty where there is none.
+  std::vector<std::string> resultNames = {};
 
   /// Fails if the tensors are not arguments of this function.
   llvm::Error check(llvm::ArrayRef<View> inputs) const;

@@ -1,4 +1,4 @@
-// Compiles each function for each level of processor, and packs the objects.
+// Compiles each function for each variant of processor, and packs the objects.
 
 #include "lib/Export/Export.h"
 
@@ -11,41 +11,9 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-constexpr unsigned char runtimeArchive[] = {
-#embed "libPwShippedRuntime.a"
-};
-
-/// A level is all that a library can ask of its machine when it loads.
-Expected<CpuTarget> createForLevel(const CpuTarget &host, int64_t level) {
-  if (!host.isX86())
-    return CpuTarget::create("generic");
-  return CpuTarget::create(level == 1 ? "x86-64"
-                                      : "x86-64-v" + std::to_string(level));
-}
-
-Expected<SmallVector<int64_t>> chooseLevels(const CpuTarget &host,
-                                            ArrayRef<std::string> cpus) {
-  if (cpus.empty())
-    return host.isX86() ? SmallVector<int64_t>{4, 3, 1}
-                        : SmallVector<int64_t>{1};
-  SmallVector<int64_t> levels;
-  for (const std::string &name : cpus) {
-    Expected<CpuTarget> target = CpuTarget::create(name);
-    if (!target)
-      return target.takeError();
-    if (target->isX86() != host.isX86())
-      return makeError("{0} is of another architecture than this pw-compile",
-                       name);
-    if (!is_contained(levels, target->getLevel()))
-      levels.push_back(target->getLevel());
-  }
-  sort(levels, std::greater<>());
-  return levels;
-}
-
-Expected<std::string> pack(ArrayRef<std::string> objects) {
-  std::unique_ptr<object::Archive> runtime = cantFail(object::Archive::create(
-      {toStringRef(ArrayRef(runtimeArchive)), "the runtime"}));
+Expected<std::string> pack(ArrayRef<std::string> objects,
+                           MemoryBufferRef shipped) {
+  auto runtime = cantFail(object::Archive::create(shipped));
   std::deque<std::string> names;
   std::vector<NewArchiveMember> members;
   for (const std::string &object : objects)
@@ -65,28 +33,26 @@ Expected<std::string> pack(ArrayRef<std::string> objects) {
 } // namespace
 
 Expected<std::string> writeArchive(const Interface &interface,
-                                   const ExportOptions &options) {
-  Expected<CpuTarget> host = CpuTarget::create("native");
-  if (!host)
-    return host.takeError();
-  SmallVector<int64_t> levels;
-  if (Error error = chooseLevels(*host, options.cpus).moveInto(levels))
-    return error;
-  std::vector<std::string> objects{writeDescriptors(
-      interface, levels, cantFail(createForLevel(*host, 1)), options.isShared)};
+                                   const Platform &platform, bool fastMath) {
+  LLVMContext context;
+  auto levels =
+      map_to_vector(platform.variants, std::mem_fn(&CpuTarget::getLevel));
+  std::vector<std::string> objects{writeObject(
+      *writeDescriptors(interface, levels, platform.baseline, context),
+      platform.baseline)};
   for (const ExportedFunction &function : interface.functions) {
-    for (int64_t level :
-         function.backend == Backend::Cpu ? levels : SmallVector<int64_t>{1}) {
-      CpuTarget target = cantFail(createForLevel(*host, level));
+    for (const CpuTarget &target : function.backend == Backend::Cpu
+                                       ? ArrayRef(platform.variants)
+                                       : platform.baseline) {
       Compilation compilation(*function.program, target,
-                              {options.fastMath, Forms::Both, function.backend},
-                              {}, getCodeSymbol(function, level));
+                              {fastMath, Forms::Both, function.backend}, {},
+                              getCodeSymbol(function, target.getLevel()));
       if (Error error = compilation.generate(Output::Object)
                             .moveInto(objects.emplace_back()))
         return error;
     }
   }
-  return pack(objects);
+  return pack(objects, platform.runtime);
 }
 
 } // namespace pw

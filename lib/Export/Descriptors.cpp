@@ -17,21 +17,22 @@ public:
       : module(module), builder(module.getContext()),
         pointer(builder.getPtrTy()), null(Constant::getNullValue(pointer)) {}
 
-  void write(const Interface &interface, ArrayRef<int64_t> levels,
-             bool isShared) {
+  void write(const Interface &interface, ArrayRef<int64_t> levels) {
     SmallVector<Constant *> descriptors;
     for (const ExportedFunction &function : interface.functions) {
       descriptors.push_back(describe(function, levels));
       for (bool ofShapes : {false, true})
-        writeEntry(function, descriptors.back(), ofShapes);
+        writeEntry(function, interface.form, descriptors.back(), ofShapes);
     }
+    if (interface.form == Form::Freestanding)
+      return;
     forward(interface.prefix + "_error", "pwrt_error",
             FunctionType::get(pointer, false));
     forward(
         interface.prefix + "_set_threads", "pwrt_set_threads",
         FunctionType::get(builder.getVoidTy(), builder.getInt32Ty(), false));
     // Two static libraries could not both have it.
-    if (!isShared)
+    if (interface.form == Form::Static)
       return;
     GlobalVariable *library =
         define({word(PW_LIBRARY_VERSION), word(descriptors.size()),
@@ -105,15 +106,17 @@ private:
     builder.CreateRet(result->getType()->isVoidTy() ? nullptr : result);
   }
 
-  void writeEntry(const ExportedFunction &function, Constant *descriptor,
-                  bool ofShapes) {
+  void writeEntry(const ExportedFunction &function, Form form,
+                  Constant *descriptor, bool ofShapes) {
     Type *status = builder.getInt32Ty(), *wide = builder.getInt64Ty();
-    auto types = map_to_vector(
-        listParameters(function, ofShapes), [&](const Parameter &parameter) {
-          if (parameter.kind == Parameter::Device)
-            return status;
-          return parameter.kind == Parameter::Size ? wide : pointer;
-        });
+    auto types = map_to_vector(listParameters(function, form, ofShapes),
+                               [&](const Parameter &parameter) {
+                                 if (parameter.kind == Parameter::Device)
+                                   return status;
+                                 return parameter.kind == Parameter::Size
+                                            ? wide
+                                            : pointer;
+                               });
     llvm::Function *entry =
         startFunction(function.symbol + (ofShapes ? "_shapes" : ""),
                       FunctionType::get(status, types, false));
@@ -123,9 +126,11 @@ private:
           argument.getType() == status ? builder.CreateSExt(&argument, wide)
                                        : &argument,
           builder.CreateConstGEP1_64(wide, words, argument.getArgNo()));
+    StringRef call =
+        function.backend == Backend::Cpu ? "pwrt_call" : "pwrt_call_cuda";
     builder.CreateRet(builder.CreateCall(
-        module.getOrInsertFunction(ofShapes ? "pwrt_shapes" : "pwrt_call",
-                                   status, pointer, pointer),
+        module.getOrInsertFunction(ofShapes ? "pwrt_shapes" : call, status,
+                                   pointer, pointer),
         {descriptor, words}));
   }
 
@@ -141,14 +146,15 @@ std::string getCodeSymbol(const ExportedFunction &function, int64_t level) {
   return formatv("pw.{0}.v{1}", function.symbol, level);
 }
 
-std::string writeDescriptors(const Interface &interface,
-                             ArrayRef<int64_t> levels,
-                             const CpuTarget &baseline, bool isShared) {
-  LLVMContext context;
-  Module module("pw", context);
-  module.setDataLayout(baseline.getMachine().createDataLayout());
-  DescriptorWriter(module).write(interface, levels, isShared);
-  return writeObject(module, baseline);
+std::unique_ptr<Module> writeDescriptors(const Interface &interface,
+                                         ArrayRef<int64_t> levels,
+                                         const CpuTarget &target,
+                                         LLVMContext &context) {
+  auto module = std::make_unique<Module>("pw", context);
+  module->setTargetTriple(target.getMachine().getTargetTriple());
+  module->setDataLayout(target.getMachine().createDataLayout());
+  DescriptorWriter(*module).write(interface, levels);
+  return module;
 }
 
 } // namespace pw

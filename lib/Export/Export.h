@@ -4,6 +4,7 @@
 #define PW_LIB_EXPORT_EXPORT_H
 
 #include "lib/Driver/Compile.h"
+#include "llvm/IR/Module.h"
 
 namespace pw {
 
@@ -19,18 +20,23 @@ struct ExportedFunction {
   std::vector<std::string> parameters;
 };
 
+/// A library carries the runtime and needs the C library. A freestanding object
+/// needs nothing, and its caller passes the scratch memory.
+enum class Form : uint8_t { Shared, Static, Freestanding };
+
 /// What a library exports.
 class Interface {
 public:
-  /// The symbols' prefix comes from the file's name, such as `gelu` for
-  /// libgelu.so.
-  explicit Interface(llvm::StringRef path);
+  /// The file's name gives the form, and the symbols' prefix: libgelu.so,
+  /// libgelu.a and gelu.o all have `gelu`.
+  static llvm::Expected<Interface> create(llvm::StringRef path);
 
   /// `summary` goes into the header. The program must outlive this.
   llvm::Error add(const Program &program, std::string name, std::string origin,
                   llvm::StringRef summary, Backend backend);
 
-  std::string prefix;
+  std::string path, prefix;
+  Form form;
   std::vector<ExportedFunction> functions;
 
 private:
@@ -39,35 +45,63 @@ private:
 
 /// A parameter of a generated function.
 struct Parameter {
-  enum Kind : uint8_t { Input, Size, Output, Shape, Device, Stream } kind;
+  enum Kind : uint8_t {
+    Input,
+    Size,
+    Output,
+    Shape,
+    Device,
+    Stream,
+    Scratch
+  } kind;
   std::string name;
   Element element = {};
 };
 /// Those of the function, or of its companion that gives the results' shapes.
 std::vector<Parameter> listParameters(const ExportedFunction &function,
-                                      bool ofShapes);
+                                      Form form, bool ofShapes);
 
 std::string writeHeader(const Interface &interface);
 
 /// The start of the symbols of one variant's code.
 std::string getCodeSymbol(const ExportedFunction &function, int64_t level);
-/// An object with the exported functions and the tables of include/pw/abi.h.
-/// `levels` are those of the CPU code, the best first.
-std::string writeDescriptors(const Interface &interface,
-                             llvm::ArrayRef<int64_t> levels,
-                             const CpuTarget &baseline, bool isShared);
+/// The exported functions and the tables of include/pw/abi.h. `levels` are
+/// those of the CPU code, the best first.
+std::unique_ptr<llvm::Module> writeDescriptors(const Interface &interface,
+                                               llvm::ArrayRef<int64_t> levels,
+                                               const CpuTarget &target,
+                                               llvm::LLVMContext &context);
 
-struct ExportOptions {
-  /// The processors to carry variants for; empty for the usual ones.
-  std::vector<std::string> cpus;
-  bool fastMath, isShared;
+/// The machines that the code is for.
+struct Platform {
+  /// What all of them run.
+  CpuTarget baseline;
+  /// Each of another level, the best first.
+  std::vector<CpuTarget> variants;
+  llvm::MemoryBufferRef runtime;
 };
 /// A static library with the code and the runtime.
 llvm::Expected<std::string> writeArchive(const Interface &interface,
-                                         const ExportOptions &options);
+                                         const Platform &platform,
+                                         bool fastMath);
+llvm::Expected<std::string> writeFreestanding(const Interface &interface,
+                                              const Platform &platform,
+                                              bool fastMath);
 
-/// Runs the system's C compiler as the linker.
-llvm::Expected<std::string> linkShared(llvm::StringRef archive);
+/// Runs the C compiler for that triple as the linker.
+llvm::Expected<std::string> linkShared(llvm::StringRef archive,
+                                       const llvm::Triple &triple);
+
+struct ExportOptions {
+  /// Empty for that of the first processor, or else this machine's.
+  std::string triple;
+  /// The processors to carry variants for; empty for the usual ones.
+  std::vector<std::string> cpus;
+  bool fastMath;
+};
+/// Replaces the library and its header, or neither.
+llvm::Error writeExport(const Interface &interface,
+                        const ExportOptions &options);
 
 } // namespace pw
 

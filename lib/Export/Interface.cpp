@@ -19,37 +19,53 @@ std::string toIdentifier(StringRef name) {
 /// The source's names if they are distinct in C, and else numbers.
 std::vector<std::string> nameParameters(const Signature &signature) {
   std::vector<std::string> names;
-  names.reserve(signature.arguments.size() + signature.results.size());
-  for (StringRef name : signature.argumentNames)
-    names.push_back(!name.empty() && isAlpha(name.front())
-                        ? toIdentifier(name)
-                        : "arg" + std::to_string(names.size()));
-  for (size_t result = 0; result < signature.results.size(); ++result)
-    names.push_back("result" + std::to_string(result));
-  if (StringSet<>(llvm::from_range, names).size() != names.size())
-    for (size_t argument = 0; argument < signature.arguments.size(); ++argument)
-      names[argument] = "arg" + std::to_string(argument);
+  auto add = [&](ArrayRef<std::string> given, StringRef kind, bool areKept) {
+    for (auto [number, name] : enumerate(given))
+      names.push_back(areKept && !name.empty() && isAlpha(name.front())
+                          ? toIdentifier(name)
+                          : (kind + Twine(number)).str());
+  };
+  for (auto [ofArguments, ofResults] :
+       {std::pair(true, true), {true, false}, {false, false}}) {
+    names.clear();
+    add(signature.argumentNames, "arg", ofArguments);
+    add(signature.resultNames, "result", ofResults);
+    if (StringSet<>(llvm::from_range, names).size() == names.size())
+      break;
+  }
   return names;
 }
 
 } // namespace
 
-Interface::Interface(StringRef path) {
+Expected<Interface> Interface::create(StringRef path) {
+  static constexpr std::array<StringRef, 3> endings{".so", ".a", ".o"};
+  const auto *ending = find(endings, sys::path::extension(path));
+  if (ending == endings.end())
+    return makeError("the file must end in .so or .a for a library, or in .o "
+                     "for a freestanding object, but is {0}",
+                     path);
   StringRef stem = sys::path::stem(path);
   if (stem != "lib")
     stem.consume_front("lib");
-  prefix = toIdentifier(stem);
+  Interface interface;
+  interface.path = path;
+  interface.form = static_cast<Form>(ending - endings.begin());
+  std::string &prefix = interface.prefix = toIdentifier(stem);
   if (prefix.empty() || !isAlpha(prefix.front()))
     prefix.insert(0, "lib");
   for (StringRef own : {"error", "set_threads"})
-    owners[prefix + "_" + own.str()] = "the library's own function";
-  owners["pw_library"] = "the library's own table";
+    interface.owners[prefix + "_" + own.str()] = "the library's own function";
+  interface.owners["pw_library"] = "the library's own table";
+  return interface;
 }
 
 Error Interface::add(const Program &program, std::string name,
                      std::string origin, StringRef summary, Backend backend) {
   std::string symbol = prefix + "_" + toIdentifier(name) +
                        (backend == Backend::Cuda ? "_cuda" : "");
+  if (form == Form::Freestanding && backend != Backend::Cpu)
+    return makeError("a freestanding object cannot load CUDA; write a library");
   if (StringRef(symbol).starts_with("pwrt_"))
     return makeError("the prefix pwrt is the runtime's; rename the library");
   for (const std::string &taken : {symbol, symbol + "_shapes"})
@@ -66,7 +82,7 @@ Error Interface::add(const Program &program, std::string name,
 
 // Every name has a suffix, so none is a keyword.
 std::vector<Parameter> listParameters(const ExportedFunction &function,
-                                      bool ofShapes) {
+                                      Form form, bool ofShapes) {
   const Signature &signature = function.program->getSignature();
   std::vector<Parameter> list;
   ArrayRef<std::string> names = function.parameters;
@@ -85,6 +101,11 @@ std::vector<Parameter> listParameters(const ExportedFunction &function,
   if (function.backend == Backend::Cuda && !ofShapes)
     list.insert(list.end(),
                 {{Parameter::Device, "device"}, {Parameter::Stream, "stream"}});
+  if (form == Form::Freestanding && ofShapes)
+    list.push_back({Parameter::Shape, "scratch_bytes"});
+  else if (form == Form::Freestanding)
+    list.insert(list.end(), {{Parameter::Scratch, "scratch"},
+                             {Parameter::Size, "scratch_bytes"}});
   return list;
 }
 

@@ -8,13 +8,16 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
+#include "llvm/TargetParser/Host.h"
 
 using namespace llvm;
 
 namespace pw {
 
-Expected<std::string> linkShared(StringRef archive) {
-  std::string name = sys::Process::GetEnv("PW_CC").value_or("cc");
+Expected<std::string> linkShared(StringRef archive, const Triple &triple) {
+  bool isHost = triple.getArch() == Triple(sys::getProcessTriple()).getArch();
+  std::string name = sys::Process::GetEnv("PW_CC").value_or(
+      isHost ? "cc" : (triple.getArchName() + "-linux-gnu-gcc").str());
   ErrorOr<std::string> compiler = sys::findProgramByName(name);
   if (!compiler)
     return makeError(
@@ -40,12 +43,13 @@ Expected<std::string> linkShared(StringRef archive) {
           {{input, [&](raw_ostream &stream) { stream << archive; }}}))
     return error;
 
-  // nodelete, since idle workers wait in the library's code.
+  // The one table reaches every function, and so the parts of the runtime that
+  // they need. nodelete, since idle workers wait in the library's code.
   std::string failure;
   if (sys::ExecuteAndWait(*compiler,
                           {name, "-shared", "-pthread", "-s", "-o", output,
-                           "-Wl,--whole-archive", input,
-                           "-Wl,--no-whole-archive,--gc-sections,--as-needed",
+                           "-Wl,-u,pw_library", input,
+                           "-Wl,--gc-sections,--as-needed",
                            "-Wl,-z,defs,-z,nodelete,-z,noexecstack", "-ldl"},
                           std::nullopt, {}, 0, 0, &failure))
     return makeError("{0} could not link the library. {1}", name, failure);

@@ -58,4 +58,12 @@ llvm::Expected<Tensor> allocateTensor(const TensorType &type) {
   return Tensor{type, Buffer(data, runtime::release)};
 }
 
+llvm::Expected<Tensor> copyTensor(const Tensor &tensor) {
+  llvm::Expected<Tensor> copy = allocateTensor(tensor.type);
+  if (copy)
+    std::copy_n(tensor.data<char>(), tensor.type.getBytes().value_or(0),
+                copy->data<char>());
+  return copy;
+}
+
 } // namespace pw

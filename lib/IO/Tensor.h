@@ -52,6 +52,7 @@ struct Tensor {
 
 /// The elements are not set.
 llvm::Expected<Tensor> allocateTensor(const TensorType &type);
+llvm::Expected<Tensor> copyTensor(const Tensor &tensor);
 
 } // namespace pw
 

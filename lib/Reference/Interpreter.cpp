@@ -2,7 +2,7 @@
 
 #include "dialects/pw/Ops.h"
 #include "lib/IO/Status.h"
-#include "lib/Reference/Array.h"
+#include "lib/Reference/History.h"
 #include "lib/Runtime/Interrupt.h"
 #include "mlir/IR/Matchers.h"
 
@@ -30,31 +30,14 @@ LogicalResult reportAt(Operation *op, llvm::Error error) {
   return diagnostic;
 }
 
-Result takeExample(const Tensor &batch, int64_t example) {
-  const Index &shape = batch.type.shape;
-  TensorType type{batch.type.element, Index(shape.begin() + 1, shape.end())};
-  int64_t next = example * type.getCount();
-  return generate(type, [&](const Index &) {
-    return example < shape.front() ? readFlat(batch, next++) : 0;
-  });
-}
-
-/// One of the results of the first `size` examples, along a new first axis.
-Result stack(ArrayRef<std::vector<Tensor>> examples, size_t result,
-             int64_t size) {
-  TensorType type = examples.front()[result].type;
-  type.shape.insert(type.shape.begin(), size);
-  return generate(type, [&](const Index &index) {
-    return read(examples[index.front()][result], ArrayRef(index).drop_front());
-  });
-}
-
 func::FuncOp findCallee(Operation *op, FlatSymbolRefAttr name) {
   return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, name);
 }
 
 class Frame {
 public:
+  explicit Frame(History *history) : history(history) {}
+
   FailureOr<std::vector<Tensor>> run(func::FuncOp function,
                                      ArrayRef<Tensor> inputs) {
     for (auto [argument, input] :
@@ -75,6 +58,34 @@ public:
   }
 
 private:
+  Result takeExample(const Tensor &batch, int64_t example) const {
+    const Index &shape = batch.type.shape;
+    TensorType type{batch.type.element, Index(shape.begin() + 1, shape.end())};
+    int64_t next = example * type.getCount();
+    Result part = generate(type, [&](const Index &) {
+      return example < shape.front() ? readFlat(batch, next++) : 0;
+    });
+    if (part && history)
+      history->addPart(batch, example, *part);
+    return part;
+  }
+
+  /// One of the results of the first `size` examples, along a new first axis.
+  Result stack(ArrayRef<std::vector<Tensor>> examples, size_t result,
+               int64_t size) const {
+    SmallVector<Tensor> parts;
+    for (const std::vector<Tensor> &example : examples)
+      parts.push_back(example[result]);
+    TensorType type = parts.front().type;
+    type.shape.insert(type.shape.begin(), size);
+    Result whole = generate(type, [&](const Index &index) {
+      return read(parts[index.front()], ArrayRef(index).drop_front());
+    });
+    if (whole && history)
+      history->addStack(std::move(parts), *whole);
+    return whole;
+  }
+
   LogicalResult executeBody(func::FuncOp function) {
     DenseMap<Value, Operation *> lastUsers;
     for (Operation &op : function.front())
@@ -121,13 +132,15 @@ private:
     if (!type->accepts(result->type.element, result->type.shape))
       return op->emitOpError() << "gives " << result->type.str()
                                << ", but is declared as " << type->str();
+    if (history)
+      history->addResult(call, *result);
     tensors[op->getResult(0)] = std::move(*result);
     return success();
   }
 
   LogicalResult executeCall(func::CallOp call) {
     func::FuncOp callee = findCallee(call, call.getCalleeAttr());
-    Frame inner;
+    Frame inner(history);
     for (auto [argument, operand] :
          llvm::zip_equal(callee.getArguments(), call.getOperands()))
       copy(operand, inner, argument);
@@ -157,7 +170,7 @@ private:
         if (llvm::Error error = takeExample(batches[position], example)
                                     .moveInto(inputs[position]))
           return op.emitOpError(toString(std::move(error)));
-      FailureOr<std::vector<Tensor>> results = Frame().run(callee, inputs);
+      FailureOr<std::vector<Tensor>> results = Frame(history).run(callee, inputs);
       if (failed(results))
         return failure();
       examples.push_back(std::move(*results));
@@ -204,7 +217,7 @@ private:
         return op.emitOpError(toString(std::move(error)));
     llvm::append_range(inputs, getTensors(op.getShared()));
     FailureOr<std::vector<Tensor>> given =
-        Frame().run(findCallee(op, op.getCalleeAttr()), inputs);
+        Frame(history).run(findCallee(op, op.getCalleeAttr()), inputs);
     if (failed(given))
       return failure();
     for (auto [before, after] : llvm::zip(carries, *given))
@@ -259,7 +272,7 @@ private:
 
   LogicalResult executeCond(CondOp op) {
     bool isTrue = readFlat(tensors.at(op.getCondition()), 0) != 0;
-    FailureOr<std::vector<Tensor>> given = Frame().run(
+    FailureOr<std::vector<Tensor>> given = Frame(history).run(
         findCallee(op, op.getBodies()[!isTrue]), getTensors(op.getShared()));
     if (failed(given))
       return failure();
@@ -300,6 +313,7 @@ private:
     return success();
   }
 
+  History *history;
   DenseMap<Value, Tensor> tensors;
   DenseMap<Value, Attribute> scalars;
 };
@@ -319,8 +333,8 @@ std::optional<TensorType> toTensorType(Type type) {
 }
 
 FailureOr<std::vector<Tensor>> interpret(func::FuncOp function,
-                                         ArrayRef<Tensor> inputs) {
-  return Frame().run(function, inputs);
+                                         ArrayRef<Tensor> inputs, History *history) {
+  return Frame(history).run(function, inputs);
 }
 
 } // namespace pw::reference

@@ -9,10 +9,13 @@
 
 namespace pw::reference {
 
+class History;
+
 /// The function must have no derivative ops and no recursion. A failure has
 /// been reported as a diagnostic.
 mlir::FailureOr<std::vector<Tensor>> interpret(mlir::func::FuncOp function,
-                                               llvm::ArrayRef<Tensor> inputs);
+                                               llvm::ArrayRef<Tensor> inputs,
+ History *history = nullptr);
 
 /// Nothing for a type that is no tensor of pw's.
 std::optional<TensorType> toTensorType(mlir::Type type);

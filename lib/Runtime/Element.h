@@ -42,7 +42,16 @@ inline const ElementFacts &getFacts(Element element) {
 inline std::string_view getName(Element element) {
   return getFacts(element).name;
 }
-inline size_t getByteWidth(Element element) { return getFacts(element).bytes; }
+/// From a table of its own, so that a freestanding object carries no names.
+inline size_t getByteWidth(Element element) {
+  static constexpr auto widths = [] {
+    std::array<uint8_t, elementFacts.size()> bytes{};
+    for (size_t number = 0; number < bytes.size(); ++number)
+      bytes[number] = elementFacts[number].bytes;
+    return bytes;
+  }();
+  return widths[static_cast<size_t>(element)];
+}
 inline bool isFloat(Element element) { return getFacts(element).isFloat; }
 
 /// The element whose facts `match`.

@@ -9,7 +9,7 @@
 namespace pw::runtime {
 
 /// The failures that a caller may want to tell apart. C sees these numbers.
-enum class Status : uint8_t { Failed = 1, BadIndex, Interrupted };
+enum class Status : uint8_t { Failed = 1, BadIndex, Interrupted, NotFinite };
 
 /// Sets the message as printf would, and returns false.
 [[gnu::format(printf, 1, 2), gnu::cold]] bool fail(const char *format, ...);

@@ -3,7 +3,6 @@
 // for a GPU, the device and the stream.
 
 #include "lib/Runtime/Call.h"
-#include "lib/Runtime/Element.h"
 #include "lib/Runtime/Error.h"
 #include "lib/Runtime/Threads.h"
 
@@ -73,24 +72,21 @@ public:
     return true;
   }
 
-  bool call(State &state) {
-    Place place{getThreads()};
-    if (!readArguments(true) || !prepare(state.code, frame, place.threads))
+  bool call(State &state, DeviceRunner runner) {
+    if (!readArguments(true) || !prepare(state.code, frame, getThreads()))
       return false;
     for (int64_t result = 0; result < function.results; ++result)
       if (!locate(function.arguments + result, *words++))
         return false;
-    if (state.code.image) {
-      place.device =
-          cuda::Platform::getSystem().open(static_cast<int>(words[0]));
-      place.stream = std::bit_cast<cuda::Handle>(words[1]);
-      if (!place.device)
-        return false;
-    }
-    return run(state.code, &state.kernels, frame,
-               std::span(extents, function.arguments),
-               std::span(extents + function.arguments, function.results),
-               place);
+    std::span arguments(extents, function.arguments),
+        results(extents + function.arguments, function.results);
+    if (!state.code.image)
+      return runOnHost(state.code, frame, arguments, results);
+    // Only where static libraries of two versions share one runtime.
+    if (!runner)
+      return fail("@%s is for a GPU, and must be compiled again",
+                  function.name);
+    return runner(state.code, state.kernels, frame, arguments, results, words);
   }
 
 private:
@@ -110,22 +106,14 @@ private:
   /// Takes the tensor's shape from the next sizes of the frame.
   bool locate(int64_t number, int64_t address) {
     const pwrt_type &type = function.types[number];
-    auto width =
-        static_cast<int32_t>(getByteWidth(static_cast<Element>(type.element)));
-    int64_t bytes = width;
-    bool isEmpty = false;
-    for (int64_t size : std::span(sizes, type.rank)) {
-      isEmpty |= !size;
-      if (size < 0 || __builtin_mul_overflow(bytes, size ? size : 1, &bytes))
-        return fail("%s of @%s cannot have a size of %" PRId64, type.name,
-                    function.name, size);
-    }
-    if (!address && !isEmpty)
+    Extent &extent = extents[number];
+    if (const int64_t *size = measure(type, sizes, address, extent))
+      return fail("%s of @%s cannot have a size of %" PRId64, type.name,
+                  function.name, *size);
+    if (!address && extent.end)
       return fail("%s of @%s is null", type.name, function.name);
     sizes += type.rank;
     frame[PW_FRAME_HEADER + number] = address;
-    extents[number] = {address, address + (isEmpty ? 0 : bytes), width,
-                       static_cast<int32_t>(type.host)};
     return true;
   }
 
@@ -136,25 +124,32 @@ private:
   int64_t *sizes;
 };
 
-template <bool (LibraryCall::*Action)(State &)>
-int enter(pwrt_function &function, const int64_t *words) {
+template <auto Action>
+int enter(pwrt_function &function, const int64_t *words, auto... rest) {
   State *state = getState(function);
   size_t tensors = function.arguments + function.results;
   auto *frame = static_cast<int64_t *>(alloca(
       (PW_FRAME_HEADER + tensors * (1 + PW_MAX_RANK)) * sizeof(int64_t)));
   auto *extents = static_cast<Extent *>(alloca(tensors * sizeof(Extent)));
-  if (state && (LibraryCall(function, words, frame, extents).*Action)(*state))
+  if (state &&
+      (LibraryCall(function, words, frame, extents).*Action)(*state, rest...))
     return 0;
   return static_cast<int>(getStatus());
 }
 
 } // namespace
+
+int callLibrary(pwrt_function &function, const int64_t *words,
+                DeviceRunner runner) {
+  return enter<&LibraryCall::call>(function, words, runner);
+}
+
 } // namespace pw::runtime
 
 using namespace pw::runtime;
 
 int pwrt_call(pwrt_function *function, const int64_t *words) {
-  return enter<&LibraryCall::call>(*function, words);
+  return callLibrary(*function, words, nullptr);
 }
 
 int pwrt_shapes(pwrt_function *function, const int64_t *words) {

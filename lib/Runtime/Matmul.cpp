@@ -8,8 +8,8 @@
 
 #include "lib/Runtime/Matmul.h"
 
+#include "lib/Runtime/Entries.h"
 #include "lib/Runtime/MatmulTiles.h"
-#include "pw/abi.h"
 
 #include <atomic>
 #include <cstdlib>
@@ -34,7 +34,7 @@ int64_t getL2Bytes() {
   int64_t bytes = known.load(std::memory_order_relaxed);
   if (bytes > 0)
     return bytes;
-#ifdef _SC_LEVEL2_CACHE_SIZE
+#if defined(_SC_LEVEL2_CACHE_SIZE) && !defined(PW_FREESTANDING)
   bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
   bytes = bytes > 0 ? bytes : 512 << 10;
@@ -340,9 +340,9 @@ void multiplyLong(const Product<float> &product, Scratch scratch,
 
 int getMatmulVectorBytes() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f"))
+  if (pwrt_level() == 4)
     return Avx512::bytes;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+  if (pwrt_level() == 3)
     return Avx2::bytes;
 #endif
   return Baseline::bytes;

@@ -4,6 +4,7 @@
 #include "passes/Autodiff/Passes.h"
 #include "passes/Transforms/Bodies.h"
 #include "passes/Transforms/Calls.h"
+#include "passes/Upstream/FromUpstream.h"
 
 using namespace mlir;
 
@@ -15,11 +16,26 @@ namespace pw {
 
 namespace {
 
+/// Other functions of the module may hold any of upstream's ops.
+LogicalResult importCallees(ModuleOp module, StringRef further = {}) {
+  SymbolTable symbols(module);
+  SmallVector<func::FuncOp> roots;
+  auto add = [&](StringRef name) {
+    if (auto function = symbols.lookup<func::FuncOp>(name))
+      roots.push_back(function);
+  };
+  add(further);
+  module.walk(
+      [&](TransformOpInterface op) { add(op.getCalleeAttr().getValue()); });
+  return importUpstream(module, roots);
+}
+
 struct Autodiff : impl::AutodiffPassBase<Autodiff> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(prepareCalls(getOperation())))
+    if (failed(prepareCalls(getOperation())) ||
+        failed(importCallees(getOperation(), splitFunction)))
       return signalPassFailure();
     Deriver deriver(getOperation());
     if (failed(deriver.replaceOps([](Transform transform) {
@@ -74,6 +90,7 @@ struct Vmap : impl::VmapPassBase<Vmap> {
     if (!search.wasInterrupted())
       return markAllAnalysesPreserved();
     if (failed(prepareCalls(getOperation())) ||
+        failed(importCallees(getOperation())) ||
         failed(Deriver(getOperation()).replaceOps(isVmap)))
       return signalPassFailure();
     eraseUnusedFunctions(getOperation());

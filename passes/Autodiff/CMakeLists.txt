@@ -19,4 +19,4 @@ pw_passes(Autodiff
   ShapeClasses.cpp
   SliceTerms.cpp
   Split.cpp
-  USES PwTransforms)
+  USES PwTransforms PwUpstream)

@@ -77,6 +77,8 @@ Value callAtAnyWidth(ImplicitLocOpBuilder &builder, Instruction instruction,
 }
 
 LogicalResult lowerAvx512(Avx512Op op, PatternRewriter &rewriter) {
+  if (op->getParentOfType<FusedOp>())
+    return failure();
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   rewriter.replaceOp(
       op, callAtAnyWidth(builder, op.getInstruction(), op.getInputs()));

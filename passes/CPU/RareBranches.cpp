@@ -254,8 +254,9 @@ void lowerRareBranches(ModuleOp module) {
   SmallVector<Group> groups;
   llvm::SetVector<Operation *> callees;
   module.walk([&](RarelyOp op) {
-    // One in a nested module has other symbols.
-    if (SymbolTable::getNearestSymbolTable(op) != module)
+    // One in a nested module has other symbols, and a kernel takes no branch.
+    if (SymbolTable::getNearestSymbolTable(op) != module ||
+        op->getParentOfType<kernel::FusedOp>())
       return;
     if (groups.empty() || !joins(op, groups.back()))
       groups.emplace_back();

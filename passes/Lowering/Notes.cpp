@@ -1,5 +1,6 @@
 #include "passes/Lowering/Notes.h"
 
+#include "dialects/kernel/Figures.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
@@ -20,11 +21,98 @@ llvm::MapVector<Axes, int64_t> countBytes(FusedOp fused) {
   return bytes;
 }
 
+/// Folds a size for the example that its function has, if it has one.
+Attribute evaluate(Size size, DenseMap<Value, Attribute> &known) {
+  auto value = dyn_cast<Value>(size);
+  if (!value)
+    return cast<Attribute>(size);
+  if (known.contains(value))
+    return known.at(value);
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    Operation *owner = argument.getOwner()->getParentOp();
+    auto example = owner->getAttrOfType<DenseI64ArrayAttr>(exampleAttrName);
+    int64_t fromEnd =
+        argument.getOwner()->getNumArguments() - argument.getArgNumber();
+    if (!example || fromEnd > example.size() || !value.getType().isIndex())
+      return {};
+    return Builder(owner).getIndexAttr(example[example.size() - fromEnd]);
+  }
+  Operation *op = value.getDefiningOp();
+  if (!isa<arith::ArithDialect>(op->getDialect()))
+    return {};
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value x) { return evaluate(x, known); });
+  SmallVector<OpFoldResult> folded;
+  if (llvm::is_contained(operands, Attribute()))
+    return known[value] = {};
+  // On a copy, since a folder may change its op.
+  OwningOpRef<Operation *> copy = op->clone();
+  (void)copy.get()->fold(operands, folded);
+  Attribute result = folded.size() == 1 ? evaluate(folded[0], known) : nullptr;
+  return known[value] = result;
+}
+
+std::optional<int64_t> findNumber(Size size) {
+  if (std::optional<int64_t> number = getConstantIntValue(size))
+    return number;
+  auto function = cast<Value>(size).getParentRegion()->getParentOfType<func::FuncOp>();
+  if (!function || !function->hasAttr(exampleAttrName))
+    return std::nullopt;
+  DenseMap<Value, Attribute> known;
+  Attribute number = evaluate(size, known);
+  return number ? getConstantIntValue(number) : std::nullopt;
+}
+
+/// As the lanes of instructions on 32 bits. Nothing unless the sizes are known.
+std::optional<double> countOperations(FusedOp fused) {
+  Variation variation(fused);
+  SmallVector<Size> shape = fused.getSizes();
+  double total = 0;
+  for (Operation &op : *fused.getBody()) {
+    if (isa<AccessOpInterface, arith::ConstantOp, arith::BitcastOp>(op))
+      continue;
+    SmallVector<Size> factors =
+        pick(shape, isa<ReduceOp>(op) ? variation.of(op.getOperand(0))
+                                      : variation.of(&op));
+    if (auto dot = dyn_cast<DotOp>(op))
+      factors.push_back(dot.getLength());
+    double count = llvm::any_of(op.getResultTypes(), [](Type type) {
+      return type.isF64() || type.isInteger(64);
+    }) ? 2 : 1;
+    for (Size factor : factors) {
+      std::optional<int64_t> number = findNumber(factor);
+      if (!number)
+        return std::nullopt;
+      count *= static_cast<double>(*number);
+    }
+    total += count;
+  }
+  return total;
+}
+
+/// What a product reads, if it reads each element once.
+double countFiberBytes(FusedOp fused) {
+  double total = 0;
+  for (auto dot : fused.getOps<DotOp>()) {
+    for (Value operand : {dot.getLhs(), dot.getRhs()}) {
+      auto fiber = operand.getDefiningOp<FiberOp>();
+      SmallVector<Size> factors =
+          pick(fused.getSizes(), getAxes(fiber.getPosition()));
+      factors.push_back(dot.getLength());
+      auto bytes = static_cast<double>(getByteWidth(fiber.getBuffer().getType()));
+      for (Size factor : factors)
+        bytes *= static_cast<double>(findNumber(factor).value_or(0));
+      total += bytes;
+    }
+  }
+  return total;
+}
+
 } // namespace
 
 std::string formatShape(ArrayRef<Size> shape) {
   auto format = [](Size size) {
-    std::optional<int64_t> known = getConstantIntValue(size);
+    std::optional<int64_t> known = findNumber(size);
     return known ? std::to_string(*known) : "?";
   };
   return llvm::join(llvm::map_range(shape, format), "x");
@@ -40,8 +128,15 @@ Size countTraffic(FusedOp fused, Sizes &sizes) {
 }
 
 void handOverNotes(FusedOp fused, Operation *successor, Sizes &sizes) {
-  if (Size traffic = countTraffic(fused, sizes); getConstantIntValue(traffic))
-    addNote(successor, "moves " + formatShape(traffic) + " bytes");
+  std::optional<int64_t> bytes = findNumber(countTraffic(fused, sizes));
+  if (bytes && fused->getParentOfType<func::FuncOp>()->hasAttr(exampleAttrName))
+    if (std::optional<double> operations = countOperations(fused))
+      successor->setAttr(
+          workAttrName,
+          Builder(fused).getDenseF64ArrayAttr(
+              {static_cast<double>(*bytes) + countFiberBytes(fused), *operations}));
+  if (bytes)
+    addNote(successor, "moves " + Twine(*bytes) + " bytes");
   else
     addNote(successor,
             "moves " +

@@ -30,6 +30,10 @@ void initializeTargets() {
 #endif
 }
 
+bool isX86Name(StringRef name) {
+  return X86::parseArchX86(name, true) != X86::CK_None;
+}
+
 std::string getHostFeatures() {
   std::vector<std::string> list;
   for (const auto &[name, isPresent] : sys::getHostCPUFeatures())
@@ -41,14 +45,21 @@ std::string getHostFeatures() {
 } // namespace
 
 Expected<CpuTarget> CpuTarget::create(StringRef name) {
+  Triple triple(sys::getProcessTriple());
+  if (name != "native")
+    triple.setArch(isX86Name(name) ? Triple::x86_64 : Triple::aarch64);
+  return create(name, triple);
+}
+
+Expected<CpuTarget> CpuTarget::create(StringRef name, const Triple &triple) {
   static std::once_flag once;
   std::call_once(once, initializeTargets);
   bool isHost = name == "native";
-  Triple triple(sys::getProcessTriple());
-  if (!isHost)
-    triple.setArch(X86::parseArchX86(name, true) != X86::CK_None
-                       ? Triple::x86_64
-                       : Triple::aarch64);
+  bool isOfX86 =
+      isHost ? Triple(sys::getProcessTriple()).isX86() : isX86Name(name);
+  if (isOfX86 != triple.isX86())
+    return createStringError("'" + name + "' is no processor of " +
+                             triple.getArchName());
   std::string error;
   const Target *target = TargetRegistry::lookupTarget(triple, error);
   if (!target)

@@ -12,6 +12,9 @@ class CpuTarget {
 public:
   /// `name` is "native", or LLVM's name of an x86-64 or AArch64 processor.
   static llvm::Expected<CpuTarget> create(llvm::StringRef name);
+  /// It must be a processor of the triple's architecture.
+  static llvm::Expected<CpuTarget> create(llvm::StringRef name,
+                                          const llvm::Triple &triple);
 
   llvm::TargetMachine &getMachine() const { return *machine; }
   bool isX86() const { return machine->getTargetTriple().isX86(); }

@@ -12,11 +12,23 @@
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
+#include "passes/Upstream/Passes.h"
 
 using namespace mlir;
 
 namespace pw {
 namespace {
+
+void addPwStage(OpPassManager &manager) {
+  manager.addPass(createFromUpstreamPass());
+    // Before inlining, which loses the custom rules.
+    manager.addPass(createAutodiffPass());
+    manager.addPass(createVmapPass());
+    manager.addPass(createInlinePass());
+    manager.addNestedPass<func::FuncOp>(createDecomposePass());
+    // A function that is both called and differentiated runs once.
+    manager.addPass(createCSEPass());
+}
 
 void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
   if (stage == Stage::Vector) {
@@ -49,13 +61,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
   };
   switch (stage) {
   case Stage::Pw:
-    // Before inlining, which loses the custom rules.
-    manager.addPass(createAutodiffPass());
-    manager.addPass(createVmapPass());
-    manager.addPass(createInlinePass());
-    perFunction(createDecomposePass());
-    // A function that is both called and differentiated runs once.
-    manager.addPass(createCSEPass());
+    addPwStage(manager);
     break;
   case Stage::Linalg:
     manager.addPass(createSplitLoopsPass());
@@ -107,6 +113,17 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     manager.addPass(createToLLVMPass());
     break;
   }
+}
+
+void addUpstreamPipeline(OpPassManager &manager, bool keepsBits) {
+  addPwStage(manager);
+  // The one form that is right for any sizes.
+  manager.addPass(createPwToLinalgPass({false, true}));
+  if (!keepsBits)
+    manager.addPass(createUseMathDialectPass());
+  manager.addPass(createExpandMathPass({true, true, true, false, false}));
+  manager.addPass(createToUpstreamPass());
+  manager.addPass(createCSEPass());
 }
 
 } // namespace pw

@@ -26,6 +26,10 @@ struct PipelineOptions {
 void addStage(mlir::OpPassManager &manager, Stage stage,
               const CpuTarget &target, PipelineOptions options);
 
+/// From pw to upstream's dialects on tensors. With `keepsBits`, the elementary
+/// functions are pw's own arithmetic, not ops of the math dialect.
+void addUpstreamPipeline(mlir::OpPassManager &manager, bool keepsBits);
+
 void registerDialects(mlir::DialectRegistry &registry);
 /// Makes pw's passes and pipelines known by name.
 void registerPasses();

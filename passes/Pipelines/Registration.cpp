@@ -24,6 +24,7 @@
 #include "passes/Math/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
+#include "passes/Upstream/Passes.h"
 
 using namespace mlir;
 
@@ -36,6 +37,12 @@ struct Options : PassPipelineOptions<Options> {
                           llvm::cl::init("native")};
   Option<bool> fastMath{*this, "fast-math",
                         llvm::cl::desc("Allow results to change for speed")};
+};
+
+struct UpstreamOptions : PassPipelineOptions<UpstreamOptions> {
+  Option<bool> expandsMath{
+      *this, "expand-math",
+      llvm::cl::desc("Write elementary functions as pw's own arithmetic")};
 };
 
 template <Backend For>
@@ -75,6 +82,7 @@ void registerDialects(DialectRegistry &registry) {
 void registerPasses() {
   mlir::registerTransformsPasses();
   pw::registerTransformsPasses();
+  registerUpstreamPasses();
   registerAutodiffPasses();
   registerLoopsPasses();
   registerPwToLinalgPasses();
@@ -98,6 +106,12 @@ void registerPasses() {
       "pw-gpu-pipeline",
       "Compiles pw to NVVM kernels and the host code that launches them",
       addPipeline<Backend::Cuda>, describe);
+  PassPipelineRegistration<UpstreamOptions>(
+      "pw-upstream-pipeline",
+      "Rewrites pw as arith, math, tensor, linalg, scf and cf",
+      [](OpPassManager &manager, const UpstreamOptions &options) {
+        addUpstreamPipeline(manager, options.expandsMath);
+      });
 }
 
 } // namespace pw

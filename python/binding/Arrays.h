@@ -25,12 +25,19 @@ struct BadIndex : Failure {
   using Failure::Failure;
 };
 
+/// Becomes an error that is a FloatingPointError too.
+struct NotFinite : Failure {
+  using Failure::Failure;
+};
+
 inline void check(llvm::Error error) {
   if (!error)
     return;
   auto [status, text] = takeStatus(std::move(error));
   if (status == Status::BadIndex)
     throw BadIndex(text);
+  if (status == Status::NotFinite)
+    throw NotFinite(text);
   throw Failure(text);
 }
 

@@ -1,6 +1,9 @@
 #include "python/binding/Executable.h"
 
 #include "lib/Driver/Explain.h"
+#include "lib/Driver/NonFinite.h"
+#include "lib/Driver/Profile.h"
+#include "lib/Export/Export.h"
 #include "llvm/ADT/ScopeExit.h"
 
 #include <unistd.h>
@@ -28,6 +31,14 @@ Threads chooseThreads(const Framework *framework) {
           framework->team.fork && count <= usual ? &framework->team : nullptr};
 }
 
+/// For work that may outlive the call.
+std::vector<Tensor> copyAll(ArrayRef<View> views) {
+  std::vector<Tensor> copies;
+  for (const View &view : views)
+    copies.push_back(check(copyView(view)));
+  return copies;
+}
+
 } // namespace
 
 const CpuTarget &getHost() {
@@ -49,19 +60,21 @@ bool checkSignals(void *) {
   return PyErr_CheckSignals() != 0;
 }
 
-Executable::Pointer Executable::parse(StringRef text, bool fastMath) {
+Executable::Pointer Executable::parse(StringRef text, bool fastMath,
+                                      bool findsNan) {
   return std::make_shared<Executable>(
       inCompiler([source = llvm::MemoryBuffer::getMemBufferCopy(
                       text, "<traced>")]() mutable {
         return Program::parse(std::move(source), "main");
       }),
-      fastMath);
+      fastMath, findsNan ? SIZE_MAX : 0);
 }
 
-Executable::Executable(Program program, bool fastMath)
+Executable::Executable(Program program, bool fastMath, size_t finiteResults)
     : program(std::make_unique<Program>(std::move(program))),
-      fastMath(fastMath), jit(std::make_unique<Jit>(*this->program, getHost(),
-                                                    JitOptions{fastMath})) {}
+      fastMath(fastMath), finiteResults(finiteResults),
+      jit(std::make_unique<Jit>(*this->program, getHost(),
+                                JitOptions{fastMath})) {}
 
 Executable::~Executable() {
   destroyInCompiler(
@@ -69,8 +82,9 @@ Executable::~Executable() {
           std::move(program), std::move(jit)));
 }
 
-Executable::Pointer Executable::adopt(Program derived) const {
-  return std::make_shared<Executable>(std::move(derived), fastMath);
+Executable::Pointer Executable::adopt(Program derived, size_t own) const {
+  return std::make_shared<Executable>(std::move(derived), fastMath,
+                                      finiteResults ? own : 0);
 }
 
 Executable::Pointer Executable::withVjp(ArrayRef<int64_t> wrt) const {
@@ -88,12 +102,72 @@ std::pair<Executable::Pointer, Executable::Pointer>
 Executable::split(ArrayRef<int64_t> wrt) const {
   auto [forward, backward] =
       inCompiler([&of = *program, wrt = wrt.vec()] { return of.split(wrt); });
-  return {adopt(std::move(forward)), adopt(std::move(backward))};
+  return {adopt(std::move(forward), program->getSignature().results.size()),
+          adopt(std::move(backward))};
+}
+
+void Executable::checkResults(const Operands &operands,
+                              ArrayRef<View> results) const {
+  if (areFinite(copyAll(results.take_front(finiteResults))))
+    return;
+  inCompiler([&of = *program, inputs = copyAll(operands.getViews()),
+              count = finiteResults]() -> llvm::Expected<bool> {
+    if (llvm::Error error = checkFinite(of, inputs, count))
+      return error;
+    return makeError(Status::NotFinite,
+                     "a result is not finite, though the interpreter's is: it "
+                     "comes from rounding, or from fast_math");
+  });
+}
+
+std::string Executable::profile(const Operands &operands, int64_t repeat,
+                                const std::string &tracePath) const {
+  if (operands.getDevice() >= 0)
+    throw Failure("a profile needs arrays on the CPU");
+  Profile measured = inCompiler(
+      [&of = *program, options = JitOptions{fastMath},
+       inputs = copyAll(operands.getViews()),
+       threads = chooseThreads(operands.getFramework()).count, repeat] {
+        return Profile::measure(of, getHost(), options, inputs, threads,
+                                repeat);
+      });
+  if (!tracePath.empty())
+    check(writeFiles({{tracePath, [&](llvm::raw_ostream &stream) {
+                         measured.printTrace(stream);
+                       }}}));
+  std::string table;
+  llvm::raw_string_ostream stream(table);
+  measured.printTable(stream);
+  return table;
+}
+
+Executable::Pointer Executable::bind(Program::Binding binding,
+                                     const Operands &constants) const {
+  if (constants.getDevice() >= 0)
+    throw Failure("the arrays that become constants must be on the CPU");
+  binding.constants = copyAll(constants.getViews());
+  return adopt(
+      inCompiler([&of = *program, binding] { return of.bind(binding); }));
+}
+
+void Executable::exportTo(const std::string &path, const std::string &name,
+                          const std::string &triple,
+                          const std::vector<std::string> &cpus) const {
+  Interface interface = check(Interface::create(path));
+  check(interface.add(*program, name, "", "Traced from Python.", Backend::Cpu));
+  inCompiler([interface, options = ExportOptions{triple, cpus, fastMath}]()
+                 -> llvm::Expected<bool> {
+    if (llvm::Error error = writeExport(interface, options))
+      return error;
+    return true;
+  });
 }
 
 nb::tuple Executable::run(Operands &operands) {
   const Framework *framework = operands.getFramework();
   int device = operands.getDevice();
+  if (finiteResults && device >= 0)
+    throw Failure("find_nan needs arrays on the CPU");
   Threads threads = chooseThreads(framework);
   Place place{threads.count};
   // Without the framework's stream, nothing else would order its later work.
@@ -164,6 +238,8 @@ nb::tuple Executable::run(Operands &operands) {
       return takeRuntimeError();
     return llvm::Error::success();
   });
+  if (finiteResults)
+    checkResults(operands, views);
   for (auto [number, host] : llvm::enumerate(signature.hosts)) {
     if (host)
       deliver(number, nb::borrow(operands.getObject(*host)));
@@ -200,9 +276,10 @@ std::string Executable::show(StringRef what, const Operands &operands) const {
   PipelineOptions options{fastMath, Forms::Equal,
                           isGpu ? Backend::Cuda : Backend::Cpu};
   Assumptions assumptions(program->getSignature(), operands.getViews(), true);
-  return inCompiler([&of = *program, options, assumptions, stage] {
+  return inCompiler([&of = *program, options, assumptions, stage,
+                     sizes = listSizes(operands.getViews())] {
     Compilation compilation(of, getHost(), options, assumptions);
-    return stage ? compilation.print(*stage) : explain(compilation);
+    return stage ? compilation.print(*stage) : explain(compilation, sizes);
   });
 }
 

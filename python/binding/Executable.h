@@ -21,8 +21,9 @@ class Executable {
 public:
   using Pointer = std::shared_ptr<Executable>;
 
-  static Pointer parse(llvm::StringRef text, bool fastMath);
-  Executable(Program program, bool fastMath);
+  /// With `findsNan`, a result that is not finite is an error at its origin.
+  static Pointer parse(llvm::StringRef text, bool fastMath, bool findsNan);
+  Executable(Program program, bool fastMath, size_t finiteResults);
   ~Executable();
 
   /// The results, as arrays of the operands' framework. One that is stored in
@@ -36,19 +37,32 @@ public:
   Pointer withVjp(llvm::ArrayRef<int64_t> wrt) const;
   Pointer withResults(llvm::ArrayRef<int64_t> positions) const;
   std::pair<Pointer, Pointer> split(llvm::ArrayRef<int64_t> wrt) const;
+  Pointer bind(Program::Binding binding, const Operands &constants) const;
   const Program &getProgram() const { return *program; }
 
   /// A stage by the name that `pw-run --emit` gives it, or "explain".
   std::string show(llvm::StringRef what, const Operands &operands) const;
   /// See Program::printFunctions.
   std::string print(llvm::StringRef prefix) const;
+  /// The table of `pw-run --profile`. With a path, it writes the trace too.
+  std::string profile(const Operands &operands, int64_t repeat,
+                      const std::string &tracePath) const;
+  /// Writes a library with this one function, as pw-compile does.
+  void exportTo(const std::string &path, const std::string &name,
+                const std::string &triple,
+                const std::vector<std::string> &cpus) const;
 
 private:
-  Pointer adopt(Program derived) const;
+  /// `own` of its results are the user's, and the rest only kept for later.
+  Pointer adopt(Program derived, size_t own = SIZE_MAX) const;
+  void checkResults(const Operands &operands,
+                    llvm::ArrayRef<View> results) const;
 
   /// An interrupted compile may still use these when the Executable is gone.
   std::unique_ptr<Program> program;
   bool fastMath;
+  /// How many of the first results must be finite.
+  size_t finiteResults;
   std::unique_ptr<Jit> jit;
 };
 

@@ -87,12 +87,20 @@ nb::list listTypes(llvm::ArrayRef<TensorType> types) {
   return listed;
 }
 
+Operands &readAll(Operands &operands, const nb::args &arguments) {
+  if (!operands.read(arguments))
+    throw nb::type_error("pw cannot read an array through DLPack");
+  return operands;
+}
+
 void bindExecutable(nb::module_ &module) {
   nb::class_<Executable>(module, "Executable")
-      .def_static("parse",
-                  [](const std::string &text, bool fastMath) {
-                    return Executable::parse(text, fastMath);
-                  })
+      .def_static(
+          "parse",
+          [](const std::string &text, bool fastMath, bool findsNan) {
+            return Executable::parse(text, fastMath, findsNan);
+          },
+          nb::arg(), nb::arg(), nb::arg() = false)
       .def("__call__",
            [](Executable &self, const nb::args &arguments) -> nb::object {
              Operands operands;
@@ -133,10 +141,27 @@ void bindExecutable(nb::module_ &module) {
            [](Executable &self, const std::string &what,
               const nb::args &arguments) {
              Operands operands;
-             if (!operands.read(arguments))
-               throw nb::type_error("pw cannot read an array through DLPack");
-             return self.show(what, operands);
+             return self.show(what, readAll(operands, arguments));
            })
+      .def("profile",
+           [](Executable &self, int64_t repeat, const std::string &tracePath,
+              const nb::args &arguments) {
+             Operands operands;
+             return self.profile(readAll(operands, arguments), repeat,
+                                 tracePath);
+           })
+      .def("bind",
+           [](Executable &self, std::vector<std::vector<int64_t>> shapes,
+              std::vector<std::string> arguments,
+              std::vector<std::string> results, const nb::args &constants) {
+             Operands operands;
+             return self.bind({std::move(shapes),
+                               {},
+                               std::move(arguments),
+                               std::move(results)},
+                              readAll(operands, constants));
+           })
+      .def("export", &Executable::exportTo)
       .def("list_ops",
            [](Executable &self) { return listOps(self.getProgram()); });
 }
@@ -203,6 +228,9 @@ NB_MODULE(_core, module) {
   const nb::exception<Failure> error(module, "Error", PyExc_ValueError);
   const nb::exception<BadIndex> badIndex(
       module, "BadIndex", nb::make_tuple(error, nb::handle(PyExc_IndexError)));
+  const nb::exception<NotFinite> notFinite(
+      module, "NotFinite",
+      nb::make_tuple(error, nb::handle(PyExc_FloatingPointError)));
   module.attr("version") = getBuildId();
   module.attr("max_threads") = runtime::maxThreads;
   module.def("set_threads", [](int64_t count) {

@@ -138,8 +138,8 @@ class Program:
 
     @staticmethod
     @functools.lru_cache(256)
-    def parse(text: str, fast_math: bool) -> Program:
-        program = Program(Executable.parse(text, fast_math), fast_math)
+    def parse(text: str, fast_math: bool, find_nan: bool = False) -> Program:
+        program = Program(Executable.parse(text, fast_math, find_nan), fast_math)
         program.text = text
         return program
 

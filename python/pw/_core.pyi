@@ -10,6 +10,7 @@ xla_handler: Any
 
 class Error(ValueError): ...
 class BadIndex(Error, IndexError): ...
+class NotFinite(Error, FloatingPointError): ...
 
 class Framework:
     """How one kind of array passes through DLPack.
@@ -37,7 +38,7 @@ class Framework:
 
 class Executable:
     @staticmethod
-    def parse(text: str, fast_math: bool, /) -> Executable: ...
+    def parse(text: str, fast_math: bool, find_nan: bool = False, /) -> Executable: ...
     def __call__(self, *arrays: Any) -> tuple[Any, ...] | None:
         """None if an array needs Python's help first."""
 
@@ -57,6 +58,13 @@ class Executable:
         """For each result, the first of the arguments and results that has the same value."""
 
     def show(self, stage: str, /, *arrays: Any) -> str: ...
+    def profile(self, repeat: int, trace_path: str, /, *arrays: Any) -> str: ...
+    def bind(
+        self, shapes: Sequence[Sequence[int]], arguments: Sequence[str], results: Sequence[str], /, *constants: Any
+    ) -> Executable:
+        """With these shapes and names, and constants in place of the last arguments. -1 is any size."""
+
+    def export(self, path: str, name: str, triple: str, cpus: Sequence[str], /) -> None: ...
     def list_ops(self) -> list[tuple[str, list[int], str, list[int], dict[str, Any]]]:
         """After autodiff, each op's name, operands' places in the list, element, shape and attributes.
 

@@ -1,5 +1,5 @@
 // RUN: split-file %s %t
-// RUN: pw-opt %t/ops.mlir --pw-autodiff --split-input-file --verify-diagnostics
+// RUN: pw-opt %t/ops.mlir --pw-autodiff --allow-unregistered-dialect --split-input-file --verify-diagnostics
 // RUN: not pw-opt %t/pair.mlir --pw-autodiff="func=h" 2>&1 | FileCheck %s --check-prefix ABSENT
 // RUN: not pw-opt %t/pair.mlir --pw-autodiff="func=f" 2>&1 | FileCheck %s --check-prefix TAKEN
 // RUN: not pw-opt %t/pair.mlir --pw-autodiff="func=f_forward wrt=3" 2>&1 | FileCheck %s --check-prefix WRT
@@ -15,8 +15,8 @@ func.func @f_forward() { return }
 !s = tensor<f32>
 
 func.func private @f(%x: !s) -> !s {
-  // expected-error @+1 {{'math.exp' op lies on a differentiated path, but has no derivative}}
-  %y = math.exp %x : !s
+  // expected-error @+1 {{'other.exp' op lies on a differentiated path, but has no derivative}}
+  %y = "other.exp"(%x) : (!s) -> !s
   return %y : !s
 }
 

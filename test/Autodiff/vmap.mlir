@@ -1,4 +1,4 @@
-// RUN: pw-opt %s --pw-vmap --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: pw-opt %s --pw-vmap --allow-unregistered-dialect --split-input-file --verify-diagnostics | FileCheck %s
 
 !v = tensor<3xf32>
 
@@ -82,7 +82,7 @@ func.func @outside(%xs: !v, %x: !s) -> (!v, !s) {
 
 func.func private @f(%x: tensor<f32>) -> tensor<f32> {
   // expected-error @+1 {{depends on a mapped argument, but has no batching rule}}
-  %y = math.exp %x : tensor<f32>
+  %y = "other.exp"(%x) : (tensor<f32>) -> tensor<f32>
   return %y : tensor<f32>
 }
 

@@ -4,6 +4,7 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "passes/Pipelines/Pipelines.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using llvm::Expected;
@@ -11,28 +12,21 @@ using llvm::Expected;
 namespace pw::fuzz {
 namespace {
 
-constexpr StringRef cpuPasses[] = {"pw-simplify-scalars",
-                                   "pw-expand-math",
-                                   "pw-cpu-unroll-short-axes",
-                                   "pw-simplify-axes",
-                                   "pw-cpu-schedule",
-                                   "pw-cpu-tile",
-                                   "pw-cpu-jam-rows",
-                                   "pw-cpu-stage-rows",
-                                   "pw-cpu-vectorize",
-                                   "pw-plan-scratch",
-                                   "pw-outline",
-                                   "pw-cpu-merge-functions",
-                                   "pw-cpu-split-functions",
-                                   "pw-cpu-lower-guards",
-                                   "pw-cpu-lower-vectors",
-                                   "pw-to-llvm"};
-constexpr StringRef gpuPasses[] = {
-    "pw-expand-math",        "pw-gpu-split-products",
-    "pw-simplify-axes",      "pw-gpu-split-kernels",
-    "pw-gpu-map-to-threads", "pw-plan-scratch",
-    "pw-gpu-outline",        "pw-outline",
-    "pw-gpu-to-nvvm",        "pw-to-llvm"};
+/// The names of the pipeline's own passes after fusion, so that none is missed.
+SmallVector<std::string> listPasses(Backend backend) {
+  OpPassManager manager(ModuleOp::getOperationName());
+  CpuTarget target = cantFail(CpuTarget::create("native"));
+  for (Stage stage : {Stage::Kernel, Stage::Vector, Stage::LLVM})
+    addStage(manager, stage, target, {.backend = backend});
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  manager.printAsTextualPipeline(stream);
+  SmallVector<StringRef> words;
+  llvm::SplitString(StringRef(text).split("pw-fuse").second, words, "(){}, ");
+  llvm::erase_if(words,
+                 [](StringRef word) { return !word.starts_with("pw-"); });
+  return {words.begin(), words.end()};
+}
 
 MLIRContext &getContext() {
   static MLIRContext *context = [] {
@@ -81,11 +75,13 @@ Expected<int> runKernelPasses(StringRef text, unsigned detour) {
   }
   if (!module)
     return 0;
-  auto all =
-      llvm::to_vector(llvm::concat<const StringRef>(cpuPasses, gpuPasses));
+  static const SmallVector<std::string> cpu = listPasses(Backend::Cpu),
+                                        gpu = listPasses(Backend::Cuda);
+  SmallVector<StringRef> all(cpu.begin(), cpu.end());
+  all.append(gpu.begin(), gpu.end());
   int total = 0;
-  for (ArrayRef<StringRef> usual : {ArrayRef(cpuPasses), ArrayRef(gpuPasses)}) {
-    SmallVector<StringRef> names(usual);
+  for (const SmallVector<std::string> *usual : {&cpu, &gpu}) {
+    SmallVector<StringRef> names(usual->begin(), usual->end());
     if (detour)
       names.insert(names.begin() + detour / all.size() % names.size(),
                    all[detour % all.size()]);

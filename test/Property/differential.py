@@ -21,6 +21,8 @@ from generator import SIZES, THEMES, Case
 from harness import assert_close, interpret, run
 from op_table import TABLE, compare, draw, in_every_type
 
+NOT_ON_GPU = [row.op for row in TABLE if not row.on_gpu] + ["scan", "while", "cond"]
+
 
 def describe(target, error):
     return f"{target}: {' '.join(str(error).split())[:300]}"
@@ -31,7 +33,7 @@ def find_fault(case, targets):
     # A result that cancels to nothing has only its terms' size to go by.
     floor = lambda results: [np.append(x, x.dtype.type(1)) for x in results]
     expected = None
-    is_for_cpu = any(f'"pw.{row.op}"' in program.text for row in TABLE if not row.on_gpu)
+    is_for_cpu = any(f'"pw.{op}"' in program.text for op in NOT_ON_GPU)
     for target in ["reference", *(target for target in targets if target == "cpu" or not is_for_cpu)]:
         try:
             found = program.run(inputs, "--target", target, *flags[2 * (target != "cpu") :])[0]
@@ -104,6 +106,7 @@ def main():
     parser.add_argument("--least-order", type=int, default=0, help="how many derivatives each program nests at least")
     parser.add_argument("--ops", action="store_true", help="run the op table first")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
     parser.add_argument("--failures", type=Path, default=Path("build/failures"))
     options = parser.parse_args()
     os.environ["PW_CACHE_DIR"] = ""
@@ -111,7 +114,7 @@ def main():
     jobs = [("ops", partial(check_row, options.targets), range(len(TABLE)))] * options.ops
     seeds = range(*map(int, options.seeds.split(":")))
     jobs.append(("programs", partial(check_seed, options), seeds))
-    with multiprocessing.Pool(min(len(os.sched_getaffinity(0)), 8)) as pool:
+    with multiprocessing.Pool(options.jobs) as pool:
         for name, check, items in jobs:
             faults = []
             for fault in pool.imap(check, items):

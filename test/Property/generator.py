@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness import runs_here
+from loop_steps import LoopSteps
 from op_table import ALL, BROADCASTING, TABLE
 from program import PREDICATES, list_results, trace
 from steps import MoreSteps
 
 SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 17, 24, 33, 64, 70, 130, 300]
 # Only plain programs run on a GPU too.
-THEMES = ["plain", "indexing"]
+THEMES = ["plain", "indexing", "loops"]
 MAX_ELEMENTS = 20_000
 CPUS = [cpu for cpu in ("native", "native", "haswell", "x86-64") if runs_here(cpu)]
 POINTWISE = [row for row in TABLE if row.operands[0][0] == BROADCASTING[0]]
@@ -36,7 +37,7 @@ KINKS = {
 SMOOTH = [row for row in POINTWISE if "f64" in row.elements and row.op not in KINKS | PREDICATES | {"atan2", "hypot"}]
 
 
-class Generator(MoreSteps):
+class Generator(MoreSteps, LoopSteps):
     """Every op is smooth or has a kink only where inputs are compared, so that rounding cannot flip a branch."""
 
     def __init__(self, m, arguments, limit, theme):
@@ -240,8 +241,11 @@ class Generator(MoreSteps):
         ranked = [self.normalize, self.transpose, self.slice, self.concat, self.reshape, self.product]
         ranked += [self.compound_product, self.like, self.construct, self.sized]
         ranked += [self.softmax, self.stride, self.contract, self.find_extreme, self.map, self.jacobian]
-        themed = {"plain": [], "indexing": [self.gather, self.scatter, self.run_along]}[self.theme]
-        return self.take_steps(steps, anywhere, ranked + themed * 4, themed)
+        indexing = [self.gather, self.scatter, self.run_along]
+        loops = [self.scan, self.scan, self.scan, self.repeat, self.repeat_while, self.branch]
+        themed = {"plain": [], "indexing": indexing, "loops": loops}[self.theme]
+        ranked += {"plain": [], "indexing": indexing * 4, "loops": loops + indexing}[self.theme]
+        return self.take_steps(steps, anywhere, ranked, themed)
 
     def take_steps(self, steps, anywhere, ranked, themed=()):
         """The steps of `ranked` need an axis. One step is surely of `themed`, and is returned."""

@@ -170,6 +170,26 @@ class Ops:
         types = [Type(y.element, (arguments[over[0]].shape[0], *y.shape)) for y in own]
         return current().emit("vmap", arguments, types, callee=symbol, over=list(over))
 
+    def scan(self, body, carries, inputs, shared, steps, count, **attributes):
+        """`steps` is None or an index, and `count` their number."""
+        slices = [Type(x.element, x.shape[1:]) for x in inputs]
+        symbol, own = self.function(body, [x.type for x in carries] + slices + [x.type for x in shared])
+        types = [x.type for x in carries] + [Type(y.element, (count, *y.shape)) for y in own[len(carries) :]]
+        return self.in_groups("scan", [carries, inputs, shared], steps, types, callee=symbol, **attributes)
+
+    def repeat_while(self, body, carries, shared, steps):
+        symbol, own = self.function(body, [x.type for x in [*carries, *shared]])
+        return self.in_groups("while", [carries, shared], steps, own, callee=symbol)
+
+    def in_groups(self, op, groups, steps, types, **attributes):
+        groups = [*groups, [] if steps is None else [steps]]
+        counts = f"array<i32: {', '.join(str(len(group)) for group in groups)}>"
+        return current().emit(op, [x for group in groups for x in group], types, operandSegmentSizes=counts, **attributes)
+
+    def cond(self, condition, if_true, if_false, operands):
+        (first, own), (second, _) = (self.function(body, [x.type for x in operands]) for body in (if_true, if_false))
+        return current().emit("cond", [condition, *operands], own, if_true=first, if_false=second)
+
 
 def _record(body, inputs, hides, hosts):
     graph = HidingGraph(Module(False), hides)

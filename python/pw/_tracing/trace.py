@@ -37,6 +37,7 @@ class Options:
     fast_math: bool = False
     donate_argnums: frozenset[int] = frozenset()
     donate_argnames: frozenset[str] = frozenset()
+    find_nan: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +212,7 @@ def record(function: Callable[..., Any], leaves: Sequence[Any], structure: Struc
         return module.text
 
     return Trace(
-        program=Program.parse(write(sizes.forced), options.fast_math),
+        program=Program.parse(write(sizes.forced), options.fast_math, options.find_nan),
         captured=graph.captured,
         structure=result_structure,
         narrowed=[position for position, x in enumerate(graph.arguments) if x.name in graph.narrowed],

@@ -34,6 +34,7 @@ from pw._tracing.trace import (
     record,
     unseen,
 )
+from pw._transforms import exporting
 from pw._transforms.pickling import find_name, make_portable
 from pw._tree import LEAF
 
@@ -109,7 +110,7 @@ class Function(Dispatcher, Generic[P, R]):
         program = trace.donating or trace.program
         if trace.fixed_text and self._options and what != "explain":
             program = Program.parse(trace.fixed_text, self._options.fast_math)
-        return program.executable.show(what, *(x.detach().resolve_neg() if is_tensor(x) else x for x in operands))
+        return program.executable.show(what, *map(_make_plain, operands))
 
     def ir(self, /, *args: Any, stage: str = "pw", **kwargs: Any) -> str:
         """The program for these arguments at a stage: pw, linalg, kernel, vector, llvm, asm, nvvm or ptx."""
@@ -118,6 +119,45 @@ class Function(Dispatcher, Generic[P, R]):
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """The kernels for these arguments: their Python lines, bytes moved, schedule, and why each is separate."""
         return self._show("explain", args, kwargs)
+
+    def profile(
+        self, /, *args: Any, trace: str | os.PathLike[str] | None = None, repeat: int = 100, **kwargs: Any
+    ) -> str:
+        """A table of each kernel's time and Python lines, and how near it comes to the machine's limits.
+
+        With `trace`, the `repeat` calls are also saved in a file that Perfetto opens.
+        """
+        found, operands, _ = self._find_trace(args, kwargs)
+        return found.program.executable.profile(repeat, os.fspath(trace or ""), *map(_make_plain, operands))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        /,
+        *args: Any,
+        dynamic: exporting.Axes | None = None,
+        name: str | None = None,
+        results: Sequence[str] | None = None,
+        triple: str = "",
+        cpu: str | Sequence[str] = (),
+        **kwargs: Any,
+    ) -> None:
+        """Writes `libNAME.so`, `libNAME.a` or a freestanding `NAME.o`, and its C header, for arguments like these.
+
+        `dynamic` gives the axes whose sizes the C caller passes, such as `{"x": 0}`. `name` and `results` are what C
+        calls the function and its results. Arrays that the function closes over become constants.
+        """
+        options = self._options or Options()
+        options = dataclasses.replace(options, dynamic=options.dynamic if dynamic is None else bool(dynamic))
+        trace, operands, _ = Function(self._function, options)._find_trace(args, kwargs)
+        names = exporting.name_arguments(self._function, options, args, kwargs)
+        axes = dynamic if options.dynamic else {}
+        shapes = exporting.choose_shapes(trace, operands[: len(names)], names, axes)
+        own = getattr(self, "__name__", "")
+        name = name or (own if own.isidentifier() else "main")
+        constants, cpus = map(_make_plain, trace.captured), [cpu] if isinstance(cpu, str) else list(cpu)
+        bound = trace.program.executable.bind(shapes, names, exporting.name_results(trace, results), *constants)
+        bound.export(os.fspath(path), name, triple, cpus)
 
     def to_onnx(self, /, *args: Any, path: str | os.PathLike[str] | None = None, **kwargs: Any) -> Any:
         """An `onnx.ModelProto` for arguments of these types and shapes, which is also saved if there is a `path`."""
@@ -159,6 +199,10 @@ class Function(Dispatcher, Generic[P, R]):
 
 
 Dispatcher._dispatch_calls_of(Function)
+
+
+def _make_plain(x: Any) -> Any:
+    return x.detach().resolve_neg() if is_tensor(x) else x
 
 
 def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[..., Any]:
@@ -221,6 +265,7 @@ def jit(
     donate_argnames: str | Iterable[str] = (),
     dynamic: bool = False,
     fast_math: bool = False,
+    find_nan: bool = False,
 ) -> Function[P, R]: ...
 @overload
 def jit(
@@ -231,6 +276,7 @@ def jit(
     donate_argnames: str | Iterable[str] = (),
     dynamic: bool = False,
     fast_math: bool = False,
+    find_nan: bool = False,
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -242,12 +288,14 @@ def jit(
     donate_argnames: str | Iterable[str] = (),
     dynamic: bool = False,
     fast_math: bool = False,
+    find_nan: bool = False,
 ) -> Any:
     """Compiles a function of arrays and numbers, or of tuples, lists and dicts of them.
 
     It is traced once for each set of types and shapes, and for each value of a static argument. With `dynamic`, sizes
     are values too, and a new shape is neither traced nor compiled. `fast_math` allows results to change for speed.
     Results are stored in the arrays of donated arguments, whose old values are then gone.
+    With `find_nan`, a NaN or an infinity in a result raises FloatingPointError, which names the op that made it.
     """
 
     def decorate(function: Callable[..., Any]) -> Function[..., Any]:
@@ -257,7 +305,9 @@ def jit(
         donated = _complete_arguments(function, donate_argnums, donate_argnames, "donate")
         if statics[0] & donated[0] or statics[1] & donated[1]:
             raise ValueError("an argument cannot be both static and donated")
-        return Function(function, Options(*statics, dynamic, fast_math, *donated))
+        # To find a NaN, the function runs again on the same arguments.
+        kept = (frozenset[int](), frozenset[str]()) if find_nan else donated
+        return Function(function, Options(*statics, dynamic, fast_math, *kept, find_nan))
 
     return decorate if function is None else decorate(function)
 

@@ -119,3 +119,49 @@ func.func @indexed(%ids: memref<?xi64>, %table: memref<?xf32>, %sums: memref<?xf
   }
   return
 }
+// -----
+func.func @long_sum(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
+  kernel.fused [1000000] {
+    %x = kernel.load %in[0] [1] : memref<?xf32>
+    %y = kernel.running add %x along 0 : f32
+    kernel.store %y, %out[0] [1] : memref<?xf32>
+  }
+  return
+}
+// -----
+func.func @long_product(%a: memref<?xf32>, %out: memref<?xf32>, %n: index) {
+  %c1 = arith.constant 1 : index
+  %terms = arith.constant 100000 : index
+  kernel.fused [16, 16] {
+    %row = kernel.fiber %a[0] [100000, 0] step %c1 : memref<?xf32> -> tensor<?xf32>
+    %column = kernel.fiber %a[0] [0, 100000] step %c1 : memref<?xf32> -> tensor<?xf32>
+    %dot = kernel.dot %row, %column length %terms : tensor<?xf32>, tensor<?xf32> -> f32
+    kernel.store %dot, %out[0] [16, 1] : memref<?xf32>
+  }
+  return
+}
+// -----
+func.func @stepping(%in: memref<?xf32>, %state: memref<?xf32>, %flag: memref<?xi8>, %n: index) {
+  %c64 = arith.constant 64 : index
+  %taken = kernel.loop %n while %flag : memref<?xi8> {
+  ^bb0(%step: index):
+    %at = arith.muli %step, %c64 : index
+    %t = memref.alloc(%c64) : memref<?xf32>
+    kernel.fused [64] {
+      %x = kernel.load %in[%at] [1] : memref<?xf32>
+      %h = kernel.load %state[0] [1] : memref<?xf32>
+      %y = arith.addf %x, %h : f32
+      kernel.store %y, %t[0] [1] : memref<?xf32>
+    }
+    %inner = kernel.loop %c64 independent {
+    ^bb0(%place: index):
+      kernel.fused [] {
+        %y = kernel.load %t[%place] [] : memref<?xf32>
+        kernel.store %y, %state[%place] [] : memref<?xf32>
+      }
+      kernel.next
+    }
+    kernel.next
+  }
+  return
+}

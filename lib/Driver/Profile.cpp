@@ -1,0 +1,245 @@
+#include "lib/Driver/Profile.h"
+
+#include "dialects/kernel/Figures.h"
+#include "dialects/kernel/Ops.h"
+#include "lib/Driver/Benchmark.h"
+#include "lib/Driver/Explain.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+#include <bit>
+#include <map>
+
+using namespace mlir;
+using llvm::Error;
+using llvm::Expected;
+using llvm::formatv;
+
+namespace pw {
+namespace {
+
+/// A copy of more than this leaves any cache, and so is no slower for its size.
+constexpr uint64_t maxCopiedBytes = 512 << 20;
+/// Below this, the time of a copy is that of its call.
+constexpr uint64_t minCopiedBytes = 16 << 10;
+/// Enough work on each element that its load and store cost nothing.
+constexpr int64_t chainLength = 256, chainElements = 1 << 17;
+constexpr int64_t limitRepeats = 10, maxCalls = 10'000;
+
+thread_local std::vector<double> *currentMarks = nullptr;
+
+/// The program's code, with a call of `markTime` around each kernel.
+class MarkedCode : public Callable {
+public:
+  MarkedCode(const Program &program, const CpuTarget &target,
+             JitOptions options)
+      : Callable(program.getSignature()), program(program), target(target),
+        options(options) {}
+
+  Expected<const Code *> getCode(ArrayRef<View> inputs, Backend backend,
+                                 int attempt) override {
+    if (attempt <= compiled)
+      return attempt == compiled ? &code : nullptr;
+    Compilation compilation(
+        program, target,
+        {options.fastMath, attempt ? Forms::Stretched : Forms::Equal, backend},
+        Assumptions(getSignature(), inputs, options.specializes));
+    if (Error error = lowerWithFigures(compilation, listSizes(inputs))) {
+      if (attempt)
+        return error;
+      consumeError(std::move(error));
+      return nullptr;
+    }
+    mark(compilation.getModule());
+    if (Error error = load(compilation, false).moveInto(code))
+      return error;
+    compiled = attempt;
+    return &code;
+  }
+
+  std::vector<Profile::Kernel> kernels;
+
+private:
+  void mark(ModuleOp module) {
+    func::FuncOp entry = Program::getEntry(module);
+    auto builder = OpBuilder::atBlockEnd(module.getBody());
+    auto marker = func::FuncOp::create(builder, entry.getLoc(), markSymbol,
+                                       builder.getFunctionType({}, {}));
+    marker.setPrivate();
+    auto markBefore = [&](Operation *op) {
+      builder.setInsertionPoint(entry.front().findAncestorOpInBlock(*op));
+      func::CallOp::create(builder, op->getLoc(), marker);
+    };
+    kernels.clear();
+    for (Operation *op : findKernels(entry)) {
+      Profile::Kernel &kernel = kernels.emplace_back();
+      kernel.name = nameKernel(op, std::to_string(kernels.size()));
+      for (StringRef note : op->getAttrOfType<ArrayAttr>(kernel::notesAttrName)
+                                .getAsValueRange<StringAttr>())
+        kernel.notes.emplace_back(note);
+      if (auto work =
+              op->getAttrOfType<DenseF64ArrayAttr>(kernel::workAttrName);
+          work && findKernels(op).empty())
+        std::tie(kernel.bytes, kernel.operations) = std::pair(work[0], work[1]);
+      markBefore(op);
+    }
+    markBefore(entry.front().getTerminator());
+  }
+
+  const Program &program;
+  const CpuTarget &target;
+  JitOptions options;
+  Code code{};
+  int compiled = -1;
+};
+
+/// The microseconds of a chain of multiply-adds on each of `count` floats.
+Expected<double> timeChain(int64_t length, int64_t count,
+                           const CpuTarget &target, const Place &place) {
+  std::string text = formatv("!t = tensor<{0}xf32>\n"
+                             "func.func @main(%x0: !t) -> !t {{\n"
+                             "%half = pw.constant 0.5 : f32\n",
+                             count);
+  for (int64_t i = 0; i < length; ++i)
+    text += formatv("%x{0} = pw.axpy %half, %x{1}, %half"
+                    " : tensor<f32>, !t, tensor<f32>\n",
+                    i + 1, i);
+  text += formatv("return %x{0} : !t\n}", length);
+  Program program = cantFail(
+      Program::parse(llvm::MemoryBuffer::getMemBufferCopy(text), "main"));
+  Expected<Tensor> x = allocateTensor({Element::f32, {count}});
+  if (!x)
+    return x.takeError();
+  std::fill_n(x->data<float>(), count, 1);
+  MarkedCode code(program, target, {});
+  std::vector<double> marks;
+  llvm::SaveAndRestore recording(currentMarks, &marks);
+  if (Error error = benchmark(code, *x, place, limitRepeats).takeError())
+    return error;
+  double least = INFINITY;
+  for (size_t i = 0; i < marks.size(); i += 2)
+    least = std::min(least, marks[i + 1] - marks[i]);
+  return least;
+}
+
+/// Bandwidth depends on which cache the data fits, so each kernel is held
+/// against a copy of about its own size.
+Error findLimits(MutableArrayRef<Profile::Kernel> kernels,
+                 const CpuTarget &target, const Place &place) {
+  Expected<double> chain = timeChain(chainLength, chainElements, target, place);
+  if (!chain)
+    return chain.takeError();
+  std::map<uint64_t, double> copies;
+  for (Profile::Kernel &kernel : kernels) {
+    uint64_t bytes = std::bit_floor(static_cast<uint64_t>(
+        std::clamp<double>(kernel.bytes, minCopiedBytes, maxCopiedBytes)));
+    if (!copies.contains(bytes))
+      if (Error error =
+              timeChain(1, static_cast<int64_t>(bytes / 8), target, place)
+                  .moveInto(copies[bytes]))
+        return error;
+    kernel.moving = copies[bytes] * kernel.bytes / static_cast<double>(bytes);
+    kernel.computing =
+        *chain * kernel.operations / (chainLength * chainElements);
+  }
+  return Error::success();
+}
+
+std::string describeLimit(const Profile::Kernel &kernel, double time) {
+  if (!kernel.bytes)
+    return "";
+  return formatv("{0:P0} of the {1} limit",
+                 std::max(kernel.moving, kernel.computing) / time,
+                 kernel.moving > kernel.computing ? "bandwidth" : "arithmetic");
+}
+
+} // namespace
+
+void markTime() {
+  currentMarks->push_back(
+      std::chrono::duration<double, std::micro>(
+          std::chrono::steady_clock::now().time_since_epoch())
+          .count());
+}
+
+Expected<Profile> Profile::measure(const Program &program,
+                                   const CpuTarget &target, JitOptions options,
+                                   ArrayRef<Tensor> inputs, int64_t threads,
+                                   int64_t repeat) {
+  if (repeat < 1 || repeat > maxCalls)
+    return makeError("a profile repeats from 1 to {0} calls, not {1}", maxCalls,
+                     repeat);
+  if (Error error = target.checkRunsHere())
+    return error;
+  Profile profile;
+  MarkedCode code(program, target, options);
+  llvm::SaveAndRestore recording(currentMarks, &profile.marks);
+  if (Error error = benchmark(code, inputs, {threads}, repeat).takeError())
+    return error;
+  profile.kernels = std::move(code.kernels);
+  // The first calls only warm up.
+  profile.marks.erase(profile.marks.begin(),
+                      profile.marks.end() -
+                          repeat * (std::ssize(profile.kernels) + 1));
+  if (Error error = findLimits(profile.kernels, target, {threads}))
+    return error;
+  return profile;
+}
+
+double Profile::getMedian(size_t first, size_t end) const {
+  std::vector<double> times(getCalls());
+  for (auto [call, time] : llvm::enumerate(times))
+    time = getStart(call, end) - getStart(call, first);
+  llvm::sort(times);
+  return std::max(times[times.size() / 2], 1e-3);
+}
+
+void Profile::printTable(raw_ostream &stream) const {
+  static constexpr const char *row = "{0,10} {1,6} {2,7} {3,7}  {4,-29} {5}\n";
+  double total = getMedian(0, kernels.size());
+  stream << formatv(row, "us", "share", "GB/s", "Gop/s", "reaches", "what");
+  for (auto [number, kernel] : llvm::enumerate(kernels)) {
+    double time = getMedian(number, number + 1);
+    auto rate = [&](double amount) {
+      return amount ? formatv("{0:F1}", amount / time / 1e3).str() : "";
+    };
+    stream << formatv(row, formatv("{0:F1}", time),
+                      formatv("{0:P0}", time / total), rate(kernel.bytes),
+                      rate(kernel.operations), describeLimit(kernel, time),
+                      kernel.name);
+  }
+  stream << formatv(row, formatv("{0:F1}", total), "", "", "", "", "in all");
+}
+
+void Profile::printTrace(raw_ostream &stream) const {
+  namespace json = llvm::json;
+  json::OStream out(stream);
+  auto addSpan = [&](StringRef name, size_t call, size_t first, size_t end,
+                     json::Object details) {
+    out.value(json::Object{{"name", name},
+                           {"ph", "X"},
+                           {"pid", 1},
+                           {"tid", 1},
+                           {"ts", getStart(call, first) - marks.front()},
+                           {"dur", getStart(call, end) - getStart(call, first)},
+                           {"args", std::move(details)}});
+  };
+  out.object([&] {
+    out.attributeArray("traceEvents", [&] {
+      for (size_t call = 0; call < getCalls(); ++call) {
+        addSpan("call", call, 0, kernels.size(), {});
+        for (auto [number, kernel] : llvm::enumerate(kernels)) {
+          double time = getStart(call, number + 1) - getStart(call, number);
+          addSpan(kernel.name, call, number, number + 1,
+                  json::Object{
+                      {"bytes", kernel.bytes},
+                      {"operations", kernel.operations},
+                      {"reaches", describeLimit(kernel, std::max(time, 1e-3))},
+                      {"notes", llvm::join(kernel.notes, "; ")}});
+        }
+      }
+    });
+  });
+}
+
+} // namespace pw

@@ -1,0 +1,366 @@
+// What stands beside linalg, in upstream's own ops.
+
+#include "passes/Upstream/Passes.h"
+
+#include "dialects/Elements.h"
+#include "dialects/kernel/Ops.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace pw::kernel;
+using mlir::arith::CmpIPredicate;
+
+namespace pw {
+
+#define GEN_PASS_DEF_TOUPSTREAMPASS
+#define GEN_PASS_DEF_USEMATHDIALECTPASS
+#include "passes/Upstream/Passes.h.inc"
+
+namespace {
+
+using Values = SmallVector<Value>;
+
+class Lowering {
+public:
+  explicit Lowering(Operation *op) : b(op->getLoc(), op) {}
+
+  Values lower(RequireOp op) {
+    check(op.getCondition(), op.getMessage());
+    return {};
+  }
+
+  Values lower(GuardOp op) {
+    Value index = op.getIndex(),
+          size = arith::IndexCastOp::create(b, index.getType(), op.getSize());
+    Value zero = arith::ConstantIntOp::create(b, 0, 64);
+    Value wrapped = arith::SelectOp::create(
+        b, arith::CmpIOp::create(b, CmpIPredicate::slt, index, zero),
+        arith::AddIOp::create(b, index, size), index);
+    check(arith::CmpIOp::create(b, CmpIPredicate::ult, wrapped, size),
+          op.getMessage());
+    return {wrapped};
+  }
+
+  Values lower(RarelyOp op) {
+    auto branch =
+        scf::IfOp::create(b, op.getResultTypes(), op.getCondition(), true);
+    b.setInsertionPointToEnd(branch.elseBlock());
+    scf::YieldOp::create(b, op.getUsual());
+    b.setInsertionPointToEnd(branch.thenBlock());
+    scf::YieldOp::create(b, func::CallOp::create(b, op.getCallee(),
+                                                 op.getResultTypes(),
+                                                 op.getInputs())
+                                .getResults());
+    return branch.getResults();
+  }
+
+  Values lower(ViewOp op) {
+    RankedTensorType from = op.getSource().getType(), to = op.getType();
+    auto shape = getMixedValues(to.getShape(), op.getSizes(), b);
+    if (hasShape(op.getSource(), shape))
+      return {retype(op.getSource(), to)};
+    Value flat = op.getSource();
+    if (!from.getRank())
+      flat = tensor::ExpandShapeOp::create(b, from.clone({1}), flat,
+                                           ArrayRef<ReassociationIndices>());
+    else if (from.getRank() > 1)
+      flat = tensor::CollapseShapeOp::create(b, flat, joinAxes(from));
+    flat = retype(flat, to.clone({to.hasStaticShape() ? to.getNumElements()
+                                                      : ShapedType::kDynamic}));
+    if (!to.getRank())
+      return {tensor::CollapseShapeOp::create(b, flat, joinAxes(to))};
+    if (to.getRank() == 1)
+      return {flat};
+    return {tensor::ExpandShapeOp::create(b, to, flat, joinAxes(to), shape)};
+  }
+
+  /// pw also stretches with a stride of 0, and reverses with -1.
+  Values lower(tensor::ExtractSliceOp op) {
+    auto shape = op.getMixedSizes();
+    Value init =
+        tensor::EmptyOp::create(b, shape, op.getType().getElementType());
+    auto read = [&](OpBuilder &nested, Location loc, ValueRange) {
+      auto value = [&](OpFoldResult size) {
+        return getValueOrCreateConstantIndexOp(nested, loc, size);
+      };
+      Values place;
+      for (auto [axis, offset, stride] :
+           llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
+        Value steps = nested.createOrFold<arith::MulIOp>(
+            loc, linalg::IndexOp::create(nested, loc, axis), value(stride));
+        place.push_back(
+            nested.createOrFold<arith::AddIOp>(loc, steps, value(offset)));
+      }
+      Value x = tensor::ExtractOp::create(nested, loc, op.getSource(), place);
+      linalg::YieldOp::create(nested, loc, x);
+    };
+    return {retype(linalg::GenericOp::create(
+                       b, init.getType(), ValueRange(), init,
+                       b.getMultiDimIdentityMap(shape.size()),
+                       SmallVector(shape.size(), utils::IteratorType::parallel),
+                       read)
+                       .getResult(0),
+                   op.getType())};
+  }
+
+  Values lower(ScatteredOp op) {
+    return updateAtEachPoint(
+        op.getUpdates(), op.getBase(), -1, [&](ValueRange point, Value table) {
+          Values place;
+          auto index = op.getIndices().begin();
+          for (int64_t dim : op.getDims())
+            place.push_back(
+                dim >= 0 ? point[dim]
+                         : arith::IndexCastOp::create(b, b.getIndexType(),
+                                                      read(*index++, point)));
+          Value old = read(table, place), term = read(op.getUpdates(), point);
+          if (term.getType() != old.getType())
+            term = arith::ExtFOp::create(b, old.getType(), term);
+          return tensor::InsertOp::create(
+              b, combine(b, b.getLoc(), op.getCombiner(), old, term), table,
+              place);
+        });
+  }
+
+  Values lower(ScannedOp op) {
+    auto axis = static_cast<int64_t>(op.getAxis());
+    return updateAtEachPoint(
+        op.getSource(), op.getSource(), axis,
+        [&](ValueRange point, Value totals) {
+          Values before(point);
+          before[axis] = arith::SubIOp::create(b, point[axis], constant(1));
+          Value total = read(totals, before), term = read(totals, point);
+          Value next = advanceRunning(
+              b, op.getCombiner(), total, term,
+              op.getFactors() ? read(op.getFactors(), point) : nullptr);
+          return tensor::InsertOp::create(b, next, totals, point);
+        });
+  }
+
+  /// The loop carries its step, then the op's carries, then its stacks.
+  Values lower(LoopOp op) {
+    Values firsts{constant(0)};
+    llvm::append_range(firsts, op.getCarries());
+    SmallVector<SmallVector<OpFoldResult>> slabs;
+    for (auto [slab, stack, dim] :
+         llvm::zip(op.getSlabs(), op.getStacks(), op.getDims())) {
+      auto shape = slabs.emplace_back(getStatedShape(slab.get()));
+      shape[dim] = multiply(op.getSteps(), shape[dim]);
+      firsts.push_back(
+          retype(tensor::EmptyOp::create(b, shape, getElementTypeOrSelf(stack)),
+                 stack.getType()));
+    }
+    auto loop = scf::WhileOp::create(b, TypeRange(ValueRange(firsts)), firsts,
+                                     nullptr, nullptr);
+    b.setInsertionPointToEnd(loop.getBeforeBody());
+    ValueRange now = loop.getBeforeArguments();
+    Value goesOn =
+        arith::CmpIOp::create(b, CmpIPredicate::slt, now[0], op.getSteps());
+    if (op.getGuarded())
+      goesOn = arith::AndIOp::create(b, goesOn, read(now[1], {}));
+    scf::ConditionOp::create(b, goesOn, now);
+
+    now = loop.getAfterArguments();
+    size_t carried = op.getCarries().size();
+    Operation *end = op.getBody()->getTerminator();
+    IRRewriter(b).mergeBlocks(op.getBody(), loop.getAfterBody(),
+                              now.take_front(1 + carried));
+    b.setInsertionPoint(end);
+    Values next{arith::AddIOp::create(b, now[0], constant(1))};
+    llvm::append_range(next, end->getOperands().take_front(carried));
+    Value position = op.getReverse()
+                         ? arith::SubIOp::create(b, op.getSteps(), next[0])
+                         : now[0];
+    for (auto [slab, stack, shape, dim] :
+         llvm::zip(end->getOperands().drop_front(carried),
+                   now.drop_front(1 + carried), slabs, op.getDims())) {
+      SmallVector<OpFoldResult> offsets(shape.size(), b.getIndexAttr(0)),
+          strides(shape.size(), b.getIndexAttr(1));
+      offsets[dim] = multiply(position, shape[dim]);
+      next.push_back(tensor::InsertSliceOp::create(b, slab, stack, offsets,
+                                                   shape, strides));
+    }
+    scf::YieldOp::create(b, next);
+    end->erase();
+    return loop.getResults();
+  }
+
+  /// Empty unless the op that makes the tensor has its `?` sizes as operands.
+  static SmallVector<OpFoldResult> getStatedShape(Value tensor) {
+    if (auto generic = tensor.getDefiningOp<linalg::GenericOp>())
+      return getStatedShape(generic.getDpsInits().front());
+    auto type = cast<RankedTensorType>(tensor.getType());
+    ValueRange sizes;
+    if (auto view = tensor.getDefiningOp<ViewOp>())
+      sizes = view.getSizes();
+    else if (auto empty = tensor.getDefiningOp<tensor::EmptyOp>())
+      sizes = empty.getDynamicSizes();
+    if (sizes.size() != type.getNumDynamicDims())
+      return {};
+    return getMixedValues(type.getShape(), sizes, tensor.getContext());
+  }
+
+private:
+  Value constant(int64_t value) {
+    return arith::ConstantIndexOp::create(b, value);
+  }
+  OpFoldResult multiply(Value count, OpFoldResult size) {
+    return getAsOpFoldResult(b.createOrFold<arith::MulIOp>(
+        count, getValueOrCreateConstantIndexOp(b, b.getLoc(), size)));
+  }
+  Value read(Value tensor, ValueRange place) {
+    return tensor::ExtractOp::create(b, tensor, place);
+  }
+  Value retype(Value tensor, Type type) {
+    return b.createOrFold<tensor::CastOp>(type, tensor);
+  }
+
+  void check(Value condition, StringRef message) {
+    SmallVector<StringRef> pieces;
+    message.split(pieces, "{}");
+    cf::AssertOp::create(b, condition, llvm::join(pieces, "?"));
+  }
+
+  static SmallVector<ReassociationIndices> joinAxes(RankedTensorType type) {
+    return SmallVector<ReassociationIndices>(
+        type.getRank() > 0, llvm::to_vector<2>(llvm::seq(type.getRank())));
+  }
+
+  static bool hasShape(TypedValue<RankedTensorType> tensor,
+                       ArrayRef<OpFoldResult> shape) {
+    return std::ssize(shape) == tensor.getType().getRank() &&
+           llvm::all_of(llvm::seq(std::ssize(shape)), [&](int64_t axis) {
+             auto value = dyn_cast<Value>(shape[axis]);
+             auto dim = value ? value.getDefiningOp<tensor::DimOp>() : nullptr;
+             return dim ? dim.getSource() == tensor &&
+                              dim.getConstantIndex() == axis
+                        : getConstantIntValue(shape[axis]) ==
+                              tensor.getType().getDimSize(axis);
+           });
+  }
+
+  /// Goes over the points of `like` in order, but the first along `skipped`.
+  Values updateAtEachPoint(Value like, Value start, int64_t skipped,
+                           function_ref<Value(ValueRange, Value)> update) {
+    Values lows, highs;
+    for (int64_t axis : llvm::seq(cast<ShapedType>(like.getType()).getRank())) {
+      lows.push_back(constant(axis == skipped));
+      highs.push_back(b.createOrFold<tensor::DimOp>(like, axis));
+    }
+    return scf::buildLoopNest(
+               b, b.getLoc(), lows, highs, Values(lows.size(), constant(1)),
+               start,
+               [&](OpBuilder &, Location, ValueRange point, ValueRange now) {
+                 return Values{update(point, now.front())};
+               })
+        .results;
+  }
+
+  ImplicitLocOpBuilder b;
+};
+
+bool isPlain(tensor::ExtractSliceOp slice) {
+  return slice.getDroppedDims().any() ||
+         llvm::all_of(slice.getStaticStrides(),
+                      [](int64_t stride) { return stride > 0; });
+}
+
+bool isOnTensors(LoopOp loop) {
+  return !loop.getFlag() && llvm::all_of(loop.getSlabs(), [](OpOperand &slab) {
+    return !Lowering::getStatedShape(slab.get()).empty();
+  });
+}
+
+struct ToUpstream : impl::ToUpstreamPassBase<ToUpstream> {
+  void runOnOperation() override {
+    // A loop comes before its body, whose views state the shapes of its slabs.
+    SmallVector<Operation *> ops;
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
+      if (slice ? !isPlain(slice) : isOwn(op) && !isa<NextOp>(op))
+        ops.push_back(op);
+      if (auto function = dyn_cast<func::FuncOp>(op))
+        dropOwnAttributes(function);
+    });
+    for (Operation *op : ops)
+      if (failed(lower(op)))
+        return signalPassFailure();
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      function.walk([](FrameOp frame) { frame.erase(); });
+  }
+
+  static bool isOwn(StringRef dialect) {
+    return dialect == "pw" || dialect == "kernel";
+  }
+  static bool isOwn(Operation *op) {
+    return isOwn(op->getName().getDialectNamespace());
+  }
+
+  static void dropOwnAttributes(func::FuncOp function) {
+    auto listOwn = [](ArrayRef<NamedAttribute> attributes) {
+      return llvm::filter_to_vector(attributes, [](NamedAttribute attribute) {
+        return isOwn(attribute.getName().getValue().split('.').first);
+      });
+    };
+    for (NamedAttribute own : listOwn(function->getAttrs()))
+      function->removeAttr(own.getName());
+    for (unsigned i = 0; i < function.getNumArguments(); ++i)
+      for (NamedAttribute own :
+           listOwn(function_interface_impl::getArgAttrs(function, i)))
+        function.removeArgAttr(i, own.getName());
+  }
+
+  static LogicalResult lower(Operation *op) {
+    if (isa<FrameOp>(op) &&
+        llvm::all_of(op->getUsers(), llvm::IsaPred<GuardOp>))
+      return success();
+    auto loop = dyn_cast<LoopOp>(op);
+    auto results = TypeSwitch<Operation *, std::optional<Values>>(op)
+                       .Case<RequireOp, GuardOp, RarelyOp, ViewOp, ScatteredOp,
+                             ScannedOp, tensor::ExtractSliceOp>([](auto known) {
+                         return Lowering(known).lower(known);
+                       })
+                       .Default([&](Operation *) {
+                         return loop && isOnTensors(loop)
+                                    ? std::optional(Lowering(op).lower(loop))
+                                    : std::nullopt;
+                       });
+    if (!results)
+      return op->emitOpError("has no form in upstream's dialects; this pass "
+                             "follows --pw-to-linalg and --pw-expand-math");
+    op->replaceAllUsesWith(*results);
+    op->erase();
+    return success();
+  }
+};
+
+struct UseMathDialect : impl::UseMathDialectPassBase<UseMathDialect> {
+  void runOnOperation() override {
+    std::map<Function, StringAttr> namesakes;
+    for (RegisteredOperationName name : getContext().getRegisteredOperations())
+      if (StringRef own = name.stripDialect();
+          name.getDialectNamespace() == "math")
+        if (auto function = symbolizeFunction(own == "powf" ? "pow" : own))
+          namesakes[*function] = name.getIdentifier();
+    getOperation()->walk([&](MathOp op) {
+      auto namesake = namesakes.find(op.getFunction());
+      if (namesake == namesakes.end() || !isa<FloatType>(op.getType()) ||
+          op.getInputs().front().getType() != op.getType())
+        return;
+      OpBuilder builder(op);
+      op->replaceAllUsesWith(builder.create(op.getLoc(), namesake->second,
+                                            op.getInputs(), op.getType()));
+      op.erase();
+    });
+  }
+};
+
+} // namespace
+} // namespace pw
