@@ -248,7 +248,8 @@ void OpenLoop::detachShapes() {
   SmallVector<OpOperand *> uses;
   for (Operation &op : getBlock())
     for (OpOperand &use : op.getOpOperands())
-      if (usesOnlyShape(use) && contains(use.get()))
+      if (usesOnlyShape(use) && isa<TensorType>(use.get().getType()) &&
+          contains(use.get()))
         uses.push_back(&use);
   IRMapping twins;
   if (llvm::any_of(uses, [](OpOperand *use) {

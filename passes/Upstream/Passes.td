@@ -47,12 +47,12 @@ def ToUpstreamPass : Pass<"pw-to-upstream", "::mlir::ModuleOp"> {
 
     ```mlir
     kernel.require %fits, "sizes {} and {} differ"(%m, %n)
-    %rows = kernel.view %x[%m] : tensor<?xf32> to tensor<?x4xf32>
+    %rows = kernel.view %x : tensor<8xf32> to tensor<2x4xf32>
     ```
     becomes
     ```mlir
     cf.assert %fits, "sizes ? and ? differ"
-    %rows = tensor.expand_shape %x [[0, 1]] output_shape [%m, 4] : tensor<?xf32> into tensor<?x4xf32>
+    %rows = tensor.expand_shape %x [[0, 1]] output_shape [2, 4] : tensor<8xf32> into tensor<2x4xf32>
     ```
   }];
   let dependentDialects = [

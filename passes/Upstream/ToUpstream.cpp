@@ -64,50 +64,40 @@ public:
   Values lower(ViewOp op) {
     RankedTensorType from = op.getSource().getType(), to = op.getType();
     auto shape = getMixedValues(to.getShape(), op.getSizes(), b);
-    if (hasShape(op.getSource(), shape))
+    // pw-to-linalg states the sizes of each argument in a view.
+    if (isa<BlockArgument>(op.getSource()) && !from.hasStaticShape() &&
+        isa<func::FuncOp>(op.getSource().getParentBlock()->getParentOp()) &&
+        succeeded(verifyCompatibleShape(from, to)))
       return {retype(op.getSource(), to)};
+    // Upstream's lowering of the ops below crashes on some `?` sizes.
+    if (!from.hasStaticShape() || !to.hasStaticShape())
+      return {pickEach(op.getSource(), shape, to, [&](Values point) {
+        return moveToShape(
+            point, shape, tensor::getMixedSizes(b, b.getLoc(), op.getSource()));
+      })};
     Value flat = op.getSource();
     if (!from.getRank())
       flat = tensor::ExpandShapeOp::create(b, from.clone({1}), flat,
-                                           ArrayRef<ReassociationIndices>());
+                                           joinAxes(from));
     else if (from.getRank() > 1)
       flat = tensor::CollapseShapeOp::create(b, flat, joinAxes(from));
-    flat = retype(flat, to.clone({to.hasStaticShape() ? to.getNumElements()
-                                                      : ShapedType::kDynamic}));
     if (!to.getRank())
       return {tensor::CollapseShapeOp::create(b, flat, joinAxes(to))};
     if (to.getRank() == 1)
       return {flat};
-    return {tensor::ExpandShapeOp::create(b, to, flat, joinAxes(to), shape)};
+    return {tensor::ExpandShapeOp::create(b, to, flat, joinAxes(to))};
   }
 
   /// pw also stretches with a stride of 0, and reverses with -1.
   Values lower(tensor::ExtractSliceOp op) {
-    auto shape = op.getMixedSizes();
-    Value init =
-        tensor::EmptyOp::create(b, shape, op.getType().getElementType());
-    auto read = [&](OpBuilder &nested, Location loc, ValueRange) {
-      auto value = [&](OpFoldResult size) {
-        return getValueOrCreateConstantIndexOp(nested, loc, size);
-      };
-      Values place;
-      for (auto [axis, offset, stride] :
-           llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
-        Value steps = nested.createOrFold<arith::MulIOp>(
-            loc, linalg::IndexOp::create(nested, loc, axis), value(stride));
-        place.push_back(
-            nested.createOrFold<arith::AddIOp>(loc, steps, value(offset)));
-      }
-      Value x = tensor::ExtractOp::create(nested, loc, op.getSource(), place);
-      linalg::YieldOp::create(nested, loc, x);
-    };
-    return {retype(linalg::GenericOp::create(
-                       b, init.getType(), ValueRange(), init,
-                       b.getMultiDimIdentityMap(shape.size()),
-                       SmallVector(shape.size(), utils::IteratorType::parallel),
-                       read)
-                       .getResult(0),
-                   op.getType())};
+    return {pickEach(
+        op.getSource(), op.getMixedSizes(), op.getType(), [&](Values point) {
+          for (auto [index, offset, stride] :
+               llvm::zip(point, op.getMixedOffsets(), op.getMixedStrides()))
+            index = b.createOrFold<arith::AddIOp>(
+                value(multiply(index, stride)), value(offset));
+          return point;
+        })};
   }
 
   Values lower(ScatteredOp op) {
@@ -211,9 +201,11 @@ private:
   Value constant(int64_t value) {
     return arith::ConstantIndexOp::create(b, value);
   }
+  Value value(OpFoldResult size) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), size);
+  }
   OpFoldResult multiply(Value count, OpFoldResult size) {
-    return getAsOpFoldResult(b.createOrFold<arith::MulIOp>(
-        count, getValueOrCreateConstantIndexOp(b, b.getLoc(), size)));
+    return getAsOpFoldResult(b.createOrFold<arith::MulIOp>(count, value(size)));
   }
   Value read(Value tensor, ValueRange place) {
     return tensor::ExtractOp::create(b, tensor, place);
@@ -233,17 +225,40 @@ private:
         type.getRank() > 0, llvm::to_vector<2>(llvm::seq(type.getRank())));
   }
 
-  static bool hasShape(TypedValue<RankedTensorType> tensor,
-                       ArrayRef<OpFoldResult> shape) {
-    return std::ssize(shape) == tensor.getType().getRank() &&
-           llvm::all_of(llvm::seq(std::ssize(shape)), [&](int64_t axis) {
-             auto value = dyn_cast<Value>(shape[axis]);
-             auto dim = value ? value.getDefiningOp<tensor::DimOp>() : nullptr;
-             return dim ? dim.getSource() == tensor &&
-                              dim.getConstantIndex() == axis
-                        : getConstantIntValue(shape[axis]) ==
-                              tensor.getType().getDimSize(axis);
-           });
+  /// The point of `to` that has the same row-major position.
+  Values moveToShape(ValueRange point, ArrayRef<OpFoldResult> from,
+                     ArrayRef<OpFoldResult> to) {
+    Value position = constant(0);
+    for (auto [index, size] : llvm::zip(point, from))
+      position =
+          b.createOrFold<arith::AddIOp>(value(multiply(position, size)), index);
+    Values place(to.size());
+    for (size_t axis = to.size(); axis--;) {
+      Value size = value(to[axis]);
+      place[axis] =
+          axis ? b.createOrFold<arith::RemUIOp>(position, size) : position;
+      position =
+          axis ? b.createOrFold<arith::DivUIOp>(position, size) : position;
+    }
+    return place;
+  }
+
+  /// A tensor that has, at each point, the source's element at `findPlace`.
+  Value pickEach(Value source, ArrayRef<OpFoldResult> shape,
+                 RankedTensorType type,
+                 function_ref<Values(Values)> findPlace) {
+    Value init = tensor::EmptyOp::create(b, shape, type.getElementType());
+    auto generic = linalg::GenericOp::create(
+        b, init.getType(), ValueRange(), init,
+        b.getMultiDimIdentityMap(shape.size()),
+        SmallVector(shape.size(), utils::IteratorType::parallel),
+        [&](OpBuilder &, Location, ValueRange) {
+          Values point;
+          for (size_t axis = 0; axis < shape.size(); ++axis)
+            point.push_back(linalg::IndexOp::create(b, axis));
+          linalg::YieldOp::create(b, read(source, findPlace(point)));
+        });
+    return retype(generic.getResult(0), type);
   }
 
   /// Goes over the points of `like` in order, but the first along `skipped`.

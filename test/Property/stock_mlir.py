@@ -12,7 +12,7 @@ CACHE = (Path(PW_RUN).parents[1] / "CMakeCache.txt").read_text()
 TOOLS = Path(re.search(r"^PW_LLVM_TOOLS:PATH=(.*)", CACHE, re.MULTILINE)[1])
 PASSES = """--convert-elementwise-to-linalg
 --one-shot-bufferize=bufferize-function-boundaries&allow-return-allocs-from-loops --convert-linalg-to-loops
---expand-strided-metadata --lower-affine --convert-scf-to-cf --arith-expand --convert-math-to-funcs
+--memref-expand --expand-strided-metadata --lower-affine --convert-scf-to-cf --arith-expand --convert-math-to-funcs
 --convert-math-to-llvm --convert-math-to-libm --convert-to-llvm --reconcile-unrealized-casts"""
 FLAGS = [flag.replace("&", " ") for flag in PASSES.split()]
 LIBRARIES = ",".join(str(TOOLS.parent / f"lib/libmlir_{name}_utils.so") for name in ("runner", "c_runner"))

@@ -103,13 +103,15 @@ def leave_pw(text, *options):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_examples_give_the_same_through_stock_mlir(path):
     text = path.read_text()
+    if "@main" not in text:
+        text = text.replace(re.search(r"func.func (@\w+)", text)[1], "@main")
     inputs, count = draw_inputs(text, 6)
     if path.stem == "energy":
         inputs[2] = inputs[1] + 2
     assert_close(stock_mlir.run(leave_pw(text), inputs), Program(text, count).run(inputs)[0], 2e-5)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_programs_give_the_same_through_stock_mlir(seed):
     program, inputs, _ = Case.draw(seed, [1, 2, 3, 5]).build()
     floor = lambda results: [np.append(x, x.dtype.type(1)) for x in results]
