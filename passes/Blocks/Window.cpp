@@ -141,7 +141,12 @@ Value Window::write(Operation *op, const Cut &cut) {
     return tensor::ExtractSliceOp::create(builder, operands[0], offsets, shape,
                                           old.getMixedStrides());
   }
-  Operation *copy = builder.clone(*op, scalars);
+  // An op may be copied twice, so its own values stay out of the mapping.
+  Operation *copy = builder.clone(*op);
+  copy->walk([&](Operation *inner) {
+    for (OpOperand &use : inner->getOpOperands())
+      use.set(scalars.lookupOrDefault(use.get()));
+  });
   copy->setOperands(operands);
   if (cut.result >= 0)
     copy->getResult(0).setType(getTensorType(shape, element));

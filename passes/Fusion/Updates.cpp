@@ -162,7 +162,7 @@ void Updates::pinUpdatedCarries(LoopOp loop) {
        llvm::zip(loop.getCurrent(), loop.getNext(), loop.getLast())) {
     SmallVector<OpOperand *> chain{&next};
     while (OpOperand *base = getBase(chain.back()->get())) {
-      if (base->getOwner()->getBlock() != loop.getBody() || !findReaders(*base))
+      if (base->get().getParentBlock() != loop.getBody() || !findReaders(*base))
         break;
       chain.push_back(base);
     }

@@ -45,13 +45,23 @@ public:
   }
 
   /// Constants and slow paths are only used by kernels.
-  void moveHelpers(ModuleOp module) {
-    for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
-      auto function = dyn_cast<func::FuncOp>(op);
-      if (isa<memref::GlobalOp>(op) ||
-          (function && function.isPrivate() && !function.isDeclaration()))
+  LogicalResult moveHelpers(ModuleOp module, ArrayRef<func::FuncOp> hosts) {
+    auto isHelper = [](Operation *op) {
+      auto function = dyn_cast_or_null<func::FuncOp>(op);
+      return isa_and_nonnull<memref::GlobalOp>(op) ||
+             (function && function.isPrivate() && !function.isDeclaration());
+    };
+    for (func::FuncOp host : hosts)
+      if (auto uses = SymbolTable::getSymbolUses(&host.getBody()))
+        for (const SymbolTable::SymbolUse &use : *uses)
+          if (isHelper(hostSymbols.lookup(use.getSymbolRef().getRootReference())))
+            return use.getUser()->emitOpError()
+                   << "is outside any launch, but " << use.getSymbolRef()
+                   << " goes to the device";
+    for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+      if (isHelper(&op))
         op.moveBefore(device.getBody(), device.getBody()->begin());
-    }
+    return success();
   }
 
 private:
@@ -151,7 +161,8 @@ struct GpuOutline : impl::GpuOutlinePassBase<GpuOutline> {
     for (func::FuncOp function : *functions)
       if (failed(outliner.outline(function)))
         return signalPassFailure();
-    outliner.moveHelpers(getOperation());
+    if (failed(outliner.moveHelpers(getOperation(), *functions)))
+      signalPassFailure();
   }
 };
 

@@ -75,7 +75,8 @@ def check_seed(options, seed):
     case = Case.draw(seed, options.sizes, options.themes, options.least_order)
     if not find_fault(case, targets):
         return None
-    case = shrink(case, lambda case: find_fault(case, targets))
+    if options.shrink:
+        case = shrink(case, lambda case: find_fault(case, targets))
     (program, inputs, flags), fault = case.build(), find_fault(case, targets)
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / f"{seed}.npz", *inputs)
@@ -106,6 +107,7 @@ def main():
     parser.add_argument("--least-order", type=int, default=0, help="how many derivatives each program nests at least")
     parser.add_argument("--ops", action="store_true", help="run the op table first")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--shrink", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
     parser.add_argument("--failures", type=Path, default=Path("build/failures"))
     options = parser.parse_args()

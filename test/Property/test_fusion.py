@@ -82,3 +82,12 @@ def test_a_row_of_many_sweeps():
 
     x = np.arange(210, dtype="f4").reshape(3, 70)
     assert_same(run(body, [x], hides=always), [x - x.max(1, keepdims=True) + 1])
+
+
+def test_a_branch_updates_a_tensor_from_outside():
+    def body(m, x, flag):
+        update = lambda m, x: [m.scatter("scatter_add", x, m.sum(x), m.constant(1, "i32"))]
+        return [*m.cond(flag, lambda m, x: [-x], update, [x]), x + 1]
+
+    x = np.array([1, 2], "f4")
+    assert_same(run(body, [x, np.array(False)]), [np.array([1, 5], "f4"), x + 1])
