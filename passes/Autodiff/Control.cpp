@@ -64,6 +64,9 @@ MaskedCarry::MaskedCarry(OpenLoop &loop, const Masked &first, Form form,
     return loop.inside(carry.current);
   };
   Masked start = conform(first, form, loop.before(like));
+  start.isCleared = !first.mask || first.isCleared;
+  start.value = start.cleared();
+  current.isCleared = true;
   current.value = add(start.value, slots.value);
   if (start.mask)
     current.mask = add(start.mask, slots.mask);
@@ -76,7 +79,9 @@ bool MaskedCarry::handOn(OpenLoop &loop, const Masked &next, Form &form) const {
   if (!slots.value)
     return true;
   Masked handed = conform(next, form, current.value);
-  loop.set(*slots.value, handed.value);
+  // Cleared here, a carry that always has a derivative never needs it.
+  handed.isCleared = !next.mask || next.isCleared;
+  loop.set(*slots.value, handed.cleared());
   if (slots.mask)
     loop.set(*slots.mask, handed.mask);
   return true;

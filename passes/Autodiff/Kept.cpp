@@ -9,6 +9,19 @@ namespace {
 
 /// What a `?` weighs as.
 constexpr int64_t nominalSize = 256;
+/// Beside the static width of a product's operands, a `?` is a length.
+constexpr double nominalLength = 1024;
+/// A middle is this many times its operands, and does not fit the cache.
+constexpr double minExpansion = 8, minMiddleVolume = 1 << 18;
+
+double estimateVolume(Value value) {
+  double volume = 1;
+  if (auto type = dyn_cast<RankedTensorType>(value.getType()))
+    for (int64_t size : type.getShape())
+      volume *= ShapedType::isDynamic(size) ? nominalLength
+                                            : static_cast<double>(size);
+  return volume;
+}
 
 } // namespace
 
@@ -29,6 +42,27 @@ int64_t weighKept(Value value, bool exists) {
 
 bool isCheapToRecompute(Operation *op) {
   return !op->hasTrait<Costly>() && !isa<CallOpInterface>(op);
+}
+
+DenseSet<Operation *> findMiddles(Block &block) {
+  DenseSet<Operation *> middles;
+  for (Operation &op : block) {
+    if (op.getNumResults() != 1 || isa<CallOpInterface, ControlOpInterface>(op))
+      continue;
+    double volume = estimateVolume(op.getResult(0));
+    auto isAsLarge = [&](Value operand) {
+      return middles.contains(operand.getDefiningOp()) &&
+             2 * volume > estimateVolume(operand);
+    };
+    if (isa<ContractOp>(op)
+            ? volume >= minMiddleVolume &&
+                  2 * volume >=
+                      minExpansion * (estimateVolume(op.getOperand(0)) +
+                                      estimateVolume(op.getOperand(1)))
+            : llvm::any_of(op.getOperands(), isAsLarge))
+      middles.insert(&op);
+  }
+  return middles;
 }
 
 /// Each value that the forward can compute is an edge of its weight.

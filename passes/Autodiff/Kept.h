@@ -16,6 +16,10 @@ int64_t weighKept(mlir::Value value, bool exists);
 
 bool isCheapToRecompute(mlir::Operation *op);
 
+/// The large products whose results dwarf their operands, and the ops that hand
+/// such results on. A backward computes these again, block by block.
+llvm::DenseSet<mlir::Operation *> findMiddles(mlir::Block &block);
+
 struct KeepingRules {
   /// Whether both passes have a value from outside, at no cost.
   llvm::function_ref<bool(mlir::Value)> isFree;

@@ -42,12 +42,14 @@ public:
   std::pair<func::FuncOp, func::FuncOp> run() {
     SmallVector<std::optional<int64_t>> hosted = matchCotangents();
     detachShapes(joint);
+    DenseSet<Operation *> middles = findMiddles(joint.front());
     kept = chooseKept(joint.front(), arguments, gradients,
                       {.isFree = [](Value) { return false; },
                        .weigh = [&](Value value) { return weigh(value); },
                        .isRepeatable =
                            [&](Operation *op) {
                              return options.keepArguments ||
+                                    middles.contains(op) ||
                                     isCheapToRecompute(op);
                            }});
     func::FuncOp forward = writeForward();

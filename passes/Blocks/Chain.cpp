@@ -16,8 +16,11 @@ namespace {
 constexpr double nominalSize = 1024;
 /// A tensor this many times its sources is worth computing again.
 constexpr double minExpansion = 8;
+/// A product of this many terms costs more than a store and a load. It is stored
+/// for a later phase, up to this many times the cache.
+constexpr double minCostlyTerms = 32, maxStoredCaches = 128;
 /// A smaller tensor stays in cache anyway.
-constexpr double minGeneratedVolume = 1 << 15;
+constexpr double minGeneratedVolume = 4096;
 /// Keeps the search short.
 constexpr size_t maxGeneratingOps = 32;
 
@@ -70,9 +73,9 @@ bool isGenerated(Value tensor, Sizes &sizes) {
   return true;
 }
 
-Chain::Chain(Value seed, int64_t dim, double minVolume, Sizes &sizes)
+Chain::Chain(Value seed, int64_t dim, double minVolume, double cacheBytes, Sizes &sizes)
     : axis(getShape(seed, sizes)[dim], sizes), block(seed.getParentBlock()),
-      minVolume(minVolume), sizes(sizes) {
+      minVolume(minVolume), cacheBytes(cacheBytes), sizes(sizes) {
   if (axis.addProducer(seed, dim))
     core.insert(seed.getDefiningOp());
   for (size_t i = 0; i < core.size(); ++i)
@@ -144,6 +147,10 @@ bool Chain::isRepeatable(Operation *op) const {
     return false;
   if (classify(op->getResult(0)) != NodeKind::Product)
     return true;
+  if (cast<ShapedType>(op->getResult(0).getType()).hasStaticShape() &&
+ estimateBytes(op->getResult(0), sizes) <= maxStoredCaches * cacheBytes &&
+      estimate(getShape(op->getOperand(0), sizes).back()) >= minCostlyTerms)
+    return false;
   return estimateVolume(op->getResult(0), sizes) * 2 >=
          minExpansion * (estimateVolume(op->getOperand(0), sizes) +
                          estimateVolume(op->getOperand(1), sizes));
@@ -178,7 +185,7 @@ Phase Chain::collect(unsigned number, DenseSet<Operation *> &replaced,
       phase.ops.push_back(op);
       if (own == number)
         phase.outputs.append(outputs);
-      else if (classify(op->getResult(0)) == NodeKind::Product)
+      else if (classify(op->getResult(0)) != NodeKind::Layout)
         phase.repeated += estimateBytes(op->getResult(0), sizes);
     } else if (own == number && outputs.empty()) {
       dropped.insert(op);
@@ -202,7 +209,8 @@ Phase Chain::collect(unsigned number, DenseSet<Operation *> &replaced,
 
 void Chain::measure(Phase &phase) {
   DenseSet<Operation *> own(llvm::from_range, phase.ops);
-  llvm::SetVector<Value> stored, shared;
+  llvm::SetVector<Value> stored;
+  llvm::MapVector<Value, double> shared;
   auto visit = [&](Operation *op) {
     const Cut &cut = axis.getCut(op);
     for (auto [use, part] : cut.uses)
@@ -221,10 +229,17 @@ void Chain::measure(Phase &phase) {
       }
     } else if (cut.loop && classify(op->getResult(0)) == NodeKind::Product) {
       stored.insert(op->getResult(0));
-      phase.cutsMatrices |= isa<linalg::MatmulOp>(op) || *cut.loop > 0;
-      for (OpOperand &use : op->getOpOperands().take_front(2))
-        (cut.getPart(use) == whole ? shared : stored)
-            .insert(skipLayouts(use.get()));
+      if (isa<linalg::MatmulOp>(op) || *cut.loop > 0) {
+        auto [use, dim] = cut.uses.front();
+        double rows = estimate(axis.getScale(use->get(), dim));
+        phase.rowsPerUnit = phase.rowsPerUnit ? std::min(phase.rowsPerUnit, rows) : rows;
+      }
+      for (OpOperand &use : op->getOpOperands().take_front(2)) {
+        if (cut.getPart(use) == whole)
+          shared[skipLayouts(use.get())] = estimateBytes(use.get(), sizes);
+        else
+          stored.insert(skipLayouts(use.get()));
+      }
     }
   };
   for (Operation *op : phase.ops) {
@@ -247,10 +262,9 @@ void Chain::measure(Phase &phase) {
         axis.getPart(tensor) < 0)
       continue;
     phase.kept += estimateBytes(tensor, sizes);
-    phase.largest = std::max(phase.largest, estimateBytes(tensor, sizes));
   }
-  for (Value tensor : shared)
-    phase.shared += estimateBytes(tensor, sizes);
+  for (auto [tensor, bytes] : shared)
+    phase.shared += bytes;
 }
 
 SmallVector<Phase> Chain::findPhases() {

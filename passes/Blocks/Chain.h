@@ -29,9 +29,9 @@ struct Phase {
 
   // In bytes.
   /// The large tensors that a block keeps to itself, where fusion alone would
-  /// store them; and the largest.
-  double kept = 0, largest = 0;
-  /// The large tensors that are stored anyway, and those of products that are
+  /// store them.
+  double kept = 0;
+  /// The large tensors that are stored anyway, and those that are
   /// computed again.
   double spilled = 0, repeated = 0;
   /// What each block has whole: the operands of products, and partial results.
@@ -39,8 +39,9 @@ struct Phase {
   /// The largest carry that is cut.
   double state = 0;
 
-  /// Whether some product has the axis within its matrices.
-  bool cutsMatrices = false;
+  /// The fewest rows, columns or terms that a unit of the axis has in a product;
+  /// 0 if it is in none, or only as a batch.
+  double rowsPerUnit = 0;
   /// How many elements of a carry a unit of the axis has, where the axis is its
   /// last; else 0.
   double lanesPerUnit = 0;
@@ -51,7 +52,7 @@ struct Phase {
 class Chain {
 public:
   /// Starts from a dimension of `seed`. A tensor is large from `minVolume` on.
-  Chain(mlir::Value seed, int64_t dim, double minVolume, Sizes &sizes);
+  Chain(mlir::Value seed, int64_t dim, double minVolume, double cacheBytes, Sizes &sizes);
 
   /// The large tensors of the core.
   llvm::ArrayRef<mlir::Value> getLarge() const { return large.getArrayRef(); }
@@ -71,7 +72,7 @@ private:
   void measure(Phase &phase);
 
   mlir::Block *block;
-  double minVolume;
+  double minVolume, cacheBytes;
   Sizes &sizes;
   llvm::SetVector<mlir::Operation *> core;
   llvm::SetVector<mlir::Value> large;

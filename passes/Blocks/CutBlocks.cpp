@@ -25,6 +25,8 @@ namespace {
 
 /// On an op that is no seed any more.
 constexpr StringLiteral triedAttrName = "pw.tried";
+/// On the module, in place of the pass's option.
+constexpr StringLiteral cacheAttrName = "pw.cache_bytes";
 
 /// Enough to keep threads busy, and few enough that their totals are cheap.
 constexpr int64_t wantedBlocks = 8;
@@ -33,8 +35,10 @@ constexpr int64_t wantedBlocks = 8;
 constexpr int64_t lanes = 16, minProductRows = 8;
 /// With a smaller state, a step waits for the one before.
 constexpr double minStateBytes = 256;
-/// The elements of all steps of a loop that are worth a second thread.
-constexpr double minLoopVolume = 1 << 15;
+/// Of the cache: a block's tensors between products; its largest carry, whose
+/// tape then fits for some hundred steps; and the carries of all steps of a loop
+/// that is worth a second thread.
+constexpr double tileShare = 0.5, stateShare = 1.0 / 1024, minLoopShare = 1.0 / 32;
 /// Larger weights leave the cache, unless the threads share them out.
 constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
@@ -59,6 +63,11 @@ struct Choice {
   double cost = 0;
 };
 
+/// The units of an axis that make `wanted` lanes or rows, if it makes any.
+int64_t countUnits(double wanted, double perUnit) {
+  return perUnit ? std::llround(std::ceil(wanted / perUnit)) : 1;
+}
+
 /// A multiple of `grain` near `wanted`, which divides `length` if one does.
 int64_t roundLength(Size length, double wanted, int64_t grain) {
   int64_t near = std::max<int64_t>(std::llround(wanted / grain), 1);
@@ -72,8 +81,9 @@ int64_t roundLength(Size length, double wanted, int64_t grain) {
 
 class BlockCutter {
 public:
-  BlockCutter(func::FuncOp function, double tileBytes, double stateBytes)
-      : function(function), tileBytes(tileBytes), stateBytes(stateBytes) {}
+  BlockCutter(func::FuncOp function, double cacheBytes)
+      : function(function), cacheBytes(cacheBytes), tileBytes(cacheBytes * tileShare),
+        stateBytes(cacheBytes * stateShare) {}
 
   /// `hasThreads` says whether the threads have work enough without this block.
   void visit(Block &block, bool hasThreads) {
@@ -146,13 +156,14 @@ private:
       // What a loop reads or writes at each step has the steps and the axis.
       Chain chain(tensor, dim,
                   seed.minVolume * (seed.isCarry ? estimate(length) : 1),
-                  sizes);
+                  cacheBytes, sizes);
       for (Value large : chain.getLarge()) {
         seen.insert({large, chain.axis.getPart(large), length});
         if (!seed.isCarry)
           addStarts(large);
       }
       std::optional<Choice> choice = judge(chain, seed, hasThreads, sizes);
+      if (getenv("DB")) llvm::errs() << "dim " << dim << " of " << tensor.getType() << (choice ? " cost " + std::to_string(choice->cost/1e6) + " kept " + std::to_string(choice->phase.kept/1e6)+ " spilled " + std::to_string(choice->phase.spilled/1e6) : " no") << "\n";
       if (choice && (!best || choice->cost < best->cost))
         best.emplace(std::move(*choice));
     }
@@ -166,7 +177,7 @@ private:
   std::optional<Choice> judge(Chain &chain, Seed seed, bool hasThreads,
                               Sizes &sizes) const {
     std::optional<Choice> last;
-    double cost = 0;
+    double cost = 0, kept = 0;
     for (Phase &phase : chain.findPhases()) {
       if (seed.isCarry != (phase.state > 0))
         continue;
@@ -179,14 +190,15 @@ private:
       if (own.needsBlock && isZeroInteger(blocking.rest) &&
           !getConstantIntValue(blocking.steps))
         continue;
-      cost += 4 * own.spilled + 4 * own.repeated - 2 * own.kept +
+      cost += 4 * own.spilled + own.repeated +
               estimate(chain.axis.length) / estimate(blocking.length) *
                   (own.shared / 4 + own.partials);
+      kept = std::max(kept, own.kept);
       if (!last)
         last.emplace(std::move(choice));
     }
     if (last)
-      last->cost = cost;
+      last->cost = cost - 2 * kept;
     return last;
   }
 
@@ -199,7 +211,7 @@ private:
     Size rest = sizes.divideExactly(all, length) ? sizes.constant(0)
                                                  : sizes.modulo(all, length);
     // A product of one row is a vector's, which fusion takes as no product.
-    if (isOneInteger(rest) && choice.phase.cutsMatrices) {
+    if (isOneInteger(rest) && choice.phase.rowsPerUnit == 1) {
       steps = sizes.subtract(steps, rest);
       rest = sizes.add(rest, length);
     }
@@ -214,21 +226,19 @@ private:
     for (Operation *op : phase.ops)
       if (auto loop = dyn_cast<LoopOp>(op))
         volume += estimate(loop.getSteps()) * phase.state;
-    if (volume < minLoopVolume || phase.shared > maxSharedInLoop ||
+    if (volume < cacheBytes * minLoopShare || phase.shared > maxSharedInLoop ||
         (kernel::runsAlone(phase.ops.front()) &&
-         (phase.state < 2 * stateBytes || phase.cutsMatrices)))
+         (phase.state < 2 * stateBytes || phase.rowsPerUnit)))
       return false;
-    int64_t grain = phase.lanesPerUnit
-                        ? std::llround(std::ceil(lanes / phase.lanesPerUnit))
-                        : 1;
+    int64_t grain = countUnits(lanes, phase.lanesPerUnit);
     double wanted =
         std::clamp(phase.state / wantedBlocks,
                    std::min(minStateBytes, stateBytes), stateBytes) /
         perUnit;
-    if (phase.cutsMatrices) {
-      grain = std::max(grain, minProductRows);
-      wanted = std::clamp(length / wantedBlocks, wanted,
-                          std::max(wanted, 4.0 * minProductRows));
+    if (phase.rowsPerUnit) {
+      int64_t least = countUnits(minProductRows, phase.rowsPerUnit);
+      grain = std::max(grain, least);
+      wanted = std::max(wanted, std::min(length / wantedBlocks, 4.0 * least));
     }
     choice.isCoarse = true;
     return divide(
@@ -243,18 +253,18 @@ private:
     const Phase &phase = choice.phase;
     Size all = choice.chain.axis.length;
     double ends = phase.shared + phase.partials,
-           wanted = std::max(tileBytes, ends) / phase.kept * estimate(all);
-    if (phase.largest < minMiddle * ends)
+           wanted = std::max(tileBytes, ends) /
+                    phase.kept * estimate(all);
+    if (phase.kept < minMiddle * ends)
       return false;
-    int64_t grain = !phase.cutsMatrices ? 1
-                    : wanted < lanes    ? minProductRows
-                                        : lanes;
+    int64_t grain =
+        countUnits(wanted * phase.rowsPerUnit < lanes ? minProductRows : lanes,
+                   phase.rowsPerUnit);
     int64_t length = roundLength(all, wanted, grain);
     choice.isCoarse = length == 1;
     choice.blocking.isOrdered =
         phase.partials &&
-        (hasThreads ||
-         phase.partials * wantedBlocks * minMiddle > phase.largest);
+        (hasThreads || estimate(all) < wantedBlocks * length || phase.partials * wantedBlocks * minMiddle > phase.kept);
     Size block = sizes.constant(length);
     // Each thread takes a run of blocks, and has one total for them.
     if (phase.partials && !choice.blocking.isOrdered &&
@@ -291,14 +301,12 @@ private:
     if (choice.isCoarse)
       visit(*loop.getBody(), hasThreads || (isEnough && !blocking.isOrdered));
     // The threads share out one loop of a nest.
-    bool isInnermost = true;
-    for (LoopOp inner : loop.getBody()->getOps<LoopOp>()) {
-      isInnermost = false;
+    loop.getBody()->walk([&](LoopOp inner) {
       if (!isEnough && inner.getIndependent() &&
           getConstantIntValue(inner.getSteps()).value_or(INT64_MAX) > steps)
         loop.setIndependent(false);
-    }
-    if (isInnermost) {
+    });
+    if (loop.getBody()->getOps<LoopOp>().empty()) {
       Sizes fresh(function);
       skipMasked(loop, fresh);
     }
@@ -313,11 +321,11 @@ private:
                     "cuts an axis of " + format(choice.chain.axis.length) +
                         " into blocks of " + format(choice.blocking.length));
     if (choice.phase.repeated)
-      kernel::addNote(loop, "computes the tiles of an earlier product again");
+      kernel::addNote(loop, "computes the tiles of an earlier loop again");
   }
 
   func::FuncOp function;
-  double tileBytes, stateBytes;
+  double cacheBytes, tileBytes, stateBytes;
 };
 
 struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
@@ -327,18 +335,15 @@ struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
     func::FuncOp function = getOperation();
     if (function.isDeclaration())
       return;
-    if (tileBytes < 1 || stateBytes < 1) {
-      function.emitError("tile-bytes and state-bytes must be positive");
+    auto given = function->getParentOp()->getAttrOfType<IntegerAttr>(cacheAttrName);
+    int64_t bytes = given ? given.getInt() : cacheBytes;
+    if (bytes < 1) {
+      function.emitError("cache-bytes must be positive");
       return signalPassFailure();
     }
     if (failed(checkFusable(function)))
       return signalPassFailure();
-    if (getenv("TB"))
-      tileBytes = atoi(getenv("TB"));
-    if (getenv("SB"))
-      stateBytes = atoi(getenv("SB"));
-    BlockCutter(function, static_cast<double>(tileBytes),
-                static_cast<double>(stateBytes))
+    BlockCutter(function, static_cast<double>(bytes))
         .visit(function.front(), false);
     for (Operation *op : kernel::listOps(function))
       op->removeAttr(triedAttrName);

@@ -35,8 +35,7 @@ def CutBlocksPass : Pass<"pw-cut-blocks", "::mlir::func::FuncOp"> {
     "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect", "::pw::kernel::KernelDialect"
   ];
   let options = [
-    Option<"tileBytes", "tile-bytes", "int64_t", "512 << 10",
-           "The bytes of a block's tensors between products: half of a second-level cache">,
-    Option<"stateBytes", "state-bytes", "int64_t", "1024", "The bytes of a block's largest carry">
+    Option<"cacheBytes", "cache-bytes", "int64_t", "1 << 20",
+           "The second-level cache that blocks are sized for, unless the module has pw.cache_bytes">
   ];
 }

@@ -25,10 +25,14 @@ Attribute settleScalar(Operation *op, ArrayRef<Attribute> x) {
                ? builder.getZeroAttr(type)
                : nullptr;
   SmallVector<OpFoldResult> folded;
-  if (!llvm::is_contained(x, Attribute()))
-    return succeeded(op->fold(x, folded)) && !folded.empty()
-               ? dyn_cast<Attribute>(folded.front())
-               : nullptr;
+  if (!llvm::is_contained(x, Attribute())) {
+    if (failed(op->fold(x, folded)) || folded.empty())
+      return nullptr;
+    for (auto [operand, known] : llvm::zip(op->getOperands(), x))
+      if (folded.front() == OpFoldResult(operand))
+        return known;
+    return dyn_cast<Attribute>(folded.front());
+  }
   if (isa<arith::MulFOp, arith::AndIOp>(op)
           ? llvm::any_of(x, isZero)
           : isa<arith::DivFOp>(op) && isZero(x[0]))

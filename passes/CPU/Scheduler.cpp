@@ -103,6 +103,14 @@ int64_t Scheduler::decideLanes(int64_t vectorBits) {
     return *schedule.lanes;
   int64_t widest = minLaneBytes, widestInteger = 0;
   bool isIndexed = fused.walk([](GuardOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  // The f64 totals of a loop do not halve the lanes of its f32 work.
+  int64_t wideCost = 0;
+  fused.walk([&](Operation *op) {
+    if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<Float64Type>))
+      wideCost += getCost(op);
+  });
+  bool onlyKeepsTotals = isa<LoopOp>(fused->getParentOp()) &&
+                         2 * wideCost < getCostPerPoint(fused);
   fused.walk([&](AccessOpInterface access) {
     if (isa<GatherOp, ScatterOp>(access)) {
       isIndexed = true;
@@ -113,6 +121,8 @@ int64_t Scheduler::decideLanes(int64_t vectorBits) {
                access.getPosition().variesAlong(fused.getRank() - 1)) {
       Type element =
           cast<MemRefType>(getBuffer(access).getType()).getElementType();
+      if (element.isF64() && onlyKeepsTotals)
+        return;
       int64_t &width = element.isFloat() ? widest : widestInteger;
       width = std::max(width, getByteWidth(element));
     }

@@ -82,7 +82,7 @@ public:
     fused.setSizes(extents);
     Value streaming = sizes.compare(arith::CmpIPredicate::sgt, traffic,
                                     sizes.constant(cacheBytes));
-    if (!isZeroInteger(streaming))
+    if (!isZeroInteger(streaming) && !runsAlone(fused))
       fused.getStreamingMutable().assign(streaming);
     fused->moveBefore(parallel.getBody(), parallel.getBody()->end());
     later.append(merges.getKernels());

@@ -4,9 +4,11 @@
 
 #include "passes/Loops/Moves.h"
 
+#include "dialects/pw/Subscripts.h"
 #include "passes/Autodiff/Kept.h"
 #include "passes/Autodiff/MinCut.h"
 #include "passes/Loops/Totals.h"
+#include "passes/Transforms/Costs.h"
 
 using namespace mlir;
 
@@ -18,9 +20,9 @@ constexpr double vectorBytes = 64;
 constexpr double blockBytes = 1024;
 /// With fewer vectors, an op waits for its operands as long as it works.
 constexpr double vectorsToHideLatency = 4;
-/// For one vector: an elementary function, a reduction, and a read or a write
+/// For one vector: a reduction, and a read or a write
 /// beyond the first cache.
-constexpr double functionCost = 20, reductionCost = 4, accessCost = 2;
+constexpr double reductionCost = 4, accessCost = 2;
 /// To start a product, or a step of one more loop.
 constexpr double productCost = 50, stepCost = 4;
 /// A value that moves may take this many bytes over all steps, or this many
@@ -127,10 +129,13 @@ double Moves::getGain(Operation *op) const {
       gain += accessCost * static_cast<double>(estimateBytes(operand)) /
               vectorBytes;
   }
-  if (isa<ContractOp>(op))
-    gain += productCost;
+  if (auto product = dyn_cast<ContractOp>(op)) {
+    Subscripts terms = Subscripts::split(product.getSubscripts());
+    if (!terms.getRows().empty() && !terms.getColumns().empty())
+      gain += productCost;
+  }
   bool isCostly = op->hasTrait<Costly>();
-  double cost = op->hasTrait<Broadcasts>() ? (isCostly ? functionCost : 1)
+  double cost = op->hasTrait<Broadcasts>() ? static_cast<double>(getElementCost(op))
                                            : (isCostly ? reductionCost : 0);
   if (vectors < vectorsToHideLatency)
     gain += cost * (2 * std::ceil(vectors) - vectors);
@@ -167,6 +172,15 @@ OpList Moves::chooseEarlier() const {
                   getCrossingCost(op.getResult(0), false));
     for (Operation *user : op.getUsers())
       cutter.forbid(cutter.get(user), read);
+  }
+  // An input that both sides need is read twice.
+  for (const OpenLoop::Input &input : loop.inputs) {
+    unsigned inside = cutter.graph.addNode(), outside = cutter.graph.addNode();
+    cutter.charge(inside, outside, getCrossingCost(input.slice, true));
+    for (Operation *user : input.slice.getUsers()) {
+      cutter.forbid(cutter.get(user), inside);
+      cutter.forbid(outside, cutter.get(user));
+    }
   }
   return cutter.cut(loop.getBlock());
 }

@@ -10,6 +10,8 @@ namespace {
 
 /// An f32 total of more terms could pass the error bound.
 constexpr int64_t maxNarrowTerms = 128;
+/// It counts this far without error.
+constexpr int64_t maxExactCount = 1 << 24;
 
 constexpr StringLiteral letters = "abcdefghijklmnopqrstuvwxyz";
 
@@ -100,8 +102,10 @@ bool shouldFollowSum(Operation *op) {
 
 unsigned addTotal(OpenLoop &loop, Value term, Value twin) {
   Type element = getElementTypeOrSelf(term);
+  auto flags = term.getDefiningOp<CastOp>();
+  bool isCount = flags && getElementTypeOrSelf(flags->getOperand(0)).isInteger(1);
   if (element.isF32() &&
-      getConstantIntValue(loop.steps).value_or(INT64_MAX) > maxNarrowTerms)
+      getConstantIntValue(loop.steps).value_or(INT64_MAX) > (isCount ? maxExactCount : maxNarrowTerms))
     element = loop.builder.getF64Type();
   Expr like = loop.before(twin);
   OpenLoop::Carry total =

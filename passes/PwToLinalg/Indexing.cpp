@@ -145,6 +145,23 @@ Tensor IndexingBuilder::gather(Operation *op, ArrayRef<Tensor> in,
 Tensor IndexingBuilder::combineInto(const Tensor &base, const Tensor &updates,
                                     const Places &places, Combiner combiner) {
   const IndexedAxes &axes = places.axes;
+  // With one update for each row of a constant, no table needs to be stored.
+  if (base.splat && axes.count == 1 && axes.own == 1 &&
+      isOneInteger(updates.shape[axes.axis]) &&
+      base.getElementType() == updates.getElementType())
+    return map({base, updates, places.indices.front()}, base.shape,
+               base.getElementType(),
+               [&](ImplicitLocOpBuilder &b, ValueRange s) {
+                 Value isHit = arith::CmpIOp::create(
+                     b, CmpIPredicate::eq, s[2],
+                     asInteger(b, linalg::IndexOp::create(b, axes.axis)));
+                 return selectScalar(
+                     b, {isHit,
+                         combiner == Combiner::set
+                             ? s[1]
+                             : kernel::combine(b, b.getLoc(), combiner, s[0], s[1]),
+                         s[0]});
+               });
   auto dims = llvm::to_vector(llvm::seq(axes.axis));
   dims.append(axes.count, -1);
   llvm::append_range(dims, llvm::seq(axes.axis + axes.own,

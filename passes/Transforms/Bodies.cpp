@@ -274,6 +274,15 @@ SmallVector<Value> OpenLoop::close(SymbolTable &symbols) {
     }
     return results[carry.slot] != nullptr;
   });
+  // Nor is a slice that passes through an output, if that drops no check.
+  llvm::erase_if(outputs, [&](unsigned slot) {
+    for (const Input &input : inputs)
+      if (get(slot) == input.slice &&
+          getConstantIntValue(steps) ==
+              cast<ShapedType>(input.whole.getType()).getDimSize(0))
+        results[slot] = input.whole;
+    return results[slot] != nullptr;
+  });
   SmallVector<Value> arguments, firsts, wholes, given;
   SmallVector<Type> types;
   SmallVector<unsigned> slots;

@@ -4,6 +4,7 @@
 // a kernel. So the choice is made for a whole *web*: the ops that can be
 // unrolled and hand values to each other.
 
+#include "passes/Transforms/Costs.h"
 #include "passes/Transforms/Passes.h"
 #include "passes/Transforms/Pieces.h"
 
@@ -23,6 +24,12 @@ namespace {
 
 /// A 16×16 matrix.
 constexpr int64_t maxPieces = 256;
+
+/// For a loop's small state, in cycles: to start a kernel
+/// for one op, and to call the runtime for a product.
+constexpr int64_t kernelCost = 10, callCost = 100;
+/// A core runs this many scalar ops for one of whole vectors.
+constexpr int64_t scalarsPerVector = 2;
 
 struct Member {
   Operation *op;
@@ -48,8 +55,26 @@ std::vector<Member> findMembers(func::FuncOp function) {
   return members;
 }
 
+/// What a step of a loop gains if the op, which has no outer axes, runs on
+/// scalars and not a row at a time.
+int64_t weighInLoop(const Member &member) {
+  Operation *op = member.op;
+  int64_t scalars = countPieces(op->getResult(0)) * member.unrolling.opsPerPiece,
+          rows = 1;
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (isPwTensor(value.getType()) && getInnerRank(value))
+      rows = std::max(rows, countPieces(value) / getInnerShape(value).back());
+  if (op->hasTrait<Broadcasts>())
+    return (scalarsPerVector * rows - scalars) *
+           getElementCost(op);
+  bool isProduct = isa<ContractOp>(op) && getInnerRank(op->getResult(0)) > 1;
+  if (isProduct || op->hasTrait<Costly>() || member.unrolling.isAwkward)
+    return scalarsPerVector * (isProduct ? callCost : kernelCost + rows) - scalars;
+  return -scalars;
+}
+
 /// Keeps the members of the webs that gain, and do not grow too much.
-void chooseWebs(std::vector<Member> &members, int64_t maxGrowth) {
+void chooseWebs(std::vector<Member> &members, int64_t maxGrowth, bool isBody) {
   DenseMap<Operation *, unsigned> numbers;
   llvm::IntEqClasses webs(members.size());
   for (auto [number, member] : llvm::enumerate(members)) {
@@ -62,15 +87,22 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth) {
         webs.join(number, source->second);
   }
   webs.compress();
-  SmallVector<int64_t> growth(webs.getNumClasses());
-  BitVector gains(webs.getNumClasses());
+  SmallVector<int64_t> growth(webs.getNumClasses()), saved(growth);
+  BitVector gains(webs.getNumClasses()), isWide(gains);
   for (auto [number, member] : llvm::enumerate(members)) {
     growth[webs[number]] +=
         countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
-    if (member.unrolling.isAwkward &&
-        llvm::any_of(member.op->getOperands(), hasOuterAxes))
+    if (llvm::none_of(member.op->getOperands(), hasOuterAxes)) {
+      saved[webs[number]] += weighInLoop(member);
+      continue;
+    }
+    isWide.set(webs[number]);
+    if (member.unrolling.isAwkward)
       gains.set(webs[number]);
   }
+  for (auto [web, cycles] : llvm::enumerate(saved))
+    if (isBody && !isWide[web] && cycles > 0)
+      gains.set(web);
   llvm::erase_if(members, [&](const Member &member) {
     unsigned web = webs[numbers[member.op]];
     return !gains[web] || growth[web] > maxGrowth;
@@ -112,7 +144,8 @@ struct UnrollSmallTensors
     if (!function.getBody().hasOneBlock())
       return markAllAnalysesPreserved();
     std::vector<Member> members = findMembers(function);
-    chooseWebs(members, maxGrowth);
+    // Once calls are inlined, only bodies are private.
+    chooseWebs(members, maxGrowth, function.isPrivate());
     if (members.empty())
       return markAllAnalysesPreserved();
     unrollAll(members, &getContext());

@@ -3,8 +3,8 @@
 
 #include "passes/Transforms/Passes.h"
 
-#include "dialects/kernel/Functions.h"
 #include "dialects/pw/Ops.h"
+#include "passes/Transforms/Costs.h"
 
 using namespace mlir;
 
@@ -23,8 +23,7 @@ constexpr int64_t minPicks = 4;
 constexpr int64_t maxShortTable = 1024;
 
 bool isCostly(Operation *op) {
-  auto function = kernel::symbolizeFunction(op->getName().stripDialect());
-  return function && kernel::getCost(*function) >= minMovedCost;
+  return getElementCost(op) >= minMovedCost;
 }
 
 /// A gather that drops gives 0, which no function need keep.
