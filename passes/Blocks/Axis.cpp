@@ -297,7 +297,7 @@ std::optional<Cut> Axis::findCut(OpOperand &use, Part part) const {
 }
 
 bool Axis::add(Operation *op, std::optional<Cut> cut) {
-  if (!cut)
+  if (!cut || op->hasAttr(doneAttrName))
     return false;
   parts[op->getResult(0)] = cut->result;
   cuts[op] = std::move(*cut);
@@ -309,7 +309,7 @@ bool Axis::addProducer(Value result, Part part) {
   if (!loop)
     return add(result.getDefiningOp(), findCut(result, part));
   LoopFlood flood(loop, *this);
-  return !loop.getIndependent() && getScale(result, part) &&
+  return !loop->hasAttr(doneAttrName) && getScale(result, part) &&
          flood.link(loop, cast<OpResult>(result).getResultNumber() - 1, part) &&
          flood.finish();
 }
@@ -320,7 +320,8 @@ bool Axis::addUser(OpOperand &use, Part part, Block *block) {
   if (!loop)
     return add(user, findCut(use, part));
   LoopFlood flood(loop, *this);
-  return !loop.getIndependent() && flood.follow(use, part) && flood.finish();
+  return !loop->hasAttr(doneAttrName) && flood.follow(use, part) &&
+         flood.finish();
 }
 
 void Axis::remove(Operation *op) {

@@ -23,6 +23,9 @@ constexpr Part whole = -1;
 /// The tensors of all ranges combine to the real one.
 constexpr Part partial = -2;
 
+/// On an op that came of cutting, and is not cut again.
+constexpr llvm::StringLiteral doneAttrName = "pw.done";
+
 struct Cut {
   Part getPart(mlir::OpOperand &use) const;
 

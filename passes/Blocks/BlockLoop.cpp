@@ -36,22 +36,29 @@ public:
           .push_back(output);
   }
 
-  BlockLoop run() {
-    BlockLoop written{writeLoop(), {}};
+  LoopOp run() {
+    Operation *last = end->getPrevNode();
+    auto markDone = [&](bool isDone) {
+      while (last->getNextNode() != end) {
+        last = last->getNextNode();
+        if (isDone)
+          last->setAttr(doneAttrName, outside.getBuilder().getUnitAttr());
+      }
+    };
+    LoopOp loop = writeLoop();
+    markDone(true);
     SmallVector<Value> outputs(carried), rests;
     outputs.append(stacked);
     if (hasRest) {
-      Operation *before = end->getPrevNode();
       Value yes = sizes.compare(arith::CmpIPredicate::eq, covered, covered);
       rests = copyPhase(end, {covered, blocking.rest, yes}, outputs);
-      for (Operation *op = before->getNextNode(); op != end;
-           op = op->getNextNode())
-        written.rest.push_back(op);
+      markDone(!blocking.cutsRest);
     }
     for (auto [slot, output] : llvm::enumerate(outputs))
-      output.replaceAllUsesWith(join(output, written.loop.getTensors()[slot],
+      output.replaceAllUsesWith(join(output, loop.getTensors()[slot],
                                      hasRest ? rests[slot] : nullptr));
-    return written;
+    markDone(true);
+    return loop;
   }
 
 private:
@@ -164,8 +171,8 @@ private:
 
 } // namespace
 
-BlockLoop writeBlocks(const Phase &phase, const Axis &axis,
-                      const Blocking &blocking, Sizes &sizes) {
+LoopOp writeBlocks(const Phase &phase, const Axis &axis,
+                   const Blocking &blocking, Sizes &sizes) {
   return BlockWriter(phase, axis, blocking, sizes).run();
 }
 

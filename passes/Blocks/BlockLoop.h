@@ -14,17 +14,13 @@ struct Blocking {
   /// Whether the blocks run in turn, and add to one total. Otherwise each has
   /// its own, and any thread may take it.
   bool isOrdered = false;
-};
-
-struct BlockLoop {
-  kernel::LoopOp loop;
-  /// The ops for the rest.
-  llvm::SmallVector<mlir::Operation *> rest;
+  /// Whether the rest is so large that it may be cut in its turn.
+  bool cutsRest = false;
 };
 
 /// The old ops stay, with no uses, and the new ones may be out of order.
-BlockLoop writeBlocks(const Phase &phase, const Axis &axis,
-                      const Blocking &blocking, Sizes &sizes);
+kernel::LoopOp writeBlocks(const Phase &phase, const Axis &axis,
+                           const Blocking &blocking, Sizes &sizes);
 
 } // namespace pw::blocks
 

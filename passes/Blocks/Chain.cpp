@@ -16,8 +16,8 @@ namespace {
 constexpr double nominalSize = 1024;
 /// A tensor this many times its sources is worth computing again.
 constexpr double minExpansion = 8;
-/// A product of this many terms costs more than a store and a load. It is stored
-/// for a later phase, up to this many times the cache.
+/// A product of this many terms costs more than a store and a load. It is
+/// stored for a later phase, up to this many times the cache.
 constexpr double minCostlyTerms = 32, maxStoredCaches = 128;
 /// A smaller tensor stays in cache anyway.
 constexpr double minGeneratedVolume = 4096;
@@ -40,8 +40,15 @@ bool isZeros(Value tensor) {
 
 double estimate(Size size) {
   Sizes::Factors factors = Sizes::factorize(size);
-  return static_cast<double>(factors.constant) *
-         std::pow(nominalSize, factors.unknown.size());
+  auto product = static_cast<double>(factors.constant);
+  for (Value factor : factors.unknown) {
+    // A number of blocks.
+    auto count = factor.getDefiningOp<arith::DivUIOp>();
+    product *= count ? estimate(count.getLhs()) /
+                           std::max(estimate(count.getRhs()), 1.0)
+                     : nominalSize;
+  }
+  return product;
 }
 
 double estimateVolume(Value tensor, Sizes &sizes) {
@@ -73,7 +80,8 @@ bool isGenerated(Value tensor, Sizes &sizes) {
   return true;
 }
 
-Chain::Chain(Value seed, int64_t dim, double minVolume, double cacheBytes, Sizes &sizes)
+Chain::Chain(Value seed, int64_t dim, double minVolume, double cacheBytes,
+             Sizes &sizes)
     : axis(getShape(seed, sizes)[dim], sizes), block(seed.getParentBlock()),
       minVolume(minVolume), cacheBytes(cacheBytes), sizes(sizes) {
   if (axis.addProducer(seed, dim))
@@ -148,7 +156,7 @@ bool Chain::isRepeatable(Operation *op) const {
   if (classify(op->getResult(0)) != NodeKind::Product)
     return true;
   if (cast<ShapedType>(op->getResult(0).getType()).hasStaticShape() &&
- estimateBytes(op->getResult(0), sizes) <= maxStoredCaches * cacheBytes &&
+      estimateBytes(op->getResult(0), sizes) <= maxStoredCaches * cacheBytes &&
       estimate(getShape(op->getOperand(0), sizes).back()) >= minCostlyTerms)
     return false;
   return estimateVolume(op->getResult(0), sizes) * 2 >=
@@ -232,7 +240,8 @@ void Chain::measure(Phase &phase) {
       if (isa<linalg::MatmulOp>(op) || *cut.loop > 0) {
         auto [use, dim] = cut.uses.front();
         double rows = estimate(axis.getScale(use->get(), dim));
-        phase.rowsPerUnit = phase.rowsPerUnit ? std::min(phase.rowsPerUnit, rows) : rows;
+        phase.rowsPerUnit =
+            phase.rowsPerUnit ? std::min(phase.rowsPerUnit, rows) : rows;
       }
       for (OpOperand &use : op->getOpOperands().take_front(2)) {
         if (cut.getPart(use) == whole)

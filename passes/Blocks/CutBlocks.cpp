@@ -10,6 +10,7 @@
 #include "passes/Blocks/SkipMasked.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace pw::blocks;
@@ -36,9 +37,10 @@ constexpr int64_t lanes = 16, minProductRows = 8;
 /// With a smaller state, a step waits for the one before.
 constexpr double minStateBytes = 256;
 /// Of the cache: a block's tensors between products; its largest carry, whose
-/// tape then fits for some hundred steps; and the carries of all steps of a loop
-/// that is worth a second thread.
-constexpr double tileShare = 0.5, stateShare = 1.0 / 1024, minLoopShare = 1.0 / 32;
+/// tape then fits for some hundred steps; and the carries of all steps of a
+/// loop that is worth a second thread.
+constexpr double tileShare = 0.5, stateShare = 1.0 / 1024,
+                 minLoopShare = 1.0 / 32;
 /// Larger weights leave the cache, unless the threads share them out.
 constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
@@ -46,6 +48,8 @@ constexpr double maxSharedInLoop = 1 << 20;
 constexpr double largeShare = 0.25, minMiddle = 4;
 /// How many axes a seed tries.
 constexpr size_t maxCandidates = 12;
+/// Three batch axes, runs of blocks, and blocks.
+constexpr int64_t maxDepth = 5;
 
 struct Seed {
   Value tensor;
@@ -62,6 +66,15 @@ struct Choice {
   /// In bytes that go through memory.
   double cost = 0;
 };
+
+bool isOpen(Operation *op) {
+  return !op->hasAttr(triedAttrName) && !op->hasAttr(doneAttrName);
+}
+
+void forget(Operation *op) {
+  op->removeAttr(triedAttrName);
+  op->removeAttr(doneAttrName);
+}
 
 /// The units of an axis that make `wanted` lanes or rows, if it makes any.
 int64_t countUnits(double wanted, double perUnit) {
@@ -82,8 +95,9 @@ int64_t roundLength(Size length, double wanted, int64_t grain) {
 class BlockCutter {
 public:
   BlockCutter(func::FuncOp function, double cacheBytes)
-      : function(function), cacheBytes(cacheBytes), tileBytes(cacheBytes * tileShare),
-        stateBytes(cacheBytes * stateShare) {}
+      : function(function), cacheBytes(cacheBytes),
+        tileBytes(cacheBytes * tileShare), stateBytes(cacheBytes * stateShare) {
+  }
 
   /// `hasThreads` says whether the threads have work enough without this block.
   void visit(Block &block, bool hasThreads) {
@@ -109,7 +123,7 @@ private:
     Value largest;
     for (Operation &op : block) {
       auto loop = dyn_cast<LoopOp>(op);
-      if (loop && !op.hasAttr(triedAttrName) && !loop.getLast().empty() &&
+      if (loop && isOpen(loop) && !loop.getLast().empty() &&
           !isOneInteger(loop.getSteps()))
         return Seed{std::ranges::max(llvm::to_vector_of<Value>(loop.getLast()),
                                      {}, bySize),
@@ -121,8 +135,7 @@ private:
       for (Value tensor :
            {op.getOperand(0), op.getOperand(1), Value(op.getResult(0))})
         if (Operation *source = tensor.getDefiningOp();
-            source && source->getBlock() == &block &&
-            !source->hasAttr(triedAttrName) &&
+            source && source->getBlock() == &block && isOpen(source) &&
             bySize(tensor) >= 2 * tileBytes &&
             (!largest || bySize(tensor) > bySize(largest)))
           largest = tensor;
@@ -163,7 +176,16 @@ private:
           addStarts(large);
       }
       std::optional<Choice> choice = judge(chain, seed, hasThreads, sizes);
-      if (getenv("DB")) llvm::errs() << "dim " << dim << " of " << tensor.getType() << (choice ? " cost " + std::to_string(choice->cost/1e6) + " kept " + std::to_string(choice->phase.kept/1e6)+ " spilled " + std::to_string(choice->phase.spilled/1e6) : " no") << "\n";
+      if (getenv("DB"))
+        llvm::errs() << "dim " << dim << " of " << tensor.getType()
+                     << (choice
+                             ? " cost " + std::to_string(choice->cost / 1e6) +
+                                   " kept " +
+                                   std::to_string(choice->phase.kept / 1e6) +
+                                   " spilled " +
+                                   std::to_string(choice->phase.spilled / 1e6)
+                             : " no")
+                     << "\n";
       if (choice && (!best || choice->cost < best->cost))
         best.emplace(std::move(*choice));
     }
@@ -253,8 +275,7 @@ private:
     const Phase &phase = choice.phase;
     Size all = choice.chain.axis.length;
     double ends = phase.shared + phase.partials,
-           wanted = std::max(tileBytes, ends) /
-                    phase.kept * estimate(all);
+           wanted = std::max(tileBytes, ends) / phase.kept * estimate(all);
     if (phase.kept < minMiddle * ends)
       return false;
     int64_t grain =
@@ -264,7 +285,8 @@ private:
     choice.isCoarse = length == 1;
     choice.blocking.isOrdered =
         phase.partials &&
-        (hasThreads || estimate(all) < wantedBlocks * length || phase.partials * wantedBlocks * minMiddle > phase.kept);
+        (hasThreads || estimate(all) < wantedBlocks * length ||
+         phase.partials * wantedBlocks * minMiddle > phase.kept);
     Size block = sizes.constant(length);
     // Each thread takes a run of blocks, and has one total for them.
     if (phase.partials && !choice.blocking.isOrdered &&
@@ -285,21 +307,21 @@ private:
   }
 
   void cut(const Choice &choice, bool hasThreads, Sizes &sizes) {
-    const Blocking &blocking = choice.blocking;
+    Blocking blocking = choice.blocking;
+    blocking.cutsRest = choice.isCoarse && getConstantIntValue(blocking.rest);
     Block *block = choice.phase.ops.front()->getBlock();
-    auto [loop, rest] =
-        writeBlocks(choice.phase, choice.chain.axis, blocking, sizes);
+    LoopOp loop = writeBlocks(choice.phase, choice.chain.axis, blocking, sizes);
     describe(loop, choice);
-    retire(loop);
-    if (!choice.isCoarse || !getConstantIntValue(blocking.rest))
-      llvm::for_each(rest, retire);
+    loop.getBody()->walk(forget);
     sortTopologically(block);
     kernel::eraseDeadOps(function.front());
 
     std::optional<int64_t> steps = getConstantIntValue(blocking.steps);
     bool isEnough = steps.value_or(wantedBlocks) >= wantedBlocks;
-    if (choice.isCoarse)
+    if (choice.isCoarse && depth < maxDepth) {
+      llvm::SaveAndRestore deeper(depth, depth + 1);
       visit(*loop.getBody(), hasThreads || (isEnough && !blocking.isOrdered));
+    }
     // The threads share out one loop of a nest.
     loop.getBody()->walk([&](LoopOp inner) {
       if (!isEnough && inner.getIndependent() &&
@@ -326,6 +348,7 @@ private:
 
   func::FuncOp function;
   double cacheBytes, tileBytes, stateBytes;
+  int64_t depth = 1;
 };
 
 struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
@@ -335,7 +358,8 @@ struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
     func::FuncOp function = getOperation();
     if (function.isDeclaration())
       return;
-    auto given = function->getParentOp()->getAttrOfType<IntegerAttr>(cacheAttrName);
+    auto given =
+        function->getParentOp()->getAttrOfType<IntegerAttr>(cacheAttrName);
     int64_t bytes = given ? given.getInt() : cacheBytes;
     if (bytes < 1) {
       function.emitError("cache-bytes must be positive");
@@ -345,8 +369,7 @@ struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
       return signalPassFailure();
     BlockCutter(function, static_cast<double>(bytes))
         .visit(function.front(), false);
-    for (Operation *op : kernel::listOps(function))
-      op->removeAttr(triedAttrName);
+    function.walk(forget);
     kernel::pruneLoops(function.front());
   }
 };
