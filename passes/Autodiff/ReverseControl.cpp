@@ -151,9 +151,23 @@ private:
             true};
   }
 
+  /// What has left the loop, but comes of its cotangents. Those may need the
+  /// forward loop's results, so it must not use them.
+  DenseSet<Value> findLate() const {
+    DenseSet<Value> late;
+    for (const Masked &cotangent : cotangents)
+      late.insert_range(ArrayRef<Value>{cotangent.value, cotangent.mask});
+    for (Operation &after :
+         llvm::make_range(Block::iterator(op), builder.getInsertionPoint()))
+      if (llvm::any_of(after.getOperands(),
+                       [&](Value v) { return late.contains(v); }))
+        late.insert_range(after.getResults());
+    return late;
+  }
+
   /// Whether both loops have the value without a tape.
-  bool isFree(Value value) const {
-    return !loop.contains(value) ||
+  bool isFree(Value value, const DenseSet<Value> &late) const {
+    return (!loop.contains(value) && !late.contains(value)) ||
            llvm::any_of(oldInputs, [&](const OpenLoop::Input &input) {
              return input.slice == value;
            });
@@ -164,10 +178,11 @@ private:
         oldCarries, [](auto &carry) { return Value(carry.current); });
     OperandRange slots = loop.getBlock().getTerminator()->getOperands();
     OperandRange given = slots.slice(oldCarries.size(), oldOutputs.size());
+    DenseSet<Value> late = findLate();
     auto choose = [&](bool keepsCostly) {
       return chooseKept(
           loop.getBlock(), sources, slots.drop_front(op.getNumResults()),
-          {.isFree = [&](Value value) { return isFree(value); },
+          {.isFree = [&](Value value) { return isFree(value, late); },
            .weigh =
                [&](Value value) {
                  return weighKept(value, llvm::is_contained(given, value));

@@ -157,7 +157,7 @@ def main(first, last, kind="chain"):
     for seed in range(int(first), int(last)):
         try:
             check(seed, {"chain": draw_chain, "recurrence": draw_recurrence}[kind])
-        except (AssertionError, RuntimeError) as error:
+        except (AssertionError, RuntimeError, pw.Error) as error:
             failures += 1
             print(f"seed {seed}: {' '.join(str(error).split())[:300]}", flush=True)
     print(f"{failures} failures in {time.time() - start:.0f} s")
