@@ -13,6 +13,16 @@ add_dependencies(_core pw-generated)
 target_link_libraries(_core PRIVATE PwExport PwStaticMLIR Python::NumPy)
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/binding/exports.map)
 
+# For scripts/wheel: the same objects, linked against an old glibc and a libstdc++ that is built for it.
+set(PW_OLD_GLIBC "" CACHE PATH "A conda environment with a sysroot, GCC's libraries and zstd")
+if(PW_OLD_GLIBC)
+  file(GLOB sysroot ${PW_OLD_GLIBC}/*/sysroot)
+  file(GLOB gcc ${PW_OLD_GLIBC}/lib/gcc/*/[0-9]*)
+  target_sources(_core PRIVATE binding/OldGlibc.cpp)
+  target_link_options(_core PRIVATE --sysroot=${sysroot} --gcc-install-dir=${gcc} -static-libstdc++ -static-libgcc)
+  target_link_libraries(_core PRIVATE dl pthread rt)
+endif()
+
 # With build/python on Python's path, the package runs from the checkout.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pw)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
