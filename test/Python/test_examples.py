@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
 from scipy import integrate, optimize, stats
 
@@ -79,3 +80,10 @@ def test_pretrained_models_come_from_a_folder_too(tmp_path, capsys):
         example.embed(tmp_path, 1)
     printed = capsys.readouterr().out
     assert " 1.00  A compiler" in printed and "pw takes" in printed and "ms with pw" in printed
+
+
+@pytest.mark.parametrize("name", ["window_attention.py", "vocabulary_loss.py"])
+def test_a_chain_of_products_trains(name, capsys):
+    load(name).main()
+    losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    assert losses[-1] < losses[0] / 10
