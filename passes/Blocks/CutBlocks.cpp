@@ -44,8 +44,8 @@ constexpr double tileShare = 0.5, stateShare = 1.0 / 1024,
 /// Larger weights leave the cache, unless the threads share them out.
 constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
-/// least four times its ends.
-constexpr double largeShare = 0.25, minMiddle = 4;
+/// least eight times its ends. The totals of all threads are a quarter of it.
+constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.25;
 /// How many axes a seed tries.
 constexpr size_t maxCandidates = 12;
 /// Three batch axes, runs of blocks, and blocks.
@@ -176,16 +176,6 @@ private:
           addStarts(large);
       }
       std::optional<Choice> choice = judge(chain, seed, hasThreads, sizes);
-      if (getenv("DB"))
-        llvm::errs() << "dim " << dim << " of " << tensor.getType()
-                     << (choice
-                             ? " cost " + std::to_string(choice->cost / 1e6) +
-                                   " kept " +
-                                   std::to_string(choice->phase.kept / 1e6) +
-                                   " spilled " +
-                                   std::to_string(choice->phase.spilled / 1e6)
-                             : " no")
-                     << "\n";
       if (choice && (!best || choice->cost < best->cost))
         best.emplace(std::move(*choice));
     }
@@ -286,7 +276,7 @@ private:
     choice.blocking.isOrdered =
         phase.partials &&
         (hasThreads || estimate(all) < wantedBlocks * length ||
-         phase.partials * wantedBlocks * minMiddle > phase.kept);
+         phase.partials * wantedBlocks > totalsShare * phase.kept);
     Size block = sizes.constant(length);
     // Each thread takes a run of blocks, and has one total for them.
     if (phase.partials && !choice.blocking.isOrdered &&

@@ -21,6 +21,11 @@ constexpr int64_t minRows = 4;
 /// Each element of a row that is not contiguous lies on a cache line of its
 /// own. This many lines stay in cache from one sweep of the row to the next.
 constexpr int64_t maxStridedRow = 64;
+/// A product's tile has some dozens of rows, which must stay in cache together.
+constexpr int64_t maxProductRow = 8192;
+/// An operand whose elements lie apart is packed if it is read this many times.
+/// A larger one of a product is not: a panel's worth at a time costs no more.
+constexpr int64_t minRepeatsToPack = 64, maxPackedFactor = 1 << 18;
 /// However cheap an op is, each further copy of it adds to the code, and copies
 /// of a chain of stencils multiply.
 constexpr int64_t maxExtraCopies = 7;
@@ -70,7 +75,9 @@ bool isSmall(ArrayRef<Size> sizes) {
 bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength) {
   Axes last = axisBit(group.getRank() - 1);
   // A product's tile has whole rows only along its last axis.
-  if (group.hasProduct && row != last)
+  if (group.hasProduct &&
+      (row != last ||
+       getVolume(group.sizes.back()).value_or(0) > maxProductRow))
     return false;
   if (isSmall(group.sizes))
     return true;
@@ -181,8 +188,10 @@ void Trial::startProduct(const Point &point) {
     Element given{input, applyMap(map, loops, rank + 1, sizes)};
     Element source = skipLayout(given, rank + 1, sizes);
     // What every step of a loop would transpose is transposed once.
-    bool isRepacked = input.getParentBlock() != group.block &&
-                      hasDistantColumns(source, rank - 1, sizes);
+    bool isRepacked =
+        input.getParentBlock() != group.block &&
+        hasDistantColumns(source, rank - 1, sizes) &&
+        getVolume(getShape(input, sizes)).value_or(0) <= maxPackedFactor;
     unsigned fiber = needStored(isRepacked ? given : source);
     getStep(root.step).inputs.push_back(fiber);
   }
@@ -335,9 +344,30 @@ bool Trial::shouldLoad(const Element &element) {
          (hasLongStride(element.point) || isTooOftenCopied(element.tensor));
 }
 
+/// Whether a broadcast operand in memory, whose elements lie apart along the
+/// last axis, is better copied so that they lie side by side.
+bool Trial::isWorthPacking(const Element &given, const Element &source) {
+  unsigned rank = group.getRank();
+  if (rank < 2 || classify(source.tensor) != NodeKind::Memory ||
+      given.tensor == source.tensor || isSmall(group.sizes))
+    return false;
+  Axes along = getAxes(given.point);
+  auto getLastStride = [&](const Element &element) {
+    return getPosition(element, rank, sizes).strides.back();
+  };
+  return getVolume(kernel::pick(group.sizes, firstAxes(rank) & ~along))
+                 .value_or(0) >= minRepeatsToPack &&
+         sizes.product(kernel::pick(group.sizes, along)) ==
+             sizes.product(getShape(given.tensor, sizes)) &&
+         isOneInteger(getLastStride(given)) &&
+         getConstantIntValue(getLastStride(source)).value_or(0) > 1;
+}
+
 /// The step that gives an element.
-unsigned Trial::need(Element element) {
-  element = skipLayout(std::move(element), group.getRank(), sizes);
+unsigned Trial::need(Element given) {
+  Element element = skipLayout(given, group.getRank(), sizes);
+  if (isWorthPacking(given, element))
+    element = given;
   auto key = getKey(element);
   for (auto *known : {&group.stepOf, &stepOf}) {
     if (auto found = known->find(key); found != known->end()) {

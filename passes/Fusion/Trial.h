@@ -74,7 +74,8 @@ public:
 private:
   Step &getStep(unsigned number);
   unsigned addStep(Step step);
-  unsigned need(Element element);
+  unsigned need(Element given);
+  bool isWorthPacking(const Element &given, const Element &source);
   unsigned needStored(Element element);
   void reuse(unsigned number);
   bool shouldLoad(const Element &element);

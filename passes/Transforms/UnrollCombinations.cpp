@@ -152,12 +152,14 @@ Rule unrollContract(ContractOp op) {
                    all.result.substr(0, getOuterRank(result))};
   Subscripts inner{all.a.substr(outer.a.size()), all.b.substr(outer.b.size()),
                    all.result.substr(outer.result.size())};
-  // The outer axes are all kept, or all summed.
+  // If any outer axis is summed, both operands have the same ones.
   bool sumsOuter = !outer.getSummed().empty();
   if (!Subscripts::common(outer.a + outer.b + outer.result,
                           inner.a + inner.b + inner.result)
            .empty() ||
-      (sumsOuter && (outer.a != outer.b || !outer.result.empty())))
+      (sumsOuter &&
+       (outer.a != outer.b ||
+        outer.result != Subscripts::common(outer.a, outer.result))))
     return std::nullopt;
   std::string summed = inner.getSummed(), loops = inner.result + summed;
   Index window;
@@ -184,12 +186,12 @@ Rule unrollContract(ContractOp op) {
     }
     if (sumsOuter)
       total = pieces.fill(total, a).sum(
-          llvm::to_vector(llvm::seq(getOuterRank(a))), false);
+          Subscripts::locate(outer.getSummed(), outer.a), false);
     return total.cast(getElementTypeOrSelf(result));
   };
   int64_t terms = ShapedType::getNumElements(window);
   return Unrolling{build, terms,
-                   !outer.getBatch().empty() ||
+                   (!sumsOuter && !outer.getBatch().empty()) ||
                        terms * countPieces(result) <= maxAwkwardProducts};
 }
 

@@ -4,9 +4,9 @@
 
 // The last rows, which fill no block, follow the loop.
 // CHECK-LABEL: @rows
-// CHECK: kernel.loop %c256 dims [0] independent
-// CHECK: linalg.matmul {{.*}} -> tensor<16x8192xf32>
-// CHECK: linalg.matmul {{.*}} -> tensor<16x8xf32>
+// CHECK: kernel.loop %c512 dims [0] independent
+// CHECK: linalg.matmul {{.*}} -> tensor<8x8192xf32>
+// CHECK: linalg.matmul {{.*}} -> tensor<8x8xf32>
 // CHECK: kernel.next
 // CHECK: linalg.matmul {{.*}} -> tensor<3x8192xf32>
 // CHECK: tensor.concat
