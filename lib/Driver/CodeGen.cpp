@@ -104,6 +104,10 @@ void tuneForHost(Module &module, const CpuTarget &target) {
     // Some processors' tuning would otherwise split each vector in two.
     function.addFnAttr("prefer-vector-width",
                        std::to_string(target.getVectorBits()));
+    // AMD's tuning schedules once more after registers are allocated, which
+    // takes quadratic time and gains a long program nothing.
+    if (target.isX86() && function.getName().contains(".part"))
+      function.addFnAttr("tune-cpu", "generic");
     if (function.getName().contains(".kernel"))
       continue;
     // An entry point is one straight line, which takes quadratic time to
