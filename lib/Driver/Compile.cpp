@@ -7,6 +7,8 @@
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Process.h"
 
+#include <deque>
+
 using namespace mlir;
 using llvm::Error;
 using llvm::Expected;
@@ -16,6 +18,15 @@ namespace {
 
 /// Null unless MLIR's flags are obeyed.
 TimingScope *toolTiming = nullptr;
+
+/// Each has an identity of its own. MLIR tells a timer's passes by their
+/// addresses, which later passes take over.
+TimingScope startTimer(const Twine &name) {
+  static std::deque<char> identities;
+  return toolTiming ? toolTiming->nest(&identities.emplace_back(),
+                                       [&] { return name.str(); })
+                    : TimingScope();
+}
 
 struct StopWhenInterrupted : PassInstrumentation {
   void runBeforePass(Pass *pass, Operation *) override {
@@ -40,6 +51,7 @@ Error Compilation::lowerTo(Stage stage) {
   for (; nextStage <= static_cast<uint8_t>(stage); ++nextStage) {
     if (static_cast<Stage>(nextStage) == Stage::Linalg)
       Program::getEntry(*module).setName(symbol);
+    TimingScope timing = startTimer("the stage " + emitNames[nextStage]);
     PassManager manager(module->getContext());
     // Verifying after every pass is for tests: users would only wait longer.
     manager.enableVerifier(llvm::sys::Process::GetEnv("PW_VERIFY").has_value());
@@ -47,7 +59,7 @@ Error Compilation::lowerTo(Stage stage) {
     if (toolTiming) {
       if (failed(applyPassManagerCLOptions(manager)))
         return makeError("the --mlir flags do not fit together");
-      manager.enableTiming(*toolTiming);
+      manager.enableTiming(timing);
     }
     addStage(manager, static_cast<Stage>(nextStage), target, options);
     if (Error error = program.diagnose([&] { return manager.run(*module); }))
@@ -77,8 +89,7 @@ Expected<std::string> Compilation::generate(Output output) {
     return error;
   if (runtime::isInterrupted())
     return makeInterruptedError();
-  TimingScope timing =
-      toolTiming ? toolTiming->nest("LLVM's code generator") : TimingScope();
+  TimingScope timing = startTimer("LLVM's code generator");
   std::string code;
   if (Error error = program.diagnose([&]() -> LogicalResult {
         if (Error failure = generateCode(*module, target, options.backend,
