@@ -1,4 +1,6 @@
 import os
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +9,7 @@ os.environ["PW_CACHE_DIR"] = ""
 # The tests run side by side, and some start processes that must find the package.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ["PYTHONPATH"] = os.path.abspath(os.path.join(__file__, "../../../build/python"))
+os.environ["PYTHONPATH"] = os.fspath(Path(find_spec("pw").origin).parents[1])
 
 
 @pytest.fixture

@@ -209,8 +209,8 @@ def test_what_is_easy_to_get_wrong(name, regions):
 
 
 def test_an_integer_that_a_region_was_not_planned_for(regions):
-    compiled, x = torch.compile(lambda x, n: (x + 1).clamp(max=n), backend="pw", dynamic=True), torch.arange(9).int()
-    assert [compiled(x, n).max() for n in (5, 2**40)] == [5, 9]
+    compiled, x = torch.compile(lambda x, n: (x + 1) * n, backend="pw", dynamic=True), torch.arange(9).int()
+    assert [compiled(x, n).max() for n in (5, 2**40 + 2)] == [45, 18]
     assert [len(region.nodes) for region in regions] == [2]
 
 

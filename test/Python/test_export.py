@@ -92,7 +92,9 @@ def norm(x):
 def test_find_nan_names_the_line_in_a_gradient():
     checked = pw.jit(norm, find_nan=True)
     assert checked(np.zeros(3)) == 0
-    with pytest.raises(FloatingPointError, match=r"(?s)test_export.py:\d+.*derivative, makes inf from 0.5 and 0.*pw.sqrt"):
+    with pytest.raises(
+        FloatingPointError, match=r"(?s)test_export.py:\d+.*derivative, makes inf from 0.5 and 0.*pw.sqrt"
+    ):
         pw.grad(checked)(np.zeros(3))
     with pytest.raises(FloatingPointError, match=r"argument 0 of @main has nan at \[1\]"):
         checked(np.array([1, 0, np.nan, 0])[::2])

@@ -50,9 +50,13 @@ def choose_shapes(trace: Trace, examples: Sequence[Any], names: Sequence[str], a
             is_open = size >= LEAST_SIZE and variable not in fixed
             is_chosen = axis in chosen or axis - len(shape) in chosen
             if is_chosen and size < LEAST_SIZE:
-                raise ValueError(f"axis {axis} of {name} is dynamic, so its example needs a size of {LEAST_SIZE} or more")
+                raise ValueError(
+                    f"axis {axis} of {name} is dynamic, so its example needs a size of {LEAST_SIZE} or more"
+                )
             if is_chosen and not is_open:
-                raise ValueError(f"axis {axis} of {name} cannot be dynamic: Python compares its size, or needs its value")
+                raise ValueError(
+                    f"axis {axis} of {name} cannot be dynamic: Python compares its size, or needs its value"
+                )
             if is_chosen or (axes is None and is_open):
                 shape[axis] = -1
     return shapes

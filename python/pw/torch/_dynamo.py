@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from pw._arrays import is_tensor
+from pw._tracing.keys import PLAIN
 from pw._transforms.compiling import BY_SERIAL
 
 
@@ -23,9 +24,12 @@ def _call(serial: int, args: Sequence[Any], kwargs: dict[str, Any], settings: st
     return trace.rebuild(trace.run(operands, sizes))
 
 
+def _is_setting(value: Any) -> bool:
+    return all(map(_is_setting, value)) if type(value) in (tuple, list) else type(value) in (*PLAIN, float)
+
+
 def _list_settings(module: Any) -> list[str]:
-    values = [value for part in module.modules() for value in part.__dict__.values()]
-    return [f"{value}" for value in values if isinstance(value, (bool, int, float, str))]
+    return [f"{value}" for part in module.modules() for value in part.__dict__.values() if _is_setting(value)]
 
 
 def add_to_graph(serial: int, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

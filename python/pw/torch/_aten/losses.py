@@ -7,7 +7,7 @@ from typing import Any
 import pw
 from pw._tracing import Tracer
 from pw.torch._aten.indexing import forbid_negative
-from pw.torch._aten.rules import Rules, as_element, aten, convert, require, require_one_float_type, widen
+from pw.torch._aten.rules import Rules, as_element, as_factor, aten, convert, require, require_one_float_type, widen
 
 rules = Rules()
 
@@ -54,7 +54,8 @@ def _smooth_l1(like: Any, x: Tracer, target: Tracer, reduction: int = MEAN, beta
 @rules.add(aten.huber_loss)
 def _huber(like: Any, x: Tracer, target: Tracer, reduction: int = MEAN, delta: float = 1) -> Any:
     require(delta > 0, "PyTorch refuses such a delta")
-    distance, width = abs(_subtract(like, x, target)), as_element(delta, like)
+    require_one_float_type(like, x, target)
+    distance, width = abs(widen(x) - widen(target)), as_factor(delta, like)
     losses = pw.where(distance < width, 0.5 * distance * distance, width * (distance - 0.5 * width))
     return _reduce(like, losses, reduction)
 

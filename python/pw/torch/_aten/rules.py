@@ -93,7 +93,8 @@ def convert(x: Any, dtype: Any) -> Any:
         return x
     else:
         require(not is_float(x.element) or element not in ("i32", "i64"), "a float may not fit an integer")
-    return pw.cast(pw.cast(x, "float32") if is_half(dtype) else x, dtype)
+    is_direct = not is_half(dtype) or (isinstance(x, Tracer) and (x.element, element) == ("f64", "f16"))
+    return pw.cast(x if is_direct else pw.cast(x, "float32"), dtype)
 
 
 def as_element(x: Any, like: Any) -> Any:
