@@ -11,6 +11,9 @@ from pw._arrays import is_tensor
 from pw._tracing.keys import PLAIN
 from pw._transforms.compiling import BY_SERIAL
 
+# Whether `nonstrict_trace` does.
+TAKES_MODULES = torch.__version__ >= "2.16"
+
 
 @torch._dynamo.nonstrict_trace  # type: ignore[misc]
 def _call(serial: int, args: Sequence[Any], kwargs: dict[str, Any], settings: str) -> Any:
@@ -24,6 +27,11 @@ def _call(serial: int, args: Sequence[Any], kwargs: dict[str, Any], settings: st
     return trace.rebuild(trace.run(operands, sizes))
 
 
+@torch.compiler.disable  # type: ignore[misc]
+def _call_outside(serial: int, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return BY_SERIAL[serial]._run(args, kwargs)
+
+
 def _is_setting(value: Any) -> bool:
     return all(map(_is_setting, value)) if type(value) in (tuple, list) else type(value) in (*PLAIN, float)
 
@@ -35,4 +43,6 @@ def _list_settings(module: Any) -> list[str]:
 def add_to_graph(serial: int, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """PyTorch compiles again only when something that it has read changes, so a module's settings are read here."""
     modules = [x for x in (*args, *kwargs.values()) if isinstance(x, torch.nn.Module)]
+    if modules and not TAKES_MODULES:
+        return _call_outside(serial, args, kwargs)
     return _call(serial, args, kwargs, ",".join([setting for x in modules for setting in _list_settings(x)]))
