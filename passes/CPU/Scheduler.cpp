@@ -22,6 +22,8 @@ constexpr int64_t maxRowAcrossLanes = 16;
 constexpr int64_t singleThreadPoints = 4096;
 /// Threads share out whole rows, so with fewer some would idle.
 constexpr int64_t minRows = 4;
+/// With longer rows whole, a product's tile would leave the cache.
+constexpr int64_t maxProductRow = 8192;
 /// Up to this length, a row has too few vectors to hide the latency of its
 /// reductions.
 constexpr int64_t maxShortRow = 128;
@@ -70,6 +72,9 @@ bool Scheduler::prefersRow(ReduceOp reduce) {
       (schedule.jam && schedule.jam->count > 1 &&
        hasAxis(over, schedule.jam->axis)) ||
       (!isLast && !fused.getOps<DotOp>().empty()) || getOrderedAxes(fused))
+    return false;
+  if (!fused.getOps<DotOp>().empty() &&
+      getVolume(shape.back()).value_or(0) > maxProductRow)
     return false;
   auto countAlong = [&](Axes axes) {
     return getVolume(pick(shape, axes)).value_or(INT64_MAX);
