@@ -44,8 +44,8 @@ constexpr double tileShare = 0.5, stateShare = 1.0 / 1024,
 /// Larger weights leave the cache, unless the threads share them out.
 constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
-/// least eight times its ends. The totals of all threads are a quarter of it.
-constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.25;
+/// least eight times its ends. The totals of all threads are an eighth of it.
+constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
 /// How many axes a seed tries.
 constexpr size_t maxCandidates = 12;
 /// Three batch axes, runs of blocks, and blocks.

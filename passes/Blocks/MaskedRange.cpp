@@ -91,9 +91,15 @@ bool isKnownAhead(Value tensor, LoopOp loop, int64_t maxCost) {
   if (!ops)
     return false;
   int64_t cost = 0;
-  for (Operation *op : *ops)
+  for (Operation *op : *ops) {
+    // A test of stored scores seldom removes a whole range.
+    if (llvm::any_of(op->getOperands(), [](Value operand) {
+          return classify(operand) == NodeKind::Product;
+        }))
+      return false;
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       cost += getBodyCost(generic);
+  }
   return cost <= maxCost;
 }
 
