@@ -87,7 +87,12 @@ def draw_chain(rng, normal):
             s = change(s, bias)
         return end(weigh(hide(s, mask(masking))), v)
 
-    floats = [normal(*batch, rows, inner), normal(*keys, columns, inner), normal(*keys, columns, outer), normal(columns)]
+    floats = [
+        normal(*batch, rows, inner),
+        normal(*keys, columns, inner),
+        normal(*keys, columns, outer),
+        normal(columns),
+    ]
     return chain, floats, [masking]
 
 

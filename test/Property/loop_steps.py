@@ -34,7 +34,9 @@ class LoopSteps:
         inner.depth, inner.counter = self.depth + 1, counter
         rng = np.random.default_rng(seed)
         anywhere = [inner.unary, inner.smooth, *[inner.binary] * 5, inner.reduce]
-        anywhere += [inner.scan, inner.repeat, inner.repeat_while, inner.branch] * (inner.depth < MAX_DEPTH and seed % 3 == 0)
+        anywhere += [inner.scan, inner.repeat, inner.repeat_while, inner.branch] * (
+            inner.depth < MAX_DEPTH and seed % 3 == 0
+        )
         ranked = [inner.normalize, inner.contract, inner.read_at_counter] * (seed % 2)
         ranked += [inner.slice, inner.transpose, inner.stride, inner.softmax] * (seed % 4 == 1)
         inner.take_steps(rng.integers(2**32, size=rng.integers(1, 5)).tolist(), anywhere, ranked)
@@ -55,7 +57,9 @@ class LoopSteps:
                 at = m.remainder(self.counter, carry.shape[0])
                 row = m.gather(carry, at)
                 update = 0.5 * row + 0.2 * m.tanh(self.fit(y, row))
-                following.append(m.scatter(self.random.choice(["scatter", "scatter", "scatter_add"]), carry, update / 8, at))
+                following.append(
+                    m.scatter(self.random.choice(["scatter", "scatter", "scatter_add"]), carry, update / 8, at)
+                )
             else:
                 following.append(0.5 * carry + 0.2 * m.tanh(self.fit(y, carry)))
         return following

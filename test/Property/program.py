@@ -184,7 +184,9 @@ class Ops:
     def in_groups(self, op, groups, steps, types, **attributes):
         groups = [*groups, [] if steps is None else [steps]]
         counts = f"array<i32: {', '.join(str(len(group)) for group in groups)}>"
-        return current().emit(op, [x for group in groups for x in group], types, operandSegmentSizes=counts, **attributes)
+        return current().emit(
+            op, [x for group in groups for x in group], types, operandSegmentSizes=counts, **attributes
+        )
 
     def cond(self, condition, if_true, if_false, operands):
         (first, own), (second, _) = (self.function(body, [x.type for x in operands]) for body in (if_true, if_false))

@@ -51,7 +51,13 @@ def run(text, inputs, entry="main"):
     header = re.search(rf"@{entry}\((.*)\) ->(.*)", text)
     arguments, results = (re.findall(r"tensor<[^>]*>", part) for part in header.groups())
     whole = text[: text.rindex("}")] + write_caller(entry, arguments, results, inputs) + "}"
-    printed = call("mlir-runner", call("mlir-opt", whole, *FLAGS), "-e=caller", "--entry-point-result=void", f"--shared-libs={LIBRARIES}")
+    printed = call(
+        "mlir-runner",
+        call("mlir-opt", whole, *FLAGS),
+        "-e=caller",
+        "--entry-point-result=void",
+        f"--shared-libs={LIBRARIES}",
+    )
     arrays = []
     for type, part in zip(results, printed.split("Unranked Memref")[1:], strict=True):
         numbers = lambda text: [int(number) for number in re.findall(r"-?\d+", text)]

@@ -30,7 +30,11 @@ def test_empty_and_tiny_tensors(seed):
 
 def test_every_op_and_element_type_reaches_a_result_that_is_checked():
     """An op that is too rare for the seeds above brings a seed of its own."""
-    missing = {row.op for row in TABLE} | {"vjp", "jvp", "grad", "vmap", "jacrev", "jacfwd", "scan", "while", "cond"} | set(ALL)
+    missing = (
+        {row.op for row in TABLE}
+        | {"vjp", "jvp", "grad", "vmap", "jacrev", "jacfwd", "scan", "while", "cond"}
+        | set(ALL)
+    )
     for seed in range(3000):
         text = Case.draw(seed).build()[0].text
         if missing & list_names(text) and (live := missing & list_names(optimize(text, "--canonicalize"))):

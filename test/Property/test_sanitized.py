@@ -44,7 +44,9 @@ int main(void) {
 
 def build(program, folder, *flags):
     code = Program(program.text).run([], "--emit=llvm", *flags)[1]
-    (folder / "code.ll").write_text(re.sub(r"^(attributes #\d+ = \{)", r"\1 sanitize_address", code, flags=re.MULTILINE))
+    (folder / "code.ll").write_text(
+        re.sub(r"^(attributes #\d+ = \{)", r"\1 sanitize_address", code, flags=re.MULTILINE)
+    )
     (folder / "caller.c").write_text(CALLER)
     runtime = Path(PW_RUN).parents[1] / "lib/Runtime/libPwRuntime.a"
     options = ["-fsanitize=address", "-march=native", "-w", "-fuse-ld=lld", f"-I{ROOT}/include"]
@@ -70,7 +72,13 @@ def index_in_every_way(m, x, ids, op):
 
 
 # The table's shape, the number of indices, and their type: each takes another schedule.
-TABLES = [((7,), 1003, "i8"), ((3000, 40), 77, "i4"), ((1000,), 60_001, "i4"), ((300_000,), 5003, "i8"), ((50, 3), 9001, "i4")]
+TABLES = [
+    ((7,), 1003, "i8"),
+    ((3000, 40), 77, "i4"),
+    ((1000,), 60_001, "i4"),
+    ((300_000,), 5003, "i8"),
+    ((50, 3), 9001, "i4"),
+]
 CASES = [
     (op, *table, hides, cpu)
     for cpu in ("native", "x86-64")

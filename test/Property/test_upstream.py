@@ -65,8 +65,12 @@ def test_float_ops(element):
     predicates = ["false", "true", "ord", "uno", *(kind + order for kind in "ou" for order in ORDERS)]
     lines += [(f"arith.cmpf {predicate}, %a, %b", "i1") for predicate in predicates]
     assert_same(*on_pairs(element, lines, a, b))
-    unary = "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor log log10 log1p log2"
-    lines = [(f"math.{name} %a", element) for name in f"{unary} round roundeven rsqrt sin sinh sqrt tan tanh trunc".split()]
+    unary = (
+        "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor log log10 log1p log2"
+    )
+    lines = [
+        (f"math.{name} %a", element) for name in f"{unary} round roundeven rsqrt sin sinh sqrt tan tanh trunc".split()
+    ]
     lines += [(f"math.{name} %a, %b", element) for name in ("atan2", "copysign", "powf")]
     assert_close(*on_pairs(element, [*lines, ("math.fma %a, %b, %b", element)], a, b), 1e-6)
     assert_same(*on_pairs(element, [("arith.fptoui %a", "i32")], [0.9, 5.5, 4e9], [0] * 3))

@@ -41,7 +41,9 @@ def test_a_scan_has_the_bits_of_the_unrolled_loop(width, reverse):
         return h, total, ys
 
     arguments = rng.normal(size=width).astype("f4"), rng.normal(size=(9, width)).astype("f4")
-    for found, expected in zip(*(pw.jit(run, static_argnums=0)(scan, *arguments) for scan in (pw.scan, unrolled)), strict=True):
+    for found, expected in zip(
+        *(pw.jit(run, static_argnums=0)(scan, *arguments) for scan in (pw.scan, unrolled)), strict=True
+    ):
         assert_array_equal(found, expected, strict=True)
 
 
