@@ -13,7 +13,10 @@ using pw::kernel::LoopOp;
 namespace pw::blocks {
 namespace {
 
-constexpr double nominalSize = 1024;
+/// What a `?` counts as: a length, or on the last of several axes a width.
+constexpr double nominalLength = 1024, nominalWidth = 64;
+/// A thread's run of blocks is worth cutting.
+constexpr double nominalBlocks = 16;
 /// A tensor this many times its sources is worth computing again.
 constexpr double minExpansion = 8;
 /// A product of this many terms costs more than a store and a load. It is
@@ -30,6 +33,12 @@ Value skipLayouts(Value tensor) {
   return tensor;
 }
 
+bool isWidth(Value size) {
+  auto dim = size.getDefiningOp<tensor::DimOp>();
+  std::optional<int64_t> axis = dim ? dim.getConstantIndex() : std::nullopt;
+  return axis > 0 && axis == dim.getSource().getType().getRank() - 1;
+}
+
 bool isZeros(Value tensor) {
   auto op = skipLayouts(tensor).getDefiningOp<linalg::GenericOp>();
   return op && matchPattern(op.getBody()->getTerminator()->getOperand(0),
@@ -42,11 +51,10 @@ double estimate(Size size) {
   Sizes::Factors factors = Sizes::factorize(size);
   auto product = static_cast<double>(factors.constant);
   for (Value factor : factors.unknown) {
-    // A number of blocks.
-    auto count = factor.getDefiningOp<arith::DivUIOp>();
-    product *= count ? estimate(count.getLhs()) /
-                           std::max(estimate(count.getRhs()), 1.0)
-                     : nominalSize;
+    if (factor.getDefiningOp<arith::DivUIOp>())
+      product *= nominalBlocks;
+    else
+      product *= isWidth(factor) ? nominalWidth : nominalLength;
   }
   return product;
 }

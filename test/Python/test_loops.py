@@ -156,11 +156,13 @@ def test_the_backward_of_a_chain_keeps_nothing_of_its_middle():
     torch.testing.assert_close(*(torch.autograd.grad((z**2).sum(), (q, k, v)) for z in (y, expected)))
 
 
-def test_a_chains_memory_is_linear_in_its_length():
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_chains_memory_is_linear_in_its_length(dynamic):
     # One matrix of scores would take 549 MiB.
-    mean, peak = run_alone("""
+    mean, peak = run_alone(f"""
         q = np.random.default_rng(0).normal(size=(12_000, 8)).astype(np.float32)
-        print(pw.grad(lambda q, k, v: (pw.softmax(q @ k.T, 1) @ v).sum(), (0, 1, 2))(q, q, q)[2].mean())
+        gradient = pw.grad(lambda q, k, v: (pw.softmax(q @ k.T, 1) @ v).sum(), (0, 1, 2))
+        print(pw.jit(gradient, dynamic={dynamic})(q, q, q)[2].mean())
     """)
     assert mean == pytest.approx(1, 1e-4)
     assert peak < 300
