@@ -280,22 +280,41 @@ SmallVector<Value> Lanes::loadTransposed(Value buffer, Value index,
 
 Value reduceLanes(ImplicitLocOpBuilder &builder, Combiner combiner,
                   Value vector) {
-  for (int64_t half = cast<VectorType>(vector.getType()).getNumElements() / 2;
-       half; half /= 2) {
-    auto take = [&](int64_t first) -> Value {
-      return vector::ShuffleOp::create(
-          builder, vector, vector,
-          llvm::to_vector(llvm::seq(first, first + half)));
-    };
-    if (half == 1) {
-      Value first = vector::ExtractOp::create(builder, vector, 0);
-      return combine(builder, builder.getLoc(), combiner, first,
-                     vector::ExtractOp::create(builder, vector, 1));
+  return reduceLanes(builder, combiner, ArrayRef(vector)).front();
+}
+
+SmallVector<Value> reduceLanes(ImplicitLocOpBuilder &builder, Combiner combiner,
+                               ArrayRef<Value> vectors) {
+  int64_t lanes = cast<VectorType>(vectors.front().getType()).getNumElements();
+  size_t count = std::min<size_t>(llvm::bit_floor(vectors.size()), lanes);
+  // Each step halves every run of lanes that belongs to one total. Two vectors
+  // then fit into one.
+  SmallVector<Value> parts(vectors.take_front(count));
+  for (int64_t half = lanes / 2; half; half /= 2) {
+    size_t each = std::min<size_t>(parts.size(), 2);
+    int64_t length =
+        each * cast<VectorType>(parts[0].getType()).getNumElements();
+    SmallVector<Value> next;
+    for (size_t first = 0; first < parts.size(); first += each) {
+      auto take = [&](bool isHigh) -> Value {
+        return vector::ShuffleOp::create(
+            builder, parts[first], parts[first + each - 1],
+            llvm::filter_to_vector(llvm::seq(length), [&](int64_t lane) {
+              return static_cast<bool>(lane & half) == isHigh;
+            }));
+      };
+      Value low = take(false);
+      next.push_back(
+          combine(builder, builder.getLoc(), combiner, low, take(true)));
     }
-    Value low = take(0);
-    vector = combine(builder, builder.getLoc(), combiner, low, take(half));
+    parts = next;
   }
-  return vector::ExtractOp::create(builder, vector, 0);
+  SmallVector<Value> totals;
+  for (int64_t lane : llvm::seq<int64_t>(count))
+    totals.push_back(vector::ExtractOp::create(builder, parts.front(), lane));
+  if (count < vectors.size())
+    totals.append(reduceLanes(builder, combiner, vectors.drop_front(count)));
+  return totals;
 }
 
 } // namespace pw::cpu

@@ -77,6 +77,10 @@ private:
 /// Combines the lanes of a vector in a fixed tree.
 mlir::Value reduceLanes(mlir::ImplicitLocOpBuilder &builder,
                         kernel::Combiner combiner, mlir::Value vector);
+/// The same for several of one type, which share the steps of their trees.
+llvm::SmallVector<mlir::Value> reduceLanes(mlir::ImplicitLocOpBuilder &builder,
+                                           kernel::Combiner combiner,
+                                           llvm::ArrayRef<mlir::Value> vectors);
 
 } // namespace pw::cpu
 

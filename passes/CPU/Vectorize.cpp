@@ -116,8 +116,16 @@ private:
     for (AccumulateOp op : accumulates)
       all.push_back({op.getCombiner(), op.getValue()});
     Totals vectors = writeVectorLoops(block, all);
+    llvm::MapVector<std::pair<Type, Combiner>, Totals> alike;
+    for (auto [sum, vector] : llvm::zip(all, vectors))
+      alike[{vector.getType(), sum.combiner}].push_back(vector);
+    for (auto &[kind, group] : alike) {
+      group = reduceLanes(builder(), kind.second, group);
+      std::ranges::reverse(group);
+    }
     for (auto [number, sum] : llvm::enumerate(all)) {
-      Value scalar = reduceLanes(builder(), sum.combiner, vectors[number]);
+      Value scalar =
+          alike[{vectors[number].getType(), sum.combiner}].pop_back_val();
       if (number >= sums.size())
         body.accumulate(accumulates[number - sums.size()], scalar);
       else
