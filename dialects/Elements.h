@@ -1,9 +1,9 @@
-// What the compiler knows of element types. lib/Runtime/Element.h has what the
-// runtime and the file formats know.
+// What the compiler knows of element types; see also lib/Runtime/Element.h.
 
 #ifndef PW_DIALECTS_ELEMENTS_H
 #define PW_DIALECTS_ELEMENTS_H
 
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace pw {

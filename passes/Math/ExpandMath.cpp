@@ -47,13 +47,30 @@ Num expand(Operation *op, Builder &builder) {
 
 namespace {
 
+bool selectsHalves(Operation *op) {
+  auto select = dyn_cast<arith::SelectOp>(op);
+  return select && select.getType().isFloat() && isHalf(select.getType());
+}
+
+/// LLVM would choose between two halves as f32, and narrow with a library call.
+void selectBits(arith::SelectOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto toBits = [&](Value half) {
+    return builder.createOrFold<arith::BitcastOp>(builder.getI16Type(), half);
+  };
+  Value a = toBits(op.getTrueValue()), b = toBits(op.getFalseValue());
+  Value bits = arith::SelectOp::create(builder, op.getCondition(), a, b);
+  op.replaceAllUsesWith(
+      arith::BitcastOp::create(builder, op.getType(), bits).getResult());
+}
+
 struct ExpandMath : impl::ExpandMathPassBase<ExpandMath> {
   using Base::Base;
 
   void runOnOperation() override {
     llvm::MapVector<Block *, SmallVector<Operation *>> work;
     getOperation().walk([&](Operation *op) {
-      if (math::needsExpansion(op))
+      if (math::needsExpansion(op) || selectsHalves(op))
         work[op->getBlock()].push_back(op);
     });
     SymbolTable symbols(getOperation());
@@ -62,6 +79,10 @@ struct ExpandMath : impl::ExpandMathPassBase<ExpandMath> {
                             {hasFma, hasRounding, hasF16, hasAvx512, fast},
                             getOperation().getLoc());
       for (Operation *op : ops) {
+        if (selectsHalves(op)) {
+          selectBits(cast<arith::SelectOp>(op));
+          continue;
+        }
         builder.ops.setInsertionPoint(op);
         builder.ops.setLoc(op->getLoc());
         op->getResult(0).replaceAllUsesWith(math::expand(op, builder));

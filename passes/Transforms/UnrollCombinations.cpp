@@ -19,6 +19,9 @@ using Rule = std::optional<Unrolling>;
 /// With a matrix that the batch shares, a larger product is worth a call of the
 /// matrix kernel.
 constexpr int64_t maxAwkwardProducts = 64;
+/// A kernel unrolls this many short axes itself. With more, as in a batch of
+/// Jacobians, a short one would fill the lanes.
+constexpr int64_t maxUnrolledAxes = 2;
 
 /// Combines the pieces along the inner axes that `isReduced` marks, in the
 /// compute type. `finish` then reduces the outer axes.
@@ -50,7 +53,8 @@ Rule unrollReduction(Operation *op, ArrayRef<bool> isReduced,
       total = total.reshape(pieces.getSizes(result));
     return total.cast(getElementTypeOrSelf(result));
   };
-  return Unrolling{build, ShapedType::getNumElements(window)};
+  return Unrolling{build, ShapedType::getNumElements(window),
+                   getInnerRank(x) > maxUnrolledAxes};
 }
 
 template <typename Op>

@@ -138,7 +138,7 @@ SLICE = unary(
 )
 HOSTED = unary(f"(%x: {V} {{pw.inplace = 0}}, %y: {V}) -> {V}", f"return %y : {V}")
 STOPPED = unary(f"(%x: {V}) -> {V}", f"%y = pw.stop_gradient %x : {V}", f"return %y : {V}")
-FOREIGN = unary(f"(%x: {V}) -> {V}", f"%y = arith.negf %x : {V}", f"return %y : {V}")
+FOREIGN = unary(f"(%x: {V}) -> {V}", f"%y = math.ctlz %x : {V}", f"return %y : {V}").replace("f32", "i32")
 SIZED = unary(f"(%x: {V} {{pw.sizes = array<i64: 1>}}) -> {V}", f"return %x : {V}")
 HUGE = "tensor<4294967296x4294967296xf32>"
 REFERENCE = ["--target", "reference"]
@@ -239,7 +239,7 @@ REFUSALS = [
     (ADD, [ONE, "1x1xf32=nan"], ["--expect", ONE, "--atol=inf"], "expected 1, but found nan"),
     (STOPPED, ["2xf32=1e-30"], ["--check-grad"], "is 0.000000e+00, but finite differences give"),
     (STOPPED, ["2xf32=1"], ["--check-grad"], "the gradient of argument 0 along a random direction is 0.0"),
-    (FOREIGN, ["2xf32=1"], REFERENCE, "'arith.negf' op cannot be interpreted"),
+    (FOREIGN, ["2xi32=1"], REFERENCE, "'math.ctlz' op cannot be taken"),
     (tower(60, 2), ["f32=1"], [], "has more than 500000 ops once its calls are inlined"),
     (tower(1100, 1), ["f32=1"], [], "calls nest more than 1000 deep"),
     (tower(70, 1, "pw.grad @f{}(%x) wrt [0] : (!s) -> (!s, !s)"), ["f32=1"], [], "derivatives nest more than 64 deep"),

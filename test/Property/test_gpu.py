@@ -125,9 +125,10 @@ def assemble(ptx, chip, folder):
     return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
-@pytest.mark.parametrize("first", range(0, len(TABLE), 25))
+@pytest.mark.parametrize("first", range(0, sum(row.on_gpu for row in TABLE), 25))
 def test_every_op_rounds_alone_and_needs_no_library(first, tmp_path):
-    part = [in_every_type(row, lambda e, row=row: draw(row, e, np.random.default_rng(0))) for row in TABLE[first:][:25]]
+    rows = [row for row in TABLE if row.on_gpu][first:][:25]
+    part = [in_every_type(row, lambda e, row=row: draw(row, e, np.random.default_rng(0))) for row in rows]
 
     def body(m, *all):
         rest = iter(all)

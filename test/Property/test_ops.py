@@ -79,7 +79,9 @@ def test_no_op_calls_a_library(cpu):
             return [y for own, inputs in part for y in own(m, *islice(rest, len(inputs)))]
 
         text = trace(body, [x for _, inputs in part for x in inputs]).text
-        assembly = Program(text, 0).run([], "--emit", "asm", "--cpu", cpu)[1]
+        # The schedulers take most of the time, and add no call.
+        flags = ["--enable-misched=false", "--disable-post-ra", "--enable-post-misched=false"]
+        assembly = Program(text, 0).run([], "--emit", "asm", "--cpu", cpu, *flags)[1]
         called = re.findall(r"^\s(?:callq|bl)\s+\*?(\S+)", assembly, re.MULTILINE)
         assert called
         assert [name for name in called if not name.startswith(("pwrt_", "pw.", "main.", "%"))] == []

@@ -2,6 +2,9 @@
 //
 // RUN: pw-opt %s --pw-upstream-pipeline | mlir-opt | FileCheck %s --implicit-check-not kernel. --implicit-check-not pw.inplace
 // RUN: pw-opt %s --pw-upstream-pipeline=expand-math | mlir-opt | FileCheck %s --check-prefix OWN --implicit-check-not math.exp
+// RUN: pw-opt %s --pw-to-linalg --pw-use-math-dialect | FileCheck %s --check-prefix MATH
+// MATH: math.exp
+// MATH: kernel.math sigmoid
 // RUN: not pw-opt %s --pw-to-upstream 2>&1 | FileCheck %s --check-prefix EARLY
 // EARLY: 'pw.exp' op has no form in upstream's dialects
 
