@@ -139,8 +139,9 @@ def test_small_functions_under_vmap_and_derivatives(seed):
 def test_the_jacobians_of_a_small_function_are_one_kernel():
     body = nestings(small_function(1))[2][0]
     inputs = [np.ones(shape) for shape in [(1000, 3), (1000, 3, 3), (3,)]]
-    report = emit(body, inputs, "kernel")
-    assert report.count("kernel.fused [1000") == report.count("kernel.fused [1000]") == 1
+    # Others may fill in the blocks that are constant.
+    kernels = [kernel for kernel in emit(body, inputs, "kernel").split("kernel.fused ") if "kernel.load" in kernel]
+    assert [kernel.split()[0] for kernel in kernels] == ["[1000]"]
 
 
 @pytest.mark.parametrize("hides", [never, always])
