@@ -52,7 +52,7 @@ def write(name: str, rounds: int) -> None:
     # The cache grows with each token, so sizes are symbolic from the start.
     twin.forward = torch.compile(twin.forward, backend=backend, dynamic=True)
     tokenizer = AutoTokenizer.from_pretrained(name)
-    prompt = tokenizer(SENTENCES[0], return_tensors="pt")
+    prompt = tokenizer("The best way to learn a language is", return_tensors="pt")
 
     def run(decoder: Any) -> Any:
         tokens = decoder.generate(**prompt, max_new_tokens=30, do_sample=False, pad_token_id=tokenizer.eos_token_id)
