@@ -154,7 +154,8 @@ def Kernel_Buffer : ConfinedType<MemRefRankOf<[Kernel_Stored], [1]>, [CPred<[{
   "a flat buffer of integers or floats of 8 to 64 bits", "::mlir::MemRefType">;
 def Kernel_Combined : AnyTypeOf<[I32, I64, F32, F64]>;
 def Kernel_Factor : AnyTypeOf<[F32, F64]>;
-def Kernel_Fiber : 1DTensorOf<[Kernel_Factor]>;
+// Buffers hold bf16 as i16. A product of those is an f32.
+def Kernel_Fiber : 1DTensorOf<[I16, F32, F64]>;
 
 class Kernel_ElementOfBuffer<string value> : TypesMatchWith<
     "the value is an element of the buffer", "buffer", value,
@@ -198,7 +199,7 @@ def Kernel_FiberOp : Kernel_AccessOp<"fiber", "The elements from a position on, 
 }
 
 def Kernel_DotOp : Kernel_Op<"dot", "An element of a matrix product",
-    [NoMemoryEffect, HasParent<"FusedOp">, AllElementTypesMatch<["lhs", "rhs", "result"]>]> {
+    [NoMemoryEffect, HasParent<"FusedOp">, AllElementTypesMatch<["lhs", "rhs"]>]> {
   let description = "`lhs` is constant along the last axis, and `rhs` along the one before.";
   let arguments = (ins Kernel_Fiber:$lhs, Kernel_Fiber:$rhs, Index:$length);
   let results = (outs Kernel_Factor:$result);

@@ -97,6 +97,9 @@ private:
         rhs.getPosition().variesAlong(rank - 2))
       return dot.emitOpError("needs two fibers, the left constant along the "
                              "last axis and the right along the one before");
+    Type factor = lhs.getType().getElementType();
+    if (factor.isInteger() ? !dot.getType().isF32() : factor != dot.getType())
+      return dot.emitOpError("must give its factors' type, or f32 for bf16");
     return success();
   }
 

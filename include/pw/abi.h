@@ -40,7 +40,7 @@ enum {
 
   PW_ALIGNMENT = 64,
   /* What one call of pwrt_matmul may use of its `scratch`. */
-  PW_MATMUL_SCRATCH_BYTES = 512 << 10,
+  PW_MATMUL_SCRATCH_BYTES = 544 << 10,
   /* CUDA passes a kernel at most 4 KiB. */
   PW_MAX_KERNEL_WORDS = 512,
   PW_MAX_RANK = 8,
@@ -74,8 +74,10 @@ void pwrt_bad_index(int64_t frame, int64_t message, int64_t index,
  * nothing. */
 int64_t pwrt_interrupted(void);
 
-/* c = a·b, for elements of `width` bytes. c is contiguous. A step is the
- * distance, in elements, between the terms of one sum. */
+/* c = a·b, for factors of `width` bytes: f64, f32, or bf16 with c in f32. c is
+ * contiguous. A step is the distance, in elements, between the terms of one
+ * sum.
+ */
 void pwrt_matmul(int64_t width, int64_t rows, int64_t columns, int64_t terms,
                  const void *a, int64_t a_stride, int64_t a_step, const void *b,
                  int64_t b_stride, int64_t b_step, void *c, void *scratch);

@@ -9,6 +9,7 @@
 #include "lib/Runtime/Matmul.h"
 
 #include "lib/Runtime/Entries.h"
+#include "lib/Runtime/MatmulHalves.h"
 #include "lib/Runtime/MatmulTiles.h"
 
 #include <atomic>
@@ -99,18 +100,19 @@ void forEachRun(const Product<T> &whole, int64_t terms, Visit visit) {
 template <typename T, typename Set>
 class Multiplier {
 public:
-  static void multiply(const Product<T> &product, Scratch scratch) {
+  /// With `adds`, c += a·b.
+  static void multiply(const Product<T> &product, bool adds, Scratch scratch) {
     auto [rows, columns, terms, a, b, c, stride] = product;
     int64_t byColumns = priceOuter(rows, columns, terms, b);
     int64_t byRows =
         priceOuter(columns, rows, terms, a) + priceTransposing(columns, rows);
     int64_t byTerms = priceInner(product);
     if (byColumns <= std::min(byRows, byTerms))
-      multiplyByColumns(product, scratch);
+      multiplyByColumns(product, adds, scratch);
     else if (byRows <= byTerms)
-      multiplyByRows(product, scratch);
+      multiplyByRows(product, adds, scratch);
     else
-      multiplyByTerms(product, scratch);
+      multiplyByTerms(product, adds, scratch);
   }
 
 private:
@@ -213,15 +215,9 @@ private:
                            T *to) {
     if (lines.step == 1)
       return lines;
-    int64_t stride = getOddStride(terms);
+    int64_t stride = getOddStride<T>(terms);
     layAcross({lines.data, lines.step, lines.stride}, terms, count, to, stride);
     return {to, stride, 1};
-  }
-
-  /// Runs that are an odd number of cache lines apart use all sets of a cache.
-  static constexpr int64_t getOddStride(int64_t length) {
-    constexpr int64_t line = 64 / sizeof(T);
-    return ((length + line - 1) / line | 1) * line;
   }
 
   /// Whether terms this far apart would crowd into a few sets of L1, or each
@@ -241,9 +237,10 @@ private:
     return panel.rows <= 48 || !isSpread(panel.b.step);
   }
 
-  static void multiplyByColumns(const Product<T> &product, Scratch scratch) {
+  static void multiplyByColumns(const Product<T> &product, bool adds,
+                                Scratch scratch) {
     T *panel = scratch.take<T>(blockTerms * width);
-    T *packed = scratch.take<T>(blockTerms * getOddStride(maxBlockRows));
+    T *packed = scratch.take<T>(blockTerms * getOddStride<T>(maxBlockRows));
     forEachBlock(
         product, chooseRows(product), product.columns,
         [&](const Product<T> &block) {
@@ -251,7 +248,7 @@ private:
             if (run.a.stride == 1 && isSpread(run.a.step) &&
                 run.columns >= 4 * Outer::width)
               run.a = layAcross(run.a, run.rows, run.terms, packed,
-                                getOddStride(run.rows));
+                                getOddStride<T>(run.rows));
             int64_t next = first + blockTerms,
                     later = std::min(blockTerms, block.terms - next);
             for (int64_t column = 0; column < run.columns; column += width) {
@@ -265,31 +262,36 @@ private:
                 ahead.add(block.b.from(0, next), width, later);
                 ahead.add(block.a.from(0, next), block.rows, later);
               }
-              Outer::multiplyPanel(part, first > 0, ahead);
+              Outer::multiplyPanel(part, adds || first > 0, ahead);
             }
           });
         });
   }
 
   /// Multiplies the transposes, and transposes the result.
-  static void multiplyByRows(const Product<T> &product, Scratch scratch) {
+  static void multiplyByRows(const Product<T> &product, bool adds,
+                             Scratch scratch) {
     T *turned = scratch.take<T>(turnedElements);
     int64_t rows =
         countVectors(std::min(product.rows, maxBlockRows / width * width)) *
         lanes;
     forEachBlock(
         product, rows, turnedElements / rows, [&](const Product<T> &block) {
+          if (adds)
+            transposeRuns(static_cast<const T *>(block.c), block.stride,
+                          block.rows, block.columns, turned, rows, false);
           multiplyByColumns({block.columns, block.rows, block.terms, block.b,
                              block.a, turned, rows},
-                            scratch);
+                            adds, scratch);
           transposeRuns(static_cast<const T *>(turned), rows, block.columns,
                         block.rows, block.c, block.stride, false);
         });
   }
 
-  static void multiplyByTerms(const Product<T> &product, Scratch scratch) {
-    T *left = scratch.take<T>(innerLines * getOddStride(innerTerms));
-    T *right = scratch.take<T>(innerLines * getOddStride(innerTerms));
+  static void multiplyByTerms(const Product<T> &product, bool adds,
+                              Scratch scratch) {
+    T *left = scratch.take<T>(innerLines * getOddStride<T>(innerTerms));
+    T *right = scratch.take<T>(innerLines * getOddStride<T>(innerTerms));
     forEachBlock(
         product, product.a.step == 1 ? product.rows : innerLines,
         product.b.step == 1 ? product.columns : innerLines,
@@ -297,27 +299,98 @@ private:
           forEachRun(block, innerTerms, [&](Product<T> run, int64_t first) {
             run.a = layAlong(run.a, run.rows, run.terms, left);
             run.b = layAlong(run.b, run.columns, run.terms, right);
-            Set::template run<Inner::multiplyBlock>(run, first > 0);
+            Set::template run<Inner::multiplyBlock>(run, adds || first > 0);
           });
         });
   }
 };
 
+/// Calls `visit` with the level's set for f32 and f64.
+template <typename Visit>
+void withSet(MatmulLevel level, Visit visit) {
+#if defined(__x86_64__)
+  if (level >= MatmulLevel::Avx512)
+    return visit(Avx512());
+  if (level == MatmulLevel::Avx2)
+    return visit(Avx2());
+#endif
+  visit(Baseline());
+}
+
 template <typename T>
 void multiplyShort(const Product<T> &product, Scratch scratch,
-                   int vectorBytes) {
-#if defined(__x86_64__)
-  if (vectorBytes == Avx512::bytes)
-    return Multiplier<T, Avx512>::multiply(product, scratch);
-  if (vectorBytes == Avx2::bytes)
-    return Multiplier<T, Avx2>::multiply(product, scratch);
-#endif
-  Multiplier<T, Baseline>::multiply(product, scratch);
+                   MatmulLevel level) {
+  withSet(level, [&]<typename Set>(Set) {
+    Multiplier<T, Set>::multiply(product, false, scratch);
+  });
 }
+
+/// Multiplies copies of a block of each operand. The result will be rounded to
+/// bf16, so a long sum needs no f64.
+class HalfMultiplier {
+public:
+  HalfMultiplier(Scratch memory, MatmulLevel level)
+      : scratch(memory), left(scratch.take<float>(stagedElements)),
+        right(scratch.take<float>(stagedElements)), level(level) {}
+
+  void multiply(const Product<Bf16> &product) {
+    forEachBlock(
+        product, maxBlockRows, maxBlockRows, [&](const Product<Bf16> &block) {
+          forEachRun(block, 2 * blockTerms,
+                     [&](const Product<Bf16> &run, int64_t first) {
+                       if (!multiplyPairs(run, first > 0))
+                         forEachRun(
+                             run, blockTerms,
+                             [&](const Product<Bf16> &half, int64_t next) {
+                               multiplyWidened(half, first + next > 0);
+                             });
+                     });
+        });
+  }
+
+private:
+  static constexpr int64_t stagedElements =
+      maxBlockRows * getOddStride<float>(blockTerms);
+
+  bool multiplyPairs(const Product<Bf16> &run, bool adds) {
+#if defined(__x86_64__)
+    if (level != MatmulLevel::Avx512Pairs)
+      return false;
+    int64_t pairs = countBlocks(run.terms, 2);
+    Staged a(run.a, run.rows, pairs, left), b(run.b, run.columns, pairs, right);
+    Avx512Pairs::run<pairHalves>(run.a, run.rows, run.terms, &a);
+    Avx512Pairs::run<pairHalves>(run.b, run.columns, run.terms, &b);
+    if (!staysNormal(a, b))
+      return false;
+    Multiplier<float, Avx512Pairs>::multiply(
+        {run.rows, run.columns, pairs, a.lines, b.lines, run.c, run.stride},
+        adds, scratch);
+    return true;
+#else
+    return false;
+#endif
+  }
+
+  void multiplyWidened(const Product<Bf16> &run, bool adds) {
+    Staged a(run.a, run.rows, run.terms, left),
+        b(run.b, run.columns, run.terms, right);
+    withSet(level, [&]<typename Set>(Set) {
+      Set::template run<widenHalves>(run.a, run.rows, run.terms, a);
+      Set::template run<widenHalves>(run.b, run.columns, run.terms, b);
+      Multiplier<float, Set>::multiply({run.rows, run.columns, run.terms,
+                                        a.lines, b.lines, run.c, run.stride},
+                                       adds, scratch);
+    });
+  }
+
+  Scratch scratch;
+  float *left, *right;
+  MatmulLevel level;
+};
 
 /// Keeps the error of a very long f32 sum from growing with its length.
 void multiplyLong(const Product<float> &product, Scratch scratch,
-                  int vectorBytes) {
+                  MatmulLevel level) {
   auto *totals = scratch.take<double>(longElements);
   int64_t columns = std::min(product.columns, product.rows > 128 ? 128L : 256L);
   forEachBlock(product, longElements / columns, columns,
@@ -325,7 +398,7 @@ void multiplyLong(const Product<float> &product, Scratch scratch,
                  std::fill_n(totals, block.rows * columns, 0);
                  forEachRun(block, maxNarrowTerms,
                             [&](const Product<float> &run, int64_t) {
-                              multiplyShort(run, scratch, vectorBytes);
+                              multiplyShort(run, scratch, level);
                               for (int64_t row = 0; row < run.rows; ++row) {
                                 float *c = run.c + row * run.stride;
                                 for (int64_t i = 0; i < run.columns; ++i)
@@ -338,28 +411,38 @@ void multiplyLong(const Product<float> &product, Scratch scratch,
 
 } // namespace
 
-int getMatmulVectorBytes() {
+MatmulLevel getMatmulLevel() {
 #if defined(__x86_64__)
-  if (pwrt_level() == 4)
-    return Avx512::bytes;
-  if (pwrt_level() == 3)
-    return Avx2::bytes;
+  int64_t level = pwrt_level();
+#ifndef PW_FREESTANDING
+  // Intel's dot instruction does no more in a cycle than two of its FMAs.
+  if (level == 4 && __builtin_cpu_supports("avx512bf16") &&
+      __builtin_cpu_is("amd"))
+    return MatmulLevel::Avx512Pairs;
 #endif
-  return Baseline::bytes;
+  if (level >= 3)
+    return level == 4 ? MatmulLevel::Avx512 : MatmulLevel::Avx2;
+#endif
+  return MatmulLevel::Baseline;
 }
 
 template <typename T>
-void multiply(const Product<T> &product, void *scratch, int vectorBytes) {
+void multiply(const Product<T> &product, void *scratch, MatmulLevel level) {
   if (product.rows <= 0 || product.columns <= 0)
     return;
-  if constexpr (sizeof(T) < sizeof(double))
-    if (product.terms > maxNarrowTerms)
-      return multiplyLong(product, Scratch(scratch), vectorBytes);
-  multiplyShort(product, Scratch(scratch), vectorBytes);
+  if constexpr (std::is_same_v<T, Bf16>) {
+    HalfMultiplier(Scratch(scratch), level).multiply(product);
+  } else {
+    if constexpr (std::is_same_v<T, float>)
+      if (product.terms > maxNarrowTerms)
+        return multiplyLong(product, Scratch(scratch), level);
+    multiplyShort(product, Scratch(scratch), level);
+  }
 }
 
-template void multiply(const Product<float> &, void *, int);
-template void multiply(const Product<double> &, void *, int);
+template void multiply(const Product<Bf16> &, void *, MatmulLevel);
+template void multiply(const Product<float> &, void *, MatmulLevel);
+template void multiply(const Product<double> &, void *, MatmulLevel);
 
 } // namespace pw::runtime
 
@@ -367,18 +450,20 @@ void pwrt_matmul(int64_t width, int64_t rows, int64_t columns, int64_t terms,
                  const void *a, int64_t a_stride, int64_t a_step, const void *b,
                  int64_t b_stride, int64_t b_step, void *c, void *scratch) {
   using namespace pw::runtime;
-  auto run = [&]<typename T>(T *target) {
+  auto run = [&]<typename T>(T) {
     multiply<T>({rows,
                  columns,
                  terms,
                  {static_cast<const T *>(a), a_stride, a_step},
                  {static_cast<const T *>(b), b_stride, b_step},
-                 target,
+                 static_cast<typename Product<T>::Sum *>(c),
                  columns},
-                scratch, getMatmulVectorBytes());
+                scratch, getMatmulLevel());
   };
   if (width == sizeof(double))
-    run(static_cast<double *>(c));
+    run(double());
+  else if (width == sizeof(float))
+    run(float());
   else
-    run(static_cast<float *>(c));
+    run(Bf16());
 }

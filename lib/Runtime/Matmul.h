@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 namespace pw::runtime {
 
@@ -23,12 +24,16 @@ struct Lines {
   }
 };
 
+enum class Bf16 : uint16_t {};
+
 /// c = a·b
-template <typename T>
+template <typename Factor>
 struct Product {
+  using Sum = std::conditional_t<sizeof(Factor) == 2, float, Factor>;
+
   int64_t rows, columns, terms;
-  Lines<T> a, b;
-  T *c;
+  Lines<Factor> a, b;
+  Sum *c;
   /// Between two rows of c.
   int64_t stride;
 
@@ -45,12 +50,14 @@ struct Product {
   }
 };
 
-/// The widest vectors that products can use on this processor: 16, 32 or 64.
-int getMatmulVectorBytes();
+/// Each can do what those before it can. The last has bf16 dot instructions
+/// that are quicker than widening.
+enum class MatmulLevel { Baseline, Avx2, Avx512, Avx512Pairs };
+MatmulLevel getMatmulLevel();
 
 /// `scratch` has PW_MATMUL_SCRATCH_BYTES, aligned to PW_ALIGNMENT.
 template <typename T>
-void multiply(const Product<T> &product, void *scratch, int vectorBytes);
+void multiply(const Product<T> &product, void *scratch, MatmulLevel level);
 
 } // namespace pw::runtime
 

@@ -134,9 +134,12 @@ private:
       PW_UNROLL for (int v = 0; v < Count; ++v) {
         Base::load(factors[v], b + v * lanes);
       }
-      PW_UNROLL for (int i = 0; i < Rows * Count; ++i) {
-        int row = i / Count, v = i % Count;
-        sums[row][v] += a[row ? offsets[row] : 0] * factors[v];
+      PW_UNROLL for (int row = 0; row < Rows; ++row) {
+        Vector left;
+        Base::spread(left, row ? a + offsets[row] : a);
+        PW_UNROLL for (int v = 0; v < Count; ++v) {
+          Base::addProduct(sums[row][v], left, factors[v]);
+        }
       }
       a += tile.a.step;
       b += tile.b.step;
@@ -239,7 +242,7 @@ private:
     PW_UNROLL for (int row = 0; row < rows; ++row) {
       Base::load(left, a[row] + term, count);
       PW_UNROLL for (int column = 0; column < columns; ++column) {
-        sums[row][column] += left * right[column];
+        Base::addProduct(sums[row][column], left, right[column]);
       }
     }
   }

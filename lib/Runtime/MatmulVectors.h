@@ -91,7 +91,28 @@ struct Avx512 {
     _mm512_mask_storeu_ps(to, getMask(count), _mm512_loadu_ps(vector));
   }
 };
+
+/// Each lane of a factor holds two bf16 terms.
+struct Avx512Pairs : Avx512 {
+  template <auto Function, typename... Arguments>
+  [[gnu::target("avx512f,avx512bw,avx512vl,avx512bf16"),
+    clang::min_vector_width(512), gnu::noinline]] static void
+  run(const Arguments &...arguments) {
+    Function(arguments...);
+  }
+  [[gnu::target("avx512bf16")]] static void
+  addProducts(__m512 &sum, const __m512 &a, const __m512 &b) {
+    sum = _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+  }
+};
 #endif
+
+/// Runs that are an odd number of cache lines apart use all sets of a cache.
+template <typename T>
+constexpr int64_t getOddStride(int64_t length) {
+  constexpr int64_t line = 64 / sizeof(T);
+  return ((length + line - 1) / line | 1) * line;
+}
 
 /// Vectors go by reference, since only `run` may pass them in registers.
 template <typename T, typename Set>
@@ -117,6 +138,17 @@ struct Vectors {
       *reinterpret_cast<Unaligned *>(to) = vector;
     else
       Set::storeWords(&vector, to, count * (sizeof(T) / 4));
+  }
+
+  PW_INLINE static void spread(Vector &vector, const T *from) {
+    PW_UNROLL for (int lane = 0; lane < lanes; ++lane) { vector[lane] = *from; }
+  }
+  PW_INLINE static void addProduct(Vector &sum, const Vector &a,
+                                   const Vector &b) {
+    if constexpr (requires { &Set::addProducts; })
+      Set::addProducts(sum, a, b);
+    else
+      sum += a * b;
   }
 
   /// Takes runs of `Run` lanes from a and b by turns. Of each `Span` lanes, a

@@ -24,6 +24,8 @@ namespace {
 /// Roughly how many scalar instructions a core gets through in a cycle, as
 /// vectors.
 constexpr int64_t instructionsPerCycle = 24;
+/// With either, the runtime writes a plain product straight into its result.
+constexpr int64_t minDirectTerms = 64, maxDirectColumns = 64;
 
 class Tiler {
 public:
@@ -233,19 +235,42 @@ private:
                           identity, buffer);
   }
 
+  /// The kernel's only store, if it takes the product as it is, and a tile is
+  /// contiguous there.
+  StoreOp findPlainStore(DotOp dot) {
+    size_t rows = shape.size() - 2, columns = shape.size() - 1;
+    auto store = dyn_cast_or_null<StoreOp>(dot->getNextNode());
+    if (!store || !dot->hasOneUse() || store.getValue() != dot ||
+        store->getNextNode() || !fused.getOps<LoadOp>().empty())
+      return nullptr;
+    // Long rows of few terms are bound by memory, and the kernel streams them.
+    if (getConstantIntValue(dot.getLength()).value_or(0) < minDirectTerms &&
+        getConstantIntValue(extents[columns]).value_or(INT64_MAX) >
+            maxDirectColumns)
+      return nullptr;
+    Shape strides = store.getPosition().strides;
+    return isOneInteger(strides[columns]) && strides[rows] == extents[columns]
+               ? store
+               : nullptr;
+  }
+
   /// The runtime multiplies the chunk's tile, and the kernel reads it from
   /// cache.
   void lowerProduct(DotOp dot) {
     size_t rows = shape.size() - 2, columns = shape.size() - 1;
+    StoreOp store = findPlainStore(dot);
     Value product =
-        allocate(builder, loc, dot.getType(),
-                 sizes.value(sizes.multiply(tile[rows], tile[columns])));
+        store
+            ? store.getBuffer()
+            : allocate(builder, loc, dot.getType(),
+                       sizes.value(sizes.multiply(tile[rows], tile[columns])));
     if (!matmulScratch)
       matmulScratch =
           allocate(builder, loc, builder.getI8Type(),
                    sizes.value(sizes.constant(PW_MATMUL_SCRATCH_BYTES)));
-    Shape operands{sizes.constant(getByteWidth(dot.getType())), extents[rows],
-                   extents[columns], dot.getLength()};
+    Shape operands{
+        sizes.constant(getByteWidth(dot.getLhs().getType().getElementType())),
+        extents[rows], extents[columns], dot.getLength()};
     for (auto [operand, axis] :
          {std::pair(dot.getLhs(), rows), {dot.getRhs(), columns}}) {
       auto fiber = operand.getDefiningOp<FiberOp>();
@@ -254,11 +279,16 @@ private:
           {getAddress(builder, loc, fiber.getBuffer(), position.offset),
            position.strides[axis], fiber.getStep()});
     }
-    for (Value buffer : {product, matmulScratch})
-      operands.push_back(getAddress(builder, loc, buffer, sizes.constant(0)));
+    Size zero = sizes.constant(0);
+    operands.push_back(getAddress(builder, loc, product,
+                                  store ? store.getPosition().offset : zero));
+    operands.push_back(getAddress(builder, loc, matmulScratch, zero));
     callRuntime(builder, loc, symbols, "pwrt_matmul",
                 llvm::map_to_vector(
                     operands, [&](Size size) { return sizes.value(size); }));
+    addNote(parallel, "starts each chunk with a tile of a matrix product");
+    if (store)
+      return store.erase();
 
     Linear position =
         getPackedPosition(shape, axisBit(static_cast<int64_t>(columns)), sizes);
@@ -267,7 +297,6 @@ private:
     dot.replaceAllUsesWith(
         createAccess<LoadOp>(inside, dot.getLoc(), position, product)
             .getResult());
-    addNote(parallel, "starts each chunk with a tile of a matrix product");
   }
 
   FusedOp fused;

@@ -35,9 +35,11 @@ constexpr int64_t minTransposedRun = 32, transposedGrain = 16;
 constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
                   maxProductColumns = 256;
 /// Fewer rows do not repay packing the right operand. The micro-kernel takes
-/// six at a time.
-constexpr int64_t minProductRows = 48, maxProductRows = 120,
-                  microKernelRows = 6;
+/// six at a time. The most rows read that operand least often, but are for
+/// products of `minLongTerms` that then still have `wantedProductTiles`.
+constexpr int64_t minProductRows = 48, usualProductRows = 120,
+                  maxProductRows = 264, microKernelRows = 6,
+                  wantedProductTiles = 16, minLongTerms = 512;
 
 /// Clearing an element of a table's copy, and fetching it from another core to
 /// merge it, cost about 32 instructions. Copies may add a 32nd to the work; the
@@ -77,11 +79,15 @@ public:
     // At least two chunks, where that is cheap.
     bool isBatch = runsAlone(fused) ||
                    getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
-    if (hasAxis(open, last - 1))
-      take(last - 1,
-           clamp(sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2)),
-                 minProductRows, maxProductRows),
+    if (hasAxis(open, last - 1)) {
+      Size most = clamp(
+          sizes.divide(sizes.product(shape),
+                       constant(wantedProductTiles * maxProductColumns)),
+          usualProductRows, hasLongSums() ? maxProductRows : usualProductRows);
+      Size rows = sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2));
+      take(last - 1, sizes.min(sizes.max(rows, constant(minProductRows)), most),
            microKernelRows);
+    }
     for (int64_t axis : toList(open))
       take(axis, constant(1));
     return tile;
@@ -193,6 +199,12 @@ public:
   }
 
 private:
+  bool hasLongSums() {
+    return llvm::any_of(fused.getOps<DotOp>(), [](DotOp dot) {
+      return getConstantIntValue(dot.getLength()).value_or(0) >= minLongTerms;
+    });
+  }
+
   /// The depth at which the partial sums of columns fit in memory. A deep f32
   /// sum needs f64 totals, and pw-cpu-tile tells that from known sizes only.
   Size getLeastDepth() {

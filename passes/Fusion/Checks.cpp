@@ -73,11 +73,14 @@ Fault checkGeneric(linalg::GenericOp op) {
 
 template <typename Op>
 Fault checkProduct(Op op) {
+  Type factor = getElementTypeOrSelf(op.getOperand(0)),
+       sum = factor.isBF16() ? Float32Type::get(op.getContext()) : factor;
   if (op.getNumResults() != 1 || op.hasUserDefinedMaps() ||
-      !llvm::all_equal(llvm::map_range(
-          op.getOperands(), [](Value x) { return getElementTypeOrSelf(x); })) ||
-      !isa<Float32Type, Float64Type>(getElementTypeOrSelf(op.getOperand(0))))
-    return "a product must be a plain one, of f32 or f64 tensors";
+      getElementTypeOrSelf(op.getOperand(1)) != factor ||
+      getElementTypeOrSelf(op.getOperand(2)) != sum ||
+      !isa<Float32Type, Float64Type>(sum))
+    return "a product must be a plain one, of f32 or f64 tensors, or of bf16 "
+           "into f32";
   return isNeutral(op.getDpsInits()[0], kernel::Combiner::add)
              ? ""
              : "a product must start from 0";

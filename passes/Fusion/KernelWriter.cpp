@@ -221,7 +221,9 @@ private:
       Value along = sizes.value(position.strides.pop_back_val());
       return createAccess<kernel::FiberOp>(
           builder, builder.getLoc(), position,
-          RankedTensorType::get(ShapedType::kDynamic, element), buffer, along);
+          RankedTensorType::get(ShapedType::kDynamic,
+                                getElementTypeOrSelf(buffer)),
+          buffer, along);
     };
     Value lhs = fiber(step.inputs[0]), rhs = fiber(step.inputs[1]);
     Size length = getShape(getOp(step)->getOperand(0), sizes).back();

@@ -34,8 +34,8 @@ public:
   void split(DotOp dot) {
     builder.setLoc(dot.getLoc());
     Size terms = getAsOpFoldResult(dot.getLength());
-    Matrices lhs = prepare(dot.getLhs(), rows, terms),
-             rhs = prepare(dot.getRhs(), columns, terms);
+    Matrices lhs = prepare(dot.getLhs(), rows, terms, dot.getType()),
+             rhs = prepare(dot.getRhs(), columns, terms, dot.getType());
     Value product = allocate(builder, dot.getLoc(), dot.getType(),
                              sizes.value(sizes.product(shape)));
     auto matmul = kernel::MatmulOp::create(
@@ -76,7 +76,7 @@ private:
            (isLeading(1, 2) || isLeading(2, 1));
   }
 
-  Matrices prepare(Value operand, size_t axis, Size terms) {
+  Matrices prepare(Value operand, size_t axis, Size terms, Type element) {
     auto fiber = operand.getDefiningOp<FiberOp>();
     Linear position = fiber.getPosition();
     Size step = getAsOpFoldResult(fiber.getStep());
@@ -87,18 +87,28 @@ private:
         {position.offset,
          {isBatched ? position.strides[0] : sizes.constant(0),
           position.strides[axis], step}}};
-    return suitsLibrary(matrices) ? matrices : pack(matrices);
+    bool isReady =
+        suitsLibrary(matrices) && fiber.getType().getElementType() == element;
+    return isReady ? matrices : pack(matrices, element);
   }
 
-  Matrices pack(const Matrices &from) {
+  Matrices pack(const Matrices &from, Type element) {
     Location loc = builder.getLoc();
-    Matrices to{allocate(builder, loc, getElementTypeOrSelf(from.buffer),
-                         sizes.value(sizes.product(from.shape))),
-                from.shape, getPackedPosition(from.shape, firstAxes(3), sizes)};
+    Matrices to{
+        allocate(builder, loc, element, sizes.value(sizes.product(from.shape))),
+        from.shape, getPackedPosition(from.shape, firstAxes(3), sizes)};
     auto copy = FusedOp::create(builder, from.shape);
-    addNote(copy, "separate because cuBLAS cannot read an operand's layout");
+    addNote(copy, "separate because cuBLAS cannot read an operand as it is");
     auto inside = OpBuilder::atBlockEnd(copy.getBody());
     Value value = createAccess<LoadOp>(inside, loc, from.position, from.buffer);
+    // A bf16 is the upper half of its f32.
+    if (value.getType() != element) {
+      value = arith::ShLIOp::create(
+          inside, loc,
+          arith::ExtUIOp::create(inside, loc, inside.getI32Type(), value),
+          arith::ConstantIntOp::create(inside, loc, 16, 32));
+      value = arith::BitcastOp::create(inside, loc, element, value);
+    }
     createAccess<StoreOp>(inside, loc, to.position, value, to.buffer);
     return to;
   }

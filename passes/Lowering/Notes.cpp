@@ -55,7 +55,8 @@ Attribute evaluate(Size size, DenseMap<Value, Attribute> &known) {
 std::optional<int64_t> findNumber(Size size) {
   if (std::optional<int64_t> number = getConstantIntValue(size))
     return number;
-  auto function = cast<Value>(size).getParentRegion()->getParentOfType<func::FuncOp>();
+  auto function =
+      cast<Value>(size).getParentRegion()->getParentOfType<func::FuncOp>();
   if (!function || !function->hasAttr(exampleAttrName))
     return std::nullopt;
   DenseMap<Value, Attribute> known;
@@ -76,9 +77,12 @@ std::optional<double> countOperations(FusedOp fused) {
                                       : variation.of(&op));
     if (auto dot = dyn_cast<DotOp>(op))
       factors.push_back(dot.getLength());
-    double count = llvm::any_of(op.getResultTypes(), [](Type type) {
-      return type.isF64() || type.isInteger(64);
-    }) ? 2 : 1;
+    double count = llvm::any_of(op.getResultTypes(),
+                                [](Type type) {
+                                  return type.isF64() || type.isInteger(64);
+                                })
+                       ? 2
+                       : 1;
     for (Size factor : factors) {
       std::optional<int64_t> number = findNumber(factor);
       if (!number)
@@ -90,19 +94,17 @@ std::optional<double> countOperations(FusedOp fused) {
   return total;
 }
 
-/// What a product reads, if it reads each element once.
-double countFiberBytes(FusedOp fused) {
-  double total = 0;
+/// What the products read, if they read each element once.
+Size countFiberBytes(FusedOp fused, Sizes &sizes) {
+  Size total = sizes.constant(0);
   for (auto dot : fused.getOps<DotOp>()) {
     for (Value operand : {dot.getLhs(), dot.getRhs()}) {
       auto fiber = operand.getDefiningOp<FiberOp>();
-      SmallVector<Size> factors =
-          pick(fused.getSizes(), getAxes(fiber.getPosition()));
-      factors.push_back(dot.getLength());
-      auto bytes = static_cast<double>(getByteWidth(fiber.getBuffer().getType()));
-      for (Size factor : factors)
-        bytes *= static_cast<double>(findNumber(factor).value_or(0));
-      total += bytes;
+      Shape factors = pick(fused.getSizes(), getAxes(fiber.getPosition()));
+      factors.push_back(getAsOpFoldResult(dot.getLength()));
+      factors.push_back(
+          sizes.constant(getByteWidth(fiber.getBuffer().getType())));
+      total = sizes.add(total, sizes.product(factors));
     }
   }
   return total;
@@ -128,20 +130,22 @@ Size countTraffic(FusedOp fused, Sizes &sizes) {
 }
 
 void handOverNotes(FusedOp fused, Operation *successor, Sizes &sizes) {
-  std::optional<int64_t> bytes = findNumber(countTraffic(fused, sizes));
+  std::optional<int64_t> bytes = findNumber(
+      sizes.add(countTraffic(fused, sizes), countFiberBytes(fused, sizes)));
   if (bytes && fused->getParentOfType<func::FuncOp>()->hasAttr(exampleAttrName))
     if (std::optional<double> operations = countOperations(fused))
-      successor->setAttr(
-          workAttrName,
-          Builder(fused).getDenseF64ArrayAttr(
-              {static_cast<double>(*bytes) + countFiberBytes(fused), *operations}));
+      successor->setAttr(workAttrName,
+                         Builder(fused).getDenseF64ArrayAttr(
+                             {static_cast<double>(*bytes), *operations}));
   if (bytes)
     addNote(successor, "moves " + Twine(*bytes) + " bytes");
   else
     addNote(successor,
             "moves " +
                 Twine(countBytes(fused).lookup(firstAxes(fused.getRank()))) +
-                " bytes for each point, besides what is broadcast");
+                " bytes for each point, besides what is broadcast" +
+                (fused.getOps<DotOp>().empty() ? ""
+                                               : " or multiplied as a matrix"));
   if (auto notes =
           dyn_cast_or_null<ArrayAttr>(fused->removeAttr(notesAttrName)))
     for (StringRef note : notes.getAsValueRange<StringAttr>())

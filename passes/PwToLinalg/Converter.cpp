@@ -165,9 +165,8 @@ private:
         .Case([&](ContractOp c) {
           if (isEmpty(in[0].shape))
             return Tensor{{}, shape, builder.getZeroAttr(element)};
-          Tensor a = widen(in[0]);
           return convertTo(
-              contract(a, widen(in[1]), Subscripts::split(c.getSubscripts())),
+              contract(in[0], in[1], Subscripts::split(c.getSubscripts())),
               element);
         });
   }

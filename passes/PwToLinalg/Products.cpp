@@ -42,7 +42,12 @@ Tensor TensorBuilder::contract(Tensor a, Tensor b, Subscripts terms) {
   };
   if (!a.getElementType().isFloat() ||
       llvm::any_of(ArrayRef{rows, columns, length}, isThin))
-    return multiplyAndSum(a, b, terms);
+    return multiplyAndSum(widen(a), widen(b), terms);
+  // The matrix kernel reads bf16 as it is.
+  if (!a.getElementType().isBF16()) {
+    a = widen(a);
+    b = widen(b);
+  }
   // The columns should be contiguous in the result.
   if (!llvm::is_contained(terms.b, terms.result.back())) {
     std::swap(a, b);
@@ -112,7 +117,9 @@ Tensor TensorBuilder::multiplyMatrices(const Tensor &a, const Tensor &b,
   Shape merged = left.shape;
   merged.back() = right.shape.back();
   SmallVector<Value> inputs{materialize(left), materialize(right)};
-  Value init = filled(merged, builder.getZeroAttr(a.getElementType()));
+  Type sum =
+      a.getElementType().isBF16() ? builder.getF32Type() : a.getElementType();
+  Value init = filled(merged, builder.getZeroAttr(sum));
   Operation *op =
       batch.empty()
           ? linalg::MatmulOp::create(builder, inputs, init).getOperation()

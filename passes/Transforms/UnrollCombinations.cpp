@@ -22,6 +22,8 @@ constexpr int64_t maxAwkwardProducts = 64;
 /// A kernel unrolls this many short axes itself. With more, as in a batch of
 /// Jacobians, a short one would fill the lanes.
 constexpr int64_t maxUnrolledAxes = 2;
+/// The matrix kernel is quicker on a batch of matrices larger than 6×6.
+constexpr int64_t maxAwkwardBatchedProducts = 216, minMatrixTerms = 4;
 
 /// Combines the pieces along the inner axes that `isReduced` marks, in the
 /// compute type. `finish` then reduces the outer axes.
@@ -194,9 +196,13 @@ Rule unrollContract(ContractOp op) {
     return total.cast(getElementTypeOrSelf(result));
   };
   int64_t terms = ShapedType::getNumElements(window);
+  int64_t products = terms * countPieces(result);
+  bool fillsLanes = !inner.getRows().empty() && !inner.getColumns().empty() &&
+                    terms >= minMatrixTerms &&
+                    products > maxAwkwardBatchedProducts;
   return Unrolling{build, terms,
-                   (!sumsOuter && !outer.getBatch().empty()) ||
-                       terms * countPieces(result) <= maxAwkwardProducts};
+                   (!sumsOuter && !outer.getBatch().empty() && !fillsLanes) ||
+                       products <= maxAwkwardProducts};
 }
 
 template <typename Op>

@@ -508,3 +508,15 @@ func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   }
   return
 }
+
+// -----
+
+func.func @f(%x: memref<?xf32>, %n: index) {
+  kernel.fused [5, 3] {
+    %row = kernel.fiber %x[0] [3, 0] step %n : memref<?xf32> -> tensor<?xf32>
+    %column = kernel.fiber %x[0] [0, 1] step %n : memref<?xf32> -> tensor<?xf32>
+    // expected-error @+1 {{must give its factors' type, or f32 for bf16}}
+    %dot = kernel.dot %row, %column length %n : tensor<?xf32>, tensor<?xf32> -> f64
+  }
+  return
+}

@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
+#include <cmath>
 #include <random>
 #include <span>
 #include <sys/mman.h>
@@ -33,6 +35,29 @@ private:
   char *memory;
 };
 
+std::vector<MatmulLevel> listLevels() {
+  std::vector<MatmulLevel> levels;
+  for (int level = 0; level <= int(getMatmulLevel()); ++level)
+    levels.push_back(MatmulLevel(level));
+  return levels;
+}
+
+template <typename T>
+T narrow(float x) {
+  if constexpr (std::is_same_v<T, Bf16>)
+    return Bf16(std::bit_cast<uint32_t>(x) >> 16);
+  else
+    return x;
+}
+
+template <typename T>
+auto widen(T x) {
+  if constexpr (std::is_same_v<T, Bf16>)
+    return std::bit_cast<float>(uint32_t(x) << 16);
+  else
+    return x;
+}
+
 enum class Layout { Terms, Lines, Spread, Neither, Reversed, Repeated };
 
 /// Small whole numbers, whose sums are exact, with NaN in the gaps.
@@ -42,13 +67,14 @@ struct Operand {
       : lines(getLines(count, terms, layout)),
         storage((count - 1) * lines.stride +
                 std::max<int64_t>(terms - 1, 0) * std::abs(lines.step) + 1) {
-    std::ranges::fill(storage, std::numeric_limits<T>::quiet_NaN());
+    std::ranges::fill(storage, narrow<T>(NAN));
     T *first = &storage[std::max<int64_t>(terms - 1, 0) *
                         std::max<int64_t>(-lines.step, 0)];
     lines.data = first;
     for (int64_t line = 0; line < count; ++line)
       for (int64_t term = 0; term < terms; ++term)
-        first[line * lines.stride + term * lines.step] = T(random() % 9) - 4;
+        first[line * lines.stride + term * lines.step] =
+            narrow<T>(float(random() % 9) - 4);
   }
 
   static Lines<T> getLines(int64_t count, int64_t terms, Layout layout) {
@@ -76,21 +102,22 @@ template <typename T>
 void checkProduct(int64_t rows, int64_t columns, int64_t terms, Layout left,
                   Layout right, std::mt19937 &random) {
   Operand<T> a(rows, terms, left, random), b(columns, terms, right, random);
-  std::vector<T> wanted(rows * columns);
+  using Sum = typename Product<T>::Sum;
+  std::vector<Sum> wanted(rows * columns);
   for (int64_t i = 0; i < rows * columns; ++i)
     for (int64_t term = 0; term < terms; ++term)
-      wanted[i] +=
-          *a.lines.at(i / columns, term) * *b.lines.at(i % columns, term);
-  Guarded<T> c(rows * columns);
+      wanted[i] += widen(*a.lines.at(i / columns, term)) *
+                   widen(*b.lines.at(i % columns, term));
+  Guarded<Sum> c(rows * columns);
   Guarded<char> scratch(PW_MATMUL_SCRATCH_BYTES);
-  for (int bytes = 16; bytes <= getMatmulVectorBytes(); bytes *= 2) {
+  for (MatmulLevel level : listLevels()) {
     std::ranges::fill(c, 0.5);
     multiply<T>({rows, columns, terms, a.lines, b.lines, c.data(), columns},
-                scratch.data(), bytes);
+                scratch.data(), level);
     ASSERT_TRUE(std::ranges::equal(c, wanted))
         << rows << 'x' << terms << 'x' << columns << " of " << sizeof(T)
         << " bytes, layouts " << int(left) << " and " << int(right)
-        << ", vectors of " << bytes;
+        << ", level " << int(level);
   }
 }
 
@@ -107,6 +134,7 @@ TEST(Matmul, IsExactAtAnyShapeAndLayout) {
       continue;
     checkProduct<float>(rows, columns, terms, left, right, random);
     checkProduct<double>(rows, columns, terms, left, right, random);
+    checkProduct<Bf16>(rows, columns, terms, left, right, random);
   }
 }
 
@@ -115,6 +143,25 @@ TEST(Matmul, LargestBlocksFitTheScratch) {
   checkProduct<double>(600, 260, 130, Layout::Spread, Layout::Spread, random);
   checkProduct<double>(256, 1000, 130, Layout::Lines, Layout::Neither, random);
   checkProduct<float>(256, 130, 4100, Layout::Spread, Layout::Terms, random);
+  checkProduct<Bf16>(270, 270, 260, Layout::Spread, Layout::Terms, random);
+}
+
+TEST(Matmul, Bf16KeepsSubnormals) {
+  Guarded<char> scratch(PW_MATMUL_SCRATCH_BYTES);
+  // A subnormal factor, and normal products whose difference is not.
+  for (auto [a, b] : {std::pair<std::array<float, 2>, std::array<float, 2>>{
+                          {0x1p-130F, 0}, {0x1p100F, 0}},
+                      {{0x1.02p-57F, 0x1.04p-57F}, {0x1.02p-56F, -0x1p-56F}}})
+    for (MatmulLevel level : listLevels()) {
+      std::array left{narrow<Bf16>(a[0]), narrow<Bf16>(a[1])},
+          right{narrow<Bf16>(b[0]), narrow<Bf16>(b[1])};
+      float c = 0;
+      multiply<Bf16>(
+          {1, 1, 2, {left.data(), 2, 1}, {right.data(), 2, 1}, &c, 1},
+          scratch.data(), level);
+      EXPECT_EQ(c, a[0] * b[0] + a[1] * b[1]);
+      EXPECT_NE(c, 0);
+    }
 }
 
 /// Equal terms round the same way at each step, which is the worst case.
@@ -122,7 +169,7 @@ TEST(Matmul, LongSumsKeepTheirAccuracy) {
   constexpr int64_t terms = 1 << 20;
   std::vector<float> tenths(terms + 64, 0.1F), ones(terms + 64, 1), c(16 * 16);
   Guarded<char> scratch(PW_MATMUL_SCRATCH_BYTES);
-  for (int bytes = 16; bytes <= getMatmulVectorBytes(); bytes *= 2)
+  for (MatmulLevel level : listLevels())
     for (auto [rows, columns] : {std::pair(4, 4), {2, 16}, {16, 2}}) {
       multiply<float>({rows,
                        columns,
@@ -131,7 +178,7 @@ TEST(Matmul, LongSumsKeepTheirAccuracy) {
                        {ones.data(), 1, 1},
                        c.data(),
                        columns},
-                      scratch.data(), bytes);
+                      scratch.data(), level);
       EXPECT_NEAR(c[0] / (0.1F * terms), 1, 1e-5);
     }
 }
