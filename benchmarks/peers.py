@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from suites import REPEATS, build, flatten, median_us
+from suites import NATIVE, REPEATS, build, flatten, get_judge, median_us
 from workloads import Array, Function
 
 DEVICE = os.environ.get("PW_DEVICE", "cpu")
-# On a GPU, this many calls are queued before one wait, which hides a peer's time in Python.
+# On a GPU, this many calls are queued before one wait, which hides a contender's time in Python.
 BATCH = 1 if DEVICE == "cpu" else 20
 
 
@@ -39,7 +39,9 @@ COMPOUND: dict[str, Function] = {
 }
 
 
-def torch_call(body: Function, inputs: list[Array], compiles: bool) -> Callable[[], Any]:
+def torch_call(
+    body: Function, inputs: list[Array], compiles: bool, native: tuple[Function, int] | None = None
+) -> Callable[[], Any]:
     import torch
     from torch._inductor.cpu_vec_isa import pick_vec_isa
     from torch.fx.experimental.proxy_tensor import make_fx
@@ -54,6 +56,8 @@ def torch_call(body: Function, inputs: list[Array], compiles: bool) -> Callable[
         "min": binary(torch.minimum),
         "stop_gradient": torch.detach,
         "reduce_max": torch.amax,
+        "cast": torch.Tensor.to,
+        "take_along_axis": torch.take_along_dim,
         "segment_sum": lambda x, ids, count: x.new_zeros(count, *x.shape[1:]).index_add(0, ids, x),
         "value_and_grad": lambda f, wrt: lambda *all: torch.func.grad_and_value(f, wrt)(*all)[::-1],
     }
@@ -61,8 +65,16 @@ def torch_call(body: Function, inputs: list[Array], compiles: bool) -> Callable[
         sys.exit("Inductor would run scalar code here, which is no fair race")
     m = gather_names(torch.special, torch, torch.func, **renamed)
     tensors = [torch.tensor(x, device=DEVICE) for x in inputs]
+
+    def natively(loss: Function, count: int, *all: Any) -> Any:
+        varied = [x.detach().requires_grad_() for x in all[:count]]
+        value = loss(torch, *varied, *all[count:])
+        return [value.detach(), *torch.autograd.grad(value, varied)]
+
+    if native and not compiles:
+        return partial(natively, *native, *tensors)
     # The joint graph, so that no autograd bookkeeping is timed.
-    graph = make_fx(lambda *all: flatten(body(m, *all)))(*tensors)
+    graph = make_fx(lambda *all: natively(*native, *all) if native else flatten(body(m, *all)))(*tensors)
     graph.graph.eliminate_dead_code()
     graph.recompile()
     function = torch.compile(graph, dynamic=False, fullgraph=True) if compiles else graph
@@ -101,9 +113,10 @@ def jax_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
     jax.config.update("jax_platforms", DEVICE)
     jax.config.update("jax_default_matmul_precision", "highest")
     renamed: dict[str, Function] = {
-        **{name: getattr(jax.lax, name) for name in ("rsqrt", "lgamma", "stop_gradient")},
-        **{name: getattr(jax, name) for name in ("grad", "value_and_grad", "vjp", "jvp", "vmap", "jacrev")},
+        **{name: getattr(jax.lax, name) for name in ("rsqrt", "lgamma", "stop_gradient", "scan")},
+        **{name: getattr(jax, name) for name in ("grad", "value_and_grad", "vjp", "jvp", "vmap", "jacrev", "hessian")},
         "sqr": jax.numpy.square,
+        "cast": jax.numpy.astype,
         "sigmoid": jax.nn.sigmoid,
         "softplus": jax.nn.softplus,
         "max": jax.numpy.maximum,
@@ -120,10 +133,15 @@ def jax_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
 def pw_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
     import pw
 
-    return partial(pw.jit(partial(body, pw)), *inputs)
+    function = pw.jit(partial(body, pw))
+    if DEVICE == "cpu":
+        return partial(function, *inputs)
+    import torch
+
+    return batch(partial(function, *(torch.tensor(x, device=DEVICE) for x in inputs)), wait_for_torch)
 
 
-CONTENDERS: dict[str, Callable[[Function, list[Array]], Callable[[], Any]]] = {
+CONTENDERS: dict[str, Callable[..., Callable[[], Any]]] = {
     "eager": partial(torch_call, compiles=False),
     "inductor": partial(torch_call, compiles=True),
     "xla": jax_call,
@@ -133,14 +151,14 @@ CONTENDERS: dict[str, Callable[[Function, list[Array]], Callable[[], Any]]] = {
 
 def main(contender: str, size: str, folder: str, *names: str) -> None:
     for name in names:
-        call = CONTENDERS[contender](*build(name, size))
+        options = {"native": NATIVE.get(name)} if contender in ("eager", "inductor") else {}
+        call = CONTENDERS[contender](*build(name, size), **options)
         start = time.perf_counter()
         results = call()
         first_ms = 1e3 * (time.perf_counter() - start)
-        if contender in ("eager", "pw"):
-            np.savez(
-                f"{folder}/{name}.{contender}.npz", *(x if contender == "pw" else x.cpu() for x in flatten(results))
-            )
+        if contender in ("pw", get_judge(name)):
+            arrays = (x.cpu() if hasattr(x, "cpu") else x for x in flatten(results))
+            np.savez(f"{folder}/{name}.{contender}.npz", *arrays)
         del results
         timing = {"median_us": median_us(call, REPEATS[size]) / BATCH, "first_ms": first_ms}
         print(json.dumps(timing), flush=True)

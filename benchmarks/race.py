@@ -1,4 +1,4 @@
-"""Times pw beside PyTorch eager, torch.compile and jax.jit, and checks its results against PyTorch's.
+"""Times pw beside PyTorch eager, torch.compile and jax.jit, and checks its results against a peer's.
 
 Each contender runs alone, on all cores. The peers get the joint forward and backward graph, static shapes, the better
 of their default and tuned flags, and tcmalloc, so that a ratio compares kernels and not page faults.
@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 import pw
-from suites import JOBS, REPEATS, SIZES, SUITES, WHOLE, build, expand, is_job, median_us
+from suites import JOBS, REPEATS, SIZES, SUITES, WHOLE, build, can_run, expand, get_judge, is_job, median_us
 from table import print_header, print_row
 from workloads import Array
 
@@ -64,24 +64,31 @@ def load(folder: str, name: str, contender: str) -> list[Array]:
     return list(np.load(f"{folder}/{name}.{contender}.npz").values())
 
 
-def check(name: str, found: list[Array], expected: list[Array]) -> None:
+def find_mismatch(found: list[Array], expected: list[Array]) -> int | None:
+    """The number of the first result that differs."""
     for number, (a, b) in enumerate(zip(found, expected, strict=True)):
         # PyTorch's long f32 sums are the less accurate side.
         tolerance = 2e-3 if b.dtype == "f4" else 1e-10
         if a.shape != b.shape or not np.allclose(a, b, rtol=tolerance, atol=tolerance * float(np.abs(b).mean())):
-            sys.exit(f"race.py: result {number} of {name} differs from PyTorch's")
+            return number
+    return None
 
 
 def race(names: list[str], size: str, contenders: list[str]) -> list[Row]:
     rows: list[Row] = [{"workload": name, "size": size} for name in names]
     with tempfile.TemporaryDirectory() as folder:
         for contender in contenders:
-            runs = [time_alone(contender, settings, size, folder, names) for settings in SETTINGS[contender]]
-            for row, timings in zip(rows, zip(*runs, strict=True), strict=True):
+            own = [row for row in rows if can_run(contender, row["workload"])]
+            chosen = [row["workload"] for row in own]
+            runs = [time_alone(contender, each, size, folder, chosen) for each in SETTINGS[contender] if chosen]
+            for row, timings in zip(own, zip(*runs, strict=True), strict=True):
                 row[contender] = min(timings, key=lambda timing: timing["median_us"])
         for name, row in zip(names, rows, strict=True):
-            check(name, results := load(folder, name, "pw"), load(folder, name, "eager"))
-            row["ratio"] = min(row[peer]["median_us"] for peer in contenders if peer != "pw") / row["pw"]["median_us"]
+            results = load(folder, name, "pw")
+            if (number := find_mismatch(results, load(folder, name, get_judge(name)))) is not None:
+                sys.exit(f"race.py: result {number} of {name} differs from the peer's")
+            best = min(row[peer]["median_us"] for peer in contenders if peer != "pw" and peer in row)
+            row["ratio"] = best / row["pw"]["median_us"]
             if size != WHOLE:
                 row["bytes"] = sum(x.nbytes for x in build(name, size)[1] + results)
                 row["copy"] = time_copy(row["bytes"], REPEATS[size])
@@ -100,7 +107,7 @@ def print_times(rows: list[Row], size: str, contenders: list[str]) -> None:
             rest = [f"{row[contender]['first_ms']:,.0f}" for contender in ("xla", "pw")]
         else:
             rest = [show(row["copy"]), f"{row['bytes'] / row['copy'] / 1e3:.0f}"]
-        times = (show(row[contender]["median_us"]) for contender in contenders)
+        times = (show(row[contender]["median_us"]) if contender in row else "" for contender in contenders)
         print_row(f"`{row['workload']}`", *times, f"{row['ratio']:.2f}", *rest)
 
 

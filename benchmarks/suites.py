@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from jobs import INDEX_JOBS
+from index_jobs import INDEX_JOBS
+from loop_jobs import LOOP_JOBS, NATIVE_LOOPS
 from more_workloads import MORE_WORKLOADS
+from product_jobs import NATIVE_PRODUCTS, PRODUCT_JOBS
 from workloads import WIDTH, WORKLOADS, Data, Workload
 
 
@@ -22,7 +24,8 @@ class Size(NamedTuple):
 SIZES = {"cache": Size(128, 400), "memory": Size(16384, 15)}
 # A whole job has one size, its own.
 WHOLE = "whole"
-REPEATS = {name: size.repeat for name, size in SIZES.items()} | {WHOLE: 60}
+REPEATS = {name: size.repeat for name, size in SIZES.items()} | {WHOLE: 600}
+MAX_SECONDS = 1
 
 ANY, POSITIVE, UNIT = (-4.0, 4.0), (0.1, 8.0), (-0.95, 0.95)
 DOMAINS: dict[str, list[tuple[float, float]]] = {
@@ -46,7 +49,12 @@ SUITES: dict[str, dict[str, Callable[[Data, int], Workload]]] = {
     "more": MORE_WORKLOADS,
     "functions": {f"{op}_f{8 * width}": partial(alone, op, f"f{width}") for width in (4, 8) for op in DOMAINS},
 }
-JOBS: dict[str, dict[str, Callable[[Data], Workload]]] = {"index": INDEX_JOBS}
+JOBS: dict[str, dict[str, Callable[[Data], Workload]]] = {
+    "index": INDEX_JOBS,
+    "loop": LOOP_JOBS,
+    "product": PRODUCT_JOBS,
+}
+NATIVE = NATIVE_LOOPS | NATIVE_PRODUCTS
 
 
 def expand(names: Sequence[str]) -> list[str]:
@@ -62,6 +70,16 @@ def is_job(name: str) -> bool:
     return any(name in suite for suite in JOBS.values())
 
 
+def can_run(contender: str, name: str) -> bool:
+    """PyTorch runs a loop only where it has an op for it, and Inductor would unroll that."""
+    return name not in LOOP_JOBS or contender in ("xla", "pw") or (contender == "eager" and name in NATIVE)
+
+
+def get_judge(name: str) -> str:
+    """The peer whose results pw's are checked against."""
+    return "eager" if can_run("eager", name) else "xla"
+
+
 def build(name: str, size: str) -> Workload:
     if size == WHOLE:
         return next(suite[name] for suite in JOBS.values() if name in suite)(Data())
@@ -73,9 +91,11 @@ def flatten(results: Any) -> list[Any]:
 
 
 def median_us(call: Callable[[], Any], repeat: int) -> float:
-    times = []
-    for _ in range(repeat + repeat // 5):
+    """After a sixth of the calls to warm up. Slow calls stop early."""
+    times: list[float] = []
+    end = time.perf_counter() + MAX_SECONDS
+    while len(times) < repeat + repeat // 5 and (len(times) < 7 or time.perf_counter() < end):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1e6 * statistics.median(times[-repeat:])
+    return 1e6 * statistics.median(times[len(times) // 6 :])
