@@ -7,10 +7,16 @@ find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
   Unit/JitTest.cpp Unit/KernelMutationTest.cpp
   Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/MatmulTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp
-  Unit/SimulatorTest.cpp
+  Unit/SimulatorTest.cpp Unit/StreamsTest.cpp
   USES PwDriver PwMutations GTest::gtest_main)
 set_source_files_properties(Unit/KernelMutationTest.cpp PROPERTIES
   COMPILE_DEFINITIONS PW_KERNEL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/Inputs/kernels.mlir")
+set(packages ${CMAKE_CURRENT_BINARY_DIR}/packages)
+add_library(pw-mock-blas MODULE Unit/MockBlas.c)
+set_target_properties(pw-mock-blas PROPERTIES
+  OUTPUT_NAME cublas SUFFIX .so.12 LIBRARY_OUTPUT_DIRECTORY ${packages}/nvidia/cublas/lib)
+add_dependencies(pw-unit-tests pw-mock-blas)
+set_source_files_properties(Unit/StreamsTest.cpp PROPERTIES COMPILE_DEFINITIONS PW_MOCK_PACKAGES="${packages}")
 add_executable(pw-capi-tests Unit/CAPITest.cpp)
 target_link_libraries(pw-capi-tests PRIVATE pw GTest::gtest_main)
 

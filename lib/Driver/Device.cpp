@@ -2,9 +2,11 @@
 
 #include "lib/IO/Status.h"
 #include "lib/Simulator/Simulator.h"
+#include "llvm/ADT/DenseMap.h"
 
 #include <bit>
 #include <chrono>
+#include <mutex>
 
 using namespace llvm;
 using namespace pw::runtime;
@@ -15,6 +17,19 @@ namespace {
 cuda::Address getAddress(const Tensor &tensor) {
   return std::bit_cast<cuda::Address>(tensor.buffer.get());
 }
+
+/// Lent buffers that were dropped. That may happen on any thread, even inside a
+/// callback of CUDA's, where no call of the driver is allowed.
+struct Returned {
+  std::mutex mutex;
+  DenseMap<cuda::Device *, std::vector<Buffer>> buffers;
+
+  static Returned &get() {
+    // Never destroyed: a buffer may outlive main.
+    static auto *returned = new Returned;
+    return *returned;
+  }
+};
 
 template <typename Copy>
 Expected<std::vector<Tensor>> transfer(ArrayRef<Tensor> tensors,
@@ -69,6 +84,32 @@ Expected<Tensor> allocateTensor(const TensorType &type, const Place &place) {
       later.release(address);
   };
   return Tensor{type, Buffer(std::bit_cast<std::byte *>(address), release)};
+}
+
+Tensor lend(Tensor tensor, const Place &place) {
+  if (!place.device)
+    return tensor;
+  std::byte *address = tensor.buffer.get();
+  auto giveBack = [device = place.device,
+                   own = std::move(tensor.buffer)](std::byte *) mutable {
+    std::scoped_lock lock(Returned::get().mutex);
+    Returned::get().buffers[device].push_back(std::move(own));
+  };
+  return {std::move(tensor.type), Buffer(address, std::move(giveBack))};
+}
+
+Error reclaimLent(const Place &place) {
+  std::vector<Buffer> dropped;
+  if (place.device) {
+    std::scoped_lock lock(Returned::get().mutex);
+    dropped.swap(Returned::get().buffers[place.device]);
+  }
+  if (dropped.empty())
+    return Error::success();
+  if (cuda::Stream stream(*place.device, place.stream);
+      !stream || !stream.waitForAll())
+    return takeRuntimeError();
+  return Error::success();
 }
 
 Expected<std::vector<Tensor>> upload(ArrayRef<Tensor> tensors,

@@ -21,6 +21,12 @@ Backend getBackend(const Place &place);
 /// On a device, the memory is freed in the order of the place's stream.
 llvm::Expected<Tensor> allocateTensor(const TensorType &type,
                                       const Place &place);
+/// For a library that may read the tensor on any stream, and drop it while that
+/// work is queued. The memory then waits for `reclaimLent`.
+Tensor lend(Tensor tensor, const Place &place);
+/// If there are dropped tensors, waits for the whole device and frees them.
+llvm::Error reclaimLent(const Place &place);
+
 /// From the host to the place, and back. Without a device they copy nothing.
 llvm::Expected<std::vector<Tensor>> upload(llvm::ArrayRef<Tensor> tensors,
                                            const Place &place);

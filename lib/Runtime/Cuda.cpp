@@ -7,6 +7,7 @@
 #include <bit>
 #include <cinttypes>
 #include <cstdio>
+#include <cstring>
 
 namespace pw::runtime::cuda {
 
@@ -51,7 +52,8 @@ Device *Platform::open(int ordinal) {
     return nullptr;
   }
 
-  Device device{this, ordinal, nullptr, nullptr, nullptr};
+  Device device{this,    ordinal, nullptr,
+                nullptr, nullptr, size_t{major >= 9 ? 32U : 4U} << 20};
   if (!check(driver.cuDevicePrimaryCtxRetain(&device.context, number),
              "open the device"))
     return nullptr;
@@ -107,10 +109,23 @@ bool Stream::copy(Address to, Address from, size_t bytes) {
 }
 
 bool Stream::upload(Address to, const void *from, size_t bytes) {
-  return (!bytes ||
-          platform.check(driver.cuMemcpyHtoDAsync(to, from, bytes, handle),
-                         "copy to the device")) &&
-         wait();
+  auto check = [&](int status) {
+    return platform.check(status, "copy to the device");
+  };
+  if (bytes > sizeof(int64_t))
+    return check(driver.cuMemcpyHtoDAsync(to, from, bytes, handle)) && wait();
+  const auto *source = static_cast<const unsigned char *>(from);
+  size_t done = 0;
+  for (uint32_t word = 0; done + sizeof word <= bytes; done += sizeof word) {
+    std::memcpy(&word, source + done, sizeof word);
+    if (!check(driver.cuMemsetD32Async(to + Address(done), word, 1, handle)))
+      return false;
+  }
+  for (; done < bytes; ++done)
+    if (!check(driver.cuMemsetD8Async(to + Address(done), source[done], 1,
+                                      handle)))
+      return false;
+  return true;
 }
 
 bool Stream::download(void *to, Address from, size_t bytes) {
@@ -122,6 +137,10 @@ bool Stream::download(void *to, Address from, size_t bytes) {
 
 bool Stream::wait() {
   return platform.check(driver.cuStreamSynchronize(handle), "finish its work");
+}
+
+bool Stream::waitForAll() {
+  return platform.check(driver.cuCtxSynchronize(), "finish its work");
 }
 
 bool Stream::time(bool (*work)(void *), void *data, float &milliseconds) {
@@ -152,9 +171,7 @@ Module::~Module() {
       continue;
     // Its kernels may still be queued.
     Platform &platform = *device->platform;
-    if (Stream current(*device, nullptr);
-        current &&
-        platform.check(platform.driver.cuCtxSynchronize(), "finish its work"))
+    if (Stream current(*device, nullptr); current && current.waitForAll())
       platform.check(platform.driver.cuModuleUnload(module), "unload kernels");
   }
 }
@@ -171,6 +188,12 @@ Launcher::Launcher(Device &device, Handle stream, Module &module)
                           self.failed || !self.multiplyMatrices(*product);
                     }},
       Stream(device, stream), failed(!*this || !load(module)) {}
+
+Launcher::~Launcher() {
+  // A failure here would hide the call's own; the device's next call meets it.
+  if (workspace)
+    driver.cuMemFreeAsync(workspace, handle);
+}
 
 bool Launcher::load(Module &module) {
   Lock lock(platform.mutex);

@@ -20,6 +20,8 @@ struct Device {
   Platform *platform;
   int ordinal;
   Handle context, pool, blas;
+  /// What NVIDIA advises for cuBLAS on this generation.
+  size_t workspaceBytes;
 };
 
 /// The system's driver, or the simulator. Nothing is loaded before it is
@@ -61,10 +63,14 @@ public:
   Address allocate(size_t bytes);
   bool release(Address address);
   bool copy(Address to, Address from, size_t bytes);
+  /// A number travels inside the queued work, so the host does not wait and a
+  /// graph can capture it. For more bytes, this waits for the stream.
   bool upload(Address to, const void *from, size_t bytes);
   /// Waits for the stream, and so reports a kernel that faulted.
   bool download(void *to, Address from, size_t bytes);
   bool wait();
+  /// For every stream of the device, those of other libraries too.
+  bool waitForAll();
   /// How long the device takes over what `work` queues.
   bool time(bool (*work)(void *), void *data, float &milliseconds);
 
@@ -101,6 +107,7 @@ private:
 class Launcher : public pwrt_launcher, public Stream {
 public:
   Launcher(Device &device, Handle stream, Module &module);
+  ~Launcher();
   bool hasFailed() const { return failed; }
 
 private:
@@ -117,6 +124,8 @@ private:
   bool callBlas(const pwrt_product &product, bool adds);
 
   Handle kernels = nullptr;
+  /// Calls on other streams share the cuBLAS handle, but not this.
+  Address workspace = 0;
   bool failed;
 };
 

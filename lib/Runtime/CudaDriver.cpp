@@ -2,6 +2,10 @@
 
 #include "lib/Runtime/Error.h"
 
+#include <atomic>
+#include <climits>
+#include <cstdio>
+#include <cstring>
 #include <dlfcn.h>
 
 namespace pw::runtime::cuda {
@@ -14,7 +18,24 @@ bool find(void *library, const char *symbol, Function *&function) {
          fail("the installed CUDA lacks %s; pw needs CUDA 12 or later", symbol);
 }
 
+constinit std::atomic<const char *> packageFolders = "";
+
+/// `place` is where pip puts that version, beside PyTorch or JAX.
+void *openBlas(const char *name, const char *place) {
+  void *library = dlopen(name, RTLD_NOW);
+  for (const char *folder = packageFolders; !library && *folder;) {
+    auto length = static_cast<int>(std::strcspn(folder, ":"));
+    char path[PATH_MAX];
+    std::snprintf(path, sizeof path, "%.*s/%s/%s", length, folder, place, name);
+    library = dlopen(path, RTLD_NOW);
+    folder += length + (folder[length] == ':');
+  }
+  return library;
+}
+
 } // namespace
+
+void setPackageFolders(const char *folders) { packageFolders = folders; }
 
 #define PW_FIND(name, suffix, parameters)                                      \
   if (!find(library, #name suffix, driver.name))                               \
@@ -32,10 +53,10 @@ bool loadBlas(Driver &driver) {
   // cuBLAS does not run on a driver of an earlier major version.
   int version = 0;
   void *library = !driver.cuDriverGetVersion(&version) && version >= 13000
-                      ? dlopen("libcublas.so.13", RTLD_NOW)
+                      ? openBlas("libcublas.so.13", "nvidia/cu13/lib")
                       : nullptr;
   if (!library)
-    library = dlopen("libcublas.so.12", RTLD_NOW);
+    library = openBlas("libcublas.so.12", "nvidia/cublas/lib");
   if (!library)
     return fail("a matrix product on the GPU needs cuBLAS 12 or 13: %s",
                 dlerror());

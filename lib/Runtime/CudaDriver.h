@@ -53,6 +53,7 @@ struct PoolProperties {
   F(cuMemcpyDtoHAsync, "_v2", (void *to, Address from, size_t bytes, Handle stream)) \
   F(cuMemcpyDtoDAsync, "_v2", (Address to, Address from, size_t bytes, Handle stream)) \
   F(cuMemsetD32Async, "", (Address to, unsigned value, size_t words, Handle stream)) \
+  F(cuMemsetD8Async, "", (Address to, unsigned char value, size_t bytes, Handle stream)) \
   F(cuStreamSynchronize, "", (Handle stream))                                  \
   F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
   F(cuModuleUnload, "", (Handle module))                                       \
@@ -73,6 +74,7 @@ struct PoolProperties {
 #define PW_CUBLAS_FUNCTIONS(F)                                                 \
   F(cublasCreate, "_v2", (Handle *blas))                                       \
   F(cublasSetStream, "_v2", (Handle blas, Handle stream))                      \
+  F(cublasSetWorkspace, "_v2", (Handle blas, Address workspace, size_t bytes)) \
   F(cublasSetMathMode, "", (Handle blas, int mode))                            \
   F(cublasSgemmStridedBatched, "_64", PW_GEMM_PARAMETERS)                      \
   F(cublasDgemmStridedBatched, "_64", PW_GEMM_PARAMETERS)
@@ -89,6 +91,10 @@ struct Driver {
 /// Each fills in its functions from the system's library.
 bool loadDriver(Driver &driver);
 bool loadBlas(Driver &driver);
+
+/// Where to look for cuBLAS if the loader does not find it: folders of Python
+/// packages, with `:` between them. The text must stay valid.
+void setPackageFolders(const char *folders);
 
 } // namespace pw::runtime::cuda
 

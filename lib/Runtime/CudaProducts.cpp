@@ -118,7 +118,11 @@ bool Launcher::callBlas(const pwrt_product &product, bool adds) {
   auto check = [](int status) {
     return !status || fail("cuBLAS failed with status %d", status);
   };
-  // A handle has one stream at a time.
+  if (!workspace)
+    workspace = allocate(device.workspaceBytes);
+  if (!workspace)
+    return false;
+  // A handle has one stream at a time, and each change resets its workspace.
   Lock lock(platform.mutex);
   platform.hasBlas = platform.hasBlas || platform.loadBlas(platform.driver);
   if (!platform.hasBlas)
@@ -143,6 +147,8 @@ bool Launcher::callBlas(const pwrt_product &product, bool adds) {
   auto gemm = width == 4 ? driver.cublasSgemmStridedBatched
                          : driver.cublasDgemmStridedBatched;
   return check(driver.cublasSetStream(device.blas, handle)) &&
+         check(driver.cublasSetWorkspace(device.blas, workspace,
+                                         device.workspaceBytes)) &&
          check(gemm(device.blas,
                     runsAlongTerms(b) ? operationTransposed : operationPlain,
                     runsAlongTerms(a) ? operationPlain : operationTransposed,

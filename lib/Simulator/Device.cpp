@@ -1,15 +1,15 @@
-// The driver's functions, for one device with the limits of sm_80. All work is
-// done at once, so streams need no queue.
+// The driver's functions, for one device with the limits of sm_80.
 
 #include "lib/Simulator/Block.h"
 #include "lib/Simulator/Simulator.h"
+#include "lib/Simulator/State.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <bit>
 #include <chrono>
 #include <cstring>
-#include <mutex>
 
 using namespace pw::runtime::cuda;
 using llvm::ArrayRef;
@@ -18,14 +18,7 @@ namespace pw::simulator {
 namespace {
 
 constexpr int64_t maxBlockThreads = 1024, maxSharedBytes = 48 << 10;
-constexpr int errorInvalidValue = 1, errorLaunchFailed = 719,
-              blasInvalidValue = 7;
-
-struct State {
-  std::mutex mutex;
-  Memory memory;
-  Clock clock;
-};
+constexpr int errorInvalidValue = 1, errorLaunchFailed = 719;
 
 State &getState() {
   // Never destroyed: a buffer may outlive main.
@@ -41,23 +34,40 @@ int refuse(std::string fault, int status = errorInvalidValue) {
   return status;
 }
 
-template <typename Work>
-int onDevice(Work work) {
-  if (!contextDepth)
-    return refuse("no context is current");
-  std::scoped_lock lock(getState().mutex);
-  return work(getState());
+int report(std::string fault) {
+  return fault.empty() ? 0 : refuse(std::move(fault), errorLaunchFailed);
 }
 
-/// Runs `work` if the ranges are the device's.
-template <typename Work>
-int onRanges(std::initializer_list<Address> starts, size_t bytes, Work work) {
+int wait(Handle stream) {
+  return onDevice(
+      [&](State &state) { return report(state.streams.wait(stream)); });
+}
+
+/// Queues `work`, if the ranges are the device's now and when it runs.
+int onRanges(Handle stream, const std::vector<Address> &starts, size_t bytes,
+             const std::function<void()> &work) {
   return onDevice([&](State &state) {
-    for (Address start : starts)
-      if (!state.memory.contains(start, static_cast<int64_t>(bytes)))
-        return refuse("the bytes are not all in one buffer of the device");
-    work();
+    auto areValid = [=, &state] {
+      return llvm::all_of(starts, [&](Address start) {
+        return state.memory.contains(start, static_cast<int64_t>(bytes));
+      });
+    };
+    if (!areValid())
+      return refuse("the bytes are not all in one buffer of the device");
+    state.streams.queue(stream, [=]() -> std::string {
+      if (!areValid())
+        return "a copy uses memory that was freed";
+      work();
+      return {};
+    });
     return 0;
+  });
+}
+
+template <typename Word>
+int fill(Address to, Word value, size_t count, Handle stream) {
+  return onRanges(stream, {to}, sizeof(Word) * count, [=] {
+    std::fill_n(std::bit_cast<Word *>(to), count, value);
   });
 }
 
@@ -70,7 +80,8 @@ ArrayRef<Global> getGlobals(const void *module) {
 
 int launchKernel(Handle function, unsigned blocks, unsigned gridY,
                  unsigned gridZ, unsigned x, unsigned y, unsigned z,
-                 unsigned sharedBytes, Handle, void **parameters, void **) {
+                 unsigned sharedBytes, Handle stream, void **parameters,
+                 void **) {
   const auto &kernel = *static_cast<const Kernel *>(function);
   int64_t threads = int64_t{x} * y;
   if (gridY != 1 || gridZ != 1 || z != 1 || !blocks || blocks > INT32_MAX ||
@@ -80,62 +91,16 @@ int launchKernel(Handle function, unsigned blocks, unsigned gridY,
         "{0} blocks of {1} threads and {2} bytes of shared memory are past the "
         "limits of the device or of {3}",
         blocks, threads, kernel.sharedBytes + sharedBytes, kernel.name));
+  std::vector<int64_t> words(kernel.parameterCount);
+  for (auto [number, word] : llvm::enumerate(words))
+    std::memcpy(&word, parameters[number], sizeof word);
   return onDevice([&](State &state) {
-    std::string fault = runBlocks({kernel, blocks, x, y, parameters},
-                                  state.memory, state.clock);
-    return fault.empty() ? 0 : refuse(fault, errorLaunchFailed);
-  });
-}
-
-/// A batch of column-major matrices, transposed or not.
-template <typename Float>
-struct Matrices {
-  Address address;
-  int64_t leading, batchStride;
-  bool isTransposed;
-
-  Float &at(int64_t batch, int64_t row, int64_t column) const {
-    if (isTransposed)
-      std::swap(row, column);
-    return static_cast<Float *>(
-        toPointer(address))[batch * batchStride + column * leading + row];
-  }
-
-  bool isValid(Memory &memory, int64_t batch, int64_t rows,
-               int64_t columns) const {
-    auto end =
-        std::bit_cast<Address>(&at(batch - 1, rows - 1, columns - 1) + 1);
-    return leading >= (isTransposed ? columns : rows) && batchStride >= 0 &&
-           memory.contains(address, end - address);
-  }
-};
-
-template <typename Float>
-int multiply(Handle, int operationA, int operationB, int64_t m, int64_t n,
-             int64_t k, const void *alpha, Address addressA, int64_t leadingA,
-             int64_t strideA, Address addressB, int64_t leadingB,
-             int64_t strideB, const void *beta, Address addressC,
-             int64_t leadingC, int64_t strideC, int64_t batch) {
-  Matrices<Float> a{addressA, leadingA, strideA,
-                    operationA == operationTransposed},
-      b{addressB, leadingB, strideB, operationB == operationTransposed},
-      c{addressC, leadingC, strideC, false};
-  return onDevice([&](State &state) {
-    if (!a.isValid(state.memory, batch, m, k) ||
-        !b.isValid(state.memory, batch, k, n) ||
-        !c.isValid(state.memory, batch, m, n))
-      return blasInvalidValue;
-    for (int64_t item = 0; item < batch; ++item)
-      for (int64_t column = 0; column < n; ++column)
-        for (int64_t row = 0; row < m; ++row) {
-          // One accumulator, the worst that cuBLAS may do.
-          Float sum = 0, kept = *static_cast<const Float *>(beta);
-          for (int64_t term = 0; term < k; ++term)
-            sum += a.at(item, row, term) * b.at(item, term, column);
-          Float &result = c.at(item, row, column);
-          result = sum * *static_cast<const Float *>(alpha) +
-                   (kept != 0 ? kept * result : 0);
-        }
+    state.streams.queue(stream, [=, &state]() mutable {
+      auto places = llvm::map_to_vector(
+          words, [](int64_t &word) -> void * { return &word; });
+      return runBlocks({kernel, blocks, x, y, places.data()}, state.memory,
+                       state.clock);
+    });
     return 0;
   });
 }
@@ -161,8 +126,11 @@ void addContexts(Driver &driver) {
   driver.cuDevicePrimaryCtxRetain = give<int64_t{1}>;
   driver.cuCtxPushCurrent = [](Handle) { return ++contextDepth, 0; };
   driver.cuCtxPopCurrent = [](Handle *) { return --contextDepth, 0; };
-  driver.cuCtxSynchronize = succeed;
-  driver.cuStreamSynchronize = succeed;
+  driver.cuCtxSynchronize = [] {
+    return onDevice(
+        [](State &state) { return report(state.streams.waitForAll()); });
+  };
+  driver.cuStreamSynchronize = wait;
 }
 
 void addMemory(Driver &driver) {
@@ -175,32 +143,42 @@ void addMemory(Driver &driver) {
       return *address ? 0 : int{errorOutOfMemory};
     });
   };
-  driver.cuMemFreeAsync = [](Address address, Handle) {
+  driver.cuMemFreeAsync = [](Address address, Handle stream) {
     return onDevice([&](State &state) {
-      return state.memory.release(address) ? 0 : refuse("it is not allocated");
+      if (!state.memory.contains(address, 0))
+        return refuse("it is not allocated");
+      state.streams.queueFree(stream, [=, &state] {
+        state.memory.release(address);
+        return std::string();
+      });
+      return 0;
     });
   };
+  // The host's memory is pageable: CUDA stages it at once, or waits for it.
   driver.cuMemcpyHtoDAsync = [](Address to, const void *from, size_t bytes,
-                                Handle) {
-    return onRanges({to}, bytes,
-                    [&] { std::memcpy(toPointer(to), from, bytes); });
+                                Handle stream) {
+    return onRanges(
+        stream, {to}, bytes,
+        [to, staged = std::string(static_cast<const char *>(from), bytes)] {
+          staged.copy(std::bit_cast<char *>(to), staged.size());
+        });
   };
-  driver.cuMemcpyDtoHAsync = [](void *to, Address from, size_t bytes, Handle) {
-    return onRanges({from}, bytes,
-                    [&] { std::memcpy(to, toPointer(from), bytes); });
+  driver.cuMemcpyDtoHAsync = [](void *to, Address from, size_t bytes,
+                                Handle stream) {
+    int status = wait(stream);
+    if (!status)
+      status = onRanges(stream, {from}, bytes,
+                        [=] { std::memcpy(to, toPointer(from), bytes); });
+    return status ? status : wait(stream);
   };
   driver.cuMemcpyDtoDAsync = [](Address to, Address from, size_t bytes,
-                                Handle) {
-    return onRanges({to, from}, bytes, [&] {
+                                Handle stream) {
+    return onRanges(stream, {to, from}, bytes, [=] {
       std::memcpy(toPointer(to), toPointer(from), bytes);
     });
   };
-  driver.cuMemsetD32Async = [](Address to, unsigned value, size_t words,
-                               Handle) {
-    return onRanges({to}, 4 * words, [&] {
-      std::fill_n(static_cast<unsigned *>(toPointer(to)), words, value);
-    });
-  };
+  driver.cuMemsetD8Async = fill<unsigned char>;
+  driver.cuMemsetD32Async = fill<unsigned>;
 }
 
 void addKernels(Driver &driver) {
@@ -232,22 +210,39 @@ void addKernels(Driver &driver) {
 
 void addEvents(Driver &driver) {
   using Time = std::chrono::steady_clock::time_point;
+  struct Event {
+    Handle stream = nullptr;
+    /// Queued work may outlive the event.
+    std::shared_ptr<Time> time = std::make_shared<Time>();
+  };
+  static constexpr auto get = [](Handle event) {
+    return static_cast<Event *>(event);
+  };
   driver.cuEventCreate = [](Handle *event, unsigned) {
-    return *event = new Time, 0;
+    return *event = new Event, 0;
   };
-  driver.cuEventRecord = [](Handle event, Handle) {
-    return *static_cast<Time *>(event) = Time::clock::now(), 0;
+  driver.cuEventRecord = [](Handle event, Handle stream) {
+    get(event)->stream = stream;
+    return onDevice([&](State &state) {
+      state.streams.queue(stream, [time = get(event)->time] {
+        *time = Time::clock::now();
+        return std::string();
+      });
+      return 0;
+    });
   };
-  driver.cuEventSynchronize = succeed;
+  driver.cuEventSynchronize = [](Handle event) {
+    return wait(get(event)->stream);
+  };
   driver.cuEventElapsedTime = [](float *milliseconds, Handle start,
                                  Handle end) {
-    *milliseconds = std::chrono::duration<float, std::milli>(
-                        *static_cast<Time *>(end) - *static_cast<Time *>(start))
+    *milliseconds = std::chrono::duration<float, std::milli>(*get(end)->time -
+                                                             *get(start)->time)
                         .count();
     return 0;
   };
   driver.cuEventDestroy = [](Handle event) {
-    delete static_cast<Time *>(event);
+    delete get(event);
     return 0;
   };
 }
@@ -258,16 +253,30 @@ bool provideDriver(Driver &driver) {
   return true;
 }
 
-bool provideBlas(Driver &driver) {
-  driver.cublasCreate = give<int64_t{1}>;
-  driver.cublasSetStream = succeed;
-  driver.cublasSetMathMode = succeed;
-  driver.cublasSgemmStridedBatched = multiply<float>;
-  driver.cublasDgemmStridedBatched = multiply<double>;
-  return true;
+} // namespace
+
+int onDevice(llvm::function_ref<int(State &)> work) {
+  if (!contextDepth)
+    return refuse("no context is current");
+  std::scoped_lock lock(getState().mutex);
+  return work(getState());
 }
 
-} // namespace
+void captureAndReplay(Handle stream, int times,
+                      llvm::function_ref<void()> work) {
+  Streams &streams = getState().streams;
+  std::unique_lock lock(getState().mutex);
+  streams.startCapture(stream);
+  lock.unlock();
+  work();
+  lock.lock();
+  Graph graph = streams.endCapture(stream);
+  while (times--)
+    for (const Work &step : graph.steps)
+      streams.queue(stream, step);
+  for (const Work &step : graph.frees)
+    streams.queueFree(stream, step);
+}
 
 Platform &getPlatform() {
   static constinit Platform platform(provideDriver, provideBlas);

@@ -13,7 +13,7 @@ struct Kernel {
   /// Runs a thread until it waits or ends, and returns its coroutine.
   void *(*start)(void **parameters);
   void (*resume)(void *coroutine);
-  int64_t maxThreads, sharedBytes;
+  int64_t maxThreads, sharedBytes, parameterCount;
 };
 
 /// An array in shared memory, or a constant.

@@ -135,7 +135,7 @@ private:
         {define(ConstantDataArray::getString(module.getContext(),
                                              kernel.getName())),
          start, resume, builder.getInt64(getMaxThreads(kernel)),
-         builder.getInt64(sharedBytes)});
+         builder.getInt64(sharedBytes), builder.getInt64(kernel.arg_size())});
     kernel.eraseFromParent();
     return description;
   }

@@ -13,6 +13,11 @@ namespace pw::simulator {
 
 runtime::cuda::Platform &getPlatform();
 
+/// Captures what `work` puts on the stream as a CUDA graph, and queues that so
+/// many times.
+void captureAndReplay(runtime::cuda::Handle stream, int times,
+                      llvm::function_ref<void()> work);
+
 /// Turns NVVM IR into code for `host`. The global `image` is what the simulator
 /// loads in place of PTX.
 llvm::Error instrument(llvm::Module &module, llvm::TargetMachine &host,

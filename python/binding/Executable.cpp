@@ -195,6 +195,8 @@ nb::tuple Executable::run(Operands &operands) {
   llvm::SmallVector<View, 8> views;
   std::vector<Tensor> owned(isOwnMemory ? signature.results.size() : 0);
   auto prepare = [&]() -> llvm::Error {
+    if (llvm::Error error = waits ? reclaimLent(place) : llvm::Error::success())
+      return error;
     if (llvm::Error error = call.prepare(operands.getViews()))
       return error;
     for (auto [number, type, host] :
@@ -244,7 +246,8 @@ nb::tuple Executable::run(Operands &operands) {
     if (host)
       deliver(number, nb::borrow(operands.getObject(*host)));
     else if (isOwnMemory)
-      deliver(number, toArray(std::move(owned[number]), device, framework));
+      deliver(number, toArray(lend(std::move(owned[number]), place), device,
+                              framework));
   }
   return arrays;
 }

@@ -242,6 +242,10 @@ NB_MODULE(_core, module) {
   bindExecutable(module);
   bindFramework(module);
   bindSimulator(module);
+  module.def("set_package_folders", [](const char *folders) {
+    // Never freed: another thread may be reading the old text.
+    runtime::cuda::setPackageFolders(strdup(folders));
+  });
   bindXla(module);
   nb::class_<Dispatcher>(module, "Dispatcher")
       .def(nb::init<>())

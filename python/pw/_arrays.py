@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pw._core import Executable, Framework, describe, set_framework_finder
+from pw._core import Executable, Framework, describe, set_framework_finder, set_package_folders
 from pw._types import NUMBERS, Shape, Type, to_element
 
 CPU, CUDA = 1, 2
@@ -77,6 +77,8 @@ def _find_framework(kind: type) -> Framework | None:
 
 
 set_framework_finder(_find_framework)
+# pip installs cuBLAS where the system's loader does not look.
+set_package_folders(":".join(p for p in sys.path if isinstance(p, str) and p.startswith("/") and p.isprintable()))
 
 
 def is_array(x: Any) -> bool:

@@ -90,7 +90,7 @@ def check_row(targets, number):
     row, rng = TABLE[number], np.random.default_rng(1)
     body, inputs = in_every_type(row, lambda element: draw(row, element, rng))
     expected = interpret(body, inputs)
-    for target in targets:
+    for target in (target for target in targets if target == "cpu" or row.on_gpu):
         try:
             compare(row, run(body, inputs, "--target", target), expected)
         except (AssertionError, RuntimeError) as error:

@@ -1,0 +1,28 @@
+// What the simulated driver and the simulated cuBLAS share.
+
+#ifndef PW_LIB_SIMULATOR_STATE_H
+#define PW_LIB_SIMULATOR_STATE_H
+
+#include "lib/Simulator/Memory.h"
+#include "lib/Simulator/Streams.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+
+#include <mutex>
+
+namespace pw::simulator {
+
+struct State {
+  std::mutex mutex;
+  Memory memory;
+  Clock clock;
+  Streams streams;
+};
+
+/// Runs `work` alone, if a context is current. Returns a status of CUDA's.
+int onDevice(llvm::function_ref<int(State &)> work);
+
+bool provideBlas(runtime::cuda::Driver &driver);
+
+} // namespace pw::simulator
+
+#endif // PW_LIB_SIMULATOR_STATE_H

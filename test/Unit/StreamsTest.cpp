@@ -1,0 +1,118 @@
+// Calls on several streams of the simulator, which runs them late and out of
+// order.
+
+#include "lib/Driver/Jit.h"
+#include "lib/Simulator/Simulator.h"
+
+#include <gtest/gtest.h>
+
+using namespace pw::runtime;
+using llvm::cantFail;
+
+namespace pw {
+namespace {
+
+class Streams : public testing::Test {
+protected:
+  static Place onStream(intptr_t number) {
+    return {1, cantFail(openDevice(Backend::CudaSim)),
+            std::bit_cast<void *>(number)};
+  }
+  static Tensor put(llvm::StringRef literal, const Place &place) {
+    return cantFail(upload(cantFail(parseLiteral(literal, 0)), place)).front();
+  }
+  /// The first element, or the error.
+  static std::string fetch(const Tensor &tensor, const Place &place) {
+    auto fetched = download(tensor, place);
+    return fetched ? formatElement(fetched->front(), 0)
+                   : toString(fetched.takeError());
+  }
+
+  /// Queues result = scale · x · x.
+  void square(const Tensor &x, const Tensor &scale, const Tensor &result,
+              const Place &place) {
+    std::array arguments{View::of(x), View::of(scale)};
+    Call call(*jit, place);
+    cantFail(call.prepare(arguments));
+    cantFail(call.run(View::of(result)));
+  }
+
+  const Place first = onStream(8), second = onStream(16);
+  Program program =
+      cantFail(Program::parse(llvm::MemoryBuffer::getMemBufferCopy(R"(
+    func.func @main(%x: tensor<32x32xf64>, %s: tensor<f64>) -> tensor<32x32xf64> {
+      %p = pw.mm %x, %x : tensor<32x32xf64>, tensor<32x32xf64>
+      %y = pw.mul %p, %s : tensor<32x32xf64>, tensor<f64>
+      return %y : tensor<32x32xf64>
+    })"),
+                              ""));
+  std::unique_ptr<Jit> jit =
+      std::make_unique<Jit>(program, cantFail(CpuTarget::create("native")),
+                            JitOptions{.usesCache = false});
+};
+
+TEST_F(Streams, WorkWaitsForItsOwnStream) {
+  Tensor x = put("32x32xf64=1", first), y = put("32x32xf64=0", first);
+  square(x, put("f64=2", first), y, first);
+  EXPECT_EQ(fetch(y, second), "0");
+  EXPECT_EQ(fetch(y, first), "64");
+}
+
+TEST_F(Streams, ALentResultOutlivesWorkOnAnotherStream) {
+  auto consume = [&](Tensor x) {
+    Tensor y = put("32x32xf64=0", second);
+    square(x, put("f64=1", second), y, second);
+    x = {};
+    cantFail(reclaimLent(first));
+    return fetch(y, second);
+  };
+  EXPECT_EQ(consume(put("32x32xf64=1", first)),
+            "CUDA cannot copy from the device: a product uses memory that was "
+            "freed (error 719)");
+  Tensor lent = lend(put("32x32xf64=1", first), first);
+  Tensor stale{lent.type, {lent.buffer.get(), [](std::byte *) {}}};
+  EXPECT_EQ(consume(std::move(lent)), "32");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "not all in one buffer",
+                      fetch(stale, first));
+}
+
+TEST_F(Streams, ProductsOnTwoStreamsHaveTheirOwnWorkspaces) {
+  Tensor x = put("32x32xf64=1", first), y = put("32x32xf64=0", first),
+         z = put("32x32xf64=0", first);
+  square(x, put("f64=1", first), y, first);
+  square(x, put("f64=3", second), z, second);
+  EXPECT_EQ(fetch(z, second), "96");
+  EXPECT_EQ(fetch(y, first), "32");
+}
+
+TEST_F(Streams, AGraphCapturesACallWithANumber) {
+  Tensor x = put("32x32xf64=1", first), y = put("32x32xf64=0", first);
+  simulator::captureAndReplay(first.stream, 2, [&] {
+    auto tooLong = upload(cantFail(parseLiteral("2xf64=1", 0)), first);
+    ASSERT_FALSE(tooLong);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "may not wait",
+                        toString(tooLong.takeError()));
+    square(x, put("f64=0.5", first), y, first);
+    square(y, put("f64=0.000244140625", first), x, first);
+  });
+  EXPECT_EQ(fetch(x, first), "32");
+}
+
+TEST_F(Streams, NumbersOfEveryWidthArrive) {
+  for (auto [literal, value] : {std::pair("i1=1", "true"),
+                                {"f16=1.5", "1.5"},
+                                {"i32=-7", "-7"},
+                                {"i64=-5000000000", "-5000000000"}})
+    EXPECT_EQ(fetch(put(literal, first), first), value);
+}
+
+TEST(Blas, IsFoundWherePipPutsIt) {
+  cuda::Driver driver{};
+  driver.cuDriverGetVersion = [](int *version) { return *version = 12'000, 0; };
+  cuda::setPackageFolders("/no/such/folder:" PW_MOCK_PACKAGES);
+  EXPECT_TRUE(cuda::loadBlas(driver)) << getError();
+  cuda::setPackageFolders("");
+}
+
+} // namespace
+} // namespace pw
