@@ -7,6 +7,10 @@
 
 namespace pw::kernel {
 
+/// The longest row that a product's tile can have whole: some dozens of them must
+/// stay in cache together.
+constexpr int64_t maxProductRow = 8192;
+
 /// `count` neighbouring positions of an axis, run side by side.
 struct Jam {
   int64_t axis = 0, count = 1;

@@ -22,8 +22,6 @@ constexpr int64_t maxRowAcrossLanes = 16;
 constexpr int64_t singleThreadPoints = 4096;
 /// Threads share out whole rows, so with fewer some would idle.
 constexpr int64_t minRows = 4;
-/// With longer rows whole, a product's tile would leave the cache.
-constexpr int64_t maxProductRow = 8192;
 /// Up to this length, a row has too few vectors to hide the latency of its
 /// reductions.
 constexpr int64_t maxShortRow = 128;

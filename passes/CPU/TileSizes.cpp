@@ -37,7 +37,7 @@ constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
 /// Fewer rows do not repay packing the right operand. The micro-kernel takes
 /// six at a time. The most rows read that operand least often, but are for
 /// products of `minLongTerms` that then still have `wantedProductTiles`.
-constexpr int64_t minProductRows = 48, usualProductRows = 120,
+constexpr int64_t minProductRows = 48, usualProductRows = 132,
                   maxProductRows = 264, microKernelRows = 6,
                   wantedProductTiles = 16, minLongTerms = 512;
 
@@ -77,14 +77,15 @@ public:
       take(last, columns, vectorGrain);
     }
     // At least two chunks, where that is cheap.
-    bool isBatch = runsAlone(fused) ||
+    bool hasChunks = runsAlone(fused) ||
+                   (hasAxis(~row, last) && getVolume(shape[last]) >= wantedProductTiles * maxProductColumns) ||
                    getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
     if (hasAxis(open, last - 1)) {
       Size most = clamp(
           sizes.divide(sizes.product(shape),
                        constant(wantedProductTiles * maxProductColumns)),
           usualProductRows, hasLongSums() ? maxProductRows : usualProductRows);
-      Size rows = sizes.ceilDivide(shape[last - 1], constant(isBatch ? 1 : 2));
+      Size rows = sizes.ceilDivide(shape[last - 1], constant(hasChunks ? 1 : 2));
       take(last - 1, sizes.min(sizes.max(rows, constant(minProductRows)), most),
            microKernelRows);
     }

@@ -1,5 +1,6 @@
 #include "passes/Fusion/Trial.h"
 
+#include "dialects/kernel/Schedule.h"
 #include "passes/Fusion/Indexing.h"
 
 using namespace mlir;
@@ -21,8 +22,6 @@ constexpr int64_t minRows = 4;
 /// Each element of a row that is not contiguous lies on a cache line of its
 /// own. This many lines stay in cache from one sweep of the row to the next.
 constexpr int64_t maxStridedRow = 64;
-/// A product's tile has some dozens of rows, which must stay in cache together.
-constexpr int64_t maxProductRow = 8192;
 /// An operand whose elements lie apart is packed if it is read this many times.
 /// A larger one of a product is not: a panel's worth at a time costs no more.
 constexpr int64_t minRepeatsToPack = 64, maxPackedFactor = 1 << 18;
@@ -77,7 +76,7 @@ bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength) {
   // A product's tile has whole rows only along its last axis.
   if (group.hasProduct &&
       (row != last ||
-       getVolume(group.sizes.back()).value_or(0) > maxProductRow))
+       getVolume(group.sizes.back()).value_or(0) > kernel::maxProductRow))
     return false;
   if (isSmall(group.sizes))
     return true;
