@@ -7,8 +7,8 @@
 
 namespace pw::kernel {
 
-/// The longest row that a product's tile can have whole: some dozens of them must
-/// stay in cache together.
+/// The longest row that a product's tile can have whole: some dozens of them
+/// must stay in cache together.
 constexpr int64_t maxProductRow = 8192;
 
 /// `count` neighbouring positions of an axis, run side by side.

@@ -110,8 +110,8 @@ OptionalParseResult parseFloatWithoutDot(OpAsmParser &parser,
   if (parser.parseColonType(type))
     return failure();
   // Through f64, as MLIR reads the same number with a dot.
-  value = FloatAttr::get(type,
-                         APFloat(APFloat::IEEEdouble(), text).convertToDouble());
+  value = FloatAttr::get(
+      type, APFloat(APFloat::IEEEdouble(), text).convertToDouble());
   return success();
 }
 

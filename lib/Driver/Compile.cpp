@@ -65,7 +65,8 @@ Error Compilation::lowerTo(Stage stage) {
     if (Error error = program.diagnose([&] { return manager.run(*module); }))
       return error;
     if (static_cast<Stage>(nextStage) == Stage::Vector)
-      kernels = static_cast<int64_t>(findKernels(Program::getEntry(*module)).size());
+      kernels =
+          static_cast<int64_t>(findKernels(Program::getEntry(*module)).size());
   }
   return Error::success();
 }

@@ -67,7 +67,8 @@ std::vector<int64_t> listSizes(ArrayRef<View> inputs) {
   return sizes;
 }
 
-llvm::Error lowerWithFigures(Compilation &compilation, ArrayRef<int64_t> sizes) {
+llvm::Error lowerWithFigures(Compilation &compilation,
+                             ArrayRef<int64_t> sizes) {
   if (llvm::Error error = compilation.lowerTo(Stage::Kernel))
     return error;
   func::FuncOp entry = Program::getEntry(compilation.getModule());

@@ -10,11 +10,9 @@ namespace pw {
 class Profile {
 public:
   /// Calls the program `repeat` times on the CPU. The inputs are not written.
-  static llvm::Expected<Profile> measure(const Program &program,
-                                         const CpuTarget &target,
-                                         JitOptions options,
-                                         llvm::ArrayRef<Tensor> inputs,
-                                         int64_t threads, int64_t repeat);
+  static llvm::Expected<Profile>
+  measure(const Program &program, const CpuTarget &target, JitOptions options,
+          llvm::ArrayRef<Tensor> inputs, int64_t threads, int64_t repeat);
 
   void printTable(llvm::raw_ostream &stream) const;
   /// Every call, in the JSON format of Chrome's traces, which Perfetto opens.

@@ -13,7 +13,9 @@ using Test = bool (*)(Number);
 bool isNan(Number x) { return std::isnan(x); }
 bool isNonFinite(Number x) { return !std::isfinite(x); }
 
-Number readSpot(const Spot &spot) { return readFlat(spot.tensor, spot.position); }
+Number readSpot(const Spot &spot) {
+  return readFlat(spot.tensor, spot.position);
+}
 
 /// The operands' elements that a pointwise op takes for one of its result.
 SmallVector<Spot> findOperands(const Call &call, const Spot &result) {
@@ -114,7 +116,9 @@ std::optional<Spot> findNonFinite(const Tensor &tensor) {
 }
 
 void History::add(const Tensor &tensor, Call call, int64_t offset) {
-  auto sharesBuffer = [&](const Tensor &x) { return x.buffer == tensor.buffer; };
+  auto sharesBuffer = [&](const Tensor &x) {
+    return x.buffer == tensor.buffer;
+  };
   if (none_of(call.tensors, sharesBuffer) && findNonFinite(tensor))
     records[tensor.buffer.get()] = {tensor, std::move(call), offset};
 }

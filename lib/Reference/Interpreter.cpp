@@ -170,7 +170,8 @@ private:
         if (llvm::Error error = takeExample(batches[position], example)
                                     .moveInto(inputs[position]))
           return op.emitOpError(toString(std::move(error)));
-      FailureOr<std::vector<Tensor>> results = Frame(history).run(callee, inputs);
+      FailureOr<std::vector<Tensor>> results =
+          Frame(history).run(callee, inputs);
       if (failed(results))
         return failure();
       examples.push_back(std::move(*results));
@@ -332,8 +333,8 @@ std::optional<TensorType> toTensorType(Type type) {
   return result;
 }
 
-FailureOr<std::vector<Tensor>> interpret(func::FuncOp function,
-                                         ArrayRef<Tensor> inputs, History *history) {
+FailureOr<std::vector<Tensor>>
+interpret(func::FuncOp function, ArrayRef<Tensor> inputs, History *history) {
   return Frame(history).run(function, inputs);
 }
 

@@ -15,7 +15,7 @@ class History;
 /// been reported as a diagnostic.
 mlir::FailureOr<std::vector<Tensor>> interpret(mlir::func::FuncOp function,
                                                llvm::ArrayRef<Tensor> inputs,
- History *history = nullptr);
+                                               History *history = nullptr);
 
 /// Nothing for a type that is no tensor of pw's.
 std::optional<TensorType> toTensorType(mlir::Type type);

@@ -39,8 +39,8 @@ struct Phase {
   /// The largest carry that is cut.
   double state = 0;
 
-  /// The fewest rows, columns or terms that a unit of the axis has in a product;
-  /// 0 if it is in none, or only as a batch.
+  /// The fewest rows, columns or terms that a unit of the axis has in a
+  /// product; 0 if it is in none, or only as a batch.
   double rowsPerUnit = 0;
   /// How many elements of a carry a unit of the axis has, where the axis is its
   /// last; else 0.
@@ -52,7 +52,8 @@ struct Phase {
 class Chain {
 public:
   /// Starts from a dimension of `seed`. A tensor is large from `minVolume` on.
-  Chain(mlir::Value seed, int64_t dim, double minVolume, double cacheBytes, Sizes &sizes);
+  Chain(mlir::Value seed, int64_t dim, double minVolume, double cacheBytes,
+        Sizes &sizes);
 
   /// The large tensors of the core.
   llvm::ArrayRef<mlir::Value> getLarge() const { return large.getArrayRef(); }

@@ -4,9 +4,9 @@
 #include "passes/CPU/Passes.h"
 #include "passes/Lowering/RuntimeCalls.h"
 
-#include "pw/abi.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "pw/abi.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -27,18 +27,18 @@ class LoopWriter {
 public:
   /// `frame` is null if the function checks no index.
   LoopWriter(LoopOp loop, Value frame, SymbolTable &symbols)
-      : loop(loop), frame(frame), symbols(symbols), builder(loop.getLoc(), loop),
+      : loop(loop), frame(frame), symbols(symbols),
+        builder(loop.getLoc(), loop),
         zero(arith::ConstantIndexOp::create(builder, 0)),
         one(arith::ConstantIndexOp::create(builder, 1)) {}
 
   void run(Size strip) {
     loop.getBody()->getTerminator()->erase();
-    Value taken =
-        getConstantIntValue(loop.getSteps()).value_or(INT64_MAX) <=
-                getConstantIntValue(strip).value_or(1)
-            ? writeSteps(zero, loop.getSteps())
-            : writeStrips(getValueOrCreateConstantIndexOp(
-                  builder, builder.getLoc(), strip));
+    Value taken = getConstantIntValue(loop.getSteps()).value_or(INT64_MAX) <=
+                          getConstantIntValue(strip).value_or(1)
+                      ? writeSteps(zero, loop.getSteps())
+                      : writeStrips(getValueOrCreateConstantIndexOp(
+                            builder, builder.getLoc(), strip));
     loop.getTaken().replaceAllUsesWith(taken);
     loop.erase();
   }
@@ -47,7 +47,8 @@ private:
   Value isSet(Value word) {
     return arith::CmpIOp::create(
         builder, CmpIPredicate::ne, word,
-        arith::ConstantOp::create(builder, builder.getZeroAttr(word.getType())));
+        arith::ConstantOp::create(builder,
+                                  builder.getZeroAttr(word.getType())));
   }
 
   Value goesOn(Value step, Value end) {
@@ -61,9 +62,10 @@ private:
 
   /// After a bad index, a loop might never find the end that it looks for.
   Value mustStop() {
-    Value stops = isSet(callRuntime(builder, builder.getLoc(), symbols,
-                                    "pwrt_interrupted", {}, builder.getI64Type())
-                            .front());
+    Value stops =
+        isSet(callRuntime(builder, builder.getLoc(), symbols,
+                          "pwrt_interrupted", {}, builder.getI64Type())
+                  .front());
     if (!frame)
       return stops;
     Value words =
@@ -79,7 +81,8 @@ private:
     auto op = scf::WhileOp::create(builder, begin.getType(), begin);
     OpBuilder::InsertionGuard guard(builder);
     auto enter = [&](Region &region) {
-      return builder.createBlock(&region, {}, begin.getType(), builder.getLoc())
+      return builder
+          .createBlock(&region, {}, begin.getType(), builder.getLoc())
           ->getArgument(0);
     };
     Value step = enter(op.getBefore());
@@ -118,10 +121,10 @@ private:
       return asks.getResult(0);
     };
     return writeWhile(zero, test, [&](Value begin) {
-      return writeSteps(
-          begin, arith::MinSIOp::create(
-                     builder, arith::AddIOp::create(builder, begin, strip),
-                     loop.getSteps()));
+      return writeSteps(begin, arith::MinSIOp::create(
+                                   builder,
+                                   arith::AddIOp::create(builder, begin, strip),
+                                   loop.getSteps()));
     });
   }
 

@@ -3,11 +3,11 @@
 #include "passes/CPU/LoopWork.h"
 #include "passes/CPU/Passes.h"
 
-#include "pw/abi.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "pw/abi.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -32,8 +32,9 @@ public:
     for (LoopOp loop : llvm::to_vector(block.getOps<LoopOp>())) {
       if (loop.getIndependent()) {
         shareOut(loop);
-      } else if (llvm::none_of(*loop.getBody(),
-                               [&](Operation &op) { return wantsThreads(&op); })) {
+      } else if (llvm::none_of(*loop.getBody(), [&](Operation &op) {
+                   return wantsThreads(&op);
+                 })) {
         confine(loop);
       } else {
         addNote(loop, "runs its kernels in turn, each on all threads");

@@ -105,7 +105,8 @@ int64_t Scheduler::decideLanes(int64_t vectorBits) {
   if (schedule.lanes)
     return *schedule.lanes;
   int64_t widest = minLaneBytes, widestInteger = 0;
-  bool isIndexed = fused.walk([](GuardOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  bool isIndexed = fused.walk([](GuardOp) { return WalkResult::interrupt(); })
+                       .wasInterrupted();
   // The f64 totals of a loop do not halve the lanes of its f32 work.
   int64_t wideCost = 0;
   fused.walk([&](Operation *op) {

@@ -30,8 +30,8 @@ bool canSplit(FusedOp fused) {
       llvm::any_of(*fused.getBody(), llvm::IsaPred<ReduceOp, ScatterOp>))
     return false;
   RunningOp running = *fused.getOps<RunningOp>().begin();
-  return !running.getFactor() &&
-         !(running.getCombiner() == Combiner::mul && running.getType().isFloat());
+  return !running.getFactor() && !(running.getCombiner() == Combiner::mul &&
+                                   running.getType().isFloat());
 }
 
 class Splitter {
@@ -104,8 +104,8 @@ private:
     Location loc = builder.getLoc();
     auto inside =
         OpBuilder::atBlockEnd(FusedOp::create(builder, Shape()).getBody());
-    Value identity =
-        arith::ConstantOp::create(inside, loc, getExactIdentity(combiner, wide));
+    Value identity = arith::ConstantOp::create(
+        inside, loc, getExactIdentity(combiner, wide));
     createAccess<StoreOp>(inside, loc, locate(0, {}), identity, totals);
 
     inside.setInsertionPointToEnd(
@@ -121,8 +121,8 @@ private:
     ImplicitLocOpBuilder inside(loc, running);
     Value before =
         createAccess<LoadOp>(inside, loc, locate(block, {1, 0}), totals);
-    Value own = RunningOp::create(inside, wide, combiner,
-                                  widen(inside, running.getValue()), Value(), 1);
+    Value own = RunningOp::create(
+        inside, wide, combiner, widen(inside, running.getValue()), Value(), 1);
     Value result = combine(inside, loc, combiner, before, own);
     if (wide != running.getType())
       result = arith::TruncFOp::create(inside, running.getType(), result);

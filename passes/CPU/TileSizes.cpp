@@ -77,15 +77,18 @@ public:
       take(last, columns, vectorGrain);
     }
     // At least two chunks, where that is cheap.
-    bool hasChunks = runsAlone(fused) ||
-                   (hasAxis(~row, last) && getVolume(shape[last]) >= wantedProductTiles * maxProductColumns) ||
-                   getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
+    bool hasChunks =
+        runsAlone(fused) ||
+        (hasAxis(~row, last) &&
+         getVolume(shape[last]) >= wantedProductTiles * maxProductColumns) ||
+        getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
     if (hasAxis(open, last - 1)) {
       Size most = clamp(
           sizes.divide(sizes.product(shape),
                        constant(wantedProductTiles * maxProductColumns)),
           usualProductRows, hasLongSums() ? maxProductRows : usualProductRows);
-      Size rows = sizes.ceilDivide(shape[last - 1], constant(hasChunks ? 1 : 2));
+      Size rows =
+          sizes.ceilDivide(shape[last - 1], constant(hasChunks ? 1 : 2));
       take(last - 1, sizes.min(sizes.max(rows, constant(minProductRows)), most),
            microKernelRows);
     }

@@ -54,7 +54,8 @@ public:
     for (func::FuncOp host : hosts)
       if (auto uses = SymbolTable::getSymbolUses(&host.getBody()))
         for (const SymbolTable::SymbolUse &use : *uses)
-          if (isHelper(hostSymbols.lookup(use.getSymbolRef().getRootReference())))
+          if (isHelper(
+                  hostSymbols.lookup(use.getSymbolRef().getRootReference())))
             return use.getUser()->emitOpError()
                    << "is outside any launch, but " << use.getSymbolRef()
                    << " goes to the device";

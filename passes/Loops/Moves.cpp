@@ -135,8 +135,9 @@ double Moves::getGain(Operation *op) const {
       gain += productCost;
   }
   bool isCostly = op->hasTrait<Costly>();
-  double cost = op->hasTrait<Broadcasts>() ? static_cast<double>(getElementCost(op))
-                                           : (isCostly ? reductionCost : 0);
+  double cost = op->hasTrait<Broadcasts>()
+                    ? static_cast<double>(getElementCost(op))
+                    : (isCostly ? reductionCost : 0);
   if (vectors < vectorsToHideLatency)
     gain += cost * (2 * std::ceil(vectors) - vectors);
   return gain;

@@ -103,9 +103,10 @@ bool shouldFollowSum(Operation *op) {
 unsigned addTotal(OpenLoop &loop, Value term, Value twin) {
   Type element = getElementTypeOrSelf(term);
   auto flags = term.getDefiningOp<CastOp>();
-  bool isCount = flags && getElementTypeOrSelf(flags->getOperand(0)).isInteger(1);
-  if (element.isF32() &&
-      getConstantIntValue(loop.steps).value_or(INT64_MAX) > (isCount ? maxExactCount : maxNarrowTerms))
+  bool isCount =
+      flags && getElementTypeOrSelf(flags->getOperand(0)).isInteger(1);
+  if (element.isF32() && getConstantIntValue(loop.steps).value_or(INT64_MAX) >
+                             (isCount ? maxExactCount : maxNarrowTerms))
     element = loop.builder.getF64Type();
   Expr like = loop.before(twin);
   OpenLoop::Carry total =

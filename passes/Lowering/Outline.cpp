@@ -233,9 +233,11 @@ private:
 
   void launch(FrameFunction &caller, ParallelOp parallel,
               const IRMapping &mapping) {
-    FrameFunction chunks(function,
-                         function.getName() + ".kernel" + Twine(kernels++) + (parallel->hasAttr(loopingAttrName) ? ".loop" : ""), 4,
-                         0, symbols);
+    FrameFunction chunks(
+        function,
+        function.getName() + ".kernel" + Twine(kernels++) +
+            (parallel->hasAttr(loopingAttrName) ? ".loop" : ""),
+        4, 0, symbols);
     chunks.function.setPrivate();
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(parallel.getRegion(), used);

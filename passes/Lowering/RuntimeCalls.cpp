@@ -29,8 +29,9 @@ Value getMessageAddress(ImplicitLocOpBuilder &builder, SymbolTable &symbols,
       builder, memref::GetGlobalOp::create(builder, type, name));
 }
 
-ValueRange callRuntime(OpBuilder &builder, Location location, SymbolTable &symbols,
-                 StringRef name, ValueRange operands, TypeRange results) {
+ValueRange callRuntime(OpBuilder &builder, Location location,
+                       SymbolTable &symbols, StringRef name,
+                       ValueRange operands, TypeRange results) {
   auto function = symbols.lookup<func::FuncOp>(name);
   if (!function) {
     function = func::FuncOp::create(location, name,
@@ -38,7 +39,8 @@ ValueRange callRuntime(OpBuilder &builder, Location location, SymbolTable &symbo
     function.setPrivate();
     symbols.insert(function);
   }
-  return func::CallOp::create(builder, location, function, operands).getResults();
+  return func::CallOp::create(builder, location, function, operands)
+      .getResults();
 }
 
 } // namespace pw::kernel

@@ -17,8 +17,9 @@ mlir::Value getMessageAddress(mlir::ImplicitLocOpBuilder &builder,
                               mlir::SymbolTable &symbols, llvm::StringRef text);
 
 mlir::ValueRange callRuntime(mlir::OpBuilder &builder, mlir::Location location,
-                 mlir::SymbolTable &symbols, llvm::StringRef name,
-                 mlir::ValueRange operands, mlir::TypeRange results = {});
+                             mlir::SymbolTable &symbols, llvm::StringRef name,
+                             mlir::ValueRange operands,
+                             mlir::TypeRange results = {});
 
 } // namespace pw::kernel
 

@@ -21,13 +21,13 @@ namespace {
 
 void addPwStage(OpPassManager &manager) {
   manager.addPass(createFromUpstreamPass());
-    // Before inlining, which loses the custom rules.
-    manager.addPass(createAutodiffPass());
-    manager.addPass(createVmapPass());
-    manager.addPass(createInlinePass());
-    manager.addNestedPass<func::FuncOp>(createDecomposePass());
-    // A function that is both called and differentiated runs once.
-    manager.addPass(createCSEPass());
+  // Before inlining, which loses the custom rules.
+  manager.addPass(createAutodiffPass());
+  manager.addPass(createVmapPass());
+  manager.addPass(createInlinePass());
+  manager.addNestedPass<func::FuncOp>(createDecomposePass());
+  // A function that is both called and differentiated runs once.
+  manager.addPass(createCSEPass());
 }
 
 void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {

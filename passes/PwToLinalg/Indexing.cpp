@@ -149,19 +149,19 @@ Tensor IndexingBuilder::combineInto(const Tensor &base, const Tensor &updates,
   if (base.splat && axes.count == 1 && axes.own == 1 &&
       isOneInteger(updates.shape[axes.axis]) &&
       base.getElementType() == updates.getElementType())
-    return map({base, updates, places.indices.front()}, base.shape,
-               base.getElementType(),
-               [&](ImplicitLocOpBuilder &b, ValueRange s) {
-                 Value isHit = arith::CmpIOp::create(
-                     b, CmpIPredicate::eq, s[2],
-                     asInteger(b, linalg::IndexOp::create(b, axes.axis)));
-                 return selectScalar(
-                     b, {isHit,
-                         combiner == Combiner::set
-                             ? s[1]
-                             : kernel::combine(b, b.getLoc(), combiner, s[0], s[1]),
-                         s[0]});
-               });
+    return map(
+        {base, updates, places.indices.front()}, base.shape,
+        base.getElementType(), [&](ImplicitLocOpBuilder &b, ValueRange s) {
+          Value isHit = arith::CmpIOp::create(
+              b, CmpIPredicate::eq, s[2],
+              asInteger(b, linalg::IndexOp::create(b, axes.axis)));
+          return selectScalar(
+              b, {isHit,
+                  combiner == Combiner::set
+                      ? s[1]
+                      : kernel::combine(b, b.getLoc(), combiner, s[0], s[1]),
+                  s[0]});
+        });
   auto dims = llvm::to_vector(llvm::seq(axes.axis));
   dims.append(axes.count, -1);
   llvm::append_range(dims, llvm::seq(axes.axis + axes.own,

@@ -81,10 +81,10 @@ LoopBuilder::Tensors LoopBuilder::buildLoop(LoopOpInterface op,
   return results;
 }
 
-LoopBuilder::Tensors
-LoopBuilder::runIf(const Tensor &condition, func::FuncOp body,
-                   Tensors arguments, ArrayRef<std::optional<unsigned>> hosts,
-                   Tensors results) {
+LoopBuilder::Tensors LoopBuilder::runIf(const Tensor &condition,
+                                        func::FuncOp body, Tensors arguments,
+                                        ArrayRef<std::optional<unsigned>> hosts,
+                                        Tensors results) {
   auto slots = llvm::filter_to_vector(llvm::seq(results.size()), [&](size_t i) {
     return !isEmpty(results[i].shape);
   });

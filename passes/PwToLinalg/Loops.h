@@ -32,8 +32,8 @@ private:
   /// Runs a branch if `condition` holds. Where `hosts` names an argument, that
   /// starts from the result of the same place in `results`.
   Tensors runIf(const Tensor &condition, mlir::func::FuncOp body,
-                Tensors arguments, llvm::ArrayRef<std::optional<unsigned>> hosts,
-                Tensors results);
+                Tensors arguments,
+                llvm::ArrayRef<std::optional<unsigned>> hosts, Tensors results);
 };
 
 } // namespace pw::conversion

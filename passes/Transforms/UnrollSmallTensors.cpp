@@ -59,17 +59,18 @@ std::vector<Member> findMembers(func::FuncOp function) {
 /// scalars and not a row at a time.
 int64_t weighInLoop(const Member &member) {
   Operation *op = member.op;
-  int64_t scalars = countPieces(op->getResult(0)) * member.unrolling.opsPerPiece,
+  int64_t scalars =
+              countPieces(op->getResult(0)) * member.unrolling.opsPerPiece,
           rows = 1;
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
     if (isPwTensor(value.getType()) && getInnerRank(value))
       rows = std::max(rows, countPieces(value) / getInnerShape(value).back());
   if (op->hasTrait<Broadcasts>())
-    return (scalarsPerVector * rows - scalars) *
-           getElementCost(op);
+    return (scalarsPerVector * rows - scalars) * getElementCost(op);
   bool isProduct = isa<ContractOp>(op) && getInnerRank(op->getResult(0)) > 1;
   if (isProduct || op->hasTrait<Costly>() || member.unrolling.isAwkward)
-    return scalarsPerVector * (isProduct ? callCost : kernelCost + rows) - scalars;
+    return scalarsPerVector * (isProduct ? callCost : kernelCost + rows) -
+           scalars;
   return -scalars;
 }
 

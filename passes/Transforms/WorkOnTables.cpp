@@ -22,9 +22,7 @@ constexpr int64_t minPicks = 4;
 /// Work on a table this short costs little, however few the indices are.
 constexpr int64_t maxShortTable = 1024;
 
-bool isCostly(Operation *op) {
-  return getElementCost(op) >= minMovedCost;
-}
+bool isCostly(Operation *op) { return getElementCost(op) >= minMovedCost; }
 
 /// A gather that drops gives 0, which no function need keep.
 bool hasShorterTable(GatherOp gather) {

@@ -92,8 +92,7 @@ LogicalResult importUpstream(ModuleOp module, ArrayRef<func::FuncOp> roots) {
   if (!hasChanged)
     return success();
   // Upstream allows some shapes that clash, and calls that pw cannot inline.
-  return success(succeeded(verify(module)) &&
-                 succeeded(prepareCalls(module)));
+  return success(succeeded(verify(module)) && succeeded(prepareCalls(module)));
 }
 
 } // namespace pw

@@ -51,9 +51,10 @@ LogicalResult Importer::importAssert(cf::AssertOp op) {
     fails = fails & wrap(domain->mask);
   Expr counted = fails.cast(scope.builder->getI64Type());
   if (domain)
-    counted = counted.expand(domain->shape)
-                  .sum(llvm::to_vector(llvm::seq<int64_t>(domain->shape.size())),
-                       false);
+    counted =
+        counted.expand(domain->shape)
+            .sum(llvm::to_vector(llvm::seq<int64_t>(domain->shape.size())),
+                 false);
   Expr one = fails.construct<OnesOp>({fails.index(1)}, fails.getElementType());
   scope.checks.push_back(one.apply<GatherOp>(counted));
   return success();
@@ -142,8 +143,9 @@ FailureOr<Exprs> Importer::importFor(scf::ForOp op) {
     return repeat(from.combine<arith::CeilDivSIOp>(span, step), firsts,
                   [&](Exprs arguments) {
                     Expr number = arguments.pop_back_val();
-                    arguments.insert(arguments.begin(),
-                                     number.cast(from.getElementType()) * stride + from);
+                    arguments.insert(
+                        arguments.begin(),
+                        number.cast(from.getElementType()) * stride + from);
                     return importBody(*op.getBody(), arguments);
                   });
   }
@@ -166,7 +168,8 @@ FailureOr<Exprs> Importer::importFor(scf::ForOp op) {
 FailureOr<Exprs> Importer::importWhile(scf::WhileOp op) {
   if (domain)
     return refuse(op) << "it is inside another op's body";
-  FailureOr<Exprs> firsts = importBody(*op.getBeforeBody(), getAll(op.getInits()));
+  FailureOr<Exprs> firsts =
+      importBody(*op.getBeforeBody(), getAll(op.getInits()));
   if (failed(firsts))
     return failure();
   FailureOr<Exprs> lasts = repeatWhile(*firsts, [&](Exprs carries) {

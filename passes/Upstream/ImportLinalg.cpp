@@ -38,7 +38,8 @@ Expr transposeUnlessSorted(Expr x, ArrayRef<int64_t> permutation) {
 /// `x`, with an axis for each of `rank` loops.
 Expr alignWithLoops(Expr x, ArrayRef<int64_t> loops, int64_t rank) {
   auto order = llvm::to_vector(llvm::seq(x.getRank()));
-  llvm::stable_sort(order, [&](int64_t a, int64_t b) { return loops[a] < loops[b]; });
+  llvm::stable_sort(order,
+                    [&](int64_t a, int64_t b) { return loops[a] < loops[b]; });
   Shape shape(rank, x.index(1));
   for (auto [axis, loop] : llvm::enumerate(loops))
     if (loop >= 0)
@@ -51,7 +52,8 @@ Expr alignWithLoops(Expr x, ArrayRef<int64_t> loops, int64_t rank) {
 /// The inverse, for an `x` that has size 1 on the other loops.
 Expr alignWithOperand(Expr x, ArrayRef<int64_t> loops, Expr like) {
   auto order = llvm::filter_to_vector(loops, [](int64_t a) { return a >= 0; });
-  bool hasAll = std::ssize(order) == x.getRank() && order.size() == loops.size();
+  bool hasAll =
+      std::ssize(order) == x.getRank() && order.size() == loops.size();
   bool isSorted = llvm::is_sorted(order);
   for (int64_t loop = 0; loop < x.getRank(); ++loop)
     if (!llvm::is_contained(loops, loop))
@@ -208,8 +210,9 @@ Expr Importer::reduceAtOnce(Operation *combiner, Value total, Expr start,
             Operation *source = term.getDefiningOp();
             Expr product;
             if (isa_and_nonnull<arith::MulFOp, arith::MulIOp>(source))
-              product = contract(get(source->getOperand(0)),
-                                 get(source->getOperand(1)), axes, domain->shape);
+              product =
+                  contract(get(source->getOperand(0)),
+                           get(source->getOperand(1)), axes, domain->shape);
             return product ? product : x.sum(axes, true);
           })
           .Case<arith::MulFOp, arith::MulIOp>(
@@ -252,9 +255,11 @@ FailureOr<Exprs> Importer::importLinalg(linalg::LinalgOp op) {
   SmallVector<SmallVector<int64_t>> places;
   for (OpOperand &output : op.getDpsInitsMutable()) {
     std::optional<SmallVector<int64_t>> loops = findLoops(op, output);
-    if (!loops || !llvm::all_of(llvm::seq(std::ssize(shape)), [&](int64_t loop) {
+    if (!loops ||
+        !llvm::all_of(llvm::seq(std::ssize(shape)), [&](int64_t loop) {
           return knownSize(shape[loop]) == 1 ||
-                 llvm::is_contained(*loops, loop) != llvm::is_contained(axes, loop);
+                 llvm::is_contained(*loops, loop) !=
+                     llvm::is_contained(axes, loop);
         }))
       return refuse(op) << "an output must have an axis for each parallel "
                            "loop, and no other";

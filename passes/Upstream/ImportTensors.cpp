@@ -64,7 +64,8 @@ Importer::getRegion(OffsetSizeAndStrideOpInterface op) {
   if (failed(shape))
     return failure();
   for (OpFoldResult offset : op.getMixedOffsets())
-    if (Size start = findSize(offset); start && knownSize(start).value_or(0) < 0)
+    if (Size start = findSize(offset);
+        start && knownSize(start).value_or(0) < 0)
       return refuse(op) << "an offset is negative";
   return Region{op.getMixedOffsets(), op.getMixedStrides(), *shape};
 }
@@ -82,8 +83,7 @@ Expr Importer::extractRegion(Expr whole, const Region &region) const {
     NamedAttribute along("axis", scope.builder->getI64IntegerAttr(axis));
     if (start && step == 1) {
       part = part.slice(axis, start, length);
-    } else if (start && step > 1 &&
-               knownSize(length) > 0) {
+    } else if (start && step > 1 && knownSize(length) > 0) {
       Size span = part.index((*knownSize(length) - 1) * step + 1);
       part = part.build(
           SubsampleOp::getOperationName(), {part.slice(axis, start, span)},

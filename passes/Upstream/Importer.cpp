@@ -24,7 +24,8 @@ DenseElementsAttr readElements(Attribute value) {
     return std::ssize(bytes) == type.getNumElements()
                ? DenseElementsAttr::get(type, SmallVector<bool>(bytes))
                : nullptr;
-  if (std::ssize(bytes) != type.getNumElements() * convertType(type).getElementTypeBitWidth() / 8)
+  if (std::ssize(bytes) !=
+      type.getNumElements() * convertType(type).getElementTypeBitWidth() / 8)
     return nullptr;
   return DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
@@ -316,9 +317,11 @@ LogicalResult Importer::importOp(Operation *op) {
       .Default([&](Operation *) -> LogicalResult {
         // Shapes travel in small tensors.
         if (auto read = dyn_cast<tensor::ExtractOp>(op))
-          if (auto list = read.getTensor().getDefiningOp<tensor::FromElementsOp>();
+          if (auto list =
+                  read.getTensor().getDefiningOp<tensor::FromElementsOp>();
               list && list.getType().getRank() == 1)
-            if (uint64_t at = getConstantIntValue(read.getIndices()[0]).value_or(-1);
+            if (uint64_t at =
+                    getConstantIntValue(read.getIndices()[0]).value_or(-1);
                 at < list.getNumOperands()) {
               alias(op->getResults(), list.getOperand(at));
               return success();
