@@ -90,7 +90,7 @@ def _truncate(a: Tracer, b: Tracer) -> Any:
     return pw.floor_divide(a - pw.fmod(a, b), b)
 
 
-@rules.add(aten.div)
+@rules.add(aten.div, aten.true_divide)
 def _divide(like: Any, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if _is_safe_divisor(like, b):
         return (pw.floor_divide if rounding_mode == "floor" else _truncate)(as_element(a, like), as_element(b, like))
