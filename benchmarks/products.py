@@ -84,7 +84,7 @@ def measure_peak() -> float:
             start = time.perf_counter()
             work = sum(pool.map(lambda _: spin(ctypes.c_long(5_000_000), (ctypes.c_float * 16)(0.5)), range(threads)))
             rates.append(work / (time.perf_counter() - start) / 1e9)
-    return max(rates)
+    return float(max(rates))
 
 
 def take_turns(calls: list[Callable[[], Any]], seconds: float) -> list[list[float]]:
@@ -108,7 +108,9 @@ def race(case: Case, peak: float, seconds: float) -> None:
         return (x.mT if layout == "T" else x).to(getattr(torch, case.dtype))
 
     a, b = make(rows, terms, case.layout[0]), make(terms, columns, case.layout[1])
-    calls = [partial(function, a, b) for function in (torch.matmul, pw.jit(lambda a, b: a @ b))]
+    calls: list[Callable[[], Any]] = [
+        partial(function, a, b) for function in (torch.matmul, pw.jit(lambda a, b: a @ b))
+    ]
     tolerance = 30 * torch.finfo(a.dtype).eps if a.itemsize > 2 else torch.finfo(a.dtype).eps
     torch.testing.assert_close(calls[1](), calls[0](), rtol=tolerance, atol=tolerance * terms**0.5)
     theirs, own = take_turns(calls, seconds)

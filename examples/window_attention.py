@@ -29,7 +29,8 @@ class WindowLayer(torch.nn.Module):  # type: ignore[misc]
         self.bias = torch.nn.Parameter(torch.zeros(WINDOW))
 
     def forward(self, x: Any) -> Any:
-        return window_attention(*self.project(x).chunk(3, -1), self.bias)
+        q, k, v = self.project(x).chunk(3, -1)
+        return window_attention(q, k, v, self.bias)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ def _name_leaves(structure: Structure, name: str) -> Iterator[str]:
     """Such as `params_w` for `params["w"]`."""
     if structure.kind is None:
         yield name
-    keys = structure.keys or getattr(structure.kind, "_fields", range(len(structure.children)))
+    keys = structure.keys or getattr(structure.kind, "_fields", tuple(range(len(structure.children))))
     for key, child in zip(keys, structure.children, strict=True):
         yield from _name_leaves(child, f"{name}_{key}" if name else f"result{key}" if type(key) is int else str(key))
 
