@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -78,7 +78,8 @@ def measure_peak() -> float:
         flags = ["-O2", "-march=native", "-mprefer-vector-width=512", "-ffp-contract=fast", "-shared", "-x", "c", "-"]
         subprocess.run(["clang-22", *flags, "-o", f"{folder}/peak.so"], input=PEAK, text=True, check=True)
         spin = ctypes.CDLL(f"{folder}/peak.so").spin
-    spin.restype, threads, rates = ctypes.c_long, torch.get_num_threads(), []
+    spin.restype, threads = ctypes.c_long, torch.get_num_threads()
+    rates: list[float] = []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(20):
             start = time.perf_counter()
@@ -87,7 +88,7 @@ def measure_peak() -> float:
     return float(max(rates))
 
 
-def take_turns(calls: list[Callable[[], Any]], seconds: float) -> list[list[float]]:
+def take_turns(calls: Sequence[Callable[[], Any]], seconds: float) -> list[list[float]]:
     times: list[list[float]] = [[] for _ in calls]
     end = time.perf_counter() + seconds
     while time.perf_counter() < end or len(times[0]) < 5:

@@ -190,10 +190,11 @@ struct InnerTiles : Vectors<T, Set> {
     for (int64_t row = 0, column = 0;
          row < block.rows && column < block.columns;) {
       multiplyTile(block, row, column, adds);
-      if (isTall && (column += columns) >= block.columns) {
+      (isTall ? column : row) += isTall ? columns : rows;
+      if (isTall && column >= block.columns) {
         column = 0;
         row += rows;
-      } else if (!isTall && (row += rows) >= block.rows) {
+      } else if (!isTall && row >= block.rows) {
         row = 0;
         column += columns;
       }

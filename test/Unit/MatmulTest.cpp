@@ -167,7 +167,7 @@ TEST(Matmul, Bf16KeepsSubnormals) {
 /// Equal terms round the same way at each step, which is the worst case.
 TEST(Matmul, LongSumsKeepTheirAccuracy) {
   constexpr int64_t terms = 1 << 20;
-  std::vector<float> tenths(terms + 64, 0.1F), ones(terms + 64, 1), c(16 * 16);
+  std::vector<float> tenths(terms + 64, 0.1F), ones(terms + 64, 1), c(256);
   Guarded<char> scratch(PW_MATMUL_SCRATCH_BYTES);
   for (MatmulLevel level : listLevels())
     for (auto [rows, columns] : {std::pair(4, 4), {2, 16}, {16, 2}}) {
