@@ -172,7 +172,7 @@ FailureOr<Exprs> Importer::importWhile(scf::WhileOp op) {
       importBody(*op.getBeforeBody(), getAll(op.getInits()));
   if (failed(firsts))
     return failure();
-  FailureOr<Exprs> lasts = repeatWhile(*firsts, [&](Exprs carries) {
+  FailureOr<Exprs> lasts = repeatWhile(*firsts, [&](const Exprs &carries) {
     FailureOr<Exprs> next =
         importBody(*op.getAfterBody(), ArrayRef(carries).drop_front());
     return failed(next) ? next : importBody(*op.getBeforeBody(), *next);

@@ -166,7 +166,8 @@ Expr Importer::readOperand(linalg::LinalgOp op, OpOperand &operand) const {
                      [&](AffineExpr index) { return evaluate(index); }));
 }
 
-FailureOr<Exprs> Importer::importPoint(linalg::LinalgOp op, Exprs outputs) {
+FailureOr<Exprs> Importer::importPoint(linalg::LinalgOp op,
+                                       const Exprs &outputs) {
   Exprs arguments;
   for (OpOperand *input : op.getDpsInputOperands())
     arguments.push_back(op.getMatchingBlockArgument(input).use_empty()

@@ -123,7 +123,8 @@ private:
   mlir::FailureOr<Exprs> importLinalg(mlir::linalg::LinalgOp op);
   Expr evaluate(mlir::AffineExpr index) const;
   Expr readOperand(mlir::linalg::LinalgOp op, mlir::OpOperand &operand) const;
-  mlir::FailureOr<Exprs> importPoint(mlir::linalg::LinalgOp op, Exprs outputs);
+  mlir::FailureOr<Exprs> importPoint(mlir::linalg::LinalgOp op,
+                                     const Exprs &outputs);
   mlir::FailureOr<Exprs> reduceInOrder(mlir::linalg::LinalgOp op,
                                        llvm::ArrayRef<int64_t> axes,
                                        const Shape &kept, const Exprs &starts);

@@ -71,7 +71,7 @@ public:
       return {retype(op.getSource(), to)};
     // Upstream's lowering of the ops below crashes on some `?` sizes.
     if (!from.hasStaticShape() || !to.hasStaticShape())
-      return {pickEach(op.getSource(), shape, to, [&](Values point) {
+      return {pickEach(op.getSource(), shape, to, [&](const Values &point) {
         return moveToShape(
             point, shape, tensor::getMixedSizes(b, b.getLoc(), op.getSource()));
       })};
