@@ -50,8 +50,8 @@ Shape reduced(Op op, ShapeSolver &solver, bool needsElements = false) {
 /// The stated shape, which must start with the seed's.
 template <typename Op>
 Shape randomShape(Op op, ShapeSolver &solver) {
-  const Shape seed = solver.shapeOf(op.getSeed());
-  const Shape shape = statedShape(op, op.getSizes(), solver);
+  Shape seed = solver.shapeOf(op.getSeed());
+  Shape shape = statedShape(op, op.getSizes(), solver);
   auto describe = [&] {
     return Clash{"needs a scalar seed, or one for each draw, but has seeds of "
                  "shape {0} for {1}",

@@ -363,7 +363,7 @@ bool Trial::isWorthPacking(const Element &given, const Element &source) {
 }
 
 /// The step that gives an element.
-unsigned Trial::need(Element given) {
+unsigned Trial::need(const Element &given) {
   Element element = skipLayout(given, group.getRank(), sizes);
   if (isWorthPacking(given, element))
     element = given;

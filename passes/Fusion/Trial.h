@@ -74,7 +74,7 @@ public:
 private:
   Step &getStep(unsigned number);
   unsigned addStep(Step step);
-  unsigned need(Element given);
+  unsigned need(const Element &given);
   bool isWorthPacking(const Element &given, const Element &source);
   unsigned needStored(Element element);
   void reuse(unsigned number);

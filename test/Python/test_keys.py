@@ -58,7 +58,7 @@ def test_the_last_write_wins():
 def test_a_bad_index_is_an_index_error(function):
     compiled = pw.jit(function)
     compiled(X, np.array([0, 3]))
-    with pytest.raises(IndexError, match=rf"test_indexing\.py:\d+.*{2**40}"):
+    with pytest.raises(IndexError, match=rf"test_keys\.py:\d+.*{2**40}"):
         compiled(X, np.array([0, 2**40]))
     with pytest.raises(IndexError):
         compiled(X, np.array([0, -6]))
