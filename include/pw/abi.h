@@ -99,11 +99,21 @@ typedef struct pwrt_launcher {
   void (*launch)(struct pwrt_launcher *self, int64_t kernel, int64_t blocks,
                  int64_t x, int64_t y, int64_t *words, int64_t count);
   void (*multiply)(struct pwrt_launcher *self, const pwrt_product *product);
+  void (*fetch)(struct pwrt_launcher *self, void *to, int64_t from,
+                int64_t bytes);
+  int64_t (*is_captured)(struct pwrt_launcher *self);
 } pwrt_launcher;
 
 /* Launches blocks of x by y threads, with a word for each parameter. */
 void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
                  int64_t x, int64_t y, int64_t *words, int64_t count);
+
+/* Waits for the queued work, and copies from the device. After a failure, it
+ * gives zeros. */
+void pwrt_fetch(pwrt_launcher *launcher, void *to, int64_t from, int64_t bytes);
+
+/* Not 0 if the work goes into a graph, so that the host cannot wait for it. */
+int64_t pwrt_is_captured(pwrt_launcher *launcher);
 
 /* Takes the fields of a pwrt_product. */
 void pwrt_launch_matmul(pwrt_launcher *launcher, int64_t width, int64_t batch,

@@ -28,6 +28,8 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
   define(markSymbol, markTime);
   define("pwrt_matmul", pwrt_matmul);
   define("pwrt_launch", pwrt_launch);
+  define("pwrt_fetch", pwrt_fetch);
+  define("pwrt_is_captured", pwrt_is_captured);
   define("pwrt_launch_matmul", pwrt_launch_matmul);
   for (auto [name, hook] : simulator::getHooks())
     define(name, hook);

@@ -186,6 +186,17 @@ Launcher::Launcher(Device &device, Handle stream, Module &module)
                       auto &self = static_cast<Launcher &>(*base);
                       self.failed =
                           self.failed || !self.multiplyMatrices(*product);
+                    },
+                    [](pwrt_launcher *base, void *to, int64_t from,
+                       int64_t bytes) {
+                      auto &self = static_cast<Launcher &>(*base);
+                      self.failed =
+                          self.failed || !self.waitAndRead(to, from, bytes);
+                      if (self.failed)
+                        std::memset(to, 0, bytes);
+                    },
+                    [](pwrt_launcher *base) -> int64_t {
+                      return static_cast<Launcher &>(*base).isCaptured();
                     }},
       Stream(device, stream), failed(!*this || !load(module)) {}
 
@@ -211,6 +222,20 @@ bool Launcher::load(Module &module) {
   }
   kernels = loaded.module;
   return true;
+}
+
+bool Launcher::isCaptured() {
+  int status = 0;
+  failed = failed || !platform.check(driver.cuStreamIsCapturing(handle, &status),
+                                     "look at the stream");
+  return status;
+}
+
+bool Launcher::waitAndRead(void *to, Address from, size_t bytes) {
+  if (isCaptured())
+    return fail("a CUDA graph cannot capture this call: the host runs a loop or "
+                "a branch of it, and must wait for its condition");
+  return !failed && download(to, from, bytes);
 }
 
 bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
@@ -240,6 +265,15 @@ bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
 void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
                  int64_t x, int64_t y, int64_t *words, int64_t count) {
   launcher->launch(launcher, kernel, blocks, x, y, words, count);
+}
+
+void pwrt_fetch(pwrt_launcher *launcher, void *to, int64_t from,
+                int64_t bytes) {
+  launcher->fetch(launcher, to, from, bytes);
+}
+
+int64_t pwrt_is_captured(pwrt_launcher *launcher) {
+  return launcher->is_captured(launcher);
 }
 
 void pwrt_launch_matmul(pwrt_launcher *launcher, int64_t width, int64_t batch,

@@ -112,6 +112,8 @@ public:
 
 private:
   bool load(Module &module);
+  bool isCaptured();
+  bool waitAndRead(void *to, Address from, size_t bytes);
   bool launchKernel(int64_t kernel, int64_t blocks, int64_t x, int64_t y,
                     int64_t *words, int64_t count);
 

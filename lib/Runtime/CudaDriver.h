@@ -55,6 +55,7 @@ struct PoolProperties {
   F(cuMemsetD32Async, "", (Address to, unsigned value, size_t words, Handle stream)) \
   F(cuMemsetD8Async, "", (Address to, unsigned char value, size_t bytes, Handle stream)) \
   F(cuStreamSynchronize, "", (Handle stream))                                  \
+  F(cuStreamIsCapturing, "", (Handle stream, int *status))                     \
   F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
   F(cuModuleUnload, "", (Handle module))                                       \
   F(cuModuleGetFunction, "", (Handle *function, Handle module, const char *name)) \

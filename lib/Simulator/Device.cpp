@@ -131,6 +131,12 @@ void addContexts(Driver &driver) {
         [](State &state) { return report(state.streams.waitForAll()); });
   };
   driver.cuStreamSynchronize = wait;
+  driver.cuStreamIsCapturing = [](Handle stream, int *status) {
+    return onDevice([&](State &state) {
+      *status = state.streams.isCaptured(stream);
+      return 0;
+    });
+  };
 }
 
 void addMemory(Driver &driver) {
