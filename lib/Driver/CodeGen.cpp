@@ -10,6 +10,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -31,6 +32,12 @@ constexpr StringLiteral loopPasses =
 constexpr StringLiteral devicePasses =
     "function(early-cse,infer-address-spaces,instcombine<no-verify-fixpoint>,"
     "simplifycfg,loop-mssa(licm),early-cse)";
+// A thread that runs a loop has its small buffers on the stack. Unrolled, its
+// kernels have constant positions in them.
+constexpr StringLiteral deviceLoopPasses =
+    "loop(loop-rotate),loop-unroll<O3;no-partial;no-runtime;no-peeling>,"
+    "instsimplify,simplifycfg,sroa,early-cse,instcombine<no-verify-fixpoint>,"
+    "simplifycfg";
 constexpr StringLiteral coroutinePasses =
     "coro-early,cgscc(coro-split),coro-cleanup,globaldce";
 
@@ -148,10 +155,13 @@ void runPasses(Module &module, TargetMachine &machine, StringRef pipeline) {
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
 
+  bool isDevice = machine.getTargetTriple().isNVPTX();
   FunctionPassManager forLoops;
-  cantFail(builder.parsePassPipeline(forLoops, loopPasses));
+  cantFail(builder.parsePassPipeline(forLoops,
+                                     isDevice ? deviceLoopPasses : loopPasses));
   for (Function &function : module)
-    if (function.getName().contains(".loop"))
+    if (isDevice ? any_of(instructions(function), IsaPred<AllocaInst>)
+                 : function.getName().contains(".loop"))
       forLoops.run(function, functions);
 }
 

@@ -5,6 +5,7 @@
 #include "lib/Simulator/Block.h"
 
 #include "lib/Simulator/Simulator.h"
+#include "llvm/ADT/APFloat.h"
 #include "llvm/Support/Allocator.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -50,9 +51,10 @@ public:
 
   /// After a fault, the thread goes on with memory of no consequence.
   static int64_t access(int64_t base, int64_t address, int64_t bytes,
-                        int64_t alignment, int64_t isWrite) {
+                        int64_t alignment, int64_t use) {
     std::string wrong = running->memory.check(
-        {base, address, bytes, alignment, isWrite != 0}, running->clock);
+        {base, address, bytes, alignment, static_cast<Use>(use)},
+        running->clock);
     if (wrong.empty())
       return address;
     running->report(wrong);
@@ -77,6 +79,19 @@ public:
   }
 
   static int64_t receive() { return running->current().received; }
+
+  static int64_t trap() {
+    running->report("stops at a trap");
+    return 0;
+  }
+
+  /// A device gives the same NaN for all.
+  static int64_t roundToBfloat(int64_t bits) {
+    APFloat number(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+    bool isInexact = false;
+    number.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &isInexact);
+    return number.isNaN() ? INT16_MAX : number.bitcastToAPInt().getSExtValue();
+  }
 
 private:
   Thread &current() { return threads[clock.now.thread]; }
@@ -160,6 +175,8 @@ ArrayRef<std::pair<StringRef, void *>> getHooks() {
       hook("pwsim_frame", BlockRunner::allocateFrame),
       hook("pwsim_arrive", BlockRunner::arrive),
       hook("pwsim_offer", BlockRunner::offer),
+      hook("pwsim_trap", BlockRunner::trap),
+      hook("pwsim_bfloat", BlockRunner::roundToBfloat),
       hook("pwsim_receive", BlockRunner::receive)};
   return hooks;
 }

@@ -29,6 +29,8 @@ struct Image {
   const Global *globals;
 };
 
+enum class Use : uint8_t { Read, Write, Atomic };
+
 enum class Register : uint8_t { ThreadX, ThreadY, Block, SizeX, SizeY, Blocks };
 
 } // namespace pw::simulator

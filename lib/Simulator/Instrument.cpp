@@ -181,20 +181,20 @@ private:
     builder.SetInsertPoint(&instruction);
   }
 
-  void checkAccess(Instruction &access) {
-    Value *address = getLoadStorePointerOperand(&access),
+  template <typename Access>
+  void checkAccess(Access &access, Type *type, Use use) {
+    Value *address = access.getPointerOperand(),
           *base = getUnderlyingObject(address, 0);
     if (isa<AllocaInst>(base))
       return;
     if (auto *global = dyn_cast<GlobalVariable>(base);
         global && global->getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED)
       shared.insert(global);
-    Value *checked = callHook(
-        "access",
-        {base, address, builder.getInt64(getBytes(getLoadStoreType(&access))),
-         builder.getInt64(getLoadStoreAlignment(&access).value()),
-         builder.getInt64(isa<StoreInst>(access))});
-    access.setOperand(isa<StoreInst>(access),
+    Value *checked =
+        callHook("access", {base, address, builder.getInt64(getBytes(type)),
+                            builder.getInt64(access.getAlign().value()),
+                            builder.getInt64(static_cast<uint64_t>(use))});
+    access.setOperand(Access::getPointerOperandIndex(),
                       builder.CreateIntToPtr(checked, pointer));
   }
 
@@ -207,15 +207,20 @@ private:
 
   Error rewrite(Instruction &instruction) {
     builder.SetInsertPoint(&instruction);
-    if (isa<LoadInst, StoreInst>(instruction))
-      checkAccess(instruction);
-    if (isa<ReturnInst>(instruction)) {
+    if (auto *load = dyn_cast<LoadInst>(&instruction))
+      checkAccess(*load, load->getType(), Use::Read);
+    if (auto *store = dyn_cast<StoreInst>(&instruction))
+      checkAccess(*store, store->getAccessType(), Use::Write);
+    if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
+      checkAccess(*atomic, atomic->getType(), Use::Atomic);
+    if (isa<ReturnInst, UnreachableInst>(instruction)) {
       builder.CreateBr(exit);
       instruction.eraseFromParent();
       return Error::success();
     }
     auto *call = dyn_cast<IntrinsicInst>(&instruction);
     if (!call || !(isa<MemIntrinsic>(call) ||
+                   call->getIntrinsicID() == Intrinsic::trap ||
                    call->getCalledFunction()->isTargetIntrinsic()))
       return Error::success();
 
@@ -227,6 +232,10 @@ private:
     } else if (id == Intrinsic::nvvm_barrier_cta_sync_aligned_all) {
       callHook("arrive", builder.getInt64(++sites));
       suspendBefore(instruction);
+    } else if (id == Intrinsic::trap) {
+      callHook("trap", {});
+    } else if (id == Intrinsic::nvvm_f2bf16_rn) {
+      result = callHook("bfloat", call->getArgOperand(0));
     } else if (isWholeWarpShuffle(*call)) {
       callHook("offer", {builder.getInt64(++sites), call->getArgOperand(1),
                          call->getArgOperand(2)});

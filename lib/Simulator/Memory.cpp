@@ -59,8 +59,9 @@ bool Memory::contains(int64_t address, int64_t bytes) {
 }
 
 /// Only a barrier orders two threads, and only a new launch orders two blocks.
-const char *Memory::findRace(History &history, bool isWrite, bool isShared,
+const char *Memory::findRace(History &history, Use use, bool isShared,
                              const Clock &clock) {
+  bool isWrite = use != Use::Read, isAtomic = use == Use::Atomic;
   uint32_t oldest = isShared ? clock.blockStart : clock.launchStart;
   auto isOtherBlock = [&](Visitor other) {
     return other.phase >= oldest && other.phase < clock.blockStart;
@@ -69,7 +70,7 @@ const char *Memory::findRace(History &history, bool isWrite, bool isShared,
     return isOtherBlock(other) ||
            (other.phase == clock.now.phase && other.thread != clock.now.thread);
   };
-  if (isUnordered(history.writer))
+  if (isUnordered(history.writer) && !(isAtomic && history.wasAtomic))
     return "that another thread wrote, with no barrier between";
   history.hasOtherBlock &= history.reader.phase >= oldest;
   history.hasOtherReader &= history.reader.phase == clock.now.phase;
@@ -79,12 +80,14 @@ const char *Memory::findRace(History &history, bool isWrite, bool isShared,
     return "that another thread read, with no barrier between";
   if (!isWrite && isShared && history.writer.phase < oldest)
     return "that no thread of the block wrote";
+  if (isWrite)
+    history.wasAtomic = isAtomic;
   (isWrite ? history.writer : history.reader) = clock.now;
   return nullptr;
 }
 
 std::string Memory::check(const Access &access, const Clock &clock) {
-  const char *verb = access.isWrite ? "writes" : "reads";
+  const char *verb = access.use == Use::Read ? "reads" : "writes";
   Region *region = find(access.base);
   if (!region)
     return llvm::formatv("{0} memory that is not the device's", verb);
@@ -101,13 +104,13 @@ std::string Memory::check(const Access &access, const Clock &clock) {
   if (access.address & (access.alignment - 1))
     return describe("at an address that is not aligned to " +
                     llvm::Twine(access.alignment));
-  if (access.isWrite && region->kind == Region::Constant)
+  if (access.use != Use::Read && region->kind == Region::Constant)
     return describe("that is constant");
   if (region->history.empty())
     return {};
   for (int64_t byte = offset; byte < offset + access.bytes; ++byte)
     if (const char *race =
-            findRace(region->history[byte], access.isWrite, isShared, clock))
+            findRace(region->history[byte], access.use, isShared, clock))
       return describe(race);
   return {};
 }

@@ -27,7 +27,7 @@ struct Clock {
 struct Access {
   /// The pointer that the address was computed from.
   int64_t base, address, bytes, alignment;
-  bool isWrite;
+  Use use;
 };
 
 class Memory {
@@ -47,7 +47,7 @@ private:
   /// The last write of a byte, and its reads since.
   struct History {
     Visitor writer, reader;
-    bool hasOtherReader = false, hasOtherBlock = false;
+    bool hasOtherReader = false, hasOtherBlock = false, wasAtomic = false;
   };
   struct Region {
     enum Kind : uint8_t { Allocated, Shared, Constant } kind;
@@ -56,7 +56,7 @@ private:
   };
 
   Region *find(int64_t address);
-  static const char *findRace(History &history, bool isWrite, bool isShared,
+  static const char *findRace(History &history, Use use, bool isShared,
                               const Clock &clock);
 
   std::map<int64_t, Region> regions;

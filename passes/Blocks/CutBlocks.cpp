@@ -10,6 +10,7 @@
 #include "passes/Blocks/SkipMasked.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "passes/Lowering/LoopWork.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -46,6 +47,9 @@ constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
 /// least eight times its ends. The totals of all threads are an eighth of it.
 constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
+/// On a device: the most that a thread carries, and that the totals of all
+/// threads take.
+constexpr double maxThreadState = 1 << 10, maxThreadTotals = 1 << 28;
 /// How many axes a seed tries.
 constexpr size_t maxCandidates = 12;
 /// Three batch axes, runs of blocks, and blocks.
@@ -94,10 +98,10 @@ int64_t roundLength(Size length, double wanted, int64_t grain) {
 
 class BlockCutter {
 public:
-  BlockCutter(func::FuncOp function, double cacheBytes)
+  BlockCutter(func::FuncOp function, double cacheBytes, bool onDevice)
       : function(function), cacheBytes(cacheBytes),
-        tileBytes(cacheBytes * tileShare), stateBytes(cacheBytes * stateShare) {
-  }
+        tileBytes(cacheBytes * tileShare), stateBytes(cacheBytes * stateShare),
+        onDevice(onDevice) {}
 
   /// `hasThreads` says whether the threads have work enough without this block.
   void visit(Block &block, bool hasThreads) {
@@ -209,8 +213,10 @@ private:
       if (!last)
         last.emplace(std::move(choice));
     }
+    // On a device, the axis with the most threads wins.
     if (last)
-      last->cost = cost - 2 * kept;
+      last->cost = onDevice && seed.isCarry ? -estimate(chain.axis.length)
+                                            : cost - 2 * kept;
     return last;
   }
 
@@ -231,7 +237,28 @@ private:
     return getConstantIntValue(steps).value_or(2) >= 2;
   }
 
+  /// A thread cannot call the library for products, nor be interrupted.
+  static bool suitsThreads(const Choice &choice) {
+    auto needsHost = [](Operation *op) -> WalkResult {
+      auto loop = dyn_cast<LoopOp>(op);
+      return failure(loop
+                         ? kernel::mayNeverEnd(loop)
+                         : op->getNumResults() == 1 &&
+                               isa<TensorType>(op->getResultTypes()[0]) &&
+                               classify(op->getResult(0)) == NodeKind::Product);
+    };
+    const Phase &phase = choice.phase;
+    double threads = estimate(choice.chain.axis.length);
+    return phase.state <= maxThreadState * threads &&
+           phase.partials * threads <= maxThreadTotals &&
+           llvm::none_of(phase.ops, [&](Operation *op) {
+             return op->walk(needsHost).wasInterrupted();
+           });
+  }
+
   bool sizeState(Choice &choice, Sizes &sizes) const {
+    if (onDevice)
+      return suitsThreads(choice) && divide(choice, sizes.constant(1), sizes);
     const Phase &phase = choice.phase;
     double length = estimate(choice.chain.axis.length),
            perUnit = phase.state / length, volume = 0;
@@ -318,7 +345,10 @@ private:
           getConstantIntValue(inner.getSteps()).value_or(INT64_MAX) > steps)
         loop.setIndependent(false);
     });
-    if (loop.getBody()->getOps<LoopOp>().empty()) {
+    // To skip a mask, the host would wait for the device at each block.
+    if (onDevice && !choice.phase.state) {
+      loop.setIndependent(false);
+    } else if (!onDevice && loop.getBody()->getOps<LoopOp>().empty()) {
       Sizes fresh(function);
       skipMasked(loop, fresh);
     }
@@ -338,6 +368,7 @@ private:
 
   func::FuncOp function;
   double cacheBytes, tileBytes, stateBytes;
+  bool onDevice;
   int64_t depth = 1;
 };
 
@@ -357,8 +388,8 @@ struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
     }
     if (failed(checkFusable(function)))
       return signalPassFailure();
-    BlockCutter(function, static_cast<double>(bytes))
-        .visit(function.front(), false);
+    BlockCutter(function, static_cast<double>(bytes), onDevice)
+        .visit(function.front(), onDevice);
     function.walk(forget);
     kernel::pruneLoops(function.front());
   }

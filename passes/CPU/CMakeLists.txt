@@ -1,8 +1,6 @@
 pw_passes(CPU
   JamRows.cpp
-  LoopWork.cpp
   LowerGuards.cpp
-  LowerLoops.cpp
   LowerVectors.cpp
   MergeFunctions.cpp
   Picks.cpp
@@ -13,7 +11,6 @@ pw_passes(CPU
   Scheduler.cpp
   SplitFunctions.cpp
   SplitProducts.cpp
-  SplitRunning.cpp
   StageRows.cpp
   Tile.cpp
   TileSizes.cpp

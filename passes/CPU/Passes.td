@@ -45,24 +45,6 @@ def UnrollShortTablesPass : Pass<"pw-cpu-unroll-short-tables", "::mlir::func::Fu
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
-def SplitRunningPass : Pass<"pw-cpu-split-running", "::mlir::func::FuncOp"> {
-  let summary = "Cuts one long running sum or extremum into blocks, which threads can share";
-  let description = [{
-    ```mlir
-    kernel.fused [640000] { %y = kernel.running add %x along 0 }
-    ```
-    becomes
-    ```mlir
-    kernel.fused [64, 10000] { %total = kernel.reduce add %x over [1] per [0] }
-    kernel.fused [65] { %before = kernel.running add %total along 0 }
-    kernel.fused [64, 10000] {
-      %own = kernel.running add %x along 1
-      %y = arith.addf %before, %own
-    ```
-  }];
-  let dependentDialects = ["::mlir::memref::MemRefDialect"];
-}
-
 def SplitProductsPass : Pass<"pw-cpu-split-products", "::mlir::func::FuncOp"> {
   let summary = "Cuts the long sums of a product with few tiles into parts, which threads can share";
   let description = [{
@@ -259,24 +241,6 @@ def PlaceLoopsPass : Pass<"pw-cpu-place-loops", "::mlir::func::FuncOp"> {
     ```
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
-}
-
-def LowerLoopsPass : Pass<"pw-cpu-lower-loops", "::mlir::ModuleOp"> {
-  let summary = "Writes loops in strips that can be interrupted, and inlines the kernels inside a kernel";
-  let description = [{
-    ```mlir
-    kernel.loop %n { ^bb0(%step: index): … }
-    ```
-    becomes
-    ```mlir
-    scf.while (%begin = %c0) {     // until %n, or until pwrt_interrupted says so
-    } do {
-      scf.while (%step = %begin) { // for about a million cycles
-      } do { … }
-    }
-    ```
-  }];
-  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
 
 def LowerGuardsPass : Pass<"pw-cpu-lower-guards", "::mlir::ModuleOp"> {

@@ -13,16 +13,46 @@ namespace {
 constexpr int64_t maxSharedBytes = 12 << 10;
 
 SmallVector<Value> getValues(ArrayRef<Term> terms) {
-  return llvm::map_to_vector(terms,
-                             [](const Term &term) { return term.value; });
+  SmallVector<Value> values;
+  for (const Term &term : terms) {
+    values.push_back(term.value);
+    if (term.before)
+      values.push_back(term.before);
+  }
+  return values;
 }
 
 void setValues(MutableArrayRef<Term> terms, ValueRange values) {
-  for (auto [term, value] : llvm::zip(terms, values))
-    term.value = value;
+  auto next = values.begin();
+  for (Term &term : terms) {
+    term.value = *next++;
+    if (term.before)
+      term.before = *next++;
+  }
 }
 
 } // namespace
+
+mlir::gpu::LaunchOp BlockReducer::getLaunch() {
+  return builder.getBlock()
+      ->getParent()
+      ->getParentOfType<mlir::gpu::LaunchOp>();
+}
+
+Size BlockReducer::getThread() {
+  Sizes sizes(builder, builder.getLoc());
+  mlir::gpu::KernelDim3 ids = getLaunch().getThreadIds();
+  return sizes.add(
+      ids.x,
+      sizes.multiply(ids.y, getAsOpFoldResult(getLaunch().getBlockSizeX())));
+}
+
+void BlockReducer::takeIn(Term &term, Value isEarlier, Value other) {
+  term.before = arith::SelectOp::create(
+      builder, isEarlier,
+      combine(builder, builder.getLoc(), term.combiner, other, term.before),
+      term.before);
+}
 
 /// Runs `round` for each counter below `to`: unrolled where the bounds are
 /// known, and as a loop that carries the terms where not.
@@ -94,12 +124,21 @@ void BlockReducer::reduceInWarp(MutableArrayRef<Term> terms,
       terms, group.stride, end,
       [](Sizes &at, Size distance) { return at.add(distance, distance); },
       [&](Size distance) {
+        Sizes at(builder, builder.getLoc());
         Value lanes = builder.createOrFold<arith::IndexCastOp>(
-            builder.getI32Type(),
-            Sizes(builder, builder.getLoc()).value(distance));
-        for (Term &term : terms)
+            builder.getI32Type(), at.value(distance));
+        for (Term &term : terms) {
+          Value other = shuffle(term.value, lanes);
+          if (term.before)
+            takeIn(term,
+                   at.compare(arith::CmpIPredicate::ne,
+                              builder.createOrFold<arith::AndIOp>(
+                                  at.value(getThread()), at.value(distance)),
+                              at.constant(0)),
+                   other);
           term.value = combine(builder, builder.getLoc(), term.combiner,
-                               term.value, shuffle(term.value, lanes));
+                               term.value, other);
+        }
       });
 }
 
@@ -109,7 +148,7 @@ Value BlockReducer::getShared(Type element, int64_t count) {
                                   mlir::gpu::AddressSpace::Workgroup));
   Value &buffer = shared[element];
   if (!buffer)
-    buffer = launch.addWorkgroupAttribution(type, launch.getLoc());
+    buffer = getLaunch().addWorkgroupAttribution(type, builder.getLoc());
   else if (cast<MemRefType>(buffer.getType()).getNumElements() < count)
     buffer.setType(type);
   return buffer;
@@ -119,9 +158,7 @@ Value BlockReducer::getShared(Type element, int64_t count) {
 void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                      ThreadGroup group) {
   Sizes sizes(builder, builder.getLoc());
-  mlir::gpu::KernelDim3 ids = launch.getThreadIds();
-  Size thread = sizes.add(
-      ids.x, sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
+  Size thread = getThread();
   Size distance = sizes.max(group.stride, sizes.constant(warpSize)),
        span = sizes.multiply(group.stride, group.count);
   Size first = sizes.add(sizes.subtract(thread, sizes.modulo(thread, span)),
@@ -149,9 +186,16 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
       terms, distance, span,
       [&](Sizes &at, Size offset) { return at.add(offset, distance); },
       [&](Size offset) {
-        for (auto [number, term] : llvm::enumerate(terms))
+        Sizes at(builder, builder.getLoc());
+        for (auto [number, term] : llvm::enumerate(terms)) {
+          if (term.before)
+            takeIn(term,
+                   at.compare(arith::CmpIPredicate::eq, at.add(first, offset),
+                              thread),
+                   term.value);
           term.value = combine(builder, builder.getLoc(), term.combiner,
                                term.value, read(number, offset));
+        }
       });
   // The next reduction posts to the same places.
   mlir::gpu::BarrierOp::create(builder);

@@ -12,18 +12,14 @@ namespace pw::gpu {
 struct Term {
   kernel::Combiner combiner;
   mlir::Value value;
-};
-
-/// `count` threads whose numbers are `stride` apart. Both are powers of two.
-struct ThreadGroup {
-  Size stride, count;
+  /// If not null, it also takes in the values of the group's earlier threads.
+  mlir::Value before = nullptr;
 };
 
 class BlockReducer {
 public:
-  BlockReducer(mlir::gpu::LaunchOp launch, int64_t maxThreads,
-               mlir::ImplicitLocOpBuilder &builder)
-      : launch(launch), maxThreads(maxThreads), builder(builder) {}
+  BlockReducer(int64_t maxThreads, mlir::ImplicitLocOpBuilder &builder)
+      : maxThreads(maxThreads), builder(builder) {}
 
   /// Gives each thread the totals of its group, with the same bits in all. The
   /// whole block must get here.
@@ -35,10 +31,12 @@ private:
               llvm::function_ref<void(Size)> round);
   void reduceInWarp(llvm::MutableArrayRef<Term> terms, ThreadGroup group);
   void reduceAcrossWarps(llvm::MutableArrayRef<Term> terms, ThreadGroup group);
+  void takeIn(Term &term, mlir::Value isEarlier, mlir::Value other);
+  mlir::gpu::LaunchOp getLaunch();
+  Size getThread();
   mlir::Value shuffle(mlir::Value value, mlir::Value distance);
   mlir::Value getShared(mlir::Type element, int64_t count);
 
-  mlir::gpu::LaunchOp launch;
   int64_t maxThreads;
   mlir::ImplicitLocOpBuilder &builder;
   llvm::DenseMap<mlir::Type, mlir::Value> shared;

@@ -39,20 +39,18 @@ class LaunchWriter {
 public:
   LaunchWriter(FusedOp fused, const Roles &roles, Sizes &host)
       : fused(fused), host(host), grid(fused, roles, host),
-        builder(fused.getLoc(), fused), body(fused, grid, builder),
-        merges(grid.shape, host) {}
+        builder(fused.getLoc(), fused), reducer(grid.maxThreads, builder),
+        running(fused, grid, reducer, builder),
+        body(fused, grid, running, builder), merges(grid.shape, host) {}
 
   /// Returns the kernels that merge partial results.
   SmallVector<FusedOp> run() {
     sortStores();
     for (ReduceOp reduce : fused.getOps<ReduceOp>())
       addSum(reduce);
-    LaunchOp launch = createLaunch();
-    reducer.emplace(launch, grid.maxThreads, builder);
-    locateThread(launch);
+    locateThread(grid.isAlone ? loopOverBlocks() : launchBlocks());
     writeRounds();
     finishStripSums();
-    mlir::gpu::TerminatorOp::create(builder);
     fused.erase();
     return merges.getKernels();
   }
@@ -69,6 +67,10 @@ private:
         bool isInner = body.variation.of(store) & grid.inner;
         (isInner ? innerStores : outerStores).push_back(store);
       }
+      if (auto scatter = dyn_cast<ScatterOp>(op))
+        (body.variation.of(scatter) & grid.inner ? innerScatters
+                                                 : outerScatters)
+            .push_back(scatter);
       if (isa<ReduceOp>(op) || (body.variation.of(&op) & grid.inner))
         lastStage = std::max(lastStage, order.getStage(&op));
     }
@@ -91,7 +93,23 @@ private:
     merges.add(reduce, sum.partials, fused);
   }
 
-  LaunchOp createLaunch() {
+  /// Gives the block's number, as `launchBlocks` does.
+  Size loopOverBlocks() {
+    member = team = host.constant(0);
+    auto loop =
+        scf::ForOp::create(builder, host.value(member), host.value(grid.blocks),
+                           host.value(grid.one));
+    addNote(loop, "runs " + describePoints() + " in the loop's thread");
+    handOverNotes(fused, loop, host);
+    builder.setInsertionPointToStart(loop.getBody());
+    return loop.getInductionVar();
+  }
+
+  std::string describePoints() const {
+    return grid.all ? "over " + formatShape(grid.shape) : "on scalars";
+  }
+
+  Size launchBlocks() {
     Size x = grid.isStrided ? grid.teams : grid.members,
          y = grid.isStrided ? grid.members : grid.teams;
     Value one = host.value(host.constant(1));
@@ -101,11 +119,9 @@ private:
                     builder.getI64IntegerAttr(grid.maxThreads));
     if (hasNarrowIndices(fused))
       launch->setAttr(narrowAttrName, builder.getUnitAttr());
-    addNote(launch,
-            "runs " +
-                (grid.all ? "over " + formatShape(grid.shape) : "on scalars") +
-                " in " + formatShape(grid.blocks) + " blocks of " +
-                formatShape({y, x}) + " threads");
+    addNote(launch, "runs " + describePoints() + " in " +
+                        formatShape(grid.blocks) + " blocks of " +
+                        formatShape({y, x}) + " threads");
     handOverNotes(fused, launch, host);
     addNote(launch, "gives a thread " + Twine(grid.steps) + " vectors of " +
                         Twine(grid.lanes) + " lanes at a time");
@@ -114,18 +130,18 @@ private:
                           ? "reads each row " + Twine(lastStage + 1) + " times"
                           : "keeps each row in registers");
     builder.setInsertionPointToEnd(&launch.getBody().front());
-    return launch;
-  }
-
-  void locateThread(LaunchOp launch) {
-    Sizes at = sizes();
+    builder.setInsertionPoint(mlir::gpu::TerminatorOp::create(builder));
     mlir::gpu::KernelDim3 ids = launch.getThreadIds();
     auto unlessAlone = [&](Value id, Size count) {
-      return isOneInteger(count) ? at.constant(0) : Size(id);
+      return isOneInteger(count) ? host.constant(0) : Size(id);
     };
     member = unlessAlone(grid.isStrided ? ids.y : ids.x, grid.members);
     team = unlessAlone(grid.isStrided ? ids.x : ids.y, grid.teams);
-    Size block = launch.getBlockIds().x;
+    return launch.getBlockIds().x;
+  }
+
+  void locateThread(Size block) {
+    Sizes at = sizes();
     chunk = at.modulo(block, grid.chunks);
     block = at.divide(block, grid.chunks);
     Axes others = grid.all & ~(grid.inner | grid.strip);
@@ -151,20 +167,21 @@ private:
                           builder, getIdentity(sum.op.getCombiner(), type)));
   }
 
-  /// A loop that carries the totals of `carried`.
-  void writeLoop(Size begin, Size end, Size step, ArrayRef<Sum *> carried,
+  static SmallVector<Value *> listTotals(ArrayRef<Sum *> group) {
+    SmallVector<Value *> totals;
+    for (Sum *sum : group)
+      llvm::append_range(totals, llvm::make_pointer_range(sum->totals));
+    return totals;
+  }
+
+  void writeLoop(Size begin, Size end, Size step, ArrayRef<Value *> carried,
                  function_ref<void(Size)> write) {
     auto gather = [&] {
-      SmallVector<Value> values;
-      for (Sum *sum : carried)
-        values.append(sum->totals);
-      return values;
+      return llvm::to_vector(llvm::make_pointee_range(carried));
     };
     auto scatter = [&](ValueRange values) {
-      auto next = values.begin();
-      for (Sum *sum : carried)
-        for (Value &total : sum->totals)
-          total = *next++;
+      for (auto [place, value] : llvm::zip(carried, values))
+        *place = value;
     };
     Sizes at = sizes();
     auto loop = scf::ForOp::create(
@@ -183,13 +200,21 @@ private:
                                   [&](Sum *sum) { return isWanted(*sum); });
   }
 
-  /// Every value that a store or a reduction takes.
+  static void addOperands(ArrayRef<ScatterOp> scatters,
+                          SmallVector<Value> &roots) {
+    for (ScatterOp scatter : scatters)
+      roots.append({scatter.getValue(), scatter.getAt()});
+  }
+
+  /// Every value that a store, a scatter or a reduction takes.
   SmallVector<Value> getRoots() {
     SmallVector<Value> roots;
     for (StoreOp store : llvm::concat<StoreOp>(innerStores, outerStores))
       roots.push_back(store.getValue());
     for (Sum &sum : sums)
       roots.push_back(sum.term());
+    addOperands(innerScatters, roots);
+    addOperands(outerScatters, roots);
     return roots;
   }
 
@@ -219,10 +244,11 @@ private:
     hoist(grid.strip);
     // The bounds are the block's, so that every thread meets every barrier.
     writeLoop(first, at.min(at.add(first, span), grid.stripPoints), grid.teams,
-              carried, round);
+              listTotals(carried), round);
   }
 
   void writeRound() {
+    running.start();
     hoist(0);
     for (unsigned stage = 0; stage <= lastStage; ++stage)
       writeStage(stage);
@@ -231,9 +257,12 @@ private:
          select([](Sum &sum) { return !sum.isOverInner && !sum.isPerInner; }))
       accumulate(*sum);
     SmallVector<Write> writes = computeWrites(outerStores);
+    for (ScatterOp scatter : outerScatters)
+      body.scatter(scatter, isZero(member));
     // One member stores for the row, so it must wait for the others.
-    if (llvm::any_of(outerStores,
-                     [&](StoreOp store) { return order.mustRunLast(store); }))
+    if (!grid.isSerial && llvm::any_of(outerStores, [&](StoreOp store) {
+          return order.mustRunLast(store);
+        }))
       mlir::gpu::BarrierOp::create(builder);
     for (Sum *sum : select([&](Sum &sum) {
            return !sum.isOverStrip && !grid.isRowReduction(sum.op);
@@ -259,33 +288,39 @@ private:
              order.getStage(sum.op) == stage;
     });
     ArrayRef<StoreOp> stores;
-    if (stage == lastStage)
+    ArrayRef<ScatterOp> scatters;
+    if (stage == lastStage) {
       stores = innerStores;
+      scatters = innerScatters;
+    }
     auto visit = [&] {
       for (Sum *sum : due)
         accumulate(*sum);
+      for (ScatterOp scatter : scatters)
+        body.scatter(scatter, nullptr);
       body.store(computeWrites(stores), body.exists(grid.strip));
     };
     auto own =
         llvm::filter_to_vector(due, [](Sum *sum) { return !sum->isOverStrip; });
     if (grid.loops) {
-      sweep(due, stores, visit);
+      SmallVector<Value> roots = llvm::map_to_vector(
+          stores, [](StoreOp store) { return store.getValue(); });
+      addOperands(scatters, roots);
+      sweep(due, roots, visit);
     } else {
       for (Sum *sum : own)
         start(*sum, sum->op.getType());
       visit();
     }
-    reduceAcross(own, getMembers());
+    reduceAcross(own, grid.getMembers());
     for (Sum *sum : own)
       body.define(sum->op, sum->totals.front());
   }
 
   /// Runs `visit` along a long row. An f32 sum is taken in f64 on the way.
-  void sweep(ArrayRef<Sum *> due, ArrayRef<StoreOp> stores,
+  void sweep(ArrayRef<Sum *> due, SmallVector<Value> roots,
              function_ref<void()> visit) {
-    SmallVector<Value> roots, earlier;
-    for (StoreOp store : stores)
-      roots.push_back(store.getValue());
+    SmallVector<Value> earlier;
     for (Sum *sum : due) {
       roots.push_back(sum->term());
       earlier.push_back(sum->isOverStrip ? sum->totals.front() : nullptr);
@@ -297,11 +332,16 @@ private:
       return !(body.variation.of(op) & grid.inner);
     });
     Sizes at = sizes();
-    writeLoop(member, grid.vectors, getStepSpan(at), due, [&](Size first) {
-      body.moveAlongInner(first);
-      body.compute(roots);
-      visit();
-    });
+    running.start();
+    SmallVector<Value *> carried = listTotals(due);
+    carried.append(running.getCarried());
+    // The bounds are the block's, so that every thread meets every barrier.
+    writeLoop(at.constant(0), grid.vectors, getStepSpan(at), carried,
+              [&](Size first) {
+                body.moveAlongInner(sizes().add(first, member));
+                body.compute(roots);
+                visit();
+              });
     body.leave(grid.inner);
     for (auto [sum, before] : llvm::zip(due, earlier)) {
       Value &total = sum->totals.front();
@@ -339,19 +379,12 @@ private:
       total = add(sum, total, term);
   }
 
-  ThreadGroup getMembers() {
-    return {grid.isStrided ? grid.teams : host.constant(1), grid.members};
-  }
-  ThreadGroup getTeams() {
-    return {grid.isStrided ? host.constant(1) : grid.members, grid.teams};
-  }
-
   void reduceAcross(ArrayRef<Sum *> group, ThreadGroup threads) {
     SmallVector<Term> terms;
     for (Sum *sum : group)
       for (Value total : sum->totals)
         terms.push_back({sum->op.getCombiner(), total});
-    reducer->reduce(terms, threads);
+    reducer.reduce(terms, threads);
     Term *next = terms.begin();
     for (Sum *sum : group)
       for (Value &total : sum->totals)
@@ -381,7 +414,7 @@ private:
         {host.constant(1), host.multiply(grid.members, grid.teams)});
     reduceAcross(
         select([](Sum &sum) { return sum.isOverStrip && !sum.isOverInner; }),
-        getTeams());
+        grid.getTeams());
     SmallVector<Write> columns, singles;
     for (Sum *sum : select(std::mem_fn(&Sum::isOverStrip)))
       listWrites(*sum, sum->isPerInner ? columns : singles);
@@ -393,13 +426,15 @@ private:
   Sizes &host;
   Grid grid;
   ImplicitLocOpBuilder builder;
+  BlockReducer reducer;
+  RunningTotals running;
   ThreadBody body;
   Merges merges;
-  std::optional<BlockReducer> reducer;
   Size member, team, chunk, strip;
   Order order{fused};
   unsigned lastStage = 0;
   SmallVector<StoreOp> innerStores, outerStores;
+  SmallVector<ScatterOp> innerScatters, outerScatters;
   SmallVector<Sum> sums;
 };
 
@@ -426,6 +461,12 @@ struct GpuMapToThreads : impl::GpuMapToThreadsPassBase<GpuMapToThreads> {
                         [&](ReduceOp op) { return roles.serves(op); })) {
         fused.emitOpError(
             "needs --pw-gpu-split-products and --pw-gpu-split-kernels first");
+        return signalPassFailure();
+      }
+      if (!fused.getOps<GuardOp>().empty() ||
+          llvm::any_of(fused.getOps<ScatterOp>(), gpu::dependsOnOrder)) {
+        fused.emitOpError(
+            "needs --pw-gpu-split-scatters and --pw-gpu-lower-guards first");
         return signalPassFailure();
       }
       for (FusedOp merge : gpu::LaunchWriter(fused, roles, sizes).run())

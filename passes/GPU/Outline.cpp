@@ -1,10 +1,12 @@
 // Kernel N becomes @kernelN of one gpu.module, with a parameter for each value
 // that it takes from the host. The host hands those to pwrt_launch as words.
+// Where it reads the device's memory, as for a loop's condition, it must wait.
 
 #include "passes/GPU/Passes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/Lowering/Preconditions.h"
 #include "passes/Lowering/RuntimeCalls.h"
@@ -22,6 +24,9 @@ namespace pw {
 
 namespace {
 
+/// Small blocks spread few threads over many multiprocessors.
+constexpr int64_t loopingThreads = 64;
+
 class Outliner {
 public:
   explicit Outliner(ModuleOp module) : hostSymbols(module) {
@@ -34,11 +39,20 @@ public:
     // --pw-plan-scratch adds it as the number of threads.
     launcher = function.getArguments().back();
     WalkResult result = function.walk([&](Operation *op) -> WalkResult {
-      if (auto matmul = dyn_cast<kernel::MatmulOp>(op))
+      if (!isa<MatmulOp, LaunchOp, ParallelOp>(op))
+        return WalkResult::advance();
+      if (!isOnHost(op))
+        return op->emitOpError("cannot be inside another kernel on a GPU");
+      if (auto matmul = dyn_cast<MatmulOp>(op)) {
         callLibrary(matmul);
-      else if (auto launch = dyn_cast<LaunchOp>(op))
-        return outline(launch);
-      return WalkResult::advance();
+        return WalkResult::advance();
+      }
+      auto chunks = dyn_cast<ParallelOp>(op);
+      return outline(chunks ? launchChunks(chunks) : cast<LaunchOp>(op));
+    });
+    function.walk([&](memref::LoadOp load) {
+      if (isOnHost(load) && isDeviceBuffer(load.getMemRef()))
+        fetch(load);
     });
     eraseDeadOps(function.front());
     return failure(result.wasInterrupted());
@@ -48,7 +62,8 @@ public:
   LogicalResult moveHelpers(ModuleOp module, ArrayRef<func::FuncOp> hosts) {
     auto isHelper = [](Operation *op) {
       auto function = dyn_cast_or_null<func::FuncOp>(op);
-      return isa_and_nonnull<memref::GlobalOp>(op) ||
+      auto global = dyn_cast_or_null<memref::GlobalOp>(op);
+      return (global && !global.getName().starts_with(messageName)) ||
              (function && function.isPrivate() && !function.isDeclaration());
     };
     for (func::FuncOp host : hosts)
@@ -66,6 +81,70 @@ public:
   }
 
 private:
+  static bool isOnHost(Operation *op) {
+    return !op->getParentOfType<LaunchOp>() &&
+           !op->getParentOfType<ParallelOp>();
+  }
+
+  /// The host has only its stack and the frame.
+  static bool isDeviceBuffer(TypedValue<MemRefType> buffer) {
+    auto placed = buffer.getDefiningOp<BufferOp>();
+    return buffer.getType().getRank() == 1 &&
+           buffer.getType().getElementType().isIntOrIndexOrFloat() &&
+           !buffer.getDefiningOp<memref::AllocaOp>() &&
+           !(placed && placed.getAddress().getDefiningOp<FrameOp>());
+  }
+
+  /// Outside any loop, where each step would take more of the stack.
+  static Value reserve(Operation *user, Type element, size_t count) {
+    while (!isa<func::FuncOp>(user->getParentOp()))
+      user = user->getParentOp();
+    OpBuilder builder(user);
+    return memref::AllocaOp::create(
+        builder, user->getLoc(),
+        MemRefType::get(static_cast<int64_t>(count), element));
+  }
+
+  void fetch(memref::LoadOp load) {
+    ImplicitLocOpBuilder builder(load.getLoc(), load);
+    Value copy = reserve(load, load.getType(), 1);
+    callRuntime(builder, load.getLoc(), hostSymbols, "pwrt_fetch",
+                {launcher, toWord(builder, copy),
+                 getAddress(builder, load.getLoc(), load.getMemRef(),
+                            load.getIndices().front()),
+                 arith::ConstantIndexOp::create(builder,
+                                                getByteWidth(load.getType()))});
+    load->setOperands({copy, arith::ConstantIndexOp::create(builder, 0)});
+  }
+
+  /// Gives each chunk a thread.
+  static LaunchOp launchChunks(ParallelOp parallel) {
+    ImplicitLocOpBuilder builder(parallel.getLoc(), parallel);
+    Sizes host(builder, builder.getLoc());
+    Size chunks = getAsOpFoldResult(parallel.getChunks());
+    int64_t threads = isOneInteger(chunks) ? 1 : loopingThreads;
+    Value one = host.value(host.constant(1));
+    auto launch = LaunchOp::create(
+        builder, host.value(host.ceilDivide(chunks, host.constant(threads))),
+        one, one, host.value(host.constant(threads)), one, one);
+    launch->setAttr(maxThreadsAttrName, builder.getI64IntegerAttr(threads));
+    builder.setInsertionPointToEnd(&launch.getBody().front());
+    for (auto slot : llvm::to_vector(parallel.getOps<memref::AllocaOp>()))
+      if (slot->getOperands().empty())
+        slot->moveBefore(builder.getBlock(), builder.getInsertionPoint());
+    Sizes at(builder, builder.getLoc());
+    Value chunk = at.value(
+        at.add(at.multiply(launch.getBlockIds().x, at.constant(threads)),
+               launch.getThreadIds().x));
+    auto exists = scf::IfOp::create(
+        builder, at.compare(arith::CmpIPredicate::slt, chunk, chunks), false);
+    mlir::gpu::TerminatorOp::create(builder);
+    IRRewriter(builder).inlineBlockBefore(parallel.getBody(),
+                                          exists.thenYield(), {chunk, chunk});
+    parallel.erase();
+    return launch;
+  }
+
   static void sinkConstants(Region &region) {
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(region, used);
@@ -97,9 +176,7 @@ private:
     auto constant = [&](size_t value) {
       return sizes.value(sizes.constant(static_cast<int64_t>(value)));
     };
-    Value words = memref::AllocaOp::create(
-        builder, MemRefType::get(static_cast<int64_t>(captures.size()),
-                                 builder.getIndexType()));
+    Value words = reserve(launch, builder.getIndexType(), captures.size());
     for (auto [slot, value] : llvm::enumerate(captures))
       memref::StoreOp::create(builder, toWord(builder, value), words,
                               constant(slot));

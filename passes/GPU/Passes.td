@@ -17,6 +17,62 @@ def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp">
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
+def GpuPlaceLoopsPass : Pass<"pw-gpu-place-loops", "::mlir::func::FuncOp"> {
+  let summary = "Puts a loop inside a kernel, if it has a lane for each thread or little work in a step";
+  let description = [{
+    The host runs any other loop, and launches its kernels at each step.
+
+    ```mlir
+    kernel.loop %lanes independent { ^bb0(%lane: index):
+      kernel.loop %n { ^bb0(%step: index): kernel.fused [] { … } }
+    ```
+    becomes
+    ```mlir
+    kernel.parallel %lanes work %all attributes {kernel.looping} { ^bb0(%lane: index, %thread: index):
+      %state = memref.alloca()
+      kernel.loop %n { ^bb0(%step: index): kernel.fused [] { … } }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def GpuSplitScattersPass : Pass<"pw-gpu-split-scatters", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites each scatter whose points may meet as scatters of integers, which any order suits";
+  let description = [{
+    A sum of floats is taken in fixed point, scaled for each element by its largest
+    term. A maximum or minimum is taken on the floats' bits, and `set` finds the last point.
+
+    ```mlir
+    kernel.fused [%n] { kernel.scatter add %x over [0], %table[0] [0] at %i of %count : f32, … }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [%n] { kernel.scatter max %exponent over [0], %scales[0] [0] at %i … : i32, … }
+    kernel.fused [%n] { kernel.scatter add %digits over [0], %sums[0] [0] at %i … : i64, … }
+    kernel.fused [%count] { kernel.store %total, %table[0] [1] }
+    ```
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect"];
+}
+
+def GpuLowerGuardsPass : Pass<"pw-gpu-lower-guards", "::mlir::ModuleOp"> {
+  let summary = "Makes kernels record their bad indices, and the host report them";
+  let description = [{
+    ```mlir
+    kernel.fused [%n] { %j = kernel.guard %i below %size in %frame, "index {} of {}" }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [%n] { kernel.scatter max %ifBad over [0], %records[0] [0] … }
+    scf.if %captured { gpu.launch … { llvm.intr.trap } } else { call @pwrt_fetch(…) … call @pwrt_bad_index(…) }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect", "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"
+  ];
+}
+
 def GpuSplitKernelsPass : Pass<"pw-gpu-split-kernels", "::mlir::func::FuncOp"> {
   let summary = "Decides each kernel's schedule, and moves out the reductions that it cannot serve";
   let description = [{
@@ -39,7 +95,7 @@ def GpuMapToThreadsPass : Pass<"pw-gpu-map-to-threads", "::mlir::func::FuncOp"> 
   let summary = "Turns each kernel into a gpu.launch, with a second one to merge partial results";
   let description = [{
     The arrangement depends on the shapes alone, never on the device or on an
-    address, and nothing is atomic. So every run adds in the same order.
+    address, and only integers are atomic. So every run gives the same bits.
 
     ```mlir
     kernel.fused [64, 1024] { %sum = kernel.reduce add %x over [1] per [0] … }
@@ -70,7 +126,7 @@ def GpuOutlinePass : Pass<"pw-gpu-outline", "::mlir::ModuleOp"> {
     call @pwrt_launch(%launcher, %c0, %n, %x, %y, %words, %count)
     ```
   }];
-  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect"];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
 
 def GpuToNVVMPass : Pass<"pw-gpu-to-nvvm", "::mlir::ModuleOp"> {

@@ -1,6 +1,7 @@
 #include "passes/GPU/Schedule.h"
 
 #include "dialects/kernel/Order.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/Lowering/Preconditions.h"
@@ -42,8 +43,9 @@ Axes getLastAxis(FusedOp fused) {
   return fused.getRank() ? axisBit(fused.getRank() - 1) : 0;
 }
 
-/// Short reductions across the outer axes would leave a block nearly idle.
-Axes findShortStridedRow(FusedOp fused) {
+/// Short reductions across the outer axes would leave a block nearly idle, and
+/// one thread needs no partial results.
+Axes findUsefulRow(FusedOp fused) {
   Axes row = 0;
   for (ReduceOp reduce : fused.getOps<ReduceOp>()) {
     if (row && row != toAxes(reduce.getOver()))
@@ -52,7 +54,8 @@ Axes findShortStridedRow(FusedOp fused) {
   }
   bool isShort = getVolume(pick(fused.getSizes(), row)).value_or(INT64_MAX) <=
                  maxStridedRow;
-  return isShort && !(row & getLastAxis(fused)) ? row : 0;
+  return isOnOneThread(fused) || (isShort && !(row & getLastAxis(fused))) ? row
+                                                                          : 0;
 }
 
 int64_t chooseLanes(FusedOp fused, int64_t cost) {
@@ -85,6 +88,8 @@ std::optional<int64_t> getKnownVectors(FusedOp fused, const Roles &roles) {
 }
 
 int64_t getWidestTeam(const Roles &roles) {
+  if (roles.isSerial)
+    return 1;
   return roles.isStrided ? warpSize : maxBlockThreads;
 }
 
@@ -108,7 +113,7 @@ void fitRow(FusedOp fused, const Schedule &given, Roles &roles, int64_t cost) {
   int64_t members = std::min(
       std::max(std::min(needed(usual), blockThreads), needed(most)), widest);
   // Up to a warp, more members cost no barrier and make longer runs in memory.
-  if (!roles.isStrided)
+  if (!roles.isStrided && !roles.isSerial)
     members = std::max(members, std::min(needed(1), warpSize));
   roles.steps = std::max<int64_t>(llvm::divideCeilSigned(*vectors, members), 1);
 }
@@ -130,6 +135,13 @@ bool hasInvariantWork(FusedOp fused, const Roles &roles) {
   });
 }
 
+/// Products of floats are not regrouped: part of one may overflow though the
+/// whole does not.
+bool isChain(RunningOp running) {
+  return running.getFactor() || (running.getCombiner() == Combiner::mul &&
+                                 running.getType().isFloat());
+}
+
 /// The least power of two that reaches `size`, but at most `limit`.
 Size fitPowerOfTwo(Size size, int64_t limit, Sizes &sizes) {
   Size power = sizes.constant(1);
@@ -142,13 +154,15 @@ Size fitPowerOfTwo(Size size, int64_t limit, Sizes &sizes) {
 
 } // namespace
 
-Roles::Roles(FusedOp fused) : all(firstAxes(fused.getRank())) {
+Roles::Roles(FusedOp fused)
+    : all(firstAxes(fused.getRank())), isAlone(isOnOneThread(fused)),
+      isSerial(isAlone || llvm::any_of(fused.getOps<RunningOp>(), isChain)) {
   if (!fused.getRank())
     return;
   Schedule given = getSchedule(fused);
   Axes row = given.row ? *given.row : Order(fused).getRow();
   if (!given.row && !row)
-    row = findShortStridedRow(fused);
+    row = findUsefulRow(fused);
   isRow = row;
   inner = isRow ? row : getLastAxis(fused);
   isStrided = !(inner & getLastAxis(fused));
@@ -157,12 +171,14 @@ Roles::Roles(FusedOp fused) : all(firstAxes(fused.getRank())) {
   Variation variation(fused);
   for (Operation &op : *fused.getBody())
     cost += variation.of(&op) & inner ? getCost(&op) : 0;
-  lanes = given.lanes.value_or(isStrided ? 1 : chooseLanes(fused, cost));
+  lanes =
+      given.lanes.value_or(isStrided || isAlone ? 1 : chooseLanes(fused, cost));
   if (isRow)
     fitRow(fused, given, *this, cost);
   else if (given.vectors)
     steps = *given.vectors;
-  else if (lanes * cost <= cheapCost && !hasTransposedAccess(fused) &&
+  else if (!isAlone && lanes * cost <= cheapCost &&
+           !hasTransposedAccess(fused) &&
            getKnownVectors(fused, *this).value_or(INT64_MAX) > warpSize)
     steps = lanes == 1 ? scalarSteps : vectorSteps;
 
@@ -206,8 +222,8 @@ bool Roles::serves(ReduceOp reduce) const {
          !(loops && (toAxes(reduce.getPer()) & inner));
 }
 
-Size countVectors(FusedOp fused, const Roles &roles, Sizes &sizes) {
-  Shape lengths = pick(fused.getSizes(), roles.inner);
+Size countVectors(ArrayRef<Size> shape, const Roles &roles, Sizes &sizes) {
+  Shape lengths = pick(shape, roles.inner);
   if (roles.lanes > 1)
     lengths.back() =
         sizes.ceilDivide(lengths.back(), sizes.constant(roles.lanes));
@@ -215,8 +231,8 @@ Size countVectors(FusedOp fused, const Roles &roles, Sizes &sizes) {
 }
 
 Grid::Grid(FusedOp fused, const Roles &roles, Sizes &sizes)
-    : Roles(roles), shape(fused.getSizes()),
-      vectors(countVectors(fused, roles, sizes)),
+    : Roles(roles), shape(fused.getSizes()), one(sizes.constant(1)),
+      vectors(countVectors(shape, roles, sizes)),
       stripPoints(sizes.product(pick(shape, strip))),
       maxThreads(isRow && !isStrided ? maxBlockThreads : blockThreads) {
   auto constant = [&](int64_t value) { return sizes.constant(value); };
@@ -227,50 +243,60 @@ Grid::Grid(FusedOp fused, const Roles &roles, Sizes &sizes)
     });
   };
 
+  // In a loop, the arrangement is that of the largest step.
+  Shape bounds = sizes.getBounds(shape);
+  Size mostVectors = countVectors(bounds, roles, sizes),
+       mostPoints = sizes.product(pick(bounds, strip));
+
   // First the members that the kernel needs or likes, then teams to fill the
   // block, then more members if there are few teams.
-  Size useful = fitPowerOfTwo(sizes.ceilDivide(vectors, constant(steps)),
-                              maxThreads, sizes);
+  Size useful = fitPowerOfTwo(sizes.ceilDivide(mostVectors, constant(steps)),
+                              isSerial ? 1 : maxThreads, sizes);
   int64_t liked = warpSize;
   if (isRow ? !isStrided || !loops : reducesAlong(inner))
     liked = maxThreads;
   else if (!isStrided && hasTransposedAccess(fused))
     liked = transposingMembers;
   members = sizes.min(useful, constant(liked));
-  teams = sizes.min(fitPowerOfTwo(stripPoints, blockThreads, sizes),
+  teams = sizes.min(fitPowerOfTwo(mostPoints, blockThreads, sizes),
                     atLeastOne(sizes.divide(constant(blockThreads), members)));
   members = sizes.max(
       members, sizes.min(useful, sizes.divide(constant(blockThreads), teams)));
   teams = sizes.max(teams, sizes.divide(constant(warpSize), members));
+  if (isSerial)
+    members = one;
+  if (isAlone)
+    teams = one;
   if (auto threads = getConstantIntValue(sizes.multiply(members, teams)))
     maxThreads = *threads;
 
   // An empty axis still has a block, to store the sum of no terms.
-  chunks = isRow ? constant(1)
+  chunks = isRow ? one
                  : atLeastOne(sizes.ceilDivide(
-                       vectors, sizes.multiply(members, constant(steps))));
-  Size others = sizes.multiply(
-      chunks, sizes.product(pick(shape, all & ~(inner | strip))));
-  Size rounds = atLeastOne(sizes.ceilDivide(stripPoints, teams));
-  depth = constant(1);
+                       mostVectors, sizes.multiply(members, constant(steps))));
+  auto countOthers = [&](ArrayRef<Size> lengths) {
+    return sizes.multiply(chunks,
+                          sizes.product(pick(lengths, all & ~(inner | strip))));
+  };
+  Size rounds = atLeastOne(sizes.ceilDivide(mostPoints, teams));
+  depth = one;
   if (strip && (reducesAlong(strip) || hasInvariantWork(fused, roles))) {
     // A few rounds cost less than a second kernel that merges them.
-    Size least = reducesAlong(strip) ? constant(maxMapDepth) : depth;
-    Size spare =
-        sizes.divide(sizes.multiply(rounds, others), constant(wantedBlocks));
+    Size least = reducesAlong(strip)
+                     ? constant(isAlone ? maxSumDepth : maxMapDepth)
+                     : depth;
+    Size spare = sizes.divide(sizes.multiply(rounds, countOthers(bounds)),
+                              constant(wantedBlocks));
     depth =
         sizes.min(sizes.min(sizes.max(spare, least), rounds),
                   constant(reducesAlong(strip) ? maxSumDepth : maxMapDepth));
   }
   strips = sizes.ceilDivide(rounds, depth);
-  blocks = sizes.multiply(strips, others);
+  blocks = sizes.multiply(strips, countOthers(shape));
 }
 
 FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
                                                 Sizes &sizes) {
-  for (LoopOp loop : function.getOps<LoopOp>())
-    return loop.emitError(
-        "loops and branches do not run on a GPU yet; use the CPU");
   SmallVector<FusedOp> kernels;
   function.walk([&](FusedOp fused) { kernels.push_back(fused); });
   for (FusedOp fused : kernels) {
@@ -279,21 +305,42 @@ FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
         branch && fused->getBlock() == branch.thenBlock() &&
         sizes.isInPrologue(branch.getCondition()))
       place = branch;
+    while (isa<LoopOp>(place->getParentOp()) ||
+           (isa<ParallelOp>(place->getParentOp()) &&
+            place->getParentOp()->hasAttr(loopingAttrName)))
+      place = place->getParentOp();
     if (place->getParentOp() != function)
       return fused.emitOpError(
           "must be in the function itself, or behind a condition on sizes");
-    for (Operation &op : *fused.getBody())
-      if (isa<GuardOp, GatherOp, ScatterOp, RunningOp>(op))
-        return op.emitError(
-            "gathers, scatters, products along an axis and "
-            "running values do not run on a GPU yet; use the CPU");
     if (failed(checkWhole(fused, sizes)))
       return failure();
   }
   return kernels;
 }
 
+bool isAtomic(ScatterOp scatter) {
+  auto cast = scatter.getBuffer().getDefiningOp<memref::CastOp>();
+  return scatter.getValue().getType().isInteger() &&
+         !llvm::is_contained({Combiner::set, Combiner::mul},
+                             scatter.getCombiner()) &&
+         !(cast && cast.getSource().getDefiningOp<memref::AllocaOp>());
+}
+
+bool dependsOnOrder(ScatterOp scatter) {
+  if (isAtomic(scatter) ||
+      (isOnOneThread(scatter) && scatter.getCombiner() != Combiner::set))
+    return false;
+  auto fused = scatter->getParentOfType<FusedOp>();
+  return getVolume(pick(fused.getSizes(), toAxes(scatter.getOver()))) != 1 ||
+         llvm::any_of(fused.getOps<ScatterOp>(), [&](ScatterOp other) {
+           return other != scatter && other.getBuffer() == scatter.getBuffer();
+         });
+}
+
 bool hasNarrowIndices(FusedOp fused) {
+  // How far an index reaches is not known here.
+  if (llvm::any_of(*fused.getBody(), llvm::IsaPred<GatherOp, ScatterOp>))
+    return false;
   constexpr int64_t limit = narrowLimit;
   Shape shape = fused.getSizes();
   auto fits = [&](AccessOpInterface access) {

@@ -44,18 +44,31 @@ struct Roles {
   /// The last axis is not inner, so neighbouring threads are of different
   /// teams.
   bool isStrided = false;
+  /// One thread runs the whole kernel, inside a loop.
+  bool isAlone = false;
+  /// A team is one thread.
+  bool isSerial = false;
   int64_t lanes = 1, steps = 1;
 };
 
 /// The vectors that cover the inner axes.
-Size countVectors(kernel::FusedOp fused, const Roles &roles,
+Size countVectors(llvm::ArrayRef<Size> shape, const Roles &roles,
                   kernel::Sizes &sizes);
+
+/// `count` threads whose numbers are `stride` apart. Both are powers of two.
+struct ThreadGroup {
+  Size stride, count;
+};
 
 /// The counts of threads and blocks, which may depend on sizes.
 struct Grid : Roles {
   Grid(kernel::FusedOp fused, const Roles &roles, kernel::Sizes &sizes);
 
+  ThreadGroup getMembers() const { return {isStrided ? teams : one, members}; }
+  ThreadGroup getTeams() const { return {isStrided ? one : members, teams}; }
+
   kernel::Shape shape;
+  Size one;
   Size vectors, stripPoints;
   /// Powers of two, with a product that is whole warps.
   Size members, teams;
@@ -68,6 +81,16 @@ struct Grid : Roles {
 /// The function's kernels, if each is whole and where a launch can be.
 mlir::FailureOr<llvm::SmallVector<kernel::FusedOp>>
 getWholeKernels(mlir::func::FuncOp function, kernel::Sizes &sizes);
+
+/// Whether the op is in a loop that is inside a kernel.
+inline bool isOnOneThread(mlir::Operation *op) {
+  return op->getParentOfType<kernel::ParallelOp>();
+}
+
+/// Whether the threads combine its values by atomics, in any order.
+bool isAtomic(kernel::ScatterOp scatter);
+/// Whether the result would depend on how threads take the points.
+bool dependsOnOrder(kernel::ScatterOp scatter);
 
 /// Whether sizes and positions provably fit 32 bits.
 bool hasNarrowIndices(kernel::FusedOp fused);

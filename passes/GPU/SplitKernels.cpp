@@ -67,6 +67,8 @@ private:
     addNote(part, "separate because " + reason);
     for (StoreOp store : llvm::to_vector(fused.getOps<StoreOp>()))
       (stores.contains(store) ? store : mapping.lookup(&*store))->erase();
+    for (ScatterOp scatter : llvm::to_vector(part.getOps<ScatterOp>()))
+      scatter.erase();
     for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
       if (roles.isRowReduction(reduce))
         passOn(reduce, cast<ReduceOp>(mapping.lookup(&*reduce)));
@@ -102,8 +104,9 @@ private:
 
 SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {
   Roles roles(fused);
-  Size vectors = countVectors(fused, roles, sizes);
-  if (!Order(fused).getRow() || roles.isStrided || getSchedule(fused).held ||
+  Size vectors = countVectors(fused.getSizes(), roles, sizes);
+  if (!Order(fused).getRow() || roles.isStrided || roles.isSerial ||
+      !sizes.isInPrologue(vectors) || getSchedule(fused).held ||
       getConstantIntValue(vectors) || isa<scf::IfOp>(fused->getParentOp()))
     return {fused};
   OpBuilder builder(fused);

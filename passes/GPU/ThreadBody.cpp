@@ -10,10 +10,17 @@ using namespace pw::kernel;
 
 namespace pw::gpu {
 
-ThreadBody::ThreadBody(FusedOp fused, const Grid &grid,
+static arith::AtomicRMWKind getAtomicKind(Combiner combiner) {
+  if (combiner == Combiner::add)
+    return arith::AtomicRMWKind::addi;
+  return combiner == Combiner::max ? arith::AtomicRMWKind::maxs
+                                   : arith::AtomicRMWKind::mins;
+}
+
+ThreadBody::ThreadBody(FusedOp fused, const Grid &grid, RunningTotals &running,
                        ImplicitLocOpBuilder &builder)
-    : variation(fused), fused(fused), grid(grid), builder(builder),
-      point(fused.getRank(), builder.getIndexAttr(0)) {}
+    : variation(fused), fused(fused), grid(grid), running(running),
+      builder(builder), point(fused.getRank(), builder.getIndexAttr(0)) {}
 
 //===----------------------------------------------------------------------===//
 // Positions
@@ -100,6 +107,13 @@ Value ThreadBody::locate(const Linear &position, int64_t copy) {
     index =
         at.add(index, at.multiply(at.constant(lane), position.strides.back()));
   return at.value(index);
+}
+
+Value ThreadBody::locate(AccessOpInterface access, Value at, int64_t copy) {
+  return arith::AddIOp::create(
+      builder, locate(access.getPosition(), copy),
+      arith::IndexCastOp::create(builder, builder.getIndexType(),
+                                 getCopy(at, copy)));
 }
 
 ThreadBody::Values ThreadBody::choose(Value condition, TypeRange types,
@@ -246,6 +260,12 @@ SmallVector<Value> ThreadBody::get(Value value, bool perCopy) const {
 }
 
 void ThreadBody::writeOp(Operation *op) {
+  if (auto sum = dyn_cast<RunningOp>(op)) {
+    Values results = running.advance(sum, get(sum.getValue(), true),
+                                     get(sum.getFactor(), true));
+    written[sum] = results;
+    return;
+  }
   Axes axes = variation.of(op);
   for (int64_t copy :
        llvm::seq(axes & grid.inner ? grid.steps * grid.lanes : 1)) {
@@ -255,6 +275,18 @@ void ThreadBody::writeOp(Operation *op) {
     if (auto index = dyn_cast<IndexOp>(op)) {
       results = {arith::IndexCastOp::create(builder, builder.getI64Type(),
                                             locate(index.getPosition(), copy))};
+    } else if (auto gather = dyn_cast<GatherOp>(op)) {
+      results = choose(
+          exists(axes, copy), gather.getType(),
+          [&]() -> Values {
+            return {memref::LoadOp::create(
+                builder, op->getLoc(), gather.getBuffer(),
+                locate(gather, gather.getAt(), copy))};
+          },
+          [&]() -> Values {
+            return {arith::ConstantOp::create(
+                builder, builder.getZeroAttr(gather.getType()))};
+          });
     } else if (auto rarely = dyn_cast<RarelyOp>(op)) {
       ValueRange rest = ValueRange(operands).drop_front();
       results = choose(
@@ -368,6 +400,41 @@ void ThreadBody::store(ArrayRef<Write> writes, Value condition) {
           },
           [&] { return storeLanes(wide); });
     storeLanes(narrow);
+  }
+}
+
+void ThreadBody::scatter(ScatterOp op, Value condition) {
+  compute({op.getValue(), op.getAt()});
+  Combiner combiner = op.getCombiner();
+  Value table = op.getBuffer();
+  Axes axes = variation.of(op);
+  for (int64_t copy :
+       llvm::seq(axes & grid.inner ? grid.steps * grid.lanes : 1)) {
+    Value value = getCopy(op.getValue(), copy),
+          writes = both(condition, exists(axes | grid.strip, copy));
+    if (isAtomic(op))
+      writes = both(writes,
+                    arith::CmpIOp::create(
+                        builder, arith::CmpIPredicate::ne, value,
+                        arith::ConstantOp::create(
+                            builder, getIdentity(combiner, value.getType()))));
+    auto write = [&] {
+      Value index = locate(op, op.getAt(), copy);
+      if (isAtomic(op)) {
+        memref::AtomicRMWOp::create(builder, getAtomicKind(combiner), value,
+                                    table, index);
+        return Values();
+      }
+      if (combiner != Combiner::set) {
+        Value old = memref::LoadOp::create(builder, table, index);
+        if (old.getType() != value.getType())
+          value = arith::ExtFOp::create(builder, old.getType(), value);
+        value = combine(builder, op.getLoc(), combiner, old, value);
+      }
+      memref::StoreOp::create(builder, value, table, index);
+      return Values();
+    };
+    choose(writes, {}, write, {});
   }
 }
 

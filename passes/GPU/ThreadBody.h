@@ -3,7 +3,7 @@
 #ifndef PW_PASSES_GPU_THREADBODY_H
 #define PW_PASSES_GPU_THREADBODY_H
 
-#include "passes/GPU/Schedule.h"
+#include "passes/GPU/RunningTotals.h"
 
 namespace pw::gpu {
 
@@ -16,7 +16,7 @@ struct Write {
 
 class ThreadBody {
 public:
-  ThreadBody(kernel::FusedOp fused, const Grid &grid,
+  ThreadBody(kernel::FusedOp fused, const Grid &grid, RunningTotals &running,
              mlir::ImplicitLocOpBuilder &builder);
 
   /// Sets the thread's position on `axes`, from its number among their points.
@@ -41,6 +41,7 @@ public:
   mlir::Value exists(Axes axes, int64_t copy = 0);
   /// The writes all vary along the inner axes, or none does.
   void store(llvm::ArrayRef<Write> writes, mlir::Value condition);
+  void scatter(kernel::ScatterOp op, mlir::Value condition);
 
   /// Either condition may be null, for true.
   mlir::Value both(mlir::Value a, mlir::Value b);
@@ -61,6 +62,8 @@ private:
   mlir::Value isBelow(Size position, Size end);
   mlir::Value getCopy(mlir::Value value, int64_t copy) const;
   mlir::Value locate(const kernel::Linear &position, int64_t copy);
+  mlir::Value locate(kernel::AccessOpInterface access, mlir::Value at,
+                     int64_t copy);
   Values choose(mlir::Value condition, mlir::TypeRange types,
                 llvm::function_ref<Values()> then,
                 llvm::function_ref<Values()> otherwise);
@@ -79,6 +82,7 @@ private:
 
   kernel::FusedOp fused;
   const Grid &grid;
+  RunningTotals &running;
   mlir::ImplicitLocOpBuilder &builder;
   /// On the axes that are not inner.
   kernel::Shape point;

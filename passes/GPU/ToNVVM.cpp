@@ -6,6 +6,7 @@
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -48,6 +49,22 @@ void passBuffersAsPointers(GPUFuncOp function,
   function.setType(builder.getFunctionType(types, {}));
 }
 
+/// LLVM would move other ops across a plain truncation, into bf16.
+struct BfloatRounding : ConvertOpToLLVMPattern<arith::TruncFOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(arith::TruncFOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!op.getType().isBF16() || !op.getIn().getType().isF32())
+      return failure();
+    rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
+        op, op.getType(), rewriter.getStringAttr("llvm.nvvm.f2bf16.rn"),
+        adaptor.getIn());
+    return success();
+  }
+};
+
 LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   if (ops.empty())
     return success();
@@ -72,6 +89,7 @@ LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   RewritePatternSet patterns(context);
   // The least benefit, or sqrt and its kin would become calls of libdevice.
   populateGpuToNVVMConversionPatterns(converter, patterns, 0);
+  patterns.add<BfloatRounding>(converter, 2);
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
   return kernel::convertToLLVM(ops, converter, target, std::move(patterns));
@@ -85,6 +103,11 @@ struct GpuToNVVM : impl::GpuToNVVMPassBase<GpuToNVVM> {
         (op.hasAttr(kernel::narrowAttrName) ? narrow : wide).push_back(&op);
       if (failed(convert(narrow, 32)) || failed(convert(wide, 64)))
         return signalPassFailure();
+      // Only a later kernel reads what atomics write, so they need no fence.
+      device.walk([](LLVM::AtomicRMWOp atomic) {
+        atomic.setOrdering(LLVM::AtomicOrdering::monotonic);
+        atomic.setSyncscope("device");
+      });
       SmallVector<UnrealizedConversionCastOp> casts;
       device.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
       reconcileUnrealizedCasts(casts);

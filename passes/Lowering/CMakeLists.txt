@@ -1,10 +1,14 @@
 pw_passes(Lowering
   HostToLLVM.cpp
+  LoopKernels.cpp
+  LoopWork.cpp
+  LowerLoops.cpp
   Notes.cpp
   Outline.cpp
   Partials.cpp
   PlanScratch.cpp
   Preconditions.cpp
   RuntimeCalls.cpp
+  SplitRunning.cpp
   ToLLVM.cpp
   USES PwKernelDialect)

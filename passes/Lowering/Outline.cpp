@@ -118,7 +118,7 @@ public:
         function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
           if (isa<LoopOp>(op) ||
               (isa<ParallelOp>(op) && op->getParentOfType<ParallelOp>()))
-            return op->emitOpError("needs --pw-cpu-lower-loops first");
+            return op->emitOpError("needs --pw-lower-loops first");
           llvm::SetVector<Value> used;
           if (isa<ParallelOp>(op))
             getUsedValuesDefinedAbove(op->getRegions(), used);

@@ -24,7 +24,8 @@ void Merges::add(ReduceOp reduce, const Partials &partials,
   };
   FusedOp &kernel = kernels[{toAxes(reduce.getOver()), per}];
   if (!kernel) {
-    OpBuilder after(producer->getNextNode());
+    OpBuilder after(producer);
+    after.setInsertionPointAfter(producer);
     kernel =
         FusedOp::create(after, reduce.getLoc(), behind(partials.count, shape));
     setSchedule(kernel, {.row = axisBit(0)});

@@ -1,5 +1,23 @@
 include "mlir/Pass/PassBase.td"
 
+def SplitRunningPass : Pass<"pw-split-running", "::mlir::func::FuncOp"> {
+  let summary = "Cuts one long running sum or extremum into blocks, which threads can share";
+  let description = [{
+    ```mlir
+    kernel.fused [640000] { %y = kernel.running add %x along 0 }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [64, 10000] { %total = kernel.reduce add %x over [1] per [0] }
+    kernel.fused [65] { %before = kernel.running add %total along 0 }
+    kernel.fused [64, 10000] {
+      %own = kernel.running add %x along 1
+      %y = arith.addf %before, %own
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
 def PlanScratchPass : Pass<"pw-plan-scratch", "::mlir::func::FuncOp"> {
   let summary = "Places every temporary in one block that the caller supplies";
   let description = [{
@@ -19,6 +37,30 @@ def PlanScratchPass : Pass<"pw-plan-scratch", "::mlir::func::FuncOp"> {
     ```
   }];
   let dependentDialects = ["::pw::kernel::KernelDialect"];
+  let options = [
+    Option<"onDevice", "on-device", "bool", "false", "Kernels run on a device, where each chunk has a thread">
+  ];
+}
+
+def LowerLoopsPass : Pass<"pw-lower-loops", "::mlir::ModuleOp"> {
+  let summary = "Writes loops in strips that can be interrupted, and inlines the kernels inside a kernel";
+  let description = [{
+    ```mlir
+    kernel.loop %n { ^bb0(%step: index): … }
+    ```
+    becomes
+    ```mlir
+    scf.while (%begin = %c0) {     // until %n, or until pwrt_interrupted says so
+    } do {
+      scf.while (%step = %begin) { // for about a million cycles
+      } do { … }
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+  let options = [
+    Option<"onDevice", "on-device", "bool", "false", "Kernels run on a device, where a loop cannot ask whether to stop">
+  ];
 }
 
 def OutlinePass : Pass<"pw-outline", "::mlir::ModuleOp"> {

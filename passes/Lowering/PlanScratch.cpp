@@ -21,8 +21,8 @@ namespace {
 
 class Planner {
 public:
-  explicit Planner(func::FuncOp function)
-      : function(function), sizes(function) {}
+  Planner(func::FuncOp function, bool onDevice)
+      : function(function), sizes(function), onDevice(onDevice) {}
 
   LogicalResult check() {
     auto checkAlloc = [&](memref::AllocOp alloc) -> LogicalResult {
@@ -175,22 +175,26 @@ private:
                                         perThread))));
     }
     // No more threads run than there are chunks.
-    return sizes.multiply(
-        perThread, sizes.min(threads, sizes.getBound(parallel.getChunks())));
+    Size chunks = sizes.getBound(parallel.getChunks());
+    return sizes.multiply(perThread,
+                          onDevice ? chunks : sizes.min(threads, chunks));
   }
 
   Value scratch, threads;
   func::FuncOp function;
   Sizes sizes;
+  bool onDevice;
 };
 
 struct PlanScratch : impl::PlanScratchPassBase<PlanScratch> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (!getOperation().isPublic())
       return;
     if (failed(checkStraight(getOperation())))
       return signalPassFailure();
-    Planner planner(getOperation());
+    Planner planner(getOperation(), onDevice);
     if (failed(planner.check()))
       return signalPassFailure();
     planner.run();

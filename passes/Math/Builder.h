@@ -11,7 +11,7 @@
 namespace pw::math {
 
 struct Features {
-  bool fma, rounding, f16, avx512, fast;
+  bool fma, rounding, f16, avx512, fast, bf16;
 };
 
 class Builder;

@@ -75,9 +75,9 @@ struct ExpandMath : impl::ExpandMathPassBase<ExpandMath> {
     });
     SymbolTable symbols(getOperation());
     for (auto &[block, ops] : work) {
-      math::Builder builder(symbols,
-                            {hasFma, hasRounding, hasF16, hasAvx512, fast},
-                            getOperation().getLoc());
+      math::Builder builder(
+          symbols, {hasFma, hasRounding, hasF16, hasAvx512, fast, hasBf16},
+          getOperation().getLoc());
       for (Operation *op : ops) {
         if (selectsHalves(op)) {
           selectBits(cast<arith::SelectOp>(op));

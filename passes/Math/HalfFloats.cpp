@@ -48,12 +48,12 @@ Num widenHalf(Num half) {
 Num narrowToHalf(Num x, Type half) {
   if (!x.isSingle())
     x = roundToOdd(x);
+  if (half.isBF16() ? x.features().bf16 : x.features().f16)
+    return convert(x, half);
   if (half.isBF16())
     return fromWord(
         select(isNaN(x), toBits(x) >> 16 | 0x40, dropBits(toBits(x), 16)),
         half);
-  if (x.features().f16)
-    return convert(x, half);
   Num a = abs(x);
   // Adding 0.5 rounds to a multiple of 2^-24, the step of the subnormals.
   Num subnormal = toBits(a + 0.5) - 0x3F000000;

@@ -19,6 +19,10 @@ using namespace mlir;
 namespace pw {
 namespace {
 
+/// A little more than the cache of a large GPU. Smaller tiles would not fill it
+/// with work.
+constexpr int64_t deviceCacheBytes = 64 << 20;
+
 void addPwStage(OpPassManager &manager) {
   manager.addPass(createFromUpstreamPass());
   // Before inlining, which loses the custom rules.
@@ -31,18 +35,25 @@ void addPwStage(OpPassManager &manager) {
 }
 
 void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
+  auto perFunction = [&](std::unique_ptr<Pass> pass) {
+    manager.addNestedPass<func::FuncOp>(std::move(pass));
+  };
   if (stage == Stage::Vector) {
-    manager.addPass(createExpandMathPass({.fast = fastMath}));
-    OpPassManager &function = manager.nest<func::FuncOp>();
-    function.addPass(createGpuSplitProductsPass());
+    manager.addPass(createExpandMathPass({.fast = fastMath, .hasBf16 = true}));
+    perFunction(createSplitRunningPass());
+    perFunction(createGpuSplitProductsPass());
     // Without its product, a kernel may have axes to merge.
-    function.addPass(createSimplifyAxesPass());
-    function.addPass(createGpuSplitKernelsPass());
-    function.addPass(createGpuMapToThreadsPass());
+    perFunction(createSimplifyAxesPass());
+    perFunction(createGpuPlaceLoopsPass());
+    perFunction(createGpuSplitScattersPass());
+    manager.addPass(createGpuLowerGuardsPass());
+    perFunction(createGpuSplitKernelsPass());
+    perFunction(createGpuMapToThreadsPass());
     return;
   }
   // The host's side is a CPU function whose kernels are calls of the runtime.
-  manager.addNestedPass<func::FuncOp>(createPlanScratchPass());
+  perFunction(createPlanScratchPass({.onDevice = true}));
+  manager.addPass(createLowerLoopsPass({.onDevice = true}));
   manager.addPass(createGpuOutlinePass());
   manager.addPass(createOutlinePass());
   manager.addPass(createCSEPass());
@@ -71,8 +82,9 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
   case Stage::Kernel:
-    if (options.backend == Backend::Cpu)
-      perFunction(createCutBlocksPass());
+    perFunction(options.backend == Backend::Cpu
+                    ? createCutBlocksPass()
+                    : createCutBlocksPass({deviceCacheBytes, true}));
     perFunction(createSplitAxesPass());
     perFunction(createSinkConcatPass());
     manager.addPass(createFusePass());

@@ -3,9 +3,8 @@
 // RUN: pw-run %s --entry stencil --emit kernel | FileCheck %s --check-prefix=RING
 // RUN: pw-run %s --entry item --emit kernel | FileCheck %s --check-prefix=ITEM
 // RUN: pw-run %s --entry matrix --emit llvm | FileCheck %s --check-prefix=MATRIX
-// RUN: pw-run %s --entry scalar --emit vector | pw-opt --pw-plan-scratch --pw-cpu-lower-loops | FileCheck %s --check-prefix=LOWER
+// RUN: pw-run %s --entry scalar --emit vector | pw-opt --pw-plan-scratch --pw-lower-loops | FileCheck %s --check-prefix=LOWER
 // RUN: pw-run %s --entry scalar --emit linalg | not pw-opt --pw-cpu-place-loops 2>&1 | FileCheck %s --check-prefix=EARLY
-// RUN: not pw-run %s --entry scalar --emit ptx 2>&1 | FileCheck %s --check-prefix=GPU
 
 // SCALAR: loop
 // SCALAR: takes 1000000 steps, carries 4 bytes, and stores 0 at each step
@@ -18,7 +17,6 @@
 // LOWER-NOT: call
 // LOWER-NOT: kernel.loop
 // EARLY: needs --pw-fuse first
-// GPU: loops and branches do not run on a GPU yet
 func.func private @square(%c: tensor<f32>) -> tensor<f32> {
   %y = pw.sqr %c : tensor<f32>
   return %y : tensor<f32>

@@ -1,6 +1,4 @@
 // RUN: pw-opt %s --pw-to-linalg --pw-sink-concat --pw-fuse --pw-simplify-scalars | FileCheck %s
-// RUN: not pw-opt %s --pw-gpu-pipeline 2>&1 | FileCheck %s --check-prefix GPU
-// GPU: error: gathers, scatters, products along an axis and running values do not run on a GPU yet
 
 !table = tensor<100xf64>
 !ids = tensor<50000xi64>

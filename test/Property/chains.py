@@ -1,6 +1,6 @@
 """Random chains of products, masks and reductions, and random wide recurrences, held against the interpreter.
 
-    PYTHONPATH=benchmarks:build/python python test/Property/chains.py 0 3000
+    PYTHONPATH=benchmarks:build/python python test/Property/chains.py 0 3000 [chain|recurrence [TARGET]]
 
 Each program claims a tiny cache, so that it is cut into blocks at sizes that the interpreter can run.
 """
@@ -146,22 +146,23 @@ def build(seed, draw):
     return Program(text, returned.count("%")), inputs
 
 
-def check(seed, draw):
+def check(seed, draw, target="cpu"):
     program, inputs = build(seed, draw)
     expected = program.run(inputs, "--target", "reference")[0]
-    found = program.run(inputs, "--threads", "1")[0]
+    found = program.run(inputs, "--target", target, "--threads", "1")[0]
     # A result that cancels to nothing has only its terms' size to go by.
     floor = lambda results: [np.append(x, x.dtype.type(1)) for x in results]
     assert [x.shape for x in found] == [x.shape for x in expected]
     assert_close(floor(found), floor(expected), 2e-4 if inputs[0].dtype == "f4" else 1e-11)
-    assert_same(program.run(inputs, "--threads", "3")[0], found)
+    if target == "cpu":
+        assert_same(program.run(inputs, "--threads", "3")[0], found)
 
 
-def main(first, last, kind="chain"):
+def main(first, last, kind="chain", target="cpu"):
     failures, start = 0, time.time()
     for seed in range(int(first), int(last)):
         try:
-            check(seed, {"chain": draw_chain, "recurrence": draw_recurrence}[kind])
+            check(seed, {"chain": draw_chain, "recurrence": draw_recurrence}[kind], target)
         except (AssertionError, RuntimeError, pw.Error) as error:
             failures += 1
             print(f"seed {seed}: {' '.join(str(error).split())[:300]}", flush=True)

@@ -21,8 +21,6 @@ from generator import SIZES, THEMES, Case
 from harness import assert_close, interpret, run
 from op_table import TABLE, compare, draw, in_every_type
 
-NOT_ON_GPU = [row.op for row in TABLE if not row.on_gpu] + ["scan", "while", "cond"]
-
 
 def describe(target, error):
     return f"{target}: {' '.join(str(error).split())[:300]}"
@@ -33,8 +31,7 @@ def find_fault(case, targets):
     # A result that cancels to nothing has only its terms' size to go by.
     floor = lambda results: [np.append(x, x.dtype.type(1)) for x in results]
     expected = None
-    is_for_cpu = any(f'"pw.{op}"' in program.text for op in NOT_ON_GPU)
-    for target in ["reference", *(target for target in targets if target == "cpu" or not is_for_cpu)]:
+    for target in ["reference", *targets]:
         try:
             found = program.run(inputs, "--target", target, *flags[2 * (target != "cpu") :])[0]
             expected = expected or found
@@ -90,7 +87,7 @@ def check_row(targets, number):
     row, rng = TABLE[number], np.random.default_rng(1)
     body, inputs = in_every_type(row, lambda element: draw(row, element, rng))
     expected = interpret(body, inputs)
-    for target in (target for target in targets if target == "cpu" or row.on_gpu):
+    for target in targets:
         try:
             compare(row, run(body, inputs, "--target", target), expected)
         except (AssertionError, RuntimeError) as error:

@@ -27,7 +27,6 @@ class Row:
     exact: bool = False
     # Whether finite differences give the derivative.
     smooth: bool = True
-    on_gpu: bool = True
 
 
 def pointwise(ops, ranges, elements=FLOATS, exact=False, smooth=True):
@@ -79,13 +78,13 @@ def scattering(op, elements, exact):
         (lambda m, x, y: m.scatter(op, x, y, indices(m, 7, 45)), [(7,), (45,)]),
         (lambda m, x, y: m.scatter(op, x, y, indices(m, 9, 12), axis=1, drops=True), [(2, 7, 19), (2, 12, 19)]),
     ]
-    return [Row(op, body, [(x, ANY) for x in shapes], elements, exact, on_gpu=False) for body, shapes in forms]
+    return [Row(op, body, [(x, ANY) for x in shapes], elements, exact) for body, shapes in forms]
 
 
 def running(op, elements=NUMBERS, exact=False, span=ANY, count=1):
     call = lambda axis, reverse: lambda m, *x: m.op(op, x, x[0].shape, axis=axis, reverse=reverse)
     forms = [(-1, False), (0, True)]
-    return [Row(op, call(*form), [((5, 21), span)] * count, elements, exact, on_gpu=False) for form in forms]
+    return [Row(op, call(*form), [((5, 21), span)] * count, elements, exact) for form in forms]
 
 
 A, B, BATCH_A, BATCH_B, SCALARS = (7, 9), (9, 21), (2, 7, 9), (2, 9, 21), [(), ()]
@@ -172,7 +171,7 @@ TABLE = [
     *(constructed(op) for op in ("zeros", "ones", "eye")),
     constructed("iota", axis=-1),
     *(constructed(op, FLOATS) for op in ("rand", "randn")),
-    Row("gather", lambda m, x: m.gather(x, indices(m, 7, 5, 9)), [((7, 3), ANY)], ALL, True, on_gpu=False),
+    Row("gather", lambda m, x: m.gather(x, indices(m, 7, 5, 9)), [((7, 3), ANY)], ALL, True),
     Row(
         "gather",
         lambda m, x: m.gather(
@@ -181,7 +180,6 @@ TABLE = [
         [((3, 5, 4), ANY)],
         ALL,
         True,
-        on_gpu=False,
     ),
     *scattering("scatter", ALL, True),
     *scattering("scatter_add", NUMBERS, False),
@@ -193,7 +191,7 @@ TABLE = [
     *running("cummin", exact=True),
     *running("recurrence", FLOATS, span=UNIT, count=2),
     Row(
-        "prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True, on_gpu=False
+        "prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True
     ),
     Row("argmax", lambda m, x: m.op("argmax", [x], (5,), "i64", axis=-1), [((5, 21), ANY)], NUMBERS, True),
     Row(

@@ -1,6 +1,7 @@
 import pytest
 
 import chains
+from harness import GPU
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -11,3 +12,9 @@ def test_chains_agree_with_the_interpreter(seed):
 @pytest.mark.parametrize("seed", [*range(11), 35])
 def test_wide_recurrences_agree_with_the_interpreter(seed):
     chains.check(seed, chains.draw_recurrence)
+
+
+@pytest.mark.parametrize("draw", [chains.draw_chain, chains.draw_recurrence])
+@pytest.mark.parametrize("seed", range(4))
+def test_both_on_a_gpu(seed, draw):
+    chains.check(seed, draw, GPU)

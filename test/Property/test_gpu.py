@@ -102,6 +102,10 @@ def test_a_scalar_integer_moves_whole():
     assert re.findall(r"\.global\.(\w+)", ptx) == ["b64", "b64"]
 
 
+def test_bf16_is_rounded_by_one_instruction():
+    assert emit_ptx(trace(lambda m, x: m.cast(x, "bf16"), [np.array(1, "f4")]).text).count("cvt.rn.bf16.f32") == 1
+
+
 @pytest.mark.parametrize("name", [*SUITES["headline"], *SUITES["more"]])
 def test_workloads_match_the_cpu(name):
     body, inputs = build_workload(name, 32)
@@ -125,9 +129,9 @@ def assemble(ptx, chip, folder):
     return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
-@pytest.mark.parametrize("first", range(0, sum(row.on_gpu for row in TABLE), 25))
+@pytest.mark.parametrize("first", range(0, len(TABLE), 25))
 def test_every_op_rounds_alone_and_needs_no_library(first, tmp_path):
-    rows = [row for row in TABLE if row.on_gpu][first:][:25]
+    rows = TABLE[first:][:25]
     part = [in_every_type(row, lambda e, row=row: draw(row, e, np.random.default_rng(0))) for row in rows]
 
     def body(m, *all):
@@ -137,7 +141,8 @@ def test_every_op_rounds_alone_and_needs_no_library(first, tmp_path):
     ptx = emit_ptx(trace(body, [x for _, inputs in part for x in inputs]).text)
     assert ".entry" in ptx
     # ptxas may fuse an operation that names no rounding.
-    assert re.findall(r"\.extern|\.ftz|\.approx|div\.full|\satom\.|\sred\.|(?:add|sub|mul)\.f(?:32|64)", ptx) == []
+    assert re.findall(r"\.extern|\.ftz|\.approx|div\.full|(?:add|sub|mul)\.f(?:32|64)", ptx) == []
+    assert all(re.fullmatch(r"[su](32|64)", type) for type in re.findall(r"\s(?:atom|red)\.\S*\.(\w+)", ptx))
     if shutil.which("ptxas"):
         assemble(ptx, "sm_80", tmp_path)
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import always, assert_close, assert_same, interpret, run
+from harness import GPU, always, assert_close, assert_same, interpret, run
 from program import Program, never, trace
 
 rng = np.random.default_rng(0)
@@ -67,7 +67,7 @@ def test_neighbours_are_not_read_past_the_table():
     assert_same(run(lambda m, x, i: m.sum(m.gather(x, i), [1]), [x, index]), [x[index, 0] + x[index, 1] + x[index, 2]])
 
 
-@pytest.mark.parametrize("target", ["cpu", "reference"])
+@pytest.mark.parametrize("target", ["cpu", "reference", GPU])
 @pytest.mark.parametrize("bad", [7, -8, 2**62, -(2**63)])
 @pytest.mark.parametrize("row", [(), (40,)])
 def test_a_bad_index_is_named(row, bad, target):
@@ -114,12 +114,13 @@ def test_a_scatter_leaves_its_operand_and_its_other_uses_alone():
 
 
 @forms
+@pytest.mark.parametrize("target", ["cpu", GPU])
 @pytest.mark.parametrize("shape", [(100_003,), (700, 3), (3, 5001), (150, 131), (9, 70, 5)])
-def test_running_values_along_each_axis(shape, hides):
+def test_running_values_along_each_axis(shape, target, hides):
     x = rng.uniform(0.999, 1.001, shape).astype("f4")
     cases = [(op, axis) for op in ("cumsum", "cumprod", "cummax") for axis in range(x.ndim)]
     body = lambda m, x: [m.op(op, [x], x.shape, axis=axis, reverse=op == "cummax") for op, axis in cases]
-    for found, (op, axis) in zip(run(body, [x], hides=hides), cases, strict=True):
+    for found, (op, axis) in zip(run(body, [x], "--target", target, hides=hides), cases, strict=True):
         if op == "cumsum":
             np.testing.assert_allclose(found, x.cumsum(axis, "f8"), rtol=2e-7)
         elif op == "cumprod":

@@ -33,9 +33,8 @@ def test_value(row):
     expected = interpret(body, inputs)
     compare(row, run(body, inputs), expected)
     compare(row, run(body, inputs, "--no-specialize", hides=always), expected)
-    if row.on_gpu:
-        compare(row, run(body, inputs, "--target", GPU), expected)
-        compare(row, run(body, inputs, "--target", GPU, hides=always), expected)
+    compare(row, run(body, inputs, "--target", GPU), expected)
+    compare(row, run(body, inputs, "--target", GPU, hides=always), expected)
 
 
 @rows(TABLE)
@@ -97,7 +96,7 @@ def differences(body, inputs, directions, step=1e-6):
     return [(a - b) / (2 * step) for a, b in zip(ahead, behind, strict=True)]
 
 
-def check_both_modes(body, inputs, rng, on_gpu=True):
+def check_both_modes(body, inputs, rng):
     """Holds jvp against finite differences, and vjp against jvp. Returns the vjp and its inputs."""
     count, wrt = len(inputs), range(len(inputs))
     tangents = [rng.standard_normal(x.shape) for x in inputs]
@@ -114,8 +113,7 @@ def check_both_modes(body, inputs, rng, on_gpu=True):
     floor = lambda results: [np.append(x, 1) for x in results]
     assert_close(floor(found), floor(interpret(both, operands)), 1e-12)
     assert_close(floor(found), floor(run(both, operands, "--no-specialize", hides=always)), 1e-12)
-    if on_gpu:
-        assert_close(floor(found), floor(run(both, operands, "--target", GPU)), 1e-12)
+    assert_close(floor(found), floor(run(both, operands, "--target", GPU)), 1e-12)
     assert_close(floor(found[: len(slopes)]), floor(slopes), 1e-6)
     dot = lambda xs, ys: sum(np.sum(x * y) for x, y in zip(xs, ys, strict=True))
     assert dot(found[: len(slopes)], cotangents) == pytest.approx(dot(found[len(slopes) :], tangents), 1e-9, 1e-9)
@@ -130,5 +128,5 @@ def has_float_result(row):
 @rows([row for row in TABLE if row.smooth and has_float_result(row)])
 def test_first_and_second_derivatives(row):
     rng = np.random.default_rng(4)
-    vjp, inputs = check_both_modes(row.body, draw(row, "f64", rng), rng, row.on_gpu)
-    check_both_modes(vjp, inputs, rng, row.on_gpu)
+    vjp, inputs = check_both_modes(row.body, draw(row, "f64", rng), rng)
+    check_both_modes(vjp, inputs, rng)

@@ -21,6 +21,7 @@ from pw.onnx import export
 X = np.random.default_rng(0).standard_normal((6, 5)).astype("f4")
 EXPORTABLE = [case for case in list_differentiable() if not case[0].startswith("rand")]
 ROWS = [row for row in TABLE if not row.op.startswith("rand")]
+INDEXING = ("gather", "scatter", "cum", "recurrence", "prod")
 
 
 def run_onnx(model, inputs):
@@ -97,7 +98,7 @@ def test_the_order_of_polygamma_must_be_known():
         pw.jit(pw.polygamma).to_onnx(X, X)
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if not row.on_gpu], ids=lambda row: row.op)
+@pytest.mark.parametrize("row", [row for row in ROWS if row.op.startswith(INDEXING)], ids=lambda row: row.op)
 def test_the_gradients_of_indexing_and_running_ops(row):
     inputs = draw(row, "f64", np.random.default_rng(1))
     body = lambda m, *x: m.grad(lambda m, *x: m.sum(m.sin(row.body(m, *x))), x, range(len(x)))

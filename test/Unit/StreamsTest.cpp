@@ -37,6 +37,23 @@ protected:
     cantFail(call.run(View::of(result)));
   }
 
+  /// Captures a call of a program on one i64, and replays it. Gives the first
+  /// element of the result, or the error.
+  std::string capture(llvm::StringRef text, llvm::StringRef literal) {
+    Program own = cantFail(
+        Program::parse(llvm::MemoryBuffer::getMemBufferCopy(text), ""));
+    Jit compiled(own, cantFail(CpuTarget::create("native")),
+                 JitOptions{.usesCache = false});
+    Tensor x = put(literal, first), y = put("i64=0", first);
+    std::array arguments{View::of(x)};
+    Call call(compiled, first);
+    cantFail(call.prepare(arguments));
+    std::string refusal;
+    simulator::captureAndReplay(
+        first.stream, 1, [&] { refusal = toString(call.run(View::of(y))); });
+    return refusal.empty() ? fetch(y, first) : refusal;
+  }
+
   const Place first = onStream(8), second = onStream(16);
   Program program =
       cantFail(Program::parse(llvm::MemoryBuffer::getMemBufferCopy(R"(
@@ -96,6 +113,34 @@ TEST_F(Streams, AGraphCapturesACallWithANumber) {
     square(y, put("f64=0.000244140625", first), x, first);
   });
   EXPECT_EQ(fetch(x, first), "32");
+}
+
+TEST_F(Streams, InAGraphABadIndexStopsTheDevice) {
+  constexpr llvm::StringLiteral lookUp = R"(
+    func.func @main(%i: tensor<i64>) -> tensor<i64> {
+      %table = pw.constant dense<[5, 6, 7]> : tensor<3xi64>
+      %y = pw.gather %table, %i : tensor<3xi64>, tensor<i64>
+      return %y : tensor<i64>
+    })";
+  EXPECT_EQ(capture(lookUp, "i64=-1"), "7");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "stops at a trap",
+                      capture(lookUp, "i64=3"));
+}
+
+TEST_F(Streams, AGraphCannotHoldALoopThatTheHostWaitsFor) {
+  constexpr llvm::StringLiteral twice = R"(
+    func.func private @step(%go: tensor<i1>, %n: tensor<i64>) -> (tensor<i1>, tensor<i64>) {
+      %m = pw.add %n, %n : tensor<i64>
+      %stop = pw.ne %n, %n : tensor<i64>
+      return %stop, %m : tensor<i1>, tensor<i64>
+    }
+    func.func @main(%n: tensor<i64>) -> tensor<i64> {
+      %go = pw.eq %n, %n : tensor<i64>
+      %stop, %m = pw.while @step(%go, %n) : (tensor<i1>, tensor<i64>) -> (tensor<i1>, tensor<i64>)
+      return %m : tensor<i64>
+    })";
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "cannot capture this call",
+                      capture(twice, "i64=3"));
 }
 
 TEST_F(Streams, NumbersOfEveryWidthArrive) {

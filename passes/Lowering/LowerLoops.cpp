@@ -1,7 +1,7 @@
 // Writes kernel.loop, and the kernels that one thread runs in it, as scf.
 
-#include "passes/CPU/LoopWork.h"
-#include "passes/CPU/Passes.h"
+#include "passes/Lowering/LoopWork.h"
+#include "passes/Lowering/Passes.h"
 #include "passes/Lowering/RuntimeCalls.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -15,7 +15,7 @@ using mlir::arith::CmpIPredicate;
 namespace pw {
 
 #define GEN_PASS_DEF_LOWERLOOPSPASS
-#include "passes/CPU/Passes.h.inc"
+#include "passes/Lowering/Passes.h.inc"
 
 namespace {
 
@@ -170,6 +170,8 @@ void inlineKernels(ParallelOp outermost) {
 }
 
 struct LowerLoops : impl::LowerLoopsPassBase<LowerLoops> {
+  using Base::Base;
+
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
@@ -177,15 +179,17 @@ struct LowerLoops : impl::LowerLoopsPassBase<LowerLoops> {
         return signalPassFailure();
   }
 
-  static LogicalResult lower(func::FuncOp function, SymbolTable &symbols) {
+  LogicalResult lower(func::FuncOp function, SymbolTable &symbols) {
     Sizes sizes(function);
-    if (failed(cpu::checkLoops(function, sizes)))
+    if (failed(checkLoops(function, sizes)))
       return failure();
     SmallVector<std::pair<LoopOp, Size>> strips;
     function.walk([&](LoopOp loop) {
       strips.emplace_back(loop,
-                          sizes.ceilDivide(sizes.constant(cyclesPerStrip),
-                                           cpu::estimateStep(loop, sizes)));
+                          onDevice && loop->getParentOfType<ParallelOp>()
+                              ? sizes.constant(INT64_MAX)
+                              : sizes.ceilDivide(sizes.constant(cyclesPerStrip),
+                                                 estimateStep(loop, sizes)));
     });
     auto frames = function.getOps<FrameOp>();
     for (auto [loop, strip] : strips)

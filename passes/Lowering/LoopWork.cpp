@@ -1,16 +1,17 @@
-#include "passes/CPU/LoopWork.h"
+#include "passes/Lowering/LoopWork.h"
 
 #include "passes/Lowering/Preconditions.h"
 
 using namespace mlir;
-using namespace pw::kernel;
 
-namespace pw::cpu {
+namespace pw::kernel {
 namespace {
 
 constexpr int64_t maxEstimate = int64_t{1} << 30;
 /// The least kernel is still a chain of a few instructions.
 constexpr int64_t cyclesPerKernel = 8;
+/// What it takes the host to queue a kernel on a device.
+constexpr int64_t cyclesPerLaunch = 10'000;
 /// For a loop that ends when its data says so.
 constexpr int64_t guessedSteps = 256;
 
@@ -24,6 +25,8 @@ Size estimateStep(LoopOp loop, Sizes &sizes) {
     else if (auto kernel = dyn_cast<ParallelOp>(op))
       work = sizes.add(sizes.add(work, sizes.constant(cyclesPerKernel)),
                        sizes.getBound(sizes.min(kernel.getWork(), limit)));
+    else if (op.getNumRegions() || isa<MatmulOp>(op))
+      work = sizes.add(work, sizes.constant(cyclesPerLaunch));
   }
   return sizes.min(work, limit);
 }
@@ -45,4 +48,4 @@ LogicalResult checkLoops(func::FuncOp function, Sizes &sizes) {
   return failure(walk.wasInterrupted());
 }
 
-} // namespace pw::cpu
+} // namespace pw::kernel

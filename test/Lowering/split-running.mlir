@@ -1,4 +1,4 @@
-// RUN: pw-opt %s --pw-cpu-split-running | FileCheck %s
+// RUN: pw-opt %s --pw-split-running | FileCheck %s
 
 // No count of blocks divides a prime, so three points are left for a kernel of their own.
 // CHECK-LABEL: @long

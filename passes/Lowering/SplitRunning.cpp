@@ -2,7 +2,7 @@
 // it takes three steps: the blocks' totals, the running sum of those, and each
 // block's own running sum on top of what came before it.
 
-#include "passes/CPU/Passes.h"
+#include "passes/Lowering/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -13,7 +13,7 @@ using namespace pw::kernel;
 namespace pw {
 
 #define GEN_PASS_DEF_SPLITRUNNINGPASS
-#include "passes/CPU/Passes.h.inc"
+#include "passes/Lowering/Passes.h.inc"
 
 namespace {
 

@@ -1,0 +1,126 @@
+#include "passes/Lowering/LoopKernels.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "passes/Lowering/LoopWork.h"
+#include "pw/abi.h"
+
+using namespace mlir;
+
+namespace pw::kernel {
+namespace {
+
+/// A buffer of more elements would take a large part of the registers.
+constexpr int64_t maxHeldElements = 64;
+
+ParallelOp startKernel(LoopOp loop, Value chunks, Sizes &sizes) {
+  Value work = sizes.value(estimateLoop(loop, sizes));
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  auto parallel = ParallelOp::create(builder, chunks, work);
+  parallel->setAttr(loopingAttrName, builder.getUnitAttr());
+  builder.createBlock(&parallel.getRegion(), {},
+                      {builder.getIndexType(), builder.getIndexType()},
+                      {loop.getLoc(), loop.getLoc()});
+  return parallel;
+}
+
+std::optional<int64_t> countIfSmall(memref::AllocOp alloc) {
+  if (alloc.getType().getRank() != 1)
+    return std::nullopt;
+  std::optional<int64_t> count =
+      getConstantIntValue(alloc.getMixedSizes().front());
+  return count > 0 && count <= maxHeldElements ? count : std::nullopt;
+}
+
+bool isWrittenIn(Operation *loop, Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+    return loop->isProperAncestor(user) &&
+           !hasSingleEffect<MemoryEffects::Read>(user, buffer);
+  });
+}
+
+/// The loop works on a copy that nothing else can point to.
+void borrow(memref::AllocOp shared, LoopOp loop, Sizes &sizes) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  Value own = builder.clone(*shared)->getResult(0);
+  shared.getResult().replaceUsesWithIf(
+      own, [&](OpOperand &use) { return loop->isAncestor(use.getOwner()); });
+  auto copy = [&](Value from, Value to) {
+    for (int64_t i : llvm::seq(countIfSmall(shared).value_or(0))) {
+      Value index = sizes.value(sizes.constant(i));
+      memref::StoreOp::create(
+          builder, memref::LoadOp::create(builder, from, index), to, index);
+    }
+  };
+  copy(shared, own);
+  builder.setInsertionPointAfter(loop);
+  copy(own, shared);
+}
+
+/// On the stack, and at constant positions, LLVM makes registers of them.
+void holdSmallBuffers(ParallelOp parallel) {
+  IRRewriter rewriter(parallel.getContext());
+  parallel.walk([&](Operation *op) {
+    if (auto round = dyn_cast<scf::ForOp>(op))
+      return (void)round.promoteIfSingleIteration(rewriter);
+    auto alloc = dyn_cast<memref::AllocOp>(op);
+    std::optional<int64_t> count = alloc ? countIfSmall(alloc) : std::nullopt;
+    if (!count)
+      return;
+    rewriter.setInsertionPoint(alloc);
+    Value slot = memref::AllocaOp::create(
+        rewriter, alloc.getLoc(),
+        MemRefType::get(*count, getElementTypeOrSelf(alloc.getType())),
+        rewriter.getI64IntegerAttr(PW_ALIGNMENT));
+    rewriter.replaceOpWithNewOp<memref::CastOp>(alloc, alloc.getType(), slot);
+  });
+}
+
+/// A kernel has no results, so the value goes through memory.
+void handOut(Value value, ParallelOp parallel, Sizes &sizes) {
+  Value zero = sizes.value(sizes.constant(0)),
+        one = sizes.value(sizes.constant(1));
+  ImplicitLocOpBuilder builder(parallel.getLoc(), parallel);
+  Value word = allocate(builder, builder.getLoc(), value.getType(), one);
+  builder.setInsertionPointAfter(parallel);
+  value.replaceAllUsesWith(memref::LoadOp::create(builder, word, zero));
+  builder.setInsertionPointAfterValue(value);
+  memref::StoreOp::create(builder, value, word, zero);
+}
+
+} // namespace
+
+void shareOut(LoopOp loop, Sizes &sizes) {
+  ParallelOp parallel = startKernel(loop, loop.getSteps(), sizes);
+  if (Attribute notes = loop->getAttr(notesAttrName))
+    parallel->setAttr(notesAttrName, notes);
+  addNote(parallel, "gives each step whole to one thread");
+  Block *body = parallel.getBody();
+  loop.getBody()->getTerminator()->erase();
+  loop.getTaken().replaceAllUsesWith(loop.getSteps());
+  IRRewriter(loop.getContext())
+      .inlineBlockBefore(loop.getBody(), body, body->end(),
+                         body->getArgument(0));
+  loop.erase();
+  holdSmallBuffers(parallel);
+}
+
+void confine(LoopOp loop, Sizes &sizes) {
+  ParallelOp parallel =
+      startKernel(loop, sizes.value(sizes.constant(1)), sizes);
+  addNote(loop, "runs inside one kernel, on one thread");
+  loop->moveBefore(parallel.getBody(), parallel.getBody()->end());
+  llvm::SetVector<Value> used(llvm::from_range, loop->getOperands());
+  getUsedValuesDefinedAbove(loop->getRegions(), used);
+  for (Value value : used)
+    if (auto alloc = value.getDefiningOp<memref::AllocOp>();
+        alloc && countIfSmall(alloc) && isWrittenIn(loop, alloc))
+      borrow(alloc, loop, sizes);
+  holdSmallBuffers(parallel);
+  if (!loop.getTaken().use_empty())
+    handOut(loop.getTaken(), parallel, sizes);
+}
+
+} // namespace pw::kernel
