@@ -33,18 +33,12 @@ void setValues(MutableArrayRef<Term> terms, ValueRange values) {
 
 } // namespace
 
-mlir::gpu::LaunchOp BlockReducer::getLaunch() {
-  return builder.getBlock()
-      ->getParent()
-      ->getParentOfType<mlir::gpu::LaunchOp>();
-}
-
 Size BlockReducer::getThread() {
   Sizes sizes(builder, builder.getLoc());
-  mlir::gpu::KernelDim3 ids = getLaunch().getThreadIds();
+  mlir::gpu::KernelDim3 ids = launch.getThreadIds();
   return sizes.add(
       ids.x,
-      sizes.multiply(ids.y, getAsOpFoldResult(getLaunch().getBlockSizeX())));
+      sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
 }
 
 void BlockReducer::takeIn(Term &term, Value isEarlier, Value other) {
@@ -148,7 +142,7 @@ Value BlockReducer::getShared(Type element, int64_t count) {
                                   mlir::gpu::AddressSpace::Workgroup));
   Value &buffer = shared[element];
   if (!buffer)
-    buffer = getLaunch().addWorkgroupAttribution(type, builder.getLoc());
+    buffer = launch.addWorkgroupAttribution(type, builder.getLoc());
   else if (cast<MemRefType>(buffer.getType()).getNumElements() < count)
     buffer.setType(type);
   return buffer;
@@ -204,6 +198,7 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
 void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
   if (terms.empty() || isOneInteger(group.count))
     return;
+  launch = builder.getBlock()->getParent()->getParentOfType<mlir::gpu::LaunchOp>();
   reduceInWarp(terms, group);
   Sizes sizes(builder, builder.getLoc());
   Size span = sizes.multiply(group.stride, group.count);

@@ -32,11 +32,11 @@ private:
   void reduceInWarp(llvm::MutableArrayRef<Term> terms, ThreadGroup group);
   void reduceAcrossWarps(llvm::MutableArrayRef<Term> terms, ThreadGroup group);
   void takeIn(Term &term, mlir::Value isEarlier, mlir::Value other);
-  mlir::gpu::LaunchOp getLaunch();
   Size getThread();
   mlir::Value shuffle(mlir::Value value, mlir::Value distance);
   mlir::Value getShared(mlir::Type element, int64_t count);
 
+  mlir::gpu::LaunchOp launch;
   int64_t maxThreads;
   mlir::ImplicitLocOpBuilder &builder;
   llvm::DenseMap<mlir::Type, mlir::Value> shared;

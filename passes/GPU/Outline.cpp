@@ -51,7 +51,7 @@ public:
       return outline(chunks ? launchChunks(chunks) : cast<LaunchOp>(op));
     });
     function.walk([&](memref::LoadOp load) {
-      if (isOnHost(load) && isDeviceBuffer(load.getMemRef()))
+      if (isOnHost(load) && isDeviceBuffer(load.getMemref()))
         fetch(load);
     });
     eraseDeadOps(function.front());

@@ -95,13 +95,13 @@ private:
 
   /// An integer for each element of the table, set before the kernel.
   Value addTable(Type type, int64_t first) {
-    Value table = gpu::allocateFor(fused, type, count, sizes);
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(fused);
     if (!clear) {
       clear = FusedOp::create(builder, count);
       addNote(clear, "separate because it clears a scatter's integers");
     }
+    Value table = gpu::allocateFor(clear, type, count, sizes);
     builder.setInsertionPointToEnd(clear.getBody());
     store(integer(first, type), table, getOwnElement());
     return table;
