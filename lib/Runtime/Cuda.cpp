@@ -177,27 +177,24 @@ Module::~Module() {
 }
 
 Launcher::Launcher(Device &device, Handle stream, Module &module)
-    : pwrt_launcher{[](pwrt_launcher *base, auto... arguments) {
-                      auto &self = static_cast<Launcher &>(*base);
-                      self.failed =
-                          self.failed || !self.launchKernel(arguments...);
-                    },
-                    [](pwrt_launcher *base, const pwrt_product *product) {
-                      auto &self = static_cast<Launcher &>(*base);
-                      self.failed =
-                          self.failed || !self.multiplyMatrices(*product);
-                    },
-                    [](pwrt_launcher *base, void *to, int64_t from,
-                       int64_t bytes) {
-                      auto &self = static_cast<Launcher &>(*base);
-                      self.failed =
-                          self.failed || !self.waitAndRead(to, from, bytes);
-                      if (self.failed)
-                        std::memset(to, 0, bytes);
-                    },
-                    [](pwrt_launcher *base) -> int64_t {
-                      return static_cast<Launcher &>(*base).isCaptured();
-                    }},
+    : pwrt_launcher{
+          [](pwrt_launcher *base, auto... arguments) {
+            auto &self = static_cast<Launcher &>(*base);
+            self.failed = self.failed || !self.launchKernel(arguments...);
+          },
+          [](pwrt_launcher *base, const pwrt_product *product) {
+            auto &self = static_cast<Launcher &>(*base);
+            self.failed = self.failed || !self.multiplyMatrices(*product);
+          },
+          [](pwrt_launcher *base, void *to, int64_t from, int64_t bytes) {
+            auto &self = static_cast<Launcher &>(*base);
+            self.failed = self.failed || !self.waitAndRead(to, from, bytes);
+            if (self.failed)
+              std::memset(to, 0, bytes);
+          },
+          [](pwrt_launcher *base) -> int64_t {
+            return static_cast<Launcher &>(*base).isCaptured();
+          }},
       Stream(device, stream), failed(!*this || !load(module)) {}
 
 Launcher::~Launcher() {
@@ -226,15 +223,17 @@ bool Launcher::load(Module &module) {
 
 bool Launcher::isCaptured() {
   int status = 0;
-  failed = failed || !platform.check(driver.cuStreamIsCapturing(handle, &status),
-                                     "look at the stream");
+  failed =
+      failed || !platform.check(driver.cuStreamIsCapturing(handle, &status),
+                                "look at the stream");
   return status;
 }
 
 bool Launcher::waitAndRead(void *to, Address from, size_t bytes) {
   if (isCaptured())
-    return fail("a CUDA graph cannot capture this call: the host runs a loop or "
-                "a branch of it, and must wait for its condition");
+    return fail(
+        "a CUDA graph cannot capture this call: the host runs a loop or "
+        "a branch of it, and must wait for its condition");
   return !failed && download(to, from, bytes);
 }
 

@@ -37,8 +37,7 @@ Size BlockReducer::getThread() {
   Sizes sizes(builder, builder.getLoc());
   mlir::gpu::KernelDim3 ids = launch.getThreadIds();
   return sizes.add(
-      ids.x,
-      sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
+      ids.x, sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
 }
 
 void BlockReducer::takeIn(Term &term, Value isEarlier, Value other) {
@@ -198,7 +197,8 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
 void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
   if (terms.empty() || isOneInteger(group.count))
     return;
-  launch = builder.getBlock()->getParent()->getParentOfType<mlir::gpu::LaunchOp>();
+  launch =
+      builder.getBlock()->getParent()->getParentOfType<mlir::gpu::LaunchOp>();
   reduceInWarp(terms, group);
   Sizes sizes(builder, builder.getLoc());
   Size span = sizes.multiply(group.stride, group.count);

@@ -71,35 +71,36 @@ private:
       scatter.erase();
     for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
       if (roles.isRowReduction(reduce))
-        passOn(reduce, cast<ReduceOp>(mapping.lookup(&*reduce)));
+        passOn(reduce, toAxes(reduce.getPer()), mapping);
+    for (RunningOp running : llvm::to_vector(fused.getOps<RunningOp>()))
+      passOn(running, roles.all, mapping);
     eraseDeadOps(*part.getBody());
     return part;
   }
 
-  void passOn(ReduceOp reduce, ReduceOp copy) {
-    if (copy->use_empty())
+  /// The new kernel reads the value, and so needs no row.
+  void passOn(Value value, Axes axes, const IRMapping &mapping) {
+    Value copy = mapping.lookup(value);
+    if (copy.use_empty())
       return;
-    Axes per = toAxes(reduce.getPer());
-    Linear position = getPackedPosition(shape, per, sizes);
-    Value &buffer = rowResults[reduce];
+    Linear position = getPackedPosition(shape, axes, sizes);
+    Value &buffer = rowResults[value];
     if (!buffer) {
-      buffer = allocateFor(fused, reduce.getType(),
-                           sizes.product(pick(shape, per)), sizes);
+      buffer = allocateFor(fused, value.getType(),
+                           sizes.product(pick(shape, axes)), sizes);
       auto builder = OpBuilder::atBlockEnd(fused.getBody());
-      createAccess<StoreOp>(builder, reduce.getLoc(), position,
-                            reduce.getResult(), buffer);
+      createAccess<StoreOp>(builder, value.getLoc(), position, value, buffer);
     }
-    OpBuilder builder(copy);
+    OpBuilder builder(copy.getDefiningOp());
     copy.replaceAllUsesWith(
-        createAccess<LoadOp>(builder, reduce.getLoc(), position, buffer)
-            .getResult());
+        createAccess<LoadOp>(builder, value.getLoc(), position, buffer));
   }
 
   FusedOp fused;
   Sizes &sizes;
   Shape shape;
   Roles roles;
-  DenseMap<Operation *, Value> rowResults;
+  DenseMap<Value, Value> rowResults;
 };
 
 SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {

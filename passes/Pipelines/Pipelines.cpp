@@ -22,6 +22,8 @@ namespace {
 /// A little more than the cache of a large GPU. Smaller tiles would not fill it
 /// with work.
 constexpr int64_t deviceCacheBytes = 64 << 20;
+/// A 6×6 matrix. A few larger ones would spill a thread's registers.
+constexpr int64_t maxDeviceValues = 36;
 
 void addPwStage(OpPassManager &manager) {
   manager.addPass(createFromUpstreamPass());
@@ -77,7 +79,10 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
   case Stage::Linalg:
     manager.addPass(createSplitLoopsPass());
     perFunction(createWorkOnTablesPass());
-    perFunction(createUnrollSmallTensorsPass());
+    perFunction(
+        options.backend == Backend::Cpu
+            ? createUnrollSmallTensorsPass()
+            : createUnrollSmallTensorsPass({.maxValues = maxDeviceValues}));
     manager.addPass(createPwToLinalgPass(
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;

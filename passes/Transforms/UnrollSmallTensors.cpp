@@ -75,7 +75,8 @@ int64_t weighInLoop(const Member &member) {
 }
 
 /// Keeps the members of the webs that gain, and do not grow too much.
-void chooseWebs(std::vector<Member> &members, int64_t maxGrowth, bool isBody) {
+void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
+                int64_t maxValues, bool isBody) {
   DenseMap<Operation *, unsigned> numbers;
   llvm::IntEqClasses webs(members.size());
   for (auto [number, member] : llvm::enumerate(members)) {
@@ -89,10 +90,12 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth, bool isBody) {
   }
   webs.compress();
   SmallVector<int64_t> growth(webs.getNumClasses()), saved(growth);
-  BitVector gains(webs.getNumClasses()), isWide(gains);
+  BitVector gains(webs.getNumClasses()), isWide(gains), isLarge(gains);
   for (auto [number, member] : llvm::enumerate(members)) {
     growth[webs[number]] +=
         countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
+    if (countPieces(member.op->getResult(0)) > maxValues)
+      isLarge.set(webs[number]);
     if (llvm::none_of(member.op->getOperands(), hasOuterAxes)) {
       saved[webs[number]] += weighInLoop(member);
       continue;
@@ -106,7 +109,7 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth, bool isBody) {
       gains.set(web);
   llvm::erase_if(members, [&](const Member &member) {
     unsigned web = webs[numbers[member.op]];
-    return !gains[web] || growth[web] > maxGrowth;
+    return !gains[web] || isLarge[web] || growth[web] > maxGrowth;
   });
 }
 
@@ -146,7 +149,7 @@ struct UnrollSmallTensors
       return markAllAnalysesPreserved();
     std::vector<Member> members = findMembers(function);
     // Once calls are inlined, only bodies are private.
-    chooseWebs(members, maxGrowth, function.isPrivate());
+    chooseWebs(members, maxGrowth, maxValues, function.isPrivate());
     if (members.empty())
       return markAllAnalysesPreserved();
     unrollAll(members, &getContext());

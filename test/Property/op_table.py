@@ -190,9 +190,7 @@ TABLE = [
     *running("cummax", exact=True),
     *running("cummin", exact=True),
     *running("recurrence", FLOATS, span=UNIT, count=2),
-    Row(
-        "prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True
-    ),
+    Row("prod", lambda m, x: m.reduce("prod", x, [2, 0], True), [((3, 21, 4), (-1.5, 1.5))], NUMBERS, True),
     Row("argmax", lambda m, x: m.op("argmax", [x], (5,), "i64", axis=-1), [((5, 21), ANY)], NUMBERS, True),
     Row(
         "argmin",

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import pw
+import registers
 from harness import GPU, always, assert_close, assert_same, interpret, run
 from op_table import TABLE, draw, in_every_type
 from program import Program, never, trace
@@ -166,3 +167,18 @@ def test_gelu_and_layer_norm_move_128_bits_and_spill_nothing(name, hides, chip, 
     assert len(re.findall(r"st\.global\.(?:v4\.b32|v2\.b64)", main)) >= 3
     if shutil.which("ptxas"):
         assert set(re.findall(r"(\d+) bytes (?:spill|stack)", assemble(ptx, chip, tmp_path))) == {"0"}
+
+
+@needs_ptxas
+@pytest.mark.parametrize("name", ["lstm_cell", "dense_tanh", "layer_norm"])
+def test_kernels_with_many_registers_keep_enough_loads_in_flight(name):
+    usage = registers.measure(registers.trace(name), "sm_90")
+    assert usage.bytes_in_flight >= 20 << 10
+    assert not usage.spilled_bytes
+
+
+def test_a_sum_down_the_columns_of_running_values():
+    """Its kernel of its own must not need the row again."""
+    (x,) = whole_numbers((9, 70))
+    body = lambda m, x: m.sum(m.op("cumsum", [x], x.shape, axis=1), [0])
+    assert_same(run(body, [x], "--target", GPU, "--no-specialize", hides=always), [x.cumsum(1).sum(0)])

@@ -73,7 +73,7 @@ def test_where_a_loop_runs(function, shape, place):
 
 
 def test_a_lane_keeps_its_state_in_registers():
-    text = to_program(pw.grad(smooth), np.float32(0.5), np.ones((50, 300), "f4")).text
+    text = to_program(pw.grad(smooth), np.float32(0.5), np.ones((500, 300), "f4")).text
     assert ".local" not in Program(text).run([], "--emit", "ptx")[1]
 
 
