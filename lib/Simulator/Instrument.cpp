@@ -7,6 +7,7 @@
 
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -38,6 +39,13 @@ std::optional<Register> getRegister(Intrinsic::ID intrinsic) {
   if (found == intrinsics.end())
     return std::nullopt;
   return static_cast<Register>(found - intrinsics.begin());
+}
+
+bool isBfloatRounding(const Instruction &instruction) {
+  const auto *call = dyn_cast<CallInst>(&instruction);
+  const auto *text =
+      call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+  return text && text->getAsmString().starts_with("cvt.rn.bf16.f32 ");
 }
 
 class Instrumenter {
@@ -218,6 +226,13 @@ private:
       instruction.eraseFromParent();
       return Error::success();
     }
+    if (isBfloatRounding(instruction)) {
+      instruction.replaceAllUsesWith(
+          narrow(callHook("bfloat", instruction.getOperand(0)),
+                 instruction.getType()));
+      instruction.eraseFromParent();
+      return Error::success();
+    }
     auto *call = dyn_cast<IntrinsicInst>(&instruction);
     if (!call || !(isa<MemIntrinsic>(call) ||
                    call->getIntrinsicID() == Intrinsic::trap ||
@@ -234,8 +249,6 @@ private:
       suspendBefore(instruction);
     } else if (id == Intrinsic::trap) {
       callHook("trap", {});
-    } else if (id == Intrinsic::nvvm_f2bf16_rn) {
-      result = callHook("bfloat", call->getArgOperand(0));
     } else if (isWholeWarpShuffle(*call)) {
       callHook("offer", {builder.getInt64(++sites), call->getArgOperand(1),
                          call->getArgOperand(2)});

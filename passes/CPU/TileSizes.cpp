@@ -233,7 +233,13 @@ private:
   /// Cuts an axis into equal pieces of about `limit`.
   void take(int64_t axis, Size limit, int64_t grain = 1) {
     Size length = atLeastOne(shape[axis]);
-    Size even = sizes.ceilDivide(length, sizes.ceilDivide(length, limit));
+    Size pieces = sizes.ceilDivide(length, limit);
+    // One, or an even number, so that two threads end together.
+    if (budget && open == axisBit(axis))
+      pieces =
+          sizes.min(sizes.roundUp(pieces, 2),
+                    sizes.subtract(sizes.add(pieces, pieces), constant(1)));
+    Size even = sizes.ceilDivide(length, pieces);
     tile[axis] = sizes.min(sizes.roundUp(even, grain), length);
     open &= ~axisBit(axis);
     if (budget)

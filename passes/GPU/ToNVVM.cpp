@@ -49,7 +49,7 @@ void passBuffersAsPointers(GPUFuncOp function,
   function.setType(builder.getFunctionType(types, {}));
 }
 
-/// LLVM would move other ops across a plain truncation, into bf16.
+/// As an integer, or LLVM would move other ops across it, into bf16.
 struct BfloatRounding : ConvertOpToLLVMPattern<arith::TruncFOp> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
 
@@ -58,9 +58,12 @@ struct BfloatRounding : ConvertOpToLLVMPattern<arith::TruncFOp> {
                   ConversionPatternRewriter &rewriter) const override {
     if (!op.getType().isBF16() || !op.getIn().getType().isF32())
       return failure();
-    rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-        op, op.getType(), rewriter.getStringAttr("llvm.nvvm.f2bf16.rn"),
-        adaptor.getIn());
+    auto bits = LLVM::InlineAsmOp::create(
+        rewriter, op.getLoc(), rewriter.getI16Type(), adaptor.getIn(),
+        "cvt.rn.bf16.f32 $0, $1;", "=h,f", false, false,
+        LLVM::TailCallKind::None, {}, {});
+    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, op.getType(),
+                                                 bits.getRes());
     return success();
   }
 };
