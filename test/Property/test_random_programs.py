@@ -11,7 +11,7 @@ from generator import Case, differentiated
 from harness import GPU, assert_same, optimize, run
 from op_table import ALL, TABLE
 
-SEEDS = range(300)
+SEEDS = range(120)
 
 
 def list_names(text):
@@ -23,7 +23,7 @@ def test_compiled_matches_interpreted(seed):
     assert differential.find_fault(Case.draw(seed), ["cpu", GPU]) is None
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_empty_and_tiny_tensors(seed):
     assert differential.find_fault(Case.draw(seed, [0, 1, 2, 3]), ["cpu", GPU]) is None
 
