@@ -139,6 +139,8 @@ void selectAxes(FusedOp kernel, ArrayRef<int64_t> axes, ArrayRef<Size> sizes) {
   }
   for (ScatterOp scatter : kernel.getOps<ScatterOp>())
     scatter.setOver(renumber(scatter.getOver()));
+  for (AccumulateOp accumulate : kernel.getOps<AccumulateOp>())
+    accumulate.setOver(renumber(accumulate.getOver()));
   for (RunningOp running : kernel.getOps<RunningOp>())
     running.setAxis(renumber(static_cast<int64_t>(running.getAxis())).front());
   kernel.setSizes(sizes);

@@ -45,6 +45,8 @@ public:
   void run() {
     placeInStages();
     assignSweeps();
+    if (sweeps.empty())
+      return dropRow();
     findNeeds();
     build();
     for (Operation *op : llvm::reverse(ops))
@@ -78,6 +80,13 @@ private:
   }
   static bool isEffect(Operation *op) {
     return isa<ReduceOp, StoreOp, AccumulateOp, ScatterOp>(op);
+  }
+
+  /// Without a sweep, the row's axes would become loops around what must run
+  /// once, even for an empty row.
+  void dropRow() {
+    Axes others = firstAxes(fused.getRank()) & ~row;
+    selectAxes(fused, toList(others), pick(fused.getSizes(), others));
   }
 
   /// Effects run as early as they can, and other ops when they are first

@@ -42,3 +42,16 @@ func.func @no_row(%in: memref<?xf32>, %out: memref<?xf32>) {
   }
   return
 }
+
+// Nothing runs along this row, so the store must run once, whatever the row's length.
+// CHECK-LABEL: @idle_row
+// CHECK: kernel.fused [8]
+// CHECK-NEXT: kernel.load %arg0[0] [1]
+// CHECK-NEXT: kernel.store {{.*}} %arg1[0] [1]
+func.func @idle_row(%in: memref<?xf32>, %out: memref<?xf32>) {
+  kernel.fused [8, 0] {
+    %x = kernel.load %in[0] [1, 0] : memref<?xf32>
+    kernel.store %x, %out[0] [1, 0] : memref<?xf32>
+  }
+  return
+}

@@ -108,7 +108,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
     parser.add_argument("--failures", type=Path, default=Path("build/failures"))
     options = parser.parse_args()
-    os.environ["PW_CACHE_DIR"] = ""
+    # glibc then fills new memory, so that a result that is never written cannot pass for zeros.
+    os.environ |= {"PW_CACHE_DIR": "", "MALLOC_PERTURB_": "64"}
     deadline, failed = time.monotonic() + options.seconds, 0
     jobs = [("ops", partial(check_row, options.targets), range(len(TABLE)))] * options.ops
     seeds = range(*map(int, options.seeds.split(":")))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import always, assert_same, emit, run
+from harness import GPU, always, assert_same, emit, run
 from program import trace
 
 
@@ -91,3 +91,15 @@ def test_a_branch_updates_a_tensor_from_outside():
 
     x = np.array([1, 2], "f4")
     assert_same(run(body, [x, np.array(False)]), [np.array([1, 5], "f4"), x + 1])
+
+
+@pytest.mark.parametrize("target", ["cpu", GPU])
+@pytest.mark.parametrize("length", [0, 100])
+def test_a_row_whose_sum_folds_away_is_written_once(length, target):
+    def body(m, x, y):
+        is_never = m.lt(m.op("ones", [], y.shape, "f32"), 0)
+        kept = m.select(is_never, m.sum(x, [1]), y) + 1
+        return [kept, m.sum(kept)]
+
+    x, y = np.ones((40, length), "f4"), np.arange(40, dtype="f4")
+    assert_same(run(body, [x, y], "--target", target, hosts={1: 0}), [y + 1, np.array((y + 1).sum())])
