@@ -132,6 +132,19 @@ LogicalResult lowerExtremum(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Where lanes of both operands are known to be 0, as a masked load's are, LLVM
+/// 22 takes the quotient's for 0 too, and drops the select that hides their
+/// NaN. The fence is no instruction.
+LogicalResult fenceQuotient(arith::DivFOp op, PatternRewriter &rewriter) {
+  if (!isa<VectorType>(op.getType()) || matchPattern(op.getRhs(), m_Constant()))
+    return failure();
+  Value quotient = rewriter.clone(*op)->getResult(0);
+  rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
+      op, op.getType(), rewriter.getStringAttr("llvm.arithmetic.fence"),
+      quotient);
+  return success();
+}
+
 struct LowerVectors : impl::LowerVectorsPassBase<LowerVectors> {
   using Base::Base;
 
@@ -141,7 +154,8 @@ struct LowerVectors : impl::LowerVectorsPassBase<LowerVectors> {
     patterns.add(lowerAvx512);
     if (isX86)
       patterns.add(lowerExtremum<arith::MaximumFOp>)
-          .add(lowerExtremum<arith::MinimumFOp>);
+          .add(lowerExtremum<arith::MinimumFOp>)
+          .add(fenceQuotient);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -273,7 +273,8 @@ def LowerVectorsPass : Pass<"pw-cpu-lower-vectors", "::mlir::ModuleOp"> {
     %y = scf.if %any { func.call @slow.x8(%odd, %x, %usual) } else { %usual }
     ```
     `kernel.avx512` becomes intrinsics at the width of a register, and on x86
-    `arith.maximumf` and `arith.minimumf` become its own max and min.
+    `arith.maximumf` and `arith.minimumf` become its own max and min, and a
+    vector's quotient gets a fence.
   }];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"

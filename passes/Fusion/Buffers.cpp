@@ -180,8 +180,10 @@ void Buffers::listPart(Value part, const Place &place, Size offset,
   Value root = skipUnitViews(part, sizes);
   Place inner{place.buffer, {offset, {}}, false};
   auto *next = strides.begin();
+  // An axis of size 1 may have parts of `?` size. With a stride of 0, an empty
+  // one would pass for a broadcast, and be written.
   for (Size size : getShape(root, sizes))
-    inner.layout.strides.push_back(isOneInteger(size) ? sizes.constant(0)
+    inner.layout.strides.push_back(isOneInteger(size) ? sizes.constant(1)
                                                       : *next++);
   listTargets(root, inner, targets);
 }

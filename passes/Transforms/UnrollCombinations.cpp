@@ -74,6 +74,9 @@ Rule unrollReduction(Op op, Expr (*combine)(Expr, Expr)) {
     }
   }
   bool keepDims = op.getKeepDims();
+  // The result's type may have a `?` for an inner axis.
+  if (getOuterRank(op) > getOuterRank(x) - (keepDims ? 0 : std::ssize(outer)))
+    return std::nullopt;
   return unrollReduction(
       op, isReduced, combine, [=](Pieces &pieces, Expr total) {
         if (!outer.empty() || std::is_same_v<Op, FiniteMaxOp>)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import GPU, always, assert_same, emit, run
+from harness import GPU, always, assert_close, assert_same, emit, interpret, run, runs_here
 from program import trace
 
 
@@ -103,3 +103,27 @@ def test_a_row_whose_sum_folds_away_is_written_once(length, target):
 
     x, y = np.ones((40, length), "f4"), np.arange(40, dtype="f4")
     assert_same(run(body, [x, y], "--target", target, hosts={1: 0}), [y + 1, np.array((y + 1).sum())])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [129, 130])
+def test_a_sum_leaves_out_the_quotients_of_idle_lanes(length, dtype):
+    """In a loop, LLVM finds that the last vector's mask is a constant."""
+
+    def body(m, x, y):
+        return m.scan(lambda m, y, x: [y + m.sum(x / y) * 0, x / y], [y], [], [x], m.index(2), 2)
+
+    x = np.ones((32, length), dtype)
+    assert_same(run(body, [x, x[0]], "--cpu", "x86-64" if runs_here("x86-64") else "native"), [x[0], np.stack([x, x])])
+
+
+@pytest.mark.parametrize("target", ["cpu", GPU])
+def test_an_empty_part_of_a_single_row_is_not_written(target):
+    """The gradient of a scan of one step, whose tape might be checkpointed, is such a concat."""
+
+    def loss(m, xs):
+        last, ys = m.scan(lambda m, carry, x: [carry + x, m.sin(x * carry)], [m.sum(xs, [0])], [xs], [], None, 1)
+        return m.sum(ys * last)
+
+    body, inputs = lambda m, xs: m.grad(loss, [xs], [0]), [np.array([[0.5, 1, 2]])]
+    assert_close(run(body, inputs, "--target", target, hides=always), interpret(body, inputs), 1e-12)

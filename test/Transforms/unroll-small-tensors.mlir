@@ -82,3 +82,14 @@ func.func @unknown_width(%x: tensor<100x1xf32>, %w: tensor<?xf32>) -> !v {
   %y = pw.mul %both, %w : !v, tensor<?xf32>
   return %y : !v
 }
+
+// The result's last axis is not known to be short, so a piece would have too few axes for it.
+// CHECK-LABEL: @unknown_kept_axis
+// CHECK: %[[BOTH:.*]] = pw.concat
+// CHECK-NEXT: %[[SUM:.*]] = pw.sum %[[BOTH]]
+// CHECK-NEXT: return %[[SUM]]
+func.func @unknown_kept_axis(%x: tensor<100x1xf32>) -> tensor<100x?xf32> {
+  %both = pw.concat %x, %x axis 1 : tensor<100x1xf32>
+  %y = pw.sum %both axes [1] keep_dims : !v -> tensor<100x?xf32>
+  return %y : tensor<100x?xf32>
+}
