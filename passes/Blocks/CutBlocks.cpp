@@ -331,7 +331,7 @@ private:
     describe(loop, choice);
     loop.getBody()->walk(forget);
     sortTopologically(block);
-    kernel::eraseDeadOps(function.front());
+    kernel::eraseDeadOps(*loop.getBody());
 
     std::optional<int64_t> steps = getConstantIntValue(blocking.steps);
     bool isEnough = steps.value_or(wantedBlocks) >= wantedBlocks;
@@ -352,6 +352,8 @@ private:
       Sizes fresh(function);
       skipMasked(loop, fresh);
     }
+    // Last, since the loop itself may be among them.
+    kernel::eraseDeadOps(*block);
   }
 
   static void describe(LoopOp loop, const Choice &choice) {

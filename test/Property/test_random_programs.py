@@ -28,6 +28,10 @@ def test_empty_and_tiny_tensors(seed):
     assert differential.find_fault(Case.draw(seed, [0, 1, 2, 3]), ["cpu", GPU]) is None
 
 
+def test_a_loop_of_blocks_that_nothing_reads():
+    assert differential.find_fault(Case.draw(14116, themes=["loops"]), ["cpu"]) is None
+
+
 def test_every_op_and_element_type_reaches_a_result_that_is_checked():
     """An op that is too rare for the seeds above brings a seed of its own."""
     missing = (
