@@ -96,11 +96,12 @@ def test_a_trace_of_pytorchs_follows_a_remembered_call():
 def test_tensors_run_on_pytorchs_threads():
     x = torch.randn(1 << 20)
     expected = x.tanh()
-    before = len(os.listdir("/proc/self/task"))
+    before = set(os.listdir("/proc/self/task"))
     pw.set_threads(torch.get_num_threads())
     torch.testing.assert_close(pw.tanh(x), expected)
     pw.set_threads(0)
-    assert len(os.listdir("/proc/self/task")) == before
+    # No thread is new, though one that an earlier test left may have ended.
+    assert set(os.listdir("/proc/self/task")) <= before
     assert all(pw.torch._autograd._find_team())
 
 
