@@ -15,11 +15,35 @@ namespace {
 
 bool holdsFloats(Value value) { return getElementTypeOrSelf(value).isFloat(); }
 
+/// A body takes only tensors, so it gets a size as a tensor that has it.
+bool givesOnlySizes(OpOperand &use, const SymbolTable &symbols) {
+  auto op = dyn_cast<ControlOpInterface>(use.getOwner());
+  if (!op)
+    return usesOnlyShape(use);
+  auto loop = dyn_cast<LoopOpInterface>(*op);
+  OperandRange shared = loop ? loop.getShared() : cast<CondOp>(*op).getShared();
+  if (shared.empty())
+    return false;
+  size_t slot = use.getOperandNumber() - shared.getBeginOperandIndex();
+  return slot < shared.size() &&
+         llvm::all_of(
+             op.getBodies(),
+             [&](auto name) {
+               Value inside = lookUpBody(name, symbols)
+                                  .getArguments()
+                                  .take_back(shared.size())[slot];
+               return llvm::all_of(inside.getUses(), [&](OpOperand &inner) {
+                 return givesOnlySizes(inner, symbols);
+               });
+             });
+}
+
 /// Calls `visit` for each value that the op, or an op inside it, computes with.
-void forEachInput(Operation *op, function_ref<void(Value)> visit) {
+void forEachInput(Operation *op, const SymbolTable &symbols,
+                  function_ref<void(Value)> visit) {
   op->walk([&](Operation *inner) {
     for (OpOperand &use : inner->getOpOperands())
-      if (carriesDerivative(use))
+      if (carriesDerivative(use) && !givesOnlySizes(use, symbols))
         visit(use.get());
   });
 }
@@ -31,30 +55,37 @@ bool carriesDerivative(OpOperand &use) {
          !use.getOwner()->hasTrait<ZeroDerivative>();
 }
 
-void findVaried(Block &block, DenseSet<Value> &varied) {
+void findVaried(Block &block, DenseSet<Value> &varied,
+                const SymbolTable &symbols) {
   for (Operation &op : block) {
     bool isVaried = false;
-    forEachInput(&op, [&](Value input) { isVaried |= varied.contains(input); });
+    forEachInput(&op, symbols,
+                 [&](Value input) { isVaried |= varied.contains(input); });
     if (isVaried)
       varied.insert_range(
           llvm::make_filter_range(op.getResults(), holdsFloats));
   }
 }
 
-DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt) {
-  return findActiveValues(function.front(),
-                          llvm::map_to_vector(wrt, [&](int64_t position) {
+DenseSet<Value> findActiveValues(func::FuncOp function, ArrayRef<int64_t> wrt,
+                                 const SymbolTable &symbols) {
+  return findActiveValues(
+      function.front(),
+      llvm::map_to_vector(wrt,
+                          [&](int64_t position) {
                             return Value(function.getArgument(position));
-                          }));
+                          }),
+      symbols);
 }
 
-DenseSet<Value> findActiveValues(Block &block, ValueRange sources) {
+DenseSet<Value> findActiveValues(Block &block, ValueRange sources,
+                                 const SymbolTable &symbols) {
   DenseSet<Value> varied(llvm::from_range, sources), active;
-  findVaried(block, varied);
+  findVaried(block, varied, symbols);
   for (Operation &op : llvm::reverse(block)) {
     auto isActive = [&](Value result) { return active.contains(result); };
     if (isa<func::ReturnOp>(op) || llvm::any_of(op.getResults(), isActive))
-      forEachInput(&op, [&](Value input) {
+      forEachInput(&op, symbols, [&](Value input) {
         if (varied.contains(input))
           active.insert(input);
       });

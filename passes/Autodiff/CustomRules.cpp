@@ -80,7 +80,7 @@ Draft Deriver::transposeRule(func::FuncOp rule, unsigned arguments) {
   // A linear function is often its own rule. Applied to tangents it stands for
   // its body, since its rule is the one that is being written.
   for (bool hasChanged = true; std::exchange(hasChanged, false);) {
-    DenseSet<Value> active = findActiveValues(*function, tangents);
+    DenseSet<Value> active = findActiveValues(*function, tangents, symbols);
     for (func::CallOp call :
          llvm::to_vector(function->getOps<func::CallOp>())) {
       if (getCallee(call)->hasAttr(customVjpAttrName) ||

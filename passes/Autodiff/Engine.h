@@ -16,12 +16,15 @@ using Draft = mlir::OwningOpRef<mlir::func::FuncOp>;
 /// The values that both depend on an argument in `wrt` and affect a result, by
 /// paths that carry a derivative.
 llvm::DenseSet<mlir::Value> findActiveValues(mlir::func::FuncOp function,
-                                             llvm::ArrayRef<int64_t> wrt);
+                                             llvm::ArrayRef<int64_t> wrt,
+                                             const mlir::SymbolTable &symbols);
 /// The same in a block that may use values from outside.
 llvm::DenseSet<mlir::Value> findActiveValues(mlir::Block &block,
-                                             mlir::ValueRange sources);
+                                             mlir::ValueRange sources,
+                                             const mlir::SymbolTable &symbols);
 /// Adds the values of `block` that depend on `varied` by such paths.
-void findVaried(mlir::Block &block, llvm::DenseSet<mlir::Value> &varied);
+void findVaried(mlir::Block &block, llvm::DenseSet<mlir::Value> &varied,
+                const mlir::SymbolTable &symbols);
 bool carriesDerivative(mlir::OpOperand &use);
 mlir::InFlightDiagnostic refuseOp(mlir::Operation *op);
 llvm::SmallVector<mlir::Value> getFloats(mlir::ValueRange values);

@@ -14,8 +14,9 @@ public:
   ForwardSweep(func::FuncOp function, ArrayRef<Seed> seeds, OpBuilder &builder,
                Deriver &deriver)
       : tangents(seeds.begin(), seeds.end()),
-        active(findActiveValues(
-            function.front(), llvm::to_vector(llvm::make_first_range(seeds)))),
+        active(findActiveValues(function.front(),
+                                llvm::to_vector(llvm::make_first_range(seeds)),
+                                deriver.symbols)),
         shapes(function), deriver(deriver), builder(builder) {}
 
   Expr at(Value value) { return {builder, value.getLoc(), value}; }

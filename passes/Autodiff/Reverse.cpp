@@ -152,9 +152,9 @@ FailureOr<Swept> sweepReverse(func::FuncOp function, ValueRange wrt,
                               ArrayRef<Masked> cotangents, OpBuilder &builder,
                               Deriver &deriver) {
   Block &body = function.front();
-  DenseSet<Value> active = findActiveValues(body, wrt);
+  DenseSet<Value> active = findActiveValues(body, wrt, deriver.symbols);
   if (prepareLoops(body, active, deriver.symbols))
-    active = findActiveValues(body, wrt);
+    active = findActiveValues(body, wrt, deriver.symbols);
   auto ops =
       llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
   ReverseSweep sweep(function, std::move(active), builder, deriver);

@@ -45,7 +45,7 @@ public:
     DenseSet<Value> varied(llvm::from_range, listSources());
     BitVector found(oldCarries.size());
     for (bool isNew = true; std::exchange(isNew, false);) {
-      findVaried(loop.getBlock(), varied);
+      findVaried(loop.getBlock(), varied, deriver.symbols);
       for (const OpenLoop::Carry &carry : oldCarries) {
         if (!active.contains(carry.first) &&
             !varied.contains(loop.get(carry.slot)))

@@ -92,3 +92,33 @@ func.func @rank(%c: !full) -> !full {
   %y, %dc = pw.vjp @f(%c, %c) wrt [0] : (!full, !full) -> (!full, !full)
   return %dc : !full
 }
+
+// -----
+
+// The mapped loop is given %x only for the size of the batch. That does not put
+// it on a differentiated path, so it needs no bound.
+// CHECK-LABEL: func.func @only_a_size
+// CHECK: pw.while
+!s = tensor<f32>
+!v = tensor<?xf32>
+func.func private @step(%go: tensor<i1>, %a: !s, %b: !s) -> (tensor<i1>, !s, !s) {
+  %next = pw.tanh %a : !s
+  %on = pw.lt %next, %a : !s
+  return %on, %next, %a : tensor<i1>, !s, !s
+}
+func.func private @f(%x: !s) -> !s {
+  %yes = pw.ones : tensor<i1>
+  %one = pw.ones : !s
+  %fixed = pw.stop_gradient %x : !s
+  %no, %a, %b = pw.while @step(%yes, %one, %fixed) : (tensor<i1>, !s, !s) -> (tensor<i1>, !s, !s)
+  %y = pw.mul %x, %b : !s
+  return %y : !s
+}
+func.func private @mapped(%x: !v) -> !v {
+  %y = pw.vmap @f(%x) over [0] : (!v) -> !v
+  return %y : !v
+}
+func.func @only_a_size(%x: !v) -> !v {
+  %y, %dx = pw.vjp @mapped(%x, %x) wrt [0] : (!v, !v) -> (!v, !v)
+  return %dx : !v
+}
