@@ -243,6 +243,7 @@ void VectorBody::writeElementwise(Operation *op) {
 /// The first load of an interleaving reads for all its members.
 void VectorBody::writeLoad(LoadOp load) {
   const Interleaving *group = interleavingOf.lookup(load);
+  prefetchTile(load);
   for (int64_t copy = 0; copy < loop.copies; ++copy) {
     if (!group) {
       Value vector = getLanes().load(load.getBuffer(), getIndex(load, copy),
@@ -275,6 +276,8 @@ void VectorBody::writeStore(StoreOp store) {
         return store->isBeforeInBlock(other);
       }))
     return;
+  if (!loop.streaming || !canStream(store))
+    prefetchTile(store);
   Sizes &sizes = current().sizes;
   auto count = static_cast<int64_t>(members.size());
   Size stride =

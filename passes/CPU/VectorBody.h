@@ -172,6 +172,7 @@ private:
                                kernel::Size distance);
   void prefetch(kernel::AccessOpInterface access, mlir::Value index);
   void prefetchRow(kernel::AccessOpInterface access);
+  void prefetchTile(kernel::AccessOpInterface access);
   void prefetchLanes(kernel::AccessOpInterface access);
 
   // VectorRunning.cpp

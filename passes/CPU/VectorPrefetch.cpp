@@ -1,9 +1,11 @@
 // No processor foresees where an index points, and it runs too few instructions
 // ahead to overlap many misses. So a loop that indexes a large table computes a
-// later point's offset too, and asks for those lines.
+// later point's offset too, and asks for those lines. Nor does a processor
+// follow the short rows of a product's tile through a wider matrix.
 
 #include "passes/CPU/VectorBody.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -21,6 +23,7 @@ namespace {
 constexpr int64_t minRowTableBytes = 512 << 10, minElementTableBytes = 2 << 20;
 /// How far ahead, in bytes of rows and in single elements.
 constexpr int64_t bytesAhead = 2048, elementsAhead = 64;
+constexpr int64_t tileBytesAhead = 4096;
 /// Into L2, which can wait for more lines at a time than L1.
 constexpr uint32_t locality = 2;
 /// In a longer row, the processor's own prefetcher has time to start.
@@ -61,6 +64,13 @@ bool collectSteps(Value value, FusedOp fused, SetVector<Operation *> &steps,
       return false;
   steps.insert(op);
   return true;
+}
+
+/// Other kernels lose by asking for tiles, when those are in cache already.
+bool followsProduct(FusedOp fused) {
+  return llvm::any_of(
+      fused->getBlock()->getOps<func::CallOp>(),
+      [](func::CallOp call) { return call.getCallee() == "pwrt_matmul"; });
 }
 
 } // namespace
@@ -143,6 +153,25 @@ void VectorBody::prefetchRow(AccessOpInterface access) {
   for (int64_t element = 0; element <= count; element += PW_ALIGNMENT / width)
     prefetch(access, builder.createOrFold<arith::AddIOp>(
                          start, getConstant(std::min(element, count - 1))));
+}
+
+void VectorBody::prefetchTile(AccessOpInterface access) {
+  Shape strides = access.getPosition().strides;
+  if (lastAxis < 1 || loop.active || !isOneInteger(strides.back()))
+    return;
+  int64_t width = getElementBytes(access);
+  int64_t row = getConstantIntValue(fused.getSizes().back()).value_or(0);
+  int64_t stride = getConstantIntValue(strides[lastAxis - 1]).value_or(0);
+  if (row * width < PW_ALIGNMENT || row * width >= maxRowBytes ||
+      stride <= row || !followsProduct(fused))
+    return;
+  int64_t distance =
+      llvm::divideCeilSigned(tileBytesAhead, row * width) * stride;
+  Sizes &sizes = current().sizes;
+  for (int64_t element = 0; element < loop.copies * lanes;
+       element += PW_ALIGNMENT / width)
+    prefetch(access, sizes.value(sizes.add(
+                         locate(access), sizes.constant(distance + element))));
 }
 
 void VectorBody::prefetchLanes(AccessOpInterface access) {

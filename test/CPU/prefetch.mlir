@@ -40,3 +40,30 @@ func.func @elements(%ids: memref<?xi64>, %large: memref<?xf32>, %small: memref<?
   }
   return
 }
+
+func.func private @pwrt_matmul()
+
+// Eight rows on, and only where the rows have gaps between them.
+// CHECK-LABEL: @after_a_product
+// CHECK-NOT: memref.prefetch %arg0
+// CHECK: arith.constant 2048
+// CHECK: memref.prefetch %arg1
+// CHECK-NOT: memref.prefetch %arg0
+func.func @after_a_product(%product: memref<?xf32>, %out: memref<?xf32>) {
+  call @pwrt_matmul() : () -> ()
+  kernel.fused [132, 128] {
+    %x = kernel.load %product[0] [128, 1] : memref<?xf32>
+    kernel.store %x, %out[0] [256, 1] : memref<?xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @without_a_product
+// CHECK-NOT: memref.prefetch
+func.func @without_a_product(%in: memref<?xf32>, %out: memref<?xf32>) {
+  kernel.fused [132, 128] {
+    %x = kernel.load %in[0] [128, 1] : memref<?xf32>
+    kernel.store %x, %out[0] [256, 1] : memref<?xf32>
+  }
+  return
+}
