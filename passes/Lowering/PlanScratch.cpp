@@ -19,6 +19,9 @@ namespace pw {
 
 namespace {
 
+/// The ways of a small L1 cache.
+constexpr size_t maxSlotsInOneSet = 8;
+
 class Planner {
 public:
   Planner(func::FuncOp function, bool onDevice)
@@ -130,6 +133,12 @@ private:
     for (Slot &slot : slots) {
       for (memref::AllocOp alloc : slot.tenants)
         offsets.emplace_back(alloc, offset);
+      // Slots that are an odd number of lines apart start in different sets of
+      // the cache. Else a kernel that walks through many would miss on each.
+      if (!onDevice && slots.size() > maxSlotsInOneSet)
+        slot.bytes =
+            sizes.add(sizes.roundUp(slot.bytes, int64_t{2} * PW_ALIGNMENT),
+                      sizes.constant(PW_ALIGNMENT));
       offset = sizes.add(offset, slot.bytes);
     }
     return offset;
