@@ -119,6 +119,7 @@ def jax_call(body: Function, inputs: list[Array]) -> Callable[[], Any]:
         "cast": jax.numpy.astype,
         "sigmoid": jax.nn.sigmoid,
         "softplus": jax.nn.softplus,
+        "softmax": jax.nn.softmax,
         "max": jax.numpy.maximum,
         "min": jax.numpy.minimum,
         "concat": jax.numpy.concatenate,
