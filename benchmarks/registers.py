@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ import pw
 from pw_run import Program
 from suites import WHOLE, build, expand, flatten, is_job
 
+# From NVIDIA's package in requirements-dev.txt.
+PTXAS = f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin/ptxas"
 CHIPS = ["sm_80", "sm_90", "sm_100"]
 # Of a multiprocessor, on all three. A thread's registers come in eights.
 REGISTERS, THREADS, GRAIN = 65536, 2048, 8
@@ -38,7 +41,7 @@ def assemble(program: Program, chip: str) -> str:
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         file.write(program.run([], "--emit", "ptx")[1])
         file.flush()
-        command = ["ptxas", "-v", "-arch", chip, file.name, "-o", "/dev/null"]
+        command = [PTXAS, "-v", "-arch", chip, file.name, "-o", "/dev/null"]
         return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 

@@ -15,6 +15,7 @@ config.name = "pw"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs"]
+lit_config.maxIndividualTestTime = 600
 config.test_source_root = config.test_source_root or str(root / "test")
 config.test_exec_root = str(build / "lit" / Path(config.test_source_root).name)
 config.environment["PATH"] = f"{build / 'bin'}:{llvm}:{config.environment['PATH']}"
@@ -27,8 +28,6 @@ if not cache["PW_SANITIZE"]:
     config.available_features.add("unsanitized")
 if shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-gcc"):
     config.available_features.add("aarch64-emulator")
-if ptxas := shutil.which("ptxas"):
-    cuda = Path(ptxas).resolve().parents[1]
+# NVIDIA's tools and headers are packages in requirements-dev.txt.
+for cuda in root.glob(".venv/lib/python*/site-packages/nvidia/cu13"):
     config.substitutions.append(("%cuda", str(cuda)))
-    if (cuda / "include/cublas_v2.h").exists():
-        config.available_features.add("cuda-toolkit")

@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from suites import SUITES, flatten
 from workloads import Data
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.mlir"))
-needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
 both_forms = pytest.mark.parametrize("hides", [never, always])
 
 
@@ -126,7 +124,7 @@ def emit_ptx(text, *flags):
 
 def assemble(ptx, chip, folder):
     (folder / "kernels.ptx").write_text(ptx)
-    command = ["ptxas", "-v", "-arch", chip, folder / "kernels.ptx", "-o", folder / "kernels.cubin"]
+    command = [registers.PTXAS, "-v", "-arch", chip, folder / "kernels.ptx", "-o", folder / "kernels.cubin"]
     return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
@@ -144,11 +142,9 @@ def test_every_op_rounds_alone_and_needs_no_library(first, tmp_path):
     # ptxas may fuse an operation that names no rounding.
     assert re.findall(r"\.extern|\.ftz|\.approx|div\.full|(?:add|sub|mul)\.f(?:32|64)", ptx) == []
     assert all(re.fullmatch(r"[su](32|64)", type) for type in re.findall(r"\s(?:atom|red)\.\S*\.(\w+)", ptx))
-    if shutil.which("ptxas"):
-        assemble(ptx, "sm_80", tmp_path)
+    assemble(ptx, "sm_80", tmp_path)
 
 
-@needs_ptxas
 @pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_examples_assemble(example, chip, tmp_path):
@@ -165,11 +161,9 @@ def test_gelu_and_layer_norm_move_128_bits_and_spill_nothing(name, hides, chip, 
     main = ptx.split(".entry")[1]
     assert len(re.findall(r"ld\.global\.(?:v4\.b32|v2\.b64)", main)) >= len(inputs)
     assert len(re.findall(r"st\.global\.(?:v4\.b32|v2\.b64)", main)) >= 3
-    if shutil.which("ptxas"):
-        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", assemble(ptx, chip, tmp_path))) == {"0"}
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", assemble(ptx, chip, tmp_path))) == {"0"}
 
 
-@needs_ptxas
 @pytest.mark.parametrize("name", ["lstm_cell", "dense_tanh", "layer_norm"])
 def test_kernels_with_many_registers_keep_enough_loads_in_flight(name):
     usage = registers.measure(registers.trace(name), "sm_90")

@@ -126,7 +126,9 @@ def test_a_long_gradient_keeps_checkpoints():
 
 def test_ctrl_c_stops_an_endless_loop():
     program = """
-import numpy as np, pw
+import signal, numpy as np, pw
+# A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 f = pw.jit(lambda x: pw.while_loop(lambda x: x > 0, lambda x: x + 1, x))
 f(np.float32(0))
 try:
@@ -136,10 +138,13 @@ except KeyboardInterrupt:
     print("stopped")
 """
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True) as child:
-        child.stdout.readline()
-        time.sleep(0.3)
-        child.send_signal(signal.SIGINT)
-        assert child.communicate(timeout=60)[0] == "stopped\n"
+        try:
+            child.stdout.readline()
+            time.sleep(0.3)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=60)[0] == "stopped\n"
+        finally:
+            child.kill()
 
 
 def causal_attention(q, k, v):
