@@ -69,9 +69,8 @@ std::nullptr_t refuse(Error error) {
 Error isNull(StringRef what) { return makeError("{0} is null", what); }
 
 int64_t getThreads() {
-  static const int64_t cores = runtime::getDefaultThreads();
   int64_t chosen = chosenThreads.load(std::memory_order_relaxed);
-  return chosen ? chosen : cores;
+  return chosen ? chosen : runtime::getDefaultThreads();
 }
 
 /// Makes a function once. The compiler must be locked.

@@ -21,9 +21,7 @@ constinit std::atomic<int64_t> chosenThreads = 0;
 
 int64_t getThreads() {
   int64_t threads = chosenThreads.load(std::memory_order_relaxed);
-  if (!threads)
-    chosenThreads = threads = getDefaultThreads();
-  return threads;
+  return threads ? threads : getDefaultThreads();
 }
 
 /// What the first call finds out. It lasts as long as the library.

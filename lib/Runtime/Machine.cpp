@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <pthread.h>
-#include <sched.h>
 #include <unistd.h>
 
 namespace pw::runtime {
@@ -135,13 +134,6 @@ private:
   const char *root;
 };
 
-const Quota &getQuota() {
-  static constinit Quota quota;
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] { quota = readQuota(""); });
-  return quota;
-}
-
 } // namespace
 
 Quota readQuota(const char *root) {
@@ -151,16 +143,11 @@ Quota readQuota(const char *root) {
   return reader.quota;
 }
 
-int64_t countAllowedCores() {
-  // One set has 1,024 cores, and Linux refuses less room than it could need.
-  std::array<cpu_set_t, 8> sets{};
-  return sched_getaffinity(0, sizeof sets, sets.data()) == 0
-             ? CPU_COUNT_S(sizeof sets, sets.data())
-             : 1;
-}
-
-int64_t countUsableCores() {
-  return std::min(countAllowedCores(), getQuota().cores);
+const Quota &getQuota() {
+  static constinit Quota quota;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { quota = readQuota(""); });
+  return quota;
 }
 
 int64_t getMemoryLimit() {

@@ -16,11 +16,8 @@ struct Quota {
 /// The tightest limits of the process's control groups, of version 1 or 2, and
 /// of the groups above them. `root` is the folder that holds proc and sys.
 Quota readQuota(const char *root);
-
-/// The cores that the process may be scheduled on.
-int64_t countAllowedCores();
-/// The same, or fewer if its quota is less.
-int64_t countUsableCores();
+/// This process's, which are read once.
+const Quota &getQuota();
 
 /// The machine's memory, or the quota if that is less.
 int64_t getMemoryLimit();

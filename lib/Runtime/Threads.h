@@ -9,7 +9,8 @@ namespace pw::runtime {
 
 constexpr int64_t maxThreads = 256;
 
-/// The cores that this process may use, up to `maxThreads`.
+/// What `countWantedCores` gives, up to `maxThreads`. It is cheap enough for
+/// every call to ask.
 int64_t getDefaultThreads();
 
 /// The threads of an OpenMP library: GOMP_parallel and omp_get_thread_num.
@@ -23,6 +24,15 @@ struct Team {
 /// sets of threads that spin after their work would fight for the cores.
 /// A call gets no more threads than the team has. Returns the team before.
 const Team *borrowThreads(const Team *team);
+
+struct Job;
+struct JobRunner {
+  void (*run)(JobRunner &self, const Job &job);
+};
+
+/// Hands `runner` each of this thread's jobs that is large enough to share, in
+/// place of any threads. Returns the runner before.
+JobRunner *setJobRunner(JobRunner *runner);
 
 } // namespace pw::runtime
 

@@ -42,15 +42,53 @@ TEST(Threads, RunEachChunkOnceForManyCallers) {
     });
 }
 
-TEST(Threads, ShareTheWork) {
-  static std::atomic<int> arrived;
-  auto meet = [](const int64_t *, int64_t, int64_t, int64_t) {
-    ++arrived;
-    for (int wait = 0; arrived < 2 && wait < 10'000; ++wait)
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    EXPECT_EQ(arrived, 2);
+/// Runs until `count` of its chunks have started, here or in other jobs.
+void meet(const int64_t *words, int64_t, int64_t, int64_t) {
+  auto &arrived = *std::bit_cast<std::atomic<int64_t> *>(words[0]);
+  ++arrived;
+  for (int wait = 0; arrived < words[1] && wait < 10'000; ++wait)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_GE(arrived, words[1]);
+}
+
+void gather(std::atomic<int64_t> &arrived, int64_t count, int64_t threads,
+            int64_t limit) {
+  std::array captures{std::bit_cast<int64_t>(&arrived), count};
+  pwrt_parallel(meet, captures.data(), threads, INT64_MAX, limit);
+}
+
+TEST(Threads, AreAllWokenFromTheirSleep) {
+  for (int64_t threads : {2, 100, 100}) {
+    std::atomic<int64_t> arrived;
+    gather(arrived, threads, threads, threads);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+TEST(Threads, ServeSeveralCallersAtOnce) {
+  std::atomic<int64_t> arrived;
+  std::vector<std::jthread> callers(3);
+  for (std::jthread &caller : callers)
+    caller = std::jthread([&] { gather(arrived, 9, 3, 7); });
+}
+
+TEST(Threads, JoinAJobThatStartedWhileTheyWereBusy) {
+  std::atomic<int64_t> first, second;
+  std::jthread early([&] { gather(first, 4, 3, 3); });
+  while (first < 3)
+    std::this_thread::yield();
+  std::jthread late([&] { gather(second, 3, 3, 3); });
+  while (!second)
+    std::this_thread::yield();
+  ++first;
+}
+
+TEST(Threads, RunTheJobsThatChunksStart) {
+  auto nest = [](const int64_t *, int64_t begin, int64_t end, int64_t) {
+    for (; begin < end; ++begin)
+      EXPECT_TRUE(runsEachChunkOnce(300, 2 + begin % 70));
   };
-  pwrt_parallel(meet, nullptr, 2, INT64_MAX, 2);
+  pwrt_parallel(nest, nullptr, 200, INT64_MAX, 40);
 }
 
 // It would share its number, and so its scratch, with a borrowed thread.
