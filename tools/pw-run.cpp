@@ -200,19 +200,23 @@ Place getPlace(const Flags &flags) {
   return {flags.threads, check(openDevice(flags.getBackend()))};
 }
 
+/// `jit` is the same function, or null if that is a library's.
 void runCompiled(const Flags &flags, Callable &function, const Values &values,
-                 function_ref<double()> getCompileTime,
-                 std::vector<OutputFile> files = {}) {
+                 const Jit *jit, std::vector<OutputFile> files = {}) {
   Place place = getPlace(flags);
   if (flags.benchmark) {
     Measurement measured =
         check(benchmark(function, values.inputs, place, flags.repeat));
-    outs()
-        << formatv(
-               R"({{"median_us": {0:f3}, "compile_ms": {1:f1}, "kernels": {2}, "scratch_bytes": {3}})",
-               measured.medianMicroseconds, getCompileTime(), measured.kernels,
-               measured.scratchBytes)
-        << "\n";
+    outs() << formatv(
+        R"({{"median_us": {0:f3}, "compile_ms": {1:f1}, "kernels": {2}, "scratch_bytes": {3})",
+        measured.medianMicroseconds, jit ? jit->getCompileTime().count() : 0.0,
+        measured.kernels, measured.scratchBytes);
+    // A library runs its chunks itself, with the runtime that it carries.
+    if (jit && !place.device)
+      outs() << formatv(R"(, "parallelism": {0:f1})",
+                        check(Parallelism::measure(function, values.inputs))
+                            .call.getParallelism());
+    outs() << "}\n";
   }
   report(flags, check(function.callFromHost(values.inputs, place)),
          values.expected, std::move(files));
@@ -233,7 +237,7 @@ void runLibrary(const Flags &flags) {
   std::unique_ptr<Callable> function = check(
       loadLibrary(flags.file, flags.entry, flags.wrt, flags.getBackend()));
   runCompiled(flags, *function, readValues(flags, function->getSignature()),
-              [] { return 0.0; });
+              nullptr);
 }
 
 void runProgram(const Flags &flags) {
@@ -305,9 +309,7 @@ void runProgram(const Flags &flags) {
                        }});
   }
   Jit jit(program, target, options);
-  runCompiled(
-      flags, jit, values, [&] { return jit.getCompileTime().count(); },
-      std::move(files));
+  runCompiled(flags, jit, values, &jit, std::move(files));
 }
 
 } // namespace

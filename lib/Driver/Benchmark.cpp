@@ -4,13 +4,21 @@ using namespace llvm;
 
 namespace pw {
 
-Expected<Measurement> benchmark(Callable &function, ArrayRef<Tensor> inputs,
-                                const Place &place, int64_t repeat) {
+Expected<std::vector<Tensor>> copyOverwritten(const Callable &function,
+                                              ArrayRef<Tensor> inputs) {
   std::vector<Tensor> own = inputs;
   for (std::optional<size_t> host : function.getSignature().hosts)
     if (host)
       if (Error error = copyTensor(inputs[*host]).moveInto(own[*host]))
         return error;
+  return own;
+}
+
+Expected<Measurement> benchmark(Callable &function, ArrayRef<Tensor> inputs,
+                                const Place &place, int64_t repeat) {
+  std::vector<Tensor> own;
+  if (Error error = copyOverwritten(function, inputs).moveInto(own))
+    return error;
   if (Error error = upload(own, place).moveInto(own))
     return error;
   Call first(function, place);

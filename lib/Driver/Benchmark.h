@@ -13,6 +13,10 @@ struct Measurement {
   size_t scratchBytes;
 };
 
+/// The inputs, with a copy for each that the function would overwrite.
+llvm::Expected<std::vector<Tensor>>
+copyOverwritten(const Callable &function, llvm::ArrayRef<Tensor> inputs);
+
 /// The inputs are on the host, and stay as they are.
 llvm::Expected<Measurement> benchmark(Callable &function,
                                       llvm::ArrayRef<Tensor> inputs,

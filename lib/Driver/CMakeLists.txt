@@ -27,6 +27,7 @@ pw_library(PwDriver
   Jit.cpp
   Library.cpp
   NonFinite.cpp
+  Parallelism.cpp
   Profile.cpp
   Program.cpp
   Signature.cpp

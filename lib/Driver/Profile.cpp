@@ -156,6 +156,8 @@ std::string describeLimit(const Profile::Kernel &kernel, double time) {
 } // namespace
 
 void markTime() {
+  if (!currentMarks)
+    return Parallelism::startPart();
   currentMarks->push_back(
       std::chrono::duration<double, std::micro>(
           std::chrono::steady_clock::now().time_since_epoch())
@@ -181,6 +183,10 @@ Expected<Profile> Profile::measure(const Program &program,
   profile.marks.erase(profile.marks.begin(),
                       profile.marks.end() -
                           repeat * (std::ssize(profile.kernels) + 1));
+  currentMarks = nullptr;
+  if (Error error =
+          Parallelism::measure(code, inputs).moveInto(profile.parallelism))
+    return error;
   if (Error error = findLimits(profile.kernels, target, {threads}))
     return error;
   return profile;
@@ -195,9 +201,14 @@ double Profile::getMedian(size_t first, size_t end) const {
 }
 
 void Profile::printTable(raw_ostream &stream) const {
-  static constexpr const char *row = "{0,10} {1,6} {2,7} {3,7}  {4,-29} {5}\n";
+  static constexpr const char *row =
+      "{0,10} {1,6} {2,7} {3,7} {4,12}  {5,-29} {6}\n";
   double total = getMedian(0, kernels.size());
-  stream << formatv(row, "us", "share", "GB/s", "Gop/s", "reaches", "what");
+  auto describe = [](WorkAndSpan measured) {
+    return formatv("{0:F1}", measured.getParallelism()).str();
+  };
+  stream << formatv(row, "us", "share", "GB/s", "Gop/s", "parallelism",
+                    "reaches", "what");
   for (auto [number, kernel] : llvm::enumerate(kernels)) {
     double time = getMedian(number, number + 1);
     auto rate = [&](double amount) {
@@ -205,10 +216,12 @@ void Profile::printTable(raw_ostream &stream) const {
     };
     stream << formatv(row, formatv("{0:F1}", time),
                       formatv("{0:P0}", time / total), rate(kernel.bytes),
-                      rate(kernel.operations), describeLimit(kernel, time),
-                      kernel.name);
+                      rate(kernel.operations),
+                      describe(parallelism.parts[number + 1]),
+                      describeLimit(kernel, time), kernel.name);
   }
-  stream << formatv(row, formatv("{0:F1}", total), "", "", "", "", "in all");
+  stream << formatv(row, formatv("{0:F1}", total), "", "", "",
+                    describe(parallelism.call), "", "in all");
 }
 
 void Profile::printTrace(raw_ostream &stream) const {

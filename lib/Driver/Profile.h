@@ -4,6 +4,7 @@
 #define PW_LIB_DRIVER_PROFILE_H
 
 #include "lib/Driver/Jit.h"
+#include "lib/Driver/Parallelism.h"
 
 namespace pw {
 
@@ -38,6 +39,8 @@ private:
   std::vector<Kernel> kernels;
   /// In microseconds.
   std::vector<double> marks;
+  /// Its part 0 is what precedes the first kernel.
+  Parallelism parallelism;
 };
 
 /// What profiled code calls before each kernel, and after the last.

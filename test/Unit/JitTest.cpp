@@ -1,6 +1,9 @@
 #include "lib/Driver/Jit.h"
+#include "lib/Driver/Parallelism.h"
 
 #include <gtest/gtest.h>
+
+#include <thread>
 
 using llvm::cantFail;
 
@@ -40,6 +43,57 @@ TEST(Jit, InPlaceUsesTheArgumentAndSparesTheOthers) {
   Call call(jit, {});
   cantFail(call.prepare(getViews({a, b})));
   EXPECT_EQ(call.getScratchBytes(), 0U);
+}
+
+void spin(int64_t units) {
+  auto end =
+      std::chrono::steady_clock::now() + units * std::chrono::microseconds(20);
+  while (std::chrono::steady_clock::now() < end)
+    continue;
+}
+
+void spinInEach(const int64_t *, int64_t begin, int64_t end, int64_t) {
+  spin(end - begin);
+}
+
+/// Has a work of 2 + 4 * (1 + 10) + 3 units, and a span of 2 + (1 + 1) + 3.
+class KnownGraph : public Callable {
+public:
+  KnownGraph() : Callable({}) {}
+
+  llvm::Expected<const Code *> getCode(llvm::ArrayRef<View>, Backend,
+                                       int) override {
+    return &code;
+  }
+
+private:
+  static void nest(const int64_t *, int64_t begin, int64_t end, int64_t) {
+    static int64_t chunksRun = 0;
+    for (; begin < end; ++begin) {
+      // Every call is disturbed, but each in another chunk.
+      spin(++chunksRun % 3 ? 1 : 10);
+      pwrt_parallel(spinInEach, nullptr, 10, INT64_MAX, 1);
+    }
+  }
+  static void run(int64_t *) {
+    spin(2);
+    pwrt_parallel(nest, nullptr, 4, INT64_MAX, 1);
+    Parallelism::startPart();
+    pwrt_parallel(spinInEach, nullptr, 3, /*work=*/100, 1);
+  }
+  static int64_t prepare(int64_t *frame) {
+    return frame[PW_FRAME_SCRATCH_BYTES] = 0;
+  }
+  Code code{nullptr, {1, prepare, run, nullptr}, nullptr};
+};
+
+TEST(Parallelism, CountsSerialPartsAndNestedKernelsButNoNoise) {
+  KnownGraph function;
+  Parallelism found = cantFail(Parallelism::measure(function, {}));
+  EXPECT_NEAR(found.call.getParallelism(), 49.0 / 7, 0.7);
+  ASSERT_EQ(found.parts.size(), 2U);
+  EXPECT_NEAR(found.parts[0].getParallelism(), 46.0 / 4, 1.5);
+  EXPECT_EQ(found.parts[1].getParallelism(), 1);
 }
 
 } // namespace
