@@ -6,11 +6,11 @@ import copy
 import dataclasses
 import functools
 import inspect
-import itertools
 import operator
 import os
 import sys
 import types
+import uuid
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -41,9 +41,8 @@ from pw._tree import LEAF
 P = ParamSpec("P")
 R = TypeVar("R")
 MAX_TRACES = 256
-# A graph of PyTorch's compiler can hold a number, but no function.
-BY_SERIAL: weakref.WeakValueDictionary[int, Function[..., Any]] = weakref.WeakValueDictionary()
-_serials = itertools.count()
+# A graph of PyTorch's compiler can hold a text, but no function. It would take a number for a size, which may vary.
+BY_SERIAL: weakref.WeakValueDictionary[str, Function[..., Any]] = weakref.WeakValueDictionary()
 
 
 class Function(Dispatcher, Generic[P, R]):
@@ -55,7 +54,7 @@ class Function(Dispatcher, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
         self._traces: dict[Hashable, list[Trace]] = {}
-        self._serial = next(_serials)
+        self._serial = uuid.uuid4().hex
         BY_SERIAL[self._serial] = self
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -16,7 +16,7 @@ TAKES_MODULES = torch.__version__ >= "2.16"
 
 
 @torch._dynamo.nonstrict_trace  # type: ignore[misc]
-def _call(serial: int, args: Sequence[Any], kwargs: dict[str, Any], settings: str) -> Any:
+def _call(serial: str, args: Sequence[Any], kwargs: dict[str, Any], settings: str) -> Any:
     """It runs on stand-ins for the tensors, and so leaves `torch.ops.pw.call` in the graph. After an error here,
     PyTorch ends the graph and calls the function outside it."""
     trace, operands, sizes = BY_SERIAL[serial]._find_trace(args, kwargs)
@@ -28,7 +28,7 @@ def _call(serial: int, args: Sequence[Any], kwargs: dict[str, Any], settings: st
 
 
 @torch.compiler.disable  # type: ignore[misc]
-def _call_outside(serial: int, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call_outside(serial: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return BY_SERIAL[serial]._run(args, kwargs)
 
 
@@ -40,7 +40,7 @@ def _list_settings(module: Any) -> list[str]:
     return [f"{value}" for part in module.modules() for value in part.__dict__.values() if _is_setting(value)]
 
 
-def add_to_graph(serial: int, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def add_to_graph(serial: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """PyTorch compiles again only when something that it has read changes, so a module's settings are read here."""
     modules = [x for x in (*args, *kwargs.values()) if isinstance(x, torch.nn.Module)]
     if modules and not TAKES_MODULES:
