@@ -3,7 +3,8 @@
 #ifndef PW_LIB_IO_NPZ_H
 #define PW_LIB_IO_NPZ_H
 
-#include "lib/IO/IO.h"
+#include "lib/IO/Zip.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 namespace pw {
 
@@ -11,19 +12,18 @@ class Npz {
 public:
   static llvm::Expected<Npz> open(llvm::StringRef path);
 
-  bool has(llvm::StringRef name) const {
-    return llvm::is_contained(names, name);
-  }
+  bool has(llvm::StringRef name) const { return arrays.contains(name); }
   std::string listNames() const;
   llvm::Expected<Tensor> read(llvm::StringRef name) const;
 
 private:
-  std::shared_ptr<void> file;
-  std::vector<std::string> names;
+  std::unique_ptr<llvm::MemoryBuffer> file;
+  /// By their names without `.npy`.
+  ZipMembers arrays;
 };
 
-/// As numpy.savez saves arrays by position. The stream must be able to seek.
-void encodeNpz(llvm::ArrayRef<Tensor> tensors, llvm::raw_fd_ostream &stream);
+/// As numpy.savez saves arrays by position.
+void encodeNpz(llvm::ArrayRef<Tensor> tensors, llvm::raw_ostream &stream);
 
 } // namespace pw
 

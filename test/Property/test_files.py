@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import zipfile
 
 import numpy as np
 import pytest
@@ -68,8 +69,11 @@ def save_archive(save, folder, *arrays, **named):
     return str(folder / "all.npz")
 
 
+@pytest.mark.parametrize("limit", [0, 200, zipfile.ZIP64_LIMIT])
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_reads_an_archive_by_name_or_position(attempt, save, tmp_path):
+def test_reads_an_archive_by_name_or_position(attempt, save, limit, tmp_path, monkeypatch):
+    # With a low limit, a small archive has the records of one past 2 GiB.
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", limit)
     subtract, one = ADD.replace("pw.add", "pw.sub"), np.ones((1, 1), "f4")
     for arrays, named, values in [
         ([A, one], {}, ["{}"]),
@@ -100,6 +104,10 @@ def test_refuses_an_archive_that_does_not_fit(attempt, tmp_path):
     refuses([path], "the array b is damaged")
     (tmp_path / "all.npz").write_bytes(whole[:100])
     refuses([path], "no zip archive")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("a.npy", npy(A))
+    refuses([path], "the array a is compressed by method 12")
+    refuses([path + ".npz"], "cannot read it: No such file")
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3)])
