@@ -10,7 +10,8 @@
 
 namespace pw {
 
-/// A cache that is missing, read-only or corrupt only costs time.
+/// A cache that is missing, read-only, corrupt or open to other users only
+/// costs time.
 class CacheEntry {
 public:
   explicit CacheEntry(llvm::StringRef fingerprint);
@@ -20,10 +21,9 @@ public:
 
 private:
   std::string seal(llvm::StringRef object) const;
-  std::string getPath() const { return folder + "/llvmcache-" + key; }
 
-  /// Empty if there is no cache.
-  std::string folder, key;
+  /// Of the folder; empty if there is no cache.
+  std::string path, key;
 };
 
 } // namespace pw

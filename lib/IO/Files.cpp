@@ -12,6 +12,8 @@
 #include <deque>
 #include <fcntl.h>
 #include <filesystem>
+#include <linux/limits.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 using namespace llvm;
@@ -52,6 +54,27 @@ ErrorOr<std::string> findTarget(std::filesystem::path path) {
   return (folder / path.filename()).string();
 }
 
+/// Opens a new file to those who could use the `old` one at `path`, and to
+/// nobody else.
+void copyAccess(int descriptor, const fs::file_status &old,
+                const std::string &path) {
+  constexpr const char *listName = "system.posix_acl_access";
+  std::string list(XATTR_SIZE_MAX, 0);
+  ssize_t bytes = getxattr(path.c_str(), listName, list.data(), list.size());
+  // The new file may have inherited a list from its folder.
+  fremovexattr(descriptor, listName);
+  bool keepsGroups = (fchown(descriptor, old.getUser(), old.getGroup()) == 0 ||
+                      fchown(descriptor, -1, old.getGroup()) == 0) &&
+                     (bytes <= 0 || fsetxattr(descriptor, listName, list.data(),
+                                              bytes, 0) == 0);
+  // Otherwise the group's bits would be for other people than before, who then
+  // get only what everyone has.
+  unsigned mode = old.permissions();
+  if (!keepsGroups)
+    mode &= ~unsigned{fs::group_all} | (mode & fs::others_all) << 3;
+  std::ignore = fs::setPermissions(descriptor, static_cast<fs::perms>(mode));
+}
+
 /// A file beside the one that it is to replace. Where the file system allows,
 /// it has no name until then, so that even a killed writer leaves nothing.
 class Draft {
@@ -60,7 +83,7 @@ public:
       : file(file), target(std::move(target)) {
     // Not TempFile, which would also fill in each % of the folder's name.
     sys::path::append(path, sys::path::parent_path(this->target),
-                      draftPrefix + Twine(sys::Process::GetRandomNumber()));
+                      ".pw-" + Twine(sys::Process::GetRandomNumber()));
   }
   Draft(const Draft &) = delete;
 
@@ -74,21 +97,23 @@ public:
   }
 
   std::error_code write(const fs::file_status &old, bool mayBeNameless) {
+    replaces = fs::exists(old);
+    // Whoever opened it before it had the old permissions could read on.
+    mode_t mode = replaces ? 0600 : 0666;
     if (mayBeNameless && fs::exists("/proc/self/fd"))
       nameless = open(sys::path::parent_path(path).str().c_str(),
-                      O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+                      O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     if (removesDraftsOnSignal)
       sys::RemoveFileOnSignal(path);
     int descriptor =
         nameless >= 0
             ? fcntl(nameless, F_DUPFD_CLOEXEC, 3)
-            : open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+            : open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
     if (descriptor < 0)
       return errnoAsErrorCode();
     isAtPath = nameless < 0;
-    replaces = fs::exists(old);
     if (replaces)
-      std::ignore = fs::setPermissions(descriptor, old.permissions());
+      copyAccess(descriptor, old, target);
     raw_fd_ostream stream(descriptor, true);
     return writeAndClose(file, stream);
   }

@@ -47,8 +47,6 @@ struct OutputFile {
   std::string path;
   std::function<void(llvm::raw_fd_ostream &)> write;
 };
-/// How the name of a file that is being written starts.
-constexpr llvm::StringLiteral draftPrefix = ".pw-";
 /// Replaces all of the files or none.
 llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files);
 /// For tools: a library must leave the process's signal handlers alone.

@@ -1,9 +1,11 @@
 """A write that fails or is killed destroys nothing and leaves nothing."""
 
 import contextlib
+import io
 import os
 import resource
 import signal
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -16,6 +18,7 @@ from test_files import ADD, OLD
 
 BIN = Path(PW_RUN).parent
 RUN = [PW_RUN, "-", "--input", "300x300xf32=1", "--input", "1x1xf32=2"]
+AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 
 
 def run(folder, *command, limit=None, **options):
@@ -136,6 +139,33 @@ def test_an_output_keeps_its_link_and_its_permissions(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["dangling", "made.npy", "old", "private.npy"]
 
 
+@AS_ROOT
+def test_an_output_keeps_its_owner_its_group_and_its_access_list(tmp_path):
+    output, name = tmp_path / "shared.npy", "system.posix_acl_access"
+    output.touch()
+    os.chown(output, 12345, 23456)
+    # The owner and one other user may read, but not the group.
+    entries = [(1, 6, -1), (2, 4, 777), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    with contextlib.suppress(OSError):
+        os.setxattr(output, name, struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries))
+
+    def access():
+        status = output.stat()
+        return status.st_uid, status.st_gid, status.st_mode, [os.getxattr(output, a) for a in os.listxattr(output)]
+
+    before = access()
+    run(tmp_path, *RUN, "--output", output)
+    assert (np.load(output)[0, 0], access()) == (3, before)
+
+
+def test_an_npz_can_go_to_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe.npz")
+    (tmp_path / "p.mlir").write_text(repeat_argument(2))
+    with subprocess.Popen([PW_RUN, "p.mlir", "--input=2xf32=1,2", "--output=pipe.npz"], cwd=tmp_path):
+        received = (tmp_path / "pipe.npz").read_bytes()
+    assert np.load(io.BytesIO(received))["arr_1"].tolist() == [1, 2]
+
+
 def test_more_outputs_than_descriptors(tmp_path):
     (tmp_path / "p.mlir").write_text(repeat_argument(200))
     outputs = [f"--output={number}.npy" for number in range(200)]
@@ -168,14 +198,41 @@ def test_the_cache_drops_old_drafts_and_entries_and_keeps_to_its_size(tmp_path, 
     monkeypatch.setenv("PW_CACHE_DIR", str(cache))
     run(tmp_path, *RUN)
     [used] = cache.glob("llvmcache-*")
-    hours = {".pw-1": 1, ".pw-2": 0, "llvmcache-old": 8 * 24, "llvmcache-large": 1, "notes": 999, used.name: 8 * 24}
-    for name, age in hours.items():
+    old, large = (f"llvmcache-{digit * 64}" for digit in "01")
+    dropped = {f"{old}.draft1": 1, old: 8 * 24, large: 1}
+    kept = {f"{old}.draft2": 0, used.name: 8 * 24}
+    foreign = ["notes", ".pw-1", ".pw-notes", "llvmcache-" + "A" * 40, "llvmcache.timestamp", "Thin-1.o", f"{old}.bak"]
+    kept |= dict.fromkeys(foreign, 999)
+    for name, age in (dropped | kept).items():
         (cache / name).touch()
-        os.truncate(cache / name, 300 << 20 if name == "llvmcache-large" else (cache / name).stat().st_size)
+        os.truncate(cache / name, 300 << 20 if name == large else (cache / name).stat().st_size)
         os.utime(cache / name, (time.time() - age * 3600,) * 2)
     run(tmp_path, *RUN)
     run(tmp_path, *RUN, "--fast-math")
-    assert {name for name in hours if (cache / name).exists()} == {".pw-2", "notes", used.name}
+    assert {name for name in dropped | kept if (cache / name).exists()} == set(kept)
+
+
+def test_a_cache_entry_is_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("PW_CACHE_DIR", str(tmp_path))
+    tmp_path.chmod(0o755)
+    run(tmp_path, *RUN, umask=0)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o600]
+
+
+@pytest.mark.parametrize("what", ["folder", "entry"])
+@pytest.mark.parametrize("mode", [0o770, 0o1707, pytest.param(None, marks=AS_ROOT, id="another owner")])
+def test_code_that_others_could_have_written_is_not_run(what, mode, tmp_path, monkeypatch):
+    monkeypatch.setenv("PW_CACHE_DIR", str(tmp_path))
+    run(tmp_path, *RUN)
+    [entry] = tmp_path.iterdir()
+    opened = tmp_path if what == "folder" else entry
+    opened.chmod(mode) if mode else os.chown(opened, 12345, -1)
+    # A use would renew the time, and a new compile replaces the entry.
+    os.utime(entry, (1000, 1000))
+    with entry.open() as planted:
+        assert run(tmp_path, *RUN).returncode == 0
+        status = os.fstat(planted.fileno())
+    assert (status.st_mtime, status.st_nlink) == (1000, what == "folder")
 
 
 def test_a_percent_sign_in_the_temporary_folder(tmp_path, monkeypatch):
