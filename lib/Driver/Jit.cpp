@@ -71,6 +71,8 @@ Expected<Code> load(Compilation &compilation, bool usesCache) {
     code.kernels = std::make_unique<runtime::cuda::Module>(code.entry.image);
   }
   code.owner = std::move(linker);
+  if (compilation.getBackend() == Backend::CudaSim)
+    simulator::setOwner(code.entry.image, code.owner);
   return code;
 }
 

@@ -7,7 +7,10 @@
 #include <bit>
 #include <cinttypes>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <new>
+#include <utility>
 
 namespace pw::runtime::cuda {
 
@@ -166,14 +169,9 @@ bool Stream::time(bool (*work)(void *), void *data, float &milliseconds) {
 //===----------------------------------------------------------------------===//
 
 Module::~Module() {
-  for (auto [device, module] : loaded) {
-    if (!device)
-      continue;
-    // Its kernels may still be queued.
-    Platform &platform = *device->platform;
-    if (Stream current(*device, nullptr); current && current.waitForAll())
-      platform.check(platform.driver.cuModuleUnload(module), "unload kernels");
-  }
+  for (LoadedKernels *kernels : loaded)
+    if (kernels)
+      --kernels->users;
 }
 
 Launcher::Launcher(Device &device, Handle stream, Module &module)
@@ -204,29 +202,73 @@ Launcher::~Launcher() {
 }
 
 bool Launcher::load(Module &module) {
+  Handle graph = nullptr;
+  if (!platform.check(driver.cuStreamGetCaptureInfo(handle, &captureStatus,
+                                                    nullptr, &graph, nullptr,
+                                                    nullptr),
+                      "look at the stream"))
+    return false;
   Lock lock(platform.mutex);
-  Module::Loaded &loaded = module.loaded[device.ordinal];
-  if (!loaded.device) {
+  LoadedKernels *&loaded = module.loaded[device.ordinal];
+  if (!loaded) {
+    if (!isCaptured())
+      unloadUnused();
+    void *memory = std::malloc(sizeof(LoadedKernels));
+    if (!memory)
+      return fail("there is not enough memory");
     std::array<char, 1024> log{};
     std::array<int, 2> options{optionErrorLog, optionErrorLogBytes};
     std::array<void *, 2> values{log.data(),
                                  std::bit_cast<void *>(log.size() - 1)};
-    if (int status = driver.cuModuleLoadDataEx(&loaded.module, module.image, 2,
-                                               options.data(), values.data()))
+    Handle code = nullptr;
+    if (int status = driver.cuModuleLoadDataEx(&code, module.image, 2,
+                                               options.data(), values.data())) {
+      std::free(memory);
       return log[0] ? fail("CUDA cannot load the kernels: %s", log.data())
                     : platform.check(status, "load the kernels");
-    loaded.device = &device;
+    }
+    loaded = device.loaded = new (memory) LoadedKernels{code, 1, device.loaded};
   }
-  kernels = loaded.module;
-  return true;
+  kernels = loaded;
+  return captureStatus != captureActive || lendToGraph(graph);
 }
 
-bool Launcher::isCaptured() {
-  int status = 0;
-  failed =
-      failed || !platform.check(driver.cuStreamIsCapturing(handle, &status),
-                                "look at the stream");
-  return status;
+/// Unused kernels may still be queued, on any stream. So this must wait for the
+/// whole device, and does that only once for many programs.
+void Launcher::unloadUnused() {
+  constexpr int minUnused = 32;
+  int unused = 0;
+  for (LoadedKernels *each = device.loaded; each; each = each->next) {
+    // -1 marks those that lost their last user before the wait.
+    if (each->users <= 0) {
+      each->users = -1;
+      ++unused;
+    }
+  }
+  if (unused < minUnused || driver.cuCtxSynchronize())
+    return;
+  for (LoadedKernels **link = &device.loaded; *link;) {
+    if ((*link)->users >= 0) {
+      link = &(*link)->next;
+      continue;
+    }
+    driver.cuModuleUnload((*link)->module);
+    std::free(std::exchange(*link, (*link)->next));
+  }
+}
+
+/// CUDA calls back once the graph, its copies and their launches are all gone.
+bool Launcher::lendToGraph(Handle graph) {
+  auto giveBack = [](void *own) { --static_cast<LoadedKernels *>(own)->users; };
+  auto check = [&](int status) {
+    return platform.check(status, "tie the kernels to the graph");
+  };
+  Handle object = nullptr;
+  if (!check(driver.cuUserObjectCreate(&object, kernels, giveBack, 1,
+                                       objectNoDestructorSync)))
+    return false;
+  ++kernels->users;
+  return check(driver.cuGraphRetainUserObject(graph, object, 1, objectMove));
 }
 
 bool Launcher::waitAndRead(void *to, Address from, size_t bytes) {
@@ -234,7 +276,7 @@ bool Launcher::waitAndRead(void *to, Address from, size_t bytes) {
     return fail(
         "a CUDA graph cannot capture this call: the host runs a loop or "
         "a branch of it, and must wait for its condition");
-  return !failed && download(to, from, bytes);
+  return download(to, from, bytes);
 }
 
 bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
@@ -250,9 +292,9 @@ bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
   for (int64_t i = 0; i < count; ++i)
     parameters[i] = &words[i];
   Handle function = nullptr;
-  return platform.check(
-             driver.cuModuleGetFunction(&function, kernels, name.data()),
-             "find a kernel") &&
+  return platform.check(driver.cuModuleGetFunction(&function, kernels->module,
+                                                   name.data()),
+                        "find a kernel") &&
          platform.check(driver.cuLaunchKernel(function, blocks, 1, 1, x, y, 1,
                                               0, handle, parameters.data(),
                                               nullptr),

@@ -7,6 +7,7 @@
 #include "pw/abi.h"
 
 #include <array>
+#include <atomic>
 #include <pthread.h>
 
 namespace pw::runtime::cuda {
@@ -15,6 +16,14 @@ constexpr int maxDevices = 32;
 
 class Platform;
 
+/// A program's kernels on one device.
+struct LoadedKernels {
+  Handle module;
+  /// The program, and each call of it that a CUDA graph holds.
+  std::atomic<int64_t> users;
+  LoadedKernels *next;
+};
+
 /// A device's primary context, which other libraries in the process share.
 struct Device {
   Platform *platform;
@@ -22,6 +31,7 @@ struct Device {
   Handle context, pool, blas;
   /// What NVIDIA advises for cuBLAS on this generation.
   size_t workspaceBytes;
+  LoadedKernels *loaded = nullptr;
 };
 
 /// The system's driver, or the simulator. Nothing is loaded before it is
@@ -84,7 +94,9 @@ private:
   bool isCurrent;
 };
 
-/// Kernels, which are loaded on each device once.
+/// Kernels, which are loaded on each device once. They outlive this object,
+/// since they may be queued or in a graph. So its end calls nothing of CUDA's,
+/// and may come at any time: a later load unloads them.
 class Module {
 public:
   explicit Module(const void *image) : image(image) {}
@@ -94,13 +106,8 @@ public:
 private:
   friend class Launcher;
 
-  struct Loaded {
-    Device *device;
-    Handle module;
-  };
-
   const void *image;
-  std::array<Loaded, maxDevices> loaded{};
+  std::array<LoadedKernels *, maxDevices> loaded{};
 };
 
 /// What compiled code launches through.
@@ -112,7 +119,9 @@ public:
 
 private:
   bool load(Module &module);
-  bool isCaptured();
+  void unloadUnused();
+  bool lendToGraph(Handle graph);
+  bool isCaptured() const { return captureStatus; }
   bool waitAndRead(void *to, Address from, size_t bytes);
   bool launchKernel(int64_t kernel, int64_t blocks, int64_t x, int64_t y,
                     int64_t *words, int64_t count);
@@ -125,7 +134,8 @@ private:
   /// With `adds`, the product is added to what the result holds.
   bool callBlas(const pwrt_product &product, bool adds);
 
-  Handle kernels = nullptr;
+  LoadedKernels *kernels = nullptr;
+  int captureStatus = 0;
   /// Calls on other streams share the cuBLAS handle, but not this.
   Address workspace = 0;
   bool failed;

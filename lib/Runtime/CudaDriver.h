@@ -9,7 +9,7 @@
 
 namespace pw::runtime::cuda {
 
-/// A context, pool, stream, module, function or event.
+/// A context, pool, stream, module, function, event, graph or user object.
 using Handle = void *;
 using Address = int64_t;
 
@@ -21,6 +21,9 @@ enum : uint8_t {
   optionErrorLogBytes = 6,
   allocationPinned = 1,
   locationDevice = 1,
+  captureActive = 1,
+  objectNoDestructorSync = 1,
+  objectMove = 1,
   operationPlain = 0,
   operationTransposed = 1,
   /// No TF32, and no narrower accumulation.
@@ -55,7 +58,9 @@ struct PoolProperties {
   F(cuMemsetD32Async, "", (Address to, unsigned value, size_t words, Handle stream)) \
   F(cuMemsetD8Async, "", (Address to, unsigned char value, size_t bytes, Handle stream)) \
   F(cuStreamSynchronize, "", (Handle stream))                                  \
-  F(cuStreamIsCapturing, "", (Handle stream, int *status))                     \
+  F(cuStreamGetCaptureInfo, "_v2", (Handle stream, int *status, uint64_t *id, Handle *graph, Handle **nodes, size_t *count)) \
+  F(cuUserObjectCreate, "", (Handle *object, void *data, void (*destroy)(void *), unsigned references, unsigned flags)) \
+  F(cuGraphRetainUserObject, "", (Handle graph, Handle object, unsigned references, unsigned flags)) \
   F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
   F(cuModuleUnload, "", (Handle module))                                       \
   F(cuModuleGetFunction, "", (Handle *function, Handle module, const char *name)) \

@@ -95,12 +95,24 @@ int launchKernel(Handle function, unsigned blocks, unsigned gridY,
   for (auto [number, word] : llvm::enumerate(words))
     std::memcpy(&word, parameters[number], sizeof word);
   return onDevice([&](State &state) {
-    state.streams.queue(stream, [=, &state]() mutable {
-      auto places = llvm::map_to_vector(
-          words, [](int64_t &word) -> void * { return &word; });
-      return runBlocks({kernel, blocks, x, y, places.data()}, state.memory,
-                       state.clock);
+    auto module = llvm::find_if(state.modules, [&](const auto &entry) {
+      const auto *image = static_cast<const Image *>(entry.first);
+      return &kernel >= image->kernels &&
+             &kernel < image->kernels + image->kernelCount;
     });
+    if (module == state.modules.end())
+      return refuse("the kernel is not loaded");
+    state.streams.queue(
+        stream,
+        [=, &state,
+         code = std::weak_ptr(module->second)]() mutable -> std::string {
+          if (code.expired())
+            return "a kernel was unloaded before it ran";
+          auto places = llvm::map_to_vector(
+              words, [](int64_t &word) -> void * { return &word; });
+          return runBlocks({kernel, blocks, x, y, places.data()}, state.memory,
+                           state.clock);
+        });
     return 0;
   });
 }
@@ -131,11 +143,26 @@ void addContexts(Driver &driver) {
         [](State &state) { return report(state.streams.waitForAll()); });
   };
   driver.cuStreamSynchronize = wait;
-  driver.cuStreamIsCapturing = [](Handle stream, int *status) {
+}
+
+void addGraphs(Driver &driver) {
+  driver.cuStreamGetCaptureInfo = [](Handle stream, int *status, uint64_t *,
+                                     Handle *graph, auto...) {
     return onDevice([&](State &state) {
-      *status = state.streams.isCaptured(stream);
+      *status = state.streams.isCaptured(stream) ? captureActive : 0;
+      *graph = *status ? &state.streams.getGraph(stream) : nullptr;
       return 0;
     });
+  };
+  using Object = std::shared_ptr<void>;
+  driver.cuUserObjectCreate = [](Handle *object, void *data,
+                                 void (*destroy)(void *), auto...) {
+    return *object = new Object(data, destroy), 0;
+  };
+  driver.cuGraphRetainUserObject = [](Handle graph, Handle object, auto...) {
+    std::unique_ptr<Object> moved(static_cast<Object *>(object));
+    static_cast<Graph *>(graph)->objects.push_back(*moved);
+    return 0;
   };
 }
 
@@ -192,6 +219,7 @@ void addKernels(Driver &driver) {
     return onDevice([&](State &state) {
       for (const Global &global : getGlobals(image))
         state.memory.addGlobal(global);
+      state.modules[image] = state.owners[image].lock();
       *module = const_cast<void *>(image);
       return 0;
     });
@@ -200,6 +228,7 @@ void addKernels(Driver &driver) {
     return onDevice([&](State &state) {
       for (const Global &global : getGlobals(module))
         state.memory.removeGlobal(global);
+      state.modules.erase(module);
       return 0;
     });
   };
@@ -254,7 +283,7 @@ void addEvents(Driver &driver) {
 }
 
 bool provideDriver(Driver &driver) {
-  for (auto add : {addContexts, addMemory, addKernels, addEvents})
+  for (auto add : {addContexts, addGraphs, addMemory, addKernels, addEvents})
     add(driver);
   return true;
 }
@@ -268,15 +297,26 @@ int onDevice(llvm::function_ref<int(State &)> work) {
   return work(getState());
 }
 
-void captureAndReplay(Handle stream, int times,
-                      llvm::function_ref<void()> work) {
+void setOwner(const void *image, const std::shared_ptr<void> &owner) {
+  std::scoped_lock lock(getState().mutex);
+  std::erase_if(getState().owners,
+                [](const auto &entry) { return entry.second.expired(); });
+  getState().owners[image] = owner;
+}
+
+Graph capture(Handle stream, llvm::function_ref<void()> work) {
   Streams &streams = getState().streams;
   std::unique_lock lock(getState().mutex);
   streams.startCapture(stream);
   lock.unlock();
   work();
   lock.lock();
-  Graph graph = streams.endCapture(stream);
+  return streams.endCapture(stream);
+}
+
+void replay(const Graph &graph, Handle stream, int times) {
+  Streams &streams = getState().streams;
+  std::scoped_lock lock(getState().mutex);
   while (times--)
     for (const Work &step : graph.steps)
       streams.queue(stream, step);

@@ -5,6 +5,7 @@
 #define PW_LIB_SIMULATOR_SIMULATOR_H
 
 #include "lib/Runtime/Cuda.h"
+#include "lib/Simulator/Streams.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Target/TargetMachine.h"
@@ -13,10 +14,14 @@ namespace pw::simulator {
 
 runtime::cuda::Platform &getPlatform();
 
-/// Captures what `work` puts on the stream as a CUDA graph, and queues that so
-/// many times.
-void captureAndReplay(runtime::cuda::Handle stream, int times,
-                      llvm::function_ref<void()> work);
+/// Captures what `work` puts on the stream as a CUDA graph.
+Graph capture(Handle stream, llvm::function_ref<void()> work);
+/// Queues a graph's work so many times, and then frees its memory.
+void replay(const Graph &graph, Handle stream, int times);
+
+/// CUDA copies the code that it loads. The simulator takes a share in its
+/// `owner` instead.
+void setOwner(const void *image, const std::shared_ptr<void> &owner);
 
 /// Turns NVVM IR into code for `host`. The global `image` is what the simulator
 /// loads in place of PTX.

@@ -16,6 +16,9 @@ struct State {
   Memory memory;
   Clock clock;
   Streams streams;
+  /// By image: what owns its code, and a share in that while it is loaded.
+  std::map<const void *, std::weak_ptr<void>> owners;
+  std::map<const void *, std::shared_ptr<void>> modules;
 };
 
 /// Runs `work` alone, if a context is current. Returns a status of CUDA's.

@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ using Work = std::function<std::string()>;
 /// Work that can be queued again and again.
 struct Graph {
   std::vector<Work> steps, frees;
+  /// CUDA's user objects, which end with the graph.
+  std::vector<std::shared_ptr<void>> objects;
 };
 
 class Streams {
@@ -38,6 +41,7 @@ public:
   Graph endCapture(Handle stream) {
     return std::move(captures.extract(stream).mapped());
   }
+  Graph &getGraph(Handle stream) { return captures.at(stream); }
   bool isCaptured(Handle stream) const { return captures.contains(stream); }
 
 private:

@@ -49,8 +49,9 @@ protected:
     Call call(compiled, first);
     cantFail(call.prepare(arguments));
     std::string refusal;
-    simulator::captureAndReplay(
-        first.stream, 1, [&] { refusal = toString(call.run(View::of(y))); });
+    simulator::Graph graph = simulator::capture(
+        first.stream, [&] { refusal = toString(call.run(View::of(y))); });
+    simulator::replay(graph, first.stream, 1);
     return refusal.empty() ? fetch(y, first) : refusal;
   }
 
@@ -104,7 +105,7 @@ TEST_F(Streams, ProductsOnTwoStreamsHaveTheirOwnWorkspaces) {
 
 TEST_F(Streams, AGraphCapturesACallWithANumber) {
   Tensor x = put("32x32xf64=1", first), y = put("32x32xf64=0", first);
-  simulator::captureAndReplay(first.stream, 2, [&] {
+  simulator::Graph graph = simulator::capture(first.stream, [&] {
     auto tooLong = upload(cantFail(parseLiteral("2xf64=1", 0)), first);
     ASSERT_FALSE(tooLong);
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "may not wait",
@@ -112,7 +113,47 @@ TEST_F(Streams, AGraphCapturesACallWithANumber) {
     square(x, put("f64=0.5", first), y, first);
     square(y, put("f64=0.000244140625", first), x, first);
   });
+  simulator::replay(graph, first.stream, 2);
   EXPECT_EQ(fetch(x, first), "32");
+}
+
+TEST_F(Streams, AProgramEndsWithoutAWait) {
+  Tensor x = put("32x32xf64=1", first), y = put("32x32xf64=0", first);
+  square(x, put("f64=2", first), y, first);
+  jit.reset();
+  EXPECT_EQ(fetch(y, second), "0");
+  EXPECT_EQ(fetch(y, first), "64");
+}
+
+TEST_F(Streams, KernelsLastAsLongAsAGraphThatHoldsThem) {
+  Tensor x = put("32x32xf64=1", first), y = put("32x32xf64=0", first),
+         scale = put("f64=2", first);
+  simulator::Graph graph =
+      simulator::capture(first.stream, [&] { square(x, scale, y, first); });
+  std::array arguments{View::of(x), View::of(scale)};
+  std::weak_ptr code =
+      cantFail(jit->getCode(arguments, Backend::CudaSim, 0))->owner;
+  jit.reset();
+
+  auto runManyOthers = [&] {
+    Program other = cantFail(Program::parse(
+        llvm::MemoryBuffer::getMemBufferCopy(
+            "func.func @main(%x: tensor<f64>) -> tensor<f64> {"
+            "%y = pw.neg %x : tensor<f64> return %y : tensor<f64> }"),
+        ""));
+    for (int round = 0; round < 34; ++round) {
+      Jit brief(other, cantFail(CpuTarget::create("native")),
+                {.usesCache = false});
+      cantFail(brief.call(scale, first));
+    }
+    EXPECT_EQ(fetch(scale, first), "2");
+  };
+  runManyOthers();
+  simulator::replay(graph, first.stream, 1);
+  EXPECT_EQ(fetch(y, first), "64");
+  graph = {};
+  runManyOthers();
+  EXPECT_TRUE(code.expired());
 }
 
 TEST_F(Streams, InAGraphABadIndexStopsTheDevice) {
