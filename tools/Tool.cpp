@@ -1,6 +1,8 @@
 #include "tools/Tool.h"
 
+#include "lib/Driver/Child.h"
 #include "lib/Driver/Compile.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
@@ -28,8 +30,10 @@ void check(Error error) {
   std::exit(1);
 }
 
-void startTool(const char *path) {
-  toolName = sys::path::filename(path);
+void startTool(int argc, char **argv) {
+  serveIfChild(argc, argv);
+  setChildCommand({sys::fs::getMainExecutable(argv[0], &toolName)});
+  toolName = sys::path::filename(argv[0]);
   removeDraftsOnSignal();
   // LLVM's own answer is to abort.
   install_bad_alloc_error_handler([](void *, const char *, bool) {
@@ -55,7 +59,7 @@ void reportCrashesAs(const Twine &message) {
 
 void parseFlags(int argc, char **argv, StringRef overview,
                 cl::OptionCategory &category) {
-  startTool(argv[0]);
+  startTool(argc, argv);
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &stream) { stream << "pw " << getBuildId() << "\n"; });

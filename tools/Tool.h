@@ -17,9 +17,9 @@ T check(llvm::Expected<T> value) {
   return std::move(*value);
 }
 
-/// Errors then name the tool, and no signal leaves a draft. `parseFlags` calls
-/// it.
-void startTool(const char *path);
+/// Errors then name the tool, no signal leaves a draft, and the tool can be its
+/// own child process. `parseFlags` calls it.
+void startTool(int argc, char **argv);
 
 /// From now on, a crash is this error.
 void reportCrashesAs(const llvm::Twine &message);

@@ -32,7 +32,7 @@ void checkBytecode(StringRef path) {
 } // namespace
 
 int main(int argc, char **argv) {
-  pw::startTool(argv[0]);
+  pw::startTool(argc, argv);
   mlir::DialectRegistry registry;
   pw::registerDialects(registry);
   auto getRegistry = [&](const lsp::URIForFile &uri) -> auto & {

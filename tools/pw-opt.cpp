@@ -11,6 +11,7 @@ using namespace llvm;
 
 int main(int argc, char **argv) {
   InitLLVM init(argc, argv);
+  pw::startTool(argc, argv);
   mlir::DialectRegistry registry;
   pw::registerDialects(registry);
   pw::registerPasses();
@@ -22,7 +23,6 @@ int main(int argc, char **argv) {
         mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
   // Unlike upstream's main, this keeps the old output file when a pass fails.
-  pw::startTool(argv[0]);
   std::string text;
   raw_string_ostream buffer(text);
   if (failed(mlir::MlirOptMain(buffer, pw::check(pw::readSource(inputPath)),

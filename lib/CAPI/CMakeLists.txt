@@ -1,9 +1,11 @@
-add_library(pw SHARED CAPI.cpp)
+add_library(pw SHARED CAPI.cpp Main.cpp)
 target_link_libraries(pw PRIVATE PwDriver PwMLIR)
 target_include_directories(pw INTERFACE $<INSTALL_INTERFACE:include> $<INSTALL_INTERFACE:include/pw>)
 target_precompile_headers(pw REUSE_FROM PwPrecompiled)
 # Idle workers wait in its code.
 target_link_options(pw PRIVATE LINKER:-z,nodelete)
+# The start-up code of a program, for Main.cpp.
+target_link_options(pw PRIVATE -l:Scrt1.o LINKER:-e,_start)
 if(NOT PW_SANITIZE)
   target_link_options(pw PRIVATE LINKER:-z,defs)
 endif()

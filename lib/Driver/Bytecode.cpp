@@ -61,30 +61,35 @@ FailureOr<std::string> rewrite(llvm::MemoryBufferRef bytecode,
   return bytes;
 }
 
+std::string describeRefusal(llvm::MemoryBufferRef bytecode) {
+  return llvm::formatv(
+      "{0} is damaged, or is bytecode that this pw cannot read",
+      bytecode.getBufferIdentifier());
+}
+
 } // namespace
 
+llvm::Expected<std::string>
+rewriteBytecodeHere(llvm::MemoryBufferRef bytecode) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  std::string reason;
+  ScopedDiagnosticHandler keepFirst(&context, [&](Diagnostic &diagnostic) {
+    llvm::raw_string_ostream stream(reason);
+    if (reason.empty())
+      llvm::printEscapedString(": " + diagnostic.str().substr(0, 200), stream);
+  });
+  FailureOr<std::string> bytes = rewrite(bytecode, context);
+  if (failed(bytes))
+    return llvm::createStringError(describeRefusal(bytecode) + reason);
+  return std::move(*bytes);
+}
+
 llvm::Expected<std::string> rewriteBytecode(llvm::MemoryBufferRef bytecode) {
-  std::string refusal =
-      llvm::formatv("{0} is damaged, or is bytecode that this pw cannot read",
-                    bytecode.getBufferIdentifier());
-  auto work = [&]() -> llvm::Expected<std::string> {
-    DialectRegistry registry;
-    registerDialects(registry);
-    MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-    context.allowUnregisteredDialects();
-    std::string reason;
-    ScopedDiagnosticHandler keepFirst(&context, [&](Diagnostic &diagnostic) {
-      llvm::raw_string_ostream stream(reason);
-      if (reason.empty())
-        llvm::printEscapedString(": " + diagnostic.str().substr(0, 200),
-                                 stream);
-    });
-    FailureOr<std::string> bytes = rewrite(bytecode, context);
-    if (failed(bytes))
-      return llvm::createStringError(refusal + reason);
-    return std::move(*bytes);
-  };
-  return runInChild(work, bytecode.getBufferSize(), refusal);
+  return runInChild(ChildTask::RewriteBytecode, bytecode,
+                    describeRefusal(bytecode));
 }
 
 } // namespace pw

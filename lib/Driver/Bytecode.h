@@ -8,9 +8,10 @@
 
 namespace pw {
 
-/// The same program, as bytecode that MLIR can safely read. The compiler must
-/// not be locked.
+/// The same program, as bytecode that MLIR can safely read.
 llvm::Expected<std::string> rewriteBytecode(llvm::MemoryBufferRef bytecode);
+/// What the child process does for that. Damage may crash or hang it.
+llvm::Expected<std::string> rewriteBytecodeHere(llvm::MemoryBufferRef bytecode);
 
 } // namespace pw
 

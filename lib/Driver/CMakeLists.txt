@@ -23,6 +23,7 @@ pw_library(PwDriver
   Derive.cpp
   Device.cpp
   Explain.cpp
+  Forks.cpp
   GradientCheck.cpp
   Jit.cpp
   Library.cpp

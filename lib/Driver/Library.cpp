@@ -103,12 +103,8 @@ Expected<const pwrt_library *> open(StringRef path) {
     return load(path);
   }
   // Format 1 has no seal, and the loader too trusts what it reads.
-  auto tryLoading = [&]() -> Expected<std::string> {
-    if (Error error = load(path).takeError())
-      return error;
-    return "";
-  };
-  if (Error error = runInChild(tryLoading, bytes.size(), damaged).takeError())
+  if (Error error = runInChild(ChildTask::LoadLibrary, {bytes, path}, damaged)
+                        .takeError())
     return error;
   return load(path);
 }
@@ -125,6 +121,8 @@ std::string sealLibrary(std::string bytes) {
   bytes += hash(bytes) + sealMark.str();
   return bytes;
 }
+
+Error checkLibraryHere(StringRef path) { return load(path).takeError(); }
 
 bool isLibrary(StringRef path) {
   file_magic magic;

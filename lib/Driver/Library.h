@@ -15,6 +15,9 @@ std::string describeOrigin(llvm::StringRef kind, llvm::ArrayRef<int64_t> wrt,
 /// The system's loader ignores it, and `strip` drops it.
 std::string sealLibrary(std::string bytes);
 
+/// Loads a library and checks its tables. Damage may crash or hang the process.
+llvm::Error checkLibraryHere(llvm::StringRef path);
+
 /// Whether a file holds machine code rather than a program.
 bool isLibrary(llvm::StringRef path);
 

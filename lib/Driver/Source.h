@@ -12,8 +12,7 @@ namespace pw {
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);
 
-/// Text or bytecode, without a byte-order mark, and safe for MLIR to read. The
-/// compiler must not be locked.
+/// Text or bytecode, without a byte-order mark, and safe for MLIR to read.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 copySource(llvm::StringRef bytes, llvm::StringRef name);
 

@@ -1,6 +1,7 @@
 // Fuzzes a parser with libFuzzer. PW_FUZZ names it: npy, literal, syntax or
 // kernel.
 
+#include "lib/Driver/Child.h"
 #include "lib/Driver/Compile.h"
 #include "test/Fuzz/KernelPasses.h"
 #include "test/Fuzz/Mutations.h"
@@ -68,6 +69,12 @@ StringRef getParser() {
 }
 
 } // namespace
+
+extern "C" int LLVMFuzzerInitialize(const int *argc, char ***argv) {
+  serveIfChild(*argc, *argv);
+  setChildCommand({"/proc/self/exe"});
+  return 0;
+}
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 

@@ -88,6 +88,36 @@ def test_damaged_bytecode_in_the_c_api(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+HOST = """
+#include <pthread.h>
+#include <pw/pw.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+int main(void) {
+  static char bytes[1 << 16];
+  size_t length = fread(bytes, 1, sizeof bytes, stdin);
+  pthread_atfork(abort, NULL, NULL);
+  signal(SIGCHLD, SIG_IGN);
+  close(0), close(2), chdir("/");
+  puts(pw_compile(bytes, length, "x", 0) ? "opened" : pw_error());
+}
+"""
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitized library needs a sanitized host")
+def test_the_c_api_reads_bytecode_without_a_fork_or_another_file(tmp_path):
+    (tmp_path / "libpw.so.0").symlink_to(BIN.resolve().parent / "lib/libpw.so")
+    command = ["cc", "-w", "-xc", "-", "-I", STORED.parents[3] / "include", "-L.", "-l:libpw.so.0", "-o", "host"]
+    subprocess.run(command, input=HOST.encode(), cwd=tmp_path, check=True)
+    whole = (STORED / "ops.mlirbc").read_bytes()
+    for data, answer in [(whole, b"opened"), (damage(whole, ABORTS), b"x is damaged")]:
+        done = subprocess.run("./host", input=data, cwd=tmp_path, env={"LD_LIBRARY_PATH": "."}, capture_output=True)
+        assert (done.returncode, done.stdout[: len(answer)]) == (0, answer)
+
+
 def test_the_flags_of_printing_take_nothing_from_bytecode():
     text = b"func.func @f() attributes {a.b = dense<[1, 2, 3]> : tensor<3xi32>} { return }"
     whole = run("pw-opt", "--emit-bytecode", input=text).stdout
