@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind reports errors as exceptions. None crosses the compiler's own code.
 add_compile_options(-fexceptions)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/Arrays.cpp binding/Executable.cpp binding/Listing.cpp binding/Module.cpp binding/Xla.cpp)
+  binding/Arrays.cpp binding/Dispatcher.cpp binding/Executable.cpp binding/Guards.cpp binding/Listing.cpp
+  binding/Module.cpp binding/Xla.cpp)
 add_dependencies(_core pw-generated)
 
 # Its LLVM is hidden, so that it lives in one process with those of PyTorch, JAX and Numba.

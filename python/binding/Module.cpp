@@ -1,6 +1,8 @@
 // pw._core. pw/_core.pyi documents it.
 
+#include "python/binding/Dispatcher.h"
 #include "python/binding/Executable.h"
+#include "python/binding/Guards.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,74 +11,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <bit>
-#include <map>
 
 namespace pw::python {
 namespace {
 
 using Positions = const std::vector<int64_t> &;
-
-/// Finds the program for a call without running any Python.
-class Dispatcher {
-public:
-  /// The slot `tp_call`. What it does not remember, `__call__` does.
-  static PyObject *call(PyObject *self, PyObject *arguments,
-                        PyObject *keywords) {
-    try {
-      nb::object result;
-      if ((!keywords || !PyDict_GET_SIZE(keywords)) && nb::inst_ready(self))
-        result = nb::inst_ptr<Dispatcher>(self)->callKnown(
-            nb::borrow<nb::tuple>(arguments));
-      return result.is_valid()
-                 ? result.release().ptr()
-                 : PyObject_Call(nb::getattr(self, "__call__").ptr(), arguments,
-                                 keywords);
-    } catch (...) {
-      // Only a bound function turns nanobind's exceptions into Python's.
-      nb::object rethrow = nb::cpp_function([error = std::current_exception()] {
-        std::rethrow_exception(error);
-      });
-      return PyObject_CallNoArgs(rethrow.ptr());
-    }
-  }
-
-  void remember(const nb::args &arguments, Executable::Pointer executable,
-                nb::object rebuild) {
-    if (entries.size() >= maxEntries)
-      entries.clear();
-    if (Operands operands; operands.read(arguments))
-      entries[getKey(operands)] = {std::move(executable), std::move(rebuild)};
-  }
-
-private:
-  static constexpr size_t maxEntries = 256;
-  using Key = llvm::SmallVector<int64_t, 32>;
-  struct Entry {
-    Executable::Pointer executable;
-    nb::object rebuild;
-  };
-
-  nb::object callKnown(const nb::tuple &arguments) {
-    Operands operands;
-    if (entries.empty() || !operands.read(arguments))
-      return {};
-    auto found = entries.find(getKey(operands));
-    if (found == entries.end())
-      return {};
-    // A copy, since another thread may clear the entries meanwhile.
-    Entry entry = found->second;
-    nb::tuple results = entry.executable->run(operands);
-    return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
-  }
-
-  static Key getKey(const Operands &operands) {
-    Key key;
-    operands.appendKey(key);
-    return key;
-  }
-
-  std::map<Key, Entry> entries;
-};
 
 nb::list listTypes(llvm::ArrayRef<TensorType> types) {
   nb::list listed;
@@ -247,21 +186,8 @@ NB_MODULE(_core, module) {
     runtime::cuda::setPackageFolders(strdup(folders));
   });
   bindXla(module);
-  nb::class_<Dispatcher>(module, "Dispatcher")
-      .def(nb::init<>())
-      .def_static("_dispatch_calls_of",
-                  [](const nb::type_object &type) {
-                    auto *own = reinterpret_cast<PyTypeObject *>(type.ptr());
-                    own->tp_call = Dispatcher::call;
-                    PyType_Modified(own);
-                  })
-      .def(
-          "_remember",
-          [](Dispatcher &self, Executable::Pointer executable,
-             nb::object rebuild, const nb::args &arguments) {
-            self.remember(arguments, std::move(executable), std::move(rebuild));
-          },
-          nb::arg(), nb::arg().none(), nb::arg());
+  bindGuards(module);
+  bindDispatcher(module);
 }
 
 } // namespace pw::python

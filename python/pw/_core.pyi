@@ -78,7 +78,26 @@ class Dispatcher:
     def _dispatch_calls_of(subclass: type, /) -> None:
         """From now on, a call of an instance runs `__call__` only if it remembers no program for the arrays."""
 
-    def _remember(self, executable: Executable, rebuild: Callable[[Any], Any] | None, /, *arrays: Any) -> None: ...
+    def _remember(
+        self,
+        executable: Executable,
+        rebuild: Callable[[Any], Any] | None,
+        guards: tuple[Any, ...],
+        captured: tuple[Any, ...],
+        /,
+        *arrays: Any,
+    ) -> None:
+        """For as long as the guards hold. `captured` are the operands that follow the arrays."""
+
+    def _forget(self) -> None: ...
+
+def check_guards(guards: tuple[Any, ...], /) -> bool:
+    """Whether all hold. Each is (kind, holder, key, expected), without `expected` if the place must be empty.
+
+    0: an item of a dict or a list. 1: a closure's cell. 2: an attribute. 3: a function, its code and its defaults.
+    4: a tuple of a list's items, of a dict's keys and values in turn, or of what the function `key` lists.
+    5: a NumPy array, a view of the whole of it, and None or a copy of it in the same order.
+    """
 
 def describe(array: Any, /) -> tuple[str, list[int]] | None: ...
 def set_framework_finder(finder: Callable[[type], Framework | None], /) -> None: ...

@@ -273,6 +273,8 @@ def test_an_outside_array_is_held_once_unless_it_changes():
 
     compiled = pw.jit(add_thrice)
     assert compiled(0.0)[:2].tolist() == [7, 3]
+    assert compiled(0.0)[:2].tolist() == [15, 3]
+    outside[0] = 1
     assert compiled.ir(0.0).splitlines()[1].count("%arg") == 3
 
 

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import threading
+import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,6 +36,8 @@ class _Active(threading.local):
 
 
 _active = _Active()
+# By type and digest, so that the traces for many shapes share one.
+_large_copies: weakref.WeakValueDictionary[tuple[Type, bytes], Any] = weakref.WeakValueDictionary()
 
 
 def active_graph() -> Graph | None:
@@ -75,6 +78,8 @@ class Module:
     functions: dict[str, str] = field(default_factory=dict)
     # The functions with custom derivatives whose rules are being traced.
     unfinished: dict[Hashable, Any] = field(default_factory=dict)
+    # Under `jit`, it chooses the values from outside that are operands and not constants; see outside/operands.py.
+    operands: Any = None
 
     @property
     def text(self) -> str:
@@ -169,6 +174,8 @@ class Graph:
             value = int(value)
         array = np.asarray(value, NAMES[element])
         stated = Type(element, array.shape, weak)
+        if self.module.operands and (operand := self.module.operands.for_constant(array)) is not None:
+            return self._take_operand(operand).retype(stated)
         data = f'"0x{array.tobytes().hex()}"' if array.size else ""
         return self.op("constant", [], stated, value=f"dense<{data}> : {_format_type(stated)}")
 
@@ -222,11 +229,17 @@ class Graph:
         if isinstance(x, (list, tuple)) and any(isinstance(leaf, (Tracer, Symbolic)) for leaf in flatten(x)[0]):
             stacked: Tracer = np.stack([self.lift(item) for item in x])  # type: ignore
             return stacked
+        if self.module.operands and (operand := self.module.operands.for_array(x)) is not None:
+            return self._take_operand(operand)
         if isinstance(x, (np.ndarray, np.generic, list, tuple, range)):
             return self._copy_in(np.array(make_readable(x), order="C"))
         if not is_array(x):
             raise TypeError(f"expected an array or a number, but found {type(x).__name__}")
-        return self.lift(self.parent.lift(x)) if self.parent else self._capture(x, id(x))
+        return self._take_operand(x)
+
+    def _take_operand(self, array: Any) -> Tracer:
+        """Makes it an argument of the whole program."""
+        return self.lift(self.parent._take_operand(array)) if self.parent else self._capture(array, id(array))
 
     def _lift_size(self, x: Symbolic) -> Tracer:
         if not isinstance(x, Formula):
@@ -242,9 +255,7 @@ class Graph:
             if array.size <= MAX_CONSTANT_SIZE:
                 self._copies[key] = self.constant(array, key[0].element)
             else:
-                self._copies[key] = (
-                    self.lift(self.parent.lift(array)) if self.parent else self._capture(array, id(array))
-                )
+                self._copies[key] = self._take_operand(_large_copies.setdefault(key, array))
         return self._copies[key].retype(key[0])
 
     def _capture(self, source: Any, key: Hashable) -> Tracer:

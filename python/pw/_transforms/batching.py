@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from pw._ops import moveaxis, zeros
 from pw._tracing import Tracer, current
+from pw._tracing.outside.watching import call_stateless
 from pw._tracing.shapes import expect_equal
-from pw._tracing.trace import call_user, detach
+from pw._tracing.trace import detach
 from pw._transforms.callee import Callee
 from pw._transforms.compiling import Function, wrap
 from pw._tree import Structure, flatten
@@ -47,7 +48,7 @@ def _map(function: Callable[..., Any], in_axes: Any, out_axes: Any, size: int | 
         rest = iter(example)
         own = (detach(x) if axis is None else next(rest) for x, axis in zip(leaves, axes, strict=True))
         args, kwargs = structure.rebuild(own)
-        return call_user(function, *args, **kwargs)
+        return call_stateless("a function under vmap", function, *args, **kwargs)
 
     operands = batches or [zeros(size, bool)]
     callee = Callee(of_example, operands, [Type(x.element, x.shape[1:]) for x in operands])

@@ -12,14 +12,15 @@ import sys
 import types
 import uuid
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from pw._arrays import Program, has_history, is_tensor
+from pw._arrays import Program, is_tensor
 from pw._core import Dispatcher, max_threads
 from pw._core import set_threads as limit_threads
 from pw._tracing import active_graph
 from pw._tracing.modules import is_module_type
+from pw._tracing.outside.watching import Watched
 from pw._tracing.trace import (
     Options,
     Static,
@@ -36,11 +37,11 @@ from pw._tracing.trace import (
 )
 from pw._transforms import exporting
 from pw._transforms.pickling import find_name, make_portable
+from pw._transforms.traces import Traces
 from pw._tree import LEAF
 
 P = ParamSpec("P")
 R = TypeVar("R")
-MAX_TRACES = 256
 # A graph of PyTorch's compiler can hold a text, but no function. It would take a number for a size, which may vary.
 BY_SERIAL: weakref.WeakValueDictionary[str, Function[..., Any]] = weakref.WeakValueDictionary()
 
@@ -53,7 +54,7 @@ class Function(Dispatcher, Generic[P, R]):
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._traces: dict[Hashable, list[Trace]] = {}
+        self._traces = Traces(function, options or Options())
         self._serial = uuid.uuid4().hex
         BY_SERIAL[self._serial] = self
 
@@ -70,42 +71,43 @@ class Function(Dispatcher, Generic[P, R]):
             result = unseen(Function._run)(self, args, kwargs)
         return result
 
-    def _find_trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Trace, list[Any], list[Any]]:
+    def _find_trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Watched, list[Any], list[Any]]:
         """Also gives its operands, and their sizes that it leaves open."""
         options = self._options
         if options is None:
             leaves, structure = mark_loose(args, kwargs)
             trace = record(self._function, leaves, structure, Options())
-            return trace, get_operands(leaves, trace), describe_call(leaves, structure, False)[1]
+            return Watched(trace, None, {}), get_operands(leaves, trace), describe_call(leaves, structure, False)[1]
         leaves, structure = flatten_call(
             (Static(x) if i in options.static_argnums else x for i, x in enumerate(args)),
             {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
         )
         leaves = open_modules(leaves)
-        key, sizes = describe_call(leaves, structure, options.dynamic)
-        try:
-            found = next((trace for trace in self._traces.get(key, ()) if trace.sizes.admits(sizes)), None)
-        except TypeError as error:
-            raise TypeError(f"a static argument must be hashable: {error}") from None
-        if found is None:
-            if sum(map(len, self._traces.values())) >= MAX_TRACES:
-                self._traces.clear()
-            found = record(self._function, leaves, structure, options)
-            # A tensor from outside may be one that the function has just made, such as `weight.T`.
-            if found.sizes.admits(sizes) and not any(map(has_history, found.captured)):
-                self._traces.setdefault(key, []).append(found)
-        return found, get_operands(leaves, found), sizes
+        found, sizes = self._traces.find(leaves, structure, self._forget)
+        return found, get_operands(leaves, found.trace), sizes
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        trace, operands, sizes = self._find_trace(args, kwargs)
+        found, operands, sizes = self._find_trace(args, kwargs)
+        trace = found.trace
         results = trace.run(operands, sizes)
-        is_flat = not kwargs and len(args) == len(operands) and all(map(operator.is_, args, operands))
-        if self._options and is_flat and not trace.narrowed and not trace.captured and not trace.donated:
-            self._remember(trace.program.executable, _get_rebuilder(trace), *args)
-        return trace.rebuild(results)
+        is_flat = (
+            not kwargs and len(args) + len(trace.captured) == len(operands) and all(map(operator.is_, args, operands))
+        )
+        if found.guards is not None and is_flat and not trace.narrowed and not trace.donated:
+            self._remember(trace.program.executable, _get_rebuilder(trace), found.guards, tuple(trace.captured), *args)
+        return found.assignments.complete(trace.rebuild(results)) if found.assignments else trace.rebuild(results)
+
+    def _trace_for_export(
+        self, options: Options | None, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Trace, list[Any]]:
+        """A new trace, in which all that the function reads from outside is constant."""
+        found, operands, _ = Function(self._function, options)._find_trace(args, kwargs)
+        if found.assignments:
+            raise TypeError("a function that assigns to something outside it cannot be exported; return that value")
+        return found.trace, operands
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
-        trace, operands, _ = self._find_trace(args, kwargs)
+        (trace, *_), operands, _ = self._find_trace(args, kwargs)
         program = trace.donating or trace.program
         if trace.fixed_text and self._options and what != "explain":
             program = Program.parse(trace.fixed_text, self._options.fast_math)
@@ -127,7 +129,7 @@ class Function(Dispatcher, Generic[P, R]):
         With `trace`, the `repeat` calls are also saved in a file that Perfetto opens.
         """
         found, operands, _ = self._find_trace(args, kwargs)
-        return found.program.executable.profile(repeat, os.fspath(trace or ""), *map(_make_plain, operands))
+        return found.trace.program.executable.profile(repeat, os.fspath(trace or ""), *map(_make_plain, operands))
 
     def export(
         self,
@@ -148,7 +150,7 @@ class Function(Dispatcher, Generic[P, R]):
         """
         options = self._options or Options()
         options = dataclasses.replace(options, dynamic=options.dynamic if dynamic is None else bool(dynamic))
-        trace, operands, _ = Function(self._function, options)._find_trace(args, kwargs)
+        trace, operands = self._trace_for_export(options, args, kwargs)
         names = exporting.name_arguments(self._function, options, args, kwargs)
         axes = dynamic if options.dynamic else {}
         shapes = exporting.choose_shapes(trace, operands[: len(names)], names, axes)
@@ -163,7 +165,7 @@ class Function(Dispatcher, Generic[P, R]):
         from pw.onnx import export
 
         options = self._options and Options(self._options.static_argnums, self._options.static_argnames)
-        trace, *_ = Function(self._function, options)._find_trace(args, kwargs)
+        trace, _ = self._trace_for_export(options, args, kwargs)
         return export(trace.program.executable, trace.captured, path)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -205,7 +207,7 @@ def _make_plain(x: Any) -> Any:
 
 
 def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[..., Any]:
-    """As in JAX, a function that is not jitted runs at every call, so it may read globals that change."""
+    """As in JAX, a function that is not jitted is traced at every call."""
     options = function._options if isinstance(function, Function) else None
     options = options and dataclasses.replace(options, donate_argnums=frozenset(), donate_argnames=frozenset())
     return Function(functools.update_wrapper(derived, function, updated=()), options)
@@ -291,8 +293,9 @@ def jit(
 ) -> Any:
     """Compiles a function of arrays and numbers, or of tuples, lists and dicts of them.
 
-    It is traced once for each set of types and shapes, and for each value of a static argument. With `dynamic`, sizes
-    are values too, and a new shape is neither traced nor compiled. `fast_math` allows results to change for speed.
+    It is traced for each set of types and shapes, for each value of a static argument, and again when something that it
+    reads from outside has changed. With `dynamic`, sizes are values too, and a new shape is neither traced nor
+    compiled. `fast_math` allows results to change for speed.
     Results are stored in the arrays of donated arguments, whose old values are then gone.
     With `find_nan`, a NaN or an infinity in a result raises FloatingPointError, which names the op that made it.
     """

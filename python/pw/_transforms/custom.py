@@ -11,12 +11,14 @@ from typing import Any
 from pw._ops import stop_gradient, zeros_like
 from pw._tracing import Graph, Tracer, active_graph, current
 from pw._tracing.graph import make_symbol
+from pw._tracing.outside.watching import call_stateless
 from pw._tracing.sizes import get_key
-from pw._tracing.trace import call_user
 from pw._transforms.callee import Callee, fit_seed
 from pw._transforms.pickling import find_name, make_portable
 from pw._tree import Structure, flatten
 from pw._types import is_float
+
+_call = functools.partial(call_stateless, "a function with a custom derivative")
 
 
 def _list_floats(values: Iterable[Tracer]) -> list[Tracer]:
@@ -32,7 +34,7 @@ class _Instance:
 
     def __init__(self, owner: _Custom, fixed: Sequence[Any], structure: Structure, values: Sequence[Tracer]) -> None:
         self.owner, self.fixed, self.structure, self.types = owner, fixed, structure, [x.type for x in values]
-        of_leaves = lambda *leaves: call_user(owner.function, *owner.merge(fixed, structure.rebuild(leaves)))
+        of_leaves = lambda *leaves: _call(owner.function, *owner.merge(fixed, structure.rebuild(leaves)))
         self.body = Callee(of_leaves, values, self.types)
         self.outer, self.captured = current(), list(self.body.graph.captured)
         self.symbol, self.is_called = "@unsettled", False
@@ -167,9 +169,9 @@ class custom_vjp(_Custom):
         cotangents = [
             zeros_like(x) if seed is None else graph.lift(seed) for seed, x in zip(seeds, results, strict=True)
         ]
-        returned = call_user(forward, *self.merge(instance.fixed, instance.structure.rebuild(arguments)))
+        returned = _call(forward, *self.merge(instance.fixed, instance.structure.rebuild(arguments)))
         _, kept = _expect_pair(returned, "the forward rule must return a pair: the result, and what to keep")
-        found = call_user(backward, *instance.fixed, kept, instance.body.structure.rebuild(cotangents))
+        found = _call(backward, *instance.fixed, kept, instance.body.structure.rebuild(cotangents))
         gradients = _fit_all(instance.structure.align(found, "gradients", takes_none=True), arguments, "gradient")
         if wrt := instance.list_outside():
             given = [seed for seed in seeds if seed is not None]
@@ -203,7 +205,7 @@ class custom_jvp(_Custom):
         graph, results = current(), instance.body.results
         seeds = [graph.add_argument(x.type) if is_float(x.element) else None for x in list(graph.arguments)]
         tangents = [zeros_like(x) if seed is None else seed for seed, x in zip(seeds, arguments, strict=False)]
-        returned = call_user(self.rules[0], *instance.fixed, *map(instance.structure.rebuild, (arguments, tangents)))
+        returned = _call(self.rules[0], *instance.fixed, *map(instance.structure.rebuild, (arguments, tangents)))
         _, found = _expect_pair(returned, "the rule must return a pair: the result, and its tangent")
         own = _fit_all(instance.body.structure.align(found, "tangents", takes_none=True), results, "tangent")
         if not (wrt := instance.list_outside()):

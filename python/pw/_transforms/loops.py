@@ -8,11 +8,14 @@ from typing import Any
 from pw._ops import arange
 from pw._ops.operands import convert
 from pw._tracing import Graph, Tracer, current, traced
+from pw._tracing.outside.watching import call_stateless
 from pw._tracing.shapes import expect_equal, larger, to_size
 from pw._tracing.trace import call_user
 from pw._transforms.callee import Callee
 from pw._tree import Structure, flatten
 from pw._types import NAMES, Type, is_float
+
+STEP = "the step of a loop"
 
 
 def _describe(type: Type) -> str:
@@ -91,7 +94,7 @@ def _scan(step: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reve
         raise ValueError(f"scan cannot take {lengths[0]} steps")
 
     def of_slices(carry: Any, *slices: Tracer) -> Any:
-        returned = call_user(step, carry, input_structure.rebuild(slices))
+        returned = call_stateless(STEP, step, carry, input_structure.rebuild(slices))
         if not isinstance(returned, (tuple, list)) or len(returned) != 2:
             raise TypeError("the function of a scan must return a pair: the carry, and an output or None")
         return returned
@@ -136,10 +139,12 @@ def _get_flag(value: Any, role: str) -> Tracer:
 def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], init: Any, max_steps: Any) -> Any:
     def ask(carry: Any) -> Tracer:
         leaves, structure = _lift(carry)
-        return _get_flag(call_user(test, structure.rebuild(leaves)), "the condition of a while_loop")
+        return _get_flag(
+            call_stateless("the condition of a loop", test, structure.rebuild(leaves)), "the condition of a while_loop"
+        )
 
     # The condition must see each carry in the type that the loop gives it.
-    plain, firsts, structure = _record_step(lambda carry: (call_user(step, carry), None), init)
+    plain, firsts, structure = _record_step(lambda carry: (call_stateless(STEP, step, carry), None), init)
 
     def step_and_ask(_: Tracer, *carry: Tracer) -> list[Tracer]:
         shared = map(current().lift, plain.operands)
@@ -200,7 +205,9 @@ def _cond(predicate: Any, functions: Sequence[Callable[..., Any]], operands: Any
     returned = []
     for graph, function in zip(graphs, functions, strict=True):
         with graph.recording():
-            returned.append(call_user(function, *operand_structure.rebuild(map(graph.lift, leaves))))
+            returned.append(
+                call_stateless("a branch of a cond", function, *operand_structure.rebuild(map(graph.lift, leaves)))
+            )
     structure = flatten(returned[0])[1]
     given = [structure.align(tree, "results of the second branch") for tree in returned]
     if len(flatten(returned[1])[0]) != len(given[0]):

@@ -19,11 +19,14 @@ TAKES_MODULES = torch.__version__ >= "2.16"
 def _call(serial: str, args: Sequence[Any], kwargs: dict[str, Any], settings: str) -> Any:
     """It runs on stand-ins for the tensors, and so leaves `torch.ops.pw.call` in the graph. After an error here,
     PyTorch ends the graph and calls the function outside it."""
-    trace, operands, sizes = BY_SERIAL[serial]._find_trace(args, kwargs)
+    found, operands, sizes = BY_SERIAL[serial]._find_trace(args, kwargs)
+    trace = found.trace
     if any(map(is_tensor, trace.captured)):
         raise TypeError("a graph cannot follow a tensor that a function of pw's closes over; pass it as an argument")
     if trace.donated:
         raise TypeError("a function of pw's cannot write to a donated argument inside a graph")
+    if found.guards is None:
+        raise TypeError("a function of pw's that is traced at every call cannot be part of a graph")
     return trace.rebuild(trace.run(operands, sizes))
 
 

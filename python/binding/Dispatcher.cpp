@@ -1,0 +1,136 @@
+#include "python/binding/Dispatcher.h"
+
+#include "python/binding/Executable.h"
+#include "python/binding/Guards.h"
+
+#include <nanobind/stl/shared_ptr.h>
+
+#include <map>
+
+namespace pw::python {
+namespace {
+
+struct Entry {
+  Executable::Pointer executable;
+  nb::object rebuild;
+  nb::tuple guards;
+  /// The operands that follow the call's own.
+  nb::tuple captured;
+};
+
+class Dispatcher {
+public:
+  /// The slot `tp_call`. What it does not remember, `__call__` does.
+  static PyObject *call(PyObject *self, PyObject *arguments,
+                        PyObject *keywords) {
+    try {
+      nb::object result;
+      if ((!keywords || !PyDict_GET_SIZE(keywords)) && nb::inst_ready(self))
+        result = nb::inst_ptr<Dispatcher>(self)->callKnown(
+            nb::borrow<nb::tuple>(arguments));
+      return result.is_valid()
+                 ? result.release().ptr()
+                 : PyObject_Call(nb::getattr(self, "__call__").ptr(), arguments,
+                                 keywords);
+    } catch (...) {
+      // Only a bound function turns nanobind's exceptions into Python's.
+      nb::object rethrow = nb::cpp_function([error = std::current_exception()] {
+        std::rethrow_exception(error);
+      });
+      return PyObject_CallNoArgs(rethrow.ptr());
+    }
+  }
+
+  /// The slots for the garbage collector. Guards lead to the user's objects,
+  /// which may hold the compiled function in turn.
+  static int traverse(PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (!nb::inst_ready(self))
+      return 0;
+    for (const auto &[key, entry] : nb::inst_ptr<Dispatcher>(self)->entries) {
+      Py_VISIT(entry.rebuild.ptr());
+      Py_VISIT(entry.guards.ptr());
+      Py_VISIT(entry.captured.ptr());
+    }
+    return 0;
+  }
+  static int clear(PyObject *self) {
+    if (nb::inst_ready(self))
+      nb::inst_ptr<Dispatcher>(self)->forget();
+    return 0;
+  }
+
+  void remember(const nb::args &arguments, Entry entry) {
+    if (entries.size() >= maxEntries)
+      forget();
+    if (Operands operands; operands.read(arguments))
+      std::swap(entries[getKey(operands)], entry);
+  }
+
+  /// Dropping an entry may run Python, which must find the map whole.
+  void forget() { std::exchange(entries, {}); }
+
+private:
+  static constexpr size_t maxEntries = 256;
+  using Key = llvm::SmallVector<int64_t, 32>;
+
+  nb::object callKnown(const nb::tuple &arguments) {
+    Operands operands;
+    if (entries.empty() || !operands.read(arguments))
+      return {};
+    auto found = entries.find(getKey(operands));
+    if (found == entries.end())
+      return {};
+    // A copy, since another thread may clear the entries meanwhile.
+    Entry entry = found->second;
+    if (!checkGuards(entry.guards))
+      return {};
+    if (entry.captured.empty())
+      return run(entry, operands);
+    auto all = nb::borrow<nb::tuple>(arguments + entry.captured);
+    Operands widened;
+    return widened.read(all) ? run(entry, widened) : nb::object();
+  }
+
+  static nb::object run(const Entry &entry, Operands &operands) {
+    nb::tuple results = entry.executable->run(operands);
+    return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
+  }
+
+  static Key getKey(const Operands &operands) {
+    Key key;
+    operands.appendKey(key);
+    return key;
+  }
+
+  std::map<Key, Entry> entries;
+};
+
+} // namespace
+
+void bindDispatcher(nb::module_ &module) {
+  static const std::array<PyType_Slot, 3> slots{
+      {{Py_tp_traverse, reinterpret_cast<void *>(Dispatcher::traverse)},
+       {Py_tp_clear, reinterpret_cast<void *>(Dispatcher::clear)},
+       {0, nullptr}}};
+  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
+      .def(nb::init<>())
+      .def_static("_dispatch_calls_of",
+                  [](const nb::type_object &type) {
+                    auto *own = reinterpret_cast<PyTypeObject *>(type.ptr());
+                    own->tp_call = Dispatcher::call;
+                    PyType_Modified(own);
+                  })
+      .def(
+          "_remember",
+          [](Dispatcher &self, Executable::Pointer executable,
+             nb::object rebuild, nb::tuple guards, nb::tuple captured,
+             const nb::args &arguments) {
+            self.remember(arguments, {std::move(executable), std::move(rebuild),
+                                      std::move(guards), std::move(captured)});
+          },
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+      .def("_forget", &Dispatcher::forget);
+}
+
+} // namespace pw::python

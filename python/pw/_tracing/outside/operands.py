@@ -1,0 +1,64 @@
+"""Chooses which values from outside are operands of the program, and not constants in its text."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from pw._arrays import make_readable
+from pw._tracing.graph import MAX_CONSTANT_SIZE
+from pw._tracing.outside.arrays import Arrays, get_view, is_current, take_snapshot
+from pw._tracing.places import locate
+
+# For each line and type, the hashes of the constants that all traces so far have had there.
+Steady = dict[Hashable, set[int]]
+
+
+class Operands:
+    """A constant that differs from an earlier trace's becomes an operand, so the next value is no new program."""
+
+    def __init__(self, arrays: Arrays, steady: Steady, takes_arrays: bool) -> None:
+        """A program that runs on a GPU takes only scalars from the host."""
+        self._arrays, self._steady, self._takes_arrays = arrays, steady, takes_arrays
+        self._seen: Steady = collections.defaultdict(set)
+        self._varying: dict[Hashable, Any] = {}
+        # By the id of each snapshot that stands for a user's array during the trace: itself, and a view of the array.
+        self._live: dict[int, tuple[Any, Any]] = {}
+
+    def _varies(self, array: Any) -> bool:
+        place, digest = locate(), hash(array.tobytes())
+        self._seen[key := (place.file, place.line, array.dtype, array.shape)].add(digest)
+        return (self._takes_arrays or not array.ndim) and digest not in self._steady.get(key, (digest,))
+
+    def for_constant(self, array: Any) -> Any:
+        """The operand to take in its place, or None."""
+        if not self._varies(array):
+            return None
+        return self._varying.setdefault((array.dtype, array.shape, array.tobytes()), np.array(array, order="C"))
+
+    def for_array(self, array: Any) -> Any:
+        """The same for an array that an op is given."""
+        if not issubclass(type(array), np.ndarray) or not (viewed := self._arrays.find_viewed(array)):
+            return None
+        if make_readable(array) is not array or not (array.size > MAX_CONSTANT_SIZE or self._varies(array)):
+            for own in viewed:
+                own.is_computed_on = True
+            return None
+        self._arrays.note_lift(viewed)
+        snapshot = take_snapshot(view := get_view(array))
+        return self._live.setdefault(id(snapshot), (snapshot, view))[0]
+
+    def is_varying(self, captured: Any) -> bool:
+        """Whether it is an operand only because it has changed."""
+        return type(captured) is np.ndarray and captured.size <= MAX_CONSTANT_SIZE
+
+    def settle(self, captured: list[Any]) -> list[Any]:
+        """The user's arrays in place of their snapshots, but for those that the function has changed since."""
+        pairs = (self._live.get(id(x), (x, None)) for x in captured)
+        return [view if view is not None and is_current(view, snapshot) else snapshot for snapshot, view in pairs]
+
+    def find_steady(self) -> Steady:
+        return self._steady | {key: own & self._steady.get(key, own) for key, own in self._seen.items()}
