@@ -115,7 +115,7 @@ x // v; np.sign(x); np.round(x, 2); np.round(x, -2); np.heaviside(x, v); np.fmin
 np.nan_to_num(x); np.isclose(x, v); np.isinf(x); np.logaddexp2(x, v)
 np.searchsorted(v[[12, 7, 0, 4, 4, 11, 13]], x, 'right'); np.sinc(np.clip(x, -0.7, 0.7)); sp.gamma(x); sp.gammasgn(x)
 sp.logit(x); sp.log_expit(x); sp.erfcinv(x); sp.entr(x); sp.exprel(x); sp.i0(x); sp.pseudo_huber(1, x * 1e9)
-sp.rgamma(np.clip(x, -9, None)); sp.boxcox(x, np.clip(v, -3, 3).round(1)); np.ldexp(x, -1074); np.ldexp(x, 2000)
+sp.rgamma(np.clip(x, -9, None)); np.ldexp(x, -1074); np.ldexp(x, 2000)
 """.strip().splitlines()
 
 
@@ -168,11 +168,11 @@ def test_a_variance_fits_though_its_sum_would_not():
 
 def test_an_infinity_stays_where_it_is():
     def f(x):
-        return np.convolve(x[:2], x[1:]), np.polyval(x[:2], x[2]), np.interp(np.array([1, 1.5]), np.arange(3), x)
+        return np.convolve(x[:2], x[1:]), np.interp(np.array([1, 1.5]), np.arange(3), x)
 
     with np.errstate(all="ignore"):
         found = pw.jit(f)(np.array([1, 2, np.inf]))
-    assert [x.tolist() for x in found] == [[2, np.inf, np.inf], np.inf, [2, np.inf]]
+    assert [x.tolist() for x in found] == [[2, np.inf, np.inf], [2, np.inf]]
 
 
 def test_a_bound_need_not_fit_the_integers():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from pw import _ops as ops
@@ -36,14 +38,26 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @spelled("dot")
 def _dot(a: Any, b: Any, out: None = None) -> Any:
-    left, right = lift(a), lift(b)
+    left, right = ops.asarray(a), ops.asarray(b)
     return _tensordot(left, right, (-1, -min(right.ndim, 2))) if left.ndim and right.ndim else ops.mul(left, right)
 
 
 @spelled("inner")
 def _inner(a: Any, b: Any) -> Any:
-    a, b = lift(a), lift(b)
+    a, b = ops.asarray(a), ops.asarray(b)
     return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@spelled("outer")
+def _outer(a: Any, b: Any, out: None = None) -> Any:
+    return flatten(ops.asarray(a))[:, None] * flatten(ops.asarray(b))
+
+
+@spelled("linalg.outer")
+def _outer_of_vectors(x1: Any, x2: Any) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("np.linalg.outer takes two vectors; np.outer flattens its arrays")
+    return _outer(x1, x2)
 
 
 @spelled("vecdot linalg.vecdot")
@@ -81,6 +95,10 @@ def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any =
 @spelled("linalg.multi_dot")
 def _multi_dot(arrays: Sequence[Any]) -> Any:
     values = list(map(lift, arrays))
+    if len(values) == 2:
+        return _dot(values[0], values[1])
+    if len(values) < 2 or any(x.ndim != 2 for x in values[1:-1]) or not {values[0].ndim, values[-1].ndim} <= {1, 2}:
+        raise ValueError("np.linalg.multi_dot takes two or more matrices, of which the first and last may be vectors")
     labels = [(i, i + 1)[(i == 0 and x.ndim == 1) :][: x.ndim] for i, x in enumerate(values)]
     for a, b in itertools.pairwise(values):
         if not expect_equal(a.shape[-1], b.shape[0]):
@@ -91,12 +109,16 @@ def _multi_dot(arrays: Sequence[Any]) -> Any:
 
 @spelled("linalg.matrix_power")
 def _matrix_power(a: Tracer, n: int) -> Any:
-    if n < 0:
+    if a.ndim < 2 or not expect_equal(*a.shape[-2:]):
+        raise np.linalg.LinAlgError(f"only a square matrix has powers, but the shape is {a.shape}")
+    if (n := operator.index(n)) < 0:
         raise TypeError("pw has no inverse, so it traces np.linalg.matrix_power only for powers from 0 up")
-    if n <= 1:
-        return a if n else ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape)
-    half = _matrix_power(a, n // 2)
-    return half @ half @ a if n % 2 else half @ half
+    if not n:
+        return ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape)
+    if n == 3:
+        return a @ a @ a
+    squares = itertools.accumulate(range(n.bit_length() - 1), lambda x, _: x @ x, initial=a)
+    return functools.reduce(operator.matmul, (x for bit, x in enumerate(squares) if n >> bit & 1))
 
 
 def _take_power_norm(x: Tracer, order: float, axis: Axes, keepdims: bool) -> Any:
@@ -132,6 +154,8 @@ def _vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any 
 @spelled("linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Any:
     axes = list_axes(x := accumulate_in(x, None, "f64"), axis)
+    if axis is not None and len(axes) not in (1, 2):
+        raise ValueError(f"np.linalg.norm takes one or two axes, not {len(axes)}; np.linalg.vector_norm takes any")
     if ord is None or len(axes) == 1 or (ord in ("fro", "f") and len(axes) == 2):
         return _vector_norm(x, axis=axes, keepdims=keepdims, ord=ord if len(axes) == 1 else 2)
     if len(axes) != 2:
@@ -141,13 +165,12 @@ def _norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) ->
             f'pw cannot trace the np.linalg.norm {ord!r} of a matrix, which needs singular values; "fro" can be'
         )
     sums = ops.sum(ops.abs(x), axes[abs(ord) != 1], keepdims=True)
-    return (ops.reduce_max if ord > 0 else ops.reduce_min)(sums, axes, keepdims=keepdims)
+    return greatest(sums, axes, None, keepdims, 0) if ord > 0 else ops.reduce_min(sums, axes, keepdims=keepdims)
 
 
 FUNCTIONS.update(
     {
         **dict.fromkeys(("matmul", "linalg.matmul"), ops.matmul),
-        **dict.fromkeys(("outer", "linalg.outer"), lambda a, b, out=None: flatten(a)[:, None] * flatten(b)),
         "vdot": lambda a, b: ops.matmul(flatten(a), flatten(b)),
         "matvec": lambda a, b: ops.matmul(a, ops.expand_dims(b, -1))[..., 0],
         "vecmat": lambda a, b: ops.matmul(ops.expand_dims(a, -2), b)[..., 0, :],

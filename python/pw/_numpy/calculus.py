@@ -11,11 +11,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from pw import _ops as ops
+from pw._numpy.casting import expect_castable
+from pw._numpy.checks import keep_known, require
 from pw._numpy.shaping import flatten
 from pw._numpy.table import FUNCTIONS, spelled
 from pw._numpy.views import at_least
 from pw._ops.layout import list_axes
-from pw._ops.operands import common_element, convert, lift
+from pw._ops.operands import as_number, common_element, convert, lift
 from pw._ops.reductions import accumulate_in
 from pw._ops.slicing import list_positions, take_run, take_slice
 from pw._tracing import Axes, Tracer
@@ -43,7 +45,10 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
 
 @spelled("ediff1d")
 def _diff_flat(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
-    middle = _diff(flatten(ary))
+    flat = flatten(ary)
+    middle = flat[1:] - flat[:-1]
+    for end in (end for end in (to_begin, to_end) if end is not None):
+        expect_castable(common_element(end), middle.element, "same_kind")
     return ops.concat([flatten(convert(x, middle.element)) for x in (to_begin, middle, to_end) if x is not None])
 
 
@@ -51,23 +56,37 @@ def _differentiate(f: Tracer, spacing: Any, edge_order: int) -> Any:
     """Along the last axis. The formulas are those of the parabola through three points."""
     if not expect(f.shape[-1], operator.gt, edge_order):
         raise ValueError(f"np.gradient needs over {edge_order} elements along an axis, but has {f.shape[-1]}")
-    is_even = not np.ndim(spacing)
-    steps = spacing if is_even else _diff(accumulate_in(spacing, None, "f64"))
-    if not is_even and not expect_equal(steps.shape, (f.shape[-1] - 1,)):
+    if not np.ndim(spacing):
+        return _differentiate_evenly(f, spacing, edge_order)
+    places = keep_known(spacing)
+    if not expect_equal(places.shape, f.shape[-1:]):
         raise ValueError(f"np.gradient needs one coordinate for each of the {f.shape[-1]} elements")
-    slopes = _diff(f) / steps
-    share: Any = 0.5 if is_even else steps[:-1] / (steps[:-1] + steps[1:])
-    bends = _diff(slopes)
-    inside = (f[..., 2:] - f[..., :-2]) / (2 * steps) if is_even else slopes[..., :-1] + share * bends
+    steps = np.diff(places if is_float(common_element(places)) else places.astype(float))
+    if isinstance(steps, np.ndarray) and (steps == steps[0]).all():
+        return _differentiate_evenly(f, steps[0], edge_order)
+    slopes, share = _diff(f) / steps, steps[:-1] / (steps[:-1] + steps[1:])
+    before, after = steps[:-1], steps[1:]
+    weights = -(1 - share) / before, (after - before) / before / after, share / after
+    inside = weights[0] * f[..., :-2] + weights[1] * f[..., 1:-1] + weights[2] * f[..., 2:]
+    return _add_edges(inside, slopes, (share[:1], share[-1:]), edge_order)
+
+
+def _differentiate_evenly(f: Tracer, step: Any, edge_order: int) -> Any:
+    return _add_edges((f[..., 2:] - f[..., :-2]) / (2 * step), _diff(f) / step, (0.5, 0.5), edge_order)
+
+
+def _add_edges(inside: Tracer, slopes: Tracer, shares: tuple[Any, Any], edge_order: int) -> Any:
+    """`shares` say, for the three points at each end, how much of their span the first step is."""
     first, last = slopes[..., :1], slopes[..., -1:]
     if edge_order == 2:
-        first = first - (share if is_even else share[0]) * bends[..., :1]
-        last = last + (1 - (share if is_even else share[-1])) * bends[..., -1:]
+        first = (1 + shares[0]) * first - shares[0] * slopes[..., 1:2]
+        last = (2 - shares[1]) * last - (1 - shares[1]) * slopes[..., -2:-1]
     return ops.concat([first, inside, last], -1)
 
 
 @spelled("gradient")
 def _gradient(f: Any, *spacings: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    as_number(common_element(f))
     axes = list_axes(f := accumulate_in(f, None, "f64"), axis)
     if len(spacings) <= 1 and not any(map(np.ndim, spacings)):
         spacings = (spacings or (1,)) * len(axes)
@@ -83,13 +102,16 @@ def _gradient(f: Any, *spacings: Any, axis: Axes = None, edge_order: int = 1) ->
 
 @spelled("trapezoid")
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y = ops.moveaxis(y, axis, -1)
-    if x is not None:
-        dx = _diff(x if np.ndim(x) == 1 else ops.moveaxis(x, axis, -1))
+    y = lift(y)
+    if x is not None and np.ndim(x) == 1:
+        dx = ops.expand_dims(_diff(x), list(range(1, y.ndim - normalize_axis_index(axis, y.ndim))))
+    elif x is not None:
+        dx = _diff(x, axis=axis)
     element = common_element(y, dx, 1.0)
     # Halved first, since the sum of two values may overflow where their mean does not.
     halves = convert(y, widen_half(element)) * 0.5
-    return convert(ops.sum(convert(dx, halves.element) * (halves[..., 1:] + halves[..., :-1]), -1), element)
+    means = take_slice(halves, axis, 1) + take_slice(halves, axis, 0, -1)
+    return convert(ops.sum(convert(dx, halves.element) * means, axis), element)
 
 
 @spelled("linspace")
@@ -104,30 +126,36 @@ def _linspace(
     positions = ops.iota((num, *[1] * max(start.ndim, stop.ndim)), 0, start.dtype)
     # Halves, since the distance may overflow where no point does. That changes no bit of a normal number.
     half_step = (0.5 * stop - 0.5 * start) / ops.maximum(gaps, 1)
-    points = ops.where(
-        positions == 0, start, ops.where(positions == gaps, stop, 2 * (positions * half_step + 0.5 * start))
-    )
-    if dtype is not None:
-        element = to_element(dtype)
-    points = ops.moveaxis(convert(points if is_float(element) else ops.floor(points), element), 0, axis)
-    return (points, ops.where(gaps > 0, 2 * half_step, np.nan)) if retstep else points
+    points = ops.where((positions == 0) & ops.isfinite(half_step), start, 2 * (positions * half_step + 0.5 * start))
+    points = convert(ops.where((positions == gaps) & (gaps > 0), stop, points), element)
+    wanted = element if dtype is None else to_element(dtype)
+    points = ops.moveaxis(convert(ops.floor(points) if wanted in ("i32", "i64") else points, wanted), 0, axis)
+    if not retstep:
+        return points
+    return points, convert(2 * half_step, element) if num > int(endpoint) else math.nan
 
 
 @spelled("logspace")
 def _logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
 ) -> Any:
+    if not np.ndim(base):
+        return ops.asarray(ops.pow(base, _linspace(start, stop, num, endpoint, axis=axis)), dtype)
+    rank = max(map(np.ndim, (start, stop, base)))
+    start, stop, base = (ops.expand_dims(ops.asarray(x), list(range(rank - np.ndim(x)))) for x in (start, stop, base))
     return ops.asarray(ops.moveaxis(ops.pow(base, _linspace(start, stop, num, endpoint)), 0, axis), dtype)
 
 
 @spelled("geomspace")
 def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Any:
-    start, stop = convert(start, "f64"), convert(stop, "f64")
-    sign = ops.sign(start)
-    points = sign * ops.pow(10.0, _linspace(ops.log10(start * sign), ops.log10(stop * sign), num, endpoint))
+    error = ValueError("a geometric sequence cannot start or end at 0")
+    start, stop = (require(keep_known(end) != 0, convert(end, "f64"), error) for end in (start, stop))
+    sign = FUNCTIONS["sign"](ops.stop_gradient(start))
+    start, stop = start * sign, stop * sign
+    points = ops.pow(10.0, _linspace(ops.log10(start), ops.log10(stop), num, endpoint))
     positions = list_positions(points, 0)
     points = ops.where(positions == 0, start, ops.where((positions == num - 1) & endpoint, stop, points))
-    return ops.asarray(ops.moveaxis(points, 0, axis), dtype)
+    return ops.asarray(ops.moveaxis(sign * points, 0, axis), dtype)
 
 
 @spelled("unwrap")
@@ -142,14 +170,17 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * ma
 
 @spelled("polyder")
 def _differentiate_polynomial(p: Any, m: int = 1) -> Any:
+    if m < 0:
+        raise ValueError(f"the order of np.polyder must be at least 0, but is {m}")
     for _ in range(m):
         p = p[:-1] * ops.arange(p.size - 1, 0, -1)
     return lift(p)
 
 
 def _combine_polynomials(combine: Any, a1: Any, a2: Any) -> Any:
-    a, b = flatten(a1), flatten(a2)
-    return combine(*(ops.pad(x, (larger(a.size, b.size) - x.size, 0)) for x in (a, b)))
+    a, b = (at_least(1, ops.asarray(x)) for x in (a1, a2))
+    widths = [[(larger(a.shape[0], b.shape[0]) - x.shape[0], 0), *[(0, 0)] * (x.ndim - 1)] for x in (a, b)]
+    return combine(*map(ops.pad, (a, b), widths))
 
 
 @spelled("polyval")
@@ -157,14 +188,14 @@ def _polyval(p: Any, x: Any) -> Any:
     p, x = lift(p), ops.asarray(x)
     element = common_element(p, x)
     terms, x = list(convert(p, widen_half(element))), convert(x, widen_half(element))
-    # From the first coefficient and not from 0, which would make NaN of an infinite x.
-    found = functools.reduce(lambda total, term: total * x + term, terms) if terms else 0
-    return convert(found + ops.zeros_like(x), element)
+    return convert(functools.reduce(lambda total, term: total * x + term, terms, ops.zeros_like(x)), element)
 
 
 @spelled("vander")
 def _vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
     x = convert(x, common_element(x, np.int64(0)))
+    if x.ndim != 1:
+        raise ValueError(f"np.vander takes an array of one axis, but the shape is {x.shape}")
     powers = [ops.ones_like(x)]
     for _ in range((len(x) if N is None else N) - 1):
         powers.append(powers[-1] * x)
@@ -186,7 +217,7 @@ def _filter(signal: Tracer, taps: Tracer, start: Any, count: Any) -> Any:
 
 
 def _convolve(a: Any, v: Any, mode: str, is_correlation: bool) -> Any:
-    a, v = at_least(1, lift(a)), at_least(1, lift(v))
+    a, v = (at_least(int(not is_correlation), ops.asarray(x)) for x in (a, v))
     if a.ndim != 1 or v.ndim != 1 or expect_equal(a.size * v.size, 0):
         raise ValueError(f"a convolution takes two arrays of one axis that are not empty, not {a.shape} and {v.shape}")
     if mode not in ("full", "same", "valid"):

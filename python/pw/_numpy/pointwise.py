@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from pw import _ops as ops
+from pw._numpy.checks import expect_bools, keep_known, require
 from pw._numpy.table import FUNCTIONS, spelled
 from pw._ops.operands import common_element, common_type, convert, lift, lift_arrays
 from pw._ops.pointwise import UFUNCS
 from pw._tracing import Tracer
-from pw._types import NAMES, as_float, is_float, widen_half
+from pw._types import NAMES, as_float, is_float, to_element, widen_half
 
 BFLOAT16_MAX = float.fromhex("0x1.fep127")
 
@@ -35,6 +36,9 @@ def in_floats(widen: Callable[[str], str] = widen_half) -> Callable[[Callable[..
     return decorate
 
 
+in_doubles = in_floats(lambda element: "f64")
+
+
 def truth(x: Any) -> Any:
     return ops.cast(x, bool)
 
@@ -51,7 +55,10 @@ def _sign_bit(x: Any) -> Any:
 
 @spelled("round around")
 def _round(a: Any, decimals: int = 0, out: None = None) -> Any:
-    x = lift(a)
+    if (x := lift(a)).element == "i1":
+        if decimals:
+            raise TypeError("bools have no decimals to round; convert them with astype")
+        return convert(x, "f16")
     if not decimals or (decimals > 0 and not is_float(x.element)):
         return ops.roundeven(x)
     wide, scale = convert(x, widen_half(as_float(x.element))), 10.0 ** min(abs(decimals), 308)
@@ -66,8 +73,13 @@ def _round(a: Any, decimals: int = 0, out: None = None) -> Any:
 
 
 @spelled("clip")
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min: Any = None, max: Any = None) -> Any:
-    return ops.clamp(a, a_min if min is None else min, a_max if max is None else max)
+def _clip(
+    a: Any, a_min: Any = ..., a_max: Any = ..., out: None = None, *, min: Any = None, max: Any = None, dtype: Any = None
+) -> Any:
+    if (a_min is not ... or a_max is not ...) and (min is not None or max is not None):
+        raise ValueError("np.clip takes a_min and a_max, or min= and max=, but not both")
+    operands = a, *(own if given is ... else given for given, own in ((a_min, min), (a_max, max)))
+    return ops.clamp(*(x if x is None or dtype is None else convert(x, to_element(dtype)) for x in operands))
 
 
 @spelled("where")
@@ -84,6 +96,8 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("np.select needs as many choices as conditions, and at least one")
     element = common_element(*choicelist, default)
+    for condition in condlist:
+        expect_bools(condition, "the conditions of np.select")
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = ops.where(condition, convert(choice, element), convert(default, element))
     return default
@@ -101,7 +115,13 @@ def _scale_by_power(x1: Any, x2: Any) -> Any:
     return convert(functools.reduce(ops.mul, map(ops.exp2, steps), convert(x1, "f64")), as_float(common_element(x1)))
 
 
+def taking_bools_as_doubles(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A ufunc would take them as float16."""
+    return lambda x: function(convert(x, "f64") if common_element(x) == "i1" else x)
+
+
 @spelled("sinc")
+@taking_bools_as_doubles
 @in_floats()
 def _sinc(x: Tracer) -> Any:
     angle, series = x * math.pi, 1.0
@@ -128,8 +148,9 @@ def _logaddexp2(a: Tracer, b: Tracer) -> Any:
 
 @spelled("nan_to_num")
 def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    if not copy:
-        raise TypeError("pw traces np.nan_to_num only with copy=True; write x[...] = np.nan_to_num(x)")
+    if not copy and isinstance(x, Tracer) and x.ndim:
+        FUNCTIONS["copyto"](x, _nan_to_num(x, True, nan, posinf, neginf))
+        return x
     if not is_float((x := lift(x)).element):
         return x
     greatest = BFLOAT16_MAX if x.element == "bf16" else float(np.finfo(NAMES[x.element]).max)
@@ -157,7 +178,9 @@ def _are_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 @spelled("modf")
 def _split_whole(x: Any) -> tuple[Any, Any]:
     x = ops.mul(x, 1.0)
-    return ops.where(is_infinite(x), ops.sign(x) * 0, ops.frac(x)), ops.trunc(x)
+    # A zero has the sign of x.
+    fraction = ops.where(_sign_bit(x), -ops.frac(-x), ops.frac(x))
+    return ops.where(is_infinite(x), ops.sign(x) * 0, fraction), ops.trunc(x)
 
 
 def _shift(is_left: bool, a: Any, b: Any) -> Any:
@@ -171,6 +194,16 @@ def _shift(is_left: bool, a: Any, b: Any) -> Any:
         # The last power of 2 does not fit the type.
         shifted = ops.where((b >= 0) & (b < bits - 1), a // ops.pow(2, b), -convert(a < 0, a.element))
     return shifted.retype(sign.like(shifted.element, shifted.shape))
+
+
+@spelled("power")
+def _raise(a: Any, b: Any) -> Any:
+    power, exponent = ops.pow(a, b), keep_known(b)
+    if is_float(power.element):
+        return power
+    return require(
+        ~(exponent < 0), power, ValueError("an integer has no negative integer power; convert it to a float")
+    )
 
 
 def _skipping_nan(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -193,21 +226,20 @@ FUNCTIONS.update(
         "divmod": lambda a, b: (ops.floor_divide(a, b), ops.remainder(a, b)),
         "absolute": _keeping_bools(ops.abs),
         "fabs": in_floats(str)(ops.abs),
-        "power": ops.pow,
         "float_power": lambda a, b: ops.pow(convert(a, "f64"), convert(b, "f64")),
         "reciprocal": lambda x: ops.reciprocal(x) if is_float(common_element(x)) else ops.where(ops.abs(x) == 1, x, 0),
         "sign": lambda x: ops.where(ops.isnan(x), x, ops.sign(x)),
         "rint": in_floats(str)(ops.roundeven),
-        "fix": ops.trunc,
+        "fix": lambda x, out=None: ops.trunc(x),
         "fmax": _skipping_nan(ops.maximum),
         "fmin": _skipping_nan(ops.minimum),
-        "isposinf": lambda x: is_infinite(x) & (x > 0),
-        "isneginf": lambda x: is_infinite(x) & (x < 0),
+        "isposinf": lambda x, out=None: is_infinite(x) & (x > 0),
+        "isneginf": lambda x, out=None: is_infinite(x) & (x < 0),
         "angle": lambda z, deg=False: ops.atan2(0, z) * (180 / math.pi if deg else 1),
         "isreal": lambda x: ops.ones_like(x, bool),
         "iscomplex": lambda x: ops.zeros_like(x, bool),
         "imag": lambda val: ops.zeros_like(val),
-        "allclose": lambda *args, **kwargs: ops.all(_is_close(*args, **kwargs)),
+        "allclose": functools.wraps(_is_close)(lambda *args, **kwargs: ops.all(_is_close(*args, **kwargs))),
         "left_shift": functools.partial(_shift, True),
         "right_shift": functools.partial(_shift, False),
         "logical_not": lambda x: ~truth(x),

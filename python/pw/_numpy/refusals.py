@@ -51,6 +51,13 @@ def explain(spelling: str, name: str) -> str:
     return f"pw cannot trace {spelling}: {advice}"
 
 
+def refuse_foreign(name: str) -> NoReturn:
+    raise TypeError(
+        f"pw cannot trace this {name}, which is neither NumPy's nor scipy.special's; write it as a Python function of "
+        f"those that docs/python.md lists, or {OUTSIDE}"
+    )
+
+
 def refuse_attribute(x: Any, name: str) -> NoReturn:
     if name.startswith("_"):
         raise AttributeError(f"a traced value has no attribute {name!r}")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pw import _ops as ops
+from pw._numpy.checks import expect_whole, fit_index, keep_known, require
 from pw._numpy.pointwise import is_infinite
 from pw._numpy.shaping import flatten
 from pw._numpy.table import FUNCTIONS, spelled
@@ -43,7 +44,11 @@ def _search(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
 
 @spelled("digitize")
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    bins, side = lift(bins), "left" if right else "right"
+    known, side = keep_known(bins), "left" if right else "right"
+    if is_same(known.size, 0):
+        return ops.zeros_like(x, int)
+    is_monotonic = ~np.any(known[1:] < known[:-1]) | ~np.any(known[1:] > known[:-1])
+    bins = require(is_monotonic, lift(known), ValueError("the bins of np.digitize must rise or fall"))
     falls = bins[-1] < bins[0]
     found = _search(ops.where(falls, bins[::-1], bins), x, side)
     return ops.where(falls, bins.size - found, found)
@@ -54,7 +59,8 @@ def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, 
     if period is not None:
         if isinstance(xp, Tracer) or isinstance(period, Tracer):
             raise TypeError("with a period, np.interp sorts xp, so pw needs both to be known; extend the table instead")
-        period = abs(period)
+        if not (period := abs(period)):
+            raise ValueError("the period of np.interp must not be 0")
         order = np.argsort(places := np.asarray(xp) % period)
         order = np.concatenate([order[-1:], order, order[:1]])
         turns = np.pad(np.zeros(len(places)), 1, constant_values=(-period, period))
@@ -66,38 +72,39 @@ def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, 
     (x0, x1), (f0, f1) = ([ops.take(table, i, mode="clip") for i in (below, below + 1)] for table in (xp, fp))
     # Halves, since the distance may overflow.
     weight = ops.where(x0 == x1, 1, (0.5 * x - 0.5 * x0) / (0.5 * x1 - 0.5 * x0))
+    # Beside an infinite point the curve is level.
+    weight = ops.where(
+        is_infinite(x0) | is_infinite(x1), convert((x == x1) | ((x0 < x) & is_infinite(x0)), "f64"), weight
+    )
     endless = ops.where(weight == 0, f0, ops.where(weight == 1, f1, f0 + f1))
-    inside = ops.where(is_infinite(f0) | is_infinite(f1), endless, ops.lerp(f0, f1, weight))
+    inside = ops.where(ops.isfinite(f0) & ops.isfinite(f1), ops.lerp(f0, f1, weight), endless)
     outside = ops.where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
-    return ops.where((x < xp[0]) | (x > xp[-1]), outside, inside)
+    found = ops.where((x < xp[0]) | (x > xp[-1]), outside, inside)
+    return ops.where(ops.isnan(x) & (xp.size > 1), x, found)
 
 
 @spelled("isin")
-def _is_in(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
-    found = ops.any(ops.expand_dims(element, -1) == flatten(test_elements), -1)
+def _is_in(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: str | None = None
+) -> Any:
+    found = ops.any(ops.expand_dims(ops.asarray(element), -1) == flatten(ops.asarray(test_elements)), -1)
     return ~found if invert else found
-
-
-def _check_range(index: Any, size: Any) -> Any:
-    """The index itself, by way of a gather that refuses it if it is negative or too large."""
-    index = convert(index, "i64")
-    return ops.take(ops.arange(size), ops.where(index < 0, index - size, index))
 
 
 @spelled("unravel_index")
 def _unravel(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
     if order == "F":
         return _unravel(indices, to_shape(shape)[::-1])[::-1]
-    flat = _check_range(indices, math.prod(sizes := to_shape(shape)))
+    flat = fit_index(indices, math.prod(sizes := to_shape(shape)))
     return tuple(flat // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes))
 
 
 @spelled("ravel_multi_index")
-def _ravel(multi_index: Any, dims: Any, mode: str = "raise", order: str = "C") -> Any:
-    fits: dict[str, Any] = {"raise": _check_range, "wrap": ops.remainder, "clip": lambda i, n: ops.clamp(i, 0, n - 1)}
-    pairs, flat = list(zip(multi_index, to_shape(dims), strict=True)), 0
-    for index, size in pairs[:: -1 if order == "F" else 1]:
-        flat = flat * size + fits[mode](convert(index, "i64"), size)
+def _ravel(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+    sizes, flat = to_shape(dims), 0
+    axes = list(zip(multi_index, sizes, [mode] * len(sizes) if isinstance(mode, str) else mode, strict=True))
+    for index, size, own in axes[:: -1 if order == "F" else 1]:
+        flat = flat * size + fit_index(index, size, own)
     return flat
 
 
@@ -110,8 +117,26 @@ def _count_bins(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
             "the size of the result of np.bincount would depend on the data; give the number of bins as minlength=, "
             "which no value may then reach"
         )
+    expect_whole(x, "the values of np.bincount")
+    if np.ndim(x) != 1:
+        raise ValueError(f"np.bincount takes an array of one axis, but the shape is {np.shape(x)}")
     amounts = ops.ones_like(x, int) if weights is None else convert(weights, "f64")
     return ops.segment_sum(amounts, lift(x), minlength, mode="raise")
+
+
+def _cut_range(x: Tracer, count: Any, ends: Any) -> Any:
+    if count < 1:
+        raise ValueError(f"np.histogram needs at least one bin, but has {count}")
+    if ends is None:
+        ends = (0, 1) if is_same(x.size, 0) else (ops.reduce_min(x), ops.reduce_max(x))
+    element = common_element(x, *ends, 1.0)
+    low, high = (convert(end, element) for end in ends)
+    margin = convert(low == high, element) * 0.5
+    edges = FUNCTIONS["linspace"](low - margin, high + margin, count + 1)
+    error = ValueError("the range of np.histogram must be finite and rise, by enough to tell its bins apart")
+    first, last = map(keep_known, ends)
+    edges = require(np.isfinite(first) & np.isfinite(last) & (first <= last), edges, error)
+    return require(ops.all(edges[:-1] < edges[1:]), edges, error)
 
 
 @spelled("histogram")
@@ -119,14 +144,13 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: bool | None =
     x = flatten(a)
     if isinstance(bins, str) or (isinstance(bins, Tracer) and not bins.ndim):
         raise TypeError("the size of the result of np.histogram would depend on the data; give a number or the edges")
+    if weights is not None and not expect_equal(lift(weights).shape, lift(a).shape):
+        raise ValueError(f"the weights of np.histogram must have the shape {lift(a).shape} of the values")
     if np.ndim(bins):
-        edges = lift(bins)
+        known = keep_known(bins)
+        edges = require(~np.any(known[1:] < known[:-1]), lift(known), ValueError("the edges of np.histogram must rise"))
     else:
-        low, high = (ops.reduce_min(x), ops.reduce_max(x)) if range is None else range
-        element = common_element(x, 1.0)
-        low, high = convert(low, element), convert(high, element)
-        margin = convert(low == high, element) * 0.5
-        edges = FUNCTIONS["linspace"](low - margin, high + margin, bins + 1)
+        edges = _cut_range(x, bins, range)
     ids = _search(edges, x, "right") - 1 - convert(x == edges[-1], "i64")
     counts = ops.segment_sum(ops.ones_like(x, int) if weights is None else flatten(weights), ids, edges.size - 1)
     return counts / convert(edges[1:] - edges[:-1], "f64") / ops.sum(counts) if density else counts, edges

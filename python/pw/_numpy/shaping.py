@@ -10,15 +10,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pw import _ops as ops
+from pw._numpy.casting import expect_castable
+from pw._numpy.checks import expect_mode, fit_index
 from pw._numpy.table import FUNCTIONS, spelled
 from pw._numpy.views import as_tracer, at_least, reshape, view_read_only
-from pw._ops.operands import common_element, lift
+from pw._ops.operands import common_element, common_type, convert, lift, lift_arrays
 from pw._ops.slicing import pair_up, repeat_each, take_run
 from pw._ops.updating import fit
 from pw._tracing import Axes, Tracer
 from pw._tracing.shapes import is_list, is_same, to_shape, to_size, with_size
 from pw._tracing.sizes import hint
-from pw._types import to_dtype
+from pw._types import to_dtype, to_element
 
 STATISTICS: dict[str, Callable[..., Any]] = {"mean": ops.mean, "maximum": ops.reduce_max, "minimum": ops.reduce_min}
 
@@ -38,21 +40,36 @@ def _refuse_traced(name: str, value: Any, advice: str) -> None:
         raise TypeError(f"the size of the result of np.{name} would depend on a traced value; {advice}")
 
 
+def _cast_parts(parts: Any, dtype: Any, casting: str) -> list[Any]:
+    parts = list(parts)
+    element = common_element(*parts) if dtype is None else to_element(dtype)
+    for x in (x for x in parts if not common_type(lift_arrays([x])).weak):
+        expect_castable(common_element(x), element, casting)
+    return [convert(x, element) for x in parts]
+
+
 @spelled("concatenate")
-def _concatenate(arrays: Any, axis: int | None = 0, out: None = None, *, dtype: Any = None) -> Any:
-    parts = [x if dtype is None else ops.cast(x, dtype) for x in arrays]
+def _concatenate(
+    arrays: Any, axis: int | None = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Any:
+    parts = _cast_parts(arrays, dtype, casting)
     return ops.concat(list(map(flatten, parts)), 0) if axis is None else ops.concat(parts, axis)
 
 
 @spelled("stack")
-def _stack(arrays: Any, axis: int = 0, out: None = None, *, dtype: Any = None) -> Any:
-    return ops.stack([x if dtype is None else ops.cast(x, dtype) for x in arrays], axis)
+def _stack(arrays: Any, axis: int = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind") -> Any:
+    return ops.stack(_cast_parts(map(ops.asarray, arrays), dtype, casting), axis)
 
 
 @spelled("hstack")
-def _stack_sideways(tup: Any, *, dtype: Any = None) -> Any:
+def _stack_sideways(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Any:
     parts = [at_least(1, x) for x in tup]
-    return _concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
+    return _concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@spelled("vstack")
+def _stack_downwards(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Any:
+    return _concatenate([at_least(2, x) for x in tup], 0, dtype=dtype, casting=casting)
 
 
 @spelled("block")
@@ -96,12 +113,14 @@ def _resize(a: Any, new_shape: Any) -> Any:
 
 @spelled("pad")
 def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    if mode != "constant" and not is_same(constant_values, 0):
+        raise ValueError(f"the mode {mode!r} of np.pad takes no constant_values")
     if mode not in STATISTICS:
         return ops.pad(array, pad_width, "constant" if mode == "empty" else mode, constant_values=constant_values)
     x = lift(array)
     for axis, widths in enumerate(pair_up(pad_width, x.ndim, "pad_width")):
         value = STATISTICS[mode](x, axis, keepdims=True)
-        value = ops.cast(value if value.element == x.element else ops.roundeven(value), x.dtype)
+        value = ops.cast(value if x.element not in ("i32", "i64") else ops.roundeven(value), x.dtype)
         before, after = (repeat_each(value, axis, to_size(width)) for width in widths)
         x = ops.concat([before, x, after], axis)
     return x
@@ -143,7 +162,14 @@ def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
 @spelled("compress")
 def _compress(condition: Any, a: Any, axis: int | None = None, out: None = None) -> Any:
     _refuse_traced("compress", condition, "use pw.where to blank the other elements instead")
-    return ops.take(a, np.flatnonzero(condition), axis)
+    x, axis = _read_along(a, axis)
+    return ops.take(x, np.compress(condition, np.arange(x.shape[axis])), axis)
+
+
+@spelled("take")
+def _take(a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise") -> Any:
+    expect_mode(mode)
+    return ops.take(a, indices, axis, mode=mode)
 
 
 @spelled("insert")
@@ -151,6 +177,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     if isinstance(obj, Tracer):
         raise TypeError("pw traces np.insert only at known positions; choose between shifted copies with pw.where")
     (x, axis), new = _read_along(arr, axis), lift(values)
+    obj = obj if isinstance(obj, slice) or not np.size(obj) else np.asarray(obj)
     new = ops.expand_dims(new, list(range(x.ndim - new.ndim)))
     if not isinstance(obj, slice) and not np.ndim(obj):
         new = ops.moveaxis(new, 0, axis)
@@ -163,10 +190,9 @@ def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
 
 @spelled("choose")
 def _choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Any:
-    *options, index = FUNCTIONS["broadcast_arrays"](*choices, a)
-    index = (
-        index % len(options) if mode == "wrap" else ops.clamp(index, 0, len(options) - 1) if mode == "clip" else index
-    )
+    element = common_element(*choices)
+    *options, index = FUNCTIONS["broadcast_arrays"](*(convert(x, element) for x in choices), a)
+    index = fit_index(index, len(options), mode)
     return ops.take_along_axis(ops.stack(options), index[None], 0)[0]
 
 
@@ -207,9 +233,26 @@ def _slide(x: Tracer, window_shape: Any, axis: Axes) -> Any:
     return x
 
 
+@spelled("arange")
+def _count_up(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    if dtype is not None and isinstance(start + step, float):
+        # NumPy converts the first two elements, and repeats their distance.
+        return lift(np.arange(start, stop, step, dtype))
+    return ops.arange(start, stop, step, dtype)
+
+
 @spelled("eye")
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return ops.cast(ops.iota((N, 1)) + k == ops.arange(N if M is None else M), dtype)
+
+
+def _make_blank(like: Tracer) -> Any:
+    """A NumPy array of that shape, which takes no memory."""
+    return np.broadcast_to(0, tuple(map(int, like.shape)))
+
+
+def _list_indices(name: str) -> Callable[..., Any]:
+    return lambda arr, k=0: getattr(np, f"{name}_indices_from")(_make_blank(arr), k)
 
 
 def _triangle(keep: Callable[[Any, int], Any]) -> Callable[..., Any]:
@@ -226,6 +269,7 @@ def _full_like(
 
 @spelled("astype")
 def _as_type(x: Tracer, dtype: Any, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> Any:
+    expect_castable(x.element, to_element(dtype), casting)
     converted = ops.cast(x, dtype)
     return x if not copy and converted.element == x.element and not x.type.weak else converted
 
@@ -235,20 +279,17 @@ FUNCTIONS.update(
         **dict.fromkeys(("zeros_like", "empty_like"), lambda a, *args, **kwargs: _full_like(a, 0, *args, **kwargs)),
         "ones_like": lambda a, *args, **kwargs: _full_like(a, 1, *args, **kwargs),
         # NumPy passes these on when they are given like= of a traced value.
-        **{name: getattr(ops, name) for name in ("zeros", "ones", "arange")},
+        **dict.fromkeys(("zeros", "empty"), lambda shape, dtype=float, order="C": ops.zeros(shape, dtype)),
+        "ones": lambda shape, dtype=float, order="C": ops.ones(shape, dtype),
         "array": ops.asarray,
         "asarray": lambda a, dtype=None: _as_type(x := as_tracer(a), x.dtype if dtype is None else dtype, copy=False),
-        "empty": ops.zeros,
         "full": lambda shape, fill_value, dtype=None, order="C": ops.full(shape, fill_value, dtype),
         "copy": lambda a, order="K": ops.asarray(a),
-        "vstack": lambda tup, *, dtype=None: _concatenate([at_least(2, x) for x in tup], 0, dtype=dtype),
         "dstack": lambda tup: ops.concat([at_least(3, x) for x in tup], 2),
         "column_stack": lambda tup: ops.concat([x if np.ndim(x) > 1 else at_least(2, x).T for x in tup], 1),
         "append": lambda arr, values, axis=None: _concatenate([ops.asarray(arr), ops.asarray(values)], axis),
-        "triu_indices_from": lambda arr, k=0: np.triu_indices(int(arr.shape[0]), k, int(arr.shape[1])),
-        "tril_indices_from": lambda arr, k=0: np.tril_indices(int(arr.shape[0]), k, int(arr.shape[1])),
-        "diag_indices_from": lambda arr: np.diag_indices(len(arr), arr.ndim),
-        "take": lambda a, indices, axis=None, out=None, mode="raise": ops.take(a, indices, axis, mode=mode),
+        **{f"{name}_indices_from": _list_indices(name) for name in ("triu", "tril")},
+        "diag_indices_from": lambda arr: np.diag_indices_from(_make_blank(arr)),
         "take_along_axis": lambda arr, indices, axis=-1: ops.take_along_axis(arr, indices, axis),
         "diagflat": lambda v, k=0: _diag(flatten(v), k),
         "tril": _triangle(ops.tril),

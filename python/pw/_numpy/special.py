@@ -3,83 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from pw import _ops as ops
-from pw._numpy.pointwise import in_floats, is_infinite
+from pw._numpy.pointwise import in_doubles, in_floats, is_infinite, taking_bools_as_doubles
 from pw._numpy.table import FUNCTIONS, spelled
 from pw._tracing import Tracer
 
-# From here on Stirling's series, with these terms, is exact in float64.
-STIRLING_FROM = 12
-STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-in_doubles = in_floats(lambda element: "f64")
-
-
-def _correct_stirling(x: Tracer) -> Any:
-    """lgamma(x) - ((x - 1/2) log x - x + log(2 pi) / 2)."""
-    inverse, total = 1 / x, 0.0
-    for term in reversed(STIRLING):
-        total = total * ops.sqr(inverse) + term
-    return total * inverse
-
-
-def _compute_positive_gamma(x: Tracer) -> Any:
-    """exp(lgamma(x)) is accurate only from 1 to 2, where lgamma is small."""
-    rest, factor = x, ops.where(x < 1, 1 / x, 1)
-    for _ in range(STIRLING_FROM - 2):
-        rest, factor = ops.where(rest >= 2, rest - 1, rest), ops.where(rest >= 2, factor * (rest - 1), factor)
-    small = factor * ops.exp(ops.lgamma(ops.where(x < 1, x + 1, rest)))
-    # The whole power would overflow before the function does.
-    root = ops.pow(x, 0.5 * x - 0.25)
-    large = root * ops.exp(-x) * (math.sqrt(2 * math.pi) * ops.exp(_correct_stirling(x))) * root
-    return ops.where(x < STIRLING_FROM, small, ops.where(x > 172, math.inf, large))
-
-
-def _is_pole(x: Tracer) -> Any:
-    return (x < 0) & (x == ops.floor(x))
-
-
-def _compute_gamma_sign(x: Tracer) -> Any:
-    return ops.where((x < 0) & (ops.floor(x) % 2 != 0), -1.0, ops.ones_like(x))
-
-
-def _reflect(x: Tracer) -> Any:
-    """gamma(x) gamma(-x), for a negative x."""
-    return _compute_gamma_sign(x) * math.pi / (-x * ops.abs(ops.sin(math.pi * (x - ops.round(x)))))
-
-
-@spelled("gamma")
-@in_doubles
-def _gamma(x: Tracer) -> Any:
-    positive = _compute_positive_gamma(ops.where(x < -1, -x, ops.where(x < 0, x + 1, x)))
-    negative = ops.where(x < -1, _reflect(x) / positive, positive / x)
-    return ops.where(_is_pole(x), math.nan, ops.where(x < 0, negative, positive))
-
-
-@spelled("gammasgn")
-@in_floats(str)
-def _gamma_sign(x: Tracer) -> Any:
-    sign = ops.where(x == 0, ops.copysign(1.0, ops.stop_gradient(x)), _compute_gamma_sign(x))
-    return ops.where(_is_pole(x) | ops.isnan(x), math.nan, sign)
-
-
-@spelled("betaln")
-@in_doubles
-def _log_beta(a: Tracer, b: Tracer) -> Any:
-    low, high = ops.where(a < b, a, b), ops.where(a < b, b, a)
-    # lgamma(high) - lgamma(low + high), whose terms nearly cancel when high is large.
-    far = low - low * ops.log(low + high) - (high - 0.5) * ops.log1p(low / high)
-    far += _correct_stirling(high) - _correct_stirling(low + high)
-    near = ops.lgamma(high) - ops.lgamma(low + high)
-    total = ops.lgamma(low) + ops.where((high >= STIRLING_FROM) & (low + high >= STIRLING_FROM), far, near)
-    return ops.where(is_infinite(high) & (low > 0), -math.inf, total)
-
-
-@spelled("beta")
-@in_doubles
-def _beta(a: Tracer, b: Tracer) -> Any:
-    return math.prod(map(_compute_gamma_sign, (a, b, a + b))) * ops.exp(_log_beta(a, b))
+NEAR_0 = 0.03
 
 
 @spelled("logit")
@@ -89,21 +21,34 @@ def _logit(x: Tracer) -> Any:
 
 
 @spelled("erfcinv")
-@in_floats()
+@in_doubles
 def _erfcinv(y: Tracer) -> Any:
-    return ops.where(y > 0.5, ops.erfinv(1 - y), ops.ndtri(0.5 * y) * -math.sqrt(0.5))
+    """In float64, since half of a subnormal float32 would round."""
+    return ops.where(y > 0.5, ops.erfinv(1 - y), ops.ndtri(ops.where(y < 0, y, 0.5 * y)) * -math.sqrt(0.5))
+
+
+def relate_logarithm(x: Tracer) -> Any:
+    """log1p(x) / x within NEAR_0 of 0, where the quotient's derivatives cancel."""
+    series: Any = 0.0
+    for n in range(12, 0, -1):
+        series = 1 / n - x * series
+    return series
+
+
+def _relate_exponential(x: Tracer) -> Any:
+    """expm1(x) / x within 1/2 of 0, where the quotient's derivatives cancel."""
+    series: Any = 1.0
+    for n in range(16, 1, -1):
+        series = 1 + x * (series / n)
+    return series
 
 
 @spelled("exprel")
 @in_floats()
 def _exprel(x: Tracer) -> Any:
-    # Near 0 the quotient's derivatives cancel.
-    series: Any = 1.0
-    for n in range(16, 1, -1):
-        series = 1 + x * (series / n)
     half = ops.exp(0.5 * x)
     large = ops.where(is_infinite(x), math.inf, half / x * half)
-    return ops.where(ops.abs(x) < 0.5, series, ops.where(x > 80, large, ops.expm1(x) / x))
+    return ops.where(ops.abs(x) < 0.5, _relate_exponential(x), ops.where(x > 80, large, ops.expm1(x) / x))
 
 
 def _bessel(order: int, scaled: Any, x: Tracer) -> Any:
@@ -125,14 +70,20 @@ def _relative_entropy(x: Tracer, y: Tracer) -> Any:
     far = ops.where(is_normal, ops.log(ratio), ops.log(x) - ops.log(y))
     inside = x * ops.where((ratio > 0.5) & (ratio < 2), ops.log1p((x - y) / y), far)
     is_outside = ((x <= 0) | (y <= 0)) & ~(ops.isnan(x) | ops.isnan(y))
-    return ops.where((x == 0) & (y >= 0), 0, ops.where(is_outside, math.inf, inside))
+    # At x = 0 this is 0 with the slope -inf, and its derivatives by y are those of x log y.
+    edge = ops.xlogy(x, x) - ops.xlogy(x, y)
+    return ops.where((x == 0) & (y >= 0), edge, ops.where(is_outside, math.inf, inside))
 
 
 @spelled("kl_div")
 @in_doubles
 def _divergence(x: Tracer, y: Tracer) -> Any:
-    entropy = _relative_entropy(x, y)
-    return ops.where(entropy == math.inf, math.inf, entropy + (y - x))
+    far = _relative_entropy(x, y) + ops.where((x < 0) | (y < 0) | ((y == 0) & (x > 0)), 0, y - x)
+    # Where x is close to y those terms cancel, and those of this series do not.
+    gap, series = (0.5 * x - 0.5 * y) / (0.5 * x + 0.5 * y), 0.0
+    for n in range(19, 1, -2):
+        series = ops.sqr(gap) * (2 / n + series)
+    return ops.where((ops.abs(gap) < 0.1) & (y > 1e-300), gap * (x - y + x * series), far)
 
 
 @spelled("huber")
@@ -145,55 +96,57 @@ def _huber(delta: Tracer, r: Tracer) -> Any:
 @spelled("pseudo_huber")
 @in_doubles
 def _pseudo_huber(delta: Tracer, r: Tracer) -> Any:
-    loss = ops.where(is_infinite(r), delta * ops.abs(r), delta * r * (r / (delta + ops.hypot(delta, r))))
-    return ops.where(delta < 0, math.inf, ops.where(delta == 0, 0, loss))
+    far = delta * (ops.hypot(delta, r) - delta)
+    loss = ops.where(ops.abs(r) > delta, far, r * (r / (1 + ops.hypot(1, r / delta))))
+    is_flat = ((delta == 0) | (r == 0)) & ops.isnan(loss)
+    return ops.where(delta < 0, math.inf, ops.where(is_flat, 0, loss))
 
 
-def _transform_power(logarithm: Tracer, power: Tracer) -> Any:
-    """Box and Cox's, by exprel, so that it and its derivatives pass smoothly through the power 0."""
+def _transform_power(logarithm: Tracer, power: Tracer, raise_to: Callable[[Tracer], Any]) -> Any:
+    """Box and Cox's, by exprel, so that it and its derivatives pass smoothly through the power 0.
+
+    `raise_to` gives the powers of the number that has this logarithm.
+    """
     exponent = power * logarithm
-    far = ops.where(power == 0, logarithm, ops.expm1(exponent) / power)
-    return ops.where(ops.abs(exponent) < 1, logarithm * _exprel(exponent), far)
+    # The whole power may overflow where its quotient does not.
+    is_huge = (exponent > 600) & ops.isfinite(exponent) & (ops.abs(power) > 1)
+    raised = raise_to(ops.where(is_huge, 0.5 * power, power))
+    far = ops.where(is_huge, raised / power * raised, (raised - 1) / power)
+    found = ops.where(ops.abs(exponent) >= 0.5, far, logarithm * _relate_exponential(exponent))
+    # SciPy takes so small a power for 0.
+    return ops.where(is_infinite(logarithm) & (ops.abs(power) < 1e-19), logarithm, found)
+
+
+@spelled("boxcox")
+@in_doubles
+def _box_cox(x: Tracer, power: Tracer) -> Any:
+    return _transform_power(ops.log(x), power, lambda exponent: ops.pow(x + 0.0, exponent))
+
+
+@spelled("boxcox1p")
+@in_doubles
+def _shifted_box_cox(x: Tracer, power: Tracer) -> Any:
+    logarithm = ops.log1p(x)
+    # Near 0, what 1 + x loses to rounding would grow with the power.
+    raise_to = lambda exponent: ops.where(ops.abs(x) < 0.5, ops.exp(exponent * logarithm), ops.pow(1 + x, exponent))
+    return _transform_power(logarithm, power, raise_to)
 
 
 def _invert_power(y: Tracer, power: Tracer) -> Any:
     """The logarithm that `_transform_power` takes to y."""
-    series: Any = 0.0
-    for n in range(12, 0, -1):
-        series = 1 / n - (power * y) * series
-    far = ops.where(power == 0, y, ops.log1p(power * y) / power)
-    return ops.where(ops.abs(power * y) < 0.03, y * series, far)
-
-
-@spelled("rgamma")
-@in_doubles
-def _reciprocal_gamma(x: Tracer) -> Any:
-    """Near 0 and the other poles of gamma it is a multiple of the distance, which gives the slope there."""
-    whole = ops.round(x)
-    reflected = (1 - 2 * (whole % 2)) * ops.sin(math.pi * (x - whole)) / math.pi * _compute_positive_gamma(1 - x)
-    return ops.where(x < 0.5, ops.where(_is_pole(x) & (x < -170), 0, reflected), 1 / _compute_positive_gamma(x))
-
-
-@spelled("binom")
-@in_doubles
-def _binomial(n: Tracer, k: Tracer) -> Any:
-    sign = math.prod(map(_compute_gamma_sign, (n + 1, k + 1, n - k + 1)))
-    size = ops.exp(-_log_beta(n - k + 1, k + 1)) / ops.abs(n + 1)
-    is_whole = (n == ops.floor(n)) & (k == ops.floor(k))
-    size = size + ops.stop_gradient(ops.where(is_whole & ops.isfinite(size), ops.round(size) - size, 0))
-    return ops.where(_is_pole(n), math.nan, sign * size)
+    # The product may overflow where its logarithm does not.
+    grown = ops.where(power * y > 1e100, ops.log(ops.abs(power)) + ops.log(ops.abs(y)), ops.log1p(power * y))
+    far = ops.where(power == 0, y, grown / power)
+    return ops.where(ops.abs(power * y) < NEAR_0, y * relate_logarithm(power * y), far)
 
 
 FUNCTIONS.update(
-    loggamma=in_floats(str)(lambda x: ops.where(x < 0, math.nan, ops.lgamma(x))),
     cosm1=in_floats()(lambda x: -2 * ops.sqr(ops.sin(0.5 * x))),
-    boxcox=in_doubles(lambda x, power: _transform_power(ops.log(x), power)),
-    boxcox1p=in_doubles(lambda x, power: _transform_power(ops.log1p(x), power)),
     inv_boxcox=in_doubles(lambda y, power: ops.exp(_invert_power(y, power))),
     inv_boxcox1p=in_doubles(lambda y, power: ops.expm1(_invert_power(y, power))),
     log_expit=in_floats(str)(lambda x: -ops.softplus(-x)),
     exp10=in_floats(str)(lambda x: ops.pow(10.0, x)),
     entr=in_floats()(lambda x: ops.where(x < 0, -math.inf, -ops.xlogy(x, x))),
-    i0=in_floats()(lambda x: _bessel(0, ops.i0e(x), x)),
+    i0=taking_bools_as_doubles(in_floats()(lambda x: _bessel(0, ops.i0e(x), x))),
     i1=in_floats()(lambda x: _bessel(1, ops.i1e(x), x)),
 )

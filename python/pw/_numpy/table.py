@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 # A parameter `out` only holds its place among the others; `dispatch` stores the result in it.
+# test/Python/test_spellings.py fails until each name and each of its parameters is held against the original.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 

@@ -114,8 +114,11 @@ def widen_for_squares(x: Tracer) -> Tracer:
 
 
 def take_root(squares: Any) -> Any:
-    """The root of a sum of squares. At 0 the whole has a kink, where its gradient is 0, as that of abs is."""
-    return where(eq(squares, 0), 0, sqrt(squares))
+    """The root of a sum of squares. At 0 the whole has a kink, where its gradient is 0, as that of abs is.
+
+    The power 1.5 has that slope too, and no second derivative. A Hessian of 0 would be wrong for the root's square.
+    """
+    return where(eq(squares, 0), squares**1.5, sqrt(squares))
 
 
 def _compute_scaled_variance(x: Tracer, scale: Any, axis: Axes, ddof: Any) -> Any:
