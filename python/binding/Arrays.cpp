@@ -137,15 +137,17 @@ bool Operands::describe(nb::handle argument, DLTensor &tensor) {
     return false;
   if (!framework && (own->exchange || !own->fromCapsule.is_none()))
     framework = own;
+  if (asks && !own->declines.is_none() && own->declines(argument).is(Py_True))
+    return false;
   if (!own->exchange)
     return describeByProtocol(own->convert.is_none() ? nb::borrow(argument)
                                                      : own->convert(argument),
                               tensor);
-  if (asks && own->declines(argument).is(Py_True))
-    return false;
-  if (own->exchange->describe(argument.ptr(), &tensor))
-    throw nb::python_error();
-  return true;
+  if (!own->exchange->describe(argument.ptr(), &tensor))
+    return true;
+  // A tensor may have no memory of its own, as under PyTorch's vmap.
+  PyErr_Clear();
+  return false;
 }
 
 bool Operands::readArray(nb::handle argument) {

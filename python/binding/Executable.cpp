@@ -32,10 +32,11 @@ Threads chooseThreads(const Framework *framework) {
 }
 
 /// For work that may outlive the call.
-std::vector<Tensor> copyAll(ArrayRef<View> views) {
+llvm::Expected<std::vector<Tensor>> copyAll(ArrayRef<View> views) {
   std::vector<Tensor> copies;
   for (const View &view : views)
-    copies.push_back(check(copyView(view)));
+    if (llvm::Error error = copyView(view).moveInto(copies.emplace_back()))
+      return error;
   return copies;
 }
 
@@ -106,18 +107,27 @@ Executable::split(ArrayRef<int64_t> wrt) const {
           adopt(std::move(backward))};
 }
 
-void Executable::checkResults(const Operands &operands,
-                              ArrayRef<View> results) const {
-  if (areFinite(copyAll(results.take_front(finiteResults))))
-    return;
-  inCompiler([&of = *program, inputs = copyAll(operands.getViews()),
-              count = finiteResults]() -> llvm::Expected<bool> {
-    if (llvm::Error error = checkFinite(of, inputs, count))
+llvm::Error Executable::checkResults(ArrayRef<View> inputs,
+                                     ArrayRef<View> results) const {
+  if (!finiteResults)
+    return llvm::Error::success();
+  std::vector<Tensor> copies;
+  if (llvm::Error error =
+          copyAll(results.take_front(finiteResults)).moveInto(copies))
+    return error;
+  if (areFinite(copies))
+    return llvm::Error::success();
+  if (llvm::Error error = copyAll(inputs).moveInto(copies))
+    return error;
+  auto blame = [&of = *program, copies,
+                count = finiteResults]() -> llvm::Expected<bool> {
+    if (llvm::Error error = checkFinite(of, copies, count))
       return error;
     return makeError(Status::NotFinite,
                      "a result is not finite, though the interpreter's is: it "
                      "comes from rounding, or from fast_math");
-  });
+  };
+  return runInCompiler(blame).takeError();
 }
 
 std::string Executable::profile(const Operands &operands, int64_t repeat,
@@ -126,7 +136,7 @@ std::string Executable::profile(const Operands &operands, int64_t repeat,
     throw Failure("a profile needs arrays on the CPU");
   Profile measured = inCompiler(
       [&of = *program, options = JitOptions{fastMath},
-       inputs = copyAll(operands.getViews()),
+       inputs = check(copyAll(operands.getViews())),
        threads = chooseThreads(operands.getFramework()).count, repeat] {
         return Profile::measure(of, getHost(), options, inputs, threads,
                                 repeat);
@@ -145,7 +155,7 @@ Executable::Pointer Executable::bind(Program::Binding binding,
                                      const Operands &constants) const {
   if (constants.getDevice() >= 0)
     throw Failure("the arrays that become constants must be on the CPU");
-  binding.constants = copyAll(constants.getViews());
+  binding.constants = check(copyAll(constants.getViews()));
   return adopt(
       inCompiler([&of = *program, binding] { return of.bind(binding); }));
 }
@@ -238,10 +248,8 @@ nb::tuple Executable::run(Operands &operands) {
       return error;
     if (waits && !runtime::cuda::Stream(*place.device, place.stream).wait())
       return takeRuntimeError();
-    return llvm::Error::success();
+    return checkResults(operands.getViews(), views);
   });
-  if (finiteResults)
-    checkResults(operands, views);
   for (auto [number, host] : llvm::enumerate(signature.hosts)) {
     if (host)
       deliver(number, nb::borrow(operands.getObject(*host)));
@@ -256,7 +264,9 @@ llvm::Error Executable::runInto(ArrayRef<View> inputs, ArrayRef<View> results) {
   Call call(*jit, {chooseThreads(nullptr).count});
   if (llvm::Error error = call.prepare(inputs))
     return error;
-  return call.run(results);
+  if (llvm::Error error = call.run(results))
+    return error;
+  return checkResults(inputs, results);
 }
 
 std::string Executable::print(StringRef prefix) const {

@@ -55,8 +55,8 @@ public:
 private:
   /// `own` of its results are the user's, and the rest only kept for later.
   Pointer adopt(Program derived, size_t own = SIZE_MAX) const;
-  void checkResults(const Operands &operands,
-                    llvm::ArrayRef<View> results) const;
+  llvm::Error checkResults(llvm::ArrayRef<View> inputs,
+                           llvm::ArrayRef<View> results) const;
 
   /// An interrupted compile may still use these when the Executable is gone.
   std::unique_ptr<Program> program;

@@ -2,14 +2,16 @@
 
 #include "python/binding/Executable.h"
 
-#include <nanobind/stl/shared_ptr.h>
+#include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/Compression.h"
 
 #include <bit>
+#include <map>
 
 namespace pw::python {
 namespace {
 
-// The layouts of XLA's foreign function interface, version 0.1 and later, as
+// The layouts of XLA's foreign function interface, version 0.3 and later, as
 // far as they are read here. So the package builds without JAX.
 struct Head {
   size_t size;
@@ -35,10 +37,35 @@ struct ErrorRequest : Head {
   const char *message;
   int code;
 };
+struct Text {
+  const char *data;
+  size_t size;
+};
+struct TypeInfo : Head {
+  void (*destroy)(void *);
+};
+struct TypeRequest : Head {
+  Text name;
+  int64_t *type;
+  const TypeInfo *info;
+};
+constexpr int instantiateStage = 0;
+struct StateRequest : Head {
+  void *context;
+  int stage;
+  int64_t *type;
+  void *state;
+};
+/// Each function returns an error of XLA's, or null.
 struct Api : Head {
   Version version;
   const void *internal;
   void *(*createError)(ErrorRequest *);
+  void *getMessage, *destroyError, *registerHandler, *getStream;
+  void *(*registerType)(TypeRequest *);
+  void *getUserData;
+  void *(*setState)(StateRequest *);
+  void *(*getState)(StateRequest *);
 };
 struct Buffer : Head {
   int element;
@@ -53,13 +80,20 @@ struct Buffers : Head {
 };
 struct Scalar {
   int element;
-  const int64_t *value;
+  const void *value;
 };
 struct Attributes : Head {
+  static constexpr int scalarKind = 3, textKind = 4;
   int64_t count;
   const int *kinds;
   const void *names;
-  Scalar **items;
+  void **items;
+
+  template <typename T>
+  T get(int position) const {
+    return *static_cast<const T *>(
+        static_cast<Scalar *>(items[position])->value);
+  }
 };
 struct Frame : Head {
   const Api *api;
@@ -69,68 +103,150 @@ struct Frame : Head {
   Attributes attributes;
 };
 
-/// XLA never says when a program is gone, so these live as long as the process.
-struct Registry {
-  std::mutex mutex;
-  llvm::DenseMap<int64_t, Executable::Pointer> executables;
-
-  static Registry &get() {
-    static auto *registry = new Registry;
-    return *registry;
-  }
-};
-
-llvm::SmallVector<View, 8> describe(const Buffers &buffers,
-                                    llvm::ArrayRef<TensorType> types) {
-  llvm::SmallVector<View, 8> views;
-  for (auto [buffer, type] :
-       llvm::zip(llvm::ArrayRef(buffers.items, buffers.count), types))
-    views.push_back({type.element, llvm::ArrayRef(buffer->shape, buffer->rank),
-                     nullptr, std::bit_cast<int64_t>(buffer->data)});
-  return views;
+/// Each call in a compiled program of XLA's owns its executable, and calls of
+/// the same program share one.
+llvm::Expected<Executable::Pointer>
+findExecutable(llvm::StringRef text, bool fastMath, bool findsNan) {
+  using Key = std::tuple<llvm::BLAKE3Result<>, bool, bool>;
+  static auto *living = new std::map<Key, std::weak_ptr<Executable>>;
+  Key key{llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(text)), fastMath,
+          findsNan};
+  return runInCompiler([=, source = llvm::MemoryBuffer::getMemBufferCopy(
+                               text, "<traced>")]() mutable
+                           -> llvm::Expected<Executable::Pointer> {
+    std::erase_if(*living,
+                  [](const auto &entry) { return entry.second.expired(); });
+    std::weak_ptr<Executable> &shared = (*living)[key];
+    if (Executable::Pointer found = shared.lock())
+      return found;
+    llvm::Expected<Program> program = Program::parse(std::move(source), "main");
+    if (!program)
+      return program.takeError();
+    auto made = std::make_shared<Executable>(std::move(*program), fastMath,
+                                             findsNan ? SIZE_MAX : 0);
+    shared = made;
+    return made;
+  });
 }
 
-/// The one attribute is the key, which stands for the elements' types too.
-llvm::Error run(const Frame &frame) {
-  Executable::Pointer executable;
-  if (frame.attributes.count == 1) {
-    std::scoped_lock lock(Registry::get().mutex);
-    executable =
-        Registry::get().executables.lookup(*frame.attributes.items[0]->value);
-  }
-  if (!executable)
-    return makeError("this process has not traced the function of pw's that "
-                     "the program calls");
-  const Signature &signature = executable->getProgram().getSignature();
-  return executable->runInto(describe(frame.arguments, signature.arguments),
-                             describe(frame.results, signature.results));
-}
-
-void *handle(Frame *frame) {
-  if (auto *query = static_cast<Extension *>(frame->extension);
-      query && query->kind == Extension::metadataKind) {
-    query->metadata->version = {{sizeof(Version), nullptr}, 0, 1};
-    query->metadata->traits = 0;
-    return nullptr;
-  }
-  llvm::Error error = run(*frame);
+void *report(const Frame &frame, llvm::Error error) {
   if (!error)
     return nullptr;
   std::string message = toString(std::move(error));
   ErrorRequest request{{sizeof(ErrorRequest), nullptr},
                        message.c_str(),
                        ErrorRequest::invalidArgument};
-  return frame->api->createError(&request);
+  return frame.api->createError(&request);
+}
+
+/// XLA's number for the state of a call, which is an Executable::Pointer.
+int64_t stateType = 0;
+
+StateRequest requestState(const Frame &frame, void *state = nullptr) {
+  return {{sizeof(StateRequest), nullptr},
+          frame.context,
+          instantiateStage,
+          &stateType,
+          state};
+}
+
+/// Runs once for each call in a program, when XLA compiles or loads that. The
+/// attributes are `fast_math`, `find_nan`, the `length` of the program's text,
+/// and that `text` as zlib compresses it.
+void *instantiate(const Frame &frame) {
+  static const TypeInfo info{{sizeof(TypeInfo), nullptr}, [](void *state) {
+                               delete static_cast<Executable::Pointer *>(state);
+                             }};
+  static std::once_flag once;
+  void *failure = nullptr;
+  std::call_once(once, [&] {
+    llvm::StringRef name = "pw.executable";
+    TypeRequest request{{sizeof(TypeRequest), nullptr},
+                        {name.data(), name.size()},
+                        &stateType,
+                        &info};
+    failure = frame.api->registerType(&request);
+  });
+  if (failure)
+    return failure;
+
+  const Attributes &given = frame.attributes;
+  if (!llvm::equal(llvm::ArrayRef(given.kinds, given.count),
+                   std::array{Attributes::scalarKind, Attributes::scalarKind,
+                              Attributes::scalarKind, Attributes::textKind}))
+    return report(frame, makeError("this call of pw's was written by another "
+                                   "version; trace the function again"));
+  auto *packed = static_cast<Text *>(given.items[3]);
+  llvm::SmallVector<uint8_t, 0> text;
+  if (llvm::Error error = llvm::compression::zlib::decompress(
+          llvm::arrayRefFromStringRef({packed->data, packed->size}), text,
+          given.get<int64_t>(2)))
+    return report(frame, std::move(error));
+  llvm::Expected<Executable::Pointer> executable = findExecutable(
+      llvm::toStringRef(text), given.get<bool>(0), given.get<bool>(1));
+  if (!executable)
+    return report(frame, executable.takeError());
+  StateRequest request =
+      requestState(frame, new Executable::Pointer(std::move(*executable)));
+  return frame.api->setState(&request);
+}
+
+/// A 64-bit element may come as a pair of 32-bit words, along a further axis.
+llvm::SmallVector<View, 8> describe(const Buffers &buffers,
+                                    llvm::ArrayRef<TensorType> types) {
+  llvm::SmallVector<View, 8> views;
+  for (auto [buffer, type] :
+       llvm::zip(llvm::ArrayRef(buffers.items, buffers.count), types))
+    views.push_back({type.element,
+                     llvm::ArrayRef(buffer->shape, buffer->rank)
+                         .take_front(type.shape.size()),
+                     nullptr, std::bit_cast<int64_t>(buffer->data)});
+  return views;
+}
+
+/// XLA may run a call on Python's main thread, where nothing else would answer
+/// Ctrl-C. An exception cannot pass through XLA, so it waits for the
+/// interpreter.
+bool checkSignalsInXla(void *) {
+  if (!checkSignals(nullptr))
+    return false;
+  nb::gil_scoped_acquire acquired;
+  auto raise = [](void *data) {
+    std::unique_ptr<nb::python_error>(static_cast<nb::python_error *>(data))
+        ->restore();
+    return -1;
+  };
+  Py_AddPendingCall(raise, new nb::python_error());
+  return true;
+}
+
+void *execute(const Frame &frame) {
+  StateRequest request = requestState(frame);
+  if (void *failure = frame.api->getState(&request))
+    return failure;
+  Executable &executable = **static_cast<Executable::Pointer *>(request.state);
+  const Signature &signature = executable.getProgram().getSignature();
+  runtime::InterruptScope scope(checkSignalsInXla);
+  return report(
+      frame, executable.runInto(describe(frame.arguments, signature.arguments),
+                                describe(frame.results, signature.results)));
+}
+
+void *handle(Frame *frame) {
+  if (auto *query = static_cast<Extension *>(frame->extension);
+      query && query->kind == Extension::metadataKind) {
+    query->metadata->version = {{sizeof(Version), nullptr}, 0, 3};
+    query->metadata->traits = 0;
+    return nullptr;
+  }
+  return frame->stage == instantiateStage ? instantiate(*frame)
+                                          : execute(*frame);
 }
 
 } // namespace
 
 void bindXla(nb::module_ &module) {
   module.attr("xla_handler") = nb::capsule(reinterpret_cast<void *>(handle));
-  module.def("offer_to_xla", [](int64_t key, Executable::Pointer executable) {
-    std::scoped_lock lock(Registry::get().mutex);
-    Registry::get().executables.try_emplace(key, std::move(executable));
-  });
 }
 
 } // namespace pw::python

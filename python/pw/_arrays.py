@@ -43,6 +43,10 @@ def _is_jax_tracer_type(kind: type) -> bool:
     return "jax.core" in sys.modules and issubclass(kind, sys.modules["jax.core"].Tracer)
 
 
+def _is_jax_type(kind: type) -> bool:
+    return kind.__module__.startswith("jaxlib.") and hasattr(kind, "__dlpack__")
+
+
 def has_history(x: Any) -> bool:
     """Whether its framework may be recording what is computed from it, so that no trace may keep it."""
     return is_tensor(x) or _is_jax_tracer_type(type(x))
@@ -55,7 +59,7 @@ def is_followed(x: Any) -> bool:
 
 @functools.cache
 def _load_torch_adapter() -> Any:
-    """A plug-in, loaded at the first tensor. So is `pw.jax`, at the first of JAX's traced values."""
+    """A plug-in, loaded at the first tensor. So is `pw.jax`, at the first of JAX's arrays."""
     return importlib.import_module("pw.torch._autograd")
 
 
@@ -69,11 +73,14 @@ def _find_framework(kind: type) -> Framework | None:
         return framework
     if issubclass(kind, np.ndarray) or not hasattr(kind, "__dlpack__") or _is_jax_tracer_type(kind):
         return None
-    package = kind.__module__.partition(".")[0]
-    from_dlpack = getattr(sys.modules["jax.numpy" if package == "jaxlib" else package], "from_dlpack", None)
+    is_jax = _is_jax_type(kind)
+    from_dlpack = getattr(
+        sys.modules["jax.numpy" if is_jax else kind.__module__.partition(".")[0]], "from_dlpack", None
+    )
     if from_dlpack is None:
         return Framework()
-    return Framework(None, lambda capsule, device: from_dlpack(Exported(capsule, device)))
+    declines = importlib.import_module("pw.jax").needs_placement if is_jax else None
+    return Framework(None, lambda capsule, device: from_dlpack(Exported(capsule, device)), declines)
 
 
 set_framework_finder(_find_framework)
@@ -117,7 +124,7 @@ def type_of(x: Any) -> Type:
         if isinstance(x, int) and not -(2**63) <= x < 2**63:
             raise OverflowError(f"{x} does not fit int64")
         return Type(NUMBERS[type(x)], (), True)
-    if is_tensor(x) or isinstance(x, (np.ndarray, np.generic)):
+    if is_tensor(x) or isinstance(x, (np.ndarray, np.generic)) or _is_jax_type(type(x)):
         return Type(to_element(x.dtype), tuple(x.shape))
     if _is_jax_tracer_type(type(x)):
         return Type(to_element(x.dtype), tuple(map(operator.index, x.shape)), x.weak_type and not x.shape)
@@ -134,16 +141,20 @@ def type_of(x: Any) -> Type:
 class Program:
     """A compiled function of flat arguments. What is derived from it is kept here too."""
 
-    def __init__(self, executable: Executable, fast_math: bool) -> None:
-        self.executable, self.fast_math = executable, fast_math
+    def __init__(self, executable: Executable, fast_math: bool, find_nan: bool) -> None:
+        self.executable, self.fast_math, self.find_nan = executable, fast_math, find_nan
         self.derived: dict[Any, Any] = {}
 
     @staticmethod
     @functools.lru_cache(256)
     def parse(text: str, fast_math: bool, find_nan: bool = False) -> Program:
-        program = Program(Executable.parse(text, fast_math, find_nan), fast_math)
+        program = Program(Executable.parse(text, fast_math, find_nan), fast_math, find_nan)
         program.text = text
         return program
+
+    def adopt(self, executable: Executable) -> Program:
+        """Takes an executable that this one's has made, and which therefore has the same options."""
+        return Program(executable, self.fast_math, self.find_nan)
 
     @functools.cached_property
     def text(self) -> str:
@@ -165,7 +176,7 @@ class Program:
         results: Sequence[Any] | None = self.executable(*arrays)
         if results is not None:
             return results
-        if not any(map(has_history, arrays)):
+        if not any(has_history(x) or _is_jax_type(type(x)) for x in arrays):
             raise TypeError(f"pw cannot read {', '.join(str(getattr(x, 'dtype', x)) for x in arrays)} through DLPack")
         adapter = _load_torch_adapter() if any(map(is_tensor, arrays)) else importlib.import_module("pw.jax")
         followed: Sequence[Any] = adapter.apply(self, arrays, find_shapes or self._list_shapes)

@@ -57,12 +57,14 @@ def call(program: Program, operands: Sequence[Tracer], types: Sequence[Type]) ->
     return [graph.op("tensor.cast", [x], type) for x, type in zip(found, types, strict=True)]
 
 
-def write(types: Sequence[Type], body: Callable[..., Sequence[Tracer]], fast_math: bool) -> Program:
+def write(
+    types: Sequence[Type], body: Callable[..., Sequence[Tracer]], fast_math: bool, find_nan: bool = False
+) -> Program:
     graph = Graph(Module())
     with graph.recording():
         results = body(*(graph.add_argument(_open_sizes(type)) for type in types))
     graph.finish(results, is_main=True)
-    return Program.parse(graph.module.text, fast_math)
+    return Program.parse(graph.module.text, fast_math, find_nan)
 
 
 @remembered
@@ -71,7 +73,12 @@ def batch(program: Program, mapped: Positions) -> Program:
     arguments, results = program.signature
     widen: Callable[[Type], Type] = lambda type: Type(type.element, (None, *type.shape))
     body = lambda *values: emit(program, "vmap", values, list(map(widen, results)), over=mapped)
-    return write([widen(type) if i in mapped else type for i, type in enumerate(arguments)], body, program.fast_math)
+    return write(
+        [widen(type) if i in mapped else type for i, type in enumerate(arguments)],
+        body,
+        program.fast_math,
+        program.find_nan,
+    )
 
 
 @remembered
@@ -80,26 +87,26 @@ def push_forward(program: Program, wrt: Positions) -> Program:
     arguments, results = program.signature
     types = [*results, *(type for type in results if is_float(type.element))]
     body = lambda *values: emit(program, "jvp", values, types, wrt=wrt)[len(results) :]
-    return write([*arguments, *(arguments[i] for i in wrt)], body, program.fast_math)
+    return write([*arguments, *(arguments[i] for i in wrt)], body, program.fast_math, program.find_nan)
 
 
 @remembered
 def keep_results(program: Program, positions: Positions) -> Program:
-    return Program(program.executable.with_results(positions), program.fast_math)
+    return program.adopt(program.executable.with_results(positions))
 
 
 @remembered
 def pull_back(program: Program, used: Positions, wrt: Positions) -> Program:
     """Takes the arguments and a cotangent for each of the results `used`. Gives a gradient for each of `wrt`."""
     whole = keep_results(program, used).executable.with_vjp(wrt)
-    return Program(whole.with_results(range(len(used), len(used) + len(wrt))), program.fast_math)
+    return program.adopt(whole.with_results(range(len(used), len(used) + len(wrt))))
 
 
 @remembered
 def split(program: Program, wrt: Positions) -> tuple[Program, Program]:
     """The forward gives the results and the values to keep. The backward takes those values and the cotangents."""
     forward, backward = program.executable.split(wrt)
-    return Program(forward, program.fast_math), Program(backward, program.fast_math)
+    return program.adopt(forward), program.adopt(backward)
 
 
 @remembered
@@ -114,4 +121,4 @@ def with_elements(program: Program, of_arguments: tuple[str, ...], of_results: t
         return list(map(convert, emit(program, "func.call", operands, results), of_results))
 
     types = [Type(element, type.shape) for element, type in zip(of_arguments, arguments, strict=True)]
-    return write(types, body, program.fast_math)
+    return write(types, body, program.fast_math, program.find_nan)

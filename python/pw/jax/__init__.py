@@ -1,5 +1,6 @@
-"""pw inside JAX's transformations. It loads itself when a compiled function meets one of JAX's traced values."""
+"""pw inside JAX's transformations. It loads itself when a compiled function meets one of JAX's arrays."""
 
+from pw.jax._placement import needs_placement
 from pw.jax._primitive import apply
 
-__all__ = ["apply"]
+__all__ = ["apply", "needs_placement"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
+import functools
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,12 +13,13 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from pw._arrays import Program
-from pw._core import offer_to_xla, xla_handler
+from pw._core import xla_handler
 from pw._transforms import programs
 from pw._types import NAMES, Shape, is_float, to_element
+from pw.jax import _placement
 
 TARGET = "pw_call"
-jax.ffi.register_ffi_target(TARGET, xla_handler, platform="cpu")
+jax.ffi.register_ffi_target(TARGET, {"instantiate": xla_handler, "execute": xla_handler}, platform="cpu")
 
 call = Primitive(TARGET)
 call.multiple_results = True
@@ -25,24 +27,53 @@ call.multiple_results = True
 
 def _bind(program: Program, arrays: Sequence[Any], shapes: Sequence[Shape], tangents_of: Any = None) -> list[Any]:
     """`tangents_of` is the program and the positions of which this one is the forward derivative."""
-    return list(call.bind(*arrays, program=program, shapes=tuple(shapes), tangents_of=tangents_of))
+    return list(call.bind(*_placement.unify(arrays), program=program, shapes=tuple(shapes), tangents_of=tangents_of))
 
 
 def _describe_results(*arrays: Any, program: Program, shapes: Sequence[Shape], tangents_of: Any) -> list[Any]:
     pairs = zip(shapes, program.signature[1], strict=True)
-    return [jax.core.ShapedArray(shape, jax.numpy.dtype(NAMES[type.element])) for shape, type in pairs]
+    return [_placement.describe_result(arrays, shape, jax.numpy.dtype(NAMES[type.element])) for shape, type in pairs]
 
 
-def _run(*arrays: Any, program: Program, shapes: Sequence[Shape], tangents_of: Any) -> list[Any]:
-    return list(program(list(map(jax.numpy.asarray, arrays))))
+def _to_operand(x: Any, element: str) -> Any:
+    """Where JAX would cut a 64-bit number or array of NumPy's to 32 bits, each element becomes a pair of words."""
+    if isinstance(x, jax.Array):
+        return x
+    # A copy, since JAX may keep the memory.
+    array = np.array(x, NAMES[element], order="C")
+    return jax.numpy.asarray(array if _narrow(element) == element else array[..., None].view(np.uint32))
 
 
-def _call_foreign(*arrays: Any, program: Program, **settings: Any) -> Any:
-    """The key depends on the program alone, so that JAX's cache on disk serves another process too."""
-    digest = hashlib.sha256(f"{program.fast_math}{program.text}".encode()).digest()
-    offer_to_xla(key := int.from_bytes(digest[:7]), program.executable)
-    results = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in _describe_results(program=program, **settings)]
-    return jax.ffi.ffi_call(TARGET, results)(*arrays, key=np.int64(key))
+def _narrow(element: str) -> str:
+    return to_element(jax.dtypes.canonicalize_dtype(NAMES[element]))
+
+
+@programs.remembered
+def _compile(program: Program, shapes: tuple[Shape, ...]) -> Any:
+    return jax.jit(functools.partial(call.bind, program=program, shapes=shapes, tangents_of=None))
+
+
+def _run(*arrays: Any, program: Program, shapes: tuple[Shape, ...], tangents_of: Any) -> list[Any]:
+    operands = list(map(jax.numpy.asarray, arrays))
+    if any(map(_placement.is_sharded, operands)):
+        with jax.disable_jit(False):
+            return list(_compile(program, shapes)(*operands))
+    readable = [
+        np.asarray(x).view(NAMES[type.element])[..., 0] if x.ndim > len(type.shape) else x
+        for x, type in zip(operands, program.signature[0], strict=True)
+    ]
+    if (results := program.executable.run(*readable)) is None:
+        raise TypeError("pw cannot read one of JAX's arrays through DLPack; it may have been deleted")
+    return _placement.place_like(results, operands) if any(map(_placement.needs_placement, operands)) else list(results)
+
+
+def _lower(context: Any, *operands: Any, program: Program, **settings: Any) -> Any:
+    """The call carries the program's text, so that XLA's own program is whole in another process too."""
+    text, flags = program.text.encode(), {"fast_math": program.fast_math, "find_nan": program.find_nan}
+    attributes = {"text": zlib.compress(text), "length": np.int64(len(text))} | {
+        k: np.bool_(x) for k, x in flags.items()
+    }
+    return jax.ffi.ffi_lowering(TARGET)(context, *operands, **attributes)
 
 
 def _list_floats(program: Program) -> list[int]:
@@ -88,20 +119,22 @@ def _batch(
     mapped = tuple(i for i, axis in enumerate(axes) if axis is not None)
     moved = [x if axis is None else jax.numpy.moveaxis(x, axis, 0) for x, axis in zip(arrays, axes, strict=True)]
     size = moved[mapped[0]].shape[0]
-    return _bind(programs.batch(program, mapped), moved, [(size, *shape) for shape in shapes]), [0] * len(shapes)
+    results = _bind(programs.batch(program, mapped), moved, [(size, *shape) for shape in shapes])
+    return [_placement.divide_like(y, [moved[mapped[0]]], 1) for y in results], [0] * len(shapes)
 
 
 call.def_abstract_eval(_describe_results)
 call.def_impl(_run)
-mlir.register_lowering(call, mlir.lower_fun(_call_foreign, multiple_results=True), platform="cpu")
+mlir.register_lowering(call, _lower, platform="cpu")
 ad.primitive_jvps[call] = _push_forward
 ad.primitive_transposes[call] = _transpose
 batching.primitive_batchers[call] = _batch
 
 
 def apply(program: Program, arrays: Sequence[Any], find_shapes: Callable[[], Sequence[Shape]]) -> list[Any]:
-    """Unless its `x64` is on, JAX has no 64-bit types, so values pass in and out as 32-bit ones."""
-    operands = list(map(jax.numpy.asarray, arrays))
-    given = tuple(to_element(x.dtype) for x in operands)
-    wanted = tuple(to_element(jax.dtypes.canonicalize_dtype(NAMES[type.element])) for type in program.signature[1])
-    return _bind(programs.with_elements(program, given, wanted), operands, find_shapes())
+    """Unless its `x64` is on, JAX has no 64-bit types, so results come out as 32-bit ones."""
+    arguments, results = program.signature
+    operands = [_to_operand(x, type.element) for x, type in zip(arrays, arguments, strict=True)]
+    elements = tuple(type.element for type in arguments), tuple(_narrow(type.element) for type in results)
+    found = _bind(programs.with_elements(program, *elements), operands, find_shapes())
+    return [_placement.divide_like(y, operands) for y in found]
