@@ -4,7 +4,8 @@
 
 Each input runs eagerly, with its gradients, and replay.py checks the ATen calls on the way. An op gets its first few
 samples, all of them if pw takes a part of its forward, and its references too if pw takes all of it. One sample then
-goes whole through AOT autograd and the backend, gradients included.
+goes whole through AOT autograd and the backend, gradients included. The first calls of each operator are also
+spoilt, by refusals.py, to see that the backend raises an error where eager mode does.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import warnings
 import zlib
 
 import edges
+import refusals
 import torch
 from agreement import Kind, Verdict, judge, prepare_gradients, run_with_gradients
 from replay import Call, Recorder, Replayer, describe
@@ -25,6 +27,8 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from pw.torch._backend import compile_graph
 
 FIRST_SAMPLES = 3
+# For each ATen operator and set of types.
+SPOILT_CALLS = 3
 # Larger inputs repeat the smaller ones' values.
 MAX_ELEMENTS = 20_000
 WHOLE_TYPES = (torch.float32, torch.bfloat16, torch.int64)
@@ -57,7 +61,17 @@ class Checker(Replayer):
         is_alone = len(forward.calls) == 1 and not forward.others
         for call in forward.calls + backward.calls:
             self.submit(where, call, group or (is_alone and forward.calls[0].function == call.function))
+        for call in forward.calls:
+            self.check_refusals(where, call)
         return forward
+
+    def check_refusals(self, where, call):
+        group = "spoilt", call.function, *(x.dtype for x in call.tensors)
+        if self.spent[group] < SPOILT_CALLS and all(x.numel() > 1 for x in call.tensors[:1]):
+            self.spent[group] += 1
+            for spoilt, error in refusals.list_lost_errors(self, call):
+                verdict = Verdict(Kind.WRONG, f"eager mode raises {str(error)[:200]}")
+                self.count("spoilt calls", f"{where}: {call.function}", list(map(describe, spoilt.leaves)), verdict)
 
     def check_whole(self, where, call):
         eager = lambda *tensors: run_with_gradients(call, *tensors)

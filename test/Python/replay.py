@@ -118,7 +118,7 @@ class Replayer:
                 for own, x in zip(inputs, tensors, strict=True):
                     own.meta["val"] = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype)
                 node.meta["val"] = like = call(*(own.meta["val"] for own in inputs))
-        except (RuntimeError, AssertionError, ValueError, TypeError):
+        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, ArithmeticError):
             # torch.compile would stop before any backend.
             return None
         if _regions.find_obstacle(node, Symbols(graph)):

@@ -244,3 +244,70 @@ def test_the_judge_sees_a_wrong_type_shape_value_or_bit(found, options):
 def test_a_share_of_the_comparison_with_eager(arguments):
     done = subprocess.run([sys.executable, Path(__file__).with_name("opinfo.py"), *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]
+
+
+def share_with_the_backward(x, w):
+    sums = x.cumsum(0)
+    return sums @ w, sums.t()
+
+
+# Each gives a result, and may give a tensor to change in place of w.
+CHANGED_LATER = {
+    "a weight": lambda x, w: [functional.linear(x, w)],
+    "a slice of a weight": lambda x, w: [x[:, :2] @ w[1:]],
+    "a view that PyTorch takes": lambda x, w: [x @ w.t().as_strided((3, 3), (1, 3))],
+    "a view of what the backward reads": share_with_the_backward,
+}
+
+
+@pytest.mark.parametrize("name", CHANGED_LATER)
+def test_a_change_before_the_backward_is_an_error(name):
+    torch._dynamo.reset()
+    for function in (CHANGED_LATER[name], torch.compile(CHANGED_LATER[name], backend="pw")):
+        x, w = (torch.ones(3, 3, requires_grad=True) for _ in range(2))
+        y, changed, *_ = *function(x, w), w
+        changed.detach().mul_(5)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.sum().backward()
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 3, 1, 1), (1, 1, 4, 5), (2, 1, 4, 1)])
+def test_a_result_has_eagers_strides_and_may_change_in_place(shape, regions):
+    x = torch.empty(shape, memory_format=torch.channels_last).normal_().requires_grad_()
+    f = lambda x: (x.clone(), x.permute(1, 3, 0, 2).clone())
+    for found, expected in zip(torch.compile(f, backend="pw")(x), f(x), strict=True):
+        torch.testing.assert_close(found, expected, check_stride=True)
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y.mul_(2).sum(), x, retain_graph=True) for y in (found, expected))
+        )
+    assert regions
+
+
+def read_column(x):
+    x[0] = -1
+    return x.as_strided((2,), (x.stride(0),)) + 0
+
+
+def read_beyond(x):
+    x.mul_(2)
+    return x.as_strided((8,), (1,), x.storage_offset()) + 0
+
+
+@pytest.mark.parametrize("f", [read_column, read_beyond, lambda x: torch.select_scatter(x, x[1] * 2, 0, 0)])
+@pytest.mark.parametrize("cut", [lambda x: x[:, :3], lambda x: x[1:3], lambda x: x.t()[::2]])
+def test_a_written_slice_keeps_its_strides(f, cut, regions):
+    found, expected = (cut(torch.arange(24.0).view(4, 6)) for _ in range(2))
+    torch.testing.assert_close(torch.compile(f, backend="pw")(found), f(expected), check_stride=True)
+    torch.testing.assert_close(found._base, expected._base)
+
+
+def test_index_add_does_not_broadcast(regions):
+    with pytest.raises((IndexError, RuntimeError)):
+        torch.compile(lambda x: x.index_add(0, torch.arange(3), x[0]), backend="pw")(torch.zeros(3, 3))
+
+
+def test_batches_of_gradients(regions):
+    f, x = lambda x: (x.t() @ x.sin()).view(-1)[1:] * 3, torch.randn(2, 2, requires_grad=True)
+    jacobian = partial(torch.autograd.functional.jacobian, inputs=x, vectorize=True)
+    torch.testing.assert_close(jacobian(torch.compile(f, backend="pw")), jacobian(f))
+    assert regions

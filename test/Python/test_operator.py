@@ -3,10 +3,12 @@
 import io
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 from agreement import run_with_gradients
+from torch.autograd import functional
 from torch.testing import assert_close
 
 import pw
@@ -114,3 +116,67 @@ def test_a_result_is_from_pytorchs_allocator():
     f = pw.jit(lambda x: x + 1)
     for _ in range(2):
         assert f(X).resize_(100)[:12].tolist() == (X + 1).view(-1).tolist()
+
+
+VECTORIZED = {
+    "reverse": partial(functional.jacobian, vectorize=True),
+    "forward": partial(functional.jacobian, vectorize=True, strategy="forward-mode"),
+    "hessian": lambda f, inputs: functional.hessian(lambda *xs: f(*xs).sum(), inputs, vectorize=True),
+    "nested": lambda f, inputs: functional.jacobian(
+        lambda *xs: functional.jacobian(f, xs, create_graph=True, vectorize=True), inputs, vectorize=True
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+@pytest.mark.parametrize("name", VECTORIZED)
+def test_vectorized_jacobians(name):
+    assert_close(*(VECTORIZED[name](lambda *xs, f=f: f(*xs)[0], (X, GAIN)) for f in (pw.jit(plain), plain)))
+
+
+def test_one_compiled_frame_calls_several_functions(traces):
+    f = torch.compile(lambda x, g: g(x) + 1, backend="aot_eager", fullgraph=True)
+    assert [f(torch.ones(1), pw.jit(lambda x, k=k: x * k)).item() for k in (2, 3, 4)] == [3, 4, 5]
+
+
+class Caller(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    ("transform", "value"),
+    [
+        (torch.func.vmap, -1),
+        (torch.func.jacrev, 0),
+        (lambda f: torch.compile(f, backend=pw.torch.backend, fullgraph=True), -1),
+        (lambda f: lambda x: follow(torch.compile(f, backend=pw.torch.backend, fullgraph=True), x), 0),
+        (lambda f: torch.export.export(Caller(f), (torch.ones(2),)).module(), -1),
+    ],
+)
+def test_find_nan_names_the_line(transform, value, traces):
+    f = transform(pw.jit(lambda x: pw.sqrt(x), find_nan=True))
+    f(torch.ones(2))
+    with pytest.raises(FloatingPointError, match=r"test_operator.py:\d+.*makes -?(nan|inf)"):
+        f(torch.full((2,), float(value)))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x[3], lambda x: x * 2 if x.shape[0] > 5 else x * 3, lambda x: x[: x.shape[0] // 2] * len(x)]
+)
+def test_export_with_an_automatic_size(function):
+    exported = torch.export.export(
+        Caller(pw.jit(function)), (torch.ones(8),), dynamic_shapes=({0: torch.export.Dim.AUTO},)
+    )
+    assert_close(exported.module()(torch.arange(9.0)), function(torch.arange(9.0)))
+
+
+def test_an_exported_program_refuses_a_size_that_takes_another_branch():
+    module = Caller(pw.jit(lambda x: x * 2 if x.shape[0] > 5 else x * 3))
+    exported = torch.export.export(module, (torch.ones(8),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    with pytest.raises((AssertionError, RuntimeError), match=r"Guard failed|Expected input"):
+        exported.module()(torch.ones(4))

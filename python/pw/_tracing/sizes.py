@@ -103,7 +103,7 @@ class Scope:
         try:
             values = self._evaluate_atoms(sizes)
             return all(
-                relation(_evaluate(left, values), _evaluate(right, values)) == outcome
+                bool(relation(_evaluate(left, values), _evaluate(right, values))) == outcome
                 for relation, left, right, outcome in self.conditions.values()
             )
         except ArithmeticError:

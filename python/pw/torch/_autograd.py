@@ -145,7 +145,7 @@ def _to_tensor(x: Any) -> Any:
 
 def apply(program: Program, arrays: Sequence[Any], find_shapes: Callable[[], Sequence[Shape]]) -> Sequence[Any]:
     """Runs a program on tensors that DLPack could not take as they were."""
-    if _is_watched() or any(torch.is_tensor(x) and not _is_plain(type(x)) for x in arrays):
+    if _is_watched() or any(torch.is_tensor(x) and (not _is_plain(type(x)) or _operator.is_batched(x)) for x in arrays):
         return _operator.call(program, list(map(_to_tensor, arrays)), find_shapes())
     arguments = [_operator.resolve(_to_tensor(x)) if is_array(x) else x for x in arrays]
     results: Sequence[Any] | None

@@ -12,8 +12,8 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
-from pw.torch._regions import Plan, Region
-from pw.torch._running import CompiledRegion
+from pw.torch._regions import Plan, Region, is_dense
+from pw.torch._running import CompiledRegion, reinterpret
 from pw.torch._symbols import evaluate, list_symbols
 
 aten = torch.ops.aten
@@ -39,10 +39,10 @@ def _merge_views(chain: Sequence[Any]) -> Callable[[Any], Any] | None:
     if not all(type(size) is int for size in (*base.shape, *expected, *shape, *strides, offset)):
         return None
     steps = [(node.target, node.args[1:], node.kwargs) for node in chain]
-    reinterpret = torch._C._dynamo.guards._reinterpret_tensor
+    has_storage = torch._C._has_storage
 
     def pw_view(x: Any) -> Any:
-        if x.stride() == expected and not x.is_neg():
+        if has_storage(x) and x.stride() == expected and not x.is_neg():
             return reinterpret(x, shape, strides, offset)
         for op, args, kwargs in steps:
             x = op(x, *args, **kwargs)
@@ -76,7 +76,7 @@ class _Rewriter:
 
     def _copy_view(self, node: Any) -> Any:
         chain = self.plan.list_views(node)
-        if merged := _merge_views(chain):
+        if not self.plan.is_seen_as_view(node) and (merged := _merge_views(chain)):
             return self.graph.call_function(merged, (self._get(chain[0].args[0]),))
         return self.graph.node_copy(node, self._get)
 
@@ -114,6 +114,20 @@ def compile_graph(module: Any, example_inputs: Sequence[Any], options: Options |
     return make_boxed_func(torch.fx.GraphModule(module, _Rewriter(plan, fast_math).run()).forward)
 
 
+def _compile_forward(module: Any, example_inputs: Sequence[Any], options: Options) -> Any:
+    """AOT autograd hides that a result is a view, so that the caller may change it in place. Its own way to do so also
+    hides the change from a backward that reads the same memory. `detach` does not."""
+    metadata, output = torch._guards.TracingContext.get().fw_metadata, module.graph.output_node()
+    results = list(output.args[0])
+    with module.graph.inserting_before(output):
+        for index in metadata.unsafe_view_out_indices:
+            view = results[position := len(metadata.tokens) + metadata.num_mutated_inp_runtime_indices + index]
+            results[position] = module.graph.call_method("detach", (view,))
+            results[position].meta = dict(view.meta)
+    output.args, metadata.unsafe_view_out_indices, metadata.num_unsafe_view_outputs = (tuple(results),), [], 0
+    return compile_graph(module, example_inputs, options)
+
+
 def _read_options(mode: str | None, given: Mapping[str, Any]) -> Options:
     """Inductor's modes and options pass unused, so that changing the backend's name is enough."""
     if mode:
@@ -127,6 +141,24 @@ def _read_options(mode: str | None, given: Mapping[str, Any]) -> Options:
     return options._replace(fast_math=bool(options.fast_math))
 
 
+def _reads_around_a_written_slice(graph: Any) -> bool:
+    """AOT autograd replaces a changed argument by a new tensor, which need not have the same memory around it."""
+    if not any("as_strided" in str(node.target) for node in graph.nodes):
+        return False
+    arguments = (node.meta.get("example_value") for node in graph.find_nodes(op="placeholder"))
+    return any(torch.is_tensor(x) and (x.is_inference() or x._version) and not is_dense(x) for x in arguments)
+
+
 def backend(module: Any, example_inputs: Sequence[Any], mode: str | None, options: Mapping[str, Any]) -> Any:
-    compiler = functools.partial(compile_graph, options=_read_options(mode, options))
-    return aot_autograd(fw_compiler=compiler, partition_fn=min_cut_rematerialization_partition)(module, example_inputs)
+    chosen = _read_options(mode, options)
+    if _reads_around_a_written_slice(module.graph):
+        if chosen.report:
+            chosen.report("pw takes nothing, since as_strided may read around a slice that the graph changes")
+        return module.forward
+    compiler = functools.partial(compile_graph, options=chosen)
+    return aot_autograd(
+        fw_compiler=functools.partial(_compile_forward, options=chosen),
+        bw_compiler=compiler,
+        inference_compiler=compiler,
+        partition_fn=min_cut_rematerialization_partition,
+    )(module, example_inputs)

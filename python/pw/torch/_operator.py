@@ -18,7 +18,9 @@ from pw._types import NAMES, Shape, is_float
 
 DTYPES = {element: getattr(torch, name) for element, name in NAMES.items()}
 
-torch.library.define("pw::call", "(str program, bool fast_math, Tensor[] operands, SymInt[] sizes) -> Tensor[]")
+torch.library.define(
+    "pw::call", "(str program, bool fast_math, Tensor[] operands, SymInt[] sizes, *, bool find_nan=False) -> Tensor[]"
+)
 
 
 def resolve(x: Any) -> Any:
@@ -26,18 +28,22 @@ def resolve(x: Any) -> Any:
     return x.clone() if x._is_zerotensor() else x.resolve_neg()
 
 
-def _run(text: str, fast_math: bool, operands: Sequence[Any], sizes: Sequence[int]) -> list[Any]:
-    results = Program.parse(text, fast_math).executable.run(*map(resolve, operands))
+def _run(
+    text: str, fast_math: bool, operands: Sequence[Any], sizes: Sequence[int], find_nan: bool = False
+) -> list[Any]:
+    results = Program.parse(text, fast_math, find_nan).executable.run(*map(resolve, operands))
     if results is None:
         raise TypeError("pw cannot read one of the tensors through DLPack")
     return list(results)
 
 
-def _make_results(text: str, fast_math: bool, operands: Sequence[Any], sizes: Sequence[Any]) -> list[Any]:
+def _make_results(
+    text: str, fast_math: bool, operands: Sequence[Any], sizes: Sequence[Any], find_nan: bool = False
+) -> list[Any]:
     rest, like = iter(sizes), next((x for x in operands if x.device.type != "cpu"), operands[0])
     return [
         like.new_empty(list(itertools.islice(rest, len(type.shape))), dtype=DTYPES[type.element])
-        for type in Program.parse(text, fast_math).signature[1]
+        for type in Program.parse(text, fast_math, find_nan).signature[1]
     ]
 
 
@@ -54,9 +60,9 @@ def _find_gradients(
     return [found.get(i) for i in range(len(operands))]
 
 
-def _keep(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+def _keep(ctx: Any, inputs: Sequence[Any], keyword_only_inputs: dict[str, Any], output: Any) -> None:
     text, fast_math, operands, _ = inputs
-    ctx.program = Program.parse(text, fast_math)
+    ctx.program = Program.parse(text, fast_math, keyword_only_inputs["find_nan"])
     ctx.save_for_backward(*operands)
     # A cotangent of 0 would turn an unused result's infinite slope into NaN.
     ctx.set_materialize_grads(False)
@@ -74,7 +80,8 @@ torch.library.register_autograd("pw::call", _pull_back, setup_context=_keep)
 
 def _call_operator(program: Program, operands: Sequence[Any], shapes: Sequence[Shape]) -> tuple[Any, ...]:
     sizes = [size for shape in shapes for size in shape]
-    return tuple(torch.ops.pw.call(program.text, program.fast_math, list(operands), sizes))
+    options = {"find_nan": True} if program.find_nan else {}
+    return tuple(torch.ops.pw.call(program.text, program.fast_math, list(operands), sizes, **options))
 
 
 class _Transformable(torch.autograd.Function):  # type: ignore[misc]
@@ -118,8 +125,29 @@ def is_transforming() -> bool:
     return bool(torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0)
 
 
+def is_batched(x: Any) -> bool:
+    """By the older `vmap` that serves `is_grads_batched` and `vectorize`, which takes no rule from an operator."""
+    return torch.is_tensor(x) and bool(torch._C._functorch.is_legacy_batchedtensor(x))
+
+
+def _call_batched(program: Program, operands: Sequence[Any], shapes: Sequence[Shape]) -> tuple[Any, ...]:
+    """Maps the program over the innermost level that any operand has."""
+    levels = torch._C._vmapmode_increment_nesting()
+    torch._C._vmapmode_decrement_nesting()
+    for level in reversed(range(levels)):
+        # A tensor that lacks the level gets an axis of the size that is given here.
+        opened = [torch._remove_batch_dim(x, level, 0, 0) for x in operands]
+        if mapped := tuple(i for i, x in enumerate(opened) if len(x)):
+            moved = [opened[i] if i in mapped else x for i, x in enumerate(operands)]
+            results = call(programs.batch(program, mapped), moved, [(len(moved[mapped[0]]), *own) for own in shapes])
+            return tuple(torch._add_batch_dim(y, 0, level) for y in results)
+    raise ValueError("a function of pw's cannot take an empty batch of gradients, or one that has left its vmap")
+
+
 def call(program: Program, operands: Sequence[Any], shapes: Sequence[Shape]) -> tuple[Any, ...]:
     """`shapes` are those of the results."""
+    if any(map(is_batched, operands)):
+        return _call_batched(program, operands, shapes)
     if not is_transforming():
         return _call_operator(program, operands, shapes)
     # In a function, since `torch.func` looks into lists for tensors.

@@ -44,6 +44,23 @@ def _is_python(node: Any) -> bool:
     return getattr(node.target, "__module__", "") == operator.getitem.__module__
 
 
+def is_dense(tensor: Any) -> bool:
+    """Whether it fills its memory, in some order of the axes."""
+    count = 1
+    for stride, size in sorted(zip(map(get_example, tensor.stride()), map(get_example, tensor.shape), strict=True)):
+        if size > 1 and stride != count:
+            return False
+        count *= size
+    held = tensor.untyped_storage().nbytes()
+    return bool(not count or get_example(held) == count * tensor.element_size())
+
+
+def _may_keep_operands(node: Any) -> bool:
+    """Whether the memory of its operands may outlive it under another name."""
+    schema = getattr(node.target, "_schema", None)
+    return not schema or any(result.alias_info for result in schema.returns)
+
+
 def find_obstacle(node: Any, symbols: Symbols) -> str | None:
     """Why the node stays PyTorch's. It tries the rule, and holds what that gives against PyTorch's own inference."""
     if node.op != "call_function" or node.target not in _aten.RULES or "val" not in node.meta:
@@ -84,6 +101,7 @@ class Plan:
         calls = [node for node in self.nodes if node.op == "call_function"]
         self.sizes = set(filter(self._is_size, calls))
         self.obstacles = {node: find_obstacle(node, self.symbols) for node in calls if node not in self.sizes}
+        self._leave_strided_results()
         supported = {node for node, obstacle in self.obstacles.items() if not obstacle}
         picks = {pick for node in supported if _has_several_results(node) for pick in node.users}
         self.views = {node for node in supported if node.target in _aten.VIEWS}
@@ -109,6 +127,20 @@ class Plan:
         """The views that lead to this node, from the first."""
         return [*self.list_views(node.args[0]), node] if node in self.views else []
 
+    def is_seen_as_view(self, node: Any) -> bool:
+        """Whether autograd must know what the view is of, so that it notices when either is changed in place."""
+        base = self.list_views(node)[0].args[0]
+        return bool(self._list_escapes(node)) and (base not in self.own or len(self._list_escapes(base)) > 1)
+
+    def _list_escapes(self, node: Any) -> list[Any]:
+        """Those among the node and its views whose memory may leave the graph."""
+        views, others = (
+            [user for user in node.users if (user in self.views) == is_view and user not in self.sizes]
+            for is_view in (True, False)
+        )
+        escapes = [node] * any(map(_may_keep_operands, others))
+        return escapes + [escape for view in views for escape in self._list_escapes(view)]
+
     def describe(self) -> str:
         """What pw takes, and why the rest stays PyTorch's."""
 
@@ -128,6 +160,24 @@ class Plan:
     def _is_size(self, node: Any) -> bool:
         value = node.meta.get("val")
         return not torch.is_tensor(value) and not node.is_impure() and self.symbols.determine(value)
+
+    def _leave_strided_results(self) -> None:
+        """A write to a slice keeps the slice's strides and the memory around it, which PyTorch's operators can read."""
+
+        def is_read_outside(node: Any) -> bool:
+            users = (user for user in node.users if user not in self.sizes)
+            return any(
+                is_read_outside(user)
+                if user.target is operator.getitem or (user.target in _aten.VIEWS and not self.obstacles[user])
+                else self.obstacles.get(user, "it is the graph's output")
+                for user in users
+            )
+
+        for node in reversed(self.obstacles):
+            value = node.meta.get("val")
+            is_taken = not self.obstacles[node] and node.target not in _aten.VIEWS and torch.is_tensor(value)
+            if is_taken and not is_dense(value) and is_read_outside(node):
+                self.obstacles[node] = "its result has the strides of a slice"
 
     def _list_readers(self, node: Any) -> list[Any]:
         """Those that need its elements, which a view or a pick only passes on."""

@@ -25,6 +25,8 @@ from pw.torch._symbols import evaluate, get_example, list_expressions
 MAX_REMEMBERED_SIZES = 4096
 # A larger integer is a constant of the program.
 MAX_SIZE = 2**47
+# Gives a tensor's memory other sizes and strides. Autograd does not know that the two are related.
+reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 
 
 class _Trace(NamedTuple):
@@ -36,11 +38,9 @@ class _Trace(NamedTuple):
 
 
 def _get_memory_order(like: Any) -> list[int]:
-    strides = [get_example(stride) for stride in like.stride()]
-    order = sorted(range(like.ndim), key=lambda axis: -strides[axis])
-    # The stride of an axis of size 1 means nothing.
-    long = [axis for axis in order if get_example(like.shape[axis]) != 1]
-    return sorted(order) if long == sorted(long) else order
+    """An axis of size 1 has its place too, since operators such as convolutions choose their layout by its stride."""
+    sizes, strides = (list(map(get_example, numbers)) for numbers in (like.shape, like.stride()))
+    return sorted(range(like.ndim), key=lambda axis: (-strides[axis], sizes[axis] <= 1))
 
 
 def _is_symbolic(value: int) -> bool:
@@ -56,7 +56,7 @@ class CompiledRegion:
         # Later views rely on the strides that PyTorch inferred, so results are written in that order.
         self.orders = [_get_memory_order(node.meta["val"]) for node in region.results]
         self.inverses = [
-            (position, [order.index(axis) for axis in sorted(order)])
+            (position, operator.itemgetter(*map(order.index, sorted(order))))
             for position, order in enumerate(self.orders)
             if order != sorted(order)
         ]
@@ -142,6 +142,8 @@ class CompiledRegion:
             return self._run_eagerly(tensors, numbers)
         if self.inverses:
             results = list(results)
-            for position, inverse in self.inverses:
-                results[position] = results[position].permute(inverse)
+            for position, permute in self.inverses:
+                y = results[position]
+                # Not a view, which autograd would forbid the caller to change in place.
+                results[position] = reinterpret(y, permute(y.shape), permute(y.stride()), 0)
         return results

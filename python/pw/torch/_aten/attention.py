@@ -50,6 +50,8 @@ def _attend(
     """A query whose keys are all masked gets 0 for both results."""
     require_plain_product(like, query, key, value, attn_mask)
     require(dropout_p == 0, "PyTorch refuses dropout here")
+    require(attn_mask is None or attn_mask.ndim in (2, 4), "PyTorch refuses such a mask")
+    require(key.shape == value.shape and query.shape[-1] == key.shape[-1], "PyTorch refuses these shapes")
     scores = _score(query, key, is_causal, attn_mask, scale)
     mixed, total = pw.einsum("bh...qk,bhke->bh...qe", pw.softmax(scores), value), pw.logsumexp(scores, -1)
     return pw.reshape(mixed, query.shape), pw.reshape(pw.where(total == -math.inf, 0, total), query.shape[:3])

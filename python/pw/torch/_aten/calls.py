@@ -19,8 +19,10 @@ rules = Rules()
 
 
 @rules.add(torch.ops.pw.call.default)
-def _call(like: Any, text: str, fast_math: bool, operands: Sequence[Tracer], sizes: Sequence[int]) -> Any:
-    require(not fast_math, "it has fast_math of its own")
-    program, rest = Program.parse(text, False), iter(sizes)
+def _call(
+    like: Any, text: str, fast_math: bool, operands: Sequence[Tracer], sizes: Sequence[int], find_nan: bool = False
+) -> Any:
+    require(not fast_math and not find_nan, "it has fast_math or find_nan of its own")
+    program, rest = Program.parse(text, False, False), iter(sizes)
     types = [Type(type.element, tuple(itertools.islice(rest, len(type.shape)))) for type in program.signature[1]]
     return programs.call(program, operands, types)

@@ -10,7 +10,7 @@ from pw._ops.indexing import Picks
 from pw._ops.slicing import take_slice
 from pw._ops.updating import update
 from pw._tracing import Tracer
-from pw._tracing.shapes import is_same
+from pw._tracing.shapes import is_same, with_size
 from pw.torch._aten.rules import Rules, aten, convert, require, widen
 
 rules = Rules()
@@ -42,6 +42,7 @@ def _embed_backward(like: Any, gradient: Tracer, indices: Tracer, count: int, pa
 
 @rules.add(aten.index_select.default)
 def _select(like: Any, x: Tracer, dim: int, index: Tracer) -> Any:
+    require(index.ndim <= 1, "PyTorch takes only a vector of indices")
     return pw.take(x, pw.reshape(forbid_negative(index, x.shape[dim]), index.size), dim)
 
 
@@ -50,6 +51,8 @@ def _add_at(like: Any, x: Tracer, dim: int, index: Tracer, source: Tracer, alpha
     _require_summable(x, source)
     require(alpha == 1, "the values are scaled")
     positions = pw.reshape(forbid_negative(index, x.shape[dim]), index.size)
+    is_alike = index.ndim <= 1 and source.shape == with_size(x.shape, dim % x.ndim, index.size)
+    require(is_alike, "PyTorch refuses these shapes")
     return update(x, (*[slice(None)] * (dim % x.ndim), positions), source, "add")
 
 
@@ -107,4 +110,6 @@ def _index(like: Any, x: Tracer, indices: Sequence[Tracer | None]) -> Any:
 @rules.add(aten.index_put.default, aten._unsafe_index_put.default)
 def _put(like: Any, x: Tracer, indices: Sequence[Tracer | None], values: Tracer, accumulate: bool = False) -> Any:
     _require_summable(x, values)
+    ranks = [index.ndim for index in indices if index is not None]
+    require(values.ndim <= x.ndim - len(ranks) + max(ranks, default=0), "PyTorch refuses values of more axes")
     return update(x, _to_key(x, indices), values, "add" if accumulate else "set")

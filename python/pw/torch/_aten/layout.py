@@ -170,6 +170,7 @@ def _replace_slice(
 
 @rules.add(aten.select_scatter.default)
 def _replace_element(like: Any, x: Tracer, part: Tracer, dim: int, index: int) -> Any:
+    require(-x.shape[dim] <= index < x.shape[dim], "the index is out of range")
     start = index + x.shape[dim] if index < 0 else index
     return _replace_slice(like, x, pw.expand_dims(part, dim), dim, start, start + 1)
 

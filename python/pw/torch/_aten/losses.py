@@ -70,7 +70,9 @@ def _binary_cross_entropy(
     if pos_weight is not None:
         surprise = surprise * ((pos_weight - 1) * target + 1)
     losses = (1 - target) * x + surprise
-    return _reduce(like, losses if weight is None else losses * weight, reduction)
+    losses = losses if weight is None else losses * weight
+    require(losses.shape == x.shape == target.shape, "PyTorch refuses these shapes")
+    return _reduce(like, losses, reduction)
 
 
 def _weigh_targets(x: Tracer, target: Tracer, weight: Any, ignore_index: int) -> tuple[Any, Any, Any]:

@@ -74,6 +74,7 @@ def _group(x: Any, *shape: int) -> Any:
 def _group_norm(
     like: Any, x: Tracer, weight: Any, bias: Any, batch: int, channels: int, area: int, groups: int, eps: float
 ) -> Any:
+    require(all(size > 0 for size in (batch, channels, area, groups)), "PyTorch refuses these sizes")
     each = channels // groups
     weight, bias = (_group(parameter, groups, each, 1) for parameter in (weight, bias))
     y, centre, scale = _normalize(_group(x, batch, groups, each, area), (2, 3), weight, bias, eps)

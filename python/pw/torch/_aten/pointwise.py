@@ -32,6 +32,10 @@ def _require_number(like: Any) -> None:
     require(like.dtype != torch.bool, "this is arithmetic on bools")
 
 
+def _require_wide_float(like: Any) -> None:
+    require(like.dtype in (torch.float32, torch.float64), "PyTorch has no kernel for this type")
+
+
 def _direct(function: Rule, check: Rule = _require_nothing) -> Rule:
     def rule(like: Any, *operands: Any) -> Any:
         check(like)
@@ -44,6 +48,8 @@ def _direct(function: Rule, check: Rule = _require_nothing) -> Rule:
 for name, own in (ATEN | {name: name for name in ("fmod", "maximum", "minimum")}).items():
     check = _require_nothing if name in ON_BOOLS else _require_number if name in ON_INTEGERS else _require_float
     rules.add(getattr(aten, name))(_direct(getattr(pw, own), check))
+for name in ("erfcx", "log_ndtr", "ndtri"):
+    rules.add(getattr(aten, f"special_{name}"))(_direct(getattr(pw, name), _require_wide_float))
 rules.add(aten.round.default)(_direct(pw.roundeven, _require_number))
 rules.add(aten.relu)(_direct(lambda x: pw.where(x < 0, 0, x), _require_number))
 
@@ -56,6 +62,7 @@ def _sign(like: Any, x: Tracer) -> Any:
 
 @rules.add(aten.add)
 def _add(like: Any, a: Any, b: Any, alpha: Any = 1) -> Any:
+    require(not isinstance(alpha, bool) or like.dtype == torch.bool, "PyTorch refuses a bool as a factor of numbers")
     # Only the CPU's kernel rounds a number to a half.
     take = as_element if like.device.type == "cpu" else as_factor
     if alpha == 1:
@@ -66,7 +73,8 @@ def _add(like: Any, a: Any, b: Any, alpha: Any = 1) -> Any:
 
 @rules.add(aten.sub)
 def _subtract(like: Any, a: Any, b: Any, alpha: Any = 1) -> Any:
-    _require_number(like)
+    is_bool = lambda x: x.element == "i1" if isinstance(x, Tracer) else isinstance(x, bool)
+    require(not any(map(is_bool, (a, b, alpha))), "PyTorch refuses to subtract with a bool")
     take = as_element if like.device.type == "cpu" else as_factor
     return take(a, like) - take(b, like) if alpha == 1 else _add(like, a, b, -alpha)
 

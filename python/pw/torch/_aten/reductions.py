@@ -9,6 +9,7 @@ import torch
 
 import pw
 from pw._tracing import Tracer
+from pw._types import is_float
 from pw.torch._aten.rules import Rule, Rules, as_element, aten, list_axes, require, require_one_float_type, widen
 
 rules = Rules()
@@ -39,6 +40,7 @@ def _smallest(like: Any, x: Tracer, dim: Any = None, keepdim: bool = False) -> A
 
 def _locate(find: Rule) -> Rule:
     def rule(like: Any, x: Tracer, dim: int | None = None, keepdim: bool = False) -> Any:
+        require(x.element != "i1" or like.dtype == torch.bool, "PyTorch refuses this on bools")
         return find(x, dim if x.ndim else None, keepdims=keepdim)
 
     return rule
@@ -149,13 +151,19 @@ def _log_softmax(like: Any, x: Tracer, dim: int, half_to_float: bool) -> Any:
     return shifted - pw.log(pw.sum(pw.exp(shifted), axes, keepdims=True))
 
 
+def _widen_alike(gradient: Tracer, y: Tracer) -> tuple[Any, Any]:
+    is_alike = is_float(y.element) and (gradient.element, gradient.shape) == (y.element, y.shape)
+    require(is_alike, "PyTorch refuses these types or shapes")
+    return widen(gradient), widen(y)
+
+
 @rules.add(aten._softmax_backward_data)
 def _softmax_backward(like: Any, gradient: Tracer, y: Tracer, dim: int, input_dtype: Any) -> Any:
-    gradient, y = widen(gradient), widen(y)
+    gradient, y = _widen_alike(gradient, y)
     return (gradient - pw.sum(gradient * y, list_axes(y, dim), keepdims=True)) * y
 
 
 @rules.add(aten._log_softmax_backward_data)
 def _log_softmax_backward(like: Any, gradient: Tracer, y: Tracer, dim: int, input_dtype: Any) -> Any:
-    gradient, y = widen(gradient), widen(y)
+    gradient, y = _widen_alike(gradient, y)
     return gradient - pw.exp(y) * pw.sum(gradient, list_axes(y, dim), keepdims=True)

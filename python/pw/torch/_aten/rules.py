@@ -118,4 +118,5 @@ def _is_exact_in_halves(number: float) -> bool:
 def list_axes(x: Tracer, dim: Any) -> tuple[int, ...]:
     """No axes means all of them, and a scalar counts as having one."""
     dims = [dim] if isinstance(dim, int) else dim
+    require(all(-max(x.ndim, 1) <= axis < max(x.ndim, 1) for axis in dims or ()), "there is no such axis")
     return tuple(axis % x.ndim for axis in dims) if dims and x.ndim else tuple(range(x.ndim))
