@@ -25,6 +25,7 @@ pw_library(PwDriver
   Explain.cpp
   Forks.cpp
   GradientCheck.cpp
+  IndexTest.cpp
   Jit.cpp
   Library.cpp
   NonFinite.cpp

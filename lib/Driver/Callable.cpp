@@ -25,6 +25,14 @@ enum class Direction : uint8_t { Gather, Scatter };
 void copyElements(const View &strided, const Tensor &dense,
                   Direction direction) {
   size_t width = getByteWidth(strided.element);
+  if (strided.isContiguous()) {
+    std::byte *own = std::bit_cast<std::byte *>(strided.address);
+    auto [from, to] = direction == Direction::Gather
+                          ? std::pair(own, dense.buffer.get())
+                          : std::pair(dense.buffer.get(), own);
+    std::copy_n(from, dense.type.getBytes().value_or(0), to);
+    return;
+  }
   auto copy = [&, next = dense.buffer.get()](std::byte *element) mutable {
     if (direction == Direction::Gather)
       std::memcpy(next, element, width);
@@ -35,28 +43,11 @@ void copyElements(const View &strided, const Tensor &dense,
   forEachElement(strided, copy);
 }
 
-/// Each stride must clear all that the smaller ones reach.
-bool mayOverlapItself(const View &view) {
-  SmallVector<std::pair<int64_t, int64_t>, PW_MAX_RANK> axes;
-  for (auto [axis, size] : enumerate(view.shape))
-    if (size > 1)
-      axes.emplace_back(std::abs(view.strides[axis]), size);
-  sort(axes);
-  int64_t reach = 0;
-  for (auto [stride, size] : axes)
-    if (stride <= std::exchange(reach, reach + stride * (size - 1)))
-      return true;
-  return false;
-}
-
 } // namespace
 
 Expected<Tensor> copyView(const View &view) {
   Expected<Tensor> dense = allocateTensor(view.getType());
-  if (dense && view.isContiguous())
-    std::copy_n(std::bit_cast<const std::byte *>(view.address),
-                dense->type.getBytes().value_or(0), dense->buffer.get());
-  else if (dense)
+  if (dense)
     copyElements(view, *dense, Direction::Gather);
   return dense;
 }
@@ -77,6 +68,11 @@ Expected<View> Call::makeDense(const View &view, const char *role,
 Error Call::locate(const View &view, size_t slot, const char *role,
                    size_t number) {
   std::optional<runtime::Extent> extent = view.getExtent();
+  if (!extent && view.hasTooManyElements())
+    return makeError("{0} {1} of @{2} is {3}, but a tensor may have at most "
+                     "2^48 elements",
+                     role, number, function.getSignature().name,
+                     view.getType().str());
   if (!extent)
     return makeError(
         "{0} {1} of @{2} cannot have the shape and strides that it "
@@ -112,6 +108,12 @@ Error Call::prepare(ArrayRef<View> inputs) {
   const Signature &signature = function.getSignature();
   if (Error error = signature.check(inputs))
     return error;
+  size_t hostBytes = 0;
+  for (std::optional<size_t> host : signature.hosts)
+    if (auto extent = host ? inputs[*host].getExtent() : std::nullopt)
+      hostBytes += extent->end - extent->begin;
+  if (!place.device && hostBytes > runtime::maxSavedBytes)
+    testedInputs.assign(inputs.begin(), inputs.end());
   // Code stores a result in its host as a contiguous tensor.
   SmallVector<View, 0> dense;
   for (std::optional<size_t> host : signature.hosts) {
@@ -141,6 +143,23 @@ ArrayRef<int64_t> Call::getResultShape(size_t result) const {
       function.getSignature().results[result].shape.size());
 }
 
+Expected<bool> Call::foreseesBadIndex() {
+  if (testedInputs.empty())
+    return false;
+  Expected<Callable *> test = function.getIndexTest();
+  if (!test)
+    return test.takeError();
+  if (!*test)
+    return false;
+  int64_t count = 0;
+  Call call(**test, place);
+  // The program itself will name what is wrong, if it meets the same fault.
+  return errorToBool(call.prepare(testedInputs)) ||
+         errorToBool(call.run(View{
+             Element::i64, {}, nullptr, std::bit_cast<int64_t>(&count)})) ||
+         count;
+}
+
 Error Call::run(ArrayRef<View> results) {
   const Signature &signature = function.getSignature();
   size_t arguments = signature.arguments.size(), gathered = standIns.size();
@@ -159,14 +178,17 @@ Error Call::run(ArrayRef<View> results) {
   }
   MutableArrayRef<runtime::Extent> written =
       MutableArrayRef(extents).drop_front(arguments);
-  for (auto [number, result] : enumerate(results)) {
-    if (result.isContiguous())
+  // A call that is likely to fail runs on copies, and leaves the hosts alone.
+  bool sparesHosts = false;
+  if (Error error = foreseesBadIndex().moveInto(sparesHosts))
+    return error;
+  for (auto [number, result, host] : enumerate(results, signature.hosts)) {
+    if (result.isContiguous() && !(host && sparesHosts))
       continue;
-    if (mayOverlapItself(result) ||
-        count_if(written,
-                 [&, own = written[number]](const runtime::Extent &other) {
-                   return other.overlaps(own);
-                 }) > 1)
+    if (result.mayOverlapItself() ||
+        any_of(results, [&, &own = result](const View &other) {
+          return &other != &own && own.mayOverlap(other);
+        }))
       return makeError("result {0} of @{1} overlaps itself or another result",
                        number, signature.name);
     Expected<View> dense = makeDense(result, "result", number);

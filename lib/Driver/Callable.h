@@ -43,6 +43,8 @@ public:
   virtual llvm::Expected<const Code *>
   getCode(llvm::ArrayRef<View> inputs, Backend backend, int attempt) = 0;
   static constexpr int maxAttempts = 2;
+  /// The function of Program::deriveIndexTest, or null.
+  virtual llvm::Expected<Callable *> getIndexTest() { return nullptr; }
 
 private:
   Signature signature;
@@ -61,7 +63,8 @@ public:
   size_t getScratchBytes() const { return frame[PW_FRAME_SCRATCH_BYTES]; }
   int64_t getKernelCount() const { return code->kernelCount; }
 
-  /// The inputs that were prepared must still exist.
+  /// The inputs that were prepared must still exist. If it fails, each input
+  /// that hosts a result is as it was, or else the error says so.
   llvm::Error run(llvm::ArrayRef<View> results);
 
 private:
@@ -70,6 +73,7 @@ private:
                      size_t number);
   llvm::Expected<View> makeDense(const View &view, const char *role,
                                  size_t number);
+  llvm::Expected<bool> foreseesBadIndex();
 
   Callable &function;
   Place place;
@@ -77,6 +81,8 @@ private:
   llvm::SmallVector<int64_t, 128> frame;
   llvm::SmallVector<runtime::Extent, 16> extents;
   llvm::SmallVector<size_t, 8> resultSlots;
+  /// The inputs, if those that host results are too large to be saved.
+  llvm::SmallVector<View, 8> testedInputs;
   /// Contiguous stand-ins, each with the tensor that it stands for.
   std::vector<std::pair<View, Tensor>> standIns;
 };

@@ -118,6 +118,21 @@ Expected<const Jit::Variant *> Jit::compile(const Key &key) {
   return variants.load();
 }
 
+Expected<Callable *> Jit::getIndexTest() {
+  if (knowsIndexTest.load(std::memory_order_acquire))
+    return indexTest.get();
+  return runInCompiler([this]() -> Expected<Callable *> {
+    if (knowsIndexTest)
+      return indexTest.get();
+    if (Error error = program.deriveIndexTest().moveInto(indexTestProgram))
+      return error;
+    if (indexTestProgram)
+      indexTest = std::make_unique<Jit>(*indexTestProgram, target, options);
+    knowsIndexTest = true;
+    return indexTest.get();
+  });
+}
+
 // The form for equal sizes serves nearly every call. The other is compiled only
 // when that one refuses, and has the last word on whether the sizes clash.
 Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, Backend backend,

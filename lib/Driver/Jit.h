@@ -31,6 +31,7 @@ public:
 
   llvm::Expected<const Code *> getCode(llvm::ArrayRef<View> inputs,
                                        Backend backend, int attempt) override;
+  llvm::Expected<Callable *> getIndexTest() override;
 
   using Milliseconds = std::chrono::duration<double, std::milli>;
   Milliseconds getCompileTime() const;
@@ -57,6 +58,10 @@ private:
   JitOptions options;
   std::atomic<const Variant *> variants = nullptr;
   Milliseconds compileTime{};
+  /// They are set once, before `knowsIndexTest` is.
+  std::optional<Program> indexTestProgram;
+  std::unique_ptr<Jit> indexTest;
+  std::atomic<bool> knowsIndexTest = false;
 };
 
 } // namespace pw

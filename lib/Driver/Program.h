@@ -46,6 +46,9 @@ public:
   /// For each result, the first position that has the same value, among the
   /// arguments and then the results.
   std::vector<int64_t> findResultSources() const;
+  /// A program of the same arguments, which counts those of the indices that
+  /// are out of range and cheap to compute. Nothing if there are no such.
+  llvm::Expected<std::optional<Program>> deriveIndexTest() const;
   /// With every float as f64, and nothing stored in place.
   Program inDoublePrecision() const;
 

@@ -23,6 +23,11 @@ struct View {
   /// Nothing if a size is negative, the elements are too many, or the addresses
   /// overflow.
   std::optional<runtime::Extent> getExtent() const;
+  bool hasTooManyElements() const;
+  /// Both need an extent. Two columns of a matrix do not overlap, though their
+  /// extents do.
+  bool mayOverlapItself() const;
+  bool mayOverlap(const View &other) const;
 };
 
 llvm::SmallVector<View, 8> getViews(llvm::ArrayRef<Tensor> tensors);

@@ -193,6 +193,8 @@ Error writeFiles(ArrayRef<OutputFile> files) {
   SmallVector<const OutputFile *> streams;
   StringSet<> targets;
   for (const OutputFile &file : files) {
+    if (StringRef(file.path).contains('\0'))
+      return makeError("cannot write a file whose name has a null character");
     fs::file_status old;
     if (std::error_code error = fs::status(file.path, old);
         error && old.type() != fs::file_type::file_not_found)

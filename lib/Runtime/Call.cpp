@@ -63,6 +63,41 @@ private:
   bool isOnStack;
 };
 
+/// A copy of the arguments that a call overwrites, if they are small.
+class SavedHosts {
+public:
+  SavedHosts(std::span<const Extent> arguments, std::span<const Extent> results)
+      : arguments(arguments), results(results) {
+    forEach([&](int64_t, size_t bytes) { total += bytes; });
+    copy([](int64_t host, int64_t saved, size_t bytes) {
+      HostMemory::copy(saved, host, bytes);
+    });
+  }
+
+  bool isWhole() const { return total <= maxSavedBytes; }
+  void restore() { copy(HostMemory::copy); }
+
+private:
+  void forEach(auto visit) const {
+    for (const Extent &result : results)
+      if (isInPlace(result, arguments))
+        visit(result.begin, result.end - result.begin);
+  }
+  void copy(auto move) {
+    if (!total || !isWhole())
+      return;
+    forEach([&, next = std::bit_cast<int64_t>(&room[0])](int64_t host,
+                                                         size_t bytes) mutable {
+      move(host, next, bytes);
+      next += static_cast<int64_t>(bytes);
+    });
+  }
+
+  std::span<const Extent> arguments, results;
+  size_t total = 0;
+  std::byte room[maxSavedBytes];
+};
+
 } // namespace
 
 bool runCode(const pwrt_code &code, int64_t *frame) {
@@ -84,7 +119,11 @@ bool runOnHost(const pwrt_code &code, int64_t *frame,
                std::span<const Extent> arguments,
                std::span<const Extent> results) {
   HostMemory memory;
-  return runWith(memory, code, frame, arguments, results);
+  SavedHosts saved(arguments, results);
+  if (runWith(memory, code, frame, arguments, results, saved.isWhole()))
+    return true;
+  saved.restore();
+  return false;
 }
 
 const pwrt_code *selectCode(const pwrt_function &function) {

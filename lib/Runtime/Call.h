@@ -53,6 +53,10 @@ inline const int64_t *measure(const pwrt_type &type, const int64_t *sizes,
 /// Checks the sizes in the frame, and writes those of the results.
 bool prepare(const pwrt_code &code, int64_t *frame, int64_t threads);
 
+/// Arguments that host results are put back after a failure on the host, if
+/// they are no larger than this together.
+constexpr size_t maxSavedBytes = 4096;
+
 bool runOnHost(const pwrt_code &code, int64_t *frame,
                std::span<const Extent> arguments,
                std::span<const Extent> results);

@@ -2,6 +2,7 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 
 namespace pw::runtime {
 namespace {
@@ -24,6 +25,13 @@ bool fail(Status status, const char *text) {
   fail("%s", text);
   lastStatus = status;
   return false;
+}
+
+void reportLostArguments() {
+  size_t length = std::strlen(message);
+  std::snprintf(message + length, sizeof message - length, "%s",
+                "; the arguments that were donated to hold results in place "
+                "may be partly overwritten, so their values are lost");
 }
 
 const char *getError() { return message; }

@@ -14,6 +14,8 @@ enum class Status : uint8_t { Failed = 1, BadIndex, Interrupted, NotFinite };
 /// Sets the message as printf would, and returns false.
 [[gnu::format(printf, 1, 2), gnu::cold]] bool fail(const char *format, ...);
 [[gnu::cold]] bool fail(Status status, const char *text);
+/// Adds to the last message that the arguments which host results are lost.
+[[gnu::cold]] void reportLostArguments();
 
 const char *getError();
 Status getStatus();

@@ -68,10 +68,15 @@ inline int64_t roundUp(int64_t bytes) {
   return (bytes + PW_ALIGNMENT - 1) & -int64_t{PW_ALIGNMENT};
 }
 
+inline bool isInPlace(const Extent &result, std::span<const Extent> arguments) {
+  return result.host >= 0 && arguments[result.host].begin == result.begin;
+}
+
+/// `areHostsSaved` if the caller will put them back after a failure.
 template <typename Memory>
 bool runWith(Memory &memory, const pwrt_code &code, int64_t *frame,
-             std::span<const Extent> arguments,
-             std::span<const Extent> results) {
+             std::span<const Extent> arguments, std::span<const Extent> results,
+             bool areHostsSaved = false) {
   SortedResults written(results, static_cast<const Extent **>(
                                      alloca(results.size() * sizeof(void *))));
   if (!written.check())
@@ -106,8 +111,13 @@ bool runWith(Memory &memory, const pwrt_code &code, int64_t *frame,
     addresses[result.host] = result.begin;
   }
   frame[PW_FRAME_SCRATCH] = scratch;
-  isReady = isReady && runCode(code, frame) && !memory.hasFailed();
-  return (!scratch || memory.release(scratch)) && isReady;
+  bool hasRun = isReady && runCode(code, frame) && !memory.hasFailed();
+  if (isReady && !hasRun && !areHostsSaved &&
+      std::ranges::any_of(results, [&](const Extent &result) {
+        return isInPlace(result, arguments);
+      }))
+    reportLostArguments();
+  return (!scratch || memory.release(scratch)) && hasRun;
 }
 
 } // namespace pw::runtime

@@ -114,3 +114,12 @@ def test_a_profile_names_python_lines(tmp_path):
     assert f"kernel 1: line {f.__wrapped__.__code__.co_firstlineno}" in table
     assert len(json.loads((tmp_path / "trace.json").read_text())["traceEvents"]) == 4
     assert "moves 8000 bytes" in f.explain(x)
+
+
+def test_a_path_with_a_null_character_is_refused(tmp_path):
+    f, x = pw.jit(lambda x: x + 1), np.ones(3)
+    with pytest.raises(ValueError, match="null character"):
+        f.profile(x, trace=f"{tmp_path}/a\0b.json", repeat=1)
+    with pytest.raises(ValueError, match="null character"):
+        f.export(f"{tmp_path}/libf.so\0/libg.so", x)
+    assert not list(tmp_path.iterdir())
