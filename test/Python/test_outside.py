@@ -56,6 +56,9 @@ CHANGES = [
     ("d = {'k': 1}; g = lambda x, k: x * k;  f = lambda x: g(x, **d)", "d['k'] = 3"),
     ("d = [NS(k=1), NS(k=2)];  f = lambda x: [x * i * o.k for i, o in enumerate(d[::-1])][1]", "d[0].k = 3"),
     ("a = [NS(k=1)]; b = [NS(k=1)];  f = lambda x: [x * p.k * q.k for p, q in zip(a, b)][0]", "b[0].k = 3"),
+    ("d = [NS(k=1), NS(k=1)];  f = lambda x: x * d[1:][0].k", "d[1].k = 3"),
+    ("d = [NS(k=1), NS(k=1)];  f = lambda x: x * list(d).pop().k", "d[1].k = 3"),
+    ("d = [NS(k=1)];  g = lambda o: o.k; h = lambda o: 0;  f = lambda x: x * (g if x.ndim else h)(d[0])", "d[0].k = 3"),
     ("d = [1];  f = lambda x: x * len(d)", "d.append(1)"),
     ("d = {1};  f = lambda x: x * max(d)", "d.add(2)"),
     ("d = collections.deque([1]);  f = lambda x: x * d[0]", "d.appendleft(2)"),
@@ -113,6 +116,7 @@ ARRAYS = [
     "g = lambda x: (x * w).sum();  f = lambda x: g(x[0]) + g(1.0)",
     "g = lambda x, w: np.dot(x, w);  f = lambda x: g(x[0] * w, w) + g(w, w)",
     "d = {'w': w};  f = lambda x: x * sum(map(np.sum, d.values()))",
+    "g = lambda a, b: a * b.sum();  f = lambda x: x * pw.vmap(g, (0, None))(w, w)[1]",
     "v = w[::-1];  f = lambda x: (x[0] * v).sum()",
 ]
 CHANGES += [(f"w = np.ones({size});  {code}", "w[0] = 2") for size in ("4", "LARGE") for code in ARRAYS]
@@ -188,6 +192,9 @@ OPERANDS = [
     "class C:\n def __call__(self, x): return (x @ self.w).sum()\nf = C(); f.w = w",
     "f = functools.partial(lambda x, data: (x @ data).sum(), data=w)",
     "g = pw.grad(lambda x, data: (x @ data).sum());  f = lambda x: g(x, w)",
+    "g = lambda x, data: (x @ data).sum();  f = lambda x: pw.grad(g)(x, w)",
+    "p = [w]\ndef f(x, p=p):\n while len(p): y, p = x @ p[0], p[1:]\n return y.sum()",
+    "f = lambda x: pw.scan(lambda c, row: (c + row.sum(), None), x, w)[0]",
     "f = lambda x: pw.fori_loop(0, 2, lambda i, c: c + (x @ w).sum(), 0.0)",
 ]
 

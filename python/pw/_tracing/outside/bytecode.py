@@ -30,6 +30,8 @@ class Op(NamedTuple):
     # How much deeper the stack is afterwards.
     effect: int
     jumps: bool
+    # Whether a jump may land here.
+    is_target: bool
     offset: int
     line: int
 
@@ -41,10 +43,12 @@ def _list_arguments(count: int, keywords: tuple[str, ...]) -> tuple[int | str, .
 def list_ops(code: CodeType) -> list[Op]:
     ops: list[Op] = []
     keywords: tuple[str, ...] = ()
+    is_target = False
     cells = {*code.co_cellvars, *code.co_freevars}
     for given in dis.get_instructions(code):
         name, argument = RENAMED.get(given.opname, given.opname), given.argval
         where = given.offset, (given.positions and given.positions.lineno) or code.co_firstlineno
+        is_target |= given.is_jump_target
         if name == "KW_NAMES":
             keywords = code.co_consts[given.arg or 0]
         if name in DROPPED:
@@ -63,5 +67,8 @@ def list_ops(code: CodeType) -> list[Op]:
             parts = [(name, argument, dis.stack_effect(given.opcode, given.arg, jump=False))]
         for name, argument, effect in parts:
             is_cell = name == "LOAD_FAST" and argument in cells
-            ops.append(Op("LOAD_CLOSURE" if is_cell else name, argument, effect, given.opcode in JUMPS, *where))
+            ops.append(
+                Op("LOAD_CLOSURE" if is_cell else name, argument, effect, given.opcode in JUMPS, is_target, *where)
+            )
+        is_target = False
     return ops

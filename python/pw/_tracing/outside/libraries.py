@@ -8,6 +8,7 @@ import collections
 import contextvars
 import enum
 import gc
+import os
 import sys
 import threading
 import types
@@ -41,6 +42,7 @@ ATOMS.add(Tracer)
 # They add no code that reads an instance's attributes on its own.
 PLAIN_BASES = {object, tuple, list, dict, types.SimpleNamespace, argparse.Namespace, typing.Generic, typing.Protocol}
 PLAIN_BASES |= {enum.Enum, *argparse.Namespace.__mro__, sys.modules["abc"].ABC}
+IS_HEAP_TYPE = 1 << 9
 # They read no more of an array than its type.
 READ_TYPES = (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like)
 
@@ -58,7 +60,7 @@ def is_library(names: dict[str, Any]) -> bool:
     package, file = get_package(names.get("__name__")), names.get("__file__") or ""
     if package in sys.stdlib_module_names:
         # A module of the user's may have the name of a standard one.
-        return not file or (file.startswith((sys.base_prefix, sys.base_exec_prefix)) and not _is_installed(names))
+        return not file or (file.startswith(os.path.dirname(os.__file__)) and not _is_installed(names))
     if package in PACKAGES or package in INERT_PACKAGES:
         return True
     homes = (x.__name__ if type(x) is types.ModuleType else getattr(x, "__module__", "") for x in _list_code(names))
@@ -72,6 +74,9 @@ def _list_code(names: dict[str, Any]) -> typing.Iterator[Any]:
 def is_library_type(kind: type) -> bool:
     if (home := get_package(kind.__module__)) in PACKAGES or not home or home.startswith("_cython"):
         return True
+    if kind.__flags__ & IS_HEAP_TYPE and home in ("abc", "builtins", "types"):
+        # A class that is made at run time may get one of these for its module.
+        return vars(sys.modules[home]).get(kind.__name__) is kind
     return kind.__module__ in sys.modules and is_library(vars(sys.modules[kind.__module__]))
 
 

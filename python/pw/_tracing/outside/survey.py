@@ -21,6 +21,7 @@ from pw._tracing.outside import guards
 from pw._tracing.outside.guards import MISSING, Access
 from pw._tracing.outside.libraries import ATOMS, READ_TYPES, get_package, is_library
 from pw._tracing.outside.objects import Judge, Objects, find_in_class, get_own_attributes, is_a, is_library_code
+from pw._tracing.outside.sequences import Bag, Row, Sequences
 from pw._tracing.outside.uses import APPENDING, Action, Step, Steps, Use, Uses, find_uses
 
 # A function that reaches more objects than this is traced at every call.
@@ -30,11 +31,10 @@ VIEW_ARRAY = {"T", "mT"}
 VIEWING_METHODS = {"reshape", "transpose", "swapaxes", "squeeze"}
 # Other functions of pw's may find a size from an array of integers, besides taking it as an operand.
 TAKE_INTEGERS = {"asarray", "where", "take", "take_along_axis"}
+# The functions that they make pass their arguments on in their places.
+DERIVING = {"jit", "grad", "value_and_grad", "jacfwd", "jacrev", "hessian"}
+SEQUENCES = (list, tuple, Bag, Row)
 SELECTING = (Action.ITEM, Action.ANY_ITEM, Action.SLICE, Action.EACH, Action.UNPACK)
-
-
-class _Made(tuple[Any, ...]):
-    """Stands for a sequence that the function makes of outside objects, such as the result of `zip`."""
 
 
 @dataclass(eq=False)
@@ -69,6 +69,9 @@ class Survey(Objects):
         super().__init__()
         self._scopes: dict[int, _Scope] = {}
         self._called: dict[int, Any] = {}
+        self._sequences = Sequences()
+        # For a call of an unknown function and an array: the position at which it is first passed.
+        self._positions: dict[tuple[int, int, int], int | str] = {}
 
     def add_call(self, function: Any, arguments: Mapping[int | str, Any]) -> None:
         """`arguments` are those that the function sees as they are, by position or keyword."""
@@ -175,6 +178,11 @@ class Survey(Objects):
 
     def _find_callee(self, origin: _Origin, use: Use | None) -> Any:
         """Only where the call can be of nothing else."""
+        if use and use.steps and (last := use.steps[-1]).action is Action.CALL:
+            maker = self._find_callee(origin, use._replace(steps=use.steps[:-1]))
+            is_pw = type(maker) is types.FunctionType and get_package(maker.__globals__.get("__name__")) == "pw"
+            first = origin.scope.uses.first_arguments.get((id(last.code), last.offset))
+            return self._find_callee(origin, first) if is_pw and maker.__name__ in DERIVING else MISSING
         if use is None or any(step.action is not Action.ATTRIBUTE for step in use.steps):
             return MISSING
         function = origin.scope.function
@@ -224,25 +232,23 @@ class Survey(Objects):
             return
         if is_array and (callee is len or (position == 0 and any(callee is own for own in READ_TYPES))):
             self.arrays.add(value, self.line)
-        elif callee is len and kind in (dict, list, tuple, _Made):
+        elif callee is len and kind in (dict, *SEQUENCES):
             self._list_items(value)
-        elif (
-            rest
-            and kind in (list, tuple, _Made)
-            and type(position) is int
-            and type(callee) is type
-            and callee.__module__ == "builtins"
-        ):
-            # The other items of each tuple have uses of their own.
-            others = (None,) * (1 if callee is enumerate else position)
+        elif kind in SEQUENCES and any(callee is own for own in (list, tuple, reversed)) and rest:
+            self._follow(origin, self._sequences.make(Bag, self._list_items(value)), rest)
+        elif kind in SEQUENCES and (callee is zip or callee is enumerate) and type(position) is int and rest:
             items = self._list_items(value)
-            self._follow(
-                origin, _Made(_Made((*others, x)) for x in items) if callee in (enumerate, zip) else _Made(items), rest
-            )
+            if any(type(item) is Row and any(type(part) is Row for part in item) for item in items):
+                # In a loop, the tuples might nest without end.
+                self.escape(value)
+            else:
+                self._follow(origin, self._sequences.pair(items, position if callee is zip else 1), rest)
         elif callee is not MISSING and self._pass(callee, position, value):
             return
         elif kind is np.ndarray and (value.dtype.kind == "f" or getattr(callee, "__name__", "") in TAKE_INTEGERS):
-            self.arrays.add_use(value, self.line, step)
+            # `pw.vmap(f, (0, None))(w, w)` takes w as an operand, but also gives it to f as it is.
+            first = self._positions.setdefault((id(step.code), step.offset, id(value)), position)
+            self.arrays.add_use(value, self.line, step if callee is not MISSING or first == position else None)
         else:
             self.escape(value)
 
@@ -288,10 +294,12 @@ class Survey(Objects):
             items = self._list_items(holder, judge_all)
             self._follow_all(origin, items, rest)
         elif step.action is Action.SLICE:
-            self._follow(origin, _Made(self._list_items(holder)), rest)
-        elif step.action in (Action.ITEM, Action.UNPACK) and type(step.key) is int:
+            self._follow(origin, self._sequences.make(Bag, self._list_items(holder)), rest)
+        elif step.action in (Action.ITEM, Action.UNPACK) and type(step.key) is int and kind is not Bag:
             items = tuple(self._list_items(holder))
-            self._follow_all(origin, items[step.key : step.key + 1 or None], rest)
+            self._follow_all(
+                origin, items if kind is Row and step.key < 0 else items[step.key : step.key + 1 or None], rest
+            )
         else:
             self._follow_all(origin, self._list_items(holder)[1::2] if base is dict else self._list_items(holder), rest)
 
@@ -303,7 +311,9 @@ class Survey(Objects):
             self._follow_all(origin, [self.read(guards.ITEM, holder, *rest[0].key)], rest[1:])
         elif is_called and type(holder) is dict and name in ("items", "values"):
             items = self._list_items(holder)
-            pairs = map(_Made, zip(items[::2], items[1::2], strict=True))
-            self._follow(origin, _Made(items[1::2] if name == "values" else pairs), rest[1:])
+            pairs = (self._sequences.make(Row, items[i : i + 2]) for i in range(0, len(items), 2))
+            self._follow(origin, self._sequences.make(Bag, items[1::2] if name == "values" else pairs), rest[1:])
+        elif type(holder) in (Bag, Row):
+            self.escape(holder)
         elif name not in DESCRIBE_ARRAY or not hasattr(type(holder), "__dlpack__"):
             self._follow(origin, self.read_attribute(holder, name, _judge(rest)), rest)

@@ -66,6 +66,8 @@ class Uses(NamedTuple):
     of_variables: dict[str, list[Use]]
     # The variables that some of the code assigns to, or has as an inner function's parameter.
     assigned: set[str]
+    # The use that gives a call's first argument, by the id of the code and the call's offset.
+    first_arguments: dict[tuple[int, int], Use]
     attributes: set[str]
     # The modules that it imports, with leading dots if they are relative.
     imports: list[tuple[str, Step]]
@@ -79,8 +81,12 @@ class _Scan:
         self.code, self.nonlocals, self.ops = code, nonlocals, list_ops(code)
         # By the position of a call.
         self.callees: dict[int, Use] = {}
+        # By the offset of a call.
+        self.firsts: dict[int, Use] = {}
         # The positions of the ops that only read or write a tally.
         self.tallies: set[int] = set()
+        # The position of the load whose value is being followed.
+        self._load = 0
 
     def step(self, action: Action, at: int, key: Any = None) -> Step:
         return Step(action, key, self.code, self.ops[at].offset, self.ops[at].line)
@@ -129,11 +135,15 @@ class _Scan:
         """Also gives whether the call's result is worth following."""
         arguments = self.ops[at].argument
         if above >= len(arguments):
-            self.callees[at] = use
+            # In `(f if c else g)(x)`, the callee is not always g.
+            if not any(op.is_target for op in self.ops[self._load + 1 : at + 1]):
+                self.callees[at] = use
             given = [op for op in self.ops[start:at] if op.name != "PUSH_NULL"]
             is_constant = given and all(op.name == "LOAD_CONST" for op in given[:1]) and len(given) == len(arguments)
             return self.step(Action.CALL, at, (given[0].argument,) if is_constant else ()), True
         callee = self.callees.get(at)
+        if callee and arguments[-1 - above] == 0:
+            self.firsts[self.ops[at].offset] = use
         step = self.step(Action.ARGUMENT, at, (callee, arguments[-1 - above]))
         return step, callee is not None and callee.name in ITERATING and not callee.steps
 
@@ -188,6 +198,7 @@ class _Scan:
         for at, op in enumerate(self.ops):
             is_outside = op.name.endswith("_GLOBAL") or (op.name.endswith("_DEREF") and op.argument in self.nonlocals)
             if op.name in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST"):
+                self._load = at
                 yield from self.follow(op.argument, op.name == "LOAD_GLOBAL", at + 1)
             elif is_outside and at not in self.tallies:
                 yield Use(op.argument, op.name.endswith("_GLOBAL"), (self.step(Action.WRITE, at),))
@@ -229,6 +240,7 @@ def _scan_all(code: CodeType, _identity: int) -> Uses:
         of_globals=of_globals,
         of_variables=dict(of_variables),
         assigned=assigned.union(*(scan.code.co_varnames for scan in scans[1:])),
+        first_arguments={(id(scan.code), offset): use for scan in scans for offset, use in scan.firsts.items()},
         attributes=set[str]().union(*(scan.list_attributes() for scan in scans)),
         imports=[own for scan in scans for own in scan.list_imports()],
         is_reflective=any(REFLECTIVE.intersection(scan.code.co_names) for scan in scans)
