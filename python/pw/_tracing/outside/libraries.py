@@ -37,12 +37,19 @@ INERT_PACKAGES = {
     "ctypes",
 }
 INERT_PACKAGES |= {"logging", "io", "_io", "threading", "_thread", "concurrent", "multiprocessing", "asyncio"}
+INERT_PACKAGES |= {"loguru", "structlog", "rich", "icecream", "IPython", "ipykernel"}
+INERT_MODULES = (
+    "numpy.lib._index_tricks",
+    "numpy._core",
+    "scipy.stats._continuous_distns",
+    "scipy.stats._discrete_distns",
+)
 ATOMS = {int, float, bool, complex, str, bytes, range, type(None), type(...), types.CodeType, types.FrameType, object}
 ATOMS.add(Tracer)
 # They add no code that reads an instance's attributes on its own.
 PLAIN_BASES = {object, tuple, list, dict, types.SimpleNamespace, argparse.Namespace, typing.Generic, typing.Protocol}
 PLAIN_BASES |= {enum.Enum, *argparse.Namespace.__mro__, sys.modules["abc"].ABC}
-IS_HEAP_TYPE = 1 << 9
+IS_HEAP_TYPE, HAS_GC = 1 << 9, 1 << 14
 # They read no more of an array than its type.
 READ_TYPES = (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like)
 
@@ -98,4 +105,6 @@ LISTERS: dict[Any, Callable[[Any], tuple[Any, ...]]] = {
 def find_lister(kind: type) -> Callable[[Any], tuple[Any, ...]] | None:
     """A function that lists what an instance of a library's class holds, or None if that never matters."""
     own = next((lister for kinds, lister in LISTERS.items() if issubclass(kind, kinds)), None)
-    return own or (None if get_package(kind.__module__) in INERT_PACKAGES else _list_referents)
+    is_inert = get_package(kind.__module__) in INERT_PACKAGES or str(kind.__module__).startswith(INERT_MODULES)
+    # Without the garbage collector's flag, an object holds no others.
+    return own or (None if is_inert or not kind.__flags__ & HAS_GC else _list_referents)

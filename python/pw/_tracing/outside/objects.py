@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
+import io
 import os
 import threading
 import types
@@ -59,6 +61,15 @@ def is_library_code(value: Any) -> bool:
     if type(value) is types.FunctionType:
         return is_library(value.__globals__)
     return callable(value) and is_library_type(value if is_a(value, type) else type(value))
+
+
+def _is_mutable_array(kind: type) -> bool:
+    return hasattr(kind, "__dlpack__") and get_package(kind.__module__) not in libraries.INERT_PACKAGES
+
+
+def _is_plain(static: Any) -> bool:
+    """Whether reading this attribute of a class only gives it, or binds it as a method."""
+    return is_a(static, PLAIN_DESCRIPTORS) or not hasattr(type(static), "__get__") or hasattr(static, "__wrapped__")
 
 
 class Objects:
@@ -155,6 +166,9 @@ class Objects:
         if is_a(holder, type):
             if is_library_type(holder):
                 return getattr(holder, name, MISSING)
+            if not _is_plain(find_in_class(holder, name)):
+                self.escape(holder)
+                return MISSING
             return self.read(guards.ATTRIBUTE, holder, name, judge)
         if name == "rvs" or (name == "sample" and is_library_type(kind)):
             self._add_default_generators(get_package(kind.__module__))
@@ -168,19 +182,10 @@ class Objects:
             return own[f"_{name}_"]
         if is_a(holder, tuple) and name in getattr(kind, "_fields", ()):
             return getattr(holder, name)
-        is_plain = (
-            is_a(static, PLAIN_DESCRIPTORS) or not hasattr(type(static), "__get__") or hasattr(static, "__wrapped__")
-        )
-        is_intercepted = any(
-            is_a(find_in_class(kind, hook), types.FunctionType)
-            for hook in ("__getattribute__", *["__setattr__"] * bool(judge))
-        )
-        if (
-            is_intercepted
-            or not (name in own or is_plain)
-            or (is_library_code(static) and name not in own)
-            or is_a(holder, threading.local)
-        ):
+        hooks = ("__getattribute__", "__setattr__") if judge else ("__getattribute__",)
+        is_intercepted = any(is_a(find_in_class(kind, hook), types.FunctionType) for hook in hooks)
+        runs_code = name not in own and (not _is_plain(static) or is_library_code(static))
+        if is_intercepted or runs_code or is_a(holder, threading.local):
             if is_a(static, functools.cached_property):
                 self.read(guards.ITEM, own, name)
             self.escape(holder)
@@ -217,16 +222,15 @@ class Objects:
             self.escape_class(value, True)
         elif sources.is_generator(kind):
             self.sources.add_generator(value, self.line)
-        elif is_a(value, weakref.ProxyTypes) or (hasattr(kind, "__dlpack__") and not self._is_inert(kind)):
+        elif is_a(value, weakref.ProxyTypes) or _is_mutable_array(kind):
             self.is_unguarded = True
+        elif is_a(value, io.IOBase):
+            if not value.closed and value.readable() and not value.writable():
+                self.sources.add_iterator(self.line)
         elif callable(value) and is_library_type(kind) and self._escape_library_callable(value):
             pass
         else:
             self._escape_instance(value)
-
-    @staticmethod
-    def _is_inert(kind: type) -> bool:
-        return libraries.find_lister(kind) is None
 
     def note_library_call(self, callee: Any) -> None:
         name = getattr(callee, "__name__", "")
@@ -246,13 +250,24 @@ class Objects:
             self.escape(self.read(guards.ITEM, own, "rules") if "rules" in own else None)
         elif "__wrapped__" in own:
             self.escape(own["__wrapped__"])
+            if "cache_parameters" in own:
+                self._escape_cache(value)
         elif type(value).__name__.endswith(("function_or_method", "method-wrapper", "builtin_method")):
             self.note_library_call(value)
             owner = getattr(value, "__self__", None)
             self.escape(None if is_a(owner, types.ModuleType) or value.__name__ in APPENDING else owner)
+        elif is_a(value, np.ufunc):
+            self.escape_all(filter(callable, gc.get_referents(value)))
         else:
-            return is_a(value, np.ufunc)
+            return False
         return True
+
+    def _escape_cache(self, cached: Any) -> None:
+        """What `functools.lru_cache` has stored may be changed in place, like any object that is shared."""
+        self.sources.add_cache(cached)
+        for part in gc.get_referents(cached):
+            if part is not vars(cached):
+                self.escape_all(part.values() if type(part) is dict else [part])
 
     def _escape_module(self, module: Any) -> None:
         names, is_own = vars(module), not is_library(vars(module))
@@ -293,7 +308,8 @@ class Objects:
             self.escape(static)
         else:
             return
-        self.read(guards.ATTRIBUTE, kind, name)
+        if _is_plain(static) or is_a(static, property):
+            self.read(guards.ATTRIBUTE, kind, name)
 
     def _escape_instance(self, value: Any) -> None:
         kind = type(value)
@@ -310,11 +326,9 @@ class Objects:
         )
         if foreign is None or not is_library_type(kind):
             self._escape_attributes(value)
-        if foreign is None or (lister := libraries.find_lister(foreign)) is None:
-            return
         if hasattr(foreign, "__next__"):
             self.sources.add_iterator(self.line)
-        else:
+        elif foreign and (lister := libraries.find_lister(foreign)):
             self.escape_all(x for x in self.read(guards.LISTING, value, lister) if x is not kind)
 
     def _escape_attributes(self, value: Any) -> None:

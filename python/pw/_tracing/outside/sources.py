@@ -65,7 +65,8 @@ class Sources:
         self.has_suspects = False
         # What has been read, and at which line.
         self._reads: list[tuple[str, str]] = []
-        self.has_opened_file = False
+        self._has_opened_file = False
+        self._caches: list[tuple[Any, int]] = []
 
     def add_generator(self, generator: Any, line: str) -> None:
         if id(generator) not in self._generators:
@@ -75,6 +76,14 @@ class Sources:
     def add_iterator(self, line: str) -> None:
         """Python does not tell whether an iterator has advanced."""
         self._reads.append(("advances an iterator", line))
+
+    def add_cache(self, cached: Any) -> None:
+        self._caches.append((cached, cached.cache_info().misses))
+
+    @property
+    def has_opened_file(self) -> bool:
+        """Or has filled a cache, with something that only the next survey will see."""
+        return self._has_opened_file or any(cached.cache_info().misses != misses for cached, misses in self._caches)
 
     def find_read(self) -> tuple[str, str] | None:
         drawn = [line for generator, state, line in self._generators.values() if _get_state(generator) != state]
@@ -90,7 +99,7 @@ class Sources:
             what = "draws random numbers"
         else:
             is_file = (name, home) in (("open", "io"), ("open", "_io"), ("input", "builtins"))
-            self.has_opened_file |= is_file and _find_user(frame) is not None
+            self._has_opened_file |= is_file and _find_user(frame) is not None
             return
         if user := _find_user(frame):
             self._reads.append((what, f"{user.f_code.co_filename}:{user.f_lineno}"))

@@ -54,6 +54,10 @@ class _Origin:
     value: Any
 
 
+def _is_pws(function: Any) -> bool:
+    return type(function) is types.FunctionType and get_package(function.__globals__.get("__name__")) == "pw"
+
+
 def _judge_tally(value: Any) -> Access:
     return Access.TALLY if value is MISSING or type(value) in (int, list) else Access.READ
 
@@ -121,9 +125,11 @@ class Survey(Objects):
                 self.escape_all(self.read(guards.ITEM, sys.modules, own) for own in (name, get_package(name)))
 
     def _read_global(self, function: Any, name: str, judge: Judge = None) -> Any:
-        if name not in function.__globals__ and name in function.__builtins__ and not judge:
-            return function.__builtins__[name]
-        return self.read(guards.ITEM, function.__globals__, name, judge)
+        # pw shadows `len` while it traces, and another thread may stop doing so at any time.
+        if name == "len" and (name not in function.__globals__ or _is_pws(function.__globals__.get(name))):
+            return len
+        value = self.read(guards.ITEM, function.__globals__, name, judge)
+        return function.__builtins__.get(name, MISSING) if value is MISSING else value
 
     def _start(self, scope: _Scope, use: Use, value: Any) -> None:
         self._follow(_Origin(scope, use.name, value), value, use.steps)
@@ -166,7 +172,7 @@ class Survey(Objects):
             own = get_own_attributes(callee) if get_package(type(callee).__module__) == "pw" else {}
             return "_function" in own and self._pass(own["_function"], position, value)
         if (scope := self.enter(callee)) is None:
-            is_derived = get_package(callee.__globals__.get("__name__")) == "pw" and "__wrapped__" in vars(callee)
+            is_derived = _is_pws(callee) and "__wrapped__" in vars(callee)
             return is_derived and self._pass(vars(callee)["__wrapped__"], position, value)
         code = callee.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -176,30 +182,29 @@ class Survey(Objects):
         self._bind(scope, name, value)
         return True
 
-    def _find_callee(self, origin: _Origin, use: Use | None) -> Any:
-        """Only where the call can be of nothing else."""
+    def _evaluate(self, origin: _Origin, use: Use | None) -> Any:
+        """The one object that a callee or a key can be, or MISSING."""
         if use and use.steps and (last := use.steps[-1]).action is Action.CALL:
-            maker = self._find_callee(origin, use._replace(steps=use.steps[:-1]))
-            is_pw = type(maker) is types.FunctionType and get_package(maker.__globals__.get("__name__")) == "pw"
+            maker = self._evaluate(origin, use._replace(steps=use.steps[:-1]))
             first = origin.scope.uses.first_arguments.get((id(last.code), last.offset))
-            return self._find_callee(origin, first) if is_pw and maker.__name__ in DERIVING else MISSING
+            return self._evaluate(origin, first) if _is_pws(maker) and maker.__name__ in DERIVING else MISSING
         if use is None or any(step.action is not Action.ATTRIBUTE for step in use.steps):
             return MISSING
         function = origin.scope.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        if use.is_global:
-            callee = self._read_global(function, use.name)
-        elif use.name in origin.scope.uses.assigned:
+        if use.name in origin.scope.uses.assigned:
             return MISSING
+        if use.is_global:
+            value = self._read_global(function, use.name)
         elif use.name in cells:
-            callee = self.read(guards.CELL, cells[use.name])
+            value = self.read(guards.CELL, cells[use.name])
         else:
-            callee = origin.value if use.name == origin.name else MISSING
+            value = origin.value if use.name == origin.name else MISSING
         for step in use.steps:
-            is_known = type(callee) not in ATOMS and not is_a(callee, np.ndarray)
-            is_known &= not is_library_code(find_in_class(type(callee), step.key))
-            callee = self.read_attribute(callee, step.key) if is_known else MISSING
-        return callee
+            is_known = type(value) not in ATOMS and not is_a(value, np.ndarray)
+            is_known &= not is_library_code(find_in_class(type(value), step.key))
+            value = self.read_attribute(value, step.key) if is_known else MISSING
+        return value
 
     def _follow_all(self, origin: _Origin, values: Iterable[Any], steps: Steps) -> None:
         for value in values:
@@ -210,6 +215,8 @@ class Survey(Objects):
         step, rest = steps[0], steps[1:]
         if type(value) in ATOMS or step.action in (Action.IDENTITY, Action.WRITE):
             return
+        if step.action is Action.ANY_ITEM and type(key := self._evaluate(origin, step.key)) in (int, str):
+            step = step._replace(action=Action.ITEM, key=key)
         if step.action is Action.BIND:
             self._bind(origin.scope, step.key, value)
         elif step.action is Action.ARGUMENT:
@@ -226,7 +233,7 @@ class Survey(Objects):
             self.escape(value)
 
     def _follow_argument(self, origin: _Origin, value: Any, step: Step, rest: Steps) -> None:
-        callee, position = self._find_callee(origin, step.key[0]), step.key[1]
+        callee, position = self._evaluate(origin, step.key[0]), step.key[1]
         is_array, kind = is_a(value, np.ndarray), type(value)
         if callee is isinstance or callee is id or callee is callable:
             return

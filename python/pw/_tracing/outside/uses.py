@@ -29,7 +29,7 @@ REFLECTIVE = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple", "at
 class Action(enum.Enum):
     ATTRIBUTE = enum.auto()  # x.key
     ITEM = enum.auto()  # x[key], with a constant key
-    ANY_ITEM = enum.auto()  # x[i]
+    ANY_ITEM = enum.auto()  # x[i], where key is the use of i if that is a variable from outside
     SLICE = enum.auto()  # x[i:j]
     EACH = enum.auto()  # for item in x
     UNPACK = enum.auto()  # a, b = x, where key is the position
@@ -112,6 +112,8 @@ class _Scan:
             return self.step(Action.SLICE, at)
         if at == start + 1 and last.name == "LOAD_CONST":
             return self.step(Action.ITEM, at, last.argument)
+        if at == start + 1 and last.name in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            return self.step(Action.ANY_ITEM, at, Use(last.argument, last.name == "LOAD_GLOBAL", ()))
         return self.step(Action.ANY_ITEM, at)
 
     def _is_binding(self, op: Op) -> bool:
@@ -235,7 +237,7 @@ def _scan_all(code: CodeType, _identity: int) -> Uses:
     for use in (use for scan in scans for use in scan.list_uses()):
         (of_globals if use.is_global else of_variables[use.name]).append(use)
     ops = [op for scan in scans for op in scan.ops]
-    assigned = {op.argument for op in ops if op.name in ("STORE_FAST", "STORE_DEREF")}
+    assigned = {op.argument for op in ops if op.name in ("STORE_FAST", "STORE_DEREF", "STORE_GLOBAL")}
     return Uses(
         of_globals=of_globals,
         of_variables=dict(of_variables),
