@@ -6,6 +6,7 @@ variable stand for all the objects that it may ever hold.
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import functools
 import importlib.util
@@ -125,9 +126,11 @@ class Survey(Objects):
                 self.escape_all(self.read(guards.ITEM, sys.modules, own) for own in (name, get_package(name)))
 
     def _read_global(self, function: Any, name: str, judge: Judge = None) -> Any:
-        # pw shadows `len` while it traces, and another thread may stop doing so at any time.
-        if name == "len" and (name not in function.__globals__ or _is_pws(function.__globals__.get(name))):
-            return len
+        # pw shadows these while it traces, and another thread may stop doing so at any time.
+        if name in ("len", "type"):
+            own = function.__globals__.get(name, MISSING)
+            if own is MISSING or get_package(getattr(own, "__module__", "")) == "pw":
+                return getattr(builtins, name)
         value = self.read(guards.ITEM, function.__globals__, name, judge)
         return function.__builtins__.get(name, MISSING) if value is MISSING else value
 
