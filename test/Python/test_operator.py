@@ -3,7 +3,8 @@
 import io
 import subprocess
 import sys
-from functools import partial
+from functools import partial, reduce
+from pathlib import Path
 
 import pytest
 import torch
@@ -180,3 +181,15 @@ def test_an_exported_program_refuses_a_size_that_takes_another_branch():
     exported = torch.export.export(module, (torch.ones(8),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
     with pytest.raises((AssertionError, RuntimeError), match=r"Guard failed|Expected input"):
         exported.module()(torch.ones(4))
+
+
+def test_an_export_of_the_second_release_loads():
+    """That release exported `pw.jit` of this formula, as the method of a module, for any number of rows."""
+
+    def formula(x, ids, gain):
+        return reduce(lambda total, row: total / 2 + row * torch.sigmoid(gain * row), x, torch.zeros(3))[ids]
+
+    module = torch.export.load(Path(__file__).parents[1] / "Stored/Inputs/2/gate.pt2").module()
+    ids = torch.tensor([1, -1])
+    for x in (X, X[:3]):
+        assert_close(follow(lambda x: module(x, ids), x), follow(lambda x: formula(x, ids, GAIN), x))
