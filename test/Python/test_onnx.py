@@ -73,7 +73,7 @@ def test_onnx_runtime_gives_the_value_and_the_gradient(name, function, inputs):
 WIDE = np.concatenate([[0, np.inf, -np.inf, np.nan], *(sign * np.geomspace(1e-12, 1e6, 300) for sign in (1, -1))])
 TAILS = np.concatenate([[0, 1, 0.5, -0.1, 2], np.geomspace(1e-300, 0.4, 200), 1 - np.geomspace(1e-15, 0.4, 100)])
 SPECIAL = {
-    **{name: (getattr(special, name), WIDE) for name in ("erfcx", "ndtr", "log_ndtr", "i0e", "i1e", "digamma")},
+    **{name: (getattr(special, name), WIDE) for name in ("erfc", "erfcx", "ndtr", "log_ndtr", "i0e", "i1e", "digamma")},
     "lgamma": (special.gammaln, WIDE[-np.inf != WIDE]),
     "ndtri": (special.ndtri, TAILS),
     "erfinv": (special.erfinv, np.concatenate([TAILS, -TAILS])),
@@ -173,6 +173,11 @@ def test_special_values():
     agree(lambda x: [x.max(), x[:0].mean(), x.astype("i4"), np.arctan2(x, x), (x > 0) < (x < 2)], x, tolerance=1e-6)
     ends = np.array([-3e38, -3e38, 2], "f4"), np.array([3e38, 3e38, np.inf], "f4"), np.array([0.5, 1, 0], "f4")
     assert run_onnx(pw.jit(pw.lerp).to_onnx(*ends), ends)[0].tolist() == [0, ends[1][1], 2]
+
+
+def test_the_slope_of_a_power_whose_exponent_has_no_odd_neighbour():
+    exponents = np.array([3, 4, 2**24, -(2**24), 2**24 + 2, 1e20], "f4")
+    agree(pw.grad(lambda a, b: (a**b).sum()), np.full(6, -1, "f4"), exponents)
 
 
 def test_halves_reduce_in_float32():

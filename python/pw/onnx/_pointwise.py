@@ -87,6 +87,13 @@ def _power(w: Writer, a: str, b: str) -> str:
     return w.Where(w.And(w.Less(b, 0), w.Not(w.Equal(w.Abs(a), 1))), 0, power)
 
 
+def _power_slope(w: Writer, a: str, b: str) -> str:
+    """One less than a huge exponent is odd, though it rounds to an even number."""
+    slope, is_exact = ONNX["pow_slope"](w, a, b), w.Equal(w.Sub(b, w.Sub(b, 1)), 1)
+    is_rounded = w.And(w.Not(is_exact), w.Greater(w.Abs(b), 2))
+    return w.Where(w.And(w.Less(a, 0), is_rounded), w.Neg(slope), slope)
+
+
 def _lerp(w: Writer, a: str, b: str, weight: str) -> str:
     """From the nearer end, so that each end is exact. The ends are halved where their distance overflows."""
     is_near = w.Less(w.Abs(weight), 0.5)
@@ -126,6 +133,7 @@ FORMULAS: dict[str, Formula] = ONNX | {
     "fmod": _fmod,
     "remainder": _remainder,
     "pow": _power,
+    "pow_slope": _power_slope,
     "select": _select,
     "lerp": _lerp,
     "addcdiv": _add_quotient,

@@ -159,6 +159,8 @@ def _i1e(w: Writer, x: str) -> str:
 
 
 FORMULAS: dict[str, Formula] = {
+    # 1 - Erf would lose the tail.
+    "erfc": lambda w, x: w.Mul(_ndtr(w, w.Mul(x, -SQRT2)), 2),
     "erfcx": _erfcx,
     "ndtr": _ndtr,
     "log_ndtr": _log_ndtr,
