@@ -20,13 +20,15 @@ struct Threads {
 };
 
 Threads chooseThreads(const Framework *framework) {
-  static const int64_t cores = runtime::getDefaultThreads();
   int64_t chosen = getSettings().threads;
   if (!framework || framework->getThreads.is_none())
-    return {chosen ? chosen : cores, nullptr};
+    return {chosen ? chosen : runtime::getDefaultThreads(), nullptr};
   // The framework's own number may ignore a container's quota.
   auto usual = nb::cast<int64_t>(framework->getThreads());
-  int64_t count = chosen ? chosen : std::min(usual, cores);
+  int64_t count =
+      chosen
+          ? chosen
+          : std::min({usual, runtime::countUsableCores(), runtime::maxThreads});
   return {count,
           framework->team.fork && count <= usual ? &framework->team : nullptr};
 }

@@ -4,6 +4,7 @@
 #define PW_PYTHON_BINDING_EXECUTABLE_H
 
 #include "lib/Driver/Jit.h"
+#include "lib/Runtime/Cores.h"
 #include "lib/Runtime/Interrupt.h"
 #include "python/binding/Arrays.h"
 
@@ -73,6 +74,9 @@ nb::list listOps(const Program &program);
 
 /// Adds what JAX needs to call an Executable from a compiled program.
 void bindXla(nb::module_ &module);
+
+/// Of the OpenMP libraries in the process, the one that knows the most cores.
+runtime::OpenMpPlaces findOpenMp();
 
 /// Runs Python's signal handlers; true if one raised an exception.
 bool checkSignals(void *);

@@ -171,6 +171,7 @@ NB_MODULE(_core, module) {
       module, "NotFinite",
       nb::make_tuple(error, nb::handle(PyExc_FloatingPointError)));
   module.attr("version") = getBuildId();
+  runtime::setOpenMpFinder(findOpenMp);
   module.attr("max_threads") = runtime::maxThreads;
   module.def("set_threads", [](int64_t count) {
     if (count < 0 || count > runtime::maxThreads)

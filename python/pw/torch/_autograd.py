@@ -23,13 +23,13 @@ _DTYPES = list(_operator.DTYPES.values())
 
 def _find_team() -> tuple[int, int]:
     """pw runs on PyTorch's own OpenMP threads, so that the two never fight for the cores."""
-    # Lookups in a library's handle reach the libraries that it needs.
-    library = ctypes.CDLL(torch._C.__file__)
-    try:
-        fork, number = (ctypes.cast(f, ctypes.c_void_p) for f in (library.GOMP_parallel, library.omp_get_thread_num))
-    except AttributeError:
-        return 0, 0
-    return fork.value or 0, number.value or 0
+    # As the loader does, look first among what is preloaded, and then in the libraries that PyTorch needs.
+    for library in ctypes.CDLL(None), ctypes.CDLL(torch._C.__file__):
+        functions = [getattr(library, name, None) for name in ("GOMP_parallel", "omp_get_thread_num")]
+        fork, number = (ctypes.cast(f or 0, ctypes.c_void_p).value for f in functions)
+        if fork and number:
+            return fork, number
+    return 0, 0
 
 
 def _declines(x: Any) -> bool:
