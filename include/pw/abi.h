@@ -74,6 +74,10 @@ void pwrt_bad_index(int64_t frame, int64_t message, int64_t index,
  * nothing. */
 int64_t pwrt_interrupted(void);
 
+/* For a long chunk. If the caller wants the call to stop, it may leave the
+ * chunk and not return. */
+void pwrt_poll(void);
+
 /* c = a·b, for factors of `width` bytes: f64, f32, or bf16 with c in f32. c is
  * contiguous. A step is the distance, in elements, between the terms of one
  * sum.

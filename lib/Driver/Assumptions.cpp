@@ -10,6 +10,9 @@ namespace {
 
 constexpr int64_t maxShortAxis = 16, minCountForShortAxis = 1024,
                   maxShortStride = 4;
+/// A row of this length takes seconds, and only code that knows the length can
+/// be interrupted inside it.
+constexpr int64_t minHugeAxis = int64_t{1} << 31;
 
 } // namespace
 
@@ -21,7 +24,8 @@ Assumptions::Assumptions(const Signature &signature, ArrayRef<View> inputs,
       count *= size;
       bool isShortLast = axis + 1 == input.shape.size() &&
                          size <= maxShortAxis && count >= minCountForShortAxis;
-      words.push_back(specializes && (size <= 1 || isShortLast)
+      words.push_back(specializes &&
+                              (size <= 1 || isShortLast || size >= minHugeAxis)
                           ? size
                           : declared.shape[axis]);
     }

@@ -13,8 +13,8 @@ public:
   /// Any sizes, in row-major order.
   Assumptions() = default;
   /// Takes the strides that change a schedule: 0, 1 and a short one. With
-  /// `specializes`, also the sizes that do: 0, 1 and a short last axis. All
-  /// others stay symbolic, so a new size is no new compile.
+  /// `specializes`, also the sizes that do: 0, 1, a short last axis and a huge
+  /// one. All others stay symbolic, so a new size is no new compile.
   Assumptions(const Signature &signature, llvm::ArrayRef<View> inputs,
               bool specializes);
 

@@ -25,6 +25,7 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
   define("pwrt_parallel", pwrt_parallel);
   define("pwrt_bad_index", pwrt_bad_index);
   define("pwrt_interrupted", pwrt_interrupted);
+  define("pwrt_poll", pwrt_poll);
   define(markSymbol, markTime);
   define("pwrt_matmul", pwrt_matmul);
   define("pwrt_launch", pwrt_launch);

@@ -165,3 +165,5 @@ void pwrt_bad_index(int64_t frame, int64_t message, int64_t, int64_t) {
 }
 
 int64_t pwrt_interrupted(void) { return 0; }
+
+void pwrt_poll(void) {}

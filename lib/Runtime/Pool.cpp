@@ -17,6 +17,7 @@
 #include "lib/Runtime/Lock.h"
 #include "lib/Runtime/System.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>

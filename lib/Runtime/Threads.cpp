@@ -6,6 +6,7 @@
 #include "lib/Runtime/Cores.h"
 #include "lib/Runtime/Pool.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace pw::runtime {

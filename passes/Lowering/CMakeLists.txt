@@ -1,6 +1,6 @@
 pw_passes(Lowering
   HostToLLVM.cpp
-  LoopKernels.cpp
+  InsertPolls.cpp LoopKernels.cpp
   LoopWork.cpp
   LowerLoops.cpp
   Notes.cpp

@@ -63,6 +63,24 @@ def LowerLoopsPass : Pass<"pw-lower-loops", "::mlir::ModuleOp"> {
   ];
 }
 
+def InsertPollsPass : Pass<"pw-insert-polls", "::mlir::ModuleOp"> {
+  let summary = "Lets a call be interrupted inside a chunk that may be long";
+  let description = [{
+    In a `kernel.parallel`,
+    ```mlir
+    scf.for %i = %c0 to %n step %c1 { … }
+    ```
+    becomes
+    ```mlir
+    scf.for %begin = %c0 to %n step %strip {  // a few milliseconds of work
+      scf.for %i = %begin to %end step %c1 { … }
+      scf.if %goes_on { func.call @pwrt_poll() }
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
+}
+
 def OutlinePass : Pass<"pw-outline", "::mlir::ModuleOp"> {
   let summary = "Splits a function into @NAME.prepare, @NAME.run and a function for each kernel";
   let description = [{
