@@ -73,7 +73,7 @@ int64_t getThreads() {
   return chosen ? chosen : runtime::getDefaultThreads();
 }
 
-/// Makes a function once. The compiler must be locked.
+/// Makes a function once. The module's lock must be held.
 pw_function *
 remember(pw_module &module,
          std::map<std::string, std::unique_ptr<pw_function>> &known,
@@ -94,7 +94,7 @@ pw_function *derive(pw_function *function, const int64_t *wrt, size_t count,
                         const) {
   if (!function || (count && !wrt))
     return refuse(isNull(function ? "wrt" : "the function"));
-  std::unique_lock lock = lockCompiler();
+  CompilerLock::Guard guard(function->program.getLock());
   return remember(function->module, function->derivatives,
                   describeOrigin(kind, {wrt, count}, ""),
                   [&] { return (function->program.*make)({wrt, count}); });
@@ -208,7 +208,7 @@ pw_module *pw_compile(const char *source, size_t length, const char *name,
   auto text = copySource({source, length}, name ? name : "<source>");
   if (!text)
     return refuse(text.takeError());
-  std::unique_lock lock = lockCompiler();
+  DeferredForks whileInMlir;
   Expected<Program> program = Program::parseModule(std::move(*text));
   if (!program)
     return refuse(program.takeError());
@@ -222,15 +222,15 @@ pw_module *pw_compile(const char *source, size_t length, const char *name,
 }
 
 void pw_release(pw_module *module) {
-  std::unique_lock lock = lockCompiler();
-  delete module;
+  if (module)
+    module->source.getLock().destroy(std::shared_ptr<pw_module>(module));
 }
 
 pw_function *pw_lookup(pw_module *module, const char *name) {
   if (!module)
     return refuse(isNull("the module"));
   std::string entry = name ? name : "";
-  std::unique_lock lock = lockCompiler();
+  CompilerLock::Guard guard(module->source.getLock());
   return remember(*module, module->functions, entry,
                   [&] { return module->source.select(entry); });
 }

@@ -8,7 +8,6 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -84,11 +83,26 @@ translate(mlir::Operation *op, LLVMContext &context, TargetMachine &machine) {
   return module;
 }
 
+/// Not on first use: no thread may search LLVM's list of targets while it
+/// grows.
+[[gnu::constructor]] void listDeviceTarget() {
+  LLVMInitializeNVPTXTargetInfo();
+}
+
+/// A machine caches and changes settings as it works, so no two compiles can
+/// share one.
+std::unique_ptr<TargetMachine> copyMachine(const TargetMachine &machine,
+                                           CodeGenOptLevel level) {
+  return std::unique_ptr<TargetMachine>(machine.getTarget().createTargetMachine(
+      machine.getTargetTriple(), machine.getTargetCPU(),
+      machine.getTargetFeatureString(), machine.Options,
+      machine.getRelocationModel(), machine.getCodeModel(), level));
+}
+
 /// The driver compiles PTX for sm_80 to any later device.
 std::unique_ptr<TargetMachine> createDeviceMachine() {
   static std::once_flag once;
   std::call_once(once, [] {
-    LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
@@ -126,7 +140,6 @@ void tuneForHost(Module &module, const CpuTarget &target) {
       function.addFnAttr(Attribute::OptimizeForSize);
     }
   }
-  runPasses(module, target.getMachine(), hostPasses);
 }
 
 Error addSimulatedKernels(Module &host, std::unique_ptr<Module> kernels,
@@ -188,34 +201,31 @@ Expected<std::string> generateCode(mlir::ModuleOp module,
       return emit(*kernels, *device, output);
   }
 
-  if (Error error =
-          translate(module, context, target.getMachine()).moveInto(host))
+  // The simulator's checks take far longer than a kernel's arithmetic, so there
+  // compile time counts most.
+  std::unique_ptr<TargetMachine> machine =
+      copyMachine(target.getMachine(), backend == Backend::CudaSim
+                                           ? CodeGenOptLevel::None
+                                           : target.getMachine().getOptLevel());
+  if (Error error = translate(module, context, *machine).moveInto(host))
     return error;
   tuneForHost(*host, target);
+  runPasses(*host, *machine, hostPasses);
   if (backend == Backend::Cuda) {
     Constant *ptx = ConstantDataArray::getString(
         context, emit(*kernels, *device, Output::Ptx));
     host->insertGlobalVariable(new GlobalVariable(
         ptx->getType(), true, GlobalValue::ExternalLinkage, ptx, image));
   } else if (backend == Backend::CudaSim) {
-    if (Error error = addSimulatedKernels(*host, std::move(kernels),
-                                          target.getMachine(), image))
+    if (Error error =
+            addSimulatedKernels(*host, std::move(kernels), *machine, image))
       return error;
   }
   // A library exports only the functions of its header.
   for (GlobalValue &value : host->global_values())
     if (value.hasExternalLinkage() && !value.isDeclaration())
       value.setVisibility(GlobalValue::HiddenVisibility);
-  // The simulator's checks take far longer than a kernel's arithmetic, so there
-  // compile time counts most.
-  TargetMachine &machine = target.getMachine();
-  scope_exit restore([&, level = machine.getOptLevel()] {
-    machine.setOptLevel(level);
-    machine.setFastISel(false);
-  });
-  if (backend == Backend::CudaSim)
-    machine.setOptLevel(CodeGenOptLevel::None);
-  return emit(*host, machine, output);
+  return emit(*host, *machine, output);
 }
 
 std::string writeObject(Module &module, const CpuTarget &target) {

@@ -5,47 +5,66 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <mutex>
 #include <utility>
 
 using namespace std::chrono_literals;
 
 namespace pw {
-namespace {
 
-std::mutex &getMutex() {
-  static std::mutex mutex;
-  static std::once_flag once;
-  std::call_once(once, [] {
-    auto unlock = [] { mutex.unlock(); };
-    pthread_atfork([] { mutex.lock(); }, unlock, unlock);
-  });
-  return mutex;
-}
+struct CompilerLock::State {
+  /// A list of what waits for the lock to be destroyed.
+  struct Garbage {
+    std::shared_ptr<void> object;
+    Garbage *next;
+  };
 
-/// A list of what waits for the lock to be destroyed.
-struct Garbage {
-  std::shared_ptr<void> object;
-  Garbage *next;
+  /// Garbage may come after the last look at it, and before the unlocking.
+  void collectAndUnlock() {
+    do {
+      for (Garbage *item = garbage.exchange(nullptr); item;)
+        delete std::exchange(item, item->next);
+      mutex.unlock();
+    } while (garbage && mutex.try_lock());
+  }
+
+  std::mutex mutex;
+  std::atomic<Garbage *> garbage = nullptr;
 };
-std::atomic<Garbage *> garbage = nullptr;
 
-void collectGarbage() {
-  for (Garbage *item = garbage.exchange(nullptr); item;)
-    delete std::exchange(item, item->next);
+CompilerLock::CompilerLock() : state(std::make_shared<State>()) {}
+
+CompilerLock::Guard::Guard(const CompilerLock &lock) : state(lock.state) {
+  state->mutex.lock();
 }
+
+CompilerLock::Guard::~Guard() { state->collectAndUnlock(); }
+
+void CompilerLock::destroy(std::shared_ptr<void> object) const {
+  DeferredForks deferred;
+  // The object may own this handle.
+  std::shared_ptr<State> kept = state;
+  auto *item = new State::Garbage{std::move(object), kept->garbage};
+  while (!kept->garbage.compare_exchange_weak(item->next, item))
+    ;
+  if (kept->mutex.try_lock())
+    kept->collectAndUnlock();
+}
+
+namespace {
 
 /// What a caller shares with the thread that compiles for it.
 class Handover {
 public:
-  explicit Handover(detail::CompilerTask task) : task(std::move(task)) {}
+  Handover(CompilerLock compilerLock, detail::CompilerTask task)
+      : compilerLock(std::move(compilerLock)), task(std::move(task)) {}
 
   void run() {
     {
-      std::unique_lock lock = lockCompiler();
+      CompilerLock::Guard guard(compilerLock);
       if (state != State::Abandoned)
         task([&] { return settle(State::Awaited); });
       task = nullptr;
-      collectGarbage();
     }
     std::scoped_lock lock(mutex);
     isDone = true;
@@ -84,6 +103,7 @@ private:
     return state.compare_exchange_strong(open, outcome);
   }
 
+  CompilerLock compilerLock;
   detail::CompilerTask task;
   std::atomic<State> state = State::Open;
   std::mutex mutex;
@@ -93,12 +113,8 @@ private:
 
 } // namespace
 
-std::unique_lock<std::mutex> lockCompiler() {
-  return std::unique_lock(getMutex());
-}
-
-void detail::runCompilerTask(CompilerTask task) {
-  auto handover = std::make_shared<Handover>(std::move(task));
+void detail::runCompilerTask(const CompilerLock &lock, CompilerTask task) {
+  auto handover = std::make_shared<Handover>(lock, std::move(task));
   if (!runtime::InterruptScope::getCurrent())
     return handover->run();
   auto *shared = new std::shared_ptr(handover);
@@ -106,15 +122,7 @@ void detail::runCompilerTask(CompilerTask task) {
     Handover::runOnThread(shared);
   // An abandoned task must end before LLVM's globals are destroyed.
   if (!handover->wait())
-    std::atexit([] { lockCompiler().unlock(); });
-}
-
-void destroyInCompiler(std::shared_ptr<void> object) {
-  auto *item = new Garbage{std::move(object), garbage};
-  while (!garbage.compare_exchange_weak(item->next, item))
-    ;
-  if (std::unique_lock lock{getMutex(), std::try_to_lock})
-    collectGarbage();
+    std::atexit(DeferredForks::waitForAll);
 }
 
 } // namespace pw

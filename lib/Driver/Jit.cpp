@@ -87,7 +87,7 @@ Jit::~Jit() {
 }
 
 Jit::Milliseconds Jit::getCompileTime() const {
-  std::unique_lock lock = lockCompiler();
+  CompilerLock::Guard guard(program.getLock());
   return compileTime;
 }
 
@@ -122,7 +122,7 @@ Expected<const Jit::Variant *> Jit::compile(const Key &key) {
 Expected<Callable *> Jit::getIndexTest() {
   if (knowsIndexTest.load(std::memory_order_acquire))
     return indexTest.get();
-  return runInCompiler([this]() -> Expected<Callable *> {
+  return runInCompiler(program.getLock(), [this]() -> Expected<Callable *> {
     if (knowsIndexTest)
       return indexTest.get();
     if (Error error = program.deriveIndexTest().moveInto(indexTestProgram))
@@ -142,7 +142,7 @@ Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, Backend backend,
           Assumptions(getSignature(), inputs, options.specializes)};
   const Variant *variant = find(key);
   if (!variant)
-    if (Error error = runInCompiler([this, key] {
+    if (Error error = runInCompiler(program.getLock(), [this, key] {
                         return compile(key);
                       }).moveInto(variant))
       return error;

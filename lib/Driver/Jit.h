@@ -5,7 +5,6 @@
 
 #include "lib/Driver/Callable.h"
 #include "lib/Driver/Compile.h"
-#include "lib/Driver/CompilerLock.h"
 
 #include <atomic>
 #include <chrono>
@@ -25,7 +24,7 @@ llvm::Expected<Code> load(Compilation &compilation, bool usesCache);
 class Jit : public Callable {
 public:
   /// The program must outlive it. If a compile may have been interrupted, both
-  /// must be destroyed with the compiler's lock.
+  /// must be destroyed with the program's lock.
   Jit(const Program &program, CpuTarget target, JitOptions options);
   ~Jit() override;
 

@@ -42,10 +42,13 @@ void explainMissingDot(Diagnostic &error, llvm::SourceMgr &sources) {
 } // namespace
 
 struct Program::Shared {
+  CompilerLock lock;
   MLIRContext context{MLIRContext::Threading::DISABLED};
   std::shared_ptr<llvm::SourceMgr> sources =
       std::make_shared<llvm::SourceMgr>();
 };
+
+const CompilerLock &Program::getLock() const { return shared->lock; }
 
 Expected<Program> Program::parseModule(std::unique_ptr<MemoryBuffer> source) {
   Program program(std::make_shared<Shared>());

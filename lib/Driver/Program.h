@@ -3,6 +3,7 @@
 #ifndef PW_LIB_DRIVER_PROGRAM_H
 #define PW_LIB_DRIVER_PROGRAM_H
 
+#include "lib/Driver/CompilerLock.h"
 #include "lib/Driver/Signature.h"
 #include "lib/Driver/Source.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -53,6 +54,8 @@ public:
   Program inDoublePrecision() const;
 
   const Signature &getSignature() const { return signature; }
+  /// The same for all programs that were made from one source.
+  const CompilerLock &getLock() const;
   /// A copy of the module, in which the entry is the only public function.
   mlir::OwningOpRef<mlir::ModuleOp> cloneModule() const {
     return module.get().clone();

@@ -96,18 +96,18 @@ struct IdleList {
 class Pool {
 public:
   static Pool &get() {
-    static constinit Pool pool;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, [] {
-      pool.limit = getMemoryLimit();
-      pthread_atfork([] { pthread_mutex_lock(&pool.mutex); },
-                     [] { pthread_mutex_unlock(&pool.mutex); },
-                     [] {
-                       pool.isSweeping = false;
-                       pthread_mutex_unlock(&pool.mutex);
-                     });
-    });
-    return pool;
+    pthread_once(&once, [] { instance.limit = getMemoryLimit(); });
+    return instance;
+  }
+
+  static void lockAtForks() {
+    pthread_atfork([] { pthread_mutex_lock(&instance.mutex); },
+                   [] { pthread_mutex_unlock(&instance.mutex); },
+                   [] {
+                     instance.isSweeping = false;
+                     pthread_mutex_unlock(&instance.mutex);
+                   });
   }
 
   std::byte *take(size_t bytes) {
@@ -218,7 +218,14 @@ private:
   std::array<IdleList, SizeClass::count> idle{};
   size_t idleBytes = 0, busyBytes = 0, limit = 0, stagger = 0;
   bool isSweeping = false;
+
+  static Pool instance;
 };
+constinit Pool Pool::instance;
+
+/// At once, so that `fork` takes the pool's lock last. Before that, it may wait
+/// for a compile that allocates.
+[[gnu::constructor]] void prepareForForks() { Pool::lockAtForks(); }
 
 } // namespace
 

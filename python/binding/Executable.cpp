@@ -66,10 +66,11 @@ bool checkSignals(void *) {
 Executable::Pointer Executable::parse(StringRef text, bool fastMath,
                                       bool findsNan) {
   return std::make_shared<Executable>(
-      inCompiler([source = llvm::MemoryBuffer::getMemBufferCopy(
+      inCompiler(CompilerLock(),
+                 [source = llvm::MemoryBuffer::getMemBufferCopy(
                       text, "<traced>")]() mutable {
-        return Program::parse(std::move(source), "main");
-      }),
+                   return Program::parse(std::move(source), "main");
+                 }),
       fastMath, findsNan ? SIZE_MAX : 0);
 }
 
@@ -80,9 +81,9 @@ Executable::Executable(Program program, bool fastMath, size_t finiteResults)
                                 JitOptions{fastMath})) {}
 
 Executable::~Executable() {
-  destroyInCompiler(
-      std::make_shared<std::pair<decltype(program), decltype(jit)>>(
-          std::move(program), std::move(jit)));
+  CompilerLock lock = program->getLock();
+  lock.destroy(std::make_shared<std::pair<decltype(program), decltype(jit)>>(
+      std::move(program), std::move(jit)));
 }
 
 Executable::Pointer Executable::adopt(Program derived, size_t own) const {
@@ -91,20 +92,24 @@ Executable::Pointer Executable::adopt(Program derived, size_t own) const {
 }
 
 Executable::Pointer Executable::withVjp(ArrayRef<int64_t> wrt) const {
-  return adopt(inCompiler(
-      [&of = *program, wrt = wrt.vec()] { return of.withVjp(wrt); }));
+  return adopt(
+      inCompiler(program->getLock(), [&of = *program, wrt = wrt.vec()] {
+        return of.withVjp(wrt);
+      }));
 }
 
 Executable::Pointer Executable::withResults(ArrayRef<int64_t> positions) const {
-  return adopt(inCompiler([&of = *program, positions = positions.vec()] {
-    return of.withResults(positions);
-  }));
+  return adopt(inCompiler(program->getLock(),
+                          [&of = *program, positions = positions.vec()] {
+                            return of.withResults(positions);
+                          }));
 }
 
 std::pair<Executable::Pointer, Executable::Pointer>
 Executable::split(ArrayRef<int64_t> wrt) const {
   auto [forward, backward] =
-      inCompiler([&of = *program, wrt = wrt.vec()] { return of.split(wrt); });
+      inCompiler(program->getLock(),
+                 [&of = *program, wrt = wrt.vec()] { return of.split(wrt); });
   return {adopt(std::move(forward), program->getSignature().results.size()),
           adopt(std::move(backward))};
 }
@@ -129,7 +134,7 @@ llvm::Error Executable::checkResults(ArrayRef<View> inputs,
                      "a result is not finite, though the interpreter's is: it "
                      "comes from rounding, or from fast_math");
   };
-  return runInCompiler(blame).takeError();
+  return runInCompiler(program->getLock(), blame).takeError();
 }
 
 std::string Executable::profile(const Operands &operands, int64_t repeat,
@@ -137,6 +142,7 @@ std::string Executable::profile(const Operands &operands, int64_t repeat,
   if (operands.getDevice() >= 0)
     throw Failure("a profile needs arrays on the CPU");
   Profile measured = inCompiler(
+      program->getLock(),
       [&of = *program, options = JitOptions{fastMath},
        inputs = check(copyAll(operands.getViews())),
        threads = chooseThreads(operands.getFramework()).count, repeat] {
@@ -158,8 +164,9 @@ Executable::Pointer Executable::bind(Program::Binding binding,
   if (constants.getDevice() >= 0)
     throw Failure("the arrays that become constants must be on the CPU");
   binding.constants = check(copyAll(constants.getViews()));
-  return adopt(
-      inCompiler([&of = *program, binding] { return of.bind(binding); }));
+  return adopt(inCompiler(program->getLock(), [&of = *program, binding] {
+    return of.bind(binding);
+  }));
 }
 
 void Executable::exportTo(const std::string &path, const std::string &name,
@@ -167,12 +174,13 @@ void Executable::exportTo(const std::string &path, const std::string &name,
                           const std::vector<std::string> &cpus) const {
   Interface interface = check(Interface::create(path));
   check(interface.add(*program, name, "", "Traced from Python.", Backend::Cpu));
-  inCompiler([interface, options = ExportOptions{triple, cpus, fastMath}]()
+  inCompiler(program->getLock(),
+             [interface, options = ExportOptions{triple, cpus, fastMath}]()
                  -> llvm::Expected<bool> {
-    if (llvm::Error error = writeExport(interface, options))
-      return error;
-    return true;
-  });
+               if (llvm::Error error = writeExport(interface, options))
+                 return error;
+               return true;
+             });
 }
 
 nb::tuple Executable::run(Operands &operands) {
@@ -273,6 +281,7 @@ llvm::Error Executable::runInto(ArrayRef<View> inputs, ArrayRef<View> results) {
 
 std::string Executable::print(StringRef prefix) const {
   return inCompiler(
+      program->getLock(),
       [&of = *program, prefix = prefix.str()]() -> llvm::Expected<std::string> {
         return of.printFunctions(prefix);
       });
@@ -291,11 +300,12 @@ std::string Executable::show(StringRef what, const Operands &operands) const {
   PipelineOptions options{fastMath, Forms::Equal,
                           isGpu ? Backend::Cuda : Backend::Cpu};
   Assumptions assumptions(program->getSignature(), operands.getViews(), true);
-  return inCompiler([&of = *program, options, assumptions, stage,
-                     sizes = listSizes(operands.getViews())] {
-    Compilation compilation(of, getHost(), options, assumptions);
-    return stage ? compilation.print(*stage) : explain(compilation, sizes);
-  });
+  return inCompiler(
+      program->getLock(), [&of = *program, options, assumptions, stage,
+                           sizes = listSizes(operands.getViews())] {
+        Compilation compilation(of, getHost(), options, assumptions);
+        return stage ? compilation.print(*stage) : explain(compilation, sizes);
+      });
 }
 
 } // namespace pw::python

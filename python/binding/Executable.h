@@ -92,16 +92,15 @@ auto withoutGil(Work work) {
   }();
   if (!scope.isRaised())
     return check(std::move(result));
-  auto unused = expectedToOptional(std::move(result));
-  destroyInCompiler(std::make_shared<decltype(unused)>(std::move(unused)));
+  llvm::consumeError(result.takeError());
   throw nb::python_error();
 }
 
-/// The same with the compiler's lock. `work` may outlive the caller, so it
+/// The same with `lock`. `work` may outlive the caller, so it
 /// captures no reference to a local.
 template <typename Work>
-auto inCompiler(Work work) {
-  return withoutGil([&] { return runInCompiler(std::move(work)); });
+auto inCompiler(const CompilerLock &lock, Work work) {
+  return withoutGil([&] { return runInCompiler(lock, std::move(work)); });
 }
 
 } // namespace pw::python

@@ -87,16 +87,17 @@ private:
 
 nb::list listOps(const Program &program) {
   auto lowered =
-      inCompiler([&program]() -> llvm::Expected<std::unique_ptr<Compilation>> {
-        auto compilation = std::make_unique<Compilation>(
-            program, getHost(), PipelineOptions(), Assumptions());
-        if (llvm::Error error = compilation->lowerTo(Stage::Pw))
-          return error;
-        return compilation;
-      });
+      inCompiler(program.getLock(),
+                 [&program]() -> llvm::Expected<std::unique_ptr<Compilation>> {
+                   auto compilation = std::make_unique<Compilation>(
+                       program, getHost(), PipelineOptions(), Assumptions());
+                   if (llvm::Error error = compilation->lowerTo(Stage::Pw))
+                     return error;
+                   return compilation;
+                 });
   // Even reading attributes changes the context, so this needs the lock and the
   // GIL at once. A collection could free an Executable, which tries the lock.
-  std::unique_lock lock = lockCompiler();
+  CompilerLock::Guard guard(program.getLock());
   llvm::scope_exit restore([&, wasCollecting = PyGC_Disable()] {
     lowered.reset();
     if (wasCollecting)

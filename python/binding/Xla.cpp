@@ -109,24 +109,30 @@ llvm::Expected<Executable::Pointer>
 findExecutable(llvm::StringRef text, bool fastMath, bool findsNan) {
   using Key = std::tuple<llvm::BLAKE3Result<>, bool, bool>;
   static auto *living = new std::map<Key, std::weak_ptr<Executable>>;
+  static std::mutex mutex;
   Key key{llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(text)), fastMath,
           findsNan};
-  return runInCompiler([=, source = llvm::MemoryBuffer::getMemBufferCopy(
-                               text, "<traced>")]() mutable
-                           -> llvm::Expected<Executable::Pointer> {
-    std::erase_if(*living,
-                  [](const auto &entry) { return entry.second.expired(); });
-    std::weak_ptr<Executable> &shared = (*living)[key];
-    if (Executable::Pointer found = shared.lock())
-      return found;
-    llvm::Expected<Program> program = Program::parse(std::move(source), "main");
-    if (!program)
-      return program.takeError();
-    auto made = std::make_shared<Executable>(std::move(*program), fastMath,
-                                             findsNan ? SIZE_MAX : 0);
-    shared = made;
-    return made;
-  });
+  return runInCompiler(
+      CompilerLock(),
+      [=,
+       source = llvm::MemoryBuffer::getMemBufferCopy(
+           text, "<traced>")]() mutable -> llvm::Expected<Executable::Pointer> {
+        std::unique_lock lock(mutex);
+        std::erase_if(*living,
+                      [](const auto &entry) { return entry.second.expired(); });
+        if (Executable::Pointer found = (*living)[key].lock())
+          return found;
+        lock.unlock();
+        llvm::Expected<Program> program =
+            Program::parse(std::move(source), "main");
+        if (!program)
+          return program.takeError();
+        auto made = std::make_shared<Executable>(std::move(*program), fastMath,
+                                                 findsNan ? SIZE_MAX : 0);
+        lock.lock();
+        (*living)[key] = made;
+        return made;
+      });
 }
 
 void *report(const Frame &frame, llvm::Error error) {

@@ -1,11 +1,15 @@
-"""How many threads a call takes, whose they are, and where they may run. Each case needs a process of its own."""
+"""How many threads a call takes, whose they are, and where they may run."""
 
 import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+
+import pw
 
 CORES = len(os.sched_getaffinity(0))
 pytestmark = pytest.mark.skipif(CORES < 2, reason="one core needs no workers")
@@ -101,3 +105,15 @@ def test_tensors_run_on_the_openmp_that_pytorch_uses(tmp_path):
         print(len(start_workers(torch.from_numpy)), regions.value - before)
     """
     assert run(program, LD_PRELOAD=str(library), OMP_PROC_BIND="close", OMP_NUM_THREADS="1") == ["0", "1"]
+
+
+def test_threads_compile_at_once(monkeypatch):
+    monkeypatch.setenv("PW_CACHE_DIR", "")
+    x = np.linspace(0, 1, 50)
+
+    def differentiate(power):
+        return pw.jit(pw.grad(lambda x: (pw.sin(x) * x**power).sum()))(x)
+
+    with ThreadPoolExecutor(4) as pool:
+        for power, found in enumerate(pool.map(differentiate, range(1, 17)), 1):
+            np.testing.assert_allclose(found, np.cos(x) * x**power + power * np.sin(x) * x ** (power - 1))

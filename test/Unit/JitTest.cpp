@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <future>
+#include <sys/wait.h>
 #include <thread>
 
 using llvm::cantFail;
@@ -43,6 +45,75 @@ TEST(Jit, InPlaceUsesTheArgumentAndSparesTheOthers) {
   Call call(jit, {});
   cantFail(call.prepare(getViews({a, b})));
   EXPECT_EQ(call.getScratchBytes(), 0U);
+}
+
+bool compilesAndAdds(const Program &program, const CpuTarget &target) {
+  Jit jit(program, target, {.usesCache = false});
+  std::vector<Tensor> sum =
+      cantFail(jit.call({literal("99999xf32=1"), literal("99999xf32=2")}, {}));
+  return getFloat(sum[0], 99998) == 3;
+}
+
+TEST(Compiles, OfOtherSourcesDoNotWait) {
+  Program held = parse(addInPlace);
+  CpuTarget target = cantFail(CpuTarget::create("native"));
+  std::vector<std::future<bool>> others(4);
+  {
+    CompilerLock::Guard guard(held.getLock());
+    for (std::future<bool> &other : others)
+      other = std::async(std::launch::async, [&] {
+        return compilesAndAdds(parse(addInPlace), target);
+      });
+    for (std::future<bool> &other : others)
+      EXPECT_EQ(other.wait_for(std::chrono::minutes(1)),
+                std::future_status::ready);
+  }
+  for (std::future<bool> &other : others)
+    EXPECT_TRUE(other.get());
+}
+
+TEST(Compiles, DestroyWhatWasDroppedMeanwhile) {
+  CompilerLock lock;
+  auto object = std::make_shared<int>();
+  std::weak_ptr watched = object;
+  {
+    CompilerLock::Guard guard(lock);
+    std::jthread([&] { lock.destroy(std::move(object)); }).join();
+    EXPECT_FALSE(watched.expired());
+  }
+  EXPECT_TRUE(watched.expired());
+}
+
+TEST(Compiles, ThatOverlapLetAHostForkAndItsChildCompile) {
+  std::array programs{parse(addInPlace), parse(addInPlace)};
+  CpuTarget target = cantFail(CpuTarget::create("native"));
+  std::vector<std::jthread> compilers;
+  compilers.reserve(programs.size());
+  for (const Program &program : programs)
+    compilers.emplace_back([&](const std::stop_token &stop) {
+      Tensor x = literal("9xf32=1");
+      while (!stop.stop_requested()) {
+        auto jit = std::make_shared<Jit>(program, target,
+                                         JitOptions{.usesCache = false});
+        cantFail(jit->call({x, x}, {}));
+        program.getLock().destroy(std::move(jit));
+        // As a profile does.
+        CompilerLock::Guard guard(program.getLock());
+        for (int round = 0; round < 1000; ++round)
+          cantFail(allocateTensor({Element::f32, {1 << 20}}));
+      }
+    });
+  for (int round = 0; round < 6; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(3 * round + 1));
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      _exit(!compilesAndAdds(programs[round % 2], target));
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
 }
 
 void spin(int64_t units) {
