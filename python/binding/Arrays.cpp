@@ -36,6 +36,16 @@ constexpr std::array<int, 7> numPyTypes{NPY_HALF,   NPY_NOTYPE, NPY_FLOAT,
                                         NPY_DOUBLE, NPY_BOOL,   NPY_INT32,
                                         NPY_INT64};
 
+/// The entry of numPyTypes for one of NumPy's own scalars, or null.
+const int *findScalarType(PyObject *object) {
+  if (PyArray_CheckExact(object) || !PyArray_IsScalar(object, Generic))
+    return nullptr;
+  PyArray_Descr *described = PyArray_DescrFromScalar(object);
+  const int *type = llvm::find(numPyTypes, described->type_num);
+  Py_DECREF(described);
+  return type == numPyTypes.end() ? nullptr : type;
+}
+
 DLTensor toDLTensor(Tensor &tensor, int device) {
   return {tensor.buffer.get(),
           {device < 0 ? kDLCPU : kDLCUDA, std::max(device, 0)},
@@ -74,6 +84,9 @@ bool Operands::readNumber(nb::handle argument) {
   } else if (PyBool_Check(object)) {
     element = Element::i1;
     bits = object == Py_True;
+  } else if (const auto *type = findScalarType(object)) {
+    element = static_cast<Element>(type - numPyTypes.begin());
+    PyArray_ScalarAsCtype(object, &bits);
   } else if (!PyLong_CheckExact(object) || !nb::try_cast(argument, bits)) {
     return false;
   }
@@ -176,16 +189,14 @@ bool Operands::read(const nb::tuple &arguments) {
   // Views point into it.
   words.reserve(arguments.size() * 2 * PW_MAX_RANK);
   for (nb::handle argument : arguments)
-    if (!areNumbers.emplace_back(readNumber(argument)) && !readArray(argument))
+    if (!readNumber(argument) && !readArray(argument))
       return false;
   return true;
 }
 
 void Operands::appendKey(llvm::SmallVectorImpl<int64_t> &key) const {
-  // The warnings of a trace depend on whose arrays it stands for.
-  key.push_back(std::bit_cast<int64_t>(framework));
-  for (auto [view, isNumber] : llvm::zip(views, areNumbers)) {
-    key.push_back(-1 - 2 * static_cast<int64_t>(view.element) - isNumber);
+  for (const View &view : views) {
+    key.push_back(-1 - static_cast<int64_t>(view.element));
     key.append(view.shape.begin(), view.shape.end());
   }
 }

@@ -77,7 +77,7 @@ public:
   /// The tuple must outlive this.
   bool read(const nb::tuple &arguments);
 
-  /// Appends numbers that tell apart all that tracing depends on.
+  /// Appends numbers that tell apart element types and shapes.
   void appendKey(llvm::SmallVectorImpl<int64_t> &key) const;
   llvm::ArrayRef<View> getViews() const { return views; }
   int getDevice() const { return device.get(); }
@@ -98,7 +98,6 @@ private:
   bool asks;
   llvm::ArrayRef<PyObject *> objects;
   llvm::SmallVector<View, 8> views;
-  llvm::SmallVector<bool, 8> areNumbers;
   llvm::SmallVector<nb::ndarray<nb::ro>, 8> arrays;
   /// What views point into: numbers, and copies of shapes and strides, which
   /// another thread could change.

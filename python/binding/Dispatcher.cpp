@@ -5,12 +5,16 @@
 
 #include <nanobind/stl/shared_ptr.h>
 
+#include <bit>
 #include <map>
 
 namespace pw::python {
 namespace {
 
 struct Entry {
+  /// None, or a function of the arguments that says whether the entry serves.
+  nb::object admits;
+  /// Without one, `rebuild` takes the arguments and makes the whole call.
   Executable::Pointer executable;
   nb::object rebuild;
   nb::tuple guards;
@@ -48,6 +52,7 @@ public:
     if (!nb::inst_ready(self))
       return 0;
     for (const auto &[key, entry] : nb::inst_ptr<Dispatcher>(self)->entries) {
+      Py_VISIT(entry.admits.ptr());
       Py_VISIT(entry.rebuild.ptr());
       Py_VISIT(entry.guards.ptr());
       Py_VISIT(entry.captured.ptr());
@@ -64,7 +69,7 @@ public:
     if (entries.size() >= maxEntries)
       forget();
     if (Operands operands; operands.read(arguments))
-      std::swap(entries[getKey(operands)], entry);
+      std::swap(entries[getKey(arguments, operands)], entry);
   }
 
   /// Dropping an entry may run Python, which must find the map whole.
@@ -78,13 +83,17 @@ private:
     Operands operands;
     if (entries.empty() || !operands.read(arguments))
       return {};
-    auto found = entries.find(getKey(operands));
+    auto found = entries.find(getKey(arguments, operands));
     if (found == entries.end())
       return {};
     // A copy, since another thread may clear the entries meanwhile.
     Entry entry = found->second;
     if (!checkGuards(entry.guards))
       return {};
+    if (!entry.admits.is_none() && !nb::bool_(entry.admits(arguments)))
+      return {};
+    if (!entry.executable)
+      return entry.rebuild(arguments);
     if (entry.captured.empty())
       return run(entry, operands);
     auto all = nb::borrow<nb::tuple>(arguments + entry.captured);
@@ -97,9 +106,18 @@ private:
     return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
   }
 
-  static Key getKey(const Operands &operands) {
+  static Key getKey(const nb::tuple &arguments, const Operands &operands) {
     Key key;
     operands.appendKey(key);
+    // A trace depends on each argument's class, on a bool's value, and on
+    // whether an int fits 32 bits.
+    for (auto [argument, view] : llvm::zip(arguments, operands.getViews())) {
+      bool isApart =
+          argument.is(Py_True) ||
+          (PyLong_CheckExact(argument.ptr()) &&
+           !llvm::isInt<32>(*std::bit_cast<int64_t *>(view.address)));
+      key.push_back(std::bit_cast<int64_t>(argument.type().ptr()) + isApart);
+    }
     return key;
   }
 
@@ -123,13 +141,15 @@ void bindDispatcher(nb::module_ &module) {
                   })
       .def(
           "_remember",
-          [](Dispatcher &self, Executable::Pointer executable,
-             nb::object rebuild, nb::tuple guards, nb::tuple captured,
-             const nb::args &arguments) {
-            self.remember(arguments, {std::move(executable), std::move(rebuild),
-                                      std::move(guards), std::move(captured)});
+          [](Dispatcher &self, nb::object admits,
+             Executable::Pointer executable, nb::object rebuild,
+             nb::tuple captured, nb::tuple guards, const nb::args &arguments) {
+            self.remember(arguments, {std::move(admits), std::move(executable),
+                                      std::move(rebuild), std::move(guards),
+                                      std::move(captured)});
           },
-          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+          nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(),
+          nb::arg(), nb::arg())
       .def("_forget", &Dispatcher::forget);
 }
 

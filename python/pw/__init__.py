@@ -8,13 +8,12 @@ from pw import _numpy, _ops, _released, _transforms  # noqa: F401
 from pw._core import Error as Error
 from pw._core import version as __version__
 from pw._ops import *
-from pw._tracing import DifferenceWarning as DifferenceWarning
 from pw._tracing import Tracer as Tracer
 from pw._transforms import *
 
 # A type checker follows the stars, but not a computed list.
 if not _typing.TYPE_CHECKING:
-    __all__ = ["DifferenceWarning", "Error", "Tracer", "__version__", *_ops.__all__, *_transforms.__all__]
+    __all__ = ["Error", "Tracer", "__version__", *_ops.__all__, *_transforms.__all__]
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -80,14 +80,16 @@ class Dispatcher:
 
     def _remember(
         self,
-        executable: Executable,
+        admits: Callable[[tuple[Any, ...]], Any] | None,
+        executable: Executable | None,
         rebuild: Callable[[Any], Any] | None,
-        guards: tuple[Any, ...],
         captured: tuple[Any, ...],
+        guards: tuple[Any, ...],
         /,
         *arrays: Any,
     ) -> None:
-        """For as long as the guards hold. `captured` are the operands that follow the arrays."""
+        """For as long as the guards hold, and for the arrays that it `admits`. `captured` are the operands that follow
+        those. Without an executable, `rebuild` takes the arrays and makes the whole call."""
 
     def _forget(self) -> None: ...
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -38,6 +38,8 @@ class Structure(NamedTuple):
         """The branches of a tree whose top is like this one's. A dict's order is free, and a list does for a tuple."""
         if issubclass(self.kind, dict) and isinstance(tree, dict) and tree.keys() == set(self.keys):
             return [tree[key] for key in self.keys]
+        if hasattr(self.kind, "_fields") and hasattr(tree, "_fields") and tree._fields != self.kind._fields:
+            raise TypeError(f"the {role} must have a {self.kind.__name__}, but have a {type(tree).__name__}")
         if not issubclass(self.kind, dict) and isinstance(tree, (tuple, list)) and len(tree) == len(self.children):
             return list(tree)
         wanted = f"with the keys {list(self.keys)}" if self.keys else f"of {len(self.children)}"
@@ -48,6 +50,8 @@ class Structure(NamedTuple):
 
     def align(self, tree: Any, role: str, takes_none: bool = False) -> list[Any]:
         """The leaves of a tree of this structure. If it `takes_none`, None stands for each leaf of a branch."""
+        if self.kind is type(None) and tree is not None and not takes_none:
+            raise TypeError(f"the {role} must have None in the same places, since None holds no value")
         if self.kind is None or self.kind is type(None) or (takes_none and tree is None):
             return [tree] * self.count_leaves()
         parts = zip(self.children, self.split(tree, role), strict=True)
@@ -67,6 +71,15 @@ def _visit(node: Any, leaves: list[Any]) -> Structure:
         return Structure(type(node), (), tuple(_visit(child, leaves) for child in node))
     leaves.append(node)
     return LEAF
+
+
+def map_parts(function: Callable[[Any], Any], nest: Any) -> Any:
+    """For the arguments of a call, in which slices are nests too, and None is a leaf."""
+    if type(nest) in (tuple, list):
+        return type(nest)(map_parts(function, part) for part in nest)
+    if type(nest) is dict:
+        return {key: map_parts(function, part) for key, part in nest.items()}
+    return slice(*map_parts(function, (nest.start, nest.stop, nest.step))) if type(nest) is slice else function(nest)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:

@@ -22,6 +22,7 @@ NAMES = {
 }
 ELEMENTS = {name: element for element, name in NAMES.items()}
 NUMBERS: dict[type, str] = {bool: "i1", int: "i64", float: "f64"}
+NUMBER_OF = {element: kind for kind, element in NUMBERS.items()}
 
 
 class Type(NamedTuple):
@@ -29,12 +30,10 @@ class Type(NamedTuple):
     shape: Shape = ()
     # A Python number, which takes the precision of the arrays that it meets.
     weak: bool = False
-    # Weak here, but outside a trace a NumPy function would have made it a NumPy scalar, which keeps its precision.
-    firm: bool = False
 
     def like(self, element: str, shape: Shape) -> Type:
         """Of a result that is as weak as this."""
-        return Type(element, shape, self.weak, self.firm)
+        return Type(element, shape, self.weak)
 
 
 def is_float(element: str) -> bool:
@@ -69,14 +68,14 @@ def to_dtype(element: str) -> Any:
     return "bfloat16" if element == "bf16" else np.dtype(NAMES[element])
 
 
-def _join(a: str, b: str) -> str:
+def join(a: str, b: str) -> str:
     if a == b or "i1" in (a, b):
         return b if a == "i1" else a
     # bfloat16 and float16 each have values that the other lacks.
     return to_element(np.promote_types(*(NAMES[e.replace("bf16", "f32")] for e in (a, b))))
 
 
-def _kind(element: str) -> int:
+def get_kind(element: str) -> int:
     return 2 if is_float(element) else int(element != "i1")
 
 
@@ -84,11 +83,11 @@ def promote(types: Iterable[Type]) -> Type:
     """As in NumPy 2: a Python number changes the result only if it is of a higher kind."""
     given = list(types)
     arrays = [type.element for type in given if not type.weak]
-    element = functools.reduce(_join, arrays, "i1")
+    element = functools.reduce(join, arrays, "i1")
     for type in given:
-        if type.weak and _kind(type.element) > _kind(element):
+        if type.weak and get_kind(type.element) > get_kind(element):
             element = type.element
-    return Type(element, (), not arrays, not arrays and any(type.firm for type in given))
+    return Type(element, (), not arrays)
 
 
 def as_float(element: str) -> str:

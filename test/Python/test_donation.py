@@ -41,8 +41,7 @@ def test_what_cannot_be_written_is_left_as_it_is():
     double, frozen = pw.jit(lambda x: x * 2, donate_argnums=0), np.broadcast_to(1.0, 3)
     for x in (frozen, jax.numpy.ones(3), torch.ones(3, requires_grad=True)):
         assert (double(x).tolist(), x.tolist()) == ([2] * 3, [1] * 3)
-    with pytest.warns(pw.DifferenceWarning, match="no result is like it"):
-        pw.jit(lambda x: x.sum(), donate_argnums=0)(np.ones(3))
+    assert (pw.jit(lambda x: x.sum(), donate_argnums=0)(x := np.ones(3)), x.tolist()) == (3, [1] * 3)
     with pytest.raises(ValueError, match="both static and donated"):
         pw.jit(lambda x: x, static_argnums=0, donate_argnames="x")
 

@@ -59,6 +59,6 @@ def test_in_other_processes(script):
     assert run_python(HERE / "scripts" / script).splitlines()[-1] == "done"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/pytorch.md", "docs/onnx.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/meanings.md", "docs/pytorch.md", "docs/onnx.md"])
 def test_the_manuals_examples_run(page):
     manual.check(HERE.parents[1] / page)

@@ -1,150 +1,140 @@
-"""Under pw.jit a function gives what it gives alone, or pw warns at the line that differs."""
+"""Under pw.jit, each kind of array keeps its library's meanings, and static arguments their types."""
 
 import dataclasses
 import decimal
-import linecache
-import warnings
 
+import jax
 import numpy as np
 import pytest
 import torch
+from alone import assert_alike, assert_as_alone, make_function
 
 import pw
-from harness import assert_close, assert_same
 
 X = np.arange(12, dtype="f4").reshape(3, 4)
 T = torch.tensor(X)
-
-
-def make_function(text):
-    """Of statements on one line, on x and its copy y, that end with the result."""
-    *statements, result = text.split("; ")
-    source = "\n    ".join(["def f(x, n=1):", "y = x * 1", *statements, f"return {result}"])
-    linecache.cache[f"<{text}>"] = (0, None, source.splitlines(), f"<{text}>")
-    exec(compile(source, f"<{text}>", "exec"), names := {"np": np, "pw": pw, "torch": torch})
-    return names["f"]
-
-
-def list_warnings(function, *args):
-    """The result, and each warning's line and message."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        result = function(*args)
-    return result, [(linecache.getline(w.filename, w.lineno).strip(), str(w.message)) for w in caught]
-
-
-SILENT = [
-    "total = y[0] * 0; total += y[1]; total *= 2; y -= 1; total + y",
-    "s = t = y.sum(); t += 1; e = y[0, 0]; e += 1; n += 1; s + y",
-    "a, b = y[:1], y[1:]; a += 1; a + b",
-    "x -= 1; x[0] = 3; x",
-    "z = y.copy(); z += 1; w = y[[0]]; w *= 2; u = y.T.reshape(-1); u[0] = 7; y.flatten()[1] = 7; y",
-    "y[0] += np.ones(4); y[:, 1] *= 2; y[n] -= 1; y[[2, 2]] += 5; y",
-    "row = y[0]; row += 1; row *= 2; y[0] = row; y[0, 0] = 9; row",
-    "z = y; row, column = y[1], y.T[2]; y[1:] = -1; row[0] = 8; z + row + column[:, None]",
-    "y[0][1] = 5; y[n][2] = 6; y.reshape(2, 6)[1, ::2] = 0; np.split(y, 2, 1)[1][::-1][0] = n; y",
-    "y[1:] = y[:-1]; y[::-2, ::-3] = x[:2, :2]; y[..., None][0] = np.ones((1, 1, 4, 1)); y",
-    "y[y > 7] = 0; y[:, y[0] > 1] = x[:, :1]; y[x[:, 0] > 5, 1:] = x[0, 1:]; y",
-    "np.add.at(y, ([1, 1, 2], [0, 0, 3]), x[0, 1:]); np.maximum.at(y, (..., [0, 0]), x[:, 2:]); y",
-    "np.multiply(y, 2, out=y, where=x > 3); np.sum(x, 0, out=y[0]); np.fill_diagonal(y, 1); y[2].fill(n); y",
-    "np.put(y, [5, 0], x[2, :2]); np.put_along_axis(y, x.argmax(1, keepdims=True), -1, 1); y",
-    "a, b = np.broadcast_arrays(y, y[0]); c, d = np.diff(y, 0), y.conj(); y[0] = 4; a + b + c + d",
-    "w = np.lib.stride_tricks.sliding_window_view(y, 2, 1); np.einsum('ii->i', y[:, 1:])[:] = -n; w",
-    "z = np.einsum('ij->ji', y); g, h = (np.meshgrid(y[0], y[:, 0], copy=c)[0] for c in (0, 1)); y[0] = 9; z.T + g * h",
-    "np.putmask(y, x > 4, x[0, :3]); y",
-    "z = y.astype('i4'); z[0] = 2.7; m = y > 4; m[1] = False; z * m",
-]
-
-
-@pytest.mark.parametrize("text", SILENT)
-def test_the_same_as_alone_and_silent(text):
-    f = make_function(text)
-    found, caught = list_warnings(pw.jit(f, dynamic=bool(len(text) % 2)), given := X.copy(), 1)
-    assert_same([found, given], [f(X.copy(), 1), X])
-    assert not caught
-
-
-def test_gradients_pass_through_assignments():
-    f = make_function("y[0] = x[1] ** 2; y[[2, 2], 0] = x[0, 1:3]; y.sum()")
-    assert pw.grad(f)(X).tolist() == [[0, 0, 1, 0], [9, 11, 13, 15], [0, 1, 1, 1]]
+COUNTS = np.array([1, 2, 3, 4], "i4")
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "advice"),
+    "text",
     [
-        ("row = y[0]; row += 10; y", "row += 10", "a[...] = a + b"),
-        ("z = y; z *= 3; y + 1", "z *= 3", "a[...] = a * b"),
-        ("column = y.T[1]; y -= 1; column", "y -= 1", "keeps the old values"),
-        ("z = y; z += 1; y[0] = 5; z", "z += 1", "keeps the old values"),
-        ("row = y[0]; row += 1; y[1] = row; y", "row += 1", "keeps the old values"),
-        ("row = y[n]; row += 1; y[1]", "row += 1", "keeps the old values"),
-        ("y -= np.ones(4); y", "y -= np.ones(4)", ".astype(a.dtype)"),
-        ("s = isinstance(y, np.ndarray); y", "s = isinstance(y, np.ndarray)", "no ndarray"),
-        ("s = isinstance(n, int); y", "s = isinstance(n, int)", "no int"),
-        ("x -= 1; None", "x -= 1", "return the new array"),
-        ("x[0] = 1; x.sum()", "x[0] = 1", "return the new array"),
-        ("scale = np.sqrt(n) / 2; y = y * scale; y", "y = y * scale", "float32 where NumPy gives float64"),
+        "x.transpose(0, 1), x.std(), x.var(0), x.var(0, False), x.sum(()), x.max(1), x.min(0).indices, x.max(-x)",
+        "x[0].repeat(2), x.repeat(2, 1, 3), x[None][0, :, [1]], x[None][0, ..., [1, 2], None], x.flatten()",
+        "x * n, n / 2, 0.5 * n, n.sum() * x, n / n, n * n.sum(), n.clip(0.5, 2), n > 2.5, np.sqrt(2.0) * x, n**0.5",
+        "s = t = y.sum(); t += 1; e = y[0, 0]; e -= 2; y.flatten()[1] = 7; y[None][0, :, [1]] = x[:, 2:3]; s, y",
+        "x += n; x[1] *= 2; z = (x.T * 2).T; z.ravel()[1] = -1; w = x[:, [2, 0]]; w.ravel()[1] = -1; z, w, x[0]",
     ],
 )
-def test_a_difference_is_warned_of_at_its_line(text, line, advice):
-    _, [(found, message)] = list_warnings(pw.jit(make_function(text)).ir, X, 1)
-    assert found == line
-    assert advice in message
+def test_tensors_have_pytorchs_meanings(text):
+    assert_as_alone(make_function(text), T, torch.tensor(COUNTS))
 
 
-def test_an_update_in_place_still_makes_a_new_value():
-    with pytest.warns(pw.DifferenceWarning):
-        old, new = pw.jit(make_function("z = y; z += np.ones(4); y, z"))(X)
-    assert_same([old, new], [X, X + np.ones(4)])
+def test_a_factor_of_a_half_is_not_rounded_first():
+    assert_as_alone(lambda x: (x * 1e-6, x / 1e5, x + 0.1), T.half() * 100)
 
 
-def test_a_transformed_function_does_not_change_its_callers_arrays():
-    def spoil(x, y):
-        y[0] = 0
-        return (x * y).sum()
-
-    def f(x):
-        y = x * 1
-        return pw.jit(spoil)(x, y) + pw.grad(spoil)(x, y) * 0 + y
-
-    assert_close([pw.jit(f)(X)], [X + (X[1:] ** 2).sum()], 1e-6)
-    with pytest.raises(ValueError, match="array from outside"):
-        pw.jit(lambda y: pw.grad(lambda x: spoil(x, y))(y))(X)
-    with pytest.raises(ValueError, match="read-only"):
-        pw.jit(lambda x: spoil(x, np.broadcast_to(x[0], x.shape)))(X)
+def test_the_default_type_of_pytorch_is_followed():
+    halve = pw.jit(lambda n: n / 2)
+    assert halve(torch.arange(2)).dtype == torch.float32
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert halve(torch.arange(2)).dtype == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize(
-    ("text", "advice"),
+    "text",
     [
-        ("x.transpose(0, 1)", "swapaxes"),
-        ("x.std()", "ddof=1"),
-        ("x if torch.is_tensor(x) else -x", "no Tensor"),
-        ("x.var(0)", "ddof=1"),
-        ("x.max(1)[0]", "pw.argmax"),
-        ("x[0].repeat(2)", "np.tile"),
-        ("x * x.astype(int)", "float64 where PyTorch gives float32"),
-        ("x.astype(int) / 2", "float64 where PyTorch gives float32"),
-        ("n * 0.5 * x.astype(int)", "float64 where PyTorch gives float32"),
-        ("x + x.astype(float).sum()", "float64 where PyTorch gives float32"),
-        ("x.astype('f2') * 1e-6", "rounded to float16"),
-        ("x[None][0, :, [1]]", "two steps"),
-        ("s = t = y.sum(); t += 1; s", "keeps the old values"),
+        "with torch.no_grad(): s = x * x; s * x",
+        "with torch.no_grad(): y[0] *= 3; y * x",
+        "y[1] = x[0] ** 2; x.detach() * y",
+        "x *= x; x[0] += y[1]; x + y",
+        "x.max(1)[0] * x.std()",
     ],
 )
-def test_what_pytorch_reads_otherwise_is_warned_of_on_tensors_alone(text, advice):
+def test_gradients_of_tensors_are_pytorchs(text):
+    def differentiate(f):
+        x = (leaf := T.clone().requires_grad_()) * 1
+        return x, torch.autograd.grad(f(x).sum() + (x * x).sum(), leaf)
+
     compiled = pw.jit(make_function(text))
-    assert not list_warnings(compiled, X, 1)[1]
-    _, [(line, message)] = list_warnings(compiled, T, 1)
-    assert advice in message
-    assert line.removeprefix("return ") in text
+    with torch.no_grad():
+        compiled(T.clone())
+    assert_alike(differentiate(compiled), differentiate(make_function(text.replace("x *= x", "x *= y"))))
 
 
-def test_what_pytorch_reads_alike_is_silent():
-    f = make_function("y.flatten()[0] = 4; (y.transpose(1, 0) * 2.5 + x.T**n / (x.T + 1).sum(0)).clip(0, 9) - x.max()")
-    found, caught = list_warnings(pw.jit(f), T, 1)
-    torch.testing.assert_close(found, f(T))
-    assert not caught
-    assert not list_warnings(pw.jit(lambda x: x.std(ddof=1) + pw.var(x) + np.std(x)).ir, T)[1]
+def test_a_parameter_is_updated_in_place_only_under_no_grad():
+    weight, step = torch.nn.Parameter(torch.ones(2)), lambda p: p.__isub__(1)
+    assert pw.jit(torch.no_grad()(step))(weight) is weight
+    with torch.no_grad():
+        pw.jit(step)(weight)
+        assert pw.grad(lambda p: (p * p).sum())(weight).tolist() == [-2, -2]
+    with pytest.raises(RuntimeError, match="leaf"):
+        pw.jit(step)(weight)
+    assert weight.tolist() == [-1, -1]
+
+
+def test_a_write_breaks_a_graph_of_pytorchs_and_arrives():
+    compiled, x = pw.jit(make_function("x += 1; x[0]")), T.clone()
+    assert_alike([torch.compile(lambda x: compiled(x) * 2, backend="eager")(x), x], [(T[0] + 1) * 2, T + 1])
+
+
+def test_what_pw_cannot_do_to_a_tensor_is_refused():
+    outside = torch.ones(4)
+    assert pw.jit(lambda x: outside - outside**x * outside[x.argmax() % 2])(T).tolist() == [[0] * 4] * 3
+    for text, message in [
+        ("total = torch.ones(4); total += x[0]; total", "no argument of the function"),
+        ("total = torch.ones(4); total **= x[0]; total", "no argument of the function"),
+        ("x.put(n, 2.0)", "changed copy"),
+        ("x.repeat(2)", "as many counts"),
+        ("x.std(0, 1)", "n - 1"),
+        ("getattr(x, 'requires_grad', False)", "no 'requires_grad'"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            pw.jit(make_function(text))(T)
+
+
+def test_arrays_of_jax_keep_its_meanings():
+    text = "z = y; z += 1; x -= n; h = x.astype('f2'); x, y, h * n, (x > 2) * 0.5 * h, n / 2, n.mean() * h, n + True"
+    assert_as_alone(make_function(text), jax.numpy.asarray(X), jax.numpy.asarray(COUNTS))
+    with pytest.raises(TypeError, match="JAX's arrays cannot be changed"):
+        pw.jit(make_function("x[0] = 1; x"))(jax.numpy.asarray(X))
+
+
+def test_each_argument_keeps_its_own_library():
+    f = make_function("n += 1; x * 2")
+    compiled = pw.jit(f)
+    for arguments in [(jax.numpy.asarray(X), COUNTS), (X, jax.numpy.asarray(COUNTS))]:
+        ours, theirs = ([x.copy() for x in arguments] for _ in range(2))
+        compiled(*ours), f(*theirs)
+        assert_alike(ours, theirs)
+
+
+def list_answers(x):
+    kinds = np.ndarray, np.floating, torch.Tensor, jax.Array, float, int, bool
+    found = [isinstance(x, kind) for kind in kinds] + [
+        type(x) is kind for kind in (np.ndarray, torch.Tensor, float, int)
+    ]
+    found += [hasattr(x, name) for name in ("shape", "dtype", "__len__", "at", "detach", "astype", "real")]
+    match x:
+        case torch.Tensor():
+            found.append(False)
+    return [*found, np.isscalar(x), torch.is_tensor(x), getattr(x, "ndim", -1), isinstance(type(x), type)]
+
+
+@pytest.mark.parametrize("x", [X, X[0, 0], X[0, 0, ...], T, jax.numpy.ones(2), 2.5, 2, True], ids=repr)
+def test_a_test_of_the_type_has_the_same_answer(x):
+    answers = []
+    pw.jit(lambda x: answers.append(list_answers(x)))(x)
+    assert answers == [list_answers(x)]
+    assert "type" not in globals()
+
+
+def test_pytorchs_own_code_never_takes_a_tracer_for_a_tensor():
+    with pytest.raises(TypeError, match=r"not torch\.sin"):
+        pw.jit(lambda x: torch.sin(x) if isinstance(x, torch.Tensor) and isinstance(x, pw.Tracer) else x)(T)
 
 
 @pytest.mark.parametrize(
@@ -171,19 +161,6 @@ def test_a_traced_tensors_type_is_pytorchs_and_numpys():
         return pw.zeros(2, x.dtype) + np.ones(2, x.dtype) * np.finfo(x.dtype).eps * x.dtype.itemsize
 
     assert pw.jit(f)(T).tolist() == [2**-21] * 2
-
-
-def test_a_tensor_from_outside():
-    outside = torch.ones(4)
-    found = pw.jit(lambda x: outside - outside**x * outside[x.argmax() % 2])(T)
-    assert found.tolist() == [[0] * 4] * 3
-
-    def add(x, total=outside):
-        total += x[0]
-        return total
-
-    _, [(line, _)] = list_warnings(pw.jit(add), T)
-    assert line == "total += x[0]"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

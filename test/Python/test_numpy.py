@@ -133,7 +133,7 @@ def test_floor_division_keeps_the_sign_of_zero():
 
 def test_bessel_functions_are_smooth_at_0():
     def list_derivatives(f):
-        return [(f := pw.grad(f))(0.0).item() for _ in range(3)]
+        return [(f := pw.grad(f))(0.0) for _ in range(3)]
 
     assert [list_derivatives(f) for f in (scipy.special.i0, scipy.special.i1)] == [[0, 0.5, 0], [0.5, 0, 0.375]]
 

@@ -17,7 +17,7 @@ from pw._numpy.refusals import explain, refuse_foreign
 from pw._numpy.table import FUNCTIONS
 from pw._numpy.ufuncs import METHODS
 from pw._ops.operands import common_type, convert, lift_arrays
-from pw._tracing import Tracer, active_graph, current, traced
+from pw._tracing import Tracer, active_graph, traced
 from pw._tracing.graph import ESCAPED
 from pw._tracing.shapes import expect_equal
 
@@ -65,11 +65,7 @@ def apply(spelling: str, function: Callable[..., Any], arguments: Sequence[Any],
 def _call_numpy(spelling: str, function: Any, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     if function is None:
         raise TypeError(explain(spelling, name))
-    result = apply(spelling, function, arguments, keywords)
-    # NumPy makes a scalar of its own of a Python number. PyTorch takes the two alike.
-    if isinstance(result, Tracer) and result.type.weak and current().module.library == "numpy":
-        return result.retype(result.type._replace(firm=True))
-    return result
+    return apply(spelling, function, arguments, keywords)
 
 
 def _is_in(module: str, function: Any) -> bool:

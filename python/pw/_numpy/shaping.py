@@ -219,8 +219,8 @@ def _diag(v: Any, k: int = 0) -> Any:
 
 @spelled("lib.stride_tricks.sliding_window_view")
 def _view_windows(x: Any, window_shape: Any, axis: Axes = None) -> Any:
-    mimic = lambda array: np.lib.stride_tricks.sliding_window_view(array, hint(window_shape), axis)
-    return view_read_only(x, lambda whole: _slide(whole, window_shape, axis), mimic)
+    mimic = np.lib.stride_tricks.sliding_window_view
+    return view_read_only(x, lambda whole: _slide(whole, window_shape, axis), mimic, window_shape, axis)
 
 
 def _slide(x: Tracer, window_shape: Any, axis: Axes) -> Any:

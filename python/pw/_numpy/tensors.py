@@ -1,24 +1,26 @@
-"""Warns where PyTorch reads an operator or a method otherwise than NumPy, whose meaning a traced value keeps."""
+"""The methods that mean one thing on NumPy's arrays and another on PyTorch's tensors. These are PyTorch's."""
 
 from __future__ import annotations
 
-import functools
-import math
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
-import numpy as np
-
-from pw._arrays import is_tensor
-from pw._ops.keys import are_adjacent, is_basic, is_integer
+from pw import _ops as ops
+from pw._numpy import views
+from pw._numpy.promotion import compute_as_pytorch, describe
+from pw._numpy.table import FUNCTIONS
+from pw._ops.keys import is_basic, is_integer
+from pw._ops.layout import order_swapped
 from pw._tracing import Tracer
-from pw._tracing.places import locate
-from pw._tracing.sizes import hint
-from pw._types import NAMES, NUMBERS, is_float, to_dtype, to_element
+from pw._tracing.aliasing import Step
+from pw._tracing.idioms import USE_TORCH_COMPILE
+from pw._tracing.shapes import is_list
+from pw._types import NAMES, is_float, to_dtype
 
-NUMBER_OF = {element: kind for kind, element in NUMBERS.items()}
-USE_BACKEND = 'or use torch.compile(f, backend="pw")'
+# The methods of PyTorch's that Python's operators call to change a tensor.
+UPDATES = {"add_", "sub_", "mul_", "div_", "pow_", "remainder_", "floor_divide_"}
+UPDATES |= {f"__i{name}__" for name in ("and", "or", "xor", "lshift", "rshift", "floordiv", "mod", "pow")}
 
 
 class Dtype:
@@ -33,95 +35,124 @@ class Dtype:
         return self.dtype == other
 
     def __hash__(self) -> int:
-        return hash(self.dtype)
+        return hash(getattr(sys.modules["torch"], NAMES[self.element]))
 
     def __str__(self) -> str:
-        return str(self.dtype)
+        return f"torch.{NAMES[self.element]}"
 
-    def __repr__(self) -> str:
-        return repr(self.dtype)
+    __repr__ = __str__
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "dtype"), name)
 
 
-def _describe(x: Any) -> Any:
-    """What decides a result's type: a number, or an element type and whether there are axes."""
-    if isinstance(x, Tracer):
-        return NUMBER_OF[x.element](1) if x.type.weak else (x.element, bool(x.ndim))
-    if is_tensor(x):
-        return to_element(x.dtype), bool(x.ndim)
-    number = x.item() if isinstance(x, np.generic) else hint(x)
-    return type(number)(1) if type(number) in NUMBERS else None
+# Each takes NumPy's method, and then the arguments.
+Method = Callable[..., Any]
 
 
-@functools.lru_cache(None, typed=True)
-def _ask_pytorch(name: str, default: Any, *described: Any) -> str | None:
-    """`default` is PyTorch's default type, on which the answer depends."""
-    torch = sys.modules["torch"]
-    try:
-        # A graph that PyTorch is tracing must not get these ops.
-        with torch.utils._python_dispatch._disable_current_modes():
-            x, *others = (
-                torch.ones([1] * x[1], dtype=getattr(torch, NAMES[x[0]]), device="cpu") if type(x) is tuple else x
-                for x in described
-            )
-            return to_element(getattr(x, name)(*others).dtype)
-    except (AttributeError, RuntimeError, TypeError):
-        return None
+def _transpose(usual: Method, x: Tracer, *axes: Any) -> Any:
+    return usual(x, order_swapped(x.ndim, *axes)) if len(axes) == 2 else usual(x, *axes)
 
 
-def _find_type_difference(name: str, operands: Sequence[Any], result: Tracer) -> str:
-    described, default = list(map(_describe, operands)), sys.modules["torch"].get_default_dtype()
-    if type(described[0]) is not tuple and len(described) == 2:
-        # A Python number leaves the work to the tensor.
-        name, described = (
-            name.replace("__r", "__") if name.startswith("__r") else name.replace("__", "__r", 1),
-            described[::-1],
-        )
-    if (theirs := _ask_pytorch(name, default, *described)) and theirs != result.element:
-        return (
-            f"types promote as in NumPy, so this is {result.dtype} where PyTorch gives {NAMES[theirs]}; convert an "
-            "operand with .astype"
-        )
-    number = operands[-1]
-    is_scaled = (
-        result.element == "f16" and name in ("__mul__", "__rmul__", "__truediv__") and type(number) in (int, float)
+def _read_axis(axis: Any) -> Any:
+    """No axes stand for all."""
+    return None if is_list(axis) and not len(axis) else axis
+
+
+def _reduce(usual: Method, x: Tracer, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return usual(x, _read_axis(axis), *args, **kwargs)
+
+
+def _spread(usual: Method, x: Tracer, axis: Any = None, unbiased: Any = True, /, **kwargs: Any) -> Any:
+    axis, unbiased = (None, axis) if type(axis) is bool else (kwargs.pop("axis", axis), unbiased)
+    if type(unbiased) is not bool:
+        raise TypeError(f"after the axis comes whether to divide by n - 1, but it is {unbiased!r}")
+    return usual(
+        x, _read_axis(axis), **kwargs if kwargs.keys() & {"ddof", "correction"} else kwargs | {"ddof": unbiased * 1}
     )
-    if is_scaled and math.isfinite(number) and number and not 2**-14 <= abs(number) <= 65504:
-        return f"{number} is rounded to float16 first, as in NumPy, where PyTorch keeps it; compute in float32"
-    return ""
 
 
-def _moves_picked_axes(key: Any) -> bool:
+def _define_extreme(name: str) -> Method:
+    def method(usual: Method, x: Tracer, axis: Any = None, keepdims: bool = False, **kwargs: Any) -> Any:
+        if (other := describe(axis)) and other.library == "torch":
+            return compute_as_pytorch(name, getattr(ops, f"{name}imum"), [x, axis])
+        if axis is None or is_list(axis) or kwargs:
+            return usual(x, axis, keepdims=keepdims, **kwargs)
+        indices = getattr(ops, f"arg{name}")(x, axis, keepdims=True)
+        pair = ops.take_along_axis(x, indices, axis), indices
+        return getattr(sys.modules["torch"].return_types, name)([y if keepdims else ops.squeeze(y, axis) for y in pair])
+
+    return method
+
+
+def _repeat(usual: Method, x: Tracer, *counts: Any, **kwargs: Any) -> Any:
+    """PyTorch has no `axis`, so with that the call is NumPy's."""
+    if kwargs:
+        return usual(x, *counts, **kwargs)
+    counts = counts[0] if len(counts) == 1 and is_list(counts[0]) else counts
+    if len(counts) < x.ndim:
+        raise ValueError(f"a tensor of {x.ndim} axes repeats by as many counts, not {len(counts)}; see np.repeat")
+    return FUNCTIONS["tile"](x, counts)
+
+
+def _flatten(usual: Method, x: Tracer, *args: Any, **kwargs: Any) -> Any:
+    return usual(x, *args, **kwargs) if args or kwargs else views.reshape(x, x.size)
+
+
+def _refuse_put(usual: Method, *args: Any, **kwargs: Any) -> NoReturn:
+    raise TypeError("on a tensor this gives a changed copy, which pw does not trace; write np.put or x.at[i].set")
+
+
+def _take_integers(x: Tracer, key: Any) -> tuple[Tracer, Any]:
     """PyTorch takes the integers of a key first, so they do not part its arrays from each other or from their place."""
     items = key if isinstance(key, tuple) else (key,)
-    picking = [i for i, item in enumerate(items) if is_integer(item) or not is_basic(item)]
-    arrays = [i for i, item in enumerate(item for item in items if not is_integer(item)) if not is_basic(item)]
-    return are_adjacent(arrays) and arrays[0] > 0 and not are_adjacent(picking)
+    is_single = [is_integer(item) or views.is_offset(item) for item in items]
+    if not any(is_single) or all(single or is_basic(item) for single, item in zip(is_single, items, strict=True)):
+        return x, key
+    first: list[Any] = []
+    for single, item in zip(is_single, items, strict=True):
+        is_mask = not single and not is_basic(item) and (array := ops.asarray(item)).element == "i1"
+        first += [item] if single or item is ... else [slice(None)] * (array.ndim if is_mask else item is not None)
+    return views.get_item(x, tuple(first)), tuple(x for single, x in zip(is_single, items, strict=True) if not single)
 
 
-def _find_difference(name: str, x: Tracer, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> str:
-    if name == "transpose" and len(args) == 2 and args[0] % 2 < args[1] % 2:
-        return "x.transpose(0, 1) gives the order of all axes, as in NumPy, so none moves; write x.swapaxes(0, 1)"
-    if name in ("std", "var") and "ddof" not in kwargs and "correction" not in kwargs:
-        return f"x.{name}() divides by n, as in NumPy, where PyTorch divides by n - 1; write ddof=1 or ddof=0"
-    if name in ("max", "min") and (args or "axis" in kwargs):
-        return (
-            f"x.{name}(axis) gives the values alone, as in NumPy, and no pair; write pw.reduce_{name} and pw.arg{name}"
+METHODS: dict[str, Method] = {
+    **dict.fromkeys(("sum", "mean"), _reduce),
+    **dict.fromkeys(("std", "var"), _spread),
+    **{name: _define_extreme(name) for name in ("max", "min")},
+    "transpose": _transpose,
+    "repeat": _repeat,
+    "flatten": _flatten,
+    "put": _refuse_put,
+    "__pos__": lambda usual, x: x,
+    "__getitem__": lambda usual, x, key: usual(*_take_integers(x, key)),
+    "__setitem__": lambda usual, x, key, value: usual(*_take_integers(x, key), value),
+}
+
+
+def call_method(name: str, usual: Method, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return METHODS[name](usual, *args, **kwargs) if name in METHODS else usual(*args, **kwargs)
+    except (TypeError, ValueError) as error:
+        if not name.startswith("__") and "keyword argument" not in str(error) and "torch." not in str(error):
+            error.args = (f"{error}; x.{name} has NumPy's parameters here; {USE_TORCH_COMPILE}",)
+        raise
+
+
+def detach(x: Tracer) -> Tracer:
+    """A view that passes no gradient."""
+    return views.view(x, Step(ops.stop_gradient, None, lambda array: array, lambda tensor: tensor.detach()))
+
+
+def call_function(kind: type, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+    """For an operator with a tensor on its left, PyTorch takes a TypeError as a sign to ask the tracer."""
+    name = getattr(function, "__name__", "this function")
+    if name == "__getitem__":
+        return ops.index(*_take_integers(*args))
+    if name in UPDATES:
+        raise ValueError(
+            "a tensor that is no argument of the function cannot take traced values in place; pass it as an argument, "
+            "or write `a = a + b` rather than `a += b`"
         )
-    if name == "repeat":
-        return "x.repeat repeats each element, as in NumPy, where PyTorch repeats the whole; write np.repeat or np.tile"
-    if name in ("sum", "mean") and (args[:1] == ((),) or kwargs.get("axis") == ()) and x.ndim:
-        return f"x.{name}(()) reduces nothing, as in NumPy, where PyTorch reduces all; write x.{name}()"
-    if name in ("__getitem__", "__setitem__"):
-        message = "an integer counts as an array of indices, as in NumPy, so their axes come first; index in two steps"
-        return message if _moves_picked_axes(args[0]) else ""
-    if (name.startswith("__") or name == "clip") and isinstance(result, Tracer) and not kwargs:
-        return _find_type_difference(name, (x, *args), result)
-    return ""
-
-
-def compare(name: str, x: Tracer, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> None:
-    if difference := _find_difference(name, x, args, kwargs, result):
-        locate().warn(f"under pw.jit, {difference}, {USE_BACKEND}")
+    own = f"write pw.{name}, or " if hasattr(ops, name) or name in FUNCTIONS else ""
+    raise TypeError(f"pw.jit traces NumPy's functions and pw's, but not torch.{name}; {own}{USE_TORCH_COMPILE}")

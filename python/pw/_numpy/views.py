@@ -20,52 +20,52 @@ from pw._ops.slicing import list_pieces, list_positions
 from pw._ops.updating import update
 from pw._tracing import Tracer, aliasing
 from pw._tracing.aliasing import Step
+from pw._tracing.layouts import find_order
 from pw._tracing.shapes import broadcast_shapes, is_same, smaller, to_shape
-from pw._tracing.sizes import hint
-from pw._types import is_float
+from pw._tracing.tracer import get_library, has_memory
+from pw._types import NAMES, get_kind
 
 
 def as_tracer(x: Any) -> Tracer:
     return x if isinstance(x, Tracer) else lift(x)
 
 
-def has_memory(x: Tracer) -> bool:
-    """Python's numbers and NumPy's scalars have none that could change."""
-    return not x.type.weak and bool(x.ndim or x.window or x.graph.module.library == "torch")
-
-
-def _view(x: Any, step: Step) -> Tracer:
+def view(x: Any, step: Step) -> Tracer:
     source = as_tracer(x)
     value = step.take(aliasing.peek(source))
     return aliasing.make_view(source, step, value) if has_memory(source) else value
 
 
-def view_read_only(x: Any, take: Callable[[Tracer], Tracer], mimic: Callable[[Any], Any]) -> Tracer:
-    return _view(x, Step(take, None, mimic))
+def view_read_only(x: Any, take: Callable[[Tracer], Tracer], mimic: Callable[..., Any], *parameters: Any) -> Tracer:
+    """`mimic` takes a NumPy array and the parameters, which may hold sizes."""
+    return view(x, Step(take, None, mimic, None, parameters))
 
 
-def _is_offset(item: Any) -> bool:
+def is_offset(item: Any) -> bool:
     """A traced integer selects a view, as a Python int does."""
     return isinstance(item, Tracer) and not item.ndim and item.element in ("i32", "i64")
 
 
-def _find_step(key: Any) -> Step | None:
+def _find_step(key: Any, is_of_tensor: bool) -> Step | None:
     items = key if isinstance(key, tuple) else (key,)
-    if not all(is_basic(item) or _is_offset(item) for item in items):
+    # To NumPy, an array of no axes is an array of indices.
+    if not all(is_basic(item) or (is_offset(item) and (is_of_tensor or not has_memory(item))) for item in items):
         return None
-    items = tuple(lift(item) if _is_offset(item) else item for item in items)
+    items = tuple(lift(item) if is_offset(item) else item for item in items)
     dots = () if any(item is ... for item in items) else (...,)
-    known = hint((*(0 if _is_offset(item) else item for item in items), *dots))
-    offsets = tuple(item.name for item in items if _is_offset(item))
-    return Step(lambda x: ops.index(x, items), lambda x, part: update(x, items, part), lambda a: a[known], offsets)
+    goes_back = any(isinstance(item, slice) and item.step is not None and item.step < 0 for item in items)
+    take, put = lambda x: ops.index(x, items), lambda x, part: update(x, items, part)
+    offsets, of_tensor = tuple(filter(is_offset, items)), None if goes_back else operator.getitem
+    return Step(take, put, operator.getitem, of_tensor, ((*items, *dots),), offsets, key=key)
 
 
 def get_item(x: Any, key: Any) -> Tracer:
-    if (step := _find_step(key)) is None:
+    is_of_tensor = get_library(x := as_tracer(x)) == "torch"
+    if (step := _find_step(key, is_of_tensor)) is None:
         return ops.index(x, key)  # type: ignore[no-any-return]
-    view = _view(x, step)
-    is_element = all(is_integer(item) or _is_offset(item) for item in (key if isinstance(key, tuple) else (key,)))
-    return aliasing.read(view) if is_element and not view.ndim and view.graph.module.library != "torch" else view
+    part = view(x, step)
+    is_element = all(is_integer(item) or is_offset(item) for item in (key if isinstance(key, tuple) else (key,)))
+    return aliasing.peek(part) if is_element and not part.ndim and not is_of_tensor else part
 
 
 def _as_destination(x: Any) -> Tracer:
@@ -80,18 +80,21 @@ def _as_destination(x: Any) -> Tracer:
 
 
 def set_item(x: Any, key: Any, value: Any) -> None:
-    aliasing.assign(_as_destination(x), _find_step(key), value, lambda old, new: update(old, key, new))
+    if not aliasing.is_view_at(value, _as_destination(x), key):
+        aliasing.write(x, lambda old: update(old, key, value))
 
 
 def change_items(kind: str, x: Any, key: Any, value: Any) -> None:
     """As `np.add.at`, which takes every value where an index repeats."""
-    aliasing.assign(_as_destination(x), None, value, lambda old, new: update(old, key, new, kind))
+    aliasing.write(_as_destination(x), lambda old: update(old, key, value, kind))
 
 
 @spelled("copyto")
 def _copy_to(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    if casting != "unsafe" and is_float(as_tracer(src).element) and not is_float(_as_destination(dst).element):
-        raise TypeError(f"floats cannot be stored in an array of {dst.dtype}; convert them with astype")
+    target, given = _as_destination(dst).element, as_tracer(src).type
+    source = target if given.weak and get_kind(given.element) <= get_kind(target) else given.element
+    if not np.can_cast(*(NAMES[element.replace("bf16", "f32")] for element in (source, target)), casting):  # type: ignore
+        raise TypeError(f"{NAMES[source]} cannot be stored in an array of {dst.dtype}; convert it with astype")
     set_item(dst, ..., src if where is True else ops.where(where, ops.cast(src, _as_destination(dst).dtype), dst))
 
 
@@ -129,7 +132,9 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Tracer:
     rank = as_tracer(a).ndim
     order = tuple(range(rank))[::-1] if axes is None else normalize_axis_tuple(tuple(axes), rank)
     put = lambda _, part: ops.transpose(part, np.argsort(order).tolist())
-    return _view(a, Step(lambda x: ops.transpose(x, order), put, lambda array: array.transpose(order)))
+    return view(
+        a, Step(lambda x: ops.transpose(x, order), put, np.transpose, lambda x, axes: x.permute(axes), (order,))
+    )
 
 
 def _reshapes_in_place(layout: Any, shape: Sequence[int]) -> bool:
@@ -140,44 +145,74 @@ def _reshapes_in_place(layout: Any, shape: Sequence[int]) -> bool:
     return not layout.size or gaps <= set(itertools.accumulate(shape, operator.mul))
 
 
-def _rearrange(a: Any, take: Callable[[Tracer], Tracer], needs_order: bool = False) -> Tracer:
-    """`take` gives the same elements in the same order, in another shape."""
+def _is_contiguous(layout: Any, shape: Sequence[int]) -> bool:
+    return bool(layout.flags.c_contiguous)
+
+
+def _rearrange(a: Any, take: Callable[[Tracer], Tracer], is_view: Callable[..., bool] | None = None) -> Tracer:
+    """`take` gives the same elements in the same order, in another shape. Without `is_view`, that is always a view."""
     source = as_tracer(a)
     value = take(aliasing.peek(source))
-    shape, layout = hint(value.shape), source.window.layout if source.window and source.window.steps else None
-    is_view = layout is None or (layout.flags.c_contiguous if needs_order else _reshapes_in_place(layout, shape))
-    if not is_view or not has_memory(source):
-        aliasing.read(source)
-        return value
-    step = Step(take, lambda x, part: ops.reshape(part, x.shape), lambda array: array.reshape(shape))
-    return aliasing.make_view(source, step, value)
+    mimic = (lambda x, _: x.ravel()) if is_view is _is_contiguous else lambda x, shape: x.reshape(shape)
+    step = Step(take, lambda x, part: ops.reshape(part, x.shape), mimic, mimic, (value.shape,), is_view=is_view)
+    return aliasing.make_view(source, step, value) if has_memory(source) else value
+
+
+def _squeeze(a: Any, axis: Any = None) -> Tracer:
+    squeezed = _rearrange(x := as_tracer(a), lambda x: ops.squeeze(x, axis))
+    return x if squeezed.ndim == x.ndim and has_memory(x) else squeezed
+
+
+def _ask(x: Tracer, question: Callable[[Any], Any]) -> Any:
+    """About a NumPy array with the strides that x would have."""
+    layout = aliasing.get_layout(x)
+    return x.graph.module.layouts.ask(lambda sample: question(sample.find(layout)))
+
+
+def _list_axes_in_memory(array: Any) -> list[int]:
+    corner = array[(slice(2),) * array.ndim + (...,)]
+    return find_order(np.nditer([corner, None], ["zerosize_ok"]).operands[1])
+
+
+def _read_order(x: Tracer, order: str | None, letters: str) -> str:
+    """The order "A" is "F" for an array that is stored so, and else "C"."""
+    if (letter := (order or "C").upper()) not in tuple(letters):
+        raise ValueError(f"the order must be one of {', '.join(letters)}, not {order!r}")
+    return "C" if x.ndim < 2 and letter != "F" else "CF"[_ask(x, lambda a: a.flags.fnc)] if letter == "A" else letter
 
 
 @spelled("reshape")
 def reshape(a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None) -> Tracer:
-    sizes, source = to_shape(newshape if shape is None else shape), lift(a) if copy else a
-    if order == "F":
-        return transpose(reshape(transpose(source), sizes[::-1]))
-    if order != "C":
-        raise TypeError(f'a traced value has no order in memory, so the order must be "C" or "F", not {order!r}')
-    return _rearrange(source, lambda x: ops.reshape(x, sizes))
+    sizes, source = to_shape(newshape if shape is None else shape), as_tracer(a)
+    if _read_order(source, order, "CFA") == "F":
+        return transpose(reshape(transpose(source), sizes[::-1], copy=copy))
+    take = lambda x: ops.reshape(x, sizes)
+    result = _rearrange(lift(source) if copy else source, take, _reshapes_in_place if source.ndim > 1 else None)
+    if copy is False and source.ndim > 1:
+        layout, wanted = aliasing.get_layout(source), result.shape
+        question = lambda sample: _reshapes_in_place(sample.find(layout), sample.evaluate_parts(wanted))
+        if not source.graph.module.layouts.ask(question):
+            raise ValueError("this reshape needs a copy, but copy is False")
+    return result
 
 
 @spelled("ravel")
 def ravel(a: Any, order: str = "C") -> Tracer:
-    return _rearrange(a, lambda x: ops.reshape(x, x.size), True) if order == "C" else reshape(a, -1, order)
+    if (letter := _read_order(x := as_tracer(a), order, "CFAK")) != "C":
+        x = transpose(x, None if letter == "F" else _ask(x, _list_axes_in_memory))
+    return _rearrange(x, lambda x: ops.reshape(x, x.size), _is_contiguous)
 
 
 @spelled("diagonal")
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tracer:
-    place = operator.index(offset), axis1, axis2
-    return view_read_only(a, lambda x: take_diagonal(x, *place), lambda array: array.diagonal(*place))
+    place, mimic = (operator.index(offset), axis1, axis2), lambda x, *place: x.diagonal(*place)
+    return view(a, Step(lambda x: take_diagonal(x, *place), None, mimic, mimic, place))
 
 
 @spelled("broadcast_to")
 def broadcast_to(array: Any, shape: Any) -> Tracer:
     sizes = to_shape(shape)
-    return view_read_only(array, lambda x: ops.broadcast_to(x, sizes), lambda a: np.broadcast_to(a, hint(sizes)))
+    return view_read_only(array, lambda x: ops.broadcast_to(x, sizes), np.broadcast_to, sizes)
 
 
 @spelled("broadcast_arrays")
@@ -201,7 +236,7 @@ def _einsum(*operands: Any, dtype: Any = None, optimize: Any = True) -> Any:
         places = ops.einsum(subscripts, ops.reshape(ops.arange(x.size), x.shape))
         return ops.reshape(update(ops.reshape(x, x.size), places, part), x.shape)
 
-    return _view(arrays[0], Step(lambda x: ops.einsum(subscripts, x), put, lambda array: np.einsum(subscripts, array)))
+    return view(arrays[0], Step(lambda x: ops.einsum(subscripts, x), put, lambda array: np.einsum(subscripts, array)))
 
 
 def _along(axis: int, item: Any) -> tuple[Any, ...]:
@@ -255,7 +290,7 @@ FUNCTIONS.update(
         "swapaxes": lambda a, axis1, axis2: transpose(a, order_swapped(a.ndim, axis1, axis2)),
         "moveaxis": lambda a, source, destination: transpose(a, order_moved(a.ndim, source, destination)),
         "rollaxis": lambda a, axis, start=0: transpose(a, _order_rolled(a.ndim, axis, start)),
-        "squeeze": lambda a, axis=None: _rearrange(a, lambda x: ops.squeeze(x, axis)),
+        "squeeze": _squeeze,
         "expand_dims": lambda a, axis: _rearrange(a, lambda x: ops.expand_dims(x, axis)),
         "fliplr": lambda m: _flip(m, 1),
         "flipud": lambda m: _flip(m, 0),

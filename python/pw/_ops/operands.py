@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pw._tracing import Tracer, current
-from pw._tracing.places import locate
+from pw._tracing.numbers import force_if_long
 from pw._tracing.shapes import broadcast_shapes
-from pw._types import NAMES, NUMBERS, Type, is_float, promote
+from pw._types import NUMBERS, Type, is_float, promote
 
 
 def lift(x: Any) -> Tracer:
@@ -17,7 +17,7 @@ def lift(x: Any) -> Tracer:
 
 def lift_arrays(operands: Iterable[Any]) -> list[Any]:
     """Numbers wait until their type is known, so that each is rounded once."""
-    return [x if type(x) in NUMBERS else lift(x) for x in operands]
+    return [x if type(x) in NUMBERS else lift(x) for x in map(force_if_long, operands)]
 
 
 def operand_type(x: Any) -> Type:
@@ -41,17 +41,7 @@ def convert(x: Any, element: str) -> Tracer:
 
 def common_type(operands: Iterable[Any]) -> Type:
     """Of tracers and numbers."""
-    types = list(map(operand_type, operands))
-    common = promote(types)
-    if not common.weak and any(type.firm for type in types):
-        alone = promote(Type(type.element) if type.firm else type for type in types).element
-        if alone != common.element:
-            locate().warn(
-                f"under pw, a NumPy function of a Python number is still a Python number, so this is "
-                f"{NAMES[common.element]} where NumPy gives {NAMES[alone]}; say which you mean with .astype on the "
-                "function's result, or use an operator such as ** 0.5"
-            )
-    return common
+    return promote(map(operand_type, operands))
 
 
 def common_element(*operands: Any) -> str:

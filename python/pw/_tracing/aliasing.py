@@ -1,25 +1,31 @@
 """Arrays that share memory, in a program whose values never change.
 
-`y[0] = v` means what it means in NumPy: it changes y, and every view of y sees it. For that, tracers have windows on a
-`Memory`, which holds the latest value of the whole. A write replaces that value, and a window that is behind takes its
-part again when it is next read.
+`y[0] = v` and `y += v` mean what they mean in NumPy: they change y, and every view of y sees it. For that, tracers have
+windows on a `Memory`, which holds the latest value of the whole. A write replaces that value, and a window that is
+behind takes its part again when it is next read.
 
-`y += v` makes a new value, as in JAX. The memory keeps it as a lost update, and whoever reads that part is warned.
+Whether a reshape is a view depends on strides, and matters only if something is written. So a reshape starts with a
+memory of its own, which joins its source's, or parts from it for good, at the first write to either.
 """
 
 from __future__ import annotations
 
 import functools
-import math
+import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pw._tracing.layouts import Layout, Sample, in_c_order, make_dense
 from pw._tracing.places import Place, locate
-from pw._tracing.sizes import hint
+from pw._tracing.sizes import get_variables
 from pw._tracing.tracer import Tracer
+from pw._types import is_float
+
+tick = itertools.count(1).__next__
 
 
 class Step(NamedTuple):
@@ -28,176 +34,197 @@ class Step(NamedTuple):
     take: Callable[[Tracer], Tracer]
     # From the array and the view's new value to the array's. None for a view that is read-only.
     put: Callable[[Tracer, Tracer], Tracer] | None
-    # Takes the same view of a NumPy array.
-    mimic: Callable[[Any], Any]
-    # The names of the traced integers that place the view. `mimic` takes them for 0.
-    offsets: tuple[str, ...] = ()
+    # Take the same view of a NumPy array and of a tensor, given the parameters. PyTorch lacks some views.
+    mimic: Callable[..., Any]
+    mimic_tensor: Callable[..., Any] | None = None
+    # They may hold sizes and traced integers.
+    parameters: tuple[Any, ...] = ()
+    # The traced integers among them.
+    offsets: tuple[Tracer, ...] = ()
+    # Of a reshape that may be a copy: whether it is a view of this array. Its one parameter is the shape.
+    is_view: Callable[..., bool] | None = None
+    # The user's key, if that is what selects the view.
+    key: Any = None
+
+    def apply(self, sample: Sample, phantom: Any) -> Any:
+        parameters = sample.evaluate_parts(self.parameters)
+        is_view = self.is_view is None or self.is_view(phantom, *parameters)
+        return self.mimic(phantom, *parameters) if is_view else make_dense(*parameters)
+
+
+# Gives a memory's value after a write to another that shares some of its elements, from the values of the two.
+Follow = Callable[[Tracer, Tracer], Tracer]
 
 
 @dataclass(eq=False)
 class Memory:
     value: Tracer
-    writes: int = 0
-    lost: list[Update] = field(default_factory=list)
-    first_change: Place | None = None
+    layout: Layout
+    # The function that made it.
+    graph: Any
+    read_at: int = 0
+    written_at: int = 0
+    first_write: Place | None = None
+    # Whether a write was made outside `torch.no_grad`.
+    has_history: bool = False
+    # Of a reshape: what it is a window on if it is a view, and whether it has turned out to be one.
+    source: Window | None = None
+    is_joined: bool = False
+    reshapes: weakref.WeakValueDictionary[int, Memory] = field(default_factory=weakref.WeakValueDictionary)
+    # Of an argument: lists the other arguments that overlap it, or raises if it may not be written.
+    find_twins: Callable[[], Sequence[tuple[Memory, Follow]]] = tuple
 
 
 @dataclass(eq=False)
 class Window:
     memory: Memory
     steps: tuple[Step, ...] = ()
-    # How many of the memory's writes the tracer has seen.
-    writes: int = 0
-    # Of the result of `+=`: the update that it stands for, and how NumPy's result would differ.
-    update: Update | None = None
-    difference: tuple[Place, str] | None = None
+    # The last of the memory's writes that the tracer has seen.
+    written_at: int = 0
 
-    @functools.cached_property
-    def layout(self) -> Any:
-        """A NumPy array with the window's offset and strides. It has no elements behind it, so never read them."""
-        shape = hint(self.memory.value.shape)
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        whole = np.lib.stride_tricks.as_strided(_ORIGIN, shape, strides, writeable=False)
-        return functools.reduce(lambda array, step: step.mimic(array), self.steps, whole)
+    def rebase(self) -> Window:
+        """Moves on from the memory of a reshape that has turned out to be a view."""
+        while self.memory.is_joined and (source := self.memory.source):
+            self.memory, self.steps, self.written_at = source.memory, source.steps + self.steps, -1
+        return self
+
+    def trace_back(self) -> Window:
+        """The same, as if every reshape that is still in doubt were a view."""
+        memory, steps = self.memory, self.steps
+        while source := memory.source:
+            memory, steps = source.memory, source.steps + steps
+        return Window(memory, steps)
 
     @property
-    def offsets(self) -> list[str]:
-        return [name for step in self.steps for name in step.offsets]
-
-    def overlaps(self, other: Window) -> bool:
-        if not self.steps or not other.steps or self.offsets or other.offsets:
-            return True
-        return bool(np.shares_memory(self.layout, other.layout))
-
-    def is_same(self, other: Window) -> bool:
-        if self.memory is not other.memory or self.offsets != other.offsets:
-            return False
-        return bool(self.layout.__array_interface__ == other.layout.__array_interface__)
-
-
-class Update(NamedTuple):
-    window: Window
-    place: Place
-    sign: str
-
-
-_ORIGIN = np.zeros(1, bool)
+    def layout(self) -> Layout:
+        steps = self.steps
+        follow = lambda sample, whole: functools.reduce(lambda array, step: step.apply(sample, array), steps, whole)
+        return Layout(follow, (self.memory.layout,)) if steps else self.memory.layout
 
 
 def get_window(x: Tracer) -> Window:
     if x.window is None:
-        x.window = Window(Memory(x.retype(x.type)))
-    window: Window = x.window
+        x.window = Window(Memory(x.retype(x.type), get_layout(x), x.graph))
+    window: Window = x.window.rebase()
     return window
 
 
-def _report_lost(window: Window) -> None:
-    memory = window.memory
-    for update in [update for update in memory.lost if window.overlaps(update.window)]:
-        memory.lost.remove(update)
-        update.place.warn(
-            f"under pw, `a {update.sign}= b` gives the name a new array, so another name for the array or a view of "
-            f"it, used at line {locate().line}, keeps the old values; to change them all, write "
-            f"`a[...] = a {update.sign} b`, and else `a = a {update.sign} b`"
-        )
+def get_layout(x: Tracer) -> Layout:
+    layout: Layout = x.window.rebase().layout if x.window else x.layout or in_c_order(x.shape)
+    return layout
+
+
+def overlap(windows: Sequence[Window]) -> bool:
+    """Whether any two of these windows on one memory share an element."""
+    if any(not window.steps or any(step.offsets for step in window.steps) for window in windows):
+        return len(windows) > 1
+    layouts = [window.layout for window in windows]
+    question = lambda sample: any(
+        np.shares_memory(*pair) for pair in itertools.combinations(map(sample.find, layouts), 2)
+    )
+    return len(windows) > 1 and windows[0].memory.graph.module.layouts.ask(question)
+
+
+def _take(window: Window) -> Tracer:
+    return functools.reduce(lambda value, step: step.take(value), window.steps, window.memory.value)
 
 
 def peek(x: Tracer) -> Tracer:
     """The present value, as a tracer that nothing will change."""
-    window = x.window
-    if window is not None and window.writes != window.memory.writes:
-        latest: Tracer = functools.reduce(lambda value, step: step.take(value), window.steps, window.memory.value)
-        # A value that an inner function has recorded ends with that function.
-        if latest.graph is not x.graph:
-            return latest.retype(latest.type)
-        x.name, window.writes = latest.name, window.memory.writes
-    return x.retype(x.type)
-
-
-def _report_difference(window: Window | None) -> None:
-    if window is not None and window.difference:
-        (place, message), window.difference = window.difference, None
-        place.warn(message)
-
-
-def read(x: Tracer) -> Tracer:
-    """The same, for a use of its elements."""
     if x.window is not None:
-        _report_lost(x.window)
-        _report_difference(x.window)
-    return peek(x)
+        memory = (window := x.window.rebase()).memory
+        memory.read_at = tick()
+        if window.written_at != memory.written_at:
+            with x.graph.module.following_no_grad(False):
+                latest = _take(window)
+            # A value that an inner function has recorded ends with that function.
+            if latest.graph is not x.graph:
+                return latest.retype(latest.type)
+            x.name, window.written_at = latest.name, memory.written_at
+    return x.retype(x.type)
 
 
 def make_view(x: Tracer, step: Step, value: Tracer) -> Tracer:
     """Makes `value`, which is `step.take(peek(x))`, a view of x."""
     window, view = get_window(x), value.retype(value.type)
-    _report_difference(window)
-    view.window = Window(window.memory, (*window.steps, step), window.memory.writes)
+    view.window = Window(window.memory, (*window.steps, step), window.memory.written_at)
+    if step.is_view:
+        reshaped = Memory(value.retype(value.type), view.window.layout, value.graph, source=view.window)
+        view.window = Window(window.memory.reshapes.setdefault(tick(), reshaped))
     return view
+
+
+def _decide(reshaped: Memory, source: Window) -> None:
+    memory, step, module = source.rebase().memory, source.steps[-1], reshaped.graph.module
+    layout, is_view = Window(memory, source.steps[:-1]).layout, step.is_view
+    assert is_view is not None
+    if any(earlier.key is not None for earlier in source.steps):
+        # At other sizes the slices may leave other gaps, and a program's text has only one answer.
+        module.sizes.compared |= get_variables(memory.value.shape)
+    if module.layouts.ask(lambda sample: is_view(sample.find(layout), *sample.evaluate_parts(step.parameters))):
+        reshaped.is_joined, memory.read_at = True, max(memory.read_at, reshaped.read_at)
+        memory.reshapes.update(reshaped.reshapes)
+    else:
+        reshaped.source = None
+
+
+def prepare_write(x: Tracer) -> Window:
+    """Decides every reshape that a write to x might reach."""
+    while source := (memory := get_window(x).memory).source:
+        _decide(memory, source)
+    for own in (memory, *(twin for twin, _ in memory.find_twins())):
+        while own.reshapes:
+            reshaped = own.reshapes.pop(next(iter(own.reshapes)))
+            if reshaped.source and not reshaped.is_joined and reshaped.source.rebase().memory is own:
+                _decide(reshaped, reshaped.source)
+    return get_window(x)
 
 
 def _put(whole: Tracer, steps: Sequence[Step], part: Tracer) -> Tracer:
     if not steps:
         return part
     if steps[0].put is None:
-        raise ValueError("this view is read-only, as it is in NumPy; assign to a copy of it")
+        raise ValueError("this view is read-only; assign to a copy of it")
     return steps[0].put(whole, _put(steps[0].take(whole), steps[1:], part) if steps[1:] else part)
+
+
+def replace(graph: Any, memory: Memory, value: Tracer) -> None:
+    """An inner function's write holds until it returns. Its caller then makes it again, with the function's result."""
+    if memory.graph is not graph:
+        graph.borrow(memory)
+    memory.value, memory.written_at = value.retype(value.type), tick()
+
+
+def store(graph: Any, memory: Memory, value: Tracer) -> None:
+    """Replaces the whole of a memory."""
+    replace(graph, memory, value)
+    for twin, follow in memory.find_twins():
+        replace(graph, twin, follow(twin.value, value))
+
+
+def _keep_history(old: Tracer, new: Tracer) -> Any:
+    """Under `torch.no_grad`, a write changes the values of a tensor, but not where its gradient goes."""
+    stop = lambda x: new.graph.op("stop_gradient", [new.graph.lift(x)], x.type)
+    return stop(new) - np.where(np.isfinite(old), stop(old) - old, 0)  # type: ignore
 
 
 def write(x: Tracer, change: Callable[[Tracer], Tracer]) -> None:
     """Replaces the elements of x, and so of its views, by what `change` makes of them."""
-    window = get_window(x)
-    memory, changed = window.memory, change(peek(x))
-    if changed.graph is not memory.value.graph:
-        raise ValueError("a function under grad or vmap cannot assign to an array from outside; assign to a copy of it")
-    memory.value = _put(memory.value, window.steps, changed)
-    memory.writes += 1
-    memory.first_change = memory.first_change or locate()
-    x.name, window.writes = changed.name, memory.writes
+    window, module = prepare_write(x), x.graph.module
+    memory, changed, has_history = window.memory, change(peek(x)), not module.is_under_no_grad()
+    with module.following_no_grad(False):
+        if not has_history and is_float(x.element):
+            changed = _keep_history(_take(window), changed)
+        store(changed.graph, memory, _put(memory.value, window.steps, changed))
+    memory.first_write, memory.has_history = memory.first_write or locate(), memory.has_history or has_history
+    if changed.graph is x.graph:
+        x.name, window.written_at = changed.name, memory.written_at
 
 
-def assign(x: Tracer, step: Step | None, value: Any, change: Callable[[Tracer, Any], Tracer]) -> None:
-    """`x[key] = value`. `step` is the view that the key selects, if it is one."""
-    window = get_window(x)
-    target = Window(window.memory, (*window.steps, step)) if step else window
-    update = value.window.update if isinstance(value, Tracer) and value.window else None
-    # Python runs `x[key] += b` as `a = x[key]; a += b; x[key] = a`, which loses nothing.
-    is_returning = update is not None and (update.window.is_same(target) if step else not update.window.steps)
-    if update and is_returning:
-        value.window.difference = None
-        if step and update in window.memory.lost:
-            window.memory.lost.remove(update)
-    _report_lost(target)
-    write(x, lambda old: change(old, value))
-    if is_returning and step and value.element == x.element:
-        value.window, target.writes = target, window.memory.writes
-
-
-def lose_update(x: Tracer, result: Tracer, sign: str) -> Tracer:
-    """`result` is what `x += b` gives."""
-    window, place = get_window(x), locate()
-    update = Update(window, place, sign)
-    window.memory.lost.append(update)
-    window.memory.first_change = window.memory.first_change or place
-    heir = result.retype(result.type)
-    get_window(heir).update = window.update or update
-    if result.element != x.element or hint(result.shape) != hint(x.shape):
-        before, after = (f"{value.dtype}{list(value.shape)}" for value in (x, result))
-        heir.window.difference = (
-            place,
-            f"under pw, `a {sign}= b` makes a new array, here of {after}, while an update in place would keep "
-            f"{before}; write `a = (a {sign} b).astype(a.dtype)`, or `a = a {sign} b` if the new type is meant",
-        )
-    return heir
-
-
-def report_changed_arguments(arguments: Sequence[Memory], results: Sequence[Any]) -> None:
-    """The caller's arrays are never written. That is as good as an update if the caller gets the new array."""
-    windows = [x.window for x in results if isinstance(x, Tracer) and x.window]
-    windows += [window.update.window for window in windows if window.update]
-    returned = {window.memory for window in windows if not window.steps}
-    for memory in arguments:
-        if memory.first_change and memory not in returned:
-            memory.first_change.warn(
-                "under pw, the caller's array is not changed by this line; return the new array, or work on a copy"
-            )
+def is_view_at(view: Any, x: Tracer, key: Any) -> bool:
+    """Python runs `x[key] += b` as `a = x[key]; a += b; x[key] = a`, of which the last part changes nothing."""
+    if not isinstance(view, Tracer) or view.window is None or x.window is None:
+        return False
+    (*before, last), whole = get_window(view).steps or (None,), get_window(x)
+    is_of_x = view.window.memory is whole.memory and list(map(id, before)) == list(map(id, whole.steps))
+    return is_of_x and last is not None and last.put is not None and last.key is key and key is not None

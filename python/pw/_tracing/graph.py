@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import sys
 import threading
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -15,6 +16,9 @@ import numpy as np
 
 from pw._arrays import is_array, make_readable, type_of
 from pw._tracing import aliasing
+from pw._tracing.layouts import Questions
+from pw._tracing.libraries import find_library
+from pw._tracing.numbers import Known, Tape, force_if_long, to_operand
 from pw._tracing.places import locate
 from pw._tracing.shapes import broadcast_shapes
 from pw._tracing.sizes import Formula, Scope, Size, Symbolic, force, get_key
@@ -71,7 +75,7 @@ def make_symbol(text: str) -> str:
 class Module:
     # Whether the arguments' sizes above 1 are symbolic.
     is_dynamic: bool = False
-    # Whose arrays the function would get if it were not traced: "numpy", "torch" or "other".
+    # Whose arrays the function would get if it were not traced: "numpy", "torch" or "jax".
     library: str = "numpy"
     sizes: Scope = field(default_factory=Scope)
     # By symbol. A private function is named after its text, so modules merge without any renaming.
@@ -80,6 +84,35 @@ class Module:
     unfinished: dict[Hashable, Any] = field(default_factory=dict)
     # Under `jit`, it chooses the values from outside that are operands and not constants; see outside/operands.py.
     operands: Any = None
+    # Whether `torch.no_grad` stops gradients. It does not if it was on before the function was called.
+    follows_no_grad: bool = False
+    # Whether a loop's step is being traced only to find the types of its carry, and whether those of a loop inside it
+    # have then not settled; see loops.py.
+    is_tentative: bool = False
+    is_unsettled: bool = False
+
+    def __post_init__(self) -> None:
+        self.numbers, self.layouts = Tape(self.sizes), Questions(self.sizes)
+
+    def is_under_no_grad(self) -> bool:
+        return self.follows_no_grad and not sys.modules["torch"].is_grad_enabled()
+
+    @contextlib.contextmanager
+    def following_no_grad(self, follows: bool) -> Iterator[None]:
+        before, self.follows_no_grad = self.follows_no_grad, follows
+        try:
+            yield
+        finally:
+            self.follows_no_grad = before
+
+    @contextlib.contextmanager
+    def enabling_grad(self) -> Iterator[None]:
+        is_torch = self.library == "torch"
+        with (
+            self.following_no_grad(is_torch),
+            sys.modules["torch"].enable_grad() if is_torch else contextlib.nullcontext(),
+        ):
+            yield
 
     @property
     def text(self) -> str:
@@ -105,6 +138,10 @@ class Graph:
         self.lines: list[str] = []
         # The names of the Python ints that meet an int32.
         self.narrowed: set[str] = set()
+        # If it may write to the arrays of the functions around it: what each such memory held before.
+        self.borrowed: dict[aliasing.Memory, Tracer] | None = None
+        # By name, for the values that would not be NumPy's outside the trace.
+        self._libraries: dict[str, str] = {}
         self._argument_attributes: list[str] = []
         self._spellings: dict[str, str] = {}
         # The operands of the op that gave each value.
@@ -136,8 +173,24 @@ class Graph:
                 self._carriers.setdefault(size.key, (Tracer(self, name, type), axis))
         return Tracer(self, name, type)
 
-    def add_argument(self, type: Type, attributes: str = "") -> Tracer:
+    def get_library(self, x: Tracer) -> str:
+        return "numpy" if x.type.weak else self._libraries.get(x.name, "numpy")
+
+    def set_library(self, x: Tracer, library: str) -> None:
+        if library != "numpy" or x.name in self._libraries:
+            self._libraries[x.name] = library
+
+    def borrow(self, memory: aliasing.Memory) -> None:
+        if self.borrowed is None:
+            raise ValueError(
+                "the function of a loop, a cond, a vmap or a custom derivative cannot write to an array that it shares "
+                "with the code around it; in a loop make the array part of the carry, and else return a changed copy"
+            )
+        self.borrowed.setdefault(memory, memory.value)
+
+    def add_argument(self, type: Type, attributes: str = "", library: str = "") -> Tracer:
         self.arguments.append(argument := self._define(f"%a{len(self.arguments)}", type))
+        self.set_library(argument, "numpy" if type.weak else library or self.module.library)
         self._argument_attributes.append(f" {{{attributes}}}" if attributes else "")
         return argument.retype(type)
 
@@ -151,6 +204,10 @@ class Graph:
             operands = [*operands, *(self.index(size) for size in types[0].shape if isinstance(size, Size))]
         results = [self._define(f"%v{len(self.lines)}_{i}", type) for i, type in enumerate(types)]
         self._sources |= dict.fromkeys((result.name for result in results), tuple(x.name for x in operands))
+        if self._libraries:
+            library = next((own for x in operands if (own := self._libraries.get(x.name, "numpy")) != "numpy"), "numpy")
+            for result in results:
+                self.set_library(result, library)
         (inputs, input_types), (names, result_types) = self._format(operands), self._format(results)
         given = ", ".join(_format_attribute(name, value) for name, value in attributes.items() if value is not False)
         call, place = f'"{op if "." in op else "pw." + op}"({inputs}) {{{given}}} : ({input_types})', locate().format()
@@ -214,16 +271,25 @@ class Graph:
 
     def lift(self, x: Any) -> Tracer:
         """A value of this graph for a tracer, a number or an array. It is a new tracer, which nothing else sees."""
+        value = self._lift(x)
+        if self.module.is_under_no_grad() and is_float(value.element) and self.get_library(value) == "torch":
+            return self.op("stop_gradient", [value], value.type)
+        return value
+
+    def _lift(self, x: Any) -> Tracer:
         if isinstance(x, Tracer):
-            value = aliasing.read(x)
+            value = aliasing.peek(x)
             if value.graph is self:
                 return value
             if self.parent is None:
                 raise ValueError(ESCAPED)
-            outer = self.parent.lift(value)
+            outer = self.parent._lift(value)
             return self._capture(outer, outer.name).retype(outer.type)
-        if type(x) in NUMBERS:
-            return self.constant(x, NUMBERS[type(x)], weak=True)
+        if type(x := force_if_long(x)) in NUMBERS:
+            return self.constant(number := to_operand(x), NUMBERS[type(number)], weak=True)
+        if type(x) is Known:
+            self.module.numbers.want(x)
+            return self._take_operand(x)
         if isinstance(x, Symbolic):
             return self._lift_size(x) if x.scope is self.module.sizes else self.lift(force(x))
         if isinstance(x, (list, tuple)) and any(isinstance(leaf, (Tracer, Symbolic)) for leaf in flatten(x)[0]):
@@ -260,7 +326,9 @@ class Graph:
 
     def _capture(self, source: Any, key: Hashable) -> Tracer:
         if key not in self._lifted:
-            self._lifted[key] = self.add_argument(source.type if self.parent else type_of(source))
+            own = source.type if self.parent or type(source) is Known else type_of(source)
+            library = self.parent.get_library(source) if self.parent else find_library(source)
+            self._lifted[key] = self.add_argument(own, library=library)
             self.captured.append(source)
         return self._lifted[key].retype(self._lifted[key].type)
 

@@ -1,23 +1,15 @@
-"""The line of the user's code that is being traced, and warnings at it."""
+"""The line of the user's code that is being traced."""
 
 from __future__ import annotations
 
-import dis
 import functools
 import itertools
 import os
 import sys
-import warnings
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 LIBRARIES = ("pw", "numpy", "scipy")
-
-
-class DifferenceWarning(UserWarning):
-    """A traced function does not do what it would do if it were called on the arrays themselves."""
-
-    __module__ = "pw"
 
 
 @functools.cache
@@ -28,14 +20,12 @@ def _quote(path: str) -> str:
 class Place(NamedTuple):
     file: str
     line: int
-    module: dict[str, Any]
 
     def format(self) -> str:
         return f'loc("{_quote(self.file)}":{self.line}:1)'
 
-    def warn(self, message: str) -> None:
-        name, registry = self.module.get("__name__", ""), self.module.setdefault("__warningregistry__", {})
-        warnings.warn_explicit(message, DifferenceWarning, self.file, self.line, name, registry)
+    def __str__(self) -> str:
+        return f"line {self.line} of {self.file}"
 
 
 def get_package(frame: FrameType) -> str:
@@ -48,16 +38,7 @@ def locate(libraries: tuple[str, ...] = LIBRARIES) -> Place:
     frame = sys._getframe(1)
     while frame.f_back and get_package(frame) in libraries:
         frame = frame.f_back
-    return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
-
-
-def list_names_on_line(frame: FrameType) -> set[str]:
-    """The globals and attributes that the running line reads."""
-    return {
-        step.argval
-        for step in dis.get_instructions(frame.f_code)
-        if step.opcode in dis.hasname and step.positions and step.positions.lineno == frame.f_lineno
-    }
+    return Place(frame.f_code.co_filename, frame.f_lineno)
 
 
 def is_called_by_user() -> bool:

@@ -179,10 +179,10 @@ class Symbolic:
         return type(self.hint)
 
     def __repr__(self) -> str:
-        return repr(self.hint)
+        return repr(self.force() if is_called_by_user() else self.hint)
 
     def __format__(self, spec: str) -> str:
-        """The user's code may compute with the text. Only in a shape is a size printed without being forced."""
+        """The user's code may compute with the text. Only pw's own messages print a size without forcing it."""
         return format(self.force() if is_called_by_user() else self.hint, spec)
 
     def __str__(self) -> str:
@@ -350,6 +350,9 @@ def _combine(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
             return quotient if function is operator.floordiv else a - quotient * b
     if function is operator.truediv:
         expect(b, operator.ne, 0)
+    if function is operator.pow and not expect(a, operator.gt, 0):
+        # The power of such a base may be complex, or raise.
+        return function(force(a), force(b))
     if function in (operator.add, operator.sub, operator.mul, operator.truediv) or (
         function is operator.pow and isinstance(function(hint(a), hint(b)), float)
     ):

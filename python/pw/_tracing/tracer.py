@@ -1,4 +1,4 @@
-"""The value that stands for an array while a function is traced."""
+"""The value that stands for an array or a number while a function is traced."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pw._tracing.places import LIBRARIES, get_package, list_names_on_line, locate
-from pw._types import Shape, Type, to_dtype
+import numpy as np
+
+from pw._tracing.callers import is_probing, is_testing_type
+from pw._types import NAMES, NUMBER_OF, Shape, Type, to_dtype
 
 # An int, several, or None for all.
 Axes = Any
-# What a traced value would be outside the trace: by the library, or by the element of a Python number.
-KINDS = {"numpy": "ndarray", "torch": "Tensor", "f64": "float", "i64": "int", "i1": "bool"}
 
 
 class Tracer:
@@ -22,29 +22,31 @@ class Tracer:
     The operators and methods record ops, so `pw._numpy.methods` supplies them.
     """
 
-    __slots__ = ("graph", "name", "type", "window")
+    __slots__ = ("graph", "is_weak_array", "known", "layout", "name", "type", "window")
     __module__ = "pw"
+
+    def __new__(cls, graph: Any, name: str, type: Type) -> Tracer:
+        return object.__new__(Number if type.weak else Tracer)
 
     def __init__(self, graph: Any, name: str, type: Type) -> None:
         self.graph, self.name, self.type = graph, name, type
         # Its part of a memory, once it has views or is written to; see aliasing.py.
         self.window: Any = None
+        # How it would lie in memory, if that may not be C's order; see layouts.py.
+        self.layout: Any = None
+        # Of a Python number that follows from the call's own, its value; see numbers.py.
+        self.known: Any = None
+        # JAX lets an array whose type came from a Python number promote as that number would.
+        self.is_weak_array = False
 
     def __repr__(self) -> str:
         return f"Tracer(shape={self.shape}, dtype={self.dtype})"
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """`isinstance` asks for it before it says no. What it looks for shows only in the caller's names."""
-        frame = sys._getframe(1)
-        package = get_package(frame)
-        if package not in LIBRARIES and (package != "torch" or frame.f_code.co_name == "is_tensor"):
-            kind = KINDS.get(self.element if self.type.weak else self.graph.module.library)
-            if {"isinstance", kind} <= (names := list_names_on_line(frame)) and "Tracer" not in names:
-                locate((*LIBRARIES, "torch")).warn(
-                    f"under pw, this is a pw.Tracer and no {kind}, so the test is false; test for pw.Tracer too"
-                )
-        return Tracer
+        """`isinstance` asks for it before it says no."""
+        is_test = is_testing_type(sys._getframe(1), needs_proof=self.graph.get_library(self) == "torch")
+        return get_class(self) if is_test else type(self)
 
     def retype(self, type: Type) -> Tracer:
         return Tracer(self.graph, self.name, type)
@@ -92,3 +94,41 @@ class Tracer:
 
     def __iter__(self) -> Iterator[Tracer]:
         return (self[i] for i in range(len(self)))
+
+
+class Number(Tracer):
+    """Stands for a Python number. It has an array's attributes for code that uses them, but not for code that asks."""
+
+    __slots__ = ()
+    # So that it is not `Sized` or `Iterable`.
+    __len__ = __iter__ = None  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name not in Tracer.__slots__ and not hasattr(int, name) and is_probing(sys._getframe(1)):
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        # The frame between is that of `__getattribute__`.
+        return get_class(self) if is_testing_type(sys._getframe(2), needs_proof=False) else Number
+
+
+def get_library(x: Tracer) -> str:
+    """Whose array it would be outside the trace: "numpy", "torch" or "jax"."""
+    library: str = x.graph.get_library(x)
+    return library
+
+
+def has_memory(x: Tracer) -> bool:
+    """Python's numbers and NumPy's scalars have none that could change."""
+    return not x.type.weak and bool(x.ndim or x.window or get_library(x) == "torch")
+
+
+def get_class(x: Tracer) -> Any:
+    """What it would be outside the trace."""
+    if x.type.weak:
+        return type(x.known.value) if x.known else NUMBER_OF.get(x.element, float)
+    if (library := get_library(x)) != "numpy":
+        return sys.modules["torch"].Tensor if library == "torch" else sys.modules["jax"].Array
+    return np.ndarray if has_memory(x) or x.element == "bf16" else np.dtype(NAMES[x.element]).type

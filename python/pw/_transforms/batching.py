@@ -11,9 +11,9 @@ from pw._ops import moveaxis, zeros
 from pw._tracing import Tracer, current
 from pw._tracing.outside.watching import call_stateless
 from pw._tracing.shapes import expect_equal
-from pw._tracing.trace import detach
 from pw._transforms.callee import Callee
 from pw._transforms.compiling import Function, wrap
+from pw._transforms.lending import Loan
 from pw._tree import Structure, flatten
 from pw._types import Type
 
@@ -37,7 +37,8 @@ def _move_batch_first(x: Any, axis: int) -> Tracer:
 def _map(function: Callable[..., Any], in_axes: Any, out_axes: Any, size: int | None, args: Any, kwargs: Any) -> Any:
     leaves, structure = flatten((args, kwargs))
     axes = _spread((in_axes, 0), structure, "in_axes")
-    batches = [_move_batch_first(x, axis) for x, axis in zip(leaves, axes, strict=True) if axis is not None]
+    mapped = [(x, axis) for x, axis in zip(leaves, axes, strict=True) if axis is not None]
+    batches = [_move_batch_first(x, axis) for x, axis in mapped]
     sizes = [batch.shape[0] for batch in batches] + [size] * (size is not None)
     if not sizes:
         raise ValueError("vmap needs an argument to map over, or an axis_size")
@@ -46,12 +47,17 @@ def _map(function: Callable[..., Any], in_axes: Any, out_axes: Any, size: int | 
 
     def of_example(*example: Tracer) -> Any:
         rest = iter(example)
-        own = (detach(x) if axis is None else next(rest) for x, axis in zip(leaves, axes, strict=True))
+        own = (x if axis is None else next(rest) for x, axis in zip(leaves, axes, strict=True))
         args, kwargs = structure.rebuild(own)
         return call_stateless("a function under vmap", function, *args, **kwargs)
 
+    mapped = [(x, axis % batch.ndim) for (x, axis), batch in zip(mapped, batches, strict=True)]
+    loan = Loan([x for x, _ in mapped], [axis for _, axis in mapped])
     operands = batches or [zeros(size, bool)]
-    callee = Callee(of_example, operands, [Type(x.element, x.shape[1:]) for x in operands])
+    callee = Callee(of_example, operands, [Type(x.element, x.shape[1:]) for x in operands], loan=loan)
+    if loan.changes:
+        types = [Type(x.element, (sizes[0], *x.shape)) for x in loan.changes]
+        loan.repay(callee.emit("vmap", types, callee=callee.changes_symbol, over=list(range(len(operands)))))
     types = [Type(x.element, (sizes[0], *x.shape)) for x in callee.results]
     results = callee.emit("vmap", types, over=list(range(len(operands))))
     for position, axis in enumerate(_spread(out_axes, callee.structure, "out_axes")):

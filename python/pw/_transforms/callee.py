@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pw._ops.operands import convert
 from pw._tracing import Graph, Tracer, current
 from pw._tracing.shapes import expect_equal
+from pw._transforms.lending import Loan
 from pw._tree import flatten
 from pw._types import NAMES, Type
 
@@ -16,12 +18,18 @@ class Callee:
     """Its operands are the given ones, and then what it uses from the function around it."""
 
     def __init__(
-        self, function: Callable[..., Any], operands: Sequence[Tracer], types: Sequence[Type], has_aux: bool = False
+        self,
+        function: Callable[..., Any],
+        operands: Sequence[Tracer],
+        types: Sequence[Type],
+        has_aux: bool = False,
+        loan: Loan | None = None,
     ) -> None:
-        """`function` takes a tracer for each of `types`."""
+        """`function` takes a tracer for each of `types`. Without a `loan`, those are copies that it may change."""
         self.graph = inner = Graph(current().module, current())
-        with inner.recording():
-            returned = function(*map(inner.add_argument, types))
+        arguments = list(map(inner.add_argument, types))
+        with inner.recording(), loan.granting(inner, arguments) if loan else contextlib.nullcontext():
+            returned = function(*arguments)
             if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
                 raise TypeError("with has_aux, the function must return a pair: its result, and anything else")
             (results, self.structure), (extras, self.aux_structure) = map(
@@ -31,6 +39,7 @@ class Callee:
         self.operands = [*operands, *inner.captured]
         self.symbol = inner.finish(self.results)
         self.aux_symbol = inner.finish(self.extras) if self.extras else ""
+        self.changes_symbol = inner.finish(loan.changes) if loan and loan.changes else ""
 
     def emit(self, op: str, types: Sequence[Type], more: Sequence[Tracer] = (), **attributes: Any) -> list[Tracer]:
         operands = [*map(current().lift, self.operands), *more]

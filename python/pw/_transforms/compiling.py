@@ -15,21 +15,20 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from pw._arrays import Program, is_tensor
+from pw._arrays import Program, is_tensor, make_readable
 from pw._core import Dispatcher, max_threads
 from pw._core import set_threads as limit_threads
 from pw._tracing import active_graph
+from pw._tracing.calling import Trace
 from pw._tracing.modules import is_module_type
 from pw._tracing.outside.watching import Watched
 from pw._tracing.trace import (
     Options,
     Static,
-    Trace,
     call_user,
     describe_call,
-    detach,
     flatten_call,
-    get_operands,
+    list_arguments,
     mark_loose,
     open_modules,
     record,
@@ -38,7 +37,6 @@ from pw._tracing.trace import (
 from pw._transforms import exporting
 from pw._transforms.pickling import find_name, make_portable
 from pw._transforms.traces import Traces
-from pw._tree import LEAF
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,7 +64,7 @@ class Function(Dispatcher, Generic[P, R]):
 
             result = add_to_graph(self._serial, args, kwargs)
         elif active_graph():
-            result = call_user(self._function, *map(detach, args), **detach(kwargs))
+            result = call_user(self._function, *args, **kwargs)
         else:
             result = unseen(Function._run)(self, args, kwargs)
         return result
@@ -77,40 +75,46 @@ class Function(Dispatcher, Generic[P, R]):
         if options is None:
             leaves, structure = mark_loose(args, kwargs)
             trace = record(self._function, leaves, structure, Options())
-            return Watched(trace, None, {}), get_operands(leaves, trace), describe_call(leaves, structure, False)[1]
+            sizes = describe_call(leaves, structure, False)[1]
+            return Watched(trace, None, {}), trace.get_operands(sizes, list_arguments(leaves)), sizes
         leaves, structure = flatten_call(
             (Static(x) if i in options.static_argnums else x for i, x in enumerate(args)),
             {name: Static(x) if name in options.static_argnames else x for name, x in kwargs.items()},
         )
         leaves = open_modules(leaves)
         found, sizes = self._traces.find(leaves, structure, self._forget)
-        return found, get_operands(leaves, found.trace), sizes
+        return found, found.trace.get_operands(sizes, list_arguments(leaves)), sizes
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         found, operands, sizes = self._find_trace(args, kwargs)
         trace = found.trace
-        results = trace.run(operands, sizes)
+        result = trace.call(operands, sizes, (args, kwargs))
         is_flat = (
             not kwargs and len(args) + len(trace.captured) == len(operands) and all(map(operator.is_, args, operands))
         )
-        if found.guards is not None and is_flat and not trace.narrowed and not trace.donated:
-            self._remember(trace.program.executable, _get_rebuilder(trace), found.guards, tuple(trace.captured), *args)
-        return found.assignments.complete(trace.rebuild(results)) if found.assignments else trace.rebuild(results)
+        if found.guards is not None and is_flat:
+            self._remember(*trace.make_shortcut(sizes), found.guards, *args)
+        return found.assignments.complete(result) if found.assignments else result
 
     def _trace_for_export(
         self, options: Options | None, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Trace, list[Any]]:
         """A new trace, in which all that the function reads from outside is constant."""
+        if options is None:
+            leaves, structure = mark_loose(args, kwargs)
+            trace = record(self._function, leaves, structure, Options(is_standalone=True))
+            return trace, trace.get_operands((), list_arguments(leaves))
+        options = dataclasses.replace(options, is_standalone=True)
         found, operands, _ = Function(self._function, options)._find_trace(args, kwargs)
-        if found.assignments:
+        if found.assignments or found.trace.changes:
             raise TypeError("a function that assigns to something outside it cannot be exported; return that value")
         return found.trace, operands
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
         (trace, *_), operands, _ = self._find_trace(args, kwargs)
-        program = trace.donating or trace.program
-        if trace.fixed_text and self._options and what != "explain":
-            program = Program.parse(trace.fixed_text, self._options.fast_math)
+        program = trace.in_place or trace.program
+        if trace.whole_text and (what != "explain" or not trace.shapes):
+            program = Program.parse(trace.whole_text, trace.program.fast_math)
         return program.executable.show(what, *map(_make_plain, operands))
 
     def ir(self, /, *args: Any, stage: str = "pw", **kwargs: Any) -> str:
@@ -157,7 +161,7 @@ class Function(Dispatcher, Generic[P, R]):
         own = getattr(self, "__name__", "")
         name = name or (own if own.isidentifier() else "main")
         constants, cpus = map(_make_plain, trace.captured), [cpu] if isinstance(cpu, str) else list(cpu)
-        bound = trace.program.executable.bind(shapes, names, exporting.name_results(trace, results), *constants)
+        bound = trace.program.executable.bind(shapes, names, exporting.name_results(trace, results, names), *constants)
         bound.export(os.fspath(path), name, triple, cpus)
 
     def to_onnx(self, /, *args: Any, path: str | os.PathLike[str] | None = None, **kwargs: Any) -> Any:
@@ -203,7 +207,7 @@ Dispatcher._dispatch_calls_of(Function)
 
 
 def _make_plain(x: Any) -> Any:
-    return x.detach().resolve_neg() if is_tensor(x) else x
+    return x.detach().resolve_neg() if is_tensor(x) else make_readable(x)
 
 
 def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[..., Any]:
@@ -216,18 +220,6 @@ def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[
 def _create() -> Function[Any, Any]:
     """Its state follows, since that may refer back to it."""
     return Function.__new__(Function)
-
-
-def _get_rebuilder(trace: Trace) -> Callable[[Any], Any] | None:
-    structure = trace.structure
-    if trace.numbers:
-        return trace.rebuild
-    if structure == LEAF:
-        return None
-    if structure.kind in (tuple, list) and all(child == LEAF for child in structure.children):
-        kind: Callable[[Any], Any] = structure.kind
-        return kind
-    return structure.rebuild
 
 
 def _complete_arguments(

@@ -14,6 +14,7 @@ from pw._tracing.graph import make_symbol
 from pw._tracing.outside.watching import call_stateless
 from pw._tracing.sizes import get_key
 from pw._transforms.callee import Callee, fit_seed
+from pw._transforms.lending import Loan
 from pw._transforms.pickling import find_name, make_portable
 from pw._tree import Structure, flatten
 from pw._types import is_float
@@ -32,10 +33,17 @@ class _Instance:
     says nothing of those, so they are differentiated through the function's own code.
     """
 
-    def __init__(self, owner: _Custom, fixed: Sequence[Any], structure: Structure, values: Sequence[Tracer]) -> None:
+    def __init__(
+        self, owner: _Custom, fixed: Sequence[Any], structure: Structure, values: Sequence[Tracer], loan: Loan
+    ) -> None:
         self.owner, self.fixed, self.structure, self.types = owner, fixed, structure, [x.type for x in values]
         of_leaves = lambda *leaves: _call(owner.function, *owner.merge(fixed, structure.rebuild(leaves)))
-        self.body = Callee(of_leaves, values, self.types)
+        self.body = Callee(of_leaves, values, self.types, loan=loan)
+        if loan.changes:
+            raise ValueError(
+                "a function with a custom derivative cannot write to its arguments, since its rule gives no derivative "
+                "for that; work on a copy"
+            )
         self.outer, self.captured = current(), list(self.body.graph.captured)
         self.symbol, self.is_called = "@unsettled", False
 
@@ -131,7 +139,7 @@ class _Custom:
         key = self, structure, *((x.element, get_key(x.shape)) for x in values), *map(id, given)
         if (instance := graph.module.unfinished.get(key)) is None:
             fixed = [stop_gradient(x) if isinstance(x, Tracer) else x for x in given]
-            instance = _Instance(self, fixed, structure, values)
+            instance = _Instance(self, fixed, structure, values, Loan(leaves))
             keys = {key, (*key[: len(key) - len(given)], *map(id, fixed))}
             graph.module.unfinished |= dict.fromkeys(keys, instance)
             try:

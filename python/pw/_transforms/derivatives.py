@@ -9,10 +9,11 @@ from typing import Any
 from pw._ops import zeros, zeros_like
 from pw._ops.operands import convert
 from pw._tracing import Tracer, active_graph, current, traced
-from pw._tracing.trace import call_user, detach
+from pw._tracing.trace import call_user
 from pw._transforms import programs
 from pw._transforms.callee import Callee, fit_seed
 from pw._transforms.compiling import Function, wrap
+from pw._transforms.lending import Loan
 from pw._tree import flatten
 from pw._types import Type, is_float, to_dtype
 
@@ -30,7 +31,12 @@ class _Differentiable(Callee):
             if not is_float(primal.element):
                 raise TypeError(f"only floats can be differentiated by, but this is {primal.dtype}; convert it first")
         of_leaves = lambda *leaves: call_user(function, *self.primal_structure.rebuild(leaves))
-        super().__init__(of_leaves, self.primals, [x.type for x in self.primals], has_aux)
+        loan = Loan(leaves, lends_all=True)
+        # As in `torch.func`, a `no_grad` around the derivative does not reach into it.
+        with self.outer.module.enabling_grad():
+            super().__init__(of_leaves, self.primals, [x.type for x in self.primals], has_aux, loan)
+        if loan.changes:
+            loan.repay(self.emit("func.call", [x.type for x in loan.changes], callee=self.changes_symbol))
 
     def differentiate(self, op: str, seeds: Sequence[Tracer], types: Sequence[Type]) -> tuple[Any, list[Tracer]]:
         """The function's value, and derivatives of these types."""
@@ -90,8 +96,8 @@ def _record_by(
 
     def of_primals(*primals: Any) -> Any:
         varied = dict(zip(positions, primals, strict=True))
-        every = (varied[position] if position in varied else detach(x) for position, x in enumerate(args))
-        return call_user(function, *every, **detach(kwargs))
+        every = (varied.get(position, x) for position, x in enumerate(args))
+        return call_user(function, *every, **kwargs)
 
     return _Differentiable(of_primals, [args[position] for position in positions], has_aux)
 

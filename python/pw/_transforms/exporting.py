@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pw._arrays import type_of
+from pw._tracing.calling import Trace
 from pw._tracing.sizes import LEAST_SIZE
-from pw._tracing.trace import Options, Trace
+from pw._tracing.trace import Options
 from pw._tree import Structure, flatten
 
 Axes = Mapping[str, int | Iterable[int]]
@@ -62,8 +63,10 @@ def choose_shapes(trace: Trace, examples: Sequence[Any], names: Sequence[str], a
     return shapes
 
 
-def name_results(trace: Trace, given: Sequence[str] | None) -> list[str]:
+def name_results(trace: Trace, given: Sequence[str] | None, arguments: Sequence[str]) -> list[str]:
+    """An argument that is written and not returned is a further result."""
     found = list(_name_leaves(trace.structure, ""))
+    found += [f"new_{arguments[own.position]}" for own in trace.written if own.result >= len(trace.sources)]
     names = found if given is None else [given] if isinstance(given, str) else list(given)
     if len(names) != len(found):
         raise ValueError(f"the function has {len(found)} results, but {len(names)} names are given")

@@ -70,11 +70,22 @@ def _record_step(
             leaves[position] = _fit(value, types[position])
         return leaves, output
 
+    # In a first trace that may be thrown away, inner loops are traced only once. Else each level would double the work.
+    module = current().module
+    is_inside_trial, is_trial = module.is_tentative, any(type.weak for type in types)
     while True:
-        taken = list(types)
-        callee = Callee(body, [], [*taken, *slices])
-        if all(a is b or (a.element, a.weak) == (b.element, b.weak) for a, b in zip(taken, types, strict=True)):
+        taken, functions, was_unsettled = list(types), dict(module.functions), module.is_unsettled
+        module.is_tentative, module.is_unsettled = is_inside_trial or is_trial, False
+        try:
+            callee = Callee(body, [], [*taken, *slices])
+            is_settled = not module.is_unsettled
+        finally:
+            module.is_tentative, module.is_unsettled, is_trial = is_inside_trial, was_unsettled, False
+        is_settled &= all((a.element, a.weak) == (b.element, b.weak) for a, b in zip(taken, types, strict=True))
+        if is_settled or is_inside_trial:
+            module.is_unsettled |= not is_settled
             return callee, list(map(_fit, firsts, types)), structure
+        module.functions = functions
 
 
 def _segments(*groups: Sequence[Tracer]) -> str:

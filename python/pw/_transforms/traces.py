@@ -8,7 +8,7 @@ from typing import Any
 from pw._core import check_guards
 from pw._tracing.outside.operands import Steady
 from pw._tracing.outside.watching import Watched, watch
-from pw._tracing.trace import Options, StaticModule, describe_call
+from pw._tracing.trace import Options, StaticModule, describe_call, list_arguments
 from pw._tree import Structure
 
 MAX_TRACES = 256
@@ -37,6 +37,8 @@ class Traces:
         except TypeError as error:
             raise TypeError(f"a static argument must be hashable: {error}") from None
         fitting = [watched for watched in known if watched.trace.sizes.admits(sizes)]
+        arguments = list_arguments(leaves)
+        fitting = [watched for watched in fitting if watched.trace.admits(sizes, arguments)]
         if found := next(filter(_is_current, fitting), None):
             return found, sizes
         if fitting:

@@ -9,25 +9,34 @@ import torch
 
 from pw._arrays import is_tensor
 from pw._tracing.keys import PLAIN
+from pw._tracing.outside.watching import Watched
 from pw._transforms.compiling import BY_SERIAL
 
 # Whether `nonstrict_trace` does.
 TAKES_MODULES = torch.__version__ >= "2.16"
 
 
+def _find_obstacle(found: Watched) -> str:
+    if any(map(is_tensor, found.trace.captured)):
+        return "a graph cannot follow a tensor that a function of pw's closes over; pass it as an argument"
+    if found.trace.hosts or found.trace.written or found.trace.changes:
+        return "a function of pw's cannot change an argument inside a graph"
+    return "a function of pw's that is traced at every call cannot be part of a graph" * (found.guards is None)
+
+
 @torch._dynamo.nonstrict_trace  # type: ignore[misc]
 def _call(serial: str, args: Sequence[Any], kwargs: dict[str, Any], settings: str) -> Any:
     """It runs on stand-ins for the tensors, and so leaves `torch.ops.pw.call` in the graph. After an error here,
     PyTorch ends the graph and calls the function outside it."""
+    if torch.compiler.is_dynamo_compiling():
+        # The graph has ended, and PyTorch is about to make one of this function's own code.
+        return _call_outside(serial, args, kwargs)
     found, operands, sizes = BY_SERIAL[serial]._find_trace(args, kwargs)
-    trace = found.trace
-    if any(map(is_tensor, trace.captured)):
-        raise TypeError("a graph cannot follow a tensor that a function of pw's closes over; pass it as an argument")
-    if trace.donated:
-        raise TypeError("a function of pw's cannot write to a donated argument inside a graph")
-    if found.guards is None:
-        raise TypeError("a function of pw's that is traced at every call cannot be part of a graph")
-    return trace.rebuild(trace.run(operands, sizes))
+    if not (obstacle := _find_obstacle(found)):
+        return found.trace.call(operands, sizes)
+    if torch.compiler.is_compiling():
+        raise TypeError(obstacle)
+    return _call_outside(serial, args, kwargs)
 
 
 @torch.compiler.disable  # type: ignore[misc]

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pw._tracing.graph import current
 from pw._tracing.outside import guards
 from pw._tracing.outside.guards import MISSING, Location
@@ -23,7 +21,7 @@ class Assigning(NamedTuple):
 
 def list_tracers(tree: Any) -> list[Tracer]:
     try:
-        return [x for x in flatten(tree)[0] if type(x) is Tracer]
+        return [x for x in flatten(tree)[0] if isinstance(x, Tracer)]
     except RecursionError:
         # Only a container that holds itself is that deep, and pw rebuilds none.
         return []
@@ -31,7 +29,7 @@ def list_tracers(tree: Any) -> list[Tracer]:
 
 def _is_result(x: Any) -> bool:
     """A value of an inner function, such as the step of a loop, has ended with that function."""
-    return type(x) is Tracer and x.graph is current()
+    return isinstance(x, Tracer) and x.graph is current()
 
 
 def list_assigned(locations: Iterable[Location]) -> Iterator[tuple[Location, Any]]:
@@ -69,8 +67,7 @@ class Assignments:
 
     def complete(self, returned: Sequence[Any]) -> Any:
         """Takes the rebuilt `Assigning`, and gives the function's own result."""
-        # NumPy gives a scalar where pw gives an array without axes.
-        results = (x[()] if type(x) is np.ndarray and not x.ndim else x for x in returned[1])
+        results = iter(returned[1])
         for step in self._steps:
             step(results)
         return returned[0]

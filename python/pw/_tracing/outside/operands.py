@@ -51,10 +51,6 @@ class Operands:
         snapshot = take_snapshot(view := get_view(array))
         return self._live.setdefault(id(snapshot), (snapshot, view))[0]
 
-    def is_varying(self, captured: Any) -> bool:
-        """Whether it is an operand only because it has changed."""
-        return type(captured) is np.ndarray and captured.size <= MAX_CONSTANT_SIZE
-
     def settle(self, captured: list[Any]) -> list[Any]:
         """The user's arrays in place of their snapshots, but for those that the function has changed since."""
         pairs = (self._live.get(id(x), (x, None)) for x in captured)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from pw._arrays import has_history, is_array, is_tensor
 from pw._core import check_guards
 from pw._tracing import modules
+from pw._tracing.calling import Trace
 from pw._tracing.graph import MAX_CONSTANT_SIZE, current
 from pw._tracing.outside import guards
 from pw._tracing.outside.assignments import Assigning, Assignments, list_assigned, list_tracers
 from pw._tracing.outside.guards import MISSING, Access, Guard, Location
 from pw._tracing.outside.operands import Operands, Steady
 from pw._tracing.outside.survey import Survey
-from pw._tracing.trace import Options, Static, StaticModule, Trace, call_user, record
+from pw._tracing.trace import Options, Static, StaticModule, call_user, record
 from pw._tree import Structure, flatten
 
 
@@ -89,12 +90,11 @@ def watch(function: Any, leaves: Sequence[Any], structure: Structure, options: O
     # JAX has its own cache, and may narrow an operand.
     steady = {} if any(has_history(x) and not is_tensor(x) for x in leaves) else steady
     operands = Operands(survey.arrays, steady, bool(steady) and all(map(_is_on_host, filter(is_array, leaves))))
-    assignments, takes_arrays = Assignments([]), False
+    assignments = Assignments([])
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        nonlocal assignments, takes_arrays
-        graph = current()
-        graph.module.operands, takes_arrays = operands, any(not x.type.weak for x in graph.arguments)
+        nonlocal assignments
+        current().module.operands = operands
         twins = flatten((args, kwargs))[0]
         with survey.sources.listening(), survey.arrays.watching(0 if steady else MAX_CONSTANT_SIZE + 1):
             result = call_user(function, *args, **kwargs)
@@ -106,8 +106,8 @@ def watch(function: Any, leaves: Sequence[Any], structure: Structure, options: O
         return Assigning(result, assignments.values) if assignments else result
 
     trace = record(run, leaves, structure, options)
-    takes_arrays |= not all(map(operands.is_varying, trace.captured))
-    trace = trace._replace(captured=operands.settle(trace.captured), takes_arrays=takes_arrays)
+    outside = [own.view for own in survey.arrays if own.snapshot is not None] if trace.written else []
+    trace = trace._replace(captured=operands.settle(trace.captured), outside=outside)
     # A tensor from outside may be one that the function has just made, such as `weight.T`.
     serves_once = assignments or any(map(has_history, trace.captured))
     found = None if serves_once else _list_guards(survey)

@@ -1,0 +1,173 @@
+"""A finished trace: which calls it serves, and how one of them runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pw._arrays import Program, has_history, is_followed, is_tensor, is_writable, make_readable, note_writes
+from pw._tracing.arguments import Written
+from pw._tracing.layouts import Questions
+from pw._tracing.numbers import Known, Tape, to_operand
+from pw._tracing.outcome import Argument, Changes, Offset, Source, View
+from pw._tracing.overlaps import Overlap, find_overlaps
+from pw._tracing.sizes import Scope, Symbolic
+from pw._tree import LEAF, Structure, map_parts
+from pw._types import Shape
+
+
+def _is_dense(x: Any) -> bool:
+    return bool(x.is_contiguous() if is_tensor(x) else isinstance(x, np.ndarray) and x.flags.c_contiguous)
+
+
+class Trace(NamedTuple):
+    program: Program
+    # The operands that follow the arguments: arrays from outside, and numbers that Python must compute.
+    captured: list[Any]
+    structure: Structure
+    # Where each leaf of the structure comes from.
+    sources: list[Source]
+    # The positions of the Python ints that must fit int32.
+    narrowed: list[int]
+    # The positions of the program's results that have a Python number's type, and of those that are NumPy's scalars.
+    numbers: list[int]
+    scalars: list[int]
+    sizes: Scope
+    tape: Tape
+    layouts: Questions
+    # The text for others to run, if `program` will not do. It computes views too. And where Python has compared sizes,
+    # `program` is right only for the calls that `sizes` admits, so those sizes are static in this text's types.
+    whole_text: str | None
+    # Of the results.
+    shapes: list[Shape]
+    # The program that stores results in the operands that are donated or written, and the positions of those.
+    in_place: Program | None
+    hosts: list[int]
+    written: list[Written]
+    overlaps: list[Overlap]
+    # Where the function has changed the lists and dicts among its arguments. The structure then holds the new values.
+    changes: Changes | None
+    # The NumPy arrays that the function reads from outside.
+    outside: Sequence[Any] = ()
+
+    @property
+    def has_conditions(self) -> bool:
+        """Whether it serves only some of the calls with these types and shapes."""
+        return bool(self.tape.is_needed or self.layouts.may_change or self.written)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a call is no more than its program on the arguments and the captured arrays."""
+        is_direct = self.sources == list(range(len(self.shapes))) and not any(type(x) is Known for x in self.captured)
+        return is_direct and not (self.hosts or self.written or self.narrowed or self.changes)
+
+    def admits(self, sizes: Sequence[Any], arguments: Sequence[Any]) -> bool:
+        """For a call whose `sizes` the scope admits."""
+        if self.tape.is_needed and self.tape.run(sizes, arguments) is None:
+            return False
+        if self.written and find_overlaps(arguments, [x.position for x in self.written]) != self.overlaps:
+            return False
+        return self.layouts.admits(arguments, sizes)
+
+    def get_operands(self, sizes: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+        operands = [*arguments, *self.captured]
+        for position in range(len(arguments), len(operands)):
+            if type(x := operands[position]) is Known:
+                operands[position] = to_operand(self.tape.get(x, sizes, arguments))
+        for position in self.narrowed:
+            if not -(2**31) <= operands[position] < 2**31:
+                raise OverflowError(f"{operands[position]} does not fit the int32 array that it meets")
+        return operands
+
+    def _check_writes(self, operands: Sequence[Any]) -> None:
+        for own in self.written:
+            own.check(operands[own.position])
+        if others := [*operands[len(operands) - len(self.captured) :], *self.outside]:
+            arrays = [*(operands[own.position] for own in self.written), *others]
+            for overlap in find_overlaps(arrays, range(len(self.written))):
+                if overlap.other >= len(self.written):
+                    raise ValueError(
+                        f"{self.written[overlap.written].place} writes to an argument that the function also reads "
+                        "from outside; use the argument alone, or pass a copy"
+                    )
+
+    def _run(self, operands: Sequence[Any], sizes: Sequence[Any]) -> Sequence[Any]:
+        readable = list(map(make_readable, operands))
+        if self.written:
+            self._check_writes(operands)
+        if self.in_place and not self.overlaps:
+            hosts = [operands[position] for position in self.hosts]
+            is_direct = all(readable[i] is operands[i] and is_writable(operands[i]) for i in self.hosts)
+            is_direct = is_direct and all(_is_dense(operands[own.position]) for own in self.written)
+            if is_direct and (results := self.in_place.executable(*readable)):
+                note_writes(hosts)
+                return results
+        for own in self.written:
+            if has_history(x := operands[own.position]):
+                # Autograd saves the arguments, and would find this one changed.
+                readable[own.position] = x.clone()
+        find_shapes = lambda: self.sizes.evaluate(self.shapes, sizes)
+        found = self.program(readable, find_shapes) if self.shapes else ()
+        for own in self.written:
+            own.assign(operands[own.position], found[own.result])
+        return found
+
+    def settle(self, results: Sequence[Any]) -> list[Any]:
+        """As an array, a number such as a step count would widen the arrays that it meets next."""
+        results = list(results)
+        for position in self.numbers:
+            if not is_followed(results[position]):
+                results[position] = results[position].item()
+        for position in self.scalars:
+            if type(results[position]) is np.ndarray:
+                results[position] = results[position][()]
+        return results
+
+    def _make_rebuilder(self) -> Callable[[Any], Any] | None:
+        structure = self.structure
+        if self.numbers or self.scalars:
+            return lambda results: structure.rebuild(self.settle(results))
+        if structure.kind in (tuple, list) and all(child == LEAF for child in structure.children):
+            return structure.kind  # type: ignore[no-any-return]
+        return None if structure == LEAF else structure.rebuild
+
+    def make_shortcut(self, sizes: Sequence[Any]) -> tuple[Any, Any, Any, tuple[Any, ...]]:
+        """What `Dispatcher._remember` takes, for calls with these sizes whose arguments are all arrays and numbers."""
+        admits: Any = functools.partial(self.admits, sizes) if self.has_conditions else None
+        if admits and not (self.written or self.layouts.may_change):
+            admits = functools.partial(self.tape.run, sizes)
+        if self.is_plain:
+            return admits, self.program.executable, self._make_rebuilder(), tuple(self.captured)
+        return admits, None, lambda arguments: self.call(self.get_operands(sizes, arguments), sizes), ()
+
+    def call(self, operands: Sequence[Any], sizes: Sequence[Any], tree: Any = None) -> Any:
+        """`sizes` are those of `describe_call`, and `tree` has the arguments as the caller gave them."""
+        results = self.settle(self._run(operands, sizes))
+        views: dict[View, Any] = {}
+
+        def evaluate(x: Any) -> Any:
+            if isinstance(x, Symbolic):
+                return self.sizes.evaluate([[x]], sizes)[0][0]
+            return int(results[x.result]) if isinstance(x, Offset) else x
+
+        def take(source: Source) -> Any:
+            if isinstance(source, int):
+                return results[source]
+            if not isinstance(source, View):
+                return (
+                    operands[source.position]
+                    if isinstance(source, Argument)
+                    else self.tape.get(source, sizes, operands)
+                )
+            if source not in views:
+                views[source] = source.mimic(take(source.source), *map_parts(evaluate, source.parameters))
+            return views[source]
+
+        returned = self.structure.rebuild(map(take, self.sources))
+        if not self.changes:
+            return returned
+        self.changes.apply(tree, returned[1])
+        return returned[0]

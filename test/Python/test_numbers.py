@@ -1,0 +1,112 @@
+"""Python's numbers keep Python's meanings, as arguments and as sizes."""
+
+import collections
+import math
+
+import numpy as np
+import pytest
+from alone import assert_as_alone, make_function
+
+import pw
+
+X = np.arange(1, 5, dtype="f4")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        (
+            "x.astype(float) * n**3, n * n * n, -n - 1, (n << 40) % 1000, 2**n if abs(n) < 99 else 0",
+            [3, 3_000_000, -2, 2**62, 70],
+        ),
+        ("x * 2 if n is True else x, n + n, -n", [True, False, 1]),
+        ("[x] * n, n * (x,), x[:n], np.zeros(n) + x[0], pw.ones(n), sum(range(n)), x.sum(n - n)", [2, 3]),
+        ("x * {'w1': 5.0}.get(f'w{n}', 1.0), len(str(n)), len('%s' % n), {1: 7}.get(n, 0), n in (1, 4)", [1, 20, 1.0]),
+        ("x * np.sqrt(n), x * n**0.5, np.exp(n), np.maximum(n, 1), x * pw.sqrt(n), x * np.float32(n)", [2.0, 3]),
+        ("round(n), round(n, 1), int(n), divmod(n, 2), max(n, 3), n.is_integer(), n == None, abs(n > 3)", [2.5, 3.45]),
+    ],
+)
+def test_the_same_as_alone(text, values):
+    compiled = pw.jit(f := make_function(text))
+    for value in values:
+        assert_as_alone(f, X, value, compiled=compiled)
+
+
+@pytest.mark.parametrize(
+    ("text", "good", "bad", "error"),
+    [
+        ("x + 5 // n", 1, 0, ZeroDivisionError),
+        ("x + 5 % (n - 1)", 2, 1, ZeroDivisionError),
+        ("x * (1 / n)", 1.0, -0.0, ZeroDivisionError),
+        ("x * n**-1", 2, 0, ZeroDivisionError),
+        ("x * 10.0**n", 1, 400, OverflowError),
+        ("x * (1 << n)", 1, -1, ValueError),
+        ("x * n**0.5", 1.0, -1.0, TypeError),
+        ("x.astype(int) * n**3", 2, 2**30, OverflowError),
+    ],
+)
+def test_python_raises_at_a_later_call(text, good, bad, error):
+    compiled = pw.jit(f := make_function(text))
+    assert_as_alone(f, X, good, compiled=compiled)
+    with pytest.raises(error) as raised:
+        compiled(X, bad)
+    assert f.__code__ in [entry.frame.code.raw for entry in raised.traceback]
+
+
+def test_a_rate_and_a_step_count_are_not_traced_again(capsys):
+    traces = []
+
+    def step(x, rate, t):
+        traces.append(print(rate))
+        seed = (t * 6364136223846793005 + 1) % 1000
+        return x * (rate / (1 - 0.9**t)) + x / 2**t + seed + np.sqrt(rate), math.floor(rate * t), t + 1
+
+    compiled = pw.jit(step)
+    for t in range(70, 75):
+        assert_as_alone(step, X, 1 / t, t, compiled=compiled)
+    assert len(traces) == 10 + 1
+
+
+def test_a_number_that_no_call_gives_is_refused():
+    for use, message in [(lambda i: [1] * i, "no number"), (hash, "cannot be a key"), ("{:d}".format, "no number")]:
+        with pytest.raises(TypeError, match=message):
+            pw.fori_loop(0, 2, lambda i, c, use=use: use(i), 0)
+
+
+def test_sizes_do_not_wrap():
+    f = lambda d: (1 - 6 * d.sum() / (len(d) * (len(d) ** 2 - 1)), len(d) ** 3 // 7, len(d) ** 3, d[0] * len(d) ** 4)
+    compiled = pw.jit(f, dynamic=True)
+    for size in (5, 3_000_000):
+        assert_as_alone(f, np.broadcast_to(1e12, size), compiled=compiled)
+
+
+def test_the_text_of_a_shape_follows_the_call():
+    compiled = pw.jit(f := lambda x: x * len(f"{x.shape}"), dynamic=True)
+    for size in (5, 50):
+        assert_as_alone(f, np.ones(size), compiled=compiled)
+
+
+def test_nests_that_would_lose_a_value_are_refused():
+    a, b = collections.namedtuple("A", "x y"), collections.namedtuple("B", "y x")
+    for run, message in [
+        (lambda: pw.scan(lambda c, r: (r, r if c is None else r - c), None, X), "None in the same places"),
+        (lambda: pw.cond(False, lambda: (1.0, None), lambda: (2.0, 3.0)), "None in the same places"),
+        (lambda: pw.cond(False, lambda: a(1.0, 2.0), lambda: b(1.0, 2.0)), "a A, but have a B"),
+        (lambda: pw.fori_loop(0, 2, lambda i, c: b(*c), a(1.0, 2.0)), "a A, but have a B"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            run()
+
+
+def test_nested_loops_that_start_from_numbers_are_traced_few_times():
+    traces = []
+
+    def nest(x, depth):
+        if not depth:
+            traces.append(0)
+            return x
+        return x + pw.fori_loop(0, 1, lambda i, c: c + nest(x, depth - 1).sum(), 0.0)
+
+    found = pw.jit(lambda x: nest(x, 8))(X[:1])
+    assert (found.dtype, found.tolist()) == ("f4", [9])
+    assert len(traces) <= 9
