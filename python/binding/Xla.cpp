@@ -210,19 +210,37 @@ llvm::SmallVector<View, 8> describe(const Buffers &buffers,
   return views;
 }
 
+/// Python's current exception cannot pass through XLA, so it waits for the
+/// interpreter. That runs pending calls only while nothing else is raised, and
+/// JAX is about to raise an error of its own. A trace function is told of that
+/// error, and can replace it.
+void raiseLater() {
+  struct Pending {
+    nb::python_error error;
+    Py_tracefunc tracer;
+    nb::object tracerData;
+  };
+  auto raise = [](void *data) {
+    std::unique_ptr<Pending> pending(static_cast<Pending *>(data));
+    PyEval_SetTrace(pending->tracer, pending->tracerData.ptr());
+    pending->error.restore();
+    return -1;
+  };
+  PyThreadState *thread = PyThreadState_Get();
+  Py_AddPendingCall(raise, new Pending{nb::python_error(), thread->c_tracefunc,
+                                       nb::borrow(thread->c_traceobj)});
+  PyEval_SetTrace([](PyObject *, PyFrameObject *, int,
+                     PyObject *) { return Py_MakePendingCalls(); },
+                  nullptr);
+}
+
 /// XLA may run a call on Python's main thread, where nothing else would answer
-/// Ctrl-C. An exception cannot pass through XLA, so it waits for the
-/// interpreter.
+/// Ctrl-C.
 bool checkSignalsInXla(void *) {
   if (!checkSignals(nullptr))
     return false;
   nb::gil_scoped_acquire acquired;
-  auto raise = [](void *data) {
-    std::unique_ptr<nb::python_error>(static_cast<nb::python_error *>(data))
-        ->restore();
-    return -1;
-  };
-  Py_AddPendingCall(raise, new nb::python_error());
+  raiseLater();
   return true;
 }
 

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 from contextlib import contextmanager
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -32,6 +34,17 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(axis, convert):
     with ctrl_c_after(0.5):
         f(x)
     np.testing.assert_allclose(f(x[:300]).sum(), 300 * 300 * np.sin(1))
+
+
+def test_ctrl_c_stops_a_call_that_xla_runs_on_the_main_thread():
+    f = jax.jit(pw.jit(lambda x, steps: pw.fori_loop(0, steps, lambda i, c: pw.sin(c), x)))
+    x = jax.numpy.ones(())
+    f(x, np.int32(1)).block_until_ready()
+    tracer = sys.gettrace()
+    with ctrl_c_after(0.2):
+        f(x, np.int32(2**31 - 1))
+    assert sys.gettrace() is tracer
+    np.testing.assert_allclose(f(x, np.int32(1)), np.sin(1), 1e-6)
 
 
 def test_ctrl_c_stops_a_compile_and_leaves_the_function_whole(monkeypatch):
