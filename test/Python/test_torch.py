@@ -66,6 +66,29 @@ def test_what_is_unused_has_no_gradient():
         assert (by_x.tolist(), by_y) == ([2, 2, 2], None)
 
 
+@pytest.mark.parametrize("through", ["node", "operator"])
+def test_what_has_no_path_to_a_result_has_no_gradient(through):
+    def f(x, frozen, gate, data):
+        return x * pw.stop_gradient(frozen) * (gate > 0), pw.sqrt(data), pw.stop_gradient(x), pw.sign(x) + pw.round(x)
+
+    *leaves, data = (torch.full((2,), 2.0, requires_grad=i < 3) for i in range(4))
+    compiled = pw.jit(f)
+    if through == "operator":
+        compiled = torch.fx.experimental.proxy_tensor.make_fx(lambda *xs: pw.jit(f)(*xs))(*leaves, data)
+    results = compiled(*leaves, data)
+    assert [y.requires_grad for y in results] == [True, False, False, True]
+    by_x, *others = torch.autograd.grad(sum(results).sum(), leaves, allow_unused=True)
+    assert (by_x.tolist(), others) == ([2, 2], [None, None])
+
+
+def test_a_custom_rule_reaches_an_argument_that_the_function_does_not_read():
+    tap = pw.custom_vjp(lambda x, probe: x * 1)
+    tap.defvjp(lambda x, probe: (x, None), lambda _, seed: (seed, seed.sum()))
+    probe = torch.zeros((), requires_grad=True)
+    pw.jit(lambda x, probe: tap(x, probe) * 2)(torch.ones(3), probe).sum().backward()
+    assert probe.grad == 6
+
+
 def test_a_tensor_made_from_a_parameter_stays_current():
     layer, x = torch.nn.Linear(3, 2), torch.ones(4, 3)
     f = pw.jit(lambda x: x @ (layer.weight * 2).T)

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from pw._arrays import Program, is_array, type_of
 from pw._core import Framework
 from pw._transforms import programs
-from pw._types import Shape
+from pw._types import Shape, is_float
 from pw.torch import _operator
 
 # Each call asks these, so they are looked up once.
@@ -79,13 +79,8 @@ class _Pair(NamedTuple):
     results: int
     # Where each kept value is, among the arguments and then the forward's results.
     kept: list[int]
-    # The arguments that some result is computed from.
-    read: set[int]
-
-
-@programs.remembered
-def _find_read(program: Program) -> set[int]:
-    return {operand for _, operands, *_ in program.executable.list_ops() for operand in operands}
+    # The float results that have no gradient to give.
+    constant: list[int]
 
 
 @programs.remembered
@@ -96,7 +91,9 @@ def _split(program: Program, wrt: tuple[int, ...]) -> _Pair:
     kept = [
         source if source < arguments else arguments + computed.index(source - arguments) for source in sources[results:]
     ]
-    return _Pair(programs.keep_results(forward, computed), backward, results, kept, _find_read(program))
+    constant = _operator.list_constant(program, [i in wrt for i in range(arguments)])
+    floats = [i for i in constant if is_float(program.signature[1][i].element)]
+    return _Pair(programs.keep_results(forward, computed), backward, results, kept, floats)
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
@@ -111,6 +108,10 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         context.numbers = [None if torch.is_tensor(x) else x for x in values]
         context.program, context.wrt, context.pair = program, wrt, pair
         context.floats = sum(x.is_floating_point() for x in results[: pair.results])
+        # The backward takes a cotangent for these too, and never reads it.
+        context.fillers = {i: results[i].new_zeros(()).expand(results[i].shape) for i in pair.constant}
+        if pair.constant:
+            context.mark_non_differentiable(*(results[i] for i in pair.constant))
         # A cotangent of 0 would turn an unused result's infinite slope into NaN.
         context.set_materialize_grads(False)
         return results[: pair.results]
@@ -120,18 +121,19 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         program, wrt, pair, count = context.program, context.wrt, context.pair, len(context.needs_input_grad) - 1
         values = [number if x is None else x for x, number in zip(context.saved_tensors, context.numbers, strict=True)]
         used = tuple(position for position, seed in enumerate(seeds) if seed is not None)
-        cotangents, read = [seeds[position] for position in used], pair.read
         if not used:
             return (None,) * (1 + count)
         find_shapes = lambda: [values[position].shape for position in wrt]
-        if len(used) == context.floats and not torch.is_grad_enabled():
+        if len(used) + len(pair.constant) == context.floats and not torch.is_grad_enabled():
+            cotangents = [context.fillers.get(i, seeds[i]) for i in sorted((*used, *pair.constant))]
             gradients = pair.backward([*(values[place] for place in pair.kept), *cotangents], find_shapes)
         else:
             # The kept values have no history and serve all results, so this starts again from the arguments.
-            gradients = programs.pull_back(program, used, wrt)([*values[:count], *cotangents], find_shapes)
-            read = _find_read(programs.keep_results(program, used))
-        by_position = dict(zip(wrt, gradients, strict=True))
-        return (None, *(by_position.get(position) if position in read else None for position in range(count)))
+            gradients = programs.pull_back(program, used, wrt)(
+                [*values[:count], *(seeds[i] for i in used)], find_shapes
+            )
+        found, reached = dict(zip(wrt, gradients, strict=True)), _operator.find_reached(program, used)
+        return (None, *(found.get(position) if position in reached else None for position in range(count)))
 
 
 def _to_tensor(x: Any) -> Any:

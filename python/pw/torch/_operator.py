@@ -47,14 +47,43 @@ def _make_results(
     ]
 
 
+@programs.remembered
+def list_sources(program: Program) -> list[frozenset[int]]:
+    """For each result, the arguments that its gradient may reach. Autograd gives the others None, and not 0, which an
+    optimizer would take for a step."""
+    arguments, results = program.signature
+    if "pw.custom_" in program.text:
+        # A custom rule may give a gradient to an argument that the function does not read.
+        return [frozenset(range(len(arguments) * is_float(type.element))) for type in results]
+    *ops, (_, returned, *_) = program.executable.list_ops()
+    sources: list[frozenset[int]] = []
+    for position, (name, operands, element, _, attributes) in enumerate(ops):
+        is_control = any(key in attributes for key in ("callee", "if_true"))
+        passes = name != "stop_gradient" and (is_float(element) or is_control)
+        own = [position] * (name == "argument")
+        sources.append(frozenset(own).union(*(sources[i] for i in operands)) if passes else frozenset())
+    return [sources[i] for i in returned]
+
+
+@programs.remembered
+def find_reached(program: Program, used: tuple[int, ...]) -> frozenset[int]:
+    """The arguments that get a gradient from any of these results."""
+    return frozenset().union(*(list_sources(program)[i] for i in used))
+
+
+def list_constant(program: Program, needs: Sequence[bool]) -> list[int]:
+    """The results that depend on no argument that needs a gradient."""
+    return [i for i, sources in enumerate(list_sources(program)) if not any(needs[k] for k in sources)]
+
+
 def _find_gradients(
     program: Program, operands: Sequence[Any], needs: Sequence[bool], seeds: Sequence[Any]
 ) -> list[Any]:
     """From the operands, so that the gradients have derivatives too."""
-    wrt, types = tuple(i for i, needed in enumerate(needs) if needed), program.signature[1]
+    types = program.signature[1]
     used = tuple(i for i, seed in enumerate(seeds) if seed is not None and is_float(types[i].element))
-    found = {}
-    if used and wrt:
+    wrt, found = tuple(i for i in sorted(find_reached(program, used)) if needs[i]), {}
+    if wrt:
         derived, given = programs.pull_back(program, used, wrt), [*operands, *(seeds[i] for i in used)]
         found = dict(zip(wrt, call(derived, given, [operands[i].shape for i in wrt]), strict=True))
     return [found.get(i) for i in range(len(operands))]
@@ -64,6 +93,7 @@ def _keep(ctx: Any, inputs: Sequence[Any], keyword_only_inputs: dict[str, Any], 
     text, fast_math, operands, _ = inputs
     ctx.program = Program.parse(text, fast_math, keyword_only_inputs["find_nan"])
     ctx.save_for_backward(*operands)
+    ctx.mark_non_differentiable(*(output[i] for i in list_constant(ctx.program, [x.requires_grad for x in operands])))
     # A cotangent of 0 would turn an unused result's infinite slope into NaN.
     ctx.set_materialize_grads(False)
 

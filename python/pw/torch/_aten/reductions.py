@@ -122,16 +122,17 @@ def _variance_and_mean(like: Any, x: Tracer, dim: Any = None, correction: Any = 
     return _compute_statistics(like, x, dim, correction, keepdim)
 
 
-def _shift(like: Any, x: Tracer, dim: int) -> tuple[Any, tuple[int, ...]]:
+def _shift(like: Any, x: Tracer, dim: int, half_to_float: bool = False) -> tuple[Any, tuple[int, ...]]:
     """A row of nothing but -inf becomes NaN, as in PyTorch and unlike in pw's own softmax."""
     require(like.dtype.is_floating_point and x.size, "there is no float")
+    require(not half_to_float or (like.device.type != "cpu" and x.element == "f16"), "PyTorch does not widen this")
     axes, wide = list_axes(x, dim), widen(x)
     return wide - pw.reduce_max(wide, axes, keepdims=True), axes
 
 
 @rules.add(aten._softmax)
 def _softmax(like: Any, x: Tracer, dim: int, half_to_float: bool) -> Any:
-    shifted, axes = _shift(like, x, dim)
+    shifted, axes = _shift(like, x, dim, half_to_float)
     weights = pw.exp(shifted)
     return weights / pw.sum(weights, axes, keepdims=True)
 
@@ -147,7 +148,7 @@ def _safe_softmax(like: Any, x: Tracer, dim: int, dtype: Any = None) -> Any:
 
 @rules.add(aten._log_softmax)
 def _log_softmax(like: Any, x: Tracer, dim: int, half_to_float: bool) -> Any:
-    shifted, axes = _shift(like, x, dim)
+    shifted, axes = _shift(like, x, dim, half_to_float)
     return shifted - pw.log(pw.sum(pw.exp(shifted), axes, keepdims=True))
 
 
