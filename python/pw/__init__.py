@@ -14,6 +14,9 @@ from pw._transforms import *
 # A type checker follows the stars, but not a computed list.
 if not _typing.TYPE_CHECKING:
     __all__ = ["Error", "Tracer", "__version__", *_ops.__all__, *_transforms.__all__]
+    # Pickles name an object by its module.
+    for _name in set(__all__) - {"__version__"}:
+        globals()[_name].__module__ = __name__
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -12,7 +12,7 @@ from pw._tracing import Tracer, current
 from pw._tracing.outside.watching import call_stateless
 from pw._tracing.shapes import expect_equal
 from pw._transforms.callee import Callee
-from pw._transforms.compiling import Function, wrap
+from pw._transforms.compiling import Function, transformation, wrap
 from pw._transforms.lending import Loan
 from pw._tree import Structure, flatten
 from pw._types import Type
@@ -69,6 +69,7 @@ def _map(function: Callable[..., Any], in_axes: Any, out_axes: Any, size: int | 
     return callee.structure.rebuild(results)
 
 
+@transformation
 def vmap(
     function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
 ) -> Function[..., Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import copyreg
 import dataclasses
 import functools
 import inspect
@@ -15,11 +16,12 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from pw._arrays import Program, is_tensor, make_readable
+from pw._arrays import Program, is_array, is_tensor, make_readable
 from pw._core import Dispatcher, max_threads
 from pw._core import set_threads as limit_threads
 from pw._tracing import active_graph
 from pw._tracing.calling import Trace
+from pw._tracing.graph import MAX_CONSTANT_SIZE
 from pw._tracing.modules import is_module_type
 from pw._tracing.outside.watching import Watched
 from pw._tracing.trace import (
@@ -40,12 +42,18 @@ from pw._transforms.traces import Traces
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T", bound=Callable[..., Any])
 # A graph of PyTorch's compiler can hold a text, but no function. It would take a number for a size, which may vary.
 BY_SERIAL: weakref.WeakValueDictionary[str, Function[..., Any]] = weakref.WeakValueDictionary()
 
 
 class Function(Dispatcher, Generic[P, R]):
     """What `jit` and `grad` return."""
+
+    # A pickle that refers back to this object may ask for these before it is whole.
+    _options: Options | None = None
+    # The user's function, and the transformation and its other arguments that made this of it.
+    _recipe: tuple[Any, ...] | None = None
 
     def __init__(self, function: Callable[P, R], options: Options | None) -> None:
         """Without options, nothing is remembered from one call to the next but the machine code."""
@@ -111,7 +119,15 @@ class Function(Dispatcher, Generic[P, R]):
         return found.trace, operands
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
-        (trace, *_), operands, _ = self._find_trace(args, kwargs)
+        found, operands, _ = self._find_trace(args, kwargs)
+        trace, is_pure = found.trace, not found.assignments and not found.trace.changes
+        if (
+            what != "explain"
+            and is_pure
+            and any(is_array(x) and x.size <= MAX_CONSTANT_SIZE for x in trace.captured if not is_tensor(x))
+        ):
+            # Whoever runs the text has only the function's own arguments, so small arrays are constants in it.
+            trace, operands = self._trace_for_export(self._options, args, kwargs)
         program = trace.in_place or trace.program
         if trace.whole_text and (what != "explain" or not trace.shapes):
             program = Program.parse(trace.whole_text, trace.program.fast_math)
@@ -187,19 +203,30 @@ class Function(Dispatcher, Generic[P, R]):
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def _get_state(self, prepare: Callable[[Any], Any]) -> tuple[Any, ...]:
+        """It has nothing that is private to pw. `prepare` is applied to the user's function."""
+        function, *rest = self._recipe or (self._function,)
+        return prepare(function), self._options and dataclasses.asdict(self._options), *rest
+
     def __reduce__(self) -> Any:
         """By name where that finds it, and else by value. The other process compiles it again."""
-        return find_name(self) or (_create, (), (make_portable(self._function), self._options))
+        return find_name(self) or (copyreg.__newobj__, (Function,), self._get_state(make_portable))  # type: ignore[attr-defined]
 
-    def __setstate__(self, state: tuple[Callable[P, R], Options | None]) -> None:
-        Function.__init__(self, *state)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        function, options, *rest = state
+        if rest:
+            transform, settings, keywords = rest
+            self._recipe = function, *rest
+            function = transform(function, *settings, **keywords)._function
+        # A stored pickle has the options themselves.
+        Function.__init__(self, function, Options(**options) if isinstance(options, dict) else options)
 
     def __copy__(self) -> Function[P, R]:
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Function[P, R]:
-        twin = memo[id(self)] = _create()
-        twin.__setstate__((copy.deepcopy(self._function, memo), self._options))
+        twin = memo[id(self)] = Function.__new__(Function)
+        twin.__setstate__(self._get_state(lambda function: copy.deepcopy(function, memo)))
         return twin
 
 
@@ -217,9 +244,16 @@ def wrap(derived: Callable[..., Any], function: Callable[..., Any]) -> Function[
     return Function(functools.update_wrapper(derived, function, updated=()), options)
 
 
-def _create() -> Function[Any, Any]:
-    """Its state follows, since that may refer back to it."""
-    return Function.__new__(Function)
+def transformation(transform: T) -> T:
+    """What it makes is pickled and copied as a call of it."""
+
+    @functools.wraps(transform)
+    def make(function: Callable[..., Any], *settings: Any, **keywords: Any) -> Any:
+        made = transform(function, *settings, **keywords)
+        made._recipe = function, make, settings, keywords
+        return made
+
+    return make  # type: ignore[return-value]
 
 
 def _complete_arguments(

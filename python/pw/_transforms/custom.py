@@ -98,6 +98,9 @@ class _Instance:
 
 
 class _Custom:
+    # The rules that `defjvps` was given.
+    terms: tuple[Any, ...] | None = None
+
     def __init__(self, function: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.nondiff_argnums = function, sorted(nondiff_argnums)
@@ -107,11 +110,14 @@ class _Custom:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        state = make_portable(self.function), self.nondiff_argnums, tuple(map(make_portable, self.rules))
-        return find_name(self) or (object.__new__, (type(self),), state)
+        rules = self.rules if self.terms is None else self.terms
+        state = make_portable(self.function), self.nondiff_argnums, tuple(map(make_portable, rules))
+        return find_name(self) or (object.__new__, (type(self),), state if self.terms is None else (*state, "defjvps"))
 
-    def __setstate__(self, state: tuple[Any, Any, Any]) -> None:
-        self.function, self.nondiff_argnums, self.rules = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.function, self.nondiff_argnums, self.rules, *definer = state
+        if definer:
+            getattr(self, *definer)(*self.rules)
 
     def merge(self, fixed: Sequence[Any], varied: Sequence[Any]) -> list[Any]:
         arguments = list(varied)
@@ -192,7 +198,7 @@ class custom_jvp(_Custom):
 
     def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """`rule(*nondiff, primals, tangents)` returns the result and its tangent, which is linear in the tangents."""
-        self.rules = (rule,)
+        self.rules, self.terms = (rule,), None
         return rule
 
     def defjvps(self, *rules: Callable[..., Any] | None) -> None:
@@ -208,6 +214,7 @@ class custom_jvp(_Custom):
         if self.nondiff_argnums:
             raise TypeError("defjvps does not take nondiff_argnums; use defjvp")
         self.defjvp(rule)
+        self.terms = rules
 
     def record_rule(self, instance: _Instance, arguments: Sequence[Tracer]) -> list[Tracer]:
         graph, results = current(), instance.body.results

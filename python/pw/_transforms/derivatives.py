@@ -12,7 +12,7 @@ from pw._tracing import Tracer, active_graph, current, traced
 from pw._tracing.trace import call_user
 from pw._transforms import programs
 from pw._transforms.callee import Callee, fit_seed
-from pw._transforms.compiling import Function, wrap
+from pw._transforms.compiling import Function, transformation, wrap
 from pw._transforms.lending import Loan
 from pw._tree import flatten
 from pw._types import Type, is_float, to_dtype
@@ -113,11 +113,13 @@ def _value_and_grad(
     return (value, callee.get_aux()) if has_aux else value, gradients[0] if isinstance(argnums, int) else gradients
 
 
+@transformation
 def value_and_grad(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """A function that gives the scalar value of `function`, and its gradient by the arguments at `argnums`."""
     return wrap(lambda *args, **kwargs: _value_and_grad(function, argnums, has_aux, args, kwargs), function)
 
 
+@transformation
 def grad(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """A function that gives the gradient alone. With `has_aux`, `function` returns a pair, and this (gradient, aux)."""
 
@@ -181,16 +183,19 @@ def _jacobian(op: str, function: Callable[..., Any], argnums: Positions, has_aux
     return wrap(jacobian, function)
 
 
+@transformation
 def jacfwd(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """A function that gives the Jacobian, of the result's shape and then the argument's. Best for few arguments."""
     return _jacobian("jacfwd", function, argnums, has_aux)
 
 
+@transformation
 def jacrev(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """The same by reverse mode, which is best for few results."""
     return _jacobian("jacrev", function, argnums, has_aux)
 
 
+@transformation
 def hessian(function: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False) -> Function[..., Any]:
     """A function that gives the second derivatives: the Jacobian of the Jacobian."""
     return _jacobian("", jacrev(function, argnums, has_aux), argnums, has_aux)

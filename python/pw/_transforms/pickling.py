@@ -14,30 +14,27 @@ _in_cloudpickle = contextvars.ContextVar("in_cloudpickle", default=False)
 
 
 class _Later:
-    """Unpickles as the result of a call."""
+    """Pickles as the tuple for `__reduce__` says."""
 
-    def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
-        self.reduced = make, arguments
+    def __init__(self, *reduced: Any) -> None:
+        self.reduced = reduced
 
     def __reduce__(self) -> Any:
         return self.reduced
 
 
-def _bind(function: Callable[..., Any], args: Any, keywords: Any) -> Any:
-    return functools.partial(function, *args, **keywords)
-
-
 def make_portable(function: Callable[..., Any]) -> Any:
     """Bound objects and arguments stay with the caller's pickler, so that what they share with others stays shared."""
     if isinstance(function, functools.partial):
-        return _Later(_bind, make_portable(function.func), function.args, function.keywords)
+        inner = make_portable(function.func)
+        return _Later(functools.partial, (inner,), (inner, function.args, function.keywords, None))
     if not isinstance(function, types.FunctionType) or _in_cloudpickle.get():
         return function
     import cloudpickle
 
     token = _in_cloudpickle.set(True)
     try:
-        return _Later(pickle.loads, cloudpickle.dumps(function))
+        return _Later(pickle.loads, (cloudpickle.dumps(function),))
     finally:
         _in_cloudpickle.reset(token)
 
