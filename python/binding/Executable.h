@@ -81,6 +81,16 @@ runtime::OpenMpPlaces findOpenMp();
 /// Runs Python's signal handlers; true if one raised an exception.
 bool checkSignals(void *);
 
+/// Throws what a signal handler has raised. If the work's error says that
+/// arguments are lost, so does a note on the exception.
+[[noreturn]] inline void throwInterruption(llvm::Error error) {
+  nb::python_error raised;
+  if (std::string text = toString(std::move(error));
+      text.ends_with("their values are lost"))
+    raised.value().attr("add_note")(text.c_str());
+  throw std::move(raised);
+}
+
 /// Runs `work`, which returns an Expected. Meanwhile other Python threads run,
 /// and Ctrl-C is answered.
 template <typename Work>
@@ -92,8 +102,7 @@ auto withoutGil(Work work) {
   }();
   if (!scope.isRaised())
     return check(std::move(result));
-  llvm::consumeError(result.takeError());
-  throw nb::python_error();
+  throwInterruption(result.takeError());
 }
 
 /// The same with `lock`. `work` may outlive the caller, so it

@@ -1,5 +1,7 @@
 """Results that are stored in donated arguments, and what a pullback keeps."""
 
+import signal
+
 import jax
 import numpy as np
 import pytest
@@ -115,6 +117,22 @@ def test_an_array_that_cannot_be_spared_is_said_to_be_lost():
     f = pw.jit(lambda w, x: (w * 0.5).at[x.astype(int)].add(1), donate_argnums=0)
     with pytest.raises(IndexError, match=r"donated .* their values are lost"):
         f(np.ones(2000), np.array([1e6]))
+
+
+@pytest.mark.parametrize("size", [4, 2000])
+def test_an_interrupted_call_spares_a_donated_array_or_says_that_it_is_lost(size):
+    w, f = np.ones(size), pw.jit(lambda w, n: pw.fori_loop(0, n, lambda i, w: pw.cos(w), w), donate_argnums=0)
+    f(w, np.int64(0))
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as raised:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+            f(w, np.int64(2**60))
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    says_so = "values are lost" in str(getattr(raised.value, "__notes__", ""))
+    assert says_so == (size > 4)
+    assert says_so or (w == 1).all()
 
 
 def test_views_of_one_matrix_are_refused_only_if_they_share_an_element():

@@ -124,7 +124,7 @@ ARRAYS = [
     "g = lambda a, b: a * b.sum();  f = lambda x: x * pw.vmap(g, (0, None))(w, w)[1]",
     "v = w[::-1];  f = lambda x: (x[0] * v).sum()",
 ]
-CHANGES += [(f"w = np.ones({size});  {code}", "w[0] = 2") for size in ("4", "LARGE") for code in ARRAYS]
+CHANGES += [(f"w = np.ones({size});  {code}", "w[0] = 2") for size in ("4", "1000", "LARGE") for code in ARRAYS]
 
 
 @each(("source", "change"), CHANGES)
@@ -317,6 +317,24 @@ def test_a_function_that_is_traced_once_for_many_runs_has_no_state(source, repea
 def test_no_kind_of_loop_or_branch_draws_once(use):
     with pytest.raises(TypeError, match="draws random numbers"):
         use(load(STATEFUL[0])["f"])
+
+
+def test_a_step_may_change_its_own_carry():
+    def step(i, carry):
+        carry["total"] = carry["total"] + carry["terms"].pop()
+        carry["terms"].append(i * 1.0)
+        return carry
+
+    assert pw.fori_loop(0, 4, step, {"total": 0.0, "terms": [5.0]})["total"] == 8
+
+
+def test_the_text_of_a_program_takes_only_the_functions_arguments():
+    k, table = [1.0], np.ones(1000)
+    f = pw.jit(lambda x: x * k[0] * table)
+    for k[0] in (1.0, 2.0, 3.0):
+        table += 1
+        assert f(1.0)[0] == k[0] * table[0]
+    assert f.ir(1.0).splitlines()[1].count("%arg") == 1
 
 
 def test_a_step_may_fill_a_cache():

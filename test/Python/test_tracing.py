@@ -217,6 +217,8 @@ def test_bad_arguments():
             f(bad)
     with pytest.raises(pw.Error, match="not enough memory"):
         pw.jit(lambda x: pw.broadcast_to(x, (1 << 45,)))(1.0)
+    with pytest.raises(pw.Error, match=r"at most 2\^48 elements"):
+        pw.jit(pw.sum)(np.broadcast_to(1.0, (2**25, 2**24)))
     with pytest.raises(ValueError, match="stage must be one of"):
         f.ir(X, stage="ast")
     for count in (-1, 257, 2**31, 2**70):

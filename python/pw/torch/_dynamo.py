@@ -11,6 +11,7 @@ from pw._arrays import is_tensor
 from pw._tracing.keys import PLAIN
 from pw._tracing.outside.watching import Watched
 from pw._transforms.compiling import BY_SERIAL
+from pw.torch._guards import add_guards
 
 # Whether `nonstrict_trace` does.
 TAKES_MODULES = torch.__version__ >= "2.16"
@@ -33,6 +34,7 @@ def _call(serial: str, args: Sequence[Any], kwargs: dict[str, Any], settings: st
         return _call_outside(serial, args, kwargs)
     found, operands, sizes = BY_SERIAL[serial]._find_trace(args, kwargs)
     if not (obstacle := _find_obstacle(found)):
+        add_guards(found.guards or (), found.trace.captured)
         return found.trace.call(operands, sizes)
     if torch.compiler.is_compiling():
         raise TypeError(obstacle)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -123,9 +123,9 @@ class Arrays:
         return self._follow_frame
 
     @contextlib.contextmanager
-    def watching(self, least_size: int) -> Iterator[None]:
-        """Smaller arrays become constants. Under a debugger nothing is watched, and all arrays are compared."""
-        codes = {code for code, site in self._list_sites() if any(own.view.size >= least_size for own in site.arrays)}
+    def watching(self, may_be_operand: Callable[[Any], bool]) -> Iterator[None]:
+        """Under a debugger nothing is watched, and all arrays are compared."""
+        codes = {code for code, site in self._list_sites() if any(may_be_operand(own.view) for own in site.arrays)}
 
         def enter_frame(frame: FrameType, event: str, _: Any) -> Any:
             if id(frame.f_code) not in codes:

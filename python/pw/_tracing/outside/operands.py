@@ -13,6 +13,8 @@ from pw._tracing.graph import MAX_CONSTANT_SIZE
 from pw._tracing.outside.arrays import Arrays, get_view, is_current, take_snapshot
 from pw._tracing.places import locate
 
+# To compare more than this at each call would take a good part of a small call's time.
+MAX_GUARDED_BYTES = 2048
 # For each line and type, the hashes of the constants that all traces so far have had there.
 Steady = dict[Hashable, set[int]]
 
@@ -20,18 +22,27 @@ Steady = dict[Hashable, set[int]]
 class Operands:
     """A constant that differs from an earlier trace's becomes an operand, so the next value is no new program."""
 
-    def __init__(self, arrays: Arrays, steady: Steady, takes_arrays: bool) -> None:
-        """A program that runs on a GPU takes only scalars from the host."""
-        self._arrays, self._steady, self._takes_arrays = arrays, steady, takes_arrays
+    def __init__(self, arrays: Arrays, steady: Steady, is_on_host: bool, is_on_numpy: bool) -> None:
+        """A program that runs on a GPU takes only scalars from the host. One that runs on NumPy's arrays alone reads a
+        further one for nothing, whereas a framework may copy it at each call."""
+        self._arrays, self._steady, self._is_on_host, self._is_on_numpy = arrays, steady, is_on_host, is_on_numpy
         self._seen: Steady = collections.defaultdict(set)
         self._varying: dict[Hashable, Any] = {}
         # By the id of each snapshot that stands for a user's array during the trace: itself, and a view of the array.
         self._live: dict[int, tuple[Any, Any]] = {}
 
+    def _is_large(self, array: Any) -> bool:
+        is_slow_to_compare = self._is_on_numpy and array.dtype.kind == "f" and array.nbytes > MAX_GUARDED_BYTES
+        return bool(is_slow_to_compare or array.size > MAX_CONSTANT_SIZE)
+
+    def may_take(self, array: Any) -> bool:
+        """Whether it can become an operand."""
+        return bool(self._steady) or self._is_large(array)
+
     def _varies(self, array: Any) -> bool:
         place, digest = locate(), hash(array.tobytes())
         self._seen[key := (place.file, place.line, array.dtype, array.shape)].add(digest)
-        return (self._takes_arrays or not array.ndim) and digest not in self._steady.get(key, (digest,))
+        return (self._is_on_host or not array.ndim) and digest not in self._steady.get(key, (digest,))
 
     def for_constant(self, array: Any) -> Any:
         """The operand to take in its place, or None."""
@@ -43,7 +54,7 @@ class Operands:
         """The same for an array that an op is given."""
         if not issubclass(type(array), np.ndarray) or not (viewed := self._arrays.find_viewed(array)):
             return None
-        if make_readable(array) is not array or not (array.size > MAX_CONSTANT_SIZE or self._varies(array)):
+        if make_readable(array) is not array or not (self._is_large(array) or self._varies(array)):
             for own in viewed:
                 own.is_computed_on = True
             return None

@@ -81,8 +81,8 @@ class Sources:
         self._caches.append((cached, cached.cache_info().misses))
 
     @property
-    def has_opened_file(self) -> bool:
-        """Or has filled a cache, with something that only the next survey will see."""
+    def needs_new_trace(self) -> bool:
+        """Whether the function has opened a file, or has cached something that only the next survey will see."""
         return self._has_opened_file or any(cached.cache_info().misses != misses for cached, misses in self._caches)
 
     def find_read(self) -> tuple[str, str] | None:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pw._arrays import has_history, is_array, is_tensor
 from pw._core import check_guards
 from pw._tracing import modules
 from pw._tracing.calling import Trace
-from pw._tracing.graph import MAX_CONSTANT_SIZE, current
+from pw._tracing.graph import current
 from pw._tracing.outside import guards
 from pw._tracing.outside.assignments import Assigning, Assignments, list_assigned, list_tracers
 from pw._tracing.outside.guards import MISSING, Access, Guard, Location
@@ -75,7 +77,7 @@ def _is_on_host(x: Any) -> bool:
 
 def _list_guards(survey: Survey) -> tuple[Guard, ...] | None:
     """None if the function has changed what it reads, or has read what no guard can check."""
-    if survey.is_unguarded or survey.sources.has_opened_file or survey.sources.find_read():
+    if survey.is_unguarded or survey.sources.needs_new_trace or survey.sources.find_read():
         return None
     of_arrays = survey.arrays.list_guards()
     if of_arrays is None or not check_guards(found := (*survey.locations.list_guards(), *of_arrays)):
@@ -89,14 +91,16 @@ def watch(function: Any, leaves: Sequence[Any], structure: Structure, options: O
     survey = _survey_call(function, leaves, structure, held)
     # JAX has its own cache, and may narrow an operand.
     steady = {} if any(has_history(x) and not is_tensor(x) for x in leaves) else steady
-    operands = Operands(survey.arrays, steady, bool(steady) and all(map(_is_on_host, filter(is_array, leaves))))
+    foreign = [x for x in leaves if (is_array(x) or has_history(x)) and not isinstance(x, (np.ndarray, np.generic))]
+    is_on_host = bool(steady) and all(map(_is_on_host, foreign))
+    operands = Operands(survey.arrays, steady, is_on_host, not foreign and not options.is_standalone)
     assignments = Assignments([])
 
     def run(*args: Any, **kwargs: Any) -> Any:
         nonlocal assignments
         current().module.operands = operands
         twins = flatten((args, kwargs))[0]
-        with survey.sources.listening(), survey.arrays.watching(0 if steady else MAX_CONSTANT_SIZE + 1):
+        with survey.sources.listening(), survey.arrays.watching(operands.may_take):
             result = call_user(function, *args, **kwargs)
         to_modules = [
             (Location(guards.ATTRIBUTE, module, name, MISSING, Access.WRITE, ""), value)
@@ -133,7 +137,9 @@ def _is_change(location: Location) -> bool:
 def call_stateless(role: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Runs a function whose one trace stands for any number of runs, so that it must not carry state between them."""
     survey = Survey()
-    survey.add_call(function, dict(enumerate(args)) | kwargs)
+    # The lists and dicts among the arguments, such as a carry, are new at each run.
+    survey.add_call(function, {})
+    survey.escape_all(flatten((args, kwargs))[0])
     survey.run()
     with survey.sources.listening():
         result = call_user(function, *args, **kwargs)
