@@ -34,6 +34,8 @@ using enum std::memory_order;
 
 constexpr int maxSlots = 30;
 constexpr int64_t fanOut = 4;
+/// To look at so few shares costs less than to mark the empty ones.
+constexpr uint64_t maxThreadsToSearch = 4;
 constexpr int64_t spinNanoseconds = 200'000;
 constexpr unsigned spinsPerYield = 512;
 /// Processors fetch cache lines in pairs.
@@ -82,6 +84,9 @@ struct Share {
   }
 };
 constexpr int64_t maxUnits = (1 << 23) - 1;
+/// Fewer cycles are not worth taking by themselves. Every thread has more work
+/// than this, so each gets a unit.
+constexpr int64_t minWorkPerUnit = 500;
 
 struct alignas(linePairBytes) Worker {
   static constexpr uint32_t isIdle = 1U << maxSlots, isAsleep = isIdle << 1,
@@ -103,7 +108,7 @@ struct Slot {
   alignas(linePairBytes) std::atomic<Share> callersShare;
   /// The units that have not run to their end, and that flag.
   alignas(linePairBytes) std::atomic<uint32_t> unfinished;
-  /// A bit for each member whose share is not empty.
+  /// A bit for each member whose share may not be empty.
   std::array<std::atomic<uint64_t>, maskWords> nonEmpty;
 
   /// The first such member from `first` on, or maxThreads.
@@ -144,12 +149,13 @@ public:
              : std::min(static_cast<int64_t>(before >> 32), limit - threads);
     if (!team && started.load(relaxed) < skipped + threads)
       start(skipped + threads);
+    bool hasRoom = threads <= countAllowedCores();
+    int core = hasRoom ? sched_getcpu() : -1;
     Share share = publish(slot, job, threads, skipped, team);
     if (team) {
       runOnTeam(slot, *team);
     } else {
-      bool hasRoom = threads <= countAllowedCores();
-      inviteChildren(slot, share, 0, hasRoom ? sched_getcpu() : -1);
+      inviteChildren(slot, share, 0, core);
       work(slot, {0, false});
       waitForChunks(slots[slot], hasRoom);
     }
@@ -176,7 +182,8 @@ private:
                 bool isBorrowed) {
     Slot &own = slots[slot];
     own.job = job;
-    own.chunksPerUnit = (job.chunks - 1) / maxUnits + 1;
+    own.chunksPerUnit = std::max((job.chunks - 1) / maxUnits + 1,
+                                 job.chunks / (job.work / minWorkPerUnit));
     int64_t units = (job.chunks - 1) / own.chunksPerUnit + 1;
     own.unfinished.store(units, relaxed);
     auto getMember = [&](int64_t thread) {
@@ -224,8 +231,10 @@ private:
     for (int64_t child = fanOut * parent + 1; child < end; ++child) {
       Worker &worker = workers[share.skipped + child];
       worker.takenCore.store(core, relaxed);
-      uint32_t state = worker.state.fetch_or(1U << slot, release);
-      if (state == (Worker::isIdle | Worker::isAsleep))
+      // To use fetch_or's result would cost x86 a second cache miss.
+      worker.state.fetch_or(1U << slot, release);
+      uint32_t state = worker.state.load(relaxed) & ~(1U << slot);
+      if (state & Worker::isAsleep)
         wake(worker.state);
       // A worker that is busy would pass the invitation on too late.
       if (!(state & Worker::isIdle) || (state & Worker::invitations))
@@ -337,7 +346,7 @@ private:
 
     // The job cannot end before these units do, so the slot is still its own.
     Slot &own = slots[slot];
-    if (left.begin == left.end)
+    if (left.begin == left.end && old.threads > maxThreadsToSearch)
       own.nonEmpty[owner / 64].fetch_and(~(uint64_t{1} << owner % 64), relaxed);
     auto first = static_cast<int64_t>(isOwner ? old.begin : left.end);
     own.job.run(first * own.chunksPerUnit,
