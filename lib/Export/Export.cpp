@@ -6,6 +6,7 @@
 #include "lib/Export/Runtimes.h"
 #include "lib/IO/Status.h"
 #include "lib/Runtime/Interrupt.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -89,9 +90,26 @@ Expected<std::string> writeCode(const Interface &interface,
                  : library.takeError();
 }
 
+/// The user did not name the header, and may have one of that name.
+Error checkIsReplaceable(StringRef header) {
+  if (!sys::fs::is_regular_file(header))
+    return Error::success();
+  auto old = MemoryBuffer::getFile(header);
+  if (old &&
+      (!(*old)->getBufferSize() || (*old)->getBuffer().contains(headerMark)))
+    return Error::success();
+  return makeError("the library's header would replace {0}, which pw did not "
+                   "write; remove that file, or give the library another name",
+                   header);
+}
+
 } // namespace
 
 Error writeExport(const Interface &interface, const ExportOptions &options) {
+  SmallString<128> header(interface.path);
+  sys::path::replace_extension(header, "h");
+  if (Error error = checkIsReplaceable(header))
+    return error;
   Expected<Platform> platform = choosePlatform(options, interface.form);
   if (!platform)
     return platform.takeError();
@@ -101,8 +119,6 @@ Error writeExport(const Interface &interface, const ExportOptions &options) {
     return code.takeError();
   if (runtime::isInterrupted())
     return makeInterruptedError();
-  SmallString<128> header(interface.path);
-  sys::path::replace_extension(header, "h");
   return writeFiles(
       {{interface.path, [&](raw_ostream &stream) { stream << *code; }},
        {header.str().str(),

@@ -61,6 +61,8 @@ struct Parameter {
 std::vector<Parameter> listParameters(const ExportedFunction &function,
                                       Form form, bool ofShapes);
 
+/// What every header says of itself.
+constexpr llvm::StringLiteral headerMark = "Written by pw-compile.";
 std::string writeHeader(const Interface &interface);
 
 /// The start of the symbols of one variant's code.

@@ -7,7 +7,7 @@ using namespace llvm;
 namespace pw {
 namespace {
 
-constexpr StringLiteral conventions = R"(/* Written by pw-compile. Do not edit.
+constexpr StringLiteral conventions = R"( Do not edit.
  *
  * Tensors are contiguous and row-major, and the caller owns them. An f16 or a
  * bf16 is its 16 bits, and an i1 is a byte. Each `?` of an argument's type has a
@@ -111,7 +111,7 @@ std::string writeHeader(const Interface &interface) {
   std::string text;
   raw_string_ostream stream(text);
   bool isLibrary = interface.form != Form::Freestanding;
-  stream << conventions;
+  stream << "/* " << headerMark << conventions;
   for (const char *part : {isLibrary ? libraryRules : freestandingRules,
                            opening, isLibrary ? libraryFunctions : ""})
     stream << formatv(false, part, interface.prefix);

@@ -128,12 +128,10 @@ public:
     return checkCall(result);
   }
 
-  /// To be undone, it swaps the two files, which not every file system can.
+  /// To be undone, it leaves the old file as the draft.
   std::error_code commit(bool mayBeUndone) {
-    if (mayBeUndone && replaces &&
-        renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, target.c_str(),
-                  RENAME_EXCHANGE) == 0)
-      return {};
+    if (mayBeUndone && replaces)
+      return swapWithTarget();
     int result = rename(path.c_str(), target.c_str());
     isAtPath = result != 0;
     return checkCall(result);
@@ -150,6 +148,28 @@ public:
   const OutputFile &file;
 
 private:
+  std::error_code swapWithTarget() {
+    if (renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, target.c_str(),
+                  RENAME_EXCHANGE) == 0)
+      return {};
+    // NFS, among others, cannot swap. A second link keeps the target in place
+    // meanwhile, but not every file system has those either.
+    std::string old = (path + "-old").str();
+    bool isLinked = link(target.c_str(), old.c_str()) == 0;
+    if (!isLinked &&
+        (fs::is_directory(target) || rename(target.c_str(), old.c_str()) != 0))
+      return errnoAsErrorCode();
+    if (std::error_code error =
+            checkCall(rename(path.c_str(), target.c_str()))) {
+      isLinked ? unlink(old.c_str()) : rename(old.c_str(), target.c_str());
+      return error;
+    }
+    if (removesDraftsOnSignal)
+      sys::DontRemoveFileOnSignal(path);
+    path = old;
+    return {};
+  }
+
   std::string target;
   SmallString<128> path;
   int nameless = -1;

@@ -45,9 +45,20 @@ def test_one_bad_output_leaves_the_others_as_they_were(last, tmp_path):
     assert contents(tmp_path) == {"keep.npy": OLD}
 
 
-def test_a_late_failure_brings_the_old_outputs_back(tmp_path):
+def refuse_calls(names, folder, monkeypatch):
+    """Makes the file system one that lacks these functions."""
+    source = "#include <errno.h>\n" + "".join(f"int {name}() {{ errno = EINVAL; return -1; }}" for name in names)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "plain.so"], input=source.encode(), cwd=folder, check=True
+    )
+    monkeypatch.setenv("LD_PRELOAD", str(folder / "plain.so"))
+
+
+@pytest.mark.parametrize("lacking", [[], ["renameat2"], ["renameat2", "link"]], ids=str)
+def test_a_late_failure_brings_the_old_outputs_back(lacking, tmp_path, tmp_path_factory, monkeypatch):
     """While pw-run waits for the pipe, its drafts are written, and a folder takes the place of the last."""
     (tmp_path / "keep.npy").write_bytes(OLD)
+    refuse_calls(lacking, tmp_path_factory.mktemp("mock"), monkeypatch)
     os.mkfifo(tmp_path / "pipe")
     outputs = [f"--output={name}" for name in ("keep.npy", "new.npy", "pipe", "late")]
     (tmp_path / "p.mlir").write_text(repeat_argument(4))
@@ -61,6 +72,8 @@ def test_a_late_failure_brings_the_old_outputs_back(tmp_path):
         pipe.read()
         assert b"error: cannot write late: Is a directory" in process.stderr.read()
     assert contents(tmp_path) == {"keep.npy": OLD}
+    run(tmp_path, *RUN, "--grad=1", "--output=keep.npy", "--output=new.npy")
+    assert (sorted(contents(tmp_path)), np.load(tmp_path / "keep.npy")[0, 0]) == (["keep.npy", "new.npy"], 3)
 
 
 @pytest.mark.parametrize(
@@ -77,13 +90,22 @@ def test_a_late_failure_brings_the_old_outputs_back(tmp_path):
 def test_a_full_disk_keeps_the_old_output_and_spares_the_cache(command, tmp_path, monkeypatch):
     monkeypatch.setenv("PW_CACHE_DIR", "cache")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    before = {command[-1]: OLD, "old.h": OLD}
-    for name in before:
-        (tmp_path / name).write_bytes(OLD)
+    before = {command[-1]: OLD, "old.h": b"/* Written by pw-compile. */"}
+    for name, old in before.items():
+        (tmp_path / name).write_bytes(old)
     done = run(tmp_path, *command, limit=(resource.RLIMIT_FSIZE, 500))
     assert (done.returncode, contents(tmp_path)) == (1, before)
     assert "error: cannot write " in done.stderr and "File too large" in done.stderr
     assert [path for path in tmp_path.rglob("*") if path.name.startswith((".pw-", "pw-", "llvmcache-"))] == []
+
+
+def test_a_header_that_pw_did_not_write_is_kept(tmp_path):
+    command = BIN / "pw-compile", "-", "--cpu=native", "-o", "model.o"
+    assert [run(tmp_path, *command).returncode for _ in range(2)] == [0, 0]
+    (tmp_path / "model.h").write_bytes(OLD)
+    before = contents(tmp_path)
+    assert "error: the library's header would replace model.h" in run(tmp_path, *command).stderr
+    assert contents(tmp_path) == before
 
 
 def test_a_library_is_not_replaced_without_its_header(tmp_path):

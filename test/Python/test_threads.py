@@ -83,6 +83,21 @@ def test_workers_have_the_cores_that_openmp_took_from_the_main_thread(setting):
     assert run(program, **setting) == ["1", "True"]
 
 
+def test_a_compiled_library_works_beside_a_bound_openmp(tmp_path):
+    pw.jit(lambda x: pw.sin(x)).export(tmp_path / "libwave.a", np.ones(1 << 20, "f4"), name="main")
+    source = """
+        #include "libwave.h"
+        #include <omp.h>
+        #include <stdlib.h>
+        static float x[1 << 20], y[1 << 20];
+        int main(void) { return omp_get_num_places() < 2 || wave_main(x, y) || system("ls /proc/$PPID/task"); }
+    """
+    command = ["cc", "-fopenmp", "-xc", "-", "-I.", "-L.", "-lwave", "-o", "host"]
+    subprocess.run(command, input=source, text=True, cwd=tmp_path, check=True)
+    settings = {"OMP_PROC_BIND": "close", "OMP_NUM_THREADS": "2", "PATH": os.defpath}
+    assert len(subprocess.check_output(tmp_path / "host", env=settings).split()) == 2
+
+
 def test_tensors_run_on_the_openmp_that_pytorch_uses(tmp_path):
     """The preloaded library counts the parallel regions, and passes them on."""
     source = """
