@@ -66,7 +66,9 @@ private:
   std::optional<Pick> take(AccessOpInterface access, Value at, Value data) {
     int64_t last = fused.getRank() - 1;
     std::optional<Pick> pick = matchPick(at);
-    if (!pick || !hasAxis(variation.of(pick->index), last) ||
+    // One place would need no mask, and the index would go unchecked.
+    if (!pick || (pick->count < 2 && isa<GatherOp>(access)) ||
+        !hasAxis(variation.of(pick->index), last) ||
         access.getPosition().variesAlong(last) ||
         pick->count >
             vectorBytes / std::max<int64_t>(getByteWidth(data.getType()), 4) ||
