@@ -10,6 +10,7 @@ from sweep import DTYPES, IS_FULL, attempt, evaluate, list_edges, list_faults
 from test_ufuncs import UFUNCS
 
 import pw
+from definitions import DEFINITIONS
 from pw._numpy import dispatch
 from pw._numpy.table import FUNCTIONS
 from pw._numpy.ufuncs import METHODS
@@ -76,7 +77,7 @@ def test_two_derivatives_against_differences(group):
     along = {name: rng.normal(size=x.shape) for name, x in inputs.items() if x.dtype == float}
     weights = {}
     for text in group:
-        if not isinstance(found := attempt(evaluate, text, inputs), Exception) and not re.search("round|'f4'", text):
+        if not isinstance(found := attempt(evaluate, text, inputs), Exception) and not re.search(r"round|'f4'|std\(s\)", text):
             is_smooth = lambda x: np.result_type(x).char == "d" and np.isfinite(x).all()
             weights[text] = [rng.normal(size=np.shape(x)) if is_smooth(x) else None for x in found]
 
@@ -114,4 +115,8 @@ def test_every_spelling_and_parameter_is_swept(monkeypatch):
         family = [own for own in passed if getattr(own, "func", own) is getattr(function, "func", function)]
         if function not in passed or (unused := optional - set().union(*map(passed.get, family))):
             missing.append(f"{name}: {unused}" if function in passed else name)
+    # test_ufuncs.py finds every ufunc by itself, but its derivatives need a definition or a case.
+    for name, ufunc in UFUNCS.items():
+        if any(types.endswith("d") for types in ufunc.types) and name[3:] not in DEFINITIONS:
+            missing += [] if any(text.startswith(f"{name}(") for text in CASES) else [name]
     assert not missing

@@ -129,10 +129,10 @@ def _cut_range(x: Tracer, count: Any, ends: Any) -> Any:
         raise ValueError(f"np.histogram needs at least one bin, but has {count}")
     if ends is None:
         ends = (0, 1) if is_same(x.size, 0) else (ops.reduce_min(x), ops.reduce_max(x))
-    element = common_element(x, *ends, 1.0)
-    low, high = (convert(end, element) for end in ends)
-    margin = convert(low == high, element) * 0.5
-    edges = FUNCTIONS["linspace"](low - margin, high + margin, count + 1)
+    # The edges are found in the type of the ends, and then rounded. That decides the bin of a value on an edge.
+    low, high = (convert(end, common_element(*ends, 1.0)) for end in ends)
+    margin = convert(low == high, low.element) * 0.5
+    edges = convert(FUNCTIONS["linspace"](low - margin, high + margin, count + 1), common_element(x, *ends, 1.0))
     error = ValueError("the range of np.histogram must be finite and rise, by enough to tell its bins apart")
     first, last = map(keep_known, ends)
     edges = require(np.isfinite(first) & np.isfinite(last) & (first <= last), edges, error)

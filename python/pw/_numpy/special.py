@@ -137,6 +137,7 @@ def _invert_power(y: Tracer, power: Tracer) -> Any:
     # The product may overflow where its logarithm does not.
     grown = ops.where(power * y > 1e100, ops.log(ops.abs(power)) + ops.log(ops.abs(y)), ops.log1p(power * y))
     far = ops.where(power == 0, y, grown / power)
+    far = ops.where(far == -math.inf, -math.inf, far)
     return ops.where(ops.abs(power * y) < NEAR_0, y * relate_logarithm(power * y), far)
 
 
