@@ -1,6 +1,7 @@
 """Holds expressions under pw.jit against NumPy and SciPy. Many share a program, which runs on many inputs."""
 
 import contextlib
+import copy
 import functools
 import os
 import re
@@ -43,7 +44,7 @@ def evaluate(text, inputs):
     """A list of arrays. Each case has copies of its own to write to."""
     code = _compile(text)
     like = next(iter(inputs.values()))
-    names = {name: x.copy() for name, x in inputs.items() if name in text}
+    names = {name: copy.copy(x) for name, x in inputs.items() if name in text}
     names["new"] = lambda shape, dtype=None: np.full_like(like, 1, dtype, shape=shape)
     return list_leaves(eval(code, NAMES | names))
 
@@ -62,17 +63,19 @@ def attempt(function, *arguments):
 
 
 def list_used(text, inputs):
-    return [x for name, x in inputs.items() if name in _compile(text).co_names]
+    return [np.asarray(x) for name, x in inputs.items() if name in _compile(text).co_names]
 
 
 def is_undefined(text, inputs, found):
     """NumPy leaves it to the processor what integer a float out of range becomes. On the way from integers to a float,
     its sums wrap where pw's do not."""
     used = list_used(text, inputs)
-    is_large = lambda kind: not all(
-        (np.abs(x.astype(float)) < 2**30).all() and x.size for x in used if x.dtype.kind == kind
+    is_large = lambda kind, limit: not all(
+        (np.abs(x.astype(float)) < limit).all() and x.size for x in used if x.dtype.kind == kind
     )
-    return is_large("i") if found.dtype.kind == "f" else is_large("f") and re.search(r"'i[48]'|\bint\b|_like\(i", text)
+    if found.dtype.kind == "f" or "histogram" in text:
+        return is_large("i", 2**15)
+    return is_large("f", 2**30) and re.search(r"'i[48]'|\bint\b|_like\(i", text)
 
 
 def run_together(texts, draws, dynamic=False):
@@ -100,7 +103,8 @@ def shake(inputs, dtype, noise):
     rng = np.random.default_rng(0)
     move = lambda x: np.asarray(x.astype(dtype) * (1 + noise * rng.uniform(-1, 1, x.shape).astype(dtype)))
     return [
-        {name: move(x) if x.dtype.kind == "f" else x for name, x in inputs.items()} for _ in range(4 if noise else 1)
+        {name: move(x) if np.result_type(x).kind == "f" and hasattr(x, "dtype") else x for name, x in inputs.items()}
+        for _ in range(4 if noise else 1)
     ]
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from definitions import DEFINITIONS
 from sweep import DTYPES, IS_FULL, attempt, evaluate, list_edges, list_faults
 from test_ufuncs import UFUNCS
 
 import pw
-from definitions import DEFINITIONS
 from pw._numpy import dispatch
 from pw._numpy.table import FUNCTIONS
 from pw._numpy.ufuncs import METHODS
@@ -61,6 +61,14 @@ def test_values_types_and_errors(group, dtype, shape):
     assert not list_faults(group, list_draws(dtype, shape), may_refuse, dynamic=is_dynamic)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i4"])
+def test_with_a_python_number_for_the_scalar(dtype):
+    texts = [text for text in CASES if re.search(r"\bs\b(?!\.)", text)]
+    texts = texts if IS_FULL else texts[dtype == "i4" :: 4]
+    inputs = draw(dtype, "plain", 1)
+    assert not list_faults(texts, [inputs | {"s": inputs["s"].item()}])
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("text", [text[1:] for text in WRITTEN if text.startswith("!")])
 def test_what_is_refused(text):
@@ -70,14 +78,16 @@ def test_what_is_refused(text):
         pw.jit(lambda inputs: evaluate(text, inputs))(inputs)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("group", GROUPS if IS_FULL else GROUPS[::3], ids=lambda group: group[0])
 def test_two_derivatives_against_differences(group):
     inputs, rng, step = draw("f8", "plain", 0), np.random.default_rng(1), 1e-4
     along = {name: rng.normal(size=x.shape) for name, x in inputs.items() if x.dtype == float}
     weights = {}
     for text in group:
-        if not isinstance(found := attempt(evaluate, text, inputs), Exception) and not re.search(r"round|'f4'|std\(s\)", text):
+        if not isinstance(found := attempt(evaluate, text, inputs), Exception) and not re.search(
+            r"round|'f4'|std\(s\)", text
+        ):
             is_smooth = lambda x: np.result_type(x).char == "d" and np.isfinite(x).all()
             weights[text] = [rng.normal(size=np.shape(x)) if is_smooth(x) else None for x in found]
 
@@ -110,7 +120,7 @@ def test_every_spelling_and_parameter_is_swept(monkeypatch):
     missing = []
     for name, function in (functions | {".".join(key): method for key, method in METHODS.items()}).items():
         parameters = inspect.signature(function).parameters.values()
-        optional = {own.name for own in parameters if own.default is not own.empty} - {"is_even"}
+        optional = {own.name for own in parameters if own.default is not own.empty}
         # The methods of one name share their parameters.
         family = [own for own in passed if getattr(own, "func", own) is getattr(function, "func", function)]
         if function not in passed or (unused := optional - set().union(*map(passed.get, family))):

@@ -102,7 +102,7 @@ def _gradient(f: Any, *spacings: Any, axis: Axes = None, edge_order: int = 1) ->
 
 @spelled("trapezoid")
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y = lift(y)
+    as_number((y := lift(y)).element)
     if x is not None and np.ndim(x) == 1:
         dx = ops.expand_dims(_diff(x), list(range(1, y.ndim - normalize_axis_index(axis, y.ndim))))
     elif x is not None:
@@ -160,6 +160,7 @@ def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtyp
 
 @spelled("unwrap")
 def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    as_number(common_element(p))
     p = ops.moveaxis(convert(p, common_element(p, period)), axis, -1)
     half, steps = period / 2 if is_float(p.element) else period // 2, ops.stop_gradient(_diff(p))
     wrapped = (steps + half) % period - half

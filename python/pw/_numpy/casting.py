@@ -17,9 +17,11 @@ ACCUMULATING = {"sum", "prod", "mean", "var", "std", "cumsum", "cumprod", "cumul
 WORKING_IN_OUT = ("ptp", "round", "around")
 # These convert each part for `out` by itself.
 JOINING = ("concatenate", "stack")
+# These end in a ufunc, so their result broadcasts to `out`.
+STRETCHING = ("clip", "outer", "fix", "isposinf", "isneginf")
 # How these convert their result for `out`, unless they are given `casting`. The others convert anything.
 OUT_CASTING = {
-    **dict.fromkeys((*JOINING, "clip", "outer", "round", "around", "fix", "ptp", "isposinf", "isneginf"), "same_kind"),
+    **dict.fromkeys(JOINING + STRETCHING + WORKING_IN_OUT, "same_kind"),
     **dict.fromkeys(("dot", "multi_dot"), "no"),
     "einsum": "safe",
 }

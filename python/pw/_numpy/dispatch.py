@@ -12,7 +12,7 @@ import numpy as np
 
 from pw import _ops as ops
 from pw._numpy import algebra, calculus, gamma, pointwise, searching, shaping, special, statistics, views  # noqa: F401
-from pw._numpy.casting import JOINING, OUT_CASTING, expect_castable, follow_out, resolve_call, resolve_reduction
+from pw._numpy.casting import OUT_CASTING, STRETCHING, expect_castable, follow_out, resolve_call, resolve_reduction
 from pw._numpy.refusals import explain, refuse_foreign
 from pw._numpy.table import FUNCTIONS
 from pw._numpy.ufuncs import METHODS
@@ -59,7 +59,7 @@ def apply(spelling: str, function: Callable[..., Any], arguments: Sequence[Any],
     follow_out(name, bound.arguments, out)
     result = function(*bound.args, **bound.kwargs)
     expect_castable(result.element, out.element, casting)
-    return _store(result, out, stretches=OUT_CASTING.get(name) == "same_kind" and name not in JOINING)
+    return _store(result, out, stretches=name in STRETCHING)
 
 
 def _call_numpy(spelling: str, function: Any, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -93,7 +93,7 @@ def _call_elementwise(spelling: str, name: str, ufunc: Any, inputs: Sequence[Any
     # The mask may be one of the results' places.
     mask = where if where is True else ops.asarray(where)
     results = tuple(
-        _store(convert(result, element), out, mask, stretches=True)
+        _store(convert(result, element), out, mask, stretches=not ufunc.signature)
         for result, element, out in zip(found if ufunc.nout > 1 else [found], elements, outs, strict=True)
     )
     return results if ufunc.nout > 1 else results[0]

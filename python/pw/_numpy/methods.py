@@ -12,6 +12,7 @@ from typing import Any
 from pw import _ops as ops
 from pw._numpy import dispatch, numbers, probing, promotion, refusals, tensors, views
 from pw._numpy.origins import note_origin
+from pw._numpy.pointwise import check_exponent
 from pw._numpy.table import FUNCTIONS
 from pw._ops.operands import convert, lift
 from pw._ops.updating import At
@@ -78,7 +79,7 @@ def _find_library(operands: Sequence[Any]) -> str:
 
 def _promote(name: str, function: Function, operands: Sequence[Any]) -> Any:
     if (library := _find_library(operands)) == "numpy":
-        return function(*operands)
+        return check_exponent(function(*operands), operands[1]) if name == "pow" else function(*operands)
     return (promotion.compute_as_pytorch if library == "torch" else promotion.compute_as_jax)(name, function, operands)
 
 
@@ -160,7 +161,7 @@ def _call_method(name: str, function: Function, x: Tracer, *args: Any, **kwargs:
 
 
 def _define(name: str, function: Function) -> Function:
-    original = copy.copy if name == "__copy__" else lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
+    original = copy.copy if name == "__copy__" else lambda x, /, *args, **kwargs: getattr(x, name)(*args, **kwargs)
 
     def method(*args: Any, **kwargs: Any) -> Any:
         _expect_trace()
@@ -196,7 +197,7 @@ def _call_ufunc(x: Tracer, ufunc: Any, method: str, *inputs: Any, **keywords: An
 def _call_function(x: Tracer, function: Any, types: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if not is_called_by_user():
         return dispatch.call_function(x, function, types, args, kwargs)
-    call = lambda x, *args, **kwargs: dispatch.call_function(x, function, types, args, kwargs)
+    call = lambda x, /, *args, **kwargs: dispatch.call_function(x, function, types, args, kwargs)
     result = _make_scalars(_with_numbers_forced(call, (x, *args), kwargs))
     note_origin(result, function.__name__, False, function, (args, kwargs))
     return result

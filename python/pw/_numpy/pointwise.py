@@ -196,14 +196,12 @@ def _shift(is_left: bool, a: Any, b: Any) -> Any:
     return shifted.retype(sign.like(shifted.element, shifted.shape))
 
 
-@spelled("power")
-def _raise(a: Any, b: Any) -> Any:
-    power, exponent = ops.pow(a, b), keep_known(b)
+def check_exponent(power: Tracer, exponent: Any) -> Any:
+    """Where NumPy refuses an integer's negative power, the op gives PyTorch's truncated reciprocal."""
     if is_float(power.element):
         return power
-    return require(
-        ~(exponent < 0), power, ValueError("an integer has no negative integer power; convert it to a float")
-    )
+    error = ValueError("an integer has no negative integer power; convert it to a float")
+    return require(~(keep_known(exponent) < 0), power, error)
 
 
 def _skipping_nan(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -226,6 +224,7 @@ FUNCTIONS.update(
         "divmod": lambda a, b: (ops.floor_divide(a, b), ops.remainder(a, b)),
         "absolute": _keeping_bools(ops.abs),
         "fabs": in_floats(str)(ops.abs),
+        "power": lambda a, b: check_exponent(ops.pow(a, b), b),
         "float_power": lambda a, b: ops.pow(convert(a, "f64"), convert(b, "f64")),
         "reciprocal": lambda x: ops.reciprocal(x) if is_float(common_element(x)) else ops.where(ops.abs(x) == 1, x, 0),
         "sign": lambda x: ops.where(ops.isnan(x), x, ops.sign(x)),

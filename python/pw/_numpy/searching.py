@@ -12,7 +12,7 @@ from pw._numpy.checks import expect_whole, fit_index, keep_known, require
 from pw._numpy.pointwise import is_infinite
 from pw._numpy.shaping import flatten
 from pw._numpy.table import FUNCTIONS, spelled
-from pw._ops.operands import common_element, convert, lift
+from pw._ops.operands import as_number, common_element, convert, lift
 from pw._tracing import Tracer
 from pw._tracing.shapes import expect_equal, is_same, to_shape
 from pw._tracing.sizes import hint
@@ -120,7 +120,7 @@ def _count_bins(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     expect_whole(x, "the values of np.bincount")
     if np.ndim(x) != 1:
         raise ValueError(f"np.bincount takes an array of one axis, but the shape is {np.shape(x)}")
-    amounts = ops.ones_like(x, int) if weights is None else convert(weights, "f64")
+    amounts = ops.ones_like(x, int) if weights is None or is_same(np.size(x), 0) else convert(weights, "f64")
     return ops.segment_sum(amounts, lift(x), minlength, mode="raise")
 
 
@@ -144,6 +144,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: bool | None =
     x = flatten(a)
     if isinstance(bins, str) or (isinstance(bins, Tracer) and not bins.ndim):
         raise TypeError("the size of the result of np.histogram would depend on the data; give a number or the edges")
+    as_number(common_element(0 if weights is None else weights))
     if weights is not None and not expect_equal(lift(weights).shape, lift(a).shape):
         raise ValueError(f"the weights of np.histogram must have the shape {lift(a).shape} of the values")
     if np.ndim(bins):

@@ -18,7 +18,7 @@ from pw._ops.operands import common_element, common_type, convert, lift, lift_ar
 from pw._ops.slicing import pair_up, repeat_each, take_run
 from pw._ops.updating import fit
 from pw._tracing import Axes, Tracer
-from pw._tracing.shapes import is_list, is_same, to_shape, to_size, with_size
+from pw._tracing.shapes import expect_equal, is_list, is_same, to_shape, to_size, with_size
 from pw._tracing.sizes import hint
 from pw._types import to_dtype, to_element
 
@@ -119,6 +119,8 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
         return ops.pad(array, pad_width, "constant" if mode == "empty" else mode, constant_values=constant_values)
     x = lift(array)
     for axis, widths in enumerate(pair_up(pad_width, x.ndim, "pad_width")):
+        if expect_equal(x.shape[axis], 0):
+            raise ValueError(f"the empty axis {axis} can only be padded with a constant")
         value = STATISTICS[mode](x, axis, keepdims=True)
         value = ops.cast(value if x.element not in ("i32", "i64") else ops.roundeven(value), x.dtype)
         before, after = (repeat_each(value, axis, to_size(width)) for width in widths)

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pw import _ops as ops
+from pw._numpy.casting import expect_castable
+from pw._numpy.checks import fit_index
 from pw._numpy.table import FUNCTIONS, spelled
 from pw._ops.indexing import lift_along_axis, take_diagonal
 from pw._ops.keys import is_basic, is_integer
@@ -21,9 +23,9 @@ from pw._ops.updating import update
 from pw._tracing import Tracer, aliasing
 from pw._tracing.aliasing import Step
 from pw._tracing.layouts import find_order
-from pw._tracing.shapes import broadcast_shapes, is_same, smaller, to_shape
+from pw._tracing.shapes import broadcast_shapes, expect_equal, is_same, smaller, to_shape
 from pw._tracing.tracer import get_library, has_memory
-from pw._types import NAMES, get_kind
+from pw._types import NAMES, get_kind, to_element
 
 
 def as_tracer(x: Any) -> Tracer:
@@ -105,26 +107,38 @@ def _put_mask(a: Any, mask: Any, values: Any) -> None:
 
 
 @spelled("put")
-def _put(a: Any, ind: Any, v: Any) -> None:
-    flat = update(ops.reshape(_as_destination(a), -1), ops.reshape(ind, -1), ops.reshape(v, -1))
-    set_item(a, ..., ops.reshape(flat, a.shape))
+def _put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    """Too few values are repeated."""
+    places, size = ops.reshape(ind, -1), _as_destination(a).size
+    if not is_same(lift(v).size, 0):
+        _put_flat(a, places if mode == "raise" else fit_index(places, size, mode), FUNCTIONS["resize"](v, places.size))
+
+
+def _put_flat(a: Tracer, places: Any, values: Any) -> None:
+    set_item(a, ..., ops.reshape(update(ops.reshape(a, a.size), places, values), a.shape))
 
 
 @spelled("put_along_axis")
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
     if axis is None:
-        return _put(arr, indices, values)
+        return _put_flat(_as_destination(arr), indices, values)
     axis = normalize_axis_index(axis, _as_destination(arr).ndim)
     positions = lift_along_axis(arr, indices, axis)
     set_item(arr, tuple(positions if i == axis else list_positions(arr, i) for i in range(arr.ndim)), values)
 
 
 @spelled("fill_diagonal")
-def _fill_diagonal(a: Any, val: Any) -> None:
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     shape = _as_destination(a).shape
+    if len(shape) < 2 or (len(shape) > 2 and not expect_equal(shape[1:], shape[:-1])):
+        raise ValueError(f"only a matrix, or an array whose axes have one size, has a diagonal; the shape is {shape}")
+    if wrap and len(shape) == 2:
+        return _put(a, ops.arange(0, a.size, shape[1] + 1), val)
     if not np.ndim(val) and len(shape) == 2:
         return set_item(a, ops.eye(*shape, dtype=bool), val)
-    set_item(a, (ops.arange(smaller(*shape[:2])),) * len(shape), val)
+    places = ops.arange(smaller(*shape[:2]))
+    if not is_same(lift(val).size, 0):
+        set_item(a, (places,) * len(shape), FUNCTIONS["resize"](val, places.size))
 
 
 @spelled("transpose")
@@ -223,8 +237,10 @@ def _broadcast_arrays(*args: Any) -> tuple[Any, ...]:
 
 
 @spelled("einsum")
-def _einsum(*operands: Any, dtype: Any = None, optimize: Any = True) -> Any:
+def _einsum(*operands: Any, dtype: Any = None, optimize: Any = True, casting: str = "safe") -> Any:
     """Of one array and with no sum, it is a view."""
+    for x in (x for x in operands if dtype is not None and hasattr(x, "dtype")):
+        expect_castable(as_tracer(x).element, to_element(dtype), casting)
     result, (subscripts, *arrays) = ops.einsum(*operands, dtype=dtype), operands
     if not isinstance(subscripts, str) or len(arrays) > 1 or dtype is not None:
         return result
@@ -251,14 +267,20 @@ def _flip(m: Any, axis: Any = None) -> Tracer:
 
 @spelled("rot90")
 def _rotate(m: Tracer, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tracer:
+    axes = normalize_axis_tuple(axes, m.ndim)
     turned = _flip(m, [(), axes[1], axes, axes[0]][k % 4])
     return transpose(turned, order_swapped(m.ndim, *axes)) if k % 2 else turned
 
 
-@spelled("split")
-def _split(ary: Any, indices_or_sections: Any, axis: int = 0, *, is_even: bool = True) -> list[Tracer]:
+def _split(ary: Any, indices_or_sections: Any, axis: int, is_even: bool = True) -> list[Tracer]:
     axis = normalize_axis_index(axis, (ary := as_tracer(ary)).ndim)
     return [get_item(ary, _along(axis, piece)) for piece in list_pieces(ary.shape[axis], indices_or_sections, is_even)]
+
+
+def _split_rows(ary: Any, indices_or_sections: Any) -> list[Tracer]:
+    if ary.ndim < 2:
+        raise ValueError(f"np.vsplit needs at least two axes, but the shape is {ary.shape}")
+    return _split(ary, indices_or_sections, 0)
 
 
 @spelled("unstack")
@@ -294,9 +316,10 @@ FUNCTIONS.update(
         "expand_dims": lambda a, axis: _rearrange(a, lambda x: ops.expand_dims(x, axis)),
         "fliplr": lambda m: _flip(m, 1),
         "flipud": lambda m: _flip(m, 0),
+        "split": lambda ary, indices_or_sections, axis=0: _split(ary, indices_or_sections, axis),
         "array_split": lambda ary, indices_or_sections, axis=0: _split(ary, indices_or_sections, axis, is_even=False),
         "hsplit": lambda ary, indices_or_sections: _split(ary, indices_or_sections, int(ary.ndim > 1)),
-        "vsplit": lambda ary, indices_or_sections: _split(ary, indices_or_sections, 0),
+        "vsplit": _split_rows,
         "dsplit": lambda ary, indices_or_sections: _split(ary, indices_or_sections, 2),
         "linalg.diagonal": lambda x, *, offset=0: diagonal(x, offset, -2, -1),
         "real": lambda val: val,
