@@ -63,6 +63,7 @@ CHANGES = [
     ("g = functools.cache(lambda: NS(k=1));  f = lambda x: x * g().k", "g().k = 2"),
     ("g = functools.lru_cache(lambda: NS(k=1));  f = lambda x: x * g().k", "g().k = 2"),
     ("k = 1; g = np.frompyfunc(lambda v: v * k, 1, 1);  f = lambda x: x * g(1.0)", "k = 2"),
+    ("o = NS(k=1);  f = lambda x: x * float('{0.k}'.format(o))", "o.k = 2"),
     ("f = lambda x: x * abs(-2)", "abs = int"),
     ("d = [1];  f = lambda x: x * len(d)", "d.append(1)"),
     ("d = {1};  f = lambda x: x * max(d)", "d.add(2)"),
@@ -319,6 +320,30 @@ def test_no_kind_of_loop_or_branch_draws_once(use):
         use(load(STATEFUL[0])["f"])
 
 
+@each(
+    ("start", "count", "read"),
+    [("n = 0", "nonlocal n; n += 1", "n"), ("n = [0]", "n[0] += 1", "n[0]"), ("n = []", "n.append(0)", "len(n)")],
+)
+def test_a_count_of_steps_is_refused_if_the_function_reads_it(start, count, read):
+    source = f"def f(x):\n {start}\n def g(i, c):\n  {count}\n  return c\n return pw.fori_loop(0, 3, g, x)"
+    assert_allclose(pw.jit(load(source)["f"])(X), X)
+    with pytest.raises(TypeError, match="the step of a loop changes something from outside"):
+        pw.jit(load(f"{source} * {read}")["f"])(X)
+
+
+@each("transform", [pw.jit, pw.jacfwd])
+def test_no_export_has_one_draw_for_all_its_runs(transform, tmp_path):
+    with pytest.raises(TypeError, match="an exported function draws random numbers"):
+        transform(load(STATEFUL[0])["f"]).export(tmp_path / "libf.so", X)
+
+
+def test_an_appended_value_reaches_its_list():
+    losses = []
+    f = pw.jit(lambda x: losses.append(x.sum()) or x)
+    f(X), f(X * 2)
+    assert losses == [10, 20]
+
+
 def test_a_step_may_change_its_own_carry():
     def step(i, carry):
         carry["total"] = carry["total"] + carry["terms"].pop()
@@ -355,9 +380,9 @@ def test_an_assigned_value_reaches_its_place(tmp_path):
     for k in (1, 2):
         assert_allclose(f(X * k), -X * k)
         assert (seen["hidden"][0].tolist(), seen["hidden"][1]) == ((X * 2 * k).tolist(), "label")
-    with pytest.raises(TypeError, match="cannot be exported"):
-        f.export(tmp_path / "libf.so", X)
     assert total == [30]
+    with pytest.raises(TypeError, match="cannot be exported"):
+        pw.jit(load("d = {}\ndef f(x): d[0] = x * 2")["f"]).export(tmp_path / "libf.so", X)
 
 
 def test_guards_keep_nothing_alive():

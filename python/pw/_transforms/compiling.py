@@ -23,7 +23,7 @@ from pw._tracing import active_graph
 from pw._tracing.calling import Trace
 from pw._tracing.graph import MAX_CONSTANT_SIZE
 from pw._tracing.modules import is_module_type
-from pw._tracing.outside.watching import Watched
+from pw._tracing.outside.watching import Watched, call_stateless
 from pw._tracing.trace import (
     Options,
     Static,
@@ -110,7 +110,8 @@ class Function(Dispatcher, Generic[P, R]):
         """A new trace, in which all that the function reads from outside is constant."""
         if options is None:
             leaves, structure = mark_loose(args, kwargs)
-            trace = record(self._function, leaves, structure, Options(is_standalone=True))
+            stateless = functools.partial(call_stateless, "an exported function", self._function)
+            trace = record(stateless, leaves, structure, Options(is_standalone=True))
             return trace, trace.get_operands((), list_arguments(leaves))
         options = dataclasses.replace(options, is_standalone=True)
         found, operands, _ = Function(self._function, options)._find_trace(args, kwargs)
@@ -120,7 +121,7 @@ class Function(Dispatcher, Generic[P, R]):
 
     def _show(self, what: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
         found, operands, _ = self._find_trace(args, kwargs)
-        trace, is_pure = found.trace, not found.assignments and not found.trace.changes
+        trace, is_pure = found.trace, found.guards is not None and not found.trace.changes
         if (
             what != "explain"
             and is_pure

@@ -37,8 +37,8 @@ def list_assigned(locations: Iterable[Location]) -> Iterator[tuple[Location, Any
     for whole in locations:
         if whole.kind == guards.CODE or (whole.kind == guards.LISTING and (whole.key or not whole.differs())):
             continue
-        for location in whole.split():
-            if (value := location.read()) is not location.value and any(map(_is_result, list_tracers(value))):
+        for location in whole.list_changed():
+            if any(map(_is_result, list_tracers(value := location.read()))):
                 yield location, value
 
 

@@ -73,15 +73,19 @@ class Location:
     def differs(self) -> bool:
         return not check_guards((self._guard(self.value),))
 
-    def split(self) -> Iterator[Location]:
-        """A location for each item that a dict or a list has now. Any other location stands for itself."""
+    def overlaps(self, other: Location) -> bool:
+        return self.holder is other.holder and (LISTING in (self.kind, other.kind) or self.key == other.key)
+
+    def list_changed(self) -> Iterator[Location]:
+        """The items of a dict or a list that are new or replaced. Any other location stands for itself."""
         if self.kind != LISTING or self.key:
-            yield self
+            yield from [self] * self.differs()
             return
         is_dict = issubclass(type(self.holder), dict)
         before = dict(zip(self.value[::2], self.value[1::2], strict=True) if is_dict else enumerate(self.value))
-        for key in list(self.holder) if is_dict else range(len(self.holder)):
-            yield Location(ITEM, self.holder, key, before.get(key, MISSING), self.access, self.line)
+        for key, value in list(dict.items(self.holder) if is_dict else enumerate(self.holder)):
+            if value is not (old := before.get(key, MISSING)):
+                yield Location(ITEM, self.holder, key, old, self.access, self.line)
 
 
 class Locations:

@@ -85,6 +85,14 @@ class Survey(Objects):
             if not self._pass(function, position, value):
                 self.escape(value)
 
+    def add_frame(self, frame: types.FrameType) -> None:
+        """A function that is running, with the variables that it has now."""
+        code, variables = frame.f_code, dict(frame.f_locals)
+        cells = tuple(types.CellType() for _ in code.co_freevars)
+        if scope := self.enter(types.FunctionType(code, frame.f_globals, closure=cells)):
+            for name, value in variables.items():
+                self._bind(scope, name, value)
+
     def run(self) -> None:
         self.finish(MAX_TASKS)
 
@@ -115,7 +123,7 @@ class Survey(Objects):
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             for use in uses.of_variables.get(name, ()):
                 self._go_to(use.steps[0])
-                self._start(scope, use, self.read(guards.CELL, cell, None, _judge(use.steps)))
+                self._start(scope, use, self.read(guards.CELL, cell, name, _judge(use.steps)))
         for use in uses.of_globals:
             self._go_to(use.steps[0])
             self._start(scope, use, self._read_global(function, use.name, _judge(use.steps)))
@@ -200,7 +208,7 @@ class Survey(Objects):
         if use.is_global:
             value = self._read_global(function, use.name)
         elif use.name in cells:
-            value = self.read(guards.CELL, cells[use.name])
+            value = self.read(guards.CELL, cells[use.name], use.name)
         else:
             value = origin.value if use.name == origin.name else MISSING
         for step in use.steps:
@@ -316,6 +324,8 @@ class Survey(Objects):
     def _follow_attribute(self, origin: _Origin, holder: Any, step: Step, rest: Steps) -> None:
         name, is_called = step.key, rest[0].action is Action.CALL
         if is_called and name in (*APPENDING, "add") and type(holder).__name__ in ("list", "set", "deque"):
+            if type(holder) is list:
+                self._list_items(holder, lambda _: Access.TALLY)
             return
         if is_called and type(holder) is dict and name == "get" and rest[0].key:
             self._follow_all(origin, [self.read(guards.ITEM, holder, *rest[0].key)], rest[1:])

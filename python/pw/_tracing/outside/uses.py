@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import re
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ ITERATING = {"enumerate", "zip", "reversed", "list", "tuple"}
 APPENDING = {"append", "appendleft", "extend"}
 # With these, code reads attributes that it does not name.
 REFLECTIVE = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "methodcaller"}
+# An attribute in a template for `str.format`.
+FORMATTED = re.compile(r"\.(\w+)(?=[^{}]*\})")
 
 
 class Action(enum.Enum):
@@ -209,7 +212,8 @@ class _Scan:
 
     def list_attributes(self) -> set[str]:
         """Without those that are only counted up or appended to."""
-        names, counted = set(), set()
+        texts = (x for x in self.code.co_consts if type(x) is str)
+        names, counted = {name for text in texts for name in FORMATTED.findall(text)}, set()
         for before, op, after in zip(self.ops, self.ops[1:], self.ops[2:], strict=False):
             if op.name == "LOAD_ATTR" and before.name == "COPY":
                 counted.add(op.argument)

@@ -13,9 +13,10 @@ from pw._tracing import modules
 from pw._tracing.calling import Trace
 from pw._tracing.graph import current
 from pw._tracing.outside import guards
-from pw._tracing.outside.assignments import Assigning, Assignments, list_assigned, list_tracers
+from pw._tracing.outside.assignments import Assigning, Assignments, list_assigned
 from pw._tracing.outside.guards import MISSING, Access, Guard, Location
 from pw._tracing.outside.operands import Operands, Steady
+from pw._tracing.outside.state import refuse_state
 from pw._tracing.outside.survey import Survey
 from pw._tracing.trace import Options, Static, StaticModule, call_user, record
 from pw._tree import Structure, flatten
@@ -102,6 +103,8 @@ def watch(function: Any, leaves: Sequence[Any], structure: Structure, options: O
         twins = flatten((args, kwargs))[0]
         with survey.sources.listening(), survey.arrays.watching(operands.may_take):
             result = call_user(function, *args, **kwargs)
+        if options.is_standalone:
+            refuse_state("an exported function", survey)
         to_modules = [
             (Location(guards.ATTRIBUTE, module, name, MISSING, Access.WRITE, ""), value)
             for module, name, value in modules.list_assignments(twins)
@@ -118,22 +121,6 @@ def watch(function: Any, leaves: Sequence[Any], structure: Structure, options: O
     return Watched(trace, found, operands.find_steady(), assignments or None, held)
 
 
-def _is_change(location: Location) -> bool:
-    """Filling a cache is none, since the code would find the same there at each later run."""
-    if location.access is not Access.READ or not location.differs():
-        return False
-    if location.kind == guards.LISTING and not issubclass(type(location.holder), dict):
-        return True
-    if location.kind == guards.LISTING and (location.key or 2 * len(location.holder) < len(location.value)):
-        return True
-    is_filled: Callable[[Location], bool] = (
-        lambda own: (own.value is MISSING or own.value is None)
-        and type(own.read()) not in (int, float, bool)
-        and not list_tracers(own.read())
-    )
-    return any(own.differs() and not is_filled(own) for own in location.split())
-
-
 def call_stateless(role: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Runs a function whose one trace stands for any number of runs, so that it must not carry state between them."""
     survey = Survey()
@@ -143,15 +130,5 @@ def call_stateless(role: str, function: Callable[..., Any], /, *args: Any, **kwa
     survey.run()
     with survey.sources.listening():
         result = call_user(function, *args, **kwargs)
-    if read := survey.sources.find_read():
-        raise TypeError(
-            f"{read[1]}: {role} {read[0]}, but it is traced once however often it runs; "
-            "do that outside it and pass the values in, or use pw.rand or pw.randn with a seed that varies"
-        )
-    lines = [own.line for own in survey.locations if _is_change(own)]
-    if lines := lines + [own.line for own in survey.arrays if own.has_changed()]:
-        raise TypeError(
-            f"{lines[0]}: {role} changes something from outside that it reads here, but it is traced once however "
-            "often it runs; pass that value in, and return the new one"
-        )
+    refuse_state(role, survey)
     return result
