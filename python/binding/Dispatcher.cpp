@@ -3,7 +3,10 @@
 #include "python/binding/Executable.h"
 #include "python/binding/Guards.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/vector.h>
 
 #include <bit>
 #include <map>
@@ -11,11 +14,18 @@
 namespace pw::python {
 namespace {
 
+/// What the caller gets in one place: a result as it is, as a Python number or
+/// as NumPy's scalar, or an argument.
+enum class Delivery : uint8_t { Array, Number, Scalar, Argument };
+using Picks = std::vector<std::pair<int, size_t>>;
+
 struct Entry {
   /// None, or a function of the arguments that says whether the entry serves.
   nb::object admits;
   /// Without one, `rebuild` takes the arguments and makes the whole call.
   Executable::Pointer executable;
+  /// A Delivery and a position for each place, unless all results are arrays.
+  std::shared_ptr<Picks> picks;
   nb::object rebuild;
   nb::tuple guards;
   /// The operands that follow the call's own.
@@ -101,8 +111,31 @@ private:
     return widened.read(all) ? run(entry, widened) : nb::object();
   }
 
+  static nb::object deliver(Delivery delivery, size_t position,
+                            const nb::tuple &results,
+                            const Operands &operands) {
+    if (delivery == Delivery::Argument)
+      return nb::borrow(operands.getObject(position));
+    nb::object result = results[position];
+    if (delivery == Delivery::Number)
+      return result.attr("item")();
+    if (delivery == Delivery::Scalar && !operands.getFramework())
+      return result[nb::tuple()];
+    return result;
+  }
+
   static nb::object run(const Entry &entry, Operands &operands) {
     nb::tuple results = entry.executable->run(operands);
+    if (entry.picks) {
+      auto picked = nb::steal<nb::tuple>(PyTuple_New(std::ssize(*entry.picks)));
+      for (auto [place, pick] : llvm::enumerate(*entry.picks))
+        PyTuple_SET_ITEM(picked.ptr(), place,
+                         deliver(static_cast<Delivery>(pick.first), pick.second,
+                                 results, operands)
+                             .release()
+                             .ptr());
+      results = picked;
+    }
     return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
   }
 
@@ -142,14 +175,17 @@ void bindDispatcher(nb::module_ &module) {
       .def(
           "_remember",
           [](Dispatcher &self, nb::object admits,
-             Executable::Pointer executable, nb::object rebuild,
-             nb::tuple captured, nb::tuple guards, const nb::args &arguments) {
-            self.remember(arguments, {std::move(admits), std::move(executable),
-                                      std::move(rebuild), std::move(guards),
-                                      std::move(captured)});
+             Executable::Pointer executable, std::optional<Picks> picks,
+             nb::object rebuild, nb::tuple captured, nb::tuple guards,
+             const nb::args &arguments) {
+            self.remember(
+                arguments,
+                {std::move(admits), std::move(executable),
+                 picks ? std::make_shared<Picks>(std::move(*picks)) : nullptr,
+                 std::move(rebuild), std::move(guards), std::move(captured)});
           },
-          nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(),
-          nb::arg(), nb::arg())
+          nb::arg().none(), nb::arg().none(), nb::arg().none(),
+          nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("_forget", &Dispatcher::forget);
 }
 

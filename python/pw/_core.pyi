@@ -82,6 +82,7 @@ class Dispatcher:
         self,
         admits: Callable[[tuple[Any, ...]], Any] | None,
         executable: Executable | None,
+        picks: Sequence[tuple[int, int]] | None,
         rebuild: Callable[[Any], Any] | None,
         captured: tuple[Any, ...],
         guards: tuple[Any, ...],
@@ -89,7 +90,11 @@ class Dispatcher:
         *arrays: Any,
     ) -> None:
         """For as long as the guards hold, and for the arrays that it `admits`. `captured` are the operands that follow
-        those. Without an executable, `rebuild` takes the arrays and makes the whole call."""
+        those. Without an executable, `rebuild` takes the arrays and makes the whole call.
+
+        `rebuild` gets the results, or what `picks` name by a kind and a position. 0: a result. 1: the same as a Python
+        number. 2: the same as NumPy's scalar. 3: an argument.
+        """
 
     def _forget(self) -> None: ...
 

@@ -54,6 +54,7 @@ def get_literal_element(element: str) -> str:
     return "f64" if element in ("bf16", "i1") else element
 
 
+@functools.lru_cache(256, typed=True)
 def to_element(dtype: Any) -> str:
     """Takes what `numpy.dtype` takes, a `torch.dtype`, or "bfloat16"."""
     name = str(dtype).removeprefix("torch.")

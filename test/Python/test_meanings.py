@@ -21,6 +21,7 @@ COUNTS = np.array([1, 2, 3, 4], "i4")
     [
         "x.transpose(0, 1), x.std(), x.var(0), x.var(0, False), x.sum(()), x.max(1), x.min(0).indices, x.max(-x)",
         "x[0].repeat(2), x.repeat(2, 1, 3), x[None][0, :, [1]], x[None][0, ..., [1, 2], None], x.flatten()",
+        "x.dtype is torch.float32, x.dtype is y.dtype, {torch.int32: 2}[n.dtype], len(str(n.dtype)), 7 // n, n % 3",
         "x * n, n / 2, 0.5 * n, n.sum() * x, n / n, n * n.sum(), n.clip(0.5, 2), n > 2.5, np.sqrt(2.0) * x, n**0.5",
         "s = t = y.sum(); t += 1; e = y[0, 0]; e -= 2; y.flatten()[1] = 7; y[None][0, :, [1]] = x[:, 2:3]; s, y",
         "x += n; x[1] *= 2; z = (x.T * 2).T; z.ravel()[1] = -1; w = x[:, [2, 0]]; w.ravel()[1] = -1; z, w, x[0]",
@@ -101,6 +102,23 @@ def test_arrays_of_jax_keep_its_meanings():
     assert_as_alone(make_function(text), jax.numpy.asarray(X), jax.numpy.asarray(COUNTS))
     with pytest.raises(TypeError, match="JAX's arrays cannot be changed"):
         pw.jit(make_function("x[0] = 1; x"))(jax.numpy.asarray(X))
+
+
+def test_a_weak_array_of_jax_does_not_widen():
+    compiled, half = pw.jit(f := lambda a, b: a * b), jax.numpy.ones(2, "f2")
+    for other in (jax.numpy.ones(2), jax.numpy.full(2, 2.0)):
+        assert_alike(compiled(half, other), f(half, other))
+
+
+def test_tensors_of_integers_are_not_divided_by_0():
+    with pytest.raises(IndexError):
+        pw.jit(lambda n: 7 // n)(torch.arange(2))
+
+
+def test_writes_under_torch_func():
+    f = make_function("x *= 2; x[0] += 1; (x * y).sum()")
+    transform = lambda f: torch.func.vmap(torch.func.grad(lambda x: f(x := x * 1) + x.sum()))
+    assert_alike(transform(pw.jit(f))(T), transform(f)(T))
 
 
 def test_each_argument_keeps_its_own_library():

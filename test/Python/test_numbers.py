@@ -2,6 +2,7 @@
 
 import collections
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ X = np.arange(1, 5, dtype="f4")
             "x.astype(float) * n**3, n * n * n, -n - 1, (n << 40) % 1000, 2**n if abs(n) < 99 else 0",
             [3, 3_000_000, -2, 2**62, 70],
         ),
+        ("x * 2 if (n > 2) is True else x, pow(n, 3, 7), __import__('copy').deepcopy(n)", [2, 3]),
         ("x * 2 if n is True else x, n + n, -n", [True, False, 1]),
         ("[x] * n, n * (x,), x[:n], np.zeros(n) + x[0], pw.ones(n), sum(range(n)), x.sum(n - n)", [2, 3]),
         ("x * {'w1': 5.0}.get(f'w{n}', 1.0), len(str(n)), len('%s' % n), {1: 7}.get(n, 0), n in (1, 4)", [1, 20, 1.0]),
@@ -40,6 +42,7 @@ def test_the_same_as_alone(text, values):
         ("x * (1 / n)", 1.0, -0.0, ZeroDivisionError),
         ("x * n**-1", 2, 0, ZeroDivisionError),
         ("x * 10.0**n", 1, 400, OverflowError),
+        ("z = x.astype(int); z[0] = n; z", 2.7, math.nan, ValueError),
         ("x * (1 << n)", 1, -1, ValueError),
         ("x * n**0.5", 1.0, -1.0, TypeError),
         ("x.astype(int) * n**3", 2, 2**30, OverflowError),
@@ -71,6 +74,22 @@ def test_a_number_that_no_call_gives_is_refused():
     for use, message in [(lambda i: [1] * i, "no number"), (hash, "cannot be a key"), ("{:d}".format, "no number")]:
         with pytest.raises(TypeError, match=message):
             pw.fori_loop(0, 2, lambda i, c, use=use: use(i), 0)
+
+
+def test_a_division_in_a_branch_raises_only_if_it_runs():
+    compiled = pw.jit(lambda n, least: pw.cond(n >= least, lambda: 6 // n, lambda: -1))
+    assert [compiled(0, 1), compiled(2, 1)] == [-1, 3]
+    with pytest.raises(IndexError):
+        compiled(0, 0)
+
+
+def test_what_needs_a_real_number_is_refused():
+    with pytest.raises(TypeError, match="is True"):
+        pw.jit(lambda x, flag: x * 2 if flag is True else x).to_onnx(X, True)
+    with pytest.raises(TypeError, match="modulus"):
+        pw.jit(lambda x: pow(x, 2, 3))(X)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pw.jit(pickle.dumps)(X)
 
 
 def test_sizes_do_not_wrap():

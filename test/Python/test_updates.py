@@ -78,6 +78,18 @@ def test_results_are_the_arguments_and_views_of_them():
     assert "pw.transpose" in pw.jit(np.transpose).ir(X)
 
 
+def test_an_array_from_outside_is_returned_as_it_is():
+    table = np.ones(3)
+    compiled = pw.jit(lambda: (table, table[1:], np.zeros(2)))
+    (same, part, made), again = compiled(), compiled()
+    assert same is table and part.base is table and not np.shares_memory(made, again[2])
+
+
+def test_an_order_that_cannot_be_told_is_refused():
+    with pytest.raises(ValueError, match="cannot tell how this array would lie"):
+        pw.jit(make_function("z = np.geomspace(x[1], x[2], 3); z.ravel()[0] = 1; y"))(X)
+
+
 def test_lists_and_dicts_among_the_arguments_change():
     def step(state, log):
         state["w"] -= 1
@@ -136,6 +148,7 @@ def test_an_export_gives_what_is_written_as_a_result():
         ("np.copyto(y > 0, 2); y", "int64 cannot be stored"),
         ("z = np.broadcast_to(y[0], (2, 4)); z += 1; z", "read-only"),
         ("y.T.reshape(-1, copy=False)", "needs a copy"),
+        ("np.random.default_rng(0).shuffle(y); y", "repeat rows"),
         ("y.ravel('Z')", "order must be"),
         ("pw.fori_loop(0, 3, lambda i, c: (y.__setitem__(i, 0), c)[1], 0.0)", "part of the carry"),
         ("pw.vmap(lambda a, b: b.__iadd__(a), (0, None))(x, y[0])", "shares with the code around it"),
@@ -146,6 +159,7 @@ def test_an_export_gives_what_is_written_as_a_result():
         ("g = pw.custom_jvp(lambda a: a.__iadd__(1)); g.defjvp(max); g(y)", "custom derivative cannot write"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:you are shuffling")
 def test_what_cannot_be_written_is_refused(text, message):
     with pytest.raises((TypeError, ValueError), match=message):
         pw.jit(make_function(text))(X)

@@ -17,7 +17,7 @@ from pw._numpy.table import FUNCTIONS
 from pw._ops.operands import convert, lift
 from pw._ops.updating import At
 from pw._tracing import Tracer, active_graph, aliasing
-from pw._tracing.callers import is_applying_operator
+from pw._tracing.callers import get_action, is_applying_operator, is_testing_identity, tests_truth_by_identity
 from pw._tracing.graph import ESCAPED
 from pw._tracing.idioms import USE_TORCH_COMPILE
 from pw._tracing.places import is_called_by_user
@@ -112,7 +112,13 @@ def _name(method: Function, name: str) -> Function:
 def _define_operator(name: str, order: int = 1) -> Function:
     def method(*operands: Any) -> Any:
         _expect_trace()
-        return _operate(name, operands[::order]) if is_called_by_user() else OPERATORS[name][1](*operands[::order])
+        if not is_called_by_user():
+            return OPERATORS[name][1](*operands[::order])
+        if len(operands) > 2:
+            return numbers.raise_modulo(operands)
+        result = _operate(name, operands[::order])
+        is_flag = numbers.is_known(result) and result.element == "i1"
+        return numbers.force(result) if is_flag and tests_truth_by_identity(sys._getframe(1).f_code) else result
 
     return _name(method, f"__{'r' * (order < 0)}{name}__")
 
@@ -167,6 +173,10 @@ def _define(name: str, function: Function) -> Function:
         _expect_trace()
         if not is_called_by_user():
             return function(*args, **kwargs)
+        if name == "__setitem__" and args[0].ndim > 1 and get_action(sys._getframe(1)) == "shuffle":
+            raise TypeError(
+                "a shuffle would swap views, and so repeat rows; write x[...] = x[pw.randperm(seed, len(x))]"
+            )
         result = _with_numbers_forced(functools.partial(_call_method, name, function), args, kwargs)
         note_origin(result, name, True, original, (args, kwargs))
         return result
@@ -223,7 +233,15 @@ def _divide_with_remainder(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 def _get_dtype(x: Tracer) -> Any:
-    return tensors.Dtype(x.element) if get_library(x) == "torch" and is_called_by_user() else to_dtype(x.element)
+    if get_library(x) != "torch" or not is_called_by_user():
+        return to_dtype(x.element)
+    return tensors.get_dtype(x.element) if is_testing_identity(sys._getframe(1)) else tensors.Dtype(x.element)
+
+
+def _set_item(x: Tracer, key: Any, value: Any) -> None:
+    # NumPy raises for a Python float that has no integer, such as NaN.
+    is_cut = numbers.is_known(value) and is_float(value.element) and get_kind(x.element) == 1
+    views.set_item(x, key, numbers.compute(int, None, [value]) if is_cut else value)
 
 
 RECORDING: dict[str, Function] = {
@@ -233,11 +251,11 @@ RECORDING: dict[str, Function] = {
     "__divmod__": _divide_with_remainder,
     "__rdivmod__": lambda a, b: _divide_with_remainder(b, a),
     "__getitem__": views.get_item,
-    "__setitem__": views.set_item,
+    "__setitem__": _set_item,
     "__round__": lambda x, digits=None: refusals.refuse_number(x) if digits is None else FUNCTIONS["round"](x, digits),
     "compress": lambda x, condition, axis=None: FUNCTIONS["compress"](condition, x, axis),
     "copy": lambda x, order="C": lift(x),
-    "fill": lambda x, value: views.set_item(x, ..., value),
+    "fill": lambda x, value: views.set_item(x if has_memory(x) else lift(x), ..., value),
     "flatten": _flatten,
     "reshape": lambda x, *shape, **options: views.reshape(x, _gather(shape), **options),
     "transpose": lambda x, *axes: views.transpose(x, _gather(axes) if axes else None),

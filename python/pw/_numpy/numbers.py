@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from pw._numpy import refusals
+from pw._numpy.checks import require
 from pw._numpy.promotion import describe
+from pw._ops.operands import lift
 from pw._tracing import Tracer, active_graph, current
 from pw._tracing.callers import get_action, is_users
 from pw._tracing.numbers import LONG, Known, bound_result, classify
@@ -63,7 +65,14 @@ def compute(original: Callable[..., Any], record: Callable[..., Any] | None, ope
     operands = [x.force() if isinstance(x, Symbolic) and x.scope is not scope else x for x in operands]
     given: list[Known] = [x.known if is_known(x) else tape.add(x) for x in operands]
     bound = bound_result(original, given, type(operands[-1]) in NUMBERS)
-    known = tape.apply(original, given, math.inf if bound is None else bound)
+    try:
+        known = tape.apply(original, given, math.inf if bound is None else bound)
+    except ZeroDivisionError as error:
+        if record is None or original is operator.pow or not graph.may_not_run():
+            raise
+        # Only the running program knows whether it comes to this line.
+        guarded: Tracer = require(lift(operands[1]) != 0, quotient := record(*operands), error)
+        return guarded.retype(quotient.type)
     if (kind := classify(known.value)) is None:
         raise TypeError(f"this gives the {type(known.value).__name__} {known.value}, and pw has no such numbers")
     has_long, result = any(map(_is_long, operands)), None
@@ -75,6 +84,13 @@ def compute(original: Callable[..., Any], record: Callable[..., Any] | None, ope
             result = record(*operands)
     result = (result if result is not None and result.element == kind else graph.lift(known)).retype(known.type)
     result.known = known
+    return result
+
+
+def raise_modulo(operands: Sequence[Any]) -> Tracer:
+    """`pow(a, b, m)`."""
+    if (result := compute(pow, None, operands)) is None:
+        raise TypeError("pow with a modulus takes Python ints that follow from the arguments, and no arrays")
     return result
 
 
@@ -120,6 +136,7 @@ METHODS: dict[str, Any] = {
     **{f"__{kind.__name__}__": _converting(kind, refusals.refuse_number) for kind in (int, float, complex)},
     **{f"__{name}__": _rounding(getattr(math, name), refusals.refuse_number) for name in ("floor", "ceil", "trunc")},
     "__round__": _rounding(round, lambda x, *args: Tracer.__round__(x, *args)),  # type: ignore[attr-defined]
+    "__copy__": lambda x: x,
     "__index__": _converting(operator.index, refusals.refuse_number),
     "__bool__": _converting(bool, refusals.refuse_branch),
     "__hash__": _converting(hash, _refuse_hash),

@@ -23,7 +23,7 @@ class Optional:
         self.name, self.attribute = name, attribute
 
     def __get__(self, x: Tracer | None, owner: Any = None) -> Any:
-        if x is not None and is_probing(sys._getframe(1)) and not _really_has(x, self.name):
+        if x is not None and is_probing(sys._getframe(1), self.name) and not _really_has(x, self.name):
             raise AttributeError(self.name)
         return self.attribute.__get__(x, owner)
 
@@ -32,7 +32,7 @@ def get_missing(x: Tracer, name: str) -> Any:
     """`__getattr__`."""
     if name == "detach" and get_library(x) == "torch":
         return lambda: tensors.detach(x)
-    if is_probing(frame := sys._getframe(1)) and not name.startswith("_") and _really_has(x, name):
+    if is_probing(frame := sys._getframe(1), name) and not name.startswith("_") and _really_has(x, name):
         if get_action(frame) == "hasattr":
             return None
         try:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pw._arrays import is_array, type_of
-from pw._ops.operands import convert
+from pw._numpy.checks import require
+from pw._ops.operands import convert, lift
 from pw._tracing import Tracer, current
 from pw._tracing.libraries import find_library
 from pw._tracing.sizes import hint
@@ -68,7 +69,11 @@ def compute_as_pytorch(name: str, function: Callable[..., Any], operands: Sequen
         pairs = zip(operands, known, strict=True)
         wide = [convert(x, element) if own.library == "torch" else x for x, own in pairs]
         return convert(_apply(function, wide, "f32"), element)
-    return _apply(function, operands, element)
+    result = _apply(function, operands, element)
+    if name in ("floordiv", "mod") and not is_float(element):
+        divisor = operands[1] if type(operands[1]) in NUMBERS else lift(operands[1])
+        return require(divisor != 0, result, ZeroDivisionError("a tensor of integers is divided by 0"))
+    return result
 
 
 def get_jax_float(element: str) -> str:

@@ -23,6 +23,10 @@ UPDATES = {"add_", "sub_", "mul_", "div_", "pow_", "remainder_", "floor_divide_"
 UPDATES |= {f"__i{name}__" for name in ("and", "or", "xor", "lshift", "rshift", "floordiv", "mod", "pow")}
 
 
+def get_dtype(element: str) -> Any:
+    return getattr(sys.modules["torch"], NAMES[element])
+
+
 class Dtype:
     """The dtype of a traced tensor. It serves as NumPy's, and is also equal to PyTorch's."""
 
@@ -35,7 +39,7 @@ class Dtype:
         return self.dtype == other
 
     def __hash__(self) -> int:
-        return hash(getattr(sys.modules["torch"], NAMES[self.element]))
+        return hash(get_dtype(self.element))
 
     def __str__(self) -> str:
         return f"torch.{NAMES[self.element]}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -80,6 +81,7 @@ class Arguments:
         if type(x) is bool and not self.is_standalone:
             # Nothing but True itself passes `flag is True`.
             return x
+        self._graph.module.has_traced_flag |= type(x) is bool
         if type(x) in (int, float) and not self.is_standalone:
             argument.known = self._graph.module.numbers.add_argument(position, x)
         elif can_change(x):
@@ -88,6 +90,10 @@ class Arguments:
             memory.find_twins = functools.partial(self._find_twins, position)
         elif find_library(x) == "jax" and not own.weak:
             get_window(argument).memory.find_twins = _refuse_jax_array
+            tape = self._graph.module.numbers
+            argument.is_weak_array = tape.force(
+                tape.apply(operator.attrgetter("weak_type"), [tape.add_argument(position, x)])
+            )
         return argument
 
     def _find_twins(self, position: int) -> list[tuple[Memory, Follow]]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 from types import CodeType, FrameType
 
 from pw._tracing.places import LIBRARIES, get_package
@@ -17,15 +18,20 @@ HOSTS = (*LIBRARIES, "torch", "jax", "jaxlib")
 TYPE_TESTS = ("isscalar", "is_tensor")
 
 
+@functools.lru_cache(256)
+def _disassemble(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
 @functools.lru_cache(1024)
 def _name_action(code: CodeType, offset: int) -> str:
-    *before, running = (step for step in dis.get_instructions(code) if step.offset <= offset)
+    *before, running = (step for step in _disassemble(code) if step.offset <= offset)
     if running.opname == "MATCH_CLASS":
         return "isinstance"
     if running.opname in ("BINARY_OP", "COMPARE_OP"):
         return "operator"
     if running.opname not in ("PRECALL", "CALL", "CALL_KW"):
-        return running.argval if running.opname == "LOAD_ATTR" else ""
+        return running.argval if running.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
     # The function was loaded just before the first of its arguments.
     missing = (running.arg or 0) + (running.opname == "CALL_KW")
     for step in reversed(before[: -1 if before[-1].opname == "PRECALL" else None]):
@@ -59,8 +65,29 @@ def is_testing_type(frame: FrameType, needs_proof: bool) -> bool:
     return not needs_proof or get_action(frame) in ("isinstance", "__class__")
 
 
-def is_probing(frame: FrameType) -> bool:
+def is_probing(frame: FrameType, name: str) -> bool:
     """Whether the user's code reads an attribute in order to learn if it is there."""
-    return is_users(frame) and (
-        get_action(frame) in ("hasattr", "getattr") or "AttributeError" in frame.f_code.co_names
+    if not is_users(frame):
+        return False
+    action = get_action(frame)
+    return action in ("hasattr", "getattr") or (action == name and "AttributeError" in frame.f_code.co_names)
+
+
+@functools.lru_cache(1024)
+def tests_truth_by_identity(code: CodeType) -> bool:
+    """Whether it has an `is True` or an `is False`, which nothing but a real bool passes."""
+    pairs = itertools.pairwise(_disassemble(code))
+    return any(step.opname == "IS_OP" and type(before.argval) is bool for before, step in pairs) or any(
+        tests_truth_by_identity(inner) for inner in code.co_consts if isinstance(inner, CodeType)
     )
+
+
+@functools.lru_cache(1024)
+def _precedes_identity_test(code: CodeType, offset: int) -> bool:
+    after = (step.opname for step in _disassemble(code) if step.offset > offset)
+    return next((name for name in after if not name.startswith("LOAD_")), "") == "IS_OP"
+
+
+def is_testing_identity(frame: FrameType) -> bool:
+    """Whether what the frame is reading goes straight to an `is`."""
+    return _precedes_identity_test(frame.f_code, frame.f_lasti)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,13 +18,23 @@ from pw._tracing.sizes import Scope, Symbolic
 from pw._tree import LEAF, Structure, map_parts
 from pw._types import Shape
 
+# The kinds of pick that `Dispatcher._remember` takes.
+ARRAY, NUMBER, SCALAR, ARGUMENT = range(4)
+
 
 def _is_dense(x: Any) -> bool:
     return bool(x.is_contiguous() if is_tensor(x) else isinstance(x, np.ndarray) and x.flags.c_contiguous)
 
 
+def _choose_rebuilder(structure: Structure) -> Any:
+    is_flat = structure.kind in (tuple, list) and all(child == LEAF for child in structure.children)
+    return structure.kind if is_flat else None if structure == LEAF else structure.rebuild
+
+
 class Trace(NamedTuple):
     program: Program
+    # How many arguments it takes from the call.
+    arguments: int
     # The operands that follow the arguments: arrays from outside, and numbers that Python must compute.
     captured: list[Any]
     structure: Structure
@@ -57,12 +67,6 @@ class Trace(NamedTuple):
     def has_conditions(self) -> bool:
         """Whether it serves only some of the calls with these types and shapes."""
         return bool(self.tape.is_needed or self.layouts.may_change or self.written)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether a call is no more than its program on the arguments and the captured arrays."""
-        is_direct = self.sources == list(range(len(self.shapes))) and not any(type(x) is Known for x in self.captured)
-        return is_direct and not (self.hosts or self.written or self.narrowed or self.changes)
 
     def admits(self, sizes: Sequence[Any], arguments: Sequence[Any]) -> bool:
         """For a call whose `sizes` the scope admits."""
@@ -126,47 +130,66 @@ class Trace(NamedTuple):
                 results[position] = results[position][()]
         return results
 
-    def _make_rebuilder(self) -> Callable[[Any], Any] | None:
-        structure = self.structure
-        if self.numbers or self.scalars:
-            return lambda results: structure.rebuild(self.settle(results))
-        if structure.kind in (tuple, list) and all(child == LEAF for child in structure.children):
-            return structure.kind  # type: ignore[no-any-return]
-        return None if structure == LEAF else structure.rebuild
+    def _plan_delivery(self, sizes: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
+        """Gives a function from the program's results and then its operands to what the structure holds."""
+        first = len(self.shapes)
+        # Each makes a further value. Their positions count down from -1.
+        steps: list[Callable[[list[Any]], Any]] = []
+        found: dict[Source, int] = {}
+        fix: Callable[[Any], Any] = lambda x: self.sizes.evaluate([[x]], sizes)[0][0] if isinstance(x, Symbolic) else x
 
-    def make_shortcut(self, sizes: Sequence[Any]) -> tuple[Any, Any, Any, tuple[Any, ...]]:
+        def make_step(source: View | Known) -> Callable[[list[Any]], Any]:
+            if isinstance(source, Known):
+                return lambda values: self.tape.get(source, sizes, values[first:])
+            whole, mimic, parameters = find(source.source), source.mimic, map_parts(fix, source.parameters)
+            if not source.has_offsets:
+                return lambda values: mimic(values[whole], *parameters)
+            return lambda values: mimic(
+                values[whole], *map_parts(lambda x: int(values[x.result]) if isinstance(x, Offset) else x, parameters)
+            )
+
+        def find(source: Source) -> int:
+            if isinstance(source, (int, Argument)):
+                return source if isinstance(source, int) else first + source.position
+            if source not in found:
+                steps.append(make_step(source))
+                found[source] = -len(steps)
+            return found[source]
+
+        positions, structure = list(map(find, self.sources)), self.structure
+        room = [None] * len(steps)
+
+        def deliver(given: Sequence[Any]) -> Any:
+            values = [*given, *room]
+            for count, step in enumerate(steps, 1):
+                values[-count] = step(values)
+            return values[positions[0]] if structure.kind is None else structure.rebuild([values[i] for i in positions])
+
+        return deliver
+
+    def make_shortcut(self, sizes: Sequence[Any]) -> tuple[Any, Any, Any, Any, tuple[Any, ...]]:
         """What `Dispatcher._remember` takes, for calls with these sizes whose arguments are all arrays and numbers."""
         admits: Any = functools.partial(self.admits, sizes) if self.has_conditions else None
         if admits and not (self.written or self.layouts.may_change):
             admits = functools.partial(self.tape.run, sizes)
-        if self.is_plain:
-            return admits, self.program.executable, self._make_rebuilder(), tuple(self.captured)
-        return admits, None, lambda arguments: self.call(self.get_operands(sizes, arguments), sizes), ()
+        if self.hosts or self.written or self.narrowed or self.changes or any(type(x) is Known for x in self.captured):
+            return admits, None, None, lambda arguments: self.call(self.get_operands(sizes, arguments), sizes), ()
+        kinds = dict.fromkeys(self.numbers, NUMBER) | dict.fromkeys(self.scalars, SCALAR)
+        results = [(kinds.get(position, ARRAY), position) for position in range(len(self.shapes))]
+        if any(isinstance(x, (View, Known)) for x in self.sources):
+            picks, rebuild = results + [(ARGUMENT, i) for i in range(self.arguments)], self._plan_delivery(sizes)
+        else:
+            picks = [(ARGUMENT, x.position) if isinstance(x, Argument) else results[cast(int, x)] for x in self.sources]
+            rebuild = _choose_rebuilder(self.structure)
+        are_results = picks == [(ARRAY, position) for position in range(len(results))]
+        return admits, self.program.executable, None if are_results else picks, rebuild, tuple(self.captured)
 
     def call(self, operands: Sequence[Any], sizes: Sequence[Any], tree: Any = None) -> Any:
         """`sizes` are those of `describe_call`, and `tree` has the arguments as the caller gave them."""
         results = self.settle(self._run(operands, sizes))
-        views: dict[View, Any] = {}
-
-        def evaluate(x: Any) -> Any:
-            if isinstance(x, Symbolic):
-                return self.sizes.evaluate([[x]], sizes)[0][0]
-            return int(results[x.result]) if isinstance(x, Offset) else x
-
-        def take(source: Source) -> Any:
-            if isinstance(source, int):
-                return results[source]
-            if not isinstance(source, View):
-                return (
-                    operands[source.position]
-                    if isinstance(source, Argument)
-                    else self.tape.get(source, sizes, operands)
-                )
-            if source not in views:
-                views[source] = source.mimic(take(source.source), *map_parts(evaluate, source.parameters))
-            return views[source]
-
-        returned = self.structure.rebuild(map(take, self.sources))
+        if not self.changes and self.sources == list(range(len(results))):
+            return self.structure.rebuild(results)
+        returned = self._plan_delivery(sizes)([*results, *operands])
         if not self.changes:
             return returned
         self.changes.apply(tree, returned[1])

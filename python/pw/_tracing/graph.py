@@ -90,6 +90,8 @@ class Module:
     # have then not settled; see loops.py.
     is_tentative: bool = False
     is_unsettled: bool = False
+    # Whether a bool among the arguments is traced, as it is in an export.
+    has_traced_flag: bool = False
 
     def __post_init__(self) -> None:
         self.numbers, self.layouts = Tape(self.sizes), Questions(self.sizes)
@@ -179,6 +181,10 @@ class Graph:
     def set_library(self, x: Tracer, library: str) -> None:
         if library != "numpy" or x.name in self._libraries:
             self._libraries[x.name] = library
+
+    def may_not_run(self) -> bool:
+        """Whether it lies in a branch, a loop or a batch. Only the function of a derivative may borrow."""
+        return self.parent is not None and (self.borrowed is None or self.parent.may_not_run())
 
     def borrow(self, memory: aliasing.Memory) -> None:
         if self.borrowed is None:

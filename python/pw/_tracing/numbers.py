@@ -22,20 +22,17 @@ from pw._types import NUMBERS, Type
 SMALL = 2**31
 # The kind of an int that does not fit 64 bits. The program holds the nearest float.
 LONG = "long"
-# The call's sizes have this place on the tape.
-SIZES = -1
-Step = tuple[int, Callable[[Any, Any], Any], int, int]
 
 
 def is_small(x: Any) -> bool:
     return type(x) is int and -SMALL <= x < SMALL
 
 
-def classify(value: Any, _: Any = None) -> str | None:
+def classify(value: Any) -> str | None:
     return LONG if type(value) is int and not -(2**63) <= value < 2**63 else NUMBERS.get(type(value))
 
 
-def _identify(value: Any, _: Any = None) -> Any:
+def _identify(value: Any) -> Any:
     """Equality would not do for -0.0 and NaN."""
     return value.hex() if type(value) is float else value
 
@@ -47,9 +44,10 @@ def _to_float(value: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    """A number on the tape. The arguments have the places from 0 up, and the rest those from -1 down."""
+    """A number on the tape."""
 
-    place: int
+    # Of its variable in the tape's code.
+    name: str
     # In the call being traced.
     value: Any
     # Of an int, its greatest magnitude in any call.
@@ -61,85 +59,85 @@ class Known:
 
 
 class Tape:
+    """It becomes a Python function, since a call on small arrays takes less time than interpreting it would."""
+
     def __init__(self, sizes: Scope) -> None:
         self._sizes = sizes
-        self._constants: list[Any] = [None]
-        self._steps: list[Step] = []
-        self._expected: dict[int, Any] = {}
-        # The places of the numbers that the call needs from Python.
-        self._wanted: set[int] = set()
+        # The constants and the functions that the code names.
+        self._globals: dict[str, Any] = {}
+        # By a variable's name, its expression and the variables in that.
+        self._steps: dict[str, tuple[str, list[str]]] = {}
+        self._expected: dict[str, str] = {}
+        # The numbers that the call needs from Python.
+        self._wanted: set[str] = set()
+
+    def _name(self, value: Any) -> str:
+        self._globals[name := f"g{len(self._globals)}"] = value
+        return name
+
+    def _add_step(self, function: Callable[..., Any], *operands: str) -> str:
+        self._steps[name := f"v{len(self._steps)}"] = f"{self._name(function)}({', '.join(operands)})", list(operands)
+        return name
 
     def add_argument(self, position: int, value: Any) -> Known:
-        return Known(position, value, SMALL if is_small(value) else 2**63)
+        return Known(f"arguments[{position}]", value, SMALL if is_small(value) else 2**63)
 
     def add(self, x: Any) -> Known:
         """A constant, or a number made of sizes."""
         if isinstance(x, Symbolic):
-            return Known(
-                self._add_step(lambda sizes, _: self._sizes.evaluate([[x]], sizes)[0][0], SIZES, SIZES), x.hint
-            )
-        self._constants.append(x)
-        return Known(-len(self._constants), x, abs(x) if type(x) is not float else math.inf)
-
-    def _add_step(self, function: Callable[[Any, Any], Any], left: int, right: int) -> int:
-        self._steps.append((place := self.add(0).place, function, left, right))
-        return place
+            return Known(self._add_step(lambda sizes: self._sizes.evaluate([[x]], sizes)[0][0], "sizes"), x.hint)
+        return Known(self._name(x), x, abs(x) if type(x) is not float else math.inf)
 
     def apply(self, function: Callable[..., Any], operands: Sequence[Known], bound: float = math.inf) -> Known:
-        """Of one operand or two."""
         value = function(*(x.value for x in operands))
-        binary = function if operands[1:] else lambda a, _: function(a)
-        return Known(self._add_step(binary, operands[0].place, operands[-1].place), value, bound)
+        return Known(self._add_step(function, *(x.name for x in operands)), value, bound)
+
+    def _expect(self, describe: Callable[[Any], Any], x: Known) -> None:
+        if self._sizes.is_open:
+            self._expected[self._add_step(describe, x.name)] = self._name(describe(x.value))
 
     def expect_kind(self, x: Known) -> None:
-        self._expected[self._add_step(classify, x.place, x.place)] = classify(x.value)
+        self._expect(classify if type(x.value) is int else type, x)
 
     def force(self, x: Known) -> Any:
         """The value, to which the trace is then bound."""
-        if self._sizes.is_open:
-            self._expected[self._add_step(_identify, x.place, x.place)] = _identify(x.value)
+        self._expect(_identify, x)
         return x.value
 
     def read_setting(self, read: Callable[[], Any]) -> Any:
         """A library's global setting, which is then read again at each call."""
-        return self.force(self.apply(lambda _: read(), [self.add(0)]))
+        return self.force(self.apply(read, []))
 
     def want(self, x: Known) -> None:
-        self._wanted.add(x.place)
-
-    @functools.cached_property
-    def _needed(self) -> tuple[list[Step], list[Any], list[tuple[int, Any]]]:
-        """Of the finished tape: the steps that matter, the values before them, and what is expected."""
-        places, steps = self._wanted | self._expected.keys(), []
-        for step in reversed(self._steps):
-            if step[0] in places:
-                steps.append(step)
-                places.update(step[2:])
-        return steps[::-1], self._constants[:0:-1], list(self._expected.items())
+        self._wanted.add(x.name)
 
     @property
     def is_needed(self) -> bool:
         return bool(self._expected)
 
-    def run(self, sizes: Sequence[Any], arguments: Sequence[Any]) -> list[Any] | None:
-        """The values by their places, or None if the trace does not hold for this call."""
-        steps, constants, expected = self._needed
-        values = [*arguments, *constants, sizes]
-        try:
-            for place, function, left, right in steps:
-                values[place] = function(values[left], values[right])
-        except (ArithmeticError, TypeError, ValueError):
-            return None
-        for place, value in expected:
-            if values[place] != value:
-                return None
-        return values
+    @functools.cached_property
+    def run(self) -> Callable[[Sequence[Any], Sequence[Any]], Any]:
+        """Of the finished tape. From a call's sizes and arguments to the wanted numbers by name, or None if the trace
+        does not hold for that call."""
+        needed, lines = self._wanted | self._expected.keys(), []
+        for name, (expression, operands) in reversed(self._steps.items()):
+            if name in needed:
+                needed.update(operands)
+                is_test = name in self._expected
+                lines.append(
+                    f"if {expression} != {self._expected[name]}: return" if is_test else f"{name} = {expression}"
+                )
+        wanted = f"{{{', '.join(f'{name!r}: {name}' for name in self._wanted)}}}" if self._wanted else "True"
+        body = "\n  ".join([*reversed(lines), f"return {wanted}"])
+        source = (
+            f"def run(sizes, arguments):\n try:\n  {body}\n except (ArithmeticError, TypeError, ValueError): return"
+        )
+        exec(source, self._globals)
+        return self._globals.pop("run")  # type: ignore[no-any-return]
 
     def get(self, x: Known, sizes: Sequence[Any], arguments: Sequence[Any]) -> Any:
         """A number that is wanted, in a call that is admitted."""
-        values = self.run(sizes, arguments)
-        assert values is not None
-        return values[x.place]
+        return self.run(sizes, arguments)[x.name]
 
 
 def _fits(value: Any, _: Any) -> bool:

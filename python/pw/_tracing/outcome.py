@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pw._arrays import is_tensor
 from pw._tracing import aliasing
 from pw._tracing.aliasing import Memory, Step, Window
 from pw._tracing.arguments import Arguments, Written, can_change
@@ -30,6 +31,9 @@ class View:
     def __init__(self, source: Argument | View | int, mimic: Callable[..., Any], parameters: Sequence[Any]) -> None:
         """`mimic` takes the array and the parameters, in which an `Offset` stands for a traced integer."""
         self.source, self.mimic, self.parameters = source, mimic, parameters
+        parts: list[Any] = []
+        map_parts(parts.append, parameters)
+        self.has_offsets = any(isinstance(x, Offset) for x in parts)
 
 
 class Argument:
@@ -42,7 +46,7 @@ class Offset:
         self.result = result
 
 
-# A result of the program, an argument, a view, or an int that only Python can hold.
+# A result of the program, an argument, a view, or something that only Python can give.
 Source = int | Argument | View | Known
 
 
@@ -120,6 +124,11 @@ class Outcome:
                     home = self._views[key]
                 return home
         tape, known = self._graph.module.numbers, x.known if isinstance(x, Tracer) else None
+        outside = self._graph.module.operands
+        if outside and (is_tensor(x) or outside.is_from_outside(x)):
+            # The trace serves only calls that would find this same array.
+            tape.want(known := tape.apply(lambda: x, []))
+            return known
         if classify(known.value if known else hint(x)) == LONG:
             tape.want(known := known or tape.add(x))
             return known

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import inspect
 import threading
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,6 +37,9 @@ class _TypeMaker(type):
 
 class _Type(type, metaclass=_TypeMaker):
     """Gives for a tracer the class of what it stands for."""
+
+    def __class_getitem__(cls, item: Any) -> Any:
+        return types.GenericAlias(type, item)
 
 
 SHADOWS: dict[str, Any] = {"len": _length, "type": _Type}

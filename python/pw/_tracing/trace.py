@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 
 from pw._arrays import Program, is_array, make_readable, type_of
 from pw._tracing.arguments import Arguments, varies
+from pw._tracing.callers import tests_truth_by_identity
 from pw._tracing.calling import Trace
 from pw._tracing.graph import ESCAPED, Graph, Module, active_graph, current
 from pw._tracing.idioms import explain_idiom
@@ -100,6 +102,12 @@ def describe_call(leaves: Sequence[Any], structure: Structure, is_dynamic: bool)
 
 def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Runs the user's function inside a trace."""
+    code = getattr(inspect.unwrap(function), "__code__", None) if current().module.has_traced_flag else None
+    if code and tests_truth_by_identity(code):
+        raise TypeError(
+            f"{code.co_name} has an `is True` or an `is False`, which a bool of an exported function never passes; "
+            "use pw.where(flag, a, b), or name the bool in the static_argnums of pw.jit"
+        )
     try:
         with shadowing(function, current().module.is_dynamic):
             return function(*args, **kwargs)
@@ -151,6 +159,7 @@ def record(function: Callable[..., Any], leaves: Sequence[Any], structure: Struc
     fixed, is_whole = sizes.forced | sizes.compared, outcome.sources == list(range(len(returned)))
     return Trace(
         program=Program.parse(write(results, sizes.forced), options.fast_math, options.find_nan),
+        arguments=len(graph.arguments) - len(graph.captured),
         captured=graph.captured,
         structure=result_structure,
         sources=outcome.sources,

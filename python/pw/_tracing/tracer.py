@@ -39,6 +39,9 @@ class Tracer:
         # JAX lets an array whose type came from a Python number promote as that number would.
         self.is_weak_array = False
 
+    def __getnewargs__(self) -> Any:
+        raise TypeError("a traced value has no elements yet, so it cannot be pickled")
+
     def __repr__(self) -> str:
         return f"Tracer(shape={self.shape}, dtype={self.dtype})"
 
@@ -96,6 +99,9 @@ class Tracer:
         return (self[i] for i in range(len(self)))
 
 
+_ALWAYS_THERE = {*Tracer.__slots__, *dir(int), "__deepcopy__"}
+
+
 class Number(Tracer):
     """Stands for a Python number. It has an array's attributes for code that uses them, but not for code that asks."""
 
@@ -104,7 +110,7 @@ class Number(Tracer):
     __len__ = __iter__ = None  # type: ignore[assignment]
 
     def __getattribute__(self, name: str) -> Any:
-        if name not in Tracer.__slots__ and not hasattr(int, name) and is_probing(sys._getframe(1)):
+        if name not in _ALWAYS_THERE and is_probing(sys._getframe(1), name):
             raise AttributeError(name)
         return object.__getattribute__(self, name)
 

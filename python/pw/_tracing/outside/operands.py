@@ -62,6 +62,10 @@ class Operands:
         snapshot = take_snapshot(view := get_view(array))
         return self._live.setdefault(id(snapshot), (snapshot, view))[0]
 
+    def is_from_outside(self, x: Any) -> bool:
+        """Whether it is an array that the function has found, or a view of one, and not one that it has made."""
+        return type(x) is np.ndarray and bool(self._arrays.find_viewed(x))
+
     def settle(self, captured: list[Any]) -> list[Any]:
         """The user's arrays in place of their snapshots, but for those that the function has changed since."""
         pairs = (self._live.get(id(x), (x, None)) for x in captured)
