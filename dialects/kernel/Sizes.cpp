@@ -110,6 +110,28 @@ void Sizes::finish(const OpBuilder &at) {
     lastOfPrologue = &*std::prev(at.getInsertionPoint());
 }
 
+bool Sizes::areEqual(Size a, Size b) {
+  // The factor of each term in a - b; the constant's is under null.
+  llvm::SmallDenseMap<Value, uint64_t> factors;
+  SmallVector<std::pair<Size, uint64_t>> pending{{a, 1}, {b, -1}};
+  constexpr int maxTerms = 128;
+  for (int visited = 0; !pending.empty(); ++visited) {
+    auto [size, factor] = pending.pop_back_val();
+    if (std::optional<int64_t> known = getConstantIntValue(size)) {
+      factors[Value()] += factor * *known;
+      continue;
+    }
+    Operation *op = cast<Value>(size).getDefiningOp();
+    if (visited < maxTerms && isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op))
+      pending.append(
+          {{op->getOperand(0), factor},
+           {op->getOperand(1), isa<arith::AddIOp>(op) ? factor : -factor}});
+    else
+      factors[cast<Value>(size)] += factor;
+  }
+  return llvm::all_of(llvm::make_second_range(factors), std::logical_not<>());
+}
+
 Size Sizes::constant(int64_t value) const {
   return getAsIndexOpFoldResult(location.getContext(), value);
 }

@@ -50,6 +50,9 @@ public:
   Size getBound(Size size);
   Shape getBounds(llvm::ArrayRef<Size> shape);
 
+  /// Whether the two are the same sum of the same terms, however spelled.
+  static bool areEqual(Size a, Size b);
+
   Size constant(int64_t value) const;
   mlir::Value value(Size size);
 

@@ -55,6 +55,7 @@ defvar Pw_Linear = DeclareOpInterfaceMethods<Pw_Structural>;
 defvar Pw_NonLinear = DeclareOpInterfaceMethods<Pw_Structural, ["pushForward"]>;
 defvar Pw_Decomposes = DeclareOpInterfaceMethods<Pw_Decomposable>;
 defvar Pw_Gated = DeclareOpInterfaceMethods<Pw_Gate>;
+defvar Pw_OmitsSome = DeclareOpInterfaceMethods<Pw_Omitting, ["omits"]>;
 defvar Pw_OwnReach = DeclareOpInterfaceMethods<Pw_Reach>;
 defvar Pw_BatchesAlongAxes = Pw_Batching;
 defvar Pw_OwnBatching = DeclareOpInterfaceMethods<Pw_Batching, ["batch"]>;

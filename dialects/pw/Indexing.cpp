@@ -227,6 +227,14 @@ Expr ScatterOp::pullBack(const Partial &p) {
                                 : picked;
 }
 
+bool ScatterAddOp::omits(unsigned operand) {
+  return operand == 1 && getDrops();
+}
+
+bool ScatterOp::omits(unsigned operand) {
+  return operand == 0 || getDrops() || IndexedAxes(*this).own;
+}
+
 Expr ScatterMaxOp::pullBack(const Partial &p) {
   return pullBackExtremum(*this, p);
 }

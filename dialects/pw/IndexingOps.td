@@ -17,7 +17,8 @@ class Pw_IndexingOp<string mnemonic, string doc, dag data, list<Trait> traits>
                         DefaultValuedOptionalAttr<I64Attr, "0">:$batch, UnitAttr:$drops)),
         traits # [Pw_Indexing, Pw_OwnBatching]>;
 
-def Pw_GatherOp : Pw_IndexingOp<"gather", "The elements of x at the indices", (ins Pw_Tensor:$x), [Pw_Linear]> {
+def Pw_GatherOp : Pw_IndexingOp<"gather", "The elements of x at the indices", (ins Pw_Tensor:$x),
+    [Pw_Linear, Pw_Omitting]> {
   let description = [{
     The indices have one rank, and broadcast against each other. They pick from
     the axes that start at `axis`, and their shape takes the place of those. Their
@@ -33,17 +34,19 @@ def Pw_GatherOp : Pw_IndexingOp<"gather", "The elements of x at the indices", (i
   }];
 }
 
-class Pw_ScatteringOp<string mnemonic, string doc, Type type, Trait rule>
-    : Pw_IndexingOp<mnemonic, doc, (ins type:$x, type:$updates), [rule, Pw_Costly, Pw_ShapedLike<0>]>;
+class Pw_ScatteringOp<string mnemonic, string doc, Type type, Trait rule, Trait omits = Pw_Omitting>
+    : Pw_IndexingOp<mnemonic, doc, (ins type:$x, type:$updates), [rule, omits, Pw_Costly, Pw_ShapedLike<0>]>;
 
-def Pw_ScatterOp : Pw_ScatteringOp<"scatter", "x, with the elements at the indices replaced", Pw_Tensor, Pw_Linear> {
+def Pw_ScatterOp : Pw_ScatteringOp<"scatter", "x, with the elements at the indices replaced", Pw_Tensor, Pw_Linear,
+    Pw_OmitsSome> {
   let description = [{
     In every scatter, `updates` has the shape that `pw.gather` would give, and
     `drops` skips an update whose index is out of range. Of several writes to one
     place, the last in row-major order wins and takes the derivative.
   }];
 }
-def Pw_ScatterAddOp : Pw_ScatteringOp<"scatter_add", "x, with the updates added at the indices", Pw_Number, Pw_Linear>;
+def Pw_ScatterAddOp : Pw_ScatteringOp<"scatter_add", "x, with the updates added at the indices", Pw_Number, Pw_Linear,
+    Pw_OmitsSome>;
 def Pw_ScatterMaxOp : Pw_ScatteringOp<"scatter_max",
     "The greatest of x and the updates at each place; ties share the derivative", Pw_Number, Pw_NonLinear>;
 def Pw_ScatterMinOp : Pw_ScatteringOp<"scatter_min",
@@ -60,8 +63,10 @@ class Pw_RunningOp<string mnemonic, string doc, list<Trait> traits, dag data = (
 def Pw_CumSumOp : Pw_RunningOp<"cumsum", "The sum up to each element; with `reverse`, from it on", [Pw_Linear]>;
 def Pw_CumProdOp : Pw_RunningOp<"cumprod", "The product up to each element, taken in order",
     [Pw_NonLinear, Pw_OwnReach]>;
-def Pw_CumMaxOp : Pw_RunningOp<"cummax", "The greatest so far; the latest of a tie takes the derivative", [Pw_NonLinear]>;
-def Pw_CumMinOp : Pw_RunningOp<"cummin", "The least so far; the latest of a tie takes the derivative", [Pw_NonLinear]>;
+def Pw_CumMaxOp : Pw_RunningOp<"cummax", "The greatest so far; the latest of a tie takes the derivative",
+    [Pw_NonLinear, Pw_Omitting]>;
+def Pw_CumMinOp : Pw_RunningOp<"cummin", "The least so far; the latest of a tie takes the derivative",
+    [Pw_NonLinear, Pw_Omitting]>;
 def Pw_RecurrenceOp : Pw_RunningOp<"recurrence", "y[t] = a[t]·y[t - 1] + b[t]; just b[t] at first, and where a[t] is 0",
     [Pw_NonLinear, Pw_OwnReach], (ins Pw_Float:$a, Pw_Float:$b)> {
   let description = [{

@@ -75,6 +75,18 @@ def Pw_Gate : Pw_Interface<"GateOpInterface"> {
   ];
 }
 
+def Pw_Omitting : Pw_Interface<"OmittingOpInterface"> {
+  let description = [{
+    An op that leaves out some elements of an operand, as a slice or a maximum
+    does. Its derivative rule gives those exactly 0 and the others a positive
+    weight, so applying the rule to ones shows which elements count.
+  }];
+  let methods = [
+    InterfaceMethod<"Whether it may leave out elements of this operand.",
+      "bool", "omits", (ins "unsigned":$operand), "", "return true;">
+  ];
+}
+
 def Pw_Reach : Pw_Interface<"ReachOpInterface"> {
   let description = [{
     A structural op whose derivative has weights that may be negative or 0, so
@@ -137,7 +149,10 @@ def Pw_Loop : Pw_Interface<"LoopOpInterface"> {
     InterfaceMethod<"The tensors whose first axis is the steps.", "::mlir::OperandRange", "getInputs">,
     InterfaceMethod<"The tensors that every step gets whole.", "::mlir::OperandRange", "getShared">,
     InterfaceMethod<"The number of steps, if it is stated.", "::mlir::Value", "getSteps">,
-    InterfaceMethod<"Whether the last step comes first.", "bool", "getReverse">
+    InterfaceMethod<"Whether the last step comes first.", "bool", "getReverse">,
+    InterfaceMethod<"Whether a gradient keeps what it needs of every step.", "bool", "getWholeTape">,
+    InterfaceMethod<"The scalar that says how many of the steps run; null if all do.",
+      "::mlir::Value", "getCount", (ins), "", "return nullptr;">
   ];
 }
 

@@ -81,7 +81,19 @@ LogicalResult verifyLoop(LoopOpInterface op, SymbolTableCollection &symbols) {
   return verifyResults(op, results);
 }
 
+LogicalResult verifyScan(LoopOpInterface op, SymbolTableCollection &symbols) {
+  if (!op.getSteps() && op.getInputs().empty())
+    return op.emitOpError("needs tensors in `over`, or a number of `steps`");
+  return verifyLoop(op, symbols);
+}
+
 } // namespace
+
+SmallVector<FlatSymbolRefAttr, 2> PartialScanOp::getBodies() {
+  return {getCalleeAttr()};
+}
+
+Value PartialScanOp::getCount() { return getShared().back(); }
 
 SmallVector<FlatSymbolRefAttr, 2> ScanOp::getBodies() {
   return {getCalleeAttr()};
@@ -96,9 +108,15 @@ SmallVector<FlatSymbolRefAttr, 2> CondOp::getBodies() {
 }
 
 LogicalResult ScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  if (!getSteps() && getInputs().empty())
-    return emitOpError("needs tensors in `over`, or a number of `steps`");
-  return verifyLoop(*this, symbols);
+  return verifyScan(*this, symbols);
+}
+
+LogicalResult PartialScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (getShared().empty() ||
+      getCount().getType() !=
+          RankedTensorType::get({}, IntegerType::get(getContext(), 64)))
+    return emitOpError("needs a tensor<i64> as the last tensor in `with`");
+  return verifyScan(*this, symbols);
 }
 
 LogicalResult WhileOp::verifySymbolUses(SymbolTableCollection &symbols) {

@@ -17,8 +17,17 @@ class Pw_ControlOp<string mnemonic, string doc, list<Trait> traits = []>
   let results = (outs Variadic<Pw_Tensor>:$outputs);
 }
 
-def Pw_ScanOp : Pw_ControlOp<"scan", "Runs a function once for each step, and hands its results on",
-    [AttrSizedOperandSegments, Pw_Loop]> {
+class Pw_ScanningOp<string mnemonic, string doc, Trait loop>
+    : Pw_ControlOp<mnemonic, doc, [AttrSizedOperandSegments, loop]> {
+  let arguments = (ins Variadic<Pw_Tensor>:$carries, Variadic<Pw_Tensor>:$inputs, Variadic<Pw_Tensor>:$shared,
+                       Optional<Index>:$steps, FlatSymbolRefAttr:$callee, UnitAttr:$reverse, UnitAttr:$whole_tape);
+  let assemblyFormat = [{
+    $callee `(` $carries `)` (`over` `(` $inputs^ `)`)? (`with` `(` $shared^ `)`)? (`steps` $steps^)?
+    (`reverse` $reverse^)? (`whole_tape` $whole_tape^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Pw_ScanOp : Pw_ScanningOp<"scan", "Runs a function once for each step, and hands its results on", Pw_Loop> {
   let description = [{
     The callee takes the carries, one slice of each tensor in `over`, and the
     tensors in `with`. It gives the next carries, which keep their types and
@@ -34,11 +43,18 @@ def Pw_ScanOp : Pw_ControlOp<"scan", "Runs a function once for each step, and ha
         : (tensor<8xf32>, tensor<?x8xf32>, tensor<f32>) -> (tensor<8xf32>, tensor<?xf32>)
     ```
   }];
-  let arguments = (ins Variadic<Pw_Tensor>:$carries, Variadic<Pw_Tensor>:$inputs, Variadic<Pw_Tensor>:$shared,
-                       Optional<Index>:$steps, FlatSymbolRefAttr:$callee, UnitAttr:$reverse, UnitAttr:$whole_tape);
-  let assemblyFormat = [{
-    $callee `(` $carries `)` (`over` `(` $inputs^ `)`)? (`with` `(` $shared^ `)`)? (`steps` $steps^)?
-    (`reverse` $reverse^)? (`whole_tape` $whole_tape^)? attr-dict `:` functional-type(operands, results)
+}
+
+def Pw_PartialScanOp : Pw_ScanningOp<"partial_scan", "A scan that runs only its first steps, as many as a scalar says",
+    DeclareOpInterfaceMethods<Pw_Loop, ["getCount"]>> {
+  let description = [{
+    The last tensor in `with` is a `tensor<i64>`, the count. Only the steps at
+    positions below it run, and the outputs of the others are 0. Reverse mode
+    writes it for a `pw.while`, so that the gradient costs the steps taken.
+    ```mlir
+    %last = pw.partial_scan @step(%start) with(%w, %count) steps %bound
+        : (tensor<8xf32>, tensor<f32>, tensor<i64>, index) -> tensor<8xf32>
+    ```
   }];
 }
 
@@ -47,8 +63,8 @@ def Pw_WhileOp : Pw_ControlOp<"while", "Runs a function for as long as its first
   let description = [{
     The first carry is a `tensor<i1>`, which is tested before each step. The
     callee takes the carries and the tensors in `with`, and gives the next
-    carries. The op gives the last ones. With `steps`, it stops after that many
-    at the latest, and only then can reverse mode pass through it.
+    carries. The op gives the last ones. With `steps`, the call fails if the
+    loop needs more than that many. Reverse mode needs such a bound.
     ```mlir
     %no, %root = pw.while @newton(%yes, %guess) with(%a)
         : (tensor<i1>, tensor<f64>, tensor<f64>) -> (tensor<i1>, tensor<f64>)
@@ -63,6 +79,7 @@ def Pw_WhileOp : Pw_ControlOp<"while", "Runs a function for as long as its first
   let extraClassDeclaration = [{
     ::mlir::OperandRange getInputs() { return getCarries().take_front(0); }
     bool getReverse() { return false; }
+    bool getWholeTape() { return false; }
   }];
 }
 

@@ -118,6 +118,9 @@ std::optional<int64_t> getAlignedAxis(AlignOp op, ShapeSolver &solver);
 /// tensor's `trailing` axes.
 struct IndexedAxes {
   explicit IndexedAxes(IndexingOpInterface op);
+  /// For one row of a tensor of this rank.
+  explicit IndexedAxes(int64_t rank)
+      : axis(0), batch(0), count(1), own(0), trailing(rank - 1) {}
 
   /// The shape that an index takes among the picked elements.
   Shape align(const Shape &index, Size one) const;

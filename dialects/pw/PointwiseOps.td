@@ -48,7 +48,8 @@ def Pw_RemainderOp : Pw_RestOp<"remainder", "Remainder of a / b with the sign of
     Pw_Expands<42>, Pw_Spelt<"np.remainder", "", "">;
 
 class Pw_ExtremumOp<string mnemonic, string doc, string logical>
-    : Pw_PointwiseOp<mnemonic, doc, (ins Pw_Number:$a, Pw_Number:$b, UnitAttr:$split_ties)> {
+    : Pw_PointwiseOp<mnemonic, doc, (ins Pw_Number:$a, Pw_Number:$b, UnitAttr:$split_ties), [],
+                     [Pw_Chain, Pw_Omitting]> {
   let description = [{
     NaN wins, and -0 is less than +0. At a tie the derivative goes to `b`, or
     half to each operand with `split_ties`.
@@ -152,7 +153,7 @@ def Pw_SelectOp : Pw_PointwiseOp<"select", "a where the condition holds, else b"
 //===----------------------------------------------------------------------===//
 
 def Pw_ClampOp : Pw_PointwiseOp<"clamp", "min(max(x, low), high); x keeps the derivative at the bounds",
-    (ins Pw_Number:$x, Pw_Number:$low, Pw_Number:$high)>,
+    (ins Pw_Number:$x, Pw_Number:$low, Pw_Number:$high), [], [Pw_Chain, Pw_Omitting]>,
     Pw_Spelt<"", "", "Min(Max(x, low), high)"> {
   let python = "";
 }
@@ -164,6 +165,9 @@ def Pw_AxpyOp : Pw_PointwiseOp<"axpy", "x + alpha·y",
     (ins Pw_Number:$x, Pw_Number:$y, Pw_Number:$alpha),
     ["seed", "seed * alpha", "seed * y"]>,
     Pw_Expands<45, 2>, Pw_Spelt<"", "", "Add(x, Mul(alpha, y))">;
+def Pw_FusedMultiplyAddOp : Pw_PointwiseOp<"fma", "a·b + c, rounded once on every processor",
+    (ins Pw_Float:$a, Pw_Float:$b, Pw_Float:$c), ["seed * b", "seed * a", "seed"]>,
+    Pw_Expands<74, 2>, Pw_Spelt<"", "", "Add(Mul(a, b), c)">;
 def Pw_AddcmulOp : Pw_PointwiseOp<"addcmul", "t + scale·a·b",
     (ins Pw_Number:$t, Pw_Number:$a, Pw_Number:$b, Pw_Number:$scale),
     ["seed", "seed * (scale * b)", "seed * (scale * a)", "seed * (a * b)"]>,

@@ -74,9 +74,9 @@ class Pw_ReduceOp<string mnemonic, string doc, Type type, Trait rule,
 def Pw_SumOp : Pw_ReduceOp<"sum", "Blocked sum", Pw_Number, Pw_Linear>;
 def Pw_MeanOp : Pw_ReduceOp<"mean", "Arithmetic mean", Pw_Float, Pw_Linear>;
 def Pw_ReduceMaxOp : Pw_ReduceOp<"reduce_max",
-    "Greatest element of axes that are not empty; ties share the derivative", Pw_Number, Pw_NonLinear>;
+    "Greatest element of axes that are not empty; ties share the derivative", Pw_Number, Pw_NonLinear, [Pw_Omitting]>;
 def Pw_ReduceMinOp : Pw_ReduceOp<"reduce_min",
-    "Least element of axes that are not empty; ties share the derivative", Pw_Number, Pw_NonLinear>;
+    "Least element of axes that are not empty; ties share the derivative", Pw_Number, Pw_NonLinear, [Pw_Omitting]>;
 def Pw_FiniteMaxOp : Pw_ReduceOp<"finite_max",
     "Greatest element, or 0 if there is none or it is not finite; derivative 0", Pw_Float, Pw_ZeroDerivative>;
 
@@ -117,13 +117,13 @@ def Pw_TransposeOp : Pw_StructuralOp<"transpose", "Axis i of the result is axis 
     (ins Pw_Tensor:$x, DenseI64ArrayAttr:$permutation), [Pw_Linear, Pw_OwnBatching]>;
 def Pw_SliceOp : Pw_StructuralOp<"slice", "Elements start to stop - 1 along an axis",
     (ins Pw_Tensor:$x, I64Attr:$axis, I64Attr:$start, I64Attr:$stop),
-    [Pw_Linear, Pw_BatchesAlongAxes, DeclareOpInterfaceMethods<Pw_Window>]> {
+    [Pw_Linear, Pw_BatchesAlongAxes, Pw_Omitting, DeclareOpInterfaceMethods<Pw_Window>]> {
   let description = "A negative bound counts from the end. A bound outside the axis is an error.";
 }
 def Pw_DynamicSliceOp : Pw_StructuralOp<"dynamic_slice", "A slice whose start and length are computed from sizes",
-    (ins Pw_Tensor:$x, Index:$start, Index:$length, I64Attr:$axis), [Pw_Linear, Pw_BatchesAlongAxes]>;
+    (ins Pw_Tensor:$x, Index:$start, Index:$length, I64Attr:$axis), [Pw_Linear, Pw_BatchesAlongAxes, Pw_Omitting]>;
 def Pw_SubsampleOp : Pw_StructuralOp<"subsample", "Elements 0, step, 2·step and so on along an axis",
-    (ins Pw_Tensor:$x, I64Attr:$axis, I64Attr:$step), [Pw_Linear, Pw_BatchesAlongAxes]>;
+    (ins Pw_Tensor:$x, I64Attr:$axis, I64Attr:$step), [Pw_Linear, Pw_BatchesAlongAxes, Pw_Omitting]>;
 def Pw_ReverseOp : Pw_StructuralOp<"reverse", "The elements in reverse order along some axes",
     (ins Pw_Tensor:$x, DenseI64ArrayAttr:$axes), [Pw_Linear, Pw_ShapedLike<0>, Pw_BatchesAlongAxes]>;
 def Pw_ConcatOp : Pw_StructuralOp<"concat", "Joins tensors along an axis",

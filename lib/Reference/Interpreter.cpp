@@ -70,16 +70,19 @@ private:
     return part;
   }
 
-  /// One of the results of the first `size` examples, along a new first axis.
+  /// One of the results of the first `count` examples, along a new first axis
+  /// that zeros fill up to `size`.
   Result stack(ArrayRef<std::vector<Tensor>> examples, size_t result,
-               int64_t size) const {
+               int64_t size, int64_t count) const {
     SmallVector<Tensor> parts;
     for (const std::vector<Tensor> &example : examples)
       parts.push_back(example[result]);
     TensorType type = parts.front().type;
     type.shape.insert(type.shape.begin(), size);
     Result whole = generate(type, [&](const Index &index) {
-      return read(parts[index.front()], ArrayRef(index).drop_front());
+      return index.front() < count
+                 ? read(parts[index.front()], ArrayRef(index).drop_front())
+                 : 0;
     });
     if (whole && history)
       history->addStack(std::move(parts), *whole);
@@ -177,8 +180,9 @@ private:
       examples.push_back(std::move(*results));
     }
     for (OpResult result : op.getResults())
-      if (llvm::Error error = stack(examples, result.getResultNumber(), size)
-                                  .moveInto(tensors[result]))
+      if (llvm::Error error =
+              stack(examples, result.getResultNumber(), size, size)
+                  .moveInto(tensors[result]))
         return op.emitOpError(toString(std::move(error)));
     return success();
   }
@@ -235,11 +239,19 @@ private:
     std::vector<Tensor> carries = getTensors(op.getCarries());
     ResultRange stacks = op->getResults().drop_front(carries.size());
     std::vector<std::vector<Tensor>> outputs;
+    int64_t count = *steps;
+    if (op.getCount())
+      count = std::clamp<int64_t>(
+          static_cast<int64_t>(readFlat(tensors.at(op.getCount()), 0)), 0,
+          count);
     for (int64_t step = 0;
-         step < *steps && (isa<ScanOp>(op) || readFlat(carries.front(), 0));
+         isa<WhileOp>(op) ? readFlat(carries.front(), 0) != 0 : step < count;
          ++step) {
+      if (step == count)
+        return op.emitOpError() << "has not ended after its bound of " << count
+                                << " steps (max_steps in Python)";
       FailureOr<std::vector<Tensor>> given =
-          takeStep(op, carries, op.getReverse() ? *steps - 1 - step : step);
+          takeStep(op, carries, op.getReverse() ? count - 1 - step : step);
       if (failed(given))
         return failure();
       std::copy_n(given->begin(), carries.size(), carries.begin());
@@ -262,9 +274,10 @@ private:
           return failure();
         outputs.push_back(std::move(*given));
       }
-      Result whole = outputs.empty()
-                         ? generate(type, [](const Index &) { return 0; })
-                         : stack(outputs, result.getResultNumber(), *steps);
+      Result whole =
+          outputs.empty()
+              ? generate(type, [](const Index &) { return 0; })
+              : stack(outputs, result.getResultNumber(), *steps, count);
       if (llvm::Error error = std::move(whole).moveInto(tensors[result]))
         return op.emitOpError(toString(std::move(error)));
     }

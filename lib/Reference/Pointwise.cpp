@@ -154,6 +154,7 @@ const StringMap<Number (*)(Numbers)> &getRules() {
       PW_RULE(clamp, minimum(maximum(x[0], x[1]), x[2])),
       PW_RULE(lerp, lerp(x[0], x[1], x[2])),
       PW_RULE(axpy, x[0] + x[2] * x[1]),
+      PW_RULE(fma, std::fma(x[0], x[1], x[2])),
       PW_RULE(addcmul, x[0] + x[3] * x[1] * x[2]),
       PW_RULE(addcdiv, x[0] + x[3] * x[1] / x[2]),
   };

@@ -3,6 +3,7 @@
 #include "lib/Runtime/Error.h"
 #include "lib/Runtime/Interrupt.h"
 #include "lib/Runtime/Memory.h"
+#include "lib/Runtime/Messages.h"
 #include "lib/Runtime/Overlaps.h"
 
 #include <algorithm>
@@ -107,7 +108,8 @@ bool runCode(const pwrt_code &code, int64_t *frame) {
   if (const InterruptScope *scope = InterruptScope::getCurrent();
       scope && scope->isRaised())
     return fail(Status::Interrupted, "the call was interrupted");
-  return !frame[PW_FRAME_MESSAGE] || reportMessage(Status::BadIndex, frame);
+  const auto *message = std::bit_cast<const char *>(frame[PW_FRAME_MESSAGE]);
+  return !message || reportMessage(classifyMessage(message), frame);
 }
 
 bool prepare(const pwrt_code &code, int64_t *frame, int64_t threads) {

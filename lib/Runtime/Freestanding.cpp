@@ -8,6 +8,7 @@
 #include "lib/Runtime/Arithmetic.h"
 #include "lib/Runtime/Call.h"
 #include "lib/Runtime/Error.h"
+#include "lib/Runtime/Messages.h"
 
 #include <bit>
 
@@ -80,7 +81,10 @@ public:
     frame[PW_FRAME_MESSAGE] = 0;
     DefaultArithmetic modes;
     function.codes->run(frame);
-    return frame[PW_FRAME_MESSAGE] ? static_cast<int>(Status::BadIndex) : 0;
+    const auto *message =
+        reinterpret_cast<const char *>(frame[PW_FRAME_MESSAGE]);
+    return message ? static_cast<int>(pw::runtime::classifyMessage(message))
+                   : 0;
   }
 
 private:

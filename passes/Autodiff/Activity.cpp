@@ -15,29 +15,6 @@ namespace {
 
 bool holdsFloats(Value value) { return getElementTypeOrSelf(value).isFloat(); }
 
-/// A body takes only tensors, so it gets a size as a tensor that has it.
-bool givesOnlySizes(OpOperand &use, const SymbolTable &symbols) {
-  auto op = dyn_cast<ControlOpInterface>(use.getOwner());
-  if (!op)
-    return usesOnlyShape(use);
-  auto loop = dyn_cast<LoopOpInterface>(*op);
-  OperandRange shared = loop ? loop.getShared() : cast<CondOp>(*op).getShared();
-  if (shared.empty())
-    return false;
-  size_t slot = use.getOperandNumber() - shared.getBeginOperandIndex();
-  return slot < shared.size() &&
-         llvm::all_of(
-             op.getBodies(),
-             [&](auto name) {
-               Value inside = lookUpBody(name, symbols)
-                                  .getArguments()
-                                  .take_back(shared.size())[slot];
-               return llvm::all_of(inside.getUses(), [&](OpOperand &inner) {
-                 return givesOnlySizes(inner, symbols);
-               });
-             });
-}
-
 /// Calls `visit` for each value that the op, or an op inside it, computes with.
 void forEachInput(Operation *op, const SymbolTable &symbols,
                   function_ref<void(Value)> visit) {

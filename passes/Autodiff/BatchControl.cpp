@@ -61,11 +61,14 @@ public:
         steps = at.indexValue(at.with(input.value).size(0));
     }
 
+    if (op.getCount() && operands.back().isMapped)
+      return visitUnevenScan(op, body, steps);
     while (!isa<WhileOp>(op) || !operands.front().isMapped) {
       OpenLoop loop(at.getBuilder(), op.getLoc(), steps);
       loop.isWhile = isa<WhileOp>(op);
       loop.isReversed = op.getReverse();
-      loop.keepsWholeTape = !loop.isWhile && cast<ScanOp>(*op).getWholeTape();
+      loop.keepsWholeTape = op.getWholeTape();
+      loop.count = op.getCount() ? operands.back().value : nullptr;
       SmallVector<Mapped> arguments = operands;
       for (Mapped &carry : MutableArrayRef(arguments).take_front(carried))
         carry.value = loop.addCarry(carry.value).current;
@@ -200,6 +203,45 @@ private:
     for (auto [own, result] : llvm::zip(*given, guard.close(deriver.symbols)))
       own.value = result;
     return given;
+  }
+
+  /// Runs as many steps as the longest example takes.
+  Results visitUnevenScan(LoopOpInterface op, func::FuncOp body, Value steps) {
+    OpenLoop loop(at.getBuilder(), op.getLoc(), steps);
+    loop.isReversed = op.getReverse();
+    loop.keepsWholeTape = op.getWholeTape();
+    Expr counts = at.with(operands.back().value);
+    Type i64 = counts.getElementType();
+    // The 0 is for an empty batch.
+    loop.count =
+        at.concat({counts, at.construct<ZerosOp>({at.index(1)}, i64)}, 0)
+            .along<ReduceMaxOp>({0});
+    size_t carried = op.getCarries().size();
+    for (Mapped &carry : MutableArrayRef(operands).take_front(carried))
+      carry = {spread(at, carry), true};
+    SmallVector<Mapped> arguments = operands;
+    for (Mapped &carry : MutableArrayRef(arguments).take_front(carried))
+      carry.value = loop.addCarry(carry.value).current;
+    for (Mapped &input :
+         MutableArrayRef(arguments).slice(carried, op.getInputs().size()))
+      input.value = loop.addInput(input.value);
+    Expr goesOn =
+        loop.addInput(at.construct<IotaOp>(
+            {getAsOpFoldResult(steps)}, i64, {},
+            {{"axis", at.getBuilder().getI64IntegerAttr(0)}})) < counts;
+    Results given =
+        run(loop.builder, body,
+            needsRealOperands(body) ? borrow(goesOn, arguments) : arguments);
+    if (failed(given))
+      return failure();
+    for (auto [slot, own] : llvm::enumerate(*given)) {
+      Expr next = spread(goesOn, own);
+      own = {choose(goesOn, next,
+                    slot < carried ? goesOn.with(arguments[slot].value)
+                                   : next.constant(0)),
+             true};
+    }
+    return finishLoop(loop, *given);
   }
 
   /// Runs until the last example has ended.

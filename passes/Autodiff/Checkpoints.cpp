@@ -6,6 +6,7 @@
 // and its backward runs each segment's forward again.
 
 #include "passes/Autodiff/Control.h"
+#include "passes/Autodiff/Kept.h"
 #include "passes/Transforms/Calls.h"
 
 using namespace mlir;
@@ -13,29 +14,37 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-/// Each step asks whether the loop has ended.
-ScanOp convertToScan(WhileOp op, SymbolTable &symbols) {
+/// The loop runs once to count its steps, and that run checks its bound.
+LoopOpInterface convertToScan(WhileOp op, SymbolTable &symbols) {
   OpBuilder builder(op);
-  OpenLoop loop(builder, op.getLoc(), op.getSteps());
-  SmallVector<Value> operands;
-  for (Value first : op.getCarries())
-    operands.push_back(loop.addCarry(first).current);
-  OpenCond cond(loop.builder, op.getLoc(), operands.front());
-  for (Value current : operands)
-    cond.branches[1].addSlot(current);
-  llvm::append_range(operands, op.getShared());
-  cond.branches[0].append(lookUpBody(op.getCalleeAttr(), symbols), operands);
-  for (auto [slot, next] : llvm::enumerate(cond.close(symbols)))
-    loop.set(slot, next);
+  auto constants = llvm::map_to_vector(
+      op->getOperands().drop_back(), [&](Value operand) -> Value {
+        return Expr(builder, op.getLoc(), operand).apply<StopGradientOp>();
+      });
+  OpenLoop counting(builder, op, symbols, constants);
+  OpenLoop::Carry taken =
+      counting.addCarry(counting.before(op.getSteps())
+                            .construct<ZerosOp>({}, builder.getI64Type()));
+  counting.set(taken.slot, counting.inside(taken.current) + 1);
+  counting.prune([&](unsigned slot) { return slot == taken.slot; });
+  Value count = counting.close(symbols)[taken.slot];
+
+  OpenLoop loop(builder, op, symbols);
+  loop.isWhile = false;
+  loop.count = count;
   SmallVector<Value> results = loop.close(symbols);
   replaceResults(builder, op, results);
   op.erase();
-  return results.front().getDefiningOp<ScanOp>();
+  for (Value result : results)
+    if (auto scan = result.getDefiningOp<PartialScanOp>();
+        scan && scan.getCount() == count)
+      return scan;
+  return nullptr;
 }
 
 class Segmenter {
 public:
-  Segmenter(ScanOp op, SymbolTable &symbols)
+  Segmenter(LoopOpInterface op, SymbolTable &symbols)
       : op(op), symbols(symbols), builder(op),
         at(builder, op.getLoc(), op.getCarries().front()) {}
 
@@ -52,13 +61,14 @@ public:
     Size covered = at.combine<arith::MulIOp>(count, length),
          rest = at.combine<arith::SubIOp>(steps, covered);
 
-    SmallVector<Value> early =
-        runSegments(count, length,
-                    sliceInputs(op.getReverse() ? rest : at.index(0), covered));
+    Size first = op.getReverse() ? rest : at.index(0),
+         second = op.getReverse() ? at.index(0) : covered;
+    SmallVector<Value> early = runSegments(
+        count, length, sliceInputs(first, covered), countFrom(first));
     size_t carried = op.getCarries().size();
     SmallVector<Value> late =
         runSteps(builder, rest, ArrayRef(early).take_front(carried),
-                 sliceInputs(op.getReverse() ? at.index(0) : covered, rest));
+                 sliceInputs(second, rest), countFrom(second));
     for (size_t slot = carried; slot < late.size(); ++slot) {
       Expr segments = at.with(early[slot]);
       Shape shape = segments.shape();
@@ -68,11 +78,11 @@ public:
       if (op.getReverse())
         std::swap(parts[0], parts[1]);
       late[slot] = at.concat(parts, 0);
-      if (isOnlySummed(op.getResult(slot)))
-        op.getResult(slot).replaceAllUsesWith(std::exchange(late[slot], {}));
+      if (isOnlySummed(op->getResult(slot)))
+        op->getResult(slot).replaceAllUsesWith(std::exchange(late[slot], {}));
     }
     replaceResults(builder, op, late);
-    op.erase();
+    op->erase();
     return true;
   }
 
@@ -83,6 +93,16 @@ private:
         at.indexValue(b));
     return getAsOpFoldResult(builder.createOrFold<arith::SelectOp>(
         op.getLoc(), holds, at.indexValue(yes), at.indexValue(no)));
+  }
+
+  Expr asScalar(Size size) const {
+    return at.construct<FromSizeOp>({}, at.getBuilder().getI64Type(),
+                                    at.indexValue(size));
+  }
+
+  /// How many steps of a partial scan run from a position on; null for a scan.
+  Expr countFrom(Size position) {
+    return op.getCount() ? at.with(op.getCount()) - asScalar(position) : Expr();
   }
 
   /// The greatest power of two whose square is at most `size`, or 1.
@@ -96,15 +116,19 @@ private:
     return root;
   }
 
-  /// Of the carries; at least 1.
+  /// What a step keeps of the carries; at least 1.
   Size countBytes() {
     Size total = at.index(0);
-    for (Value carry : op.getCarries()) {
+    for (auto [carry, current] :
+         llvm::zip(op.getCarries(),
+                   lookUpBody(op.getCalleeAttr(), symbols).getArguments())) {
       Expr x = at.with(carry);
       Size bytes =
           at.index(llvm::divideCeil(x.getType().getElementTypeBitWidth(), 8));
       for (Size size : x.shape())
         bytes = at.combine<arith::MulIOp>(bytes, size);
+      if (std::optional<int64_t> picked = estimatePickedBytes(current, symbols))
+        bytes = at.combine<arith::MinSIOp>(bytes, at.index(*picked));
       total = at.combine<arith::AddIOp>(total, bytes);
     }
     return at.combine<arith::MaxSIOp>(total, at.index(1));
@@ -123,23 +147,34 @@ private:
 
   /// An output that is only summed over the steps is never stored whole.
   SmallVector<Value> runSteps(OpBuilder &outside, Size count,
-                              ValueRange carries, ValueRange inputs) {
+                              ValueRange carries, ValueRange inputs,
+                              Value live) {
     SmallVector<Value> operands(carries);
     llvm::append_range(operands, inputs);
     llvm::append_range(operands, op.getShared());
     OpenLoop loop(outside, op, symbols, operands);
     loop.steps = at.indexValue(count);
+    loop.count = live;
     loop.keepsWholeTape = true;
     SmallVector<Value> results = loop.close(symbols);
     for (size_t slot = carries.size(); slot < results.size(); ++slot)
-      if (isOnlySummed(op.getResult(slot)))
+      if (isOnlySummed(op->getResult(slot)))
         results[slot] =
             Expr(outside, op.getLoc(), results[slot]).sum({0}, true);
     return results;
   }
 
-  SmallVector<Value> runSegments(Size count, Size length, ValueRange inputs) {
+  SmallVector<Value> runSegments(Size count, Size length, ValueRange inputs,
+                                 Expr live) {
     OpenLoop outer(builder, op.getLoc(), at.indexValue(count));
+    if (live) {
+      Expr each = asScalar(length);
+      outer.count = (live + each - 1) / each;
+      Expr numbers =
+          at.construct<IotaOp>({count}, builder.getI64Type(), {},
+                               {{"axis", builder.getI64IntegerAttr(0)}});
+      live = outer.inside(live) - outer.addInput(numbers) * each;
+    }
     outer.isReversed = op.getReverse();
     outer.keepsWholeTape = true;
     SmallVector<Value> carries, segments;
@@ -151,8 +186,8 @@ private:
       shape.insert(shape.begin(), count);
       segments.push_back(outer.addInput(at.with(input).reshape(shape)));
     }
-    for (auto [slot, result] :
-         llvm::enumerate(runSteps(outer.builder, length, carries, segments))) {
+    for (auto [slot, result] : llvm::enumerate(
+             runSteps(outer.builder, length, carries, segments, live))) {
       if (slot < carries.size())
         outer.set(slot, result);
       else
@@ -161,7 +196,7 @@ private:
     return outer.close(symbols);
   }
 
-  ScanOp op;
+  LoopOpInterface op;
   SymbolTable &symbols;
   OpBuilder builder;
   Expr at;
@@ -169,7 +204,7 @@ private:
 };
 
 /// Segments are one more axis, and their tape is another.
-bool canBeCut(ScanOp op) {
+bool canBeCut(LoopOpInterface op) {
   auto hasRoom = [](Type type) {
     return !isa<TensorType>(type) ||
            cast<TensorType>(type).getRank() + 2 <= maxRank;
@@ -177,7 +212,7 @@ bool canBeCut(ScanOp op) {
   return !op.getWholeTape() && !op.getCarries().empty() &&
          llvm::all_of(op.getCarries().getTypes(), hasRoom) &&
          llvm::all_of(op.getInputs().getTypes(), hasRoom) &&
-         llvm::all_of(op.getResultTypes(), hasRoom);
+         llvm::all_of(op->getResultTypes(), hasRoom);
 }
 
 } // namespace
@@ -191,9 +226,10 @@ bool prepareLoops(Block &block, const DenseSet<Value> &active,
         });
       });
   bool hasChanged = false;
-  for (Operation *op : loops) {
-    auto scan = dyn_cast<ScanOp>(op);
-    if (auto open = dyn_cast<WhileOp>(op); open && open.getSteps()) {
+  for (LoopOpInterface scan : loops) {
+    if (auto open = dyn_cast<WhileOp>(*scan)) {
+      if (!open.getSteps())
+        continue;
       scan = convertToScan(open, symbols);
       hasChanged = true;
     }

@@ -9,9 +9,13 @@ namespace pw {
 Form getForm(const Masked &derivative) {
   if (!derivative.value)
     return Form::Absent;
+  if (derivative.gaps)
+    return Form::WithGaps;
   if (!derivative.mask)
     return Form::Whole;
-  return derivative.mask.getRank() ? Form::WithMask : Form::WithScalarMask;
+  if (!derivative.mask.getRank())
+    return Form::WithScalarMask;
+  return derivative.isLocal ? Form::WithGaps : Form::WithMask;
 }
 
 Form join(Form a, Form b) {
@@ -21,13 +25,18 @@ Form join(Form a, Form b) {
 Masked rebind(const Masked &derivative, Expr at) {
   if (!derivative.value)
     return {};
-  return {at.with(derivative.value),
-          derivative.mask ? at.with(derivative.mask) : Expr(),
-          derivative.isCleared};
+  Masked own = derivative;
+  for (Expr *part : {&own.value, &own.mask, &own.gaps})
+    if (*part)
+      *part = at.with(*part);
+  return own;
 }
 
 Masked conform(const Masked &derivative, Form form, Expr like) {
   Masked own = rebind(derivative, like);
+  if (form == Form::WithGaps)
+    return Masked::withGaps(
+        (own.value ? own.cleared() : like.zeros()).retype(like.getType()));
   Expr value = (own.value ? own.value : like.zeros()).retype(like.getType());
   if (form == Form::Whole)
     return {value};
@@ -37,13 +46,16 @@ Masked conform(const Masked &derivative, Form form, Expr like) {
                           : like.construct<ZerosOp>({}, i1);
   if (form == Form::WithMask)
     mask = mask.apply<ExpandOp>(like).retype(like.getType().clone(i1));
-  return {value, mask};
+  return {value, mask, !own.mask || own.isCleared};
 }
 
 Masked MaskedSlots::read(ArrayRef<Value> results, Expr at) const {
   if (!value)
     return {};
-  return {at.with(results[*value]), mask ? at.with(results[*mask]) : Expr()};
+  if (hasGaps)
+    return Masked::withGaps(at.with(results[*value]));
+  return {at.with(results[*value]), mask ? at.with(results[*mask]) : Expr(),
+          isCleared, isLocal};
 }
 
 Masked MaskedSlots::readStacked(ArrayRef<Value> results, Expr at) const {
@@ -64,12 +76,14 @@ MaskedCarry::MaskedCarry(OpenLoop &loop, const Masked &first, Form form,
     return loop.inside(carry.current);
   };
   Masked start = conform(first, form, loop.before(like));
-  start.isCleared = !first.mask || first.isCleared;
-  start.value = start.cleared();
+  slots.isCleared = true;
+  slots.hasGaps = form == Form::WithGaps;
   current.isCleared = true;
-  current.value = add(start.value, slots.value);
+  current.value = add(start.cleared(), slots.value);
   if (start.mask)
     current.mask = add(start.mask, slots.mask);
+  if (slots.hasGaps)
+    current.gaps = current.value;
 }
 
 bool MaskedCarry::handOn(OpenLoop &loop, const Masked &next, Form &form) const {
@@ -80,7 +94,6 @@ bool MaskedCarry::handOn(OpenLoop &loop, const Masked &next, Form &form) const {
     return true;
   Masked handed = conform(next, form, current.value);
   // Cleared here, a carry that always has a derivative never needs it.
-  handed.isCleared = !next.mask || next.isCleared;
   loop.set(*slots.value, handed.cleared());
   if (slots.mask)
     loop.set(*slots.mask, handed.mask);
@@ -90,7 +103,10 @@ bool MaskedCarry::handOn(OpenLoop &loop, const Masked &next, Form &form) const {
 Masked addInput(OpenLoop &loop, const Masked &whole) {
   if (!whole.value)
     return {};
-  Masked slice{loop.addInput(whole.value), {}, whole.isCleared};
+  if (whole.gaps)
+    return Masked::withGaps(
+        loop.addInput(rebind(whole, loop.before(whole.value)).cleared()));
+  Masked slice{loop.addInput(whole.value), {}, whole.isCleared, whole.isLocal};
   if (whole.mask) {
     Expr mask = loop.before(whole.mask);
     Shape shape = mask.shape();
@@ -102,8 +118,11 @@ Masked addInput(OpenLoop &loop, const Masked &whole) {
   return slice;
 }
 
-MaskedSlots addOutput(OpenLoop &loop, const Masked &derivative) {
-  MaskedSlots slots;
+MaskedSlots addOutput(OpenLoop &loop, const Masked &given) {
+  Masked derivative = given.gaps ? Masked::withGaps(given.cleared()) : given;
+  MaskedSlots slots{.isCleared = derivative.isCleared,
+                    .isLocal = derivative.isLocal,
+                    .hasGaps = static_cast<bool>(derivative.gaps)};
   if (derivative.value)
     slots.value = loop.addOutput(derivative.value);
   if (derivative.mask)
@@ -117,9 +136,12 @@ MaskedSlots addResult(OpenCond &cond, std::array<Masked, 2> derivatives,
   Form form = join(getForm(derivatives[0]), getForm(derivatives[1]));
   if (form == Form::Absent)
     return slots;
+  slots.isCleared = true;
+  slots.hasGaps = form == Form::WithGaps;
   for (auto [branch, derivative, like] :
        llvm::zip(cond.branches, derivatives, likes)) {
     Masked given = conform(derivative, form, branch.inside(like));
+    slots.isCleared &= given.isCleared;
     slots.value = branch.addSlot(given.value);
     if (given.mask)
       slots.mask = branch.addSlot(given.mask);

@@ -34,9 +34,9 @@ mlir::FailureOr<Passed> pullThrough(ControlOpInterface op,
                                     const llvm::DenseSet<mlir::Value> &active,
                                     mlir::OpBuilder &builder, Deriver &deriver);
 
-/// Before a reverse sweep, makes a scan of each active pw.while that has a
-/// bound, and cuts a scan into segments if its carries may pass the budget.
-/// Returns whether anything changed.
+/// Before a reverse sweep, makes a partial scan of each active pw.while that
+/// has a bound, and cuts a scan into segments if its carries may pass the
+/// budget. Returns whether anything changed.
 bool prepareLoops(mlir::Block &block, const llvm::DenseSet<mlir::Value> &active,
                   mlir::SymbolTable &symbols);
 
@@ -44,7 +44,7 @@ mlir::FailureOr<llvm::SmallVector<Mapped>> batchControl(const Batch &batch,
                                                         Deriver &deriver);
 
 /// What a derivative takes to go into a body, or out of one.
-enum class Form : uint8_t { Absent, Whole, WithScalarMask, WithMask };
+enum class Form : uint8_t { Absent, Whole, WithScalarMask, WithMask, WithGaps };
 
 Form getForm(const Masked &derivative);
 /// The least form that can stand for both.
@@ -62,6 +62,7 @@ struct MaskedSlots {
   Masked readStacked(llvm::ArrayRef<mlir::Value> results, Expr at) const;
 
   std::optional<unsigned> value = {}, mask = {};
+  bool isCleared = false, isLocal = false, hasGaps = false;
 };
 
 /// The derivative of one of a loop's carries, as further carries.
@@ -75,7 +76,7 @@ struct MaskedCarry {
 };
 
 Masked addInput(OpenLoop &loop, const Masked &whole);
-MaskedSlots addOutput(OpenLoop &loop, const Masked &derivative);
+MaskedSlots addOutput(OpenLoop &loop, const Masked &given);
 /// Adds slots to both branches, for one derivative of `likes` from each.
 MaskedSlots addResult(OpenCond &cond, std::array<Masked, 2> derivatives,
                       std::array<mlir::Value, 2> likes);

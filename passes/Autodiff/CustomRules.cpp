@@ -32,6 +32,7 @@ SmallVector<Masked, 2> applyCustomRule(OpBuilder &builder, func::CallOp call,
   ValueRange values = callRule(std::mem_fn(&Masked::cleared)), probes;
   if (anyHasMask(seeds))
     probes = callRule(markChosen);
+  bool isLocal = llvm::none_of(seeds, std::mem_fn(&Masked::hasLastingMask));
   SmallVector<Masked, 2> derivatives;
   for (auto [number, primal] : llvm::enumerate(derived)) {
     Expr value = at(values[number]).apply<ConformOp>(primal), reached;
@@ -39,7 +40,8 @@ SmallVector<Masked, 2> applyCustomRule(OpBuilder &builder, func::CallOp call,
       reached = at(probes[number]).apply<IsNanOp>();
       reached = reached | value.apply<NeOp>(0.0);
     }
-    derivatives.push_back({value, reached, true});
+    derivatives.push_back(
+        {value, reached, true, isLocal, anyHasGaps(seeds) ? value : Expr()});
   }
   return derivatives;
 }

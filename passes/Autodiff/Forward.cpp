@@ -57,6 +57,7 @@ private:
   /// applied to them and leave no mask.
   static bool picksWholeTangents(Operation *op, ArrayRef<Masked> inputs) {
     return isa<GateOpInterface>(op) && !anyHasMask(inputs) &&
+           !anyHasGaps(inputs) &&
            llvm::all_of(op->getOpOperands(), [&](OpOperand &use) {
              return !carriesDerivative(use) ||
                     inputs[use.getOperandNumber()].value;

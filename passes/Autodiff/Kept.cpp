@@ -1,6 +1,7 @@
 #include "passes/Autodiff/Kept.h"
 
 #include "passes/Autodiff/MinCut.h"
+#include "passes/Transforms/Bodies.h"
 
 using namespace mlir;
 
@@ -38,6 +39,48 @@ int64_t weighKept(Value value, bool exists) {
   if (!isa<RankedTensorType>(value.getType()))
     return value.getType().isIndex() ? 1 : FlowGraph::unbounded;
   return estimateBytes(value) * (exists ? 16 : 32) + 1;
+}
+
+std::optional<int64_t> estimatePickedBytes(Value table,
+                                           const SymbolTable &symbols) {
+  // Each version of the table, with the number of times that its body runs.
+  llvm::MapVector<Value, double> versions;
+  versions[table] = 1;
+  double bytes = 0;
+  for (size_t next = 0; next < versions.size(); ++next) {
+    auto [version, times] = versions.begin()[next];
+    for (OpOperand &use : version.getUses()) {
+      Operation *op = use.getOwner();
+      if (givesOnlySizes(use, symbols) || isa<func::ReturnOp>(op))
+        continue;
+      if (auto control = dyn_cast<ControlOpInterface>(op)) {
+        auto loop = dyn_cast<LoopOpInterface>(op);
+        int64_t steps =
+            !loop ? 1
+            : loop.getSteps()
+                ? getConstantIntValue(loop.getSteps()).value_or(nominalSize)
+                : nominalSize;
+        for (FlatSymbolRefAttr name : control.getBodies())
+          versions.try_emplace(lookUpBody(name, symbols)
+                                   .getArgument(use.getOperandNumber() - !loop),
+                               times * static_cast<double>(steps));
+        for (Value result : op->getResults())
+          if (result.getType() == version.getType())
+            versions.try_emplace(result, times);
+      } else if (isa<GatherOp>(op) ||
+                 (isa<SliceOp, DynamicSliceOp>(op) &&
+                  estimateVolume(op->getResult(0)) * minExpansion <=
+                      estimateVolume(table))) {
+        bytes += times * static_cast<double>(estimateBytes(op->getResult(0)));
+      } else if (isa<ScatterOp, ScatterAddOp, SliceOp, DynamicSliceOp, ConcatOp,
+                     ReshapeOp, TransposeOp, tensor::CastOp>(op)) {
+        versions.try_emplace(op->getResult(0), times);
+      } else {
+        return std::nullopt;
+      }
+    }
+  }
+  return static_cast<int64_t>(std::min(bytes, 1e12));
 }
 
 bool isCheapToRecompute(Operation *op) {

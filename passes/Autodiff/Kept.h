@@ -14,6 +14,12 @@ int64_t estimateBytes(mlir::Value tensor);
 /// The cost of keeping a value: a read, and a write unless it `exists` anyway.
 int64_t weighKept(mlir::Value value, bool exists);
 
+/// The bytes that a body picks from a table, which is all that its gradient
+/// needs of it. Nothing if the table is also used in other ways than to pick
+/// from it, to update it and to hand it on.
+std::optional<int64_t> estimatePickedBytes(mlir::Value table,
+                                           const mlir::SymbolTable &symbols);
+
 bool isCheapToRecompute(mlir::Operation *op);
 
 /// The large products whose results dwarf their operands, and the ops that hand

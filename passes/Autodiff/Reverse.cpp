@@ -38,7 +38,7 @@ public:
     if (Masked term = scattered.lookup(primal); term.value)
       sum += term;
     if (auto found = slices.find(primal); found != slices.end())
-      found->second.addTo(sum, at(primal));
+      found->second.addTo(sum, at(primal), deriver.symbols);
     return sum;
   }
 
@@ -79,12 +79,34 @@ private:
   void addScattered(Value table, const Masked &term) {
     Masked &sum = scattered[table];
     auto scatter = Value(term.value).getDefiningOp<ScatterAddOp>();
-    if (!sum.value || !scatter || sum.mask || term.mask) {
+    if (!sum.value || !scatter) {
       sum += term;
       return;
     }
-    scatter.getXMutable().assign(sum.value);
-    sum = term;
+    scatter.getXMutable().assign(sum.cleared());
+    sum = describeSum(term.value, sum, term);
+  }
+
+  /// Makes the mask of a table's gradient cost no more than its indices do.
+  static void narrowTableMask(Masked &term, IndexingOpInterface op,
+                              const Masked &incoming) {
+    IndexedAxes axes(op);
+    term.isLocal |= !axes.own;
+    if (!isa<GatherOp>(op) || !term.mask || incoming.mask || !axes.trailing)
+      return;
+    // Whole rows are picked, so one element of each will do.
+    Expr at = term.value;
+    auto fillRows = [&]<typename Op>(Value like) {
+      Shape shape = at.with(like).shape();
+      std::fill(shape.end() - axes.trailing, shape.end(), at.index(1));
+      return Value(at.construct<Op>(shape, at.getBuilder().getF32Type()));
+    };
+    SmallVector<Value> operands{fillRows.operator()<ZerosOp>(op->getOperand(0)),
+                                fillRows.operator()<OnesOp>(op->getResult(0))};
+    llvm::append_range(operands, op.getIndices());
+    term.mask =
+        at.build(ScatterAddOp::getOperationName(), operands, op->getAttrs())
+            .apply<NeOp>(0.0);
   }
 
   Masked pullBack(OpOperand &use, const Masked &incoming) {
@@ -103,8 +125,17 @@ private:
     auto reach = [&](ArrayRef<Expr> weights) {
       return rule.reachBack({op, operand, weights[0]});
     };
-    return mapLinear(incoming, transpose, rule ? LinearMap(reach) : nullptr)
-        .gated(op, operand);
+    Masked term =
+        mapLinear(incoming, transpose, rule ? LinearMap(reach) : nullptr,
+                  omits(op, operand));
+    // Inside a product, 0 times NaN stays NaN. So what an extremum or a slice
+    // left out costs it nothing, unless a later rule needs the mask.
+    if (isa<ContractOp>(op) && term.isLocal && term.mask && term.mask.getRank())
+      term.isCleared = true;
+    if (auto indexing = dyn_cast<IndexingOpInterface>(op);
+        indexing && operand == 0)
+      narrowTableMask(term, indexing, incoming);
+    return term.gated(op, operand);
   }
 
   LogicalResult visitCall(func::CallOp call) {

@@ -2,12 +2,13 @@
 //
 // The gradient of a scan is a scan in the other direction. Its body is the old
 // step with its reverse sweep, cut in two: the values that cross the cut are
-// the *tape*, which the forward loop gives as further outputs. A branch keeps
-// nothing, and runs again with its sweep.
+// the *tape*, which the forward loop gives as further outputs. A branch runs
+// again with its sweep, and keeps only what it picks from a table.
 
 #include "passes/Autodiff/Control.h"
 #include "passes/Autodiff/Deriver.h"
 #include "passes/Autodiff/Kept.h"
+#include "passes/Transforms/SparseSums.h"
 
 using namespace mlir;
 
@@ -30,15 +31,68 @@ int64_t countBytes(ValueRange values) {
   return llvm::sum_of(llvm::map_range(values, estimateBytes), int64_t{0});
 }
 
+/// What is outside the op's body, but comes of its cotangents. Those may need
+/// the forward's results, so the forward must not use them.
+DenseSet<Value> findLate(Operation *op, ArrayRef<Masked> cotangents,
+                         OpBuilder &builder) {
+  DenseSet<Value> late;
+  for (const Masked &cotangent : cotangents)
+    late.insert_range(
+        ArrayRef<Value>{cotangent.value, cotangent.mask, cotangent.gaps});
+  for (Operation &after :
+       llvm::make_range(op->getIterator(), builder.getInsertionPoint()))
+    if (llvm::any_of(after.getOperands(),
+                     [&](Value v) { return late.contains(v); }))
+      late.insert_range(after.getResults());
+  return late;
+}
+
+/// Copies the ops of `from` that need nothing but what `mapping` has, and what
+/// is outside and not `late`.
+void copyReachable(const OpenBody &from, OpenBody &to, IRMapping &mapping,
+                   const DenseSet<Value> &late = {}) {
+  for (Operation &inner : from.getBlock().without_terminator())
+    if (llvm::all_of(inner.getOperands(), [&](Value operand) {
+          return from.contains(operand) ? mapping.contains(operand)
+                                        : !late.contains(operand);
+        }))
+      to.builder.clone(inner, mapping);
+}
+
+/// The shared tables that the op's bodies only pick from, and that a loop
+/// around it may change. If the backward read them, that loop would keep them
+/// whole for each of its steps. So the forward keeps what it picks.
+SmallVector<Value> listChangingTables(ControlOpInterface op,
+                                      OperandRange shared,
+                                      const SymbolTable &symbols) {
+  SmallVector<Value> tables;
+  for (auto [slot, table] : llvm::enumerate(shared))
+    if (isInOpenBody(table) && isLargeTable(table) &&
+        !llvm::is_contained(tables, table) &&
+        llvm::all_of(op.getBodies(), [&](FlatSymbolRefAttr name) {
+          return estimatePickedBytes(lookUpBody(name, symbols)
+                                         .getArguments()
+                                         .take_back(shared.size())[slot],
+                                     symbols)
+              .has_value();
+        }))
+      tables.push_back(table);
+  return tables;
+}
+
+DenseSet<Operation *> listOps(const OpenBody &body) {
+  return {llvm::from_range, llvm::make_pointer_range(body.getBlock())};
+}
+
 class ScanPuller {
 public:
-  ScanPuller(ScanOp op, ArrayRef<Masked> cotangents,
+  ScanPuller(LoopOpInterface op, ArrayRef<Masked> cotangents,
              const DenseSet<Value> &active, OpBuilder &builder,
              Deriver &deriver)
       : op(op), cotangents(cotangents), active(active), builder(builder),
         deriver(deriver), loop(builder, op, deriver.symbols),
         oldCarries(loop.carries), oldInputs(loop.inputs),
-        oldOutputs(loop.outputs) {}
+        oldOutputs(loop.outputs), oldOps(listOps(loop)) {}
 
   /// Which carries depend on an active operand, at some step.
   BitVector findVariedCarries() {
@@ -93,8 +147,9 @@ public:
   }
 
   FailureOr<Passed> finish() {
+    chainSparseSums(loop, oldOps, deriver.symbols);
     cleanUp(loop.getFunction());
-    loop.detachShapes();
+    loop.detachShapes(deriver.symbols);
     loop.eraseDeadOps();
     SmallVector<Value> tape = chooseTape();
     for (Value value : tape)
@@ -138,31 +193,28 @@ private:
     if (!term.value)
       return {};
     bool isProduct = Value(term.value).getDefiningOp<ContractOp>();
+    Expr value = isProduct ? term.value : term.cleared();
+    if (getForm(term) == Form::WithGaps)
+      return addOutput(loop, Masked::withGaps(value));
     return addOutput(
-        loop, {isProduct ? term.value : term.cleared(),
-               term.mask ? term.mask.cast(builder.getF32Type()) : Expr()});
+        loop,
+        {value, term.mask ? term.mask.cast(builder.getF32Type()) : Expr()});
   }
 
-  static Masked total(const Masked &terms) {
+  /// What was moved out of a loop that takes no steps must add nothing.
+  Masked total(const Masked &terms) const {
     if (!terms.value)
       return {};
-    return {terms.value.sum({0}, false),
-            terms.mask ? terms.mask.sum({0}, false).apply<NeOp>(0.0) : Expr(),
-            true};
-  }
-
-  /// What has left the loop, but comes of its cotangents. Those may need the
-  /// forward loop's results, so it must not use them.
-  DenseSet<Value> findLate() const {
-    DenseSet<Value> late;
-    for (const Masked &cotangent : cotangents)
-      late.insert_range(ArrayRef<Value>{cotangent.value, cotangent.mask});
-    for (Operation &after :
-         llvm::make_range(Block::iterator(op), builder.getInsertionPoint()))
-      if (llvm::any_of(after.getOperands(),
-                       [&](Value v) { return late.contains(v); }))
-        late.insert_range(after.getResults());
-    return late;
+    Expr sum = terms.value.sum({0}, false);
+    if (terms.gaps)
+      return Masked::withGaps(sum);
+    if (terms.mask)
+      return {sum, terms.mask.sum({0}, false).apply<NeOp>(0.0), true};
+    if (loop.isSureToRun())
+      return {sum};
+    Expr runs =
+        sum.construct<FromSizeOp>({}, builder.getI64Type(), loop.steps) > 0;
+    return {sum, loop.count ? runs & (sum.with(loop.count) > 0) : runs, true};
   }
 
   /// Whether both loops have the value without a tape.
@@ -178,11 +230,19 @@ private:
         oldCarries, [](auto &carry) { return Value(carry.current); });
     OperandRange slots = loop.getBlock().getTerminator()->getOperands();
     OperandRange given = slots.slice(oldCarries.size(), oldOutputs.size());
-    DenseSet<Value> late = findLate();
+    DenseSet<Value> late = findLate(op, cotangents, builder);
+    SmallVector<Value> tables = listChangingTables(
+        cast<ControlOpInterface>(*op), op.getShared(), deriver.symbols);
     auto choose = [&](bool keepsCostly) {
-      return chooseKept(
-          loop.getBlock(), sources, slots.drop_front(op.getNumResults()),
-          {.isFree = [&](Value value) { return isFree(value, late); },
+      SmallVector<Value> kept = chooseKept(
+          loop.getBlock(),
+          llvm::to_vector(llvm::concat<Value>(sources, tables)),
+          slots.drop_front(op->getNumResults()),
+          {.isFree =
+               [&](Value value) {
+                 return isFree(value, late) &&
+                        !llvm::is_contained(tables, value);
+               },
            .weigh =
                [&](Value value) {
                  return weighKept(value, llvm::is_contained(given, value));
@@ -192,6 +252,8 @@ private:
                  return !keepsCostly || isa<ControlOpInterface>(inner) ||
                         isCheapToRecompute(inner);
                }});
+      llvm::erase_if(kept, [&](Value value) { return !loop.contains(value); });
+      return kept;
     };
     SmallVector<Value> tape = choose(true);
     int64_t steps = getConstantIntValue(loop.steps).value_or(INT64_MAX);
@@ -204,6 +266,7 @@ private:
   /// Builds the forward loop, and lets this one read `tape` from it.
   SmallVector<Value> writeForward(ArrayRef<Value> tape) {
     OpenLoop forward(builder, op.getLoc(), loop.steps);
+    forward.count = loop.count;
     forward.isReversed = loop.isReversed;
     forward.keepsWholeTape = loop.keepsWholeTape;
     IRMapping mapping;
@@ -211,11 +274,7 @@ private:
       mapping.map(Value(old.current), forward.addCarry(old.first).current);
     for (const OpenLoop::Input &old : oldInputs)
       mapping.map(Value(old.slice), Value(forward.addInput(old.whole)));
-    for (Operation &inner : loop.getBlock().without_terminator())
-      if (llvm::all_of(inner.getOperands(), [&](Value operand) {
-            return !loop.contains(operand) || mapping.contains(operand);
-          }))
-        forward.builder.clone(inner, mapping);
+    copyReachable(loop, forward, mapping);
     for (const OpenLoop::Carry &old : oldCarries)
       forward.set(old.slot, mapping.lookupOrDefault(loop.get(old.slot)));
     DenseMap<Value, unsigned> slotOf;
@@ -232,7 +291,7 @@ private:
     return results;
   }
 
-  ScanOp op;
+  LoopOpInterface op;
   ArrayRef<Masked> cotangents;
   const DenseSet<Value> &active;
   OpBuilder &builder;
@@ -242,11 +301,13 @@ private:
   const SmallVector<OpenLoop::Carry> oldCarries;
   const SmallVector<OpenLoop::Input> oldInputs;
   const SmallVector<unsigned> oldOutputs;
+  const DenseSet<Operation *> oldOps;
   SmallVector<MaskedCarry> carries;
   SmallVector<std::pair<Value, MaskedSlots>> stacked, summed;
 };
 
-FailureOr<Passed> pullThroughScan(ScanOp op, ArrayRef<Masked> cotangents,
+FailureOr<Passed> pullThroughScan(LoopOpInterface op,
+                                  ArrayRef<Masked> cotangents,
                                   const DenseSet<Value> &active,
                                   OpBuilder &builder, Deriver &deriver) {
   BitVector isVaried =
@@ -264,13 +325,70 @@ FailureOr<Passed> pullThroughScan(ScanOp op, ArrayRef<Masked> cotangents,
   }
 }
 
+/// Lets the backward of a branch take what it picks from a table out of a run
+/// of the forward, so that a loop around it need not keep the whole table for
+/// each step. Gives that run's results; none if nothing is picked.
+SmallVector<Value> keepPicked(CondOp op, OpenCond &backward,
+                              const DenseSet<Value> &late, OpBuilder &builder,
+                              SymbolTable &symbols) {
+  SmallVector<Value> tables = listChangingTables(op, op.getShared(), symbols);
+  if (tables.empty())
+    return {};
+  std::array<SmallVector<Value>, 2> kept;
+  for (auto [own, branch] : llvm::zip(kept, backward.branches)) {
+    branch.detachShapes(symbols);
+    auto isFree = [&](Value value) {
+      return !branch.contains(value) && !late.contains(value) &&
+             !llvm::is_contained(tables, value);
+    };
+    own = chooseKept(
+        branch.getBlock(), tables,
+        branch.getBlock().getTerminator()->getOperands().drop_front(
+            op.getNumResults()),
+        {.isFree = isFree,
+         .weigh = [](Value value) { return weighKept(value, false); },
+         .isRepeatable = [](Operation *) { return true; }});
+    llvm::erase_if(own, [&](Value value) {
+      return !branch.contains(value) || !isa<TensorType>(value.getType());
+    });
+  }
+  if (kept[0].empty() && kept[1].empty())
+    return {};
+
+  OpenCond forward(builder, op.getLoc(), op.getCondition());
+  std::array<IRMapping, 2> copies, twins;
+  for (auto [copy, twin, own, branch] :
+       llvm::zip(copies, twins, forward.branches, backward.branches)) {
+    copyReachable(branch, own, copy, late);
+    own.buildTwins(twin);
+    for (unsigned slot = 0; slot < op.getNumResults(); ++slot)
+      own.addSlot(copy.lookupOrDefault(branch.get(slot)));
+  }
+  for (unsigned side : {0, 1}) {
+    OpenBody &own = forward.branches[side], &other = forward.branches[!side];
+    for (Value value : kept[side]) {
+      Value copy = copies[side].lookup(value);
+      own.addSlot(copy);
+      other.addSlot(other.inside(twins[side].lookup(copy)).zeros());
+    }
+  }
+  SmallVector<Value> results = forward.close(symbols);
+  ArrayRef<Value> picked = ArrayRef(results).drop_front(op.getNumResults());
+  for (Value value : llvm::concat<Value>(kept[0], kept[1]))
+    value.replaceAllUsesWith(Expr(builder, op.getLoc(), picked.consume_front())
+                                 .retype(value.getType()));
+  return results;
+}
+
 FailureOr<Passed> pullThroughCond(CondOp op, ArrayRef<Masked> cotangents,
                                   const DenseSet<Value> &active,
                                   OpBuilder &builder, Deriver &deriver) {
   OpenCond cond(builder, op, deriver.symbols);
   SmallVector<Value> wrt = listActive(op.getShared(), active);
   SmallVector<Swept, 2> swept;
+  DenseSet<Operation *> oldOps;
   for (OpenBody &branch : cond.branches) {
+    oldOps.insert_range(listOps(branch));
     auto seeds = llvm::map_to_vector(cotangents, [&](const Masked &seed) {
       return rebind(seed, branch.inside(op.getCondition()));
     });
@@ -284,12 +402,17 @@ FailureOr<Passed> pullThroughCond(CondOp op, ArrayRef<Masked> cotangents,
   for (auto [source, a, b] :
        llvm::zip(wrt, swept[0].derivatives, swept[1].derivatives))
     slots.push_back(addResult(cond, {a, b}, {source, source}));
-  for (auto [own, branch] : llvm::zip(swept, cond.branches))
+  for (auto [own, branch] : llvm::zip(swept, cond.branches)) {
     own.replaceLoops(branch.builder);
+    chainSparseSums(branch, oldOps, deriver.symbols);
+    cleanUp(branch.getFunction());
+  }
+  Passed passed{.results =
+                    keepPicked(op, cond, findLate(op, cotangents, builder),
+                               builder, deriver.symbols)};
   SmallVector<Value> results = cond.close(deriver.symbols, [&](unsigned slot) {
     return slot >= op.getNumResults();
   });
-  Passed passed;
   for (auto [source, own] : llvm::zip(wrt, slots))
     passed.derivatives.emplace_back(
         source, own.read(results, {builder, op.getLoc(), source}));
@@ -304,8 +427,9 @@ FailureOr<Passed> pullThrough(ControlOpInterface op,
                               Deriver &deriver) {
   if (auto cond = dyn_cast<CondOp>(*op))
     return pullThroughCond(cond, cotangents, active, builder, deriver);
-  if (auto scan = dyn_cast<ScanOp>(*op))
-    return pullThroughScan(scan, cotangents, active, builder, deriver);
+  if (!isa<WhileOp>(op))
+    return pullThroughScan(cast<LoopOpInterface>(*op), cotangents, active,
+                           builder, deriver);
   return op.emitOpError(
       "has no bound on its steps, which reverse mode needs: write `steps %n`, "
       "or in Python while_loop(..., max_steps=n); or use forward mode");

@@ -1,5 +1,7 @@
 #include "passes/Autodiff/SliceTerms.h"
 
+#include "passes/Transforms/SparseSums.h"
+
 using namespace mlir;
 
 namespace pw {
@@ -29,6 +31,7 @@ struct Run {
   SmallVector<AxisRange> ranges;
   SmallVector<Masked, 4> terms;
   AxisRange span{};
+  bool isSparse = false;
   int64_t shortest = std::numeric_limits<int64_t>::max();
 };
 
@@ -54,24 +57,52 @@ mergePiles(const std::map<AxisRange, Masked> &terms) {
   return merged;
 }
 
+/// Whether the terms that leave nothing out together span some axis.
+bool coverWhole(const std::map<AxisRange, Masked> &terms, ShapedType whole) {
+  SmallVector<int64_t> reached(whole.getRank(), 0);
+  for (const auto &[range, term] : terms) {
+    int64_t &end = reached[range.axis];
+    if (!term.mask && !term.gaps && range.start <= end)
+      end = std::max(end, range.stop);
+    if (end == whole.getDimSize(range.axis))
+      return true;
+  }
+  return false;
+}
+
 } // namespace
 
-void SliceTerms::addTo(Masked &sum, Expr whole) const {
+void SliceTerms::addTo(Masked &sum, Expr whole,
+                       const SymbolTable &symbols) const {
+  bool isCovered = coverWhole(terms, whole.getType());
   // The terms of one layer do not overlap.
   std::vector<Run> layers;
   for (const auto &[range, term] : mergePiles(terms)) {
+    // In a body, the sparse terms then go into the others in place.
+    bool isThin =
+        isInOpenBody(term.value) && isSparsePart(term.value, whole, symbols);
     auto free = llvm::find_if(layers, [&](const Run &layer) {
-      return layer.span.axis == range.axis && layer.span.stop <= range.start;
+      return layer.span.axis == range.axis && layer.span.stop <= range.start &&
+             layer.isSparse == isThin;
     });
-    (free == layers.end() ? layers.emplace_back() : *free).append(range, term);
+    Run &layer = free == layers.end() ? layers.emplace_back() : *free;
+    layer.append(range, term);
+    layer.isSparse = isThin;
   }
-  for (const Run &layer : layers)
-    sum += mapLinear(layer.terms, [&](ArrayRef<Expr> values) {
+  for (const Run &layer : layers) {
+    int64_t length = 0;
+    for (AxisRange range : layer.ranges)
+      length += range.getLength();
+    auto join = [&](ArrayRef<Expr> values) {
       SmallVector<Window> windows;
       for (auto [range, value] : llvm::zip(layer.ranges, values))
         windows.push_back({whole.index(range.start), value});
       return embed(windows, whole, layer.span.axis);
-    });
+    };
+    sum += mapLinear(layer.terms, join, {},
+                     !isCovered &&
+                         length != whole.getType().getDimSize(layer.span.axis));
+  }
 }
 
 } // namespace pw

@@ -15,7 +15,7 @@ namespace pw {
 class SliceTerms {
 public:
   void add(AxisRange range, const Masked &term) { terms[range] += term; }
-  void addTo(Masked &sum, Expr whole) const;
+  void addTo(Masked &sum, Expr whole, const mlir::SymbolTable &symbols) const;
 
 private:
   std::map<AxisRange, Masked> terms;

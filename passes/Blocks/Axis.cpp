@@ -149,15 +149,22 @@ public:
   }
 
 private:
+  /// A carry's sizes are equal at every step, but need not be spelled alike.
+  bool canCut(Value value, Part part) const {
+    return part < 0 || found.getScale(value, part);
+  }
+
   bool mark(Value value, Part part) {
     auto [entry, isNew] = found.parts.try_emplace(value, part);
     if (isNew)
       pending.push_back(value);
-    return entry->second == part;
+    return entry->second == part && canCut(value, part);
   }
 
   /// A partial operand may be a whole tensor, which one range then takes.
   bool ask(Value operand, Part part) {
+    if (!canCut(operand, part))
+      return false;
     return part == partial || isDestination(operand) || isUniform(operand) ||
            !top->isAncestor(operand.getParentBlock()->getParentOp()) ||
            mark(operand, part);

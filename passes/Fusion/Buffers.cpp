@@ -38,9 +38,11 @@ Buffers::Buffers(func::FuncOp function, ValueRange arguments,
       hosts[position.getValue().getZExtValue()] = function.getArgument(i);
 
   for (auto [returned, own, host] : llvm::zip(
-           function.front().getTerminator()->getOperands(), results, hosts)) {
-    Value tensor = skipViews(returned);
-    if (host)
+           function.front().getTerminator()->getOpOperands(), results, hosts)) {
+    Value tensor = skipViews(returned.get());
+    if (updates.isLinked(returned))
+      store(tensor, whole(tensor, arguments[host.getArgNumber()]));
+    else if (host)
       overwrite(tensor, host, arguments[host.getArgNumber()]);
     else
       store(tensor, whole(tensor, own));

@@ -11,5 +11,6 @@ pw_passes(Fusion
   SinkConcat.cpp
   SplitAxes.cpp
   Trial.cpp
+  UpdateInPlace.cpp
   Updates.cpp
   USES PwKernelDialect)

@@ -106,7 +106,7 @@ private:
     SmallVector<Group *> loaders;
     for (Group &group : planning.plan.groups)
       if (llvm::any_of(group.steps, [&](const Step &step) {
-            return step.isLoad && step.element.tensor == base.get();
+            return step.isLoad && step.element.tensor == getStored(base.get());
           }))
         loaders.push_back(group.liftTo(base.getOwner()->getBlock()));
     return loaders;
@@ -117,7 +117,7 @@ private:
     SmallVector<Group *> earlier;
     for (OpOperand &first : loop.getCarriesMutable()) {
       earlier.append(placeReaders(first));
-      if (classify(first.get()) == NodeKind::Memory)
+      if (classify(getStored(first.get())) == NodeKind::Memory)
         continue;
       place(first.get());
       earlier.push_back(planning.plan.homes.at(first.get()));

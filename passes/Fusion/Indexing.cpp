@@ -36,7 +36,7 @@ tensor::ExtractOp findLookup(linalg::GenericOp op) {
 
 bool isWindowUpdate(kernel::ScatteredOp op) {
   RankedTensorType updates = op.getUpdates().getType();
-  return op.getIndices().empty() && op.getCombiner() != kernel::Combiner::set &&
+  return op.getIndices().empty() &&
          updates.getRank() == op.getType().getRank() &&
          updates.getElementType() == op.getType().getElementType();
 }

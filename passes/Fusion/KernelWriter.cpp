@@ -129,6 +129,8 @@ private:
   }
 
   Value combineWithWindow(kernel::ScatteredOp op, const Root &root) {
+    if (op.getCombiner() == kernel::Combiner::set)
+      return get(group.steps[root.step].inputs.front());
     const Place &place = buffers.getTargets(op).front();
     Value old = createAccess<kernel::LoadOp>(
         builder, op.getLoc(),

@@ -21,6 +21,25 @@ def SinkConcatPass : Pass<"pw-sink-concat", "::mlir::func::FuncOp"> {
   }];
 }
 
+def UpdateInPlacePass : Pass<"pw-update-in-place", "::mlir::func::FuncOp"> {
+  let summary = "Writes only the changed slices of a carry, or of an argument that holds a result";
+  let description = [{
+    It applies where every change on the way from the old tensor to the new one
+    is a small part of it. So in a loop that carries `%table`,
+
+    ```mlir
+    %rest = tensor.extract_slice %table[1, 0] [999, 4] [1, 1]
+    %next = tensor.concat dim(0) %row, %rest
+    ```
+
+    becomes
+
+    ```mlir
+    %next = kernel.scattered set %row into %table from [%c0, %c0] at() dims [0, 1]
+    ```
+  }];
+}
+
 def SplitAxesPass : Pass<"pw-split-axes", "::mlir::func::FuncOp"> {
   let summary = "Splits loops until the ops on both sides of a reshape have the same axes";
   let description = [{

@@ -208,8 +208,6 @@ void Trial::runAlone(StringRef reason) {
 void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
   if (group.hasProduct && !isWindowUpdate(op))
     obstacle = productBesideScatter;
-  if (op.getCombiner() == kernel::Combiner::set)
-    runAlone("its writes must come in order");
   root.point.clear();
   for (int64_t dim : op.getDims())
     root.point.push_back(dim < 0
@@ -220,13 +218,16 @@ void Trial::startScatter(kernel::ScatteredOp op, const Point &loops) {
     index.offset = sizes.add(index.offset, getAsOpFoldResult(start));
   addStep({.element = {root.tensor, root.point},
            .over = getAxes(loops) & ~getAxes(root.point)});
+  if (op.getCombiner() == kernel::Combiner::set && steps.front().over)
+    runAlone("its writes must come in order");
   SmallVector<Value> operands{op.getUpdates()};
   llvm::append_range(operands, op.getIndices());
   for (Value operand : operands) {
     unsigned input = need({operand, loops});
     getStep(root.step).inputs.push_back(input);
   }
-  if (classify(op.getBase()) != NodeKind::Memory && !commutesWithBase(op))
+  if (classify(getStored(op.getBase())) != NodeKind::Memory &&
+      !commutesWithBase(op))
     waitFor(op.getBase());
 }
 

@@ -27,6 +27,30 @@ bool isPlacing(OpOperand &use) {
                        user->hasTrait<OpTrait::IsTerminator>();
 }
 
+/// Whether a use other than `base` stores the tensor, or a view of it, as it
+/// is.
+bool isPlacedElsewhere(Value tensor, OpOperand &base) {
+  return llvm::any_of(tensor.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (&use == &base || isPlacing(use))
+      return &use != &base;
+    return (isa<tensor::CastOp>(user) ||
+            classify(user->getResult(0)) == NodeKind::Layout) &&
+           isPlacedElsewhere(user->getResult(0), base);
+  });
+}
+
+/// Whether an update may start from the argument's own buffer.
+bool canOverwrite(OpOperand &base, Value argument) {
+  auto isOnlyView = [&](Operation *user) {
+    return user == base.get().getDefiningOp() || isa<tensor::DimOp>(user);
+  };
+  return getStored(base.get()) == argument &&
+         (base.get() == argument ||
+          llvm::all_of(argument.getUsers(), isOnlyView)) &&
+         !isPlacedElsewhere(argument, base);
+}
+
 /// Whether `op` can run before `update`, and before the updates that follow.
 bool canRunBefore(Operation *op, Operation *update) {
   llvm::SetVector<Operation *> cone;
@@ -72,6 +96,15 @@ bool hoistLayout(Value value, LoopOp loop) {
 }
 
 } // namespace
+
+Value getStored(Value base) {
+  auto view = base.getDefiningOp<kernel::ViewOp>();
+  return view && isa<BlockArgument>(view.getSource()) &&
+                 isa<func::FuncOp>(
+                     view.getSource().getParentBlock()->getParentOp())
+             ? view.getSource()
+             : base;
+}
 
 void settleInvariants(func::FuncOp function) {
   for (LoopOp loop : kernel::listOps<LoopOp>(function)) {
@@ -156,22 +189,33 @@ bool Updates::hasPlaceOfItsOwn(Value tensor, Block *block) const {
       });
 }
 
+bool Updates::linkChain(OpOperand &end,
+                        function_ref<bool(OpOperand &)> isStart) {
+  SmallVector<OpOperand *> chain{&end};
+  Value tensor = end.get();
+  if (auto cast = tensor.getDefiningOp<tensor::CastOp>())
+    tensor = cast.getSource();
+  while (OpOperand *base = getBase(tensor)) {
+    tensor = base->get();
+    if (tensor.getParentBlock() != end.getOwner()->getBlock() ||
+        !findReaders(*base))
+      break;
+    chain.push_back(base);
+  }
+  if (!isStart(*chain.back()))
+    return false;
+  links.insert_range(chain);
+  for (OpOperand *link : chain)
+    claimed.insert(link->get());
+  return true;
+}
+
 /// Finds the carries whose next value is a chain of updates of their own.
 void Updates::pinUpdatedCarries(LoopOp loop) {
   for (auto [current, next, last] :
        llvm::zip(loop.getCurrent(), loop.getNext(), loop.getLast())) {
-    SmallVector<OpOperand *> chain{&next};
-    while (OpOperand *base = getBase(chain.back()->get())) {
-      if (base->get().getParentBlock() != loop.getBody() || !findReaders(*base))
-        break;
-      chain.push_back(base);
-    }
-    bool isUpdated = chain.back()->get() == current;
-    if (isUpdated) {
-      links.insert_range(chain);
-      for (OpOperand *link : chain)
-        claimed.insert(link->get());
-    }
+    bool isUpdated = linkChain(
+        next, [&](OpOperand &first) { return first.get() == current; });
     if (isUpdated || isOneInteger(loop.getSteps()) ||
         (loop.getGuarded() && next.getOperandNumber() == 0))
       pinned.insert(last);
@@ -208,16 +252,26 @@ void Updates::isolateNext(LoopOp loop) {
 }
 
 void Updates::isolateResults(func::FuncOp function) {
-  DenseSet<uint64_t> inPlace;
+  DenseMap<uint64_t, Value> hosts;
   for (unsigned i = 0; i < function.getFunctionType().getNumInputs(); ++i)
     if (auto result =
             function.getArgAttrOfType<IntegerAttr>(i, kernel::inPlaceAttrName))
-      inPlace.insert(result.getValue().getZExtValue());
-  for (OpOperand &use : function.front().getTerminator()->getOpOperands()) {
+      hosts[result.getValue().getZExtValue()] = function.getArgument(i);
+  MutableArrayRef<OpOperand> results =
+      function.front().getTerminator()->getOpOperands();
+  for (OpOperand &use : results)
+    if (Value host = hosts.lookup(use.getOperandNumber());
+        host && getBase(skipViews(use.get())) &&
+        !claimed.contains(skipViews(use.get())) &&
+        linkChain(use,
+                  [&](OpOperand &first) { return canOverwrite(first, host); }))
+      claimed.insert(skipViews(use.get()));
+  for (OpOperand &use : results) {
     Value tensor = skipViews(use.get());
-    if (getBase(tensor) ? inPlace.contains(use.getOperandNumber()) ||
-                              !claimed.insert(tensor).second
-                        : isCarry(tensor))
+    if (!links.contains(&use) &&
+        (getBase(tensor) ? hosts.contains(use.getOperandNumber()) ||
+                               !claimed.insert(tensor).second
+                         : isCarry(tensor)))
       copy(use);
   }
 }

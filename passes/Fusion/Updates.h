@@ -22,6 +22,11 @@ public:
   /// Null for a tensor that is no update.
   mlir::OpOperand *getBase(mlir::Value tensor) const;
 
+  /// Whether a result comes of updates that start in its argument's buffer.
+  bool isLinked(mlir::OpOperand &result) const {
+    return links.contains(&result);
+  }
+
   /// The tensors that must be stored before `base` is overwritten. Nothing if
   /// one of them has to wait for the update.
   std::optional<llvm::SmallVector<mlir::Value>>
@@ -30,6 +35,10 @@ public:
 private:
   void visit(mlir::Block &block);
   void copy(mlir::OpOperand &use);
+  /// Settles the updates that lead to `end` as they stand, if the base of the
+  /// first of them `isStart`.
+  bool linkChain(mlir::OpOperand &end,
+                 llvm::function_ref<bool(mlir::OpOperand &)> isStart);
   void pinUpdatedCarries(kernel::LoopOp loop);
   void isolateNext(kernel::LoopOp loop);
   void isolateResults(mlir::func::FuncOp function);
@@ -44,6 +53,9 @@ private:
   /// The tensors whose buffer an update or a carry has taken over.
   llvm::DenseSet<mlir::Value> claimed;
 };
+
+/// The argument, if `base` only states its sizes; and else `base`.
+mlir::Value getStored(mlir::Value base);
 
 /// Brings into each loop what is computed from no tensor, and takes out of it
 /// the views of a product's operand that are the same at each step.

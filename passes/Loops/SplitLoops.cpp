@@ -23,16 +23,18 @@ constexpr int64_t minSteps = 8;
 
 class LoopSplitter {
 public:
-  LoopSplitter(ScanOp op, Deriver &deriver)
+  LoopSplitter(LoopOpInterface op, Deriver &deriver)
       : op(op), deriver(deriver), builder(op),
         loop(builder, op, deriver.symbols), later(builder, op.getLoc()),
         tail(builder, op.getLoc()) {}
 
   LogicalResult run() {
-    loop.detachShapes();
+    loop.detachShapes(deriver.symbols);
     loop.eraseDeadOps();
     listSums();
+    // What leaves a partial scan would run for all of its possible steps.
     bool isLong =
+        !loop.count &&
         getConstantIntValue(loop.steps).value_or(minSteps) >= minSteps;
     if (isLong && failed(moveEarlier(Moves(loop, summed).chooseEarlier())))
       return failure();
@@ -46,7 +48,7 @@ public:
       return failure();
     writeTail();
     replaceResults(builder, op, results);
-    op.erase();
+    op->erase();
     return success();
   }
 
@@ -56,7 +58,7 @@ private:
   /// The `tail` computes the sums that were asked for from those of `summed`.
   void listSums() {
     for (unsigned slot : llvm::to_vector(loop.outputs)) {
-      if (!isOnlySummed(op.getResult(slot)))
+      if (!isOnlySummed(op->getResult(slot)))
         continue;
       sums.emplace_back(slot, followSum(loop.get(slot)));
       llvm::erase(loop.outputs, slot);
@@ -93,7 +95,7 @@ private:
       builder.clone(inner, mapping);
     // The sums that follow then have one term.
     for (auto [slot, total] : sums)
-      op.getResult(slot).replaceAllUsesWith(
+      op->getResult(slot).replaceAllUsesWith(
           loop.before(mapping.lookup(total)).insertAxes(0));
   }
 
@@ -187,10 +189,12 @@ private:
     if (slots.empty())
       return;
     IRMapping twins = loop.findTwins();
-    for (unsigned slot : slots) {
-      Value term = loop.get(slot);
-      totals.emplace_back(slot,
-                          addTotal(loop, term, twins.lookupOrDefault(term)));
+    auto likes = llvm::map_to_vector(slots, [&](unsigned slot) {
+      return twins.lookupOrDefault(loop.get(slot));
+    });
+    for (auto [slot, like] : llvm::zip(slots, likes)) {
+      totals.emplace_back(
+          slot, addTotal(loop, loop.get(slot), like, false, deriver.symbols));
       llvm::erase(loop.outputs, slot);
       loop.set(slot, loop.steps);
     }
@@ -281,7 +285,7 @@ private:
     unsigned slot = 0;
   };
 
-  ScanOp op;
+  LoopOpInterface op;
   Deriver &deriver;
   OpBuilder builder;
   OpenLoop loop;
@@ -303,6 +307,12 @@ private:
   llvm::MapVector<unsigned, Value> deferred;
 };
 
+SmallVector<LoopOpInterface> listScans(func::FuncOp function) {
+  return llvm::filter_to_vector(
+      function.getOps<LoopOpInterface>(),
+      [](Operation *op) { return !isa<WhileOp>(op); });
+}
+
 struct SplitLoops : impl::SplitLoopsPassBase<SplitLoops> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -312,10 +322,12 @@ struct SplitLoops : impl::SplitLoopsPassBase<SplitLoops> {
     // Inner loops first: what leaves them may leave the outer ones too.
     std::function<LogicalResult(func::FuncOp)> split =
         [&](func::FuncOp function) {
+          for (LoopOpInterface op : listScans(function))
+            threadTotals(op, deriver.symbols);
           if (failed(rewriteBodies(function, deriver.symbols, split)))
             return failure();
-          auto loops = llvm::to_vector(function.getOps<ScanOp>());
-          for (ScanOp op : loops)
+          auto loops = listScans(function);
+          for (LoopOpInterface op : loops)
             if (failed(LoopSplitter(op, deriver).run()))
               return failure();
           if (!loops.empty())

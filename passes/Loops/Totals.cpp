@@ -1,7 +1,9 @@
 #include "passes/Loops/Totals.h"
 
 #include "dialects/pw/Subscripts.h"
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Transforms/SparseSums.h"
 
 using namespace mlir;
 
@@ -32,21 +34,6 @@ Subscripts getSubscripts(Operation *op) {
   int64_t rank = cast<ShapedType>(op->getResult(0).getType()).getRank();
   return {nameAxes(op->getOperand(0), rank), nameAxes(op->getOperand(1), rank),
           nameAxes(op->getResult(0), rank)};
-}
-
-/// A scatter goes straight into the total, so a step costs only its updates.
-Expr addTerm(Expr total, Value term) {
-  Operation *op = term.getDefiningOp();
-  if (isa_and_nonnull<ZerosOp>(op))
-    return total;
-  auto scatter = dyn_cast_or_null<ScatterAddOp>(op);
-  if (!scatter)
-    return total + total.with(term).cast(total.getElementType());
-  SmallVector<Value> operands(op->getOperands());
-  operands[0] = addTerm(total, scatter.getX());
-  operands[1] = total.with(operands[1]).cast(total.getElementType());
-  return total.build(ScatterAddOp::getOperationName(), operands,
-                     op->getAttrDictionary().getValue());
 }
 
 } // namespace
@@ -100,19 +87,58 @@ bool shouldFollowSum(Operation *op) {
   });
 }
 
-unsigned addTotal(OpenLoop &loop, Value term, Value twin) {
+unsigned addTotal(OpenLoop &loop, Value term, Value twin, bool isNested,
+                  SymbolTable &symbols) {
   Type element = getElementTypeOrSelf(term);
   auto flags = term.getDefiningOp<CastOp>();
   bool isCount =
       flags && getElementTypeOrSelf(flags->getOperand(0)).isInteger(1);
-  if (element.isF32() && getConstantIntValue(loop.steps).value_or(INT64_MAX) >
-                             (isCount ? maxExactCount : maxNarrowTerms))
+  if (element.isF32() &&
+      (isNested || getConstantIntValue(loop.steps).value_or(INT64_MAX) >
+                       (isCount ? maxExactCount : maxNarrowTerms)))
     element = loop.builder.getF64Type();
   Expr like = loop.before(twin);
   OpenLoop::Carry total =
       loop.addCarry(like.construct<ZerosOp>(like.shape(), element));
-  loop.set(total.slot, addTerm(loop.inside(total.current), term));
+  loop.set(total.slot, addSparse(loop.inside(total.current), term, symbols));
+  sortTopologically(&loop.getBlock());
   return total.slot;
+}
+
+void threadTotals(LoopOpInterface op, SymbolTable &symbols) {
+  func::FuncOp body = lookUpBody(op.getCalleeAttr(), symbols);
+  if (body.getOps<ControlOpInterface>().empty())
+    return;
+  auto slots = llvm::filter_to_vector(
+      llvm::seq<unsigned>(op.getCarries().size(), op->getNumResults()),
+      [&](unsigned slot) {
+        return isOnlySummed(op->getResult(slot)) &&
+               isSparse(body.front().getTerminator()->getOperand(slot),
+                        symbols);
+      });
+  if (slots.empty())
+    return;
+  OpBuilder builder(op);
+  OpenLoop loop(builder, op, symbols);
+  IRMapping twins = loop.findTwins();
+  auto likes = llvm::map_to_vector(slots, [&](unsigned slot) {
+    return twins.lookupOrDefault(loop.get(slot));
+  });
+  SmallVector<unsigned> totals;
+  for (auto [slot, like] : llvm::zip(slots, likes)) {
+    totals.push_back(addTotal(loop, loop.get(slot), like, true, symbols));
+    llvm::erase(loop.outputs, slot);
+    loop.set(slot, loop.steps);
+  }
+  SmallVector<Value> results = loop.close(symbols);
+  // The sums that follow then have one term.
+  for (auto [slot, total] : llvm::zip(slots, totals))
+    op->getResult(slot).replaceAllUsesWith(
+        loop.before(results[total])
+            .cast(getElementTypeOrSelf(op->getResult(slot)))
+            .insertAxes(0));
+  replaceResults(builder, op, results);
+  op->erase();
 }
 
 } // namespace pw

@@ -21,8 +21,15 @@ Expr sumProducts(mlir::Operation *product, Expr at,
 bool shouldFollowSum(mlir::Operation *op);
 
 /// Adds a carry that sums `term`, and gives its slot. The total may have a
-/// wider element. `twin` has the term's shape, and is from before the loop.
-unsigned addTotal(OpenLoop &loop, mlir::Value term, mlir::Value twin);
+/// wider element. `twin` has the term's shape, and is from before the loop. If
+/// it `isNested`, inner loops add to the total too.
+unsigned addTotal(OpenLoop &loop, mlir::Value term, mlir::Value twin,
+                  bool isNested, mlir::SymbolTable &symbols);
+
+/// Lets the inner loops and branches of a scan add their sparse terms straight
+/// to its totals. That must precede the splitting of those inner loops, which
+/// would give each a total of its own.
+void threadTotals(LoopOpInterface op, mlir::SymbolTable &symbols);
 
 } // namespace pw
 

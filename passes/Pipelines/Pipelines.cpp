@@ -90,6 +90,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     perFunction(options.backend == Backend::Cpu
                     ? createCutBlocksPass()
                     : createCutBlocksPass({deviceCacheBytes, true}));
+    perFunction(createUpdateInPlacePass());
     perFunction(createSplitAxesPass());
     perFunction(createSinkConcatPass());
     manager.addPass(createFusePass());

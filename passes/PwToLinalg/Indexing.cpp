@@ -28,6 +28,32 @@ Value selectScalar(ImplicitLocOpBuilder &builder, ValueRange s) {
 
 } // namespace
 
+Value IndexingBuilder::getFrame() {
+  return sizes.insert([](OpBuilder &at, Location loc) -> Value {
+    return kernel::FrameOp::create(at, loc);
+  });
+}
+
+IndexingBuilder::Places IndexingBuilder::getRow(const Tensor &table,
+                                                const Tensor &position) {
+  return {IndexedAxes(std::ssize(table.shape)), {position}};
+}
+
+Tensor IndexingBuilder::readRow(const Tensor &table, const Tensor &position) {
+  Shape shape(llvm::drop_begin(table.shape));
+  if (table.splat || isEmpty(shape))
+    return {{},
+            shape,
+            table.splat ? table.splat
+                        : builder.getZeroAttr(table.getElementType())};
+  return lookUp(table, getRow(table, position), shape);
+}
+
+Tensor IndexingBuilder::writeRow(const Tensor &table, const Tensor &row,
+                                 const Tensor &position) {
+  return combineInto(table, row, getRow(table, position), Combiner::set);
+}
+
 /// An index that is out of range becomes 0, so that element must exist.
 void IndexingBuilder::requireElements(Operation *op, int64_t axis, Size size,
                                       const Shape &index) {
@@ -69,9 +95,7 @@ IndexingBuilder::Places IndexingBuilder::findPlaces(IndexingOpInterface op,
     Shape aligned = places.axes.align(given.shape, sizes.constant(1));
     Tensor index = convertTo(given, i64);
     if (!op.getDrops()) {
-      Value frame = sizes.insert([](OpBuilder &at, Location loc) -> Value {
-        return kernel::FrameOp::create(at, loc);
-      });
+      Value frame = getFrame();
       index = map(index, index.shape, i64,
                   [&](ImplicitLocOpBuilder &b, ValueRange s) -> Value {
                     return kernel::GuardOp::create(b, i64, s[0], size, frame,
@@ -229,11 +253,31 @@ Tensor IndexingBuilder::setInside(const Tensor &base, const Tensor &updates,
                  Shape(edge.size(), sizes.constant(1)));
 }
 
+Tensor IndexingBuilder::replaceOnce(const Tensor &base, const Tensor &updates,
+                                    const Places &places, Combiner combiner) {
+  Tensor old = lookUp(base, places, updates.shape), next = updates;
+  if (combiner != Combiner::set)
+    next = convertTo(map({widen(old), widen(updates)}, updates.shape,
+                         getComputeType(base.getElementType()),
+                         [&](ImplicitLocOpBuilder &b, ValueRange s) {
+                           return kernel::combine(b, b.getLoc(), combiner, s[0],
+                                                  s[1]);
+                         }),
+                     base.getElementType());
+  return combineInto(base, keepInside(places, next, old), places,
+                     Combiner::set);
+}
+
 Tensor IndexingBuilder::scatter(Operation *op, ArrayRef<Tensor> in,
                                 Combiner combiner) {
   if (isEmpty(in[1].shape))
     return in[0];
   Places places = findPlaces(cast<IndexingOpInterface>(op), in);
+  // The ways below copy the whole table, but one index meets no other.
+  if (!places.axes.own &&
+      (combiner == Combiner::set ? !places.areInside.empty()
+                                 : isHalf(in[0].getElementType())))
+    return replaceOnce(in[0], in[1], places, combiner);
   if (combiner == Combiner::set)
     return places.areInside.empty()
                ? combineInto(in[0], in[1], places, combiner)

@@ -24,6 +24,13 @@ public:
   Tensor scan(llvm::ArrayRef<Tensor> in, int64_t axis,
               kernel::Combiner combiner);
 
+protected:
+  mlir::Value getFrame();
+  /// `position` is a scalar i64 that is in range along the first axis.
+  Tensor readRow(const Tensor &table, const Tensor &position);
+  Tensor writeRow(const Tensor &table, const Tensor &row,
+                  const Tensor &position);
+
 private:
   /// The places that an op picks, in shapes that broadcast to the picked.
   struct Places {
@@ -43,6 +50,9 @@ private:
                      const Places &places, kernel::Combiner combiner);
   Tensor addAccurately(const Tensor &base, const Tensor &updates,
                        const Places &places);
+  static Places getRow(const Tensor &table, const Tensor &position);
+  Tensor replaceOnce(const Tensor &base, const Tensor &updates,
+                     const Places &places, kernel::Combiner combiner);
   Tensor setInside(const Tensor &base, const Tensor &updates, Places places);
 
   /// For an f32 scattered sum, the f64 that it was rounded from.

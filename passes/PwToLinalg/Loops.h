@@ -27,8 +27,14 @@ protected:
   SizeSolver &solver;
 
 private:
+  Tensors buildPartialScan(LoopOpInterface op, llvm::ArrayRef<Tensor> in);
+  /// The flag of a pw.while once it has taken `taken` steps. It makes the call
+  /// fail if the loop would go on past its bound.
+  Tensor checkBound(LoopOpInterface op, const Tensor &flag, Size taken);
   /// In exactly the type that its shape has.
   mlir::Value getExact(const Tensor &x);
+  /// The next value of a carry, with its sizes spelled as the carry's are.
+  mlir::Value handOn(const Tensor &next, const Tensor &carry);
   /// Runs a branch if `condition` holds. Where `hosts` names an argument, that
   /// starts from the result of the same place in `results`.
   Tensors runIf(const Tensor &condition, mlir::func::FuncOp body,

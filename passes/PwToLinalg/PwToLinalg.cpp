@@ -1,5 +1,6 @@
 #include "passes/PwToLinalg/Converter.h"
 #include "passes/PwToLinalg/Passes.h"
+#include "passes/Transforms/Bodies.h"
 #include "passes/Transforms/Calls.h"
 
 #include "dialects/kernel/Analysis.h"
@@ -40,9 +41,11 @@ struct PwToLinalg : impl::PwToLinalgPassBase<PwToLinalg> {
   using Base::Base;
 
   void runOnOperation() override {
-    SymbolTable symbols(getOperation());
     if (failed(prepareCalls(getOperation())))
       return signalPassFailure();
+    // A pass on functions may erase a dead loop, but not that loop's body.
+    eraseUnusedFunctions(getOperation());
+    SymbolTable symbols(getOperation());
     // A body is converted where it runs.
     llvm::SetVector<Operation *> bodies;
     getOperation().walk([&](ControlOpInterface op) {

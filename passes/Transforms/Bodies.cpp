@@ -22,6 +22,19 @@ bool isDead(Operation &op) {
   return isOpTriviallyDead(&op) || (isa<func::CallOp>(op) && op.use_empty());
 }
 
+/// A call that is left may have a custom rule. That need not be linear, so it
+/// must get each step's cotangent, and not their sum.
+bool makesCalls(Operation *op, const SymbolTable &symbols) {
+  auto control = dyn_cast<ControlOpInterface>(op);
+  if (!control)
+    return isa<func::CallOp, TransformOpInterface>(op);
+  return llvm::any_of(control.getBodies(), [&](FlatSymbolRefAttr name) {
+    return llvm::any_of(
+        lookUpBody(name, symbols).front(),
+        [&](Operation &inner) { return makesCalls(&inner, symbols); });
+  });
+}
+
 } // namespace
 
 //===----------------------------------------------------------------------===//
@@ -87,6 +100,23 @@ void OpenBody::buildTwins(IRMapping &twins) {
   }
 }
 
+void OpenBody::detachShapes(const SymbolTable &symbols, IRMapping twins) {
+  SmallVector<OpOperand *> uses;
+  for (Operation &op : getBlock())
+    for (OpOperand &use : op.getOpOperands())
+      if (givesOnlySizes(use, symbols) &&
+          isa<TensorType>(use.get().getType()) && contains(use.get()))
+        uses.push_back(&use);
+  if (llvm::any_of(uses, [](OpOperand *use) {
+        return !cast<ShapedType>(use->get().getType()).hasStaticShape();
+      }))
+    buildTwins(twins);
+  for (OpOperand *use : uses)
+    use->set(before(twins.lookupOrDefault(use->get()))
+                 .zeros()
+                 .retype(use->get().getType()));
+}
+
 void OpenBody::collectShared(llvm::SetVector<Value> &shared) {
   IRMapping copies;
   auto atStart = OpBuilder::atBlockBegin(&getBlock());
@@ -139,9 +169,11 @@ OpenLoop::OpenLoop(OpBuilder &outside, LoopOpInterface op,
                    const SymbolTable &symbols, ValueRange operands)
     : OpenBody(outside, op.getLoc()), steps(op.getSteps()),
       isWhile(isa<WhileOp>(op)), isReversed(op.getReverse()),
-      keepsWholeTape(!isWhile && cast<ScanOp>(*op).getWholeTape()) {
+      keepsWholeTape(op.getWholeTape()) {
   if (operands.empty())
     operands = op->getOperands().drop_back(steps != nullptr);
+  if (op.getCount())
+    count = operands.back();
   size_t carried = op.getCarries().size(), sliced = op.getInputs().size();
   SmallVector<Value> arguments;
   for (Value first : operands.take_front(carried))
@@ -182,7 +214,7 @@ unsigned OpenLoop::addOutput(Value value) {
 }
 
 bool OpenLoop::isSureToRun() const {
-  return !isWhile && getConstantIntValue(steps).value_or(0) > 0;
+  return !isWhile && !count && getConstantIntValue(steps).value_or(0) > 0;
 }
 
 void OpenLoop::prune(function_ref<bool(unsigned)> isWanted) {
@@ -219,18 +251,18 @@ void OpenLoop::prune(function_ref<bool(unsigned)> isWanted) {
                  [](const Input &input) { return input.slice.use_empty(); });
 }
 
-void OpenLoop::hoistInvariants() {
+void OpenLoop::hoistInvariants(const SymbolTable &symbols) {
   for (Carry &carry : carries)
     if (get(carry.slot) == carry.current)
       carry.current.replaceAllUsesWith(carry.first);
   for (Operation &op :
        llvm::make_early_inc_range(getBlock().without_terminator()))
     if (llvm::none_of(op.getOperands(), [&](Value v) { return contains(v); }) &&
-        (isSureToRun() || !mayFail(&op)))
+        (isSureToRun() || !mayFail(&op)) && !makesCalls(&op, symbols))
       op.moveBefore(outside.getInsertionBlock(), outside.getInsertionPoint());
 }
 
-IRMapping OpenLoop::findTwins() {
+IRMapping OpenLoop::buildArgumentTwins() {
   IRMapping twins;
   for (const Carry &carry : carries)
     twins.map(carry.current, carry.first);
@@ -240,32 +272,23 @@ IRMapping OpenLoop::findTwins() {
                                Shape(llvm::drop_begin(whole.shape())),
                                whole.getElementType())));
   }
+  return twins;
+}
+
+IRMapping OpenLoop::findTwins() {
+  IRMapping twins = buildArgumentTwins();
   buildTwins(twins);
   return twins;
 }
 
-void OpenLoop::detachShapes() {
-  SmallVector<OpOperand *> uses;
-  for (Operation &op : getBlock())
-    for (OpOperand &use : op.getOpOperands())
-      if (usesOnlyShape(use) && isa<TensorType>(use.get().getType()) &&
-          contains(use.get()))
-        uses.push_back(&use);
-  IRMapping twins;
-  if (llvm::any_of(uses, [](OpOperand *use) {
-        return !cast<ShapedType>(use->get().getType()).hasStaticShape();
-      }))
-    twins = findTwins();
-  for (OpOperand *use : uses)
-    use->set(before(twins.lookupOrDefault(use->get()))
-                 .zeros()
-                 .retype(use->get().getType()));
-  hoistInvariants();
+void OpenLoop::detachShapes(const SymbolTable &symbols) {
+  OpenBody::detachShapes(symbols, buildArgumentTwins());
+  hoistInvariants(symbols);
 }
 
 SmallVector<Value> OpenLoop::close(SymbolTable &symbols) {
   SmallVector<Value> results(getBlock().getTerminator()->getNumOperands());
-  hoistInvariants();
+  hoistInvariants(symbols);
   // A carry that never changes is none, but a pw.while must have its first.
   llvm::erase_if(carries, [&](const Carry &carry) {
     if (get(carry.slot) == carry.first && !(isWhile && carry.slot == 0)) {
@@ -277,7 +300,7 @@ SmallVector<Value> OpenLoop::close(SymbolTable &symbols) {
   // Nor is a slice that passes through an output, if that drops no check.
   llvm::erase_if(outputs, [&](unsigned slot) {
     for (const Input &input : inputs)
-      if (get(slot) == input.slice &&
+      if (get(slot) == input.slice && !count &&
           getConstantIntValue(steps) ==
               cast<ShapedType>(input.whole.getType()).getDimSize(0))
         results[slot] = input.whole;
@@ -312,16 +335,22 @@ SmallVector<Value> OpenLoop::close(SymbolTable &symbols) {
   }
   llvm::SetVector<Value> shared;
   collectShared(shared);
+  if (count) {
+    shared.remove(count);
+    shared.insert(count);
+  }
   llvm::append_range(arguments, shared);
   FlatSymbolRefAttr name =
       finish(arguments, getBlock().getTerminator()->getOperands(), symbols);
-  Operation *op =
-      isWhile ? WhileOp::create(outside, location, types, firsts,
-                                shared.getArrayRef(), steps, name)
-                    .getOperation()
-              : ScanOp::create(outside, location, types, firsts, wholes,
-                               shared.getArrayRef(), steps, name.getValue(),
-                               isReversed, keepsWholeTape);
+  auto createScan = [&]<typename Op>() -> Operation * {
+    return Op::create(outside, location, types, firsts, wholes,
+                      shared.getArrayRef(), steps, name.getValue(), isReversed,
+                      keepsWholeTape);
+  };
+  Operation *op = isWhile ? WhileOp::create(outside, location, types, firsts,
+                                            shared.getArrayRef(), steps, name)
+                  : count ? createScan.operator()<PartialScanOp>()
+                          : createScan.operator()<ScanOp>();
   for (auto [slot, result] : llvm::zip(slots, op->getResults()))
     results[slot] = result;
   return results;
@@ -381,6 +410,34 @@ SmallVector<Value> OpenCond::close(SymbolTable &symbols,
 
 func::FuncOp lookUpBody(FlatSymbolRefAttr name, const SymbolTable &symbols) {
   return symbols.lookup<func::FuncOp>(name.getAttr());
+}
+
+bool givesOnlySizes(OpOperand &use, const SymbolTable &symbols) {
+  auto op = dyn_cast<ControlOpInterface>(use.getOwner());
+  if (!op)
+    return usesOnlyShape(use);
+  auto loop = dyn_cast<LoopOpInterface>(*op);
+  OperandRange shared = loop ? loop.getShared() : cast<CondOp>(*op).getShared();
+  if (shared.empty() || (loop && loop.getCount() == use.get()))
+    return false;
+  size_t slot = use.getOperandNumber() - shared.getBeginOperandIndex();
+  return slot < shared.size() &&
+         llvm::all_of(
+             op.getBodies(),
+             [&](auto name) {
+               Value inside = lookUpBody(name, symbols)
+                                  .getArguments()
+                                  .take_back(shared.size())[slot];
+               return llvm::all_of(inside.getUses(), [&](OpOperand &inner) {
+                 return givesOnlySizes(inner, symbols);
+               });
+             });
+}
+
+bool isInOpenBody(Value value) {
+  return !value.getParentBlock()->getParentOp()->getParentOp() &&
+         cast<func::FuncOp>(value.getParentBlock()->getParentOp()).getName() ==
+             bodyName;
 }
 
 bool mayFail(Operation *op) {

@@ -39,6 +39,10 @@ public:
   /// For each value of the body, a *twin* from before the op that has its shape
   /// and depends on no data. `twins` has those of the arguments.
   void buildTwins(mlir::IRMapping &twins);
+  /// Gives the ops that need only a value's shape its twin instead, so that
+  /// they depend on no data. `twins` has those of the arguments.
+  void detachShapes(const mlir::SymbolTable &symbols,
+                    mlir::IRMapping twins = {});
 
   mlir::OpBuilder &outside;
   mlir::OpBuilder builder;
@@ -88,21 +92,25 @@ public:
   /// not need.
   void prune(llvm::function_ref<bool(unsigned)> isWanted);
   /// Moves out the ops that are the same at every step.
-  void hoistInvariants();
+  void hoistInvariants(const mlir::SymbolTable &symbols);
   /// The twin of each value of the body; see buildTwins.
   mlir::IRMapping findTwins();
-  /// Gives the ops that need only a value's shape its twin instead, so that
-  /// they depend on no step.
-  void detachShapes();
+  /// Also moves out what then depends on no step.
+  void detachShapes(const mlir::SymbolTable &symbols);
   /// Builds the op. Gives the result for each slot that is left.
   llvm::SmallVector<mlir::Value> close(mlir::SymbolTable &symbols);
 
   /// Null in a pw.while with no bound.
   mlir::Value steps;
+  /// If not null, the op is a pw.partial_scan with this count.
+  mlir::Value count;
   bool isWhile = false, isReversed = false, keepsWholeTape = false;
   llvm::SmallVector<Carry> carries;
   llvm::SmallVector<Input> inputs;
   llvm::SmallVector<unsigned> outputs;
+
+private:
+  mlir::IRMapping buildArgumentTwins();
 };
 
 class OpenCond {
@@ -126,6 +134,13 @@ public:
 
 mlir::func::FuncOp lookUpBody(mlir::FlatSymbolRefAttr name,
                               const mlir::SymbolTable &symbols);
+
+/// Whether the use needs no elements of its value. A body takes only tensors,
+/// so it gets a size as a tensor that has it.
+bool givesOnlySizes(mlir::OpOperand &use, const mlir::SymbolTable &symbols);
+
+/// Whether the value is defined in an open body.
+bool isInOpenBody(mlir::Value value);
 
 /// Whether an op may fail or never end for some values, so that it must not run
 /// where the program would not run it.

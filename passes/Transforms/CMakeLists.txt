@@ -5,6 +5,7 @@ pw_passes(Transforms
   Folding.cpp
   Inline.cpp
   Pieces.cpp
+  SparseSums.cpp
   UnrollCombinations.cpp
   UnrollIndexing.cpp
   UnrollSmallTensors.cpp

@@ -45,6 +45,20 @@ bool hasOuterAxes(Value value) {
   return isPwTensor(value.getType()) && !getOuterShape(value).empty();
 }
 
+/// Whether single rows are picked from the tensor, or written to it. Splitting
+/// such a table into columns would cost all its rows.
+bool isTableOfRows(Value value) {
+  auto picksRow = [&](Operation *op) {
+    auto indexing = dyn_cast_or_null<IndexingOpInterface>(op);
+    return indexing && !IndexedAxes(indexing).own && !indexing.getBatch() &&
+           IndexedAxes(indexing).axis < getOuterRank(op->getOperand(0)) &&
+           (op->getOperand(0) == value ||
+            (op->getResult(0) == value && !isa<GatherOp>(op)));
+  };
+  return picksRow(value.getDefiningOp()) ||
+         llvm::any_of(value.getUsers(), picksRow);
+}
+
 std::vector<Member> findMembers(func::FuncOp function) {
   std::vector<Member> members;
   for (Operation &op : function.front())
@@ -94,7 +108,9 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
   for (auto [number, member] : llvm::enumerate(members)) {
     growth[webs[number]] +=
         countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
-    if (countPieces(member.op->getResult(0)) > maxValues)
+    if (countPieces(member.op->getResult(0)) > maxValues ||
+        (isBody && (isTableOfRows(member.op->getResult(0)) ||
+                    llvm::any_of(member.op->getOperands(), isTableOfRows))))
       isLarge.set(webs[number]);
     if (llvm::none_of(member.op->getOperands(), hasOuterAxes)) {
       saved[webs[number]] += weighInLoop(member);

@@ -17,7 +17,10 @@ namespace {
 bool isData(Type type) { return type.isIntOrFloat(); }
 
 /// pw's own programs have constants, casts, and integer arithmetic on sizes.
-bool needsImport(func::FuncOp function) {
+bool needsImport(func::FuncOp function, bool isRoot) {
+  if (isRoot &&
+      llvm::any_of(function.getResultTypes(), llvm::IsaPred<IndexType>))
+    return true;
   bool passesScalars = llvm::any_of(function.getArgumentTypes(), isData) ||
                        llvm::any_of(function.getResultTypes(), isData);
   return llvm::any_of(function.front(), [&](Operation &op) {
@@ -80,7 +83,8 @@ LogicalResult importUpstream(ModuleOp module, ArrayRef<func::FuncOp> roots) {
   bool hasChanged = false;
   for (size_t i = 0; i < reached.size(); ++i) {
     func::FuncOp function = reached[i];
-    if (function.getBody().hasOneBlock() && needsImport(function)) {
+    if (function.getBody().hasOneBlock() &&
+        needsImport(function, i < rootCount)) {
       if (i < rootCount)
         detachCallers(function, module, symbols);
       if (failed(upstream::Importer(symbols, function).run(i < rootCount)))

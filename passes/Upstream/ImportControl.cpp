@@ -138,9 +138,10 @@ FailureOr<Exprs> Importer::importFor(scf::ForOp op) {
   if (low && high && step) {
     if (knownSize(step).value_or(1) < 1)
       return refuse(op) << "its step must be positive";
-    Size span = from.combine<arith::MaxSIOp>(
-        from.combine<arith::SubIOp>(high, low), from.index(0));
-    return repeat(from.combine<arith::CeilDivSIOp>(span, step), firsts,
+    // Unsigned, since the span may not fit a signed size.
+    Size span = from.combine<arith::SubIOp>(
+        from.combine<arith::MaxSIOp>(high, low), low);
+    return repeat(from.combine<arith::CeilDivUIOp>(span, step), firsts,
                   [&](Exprs arguments) {
                     Expr number = arguments.pop_back_val();
                     arguments.insert(
@@ -155,8 +156,9 @@ FailureOr<Exprs> Importer::importFor(scf::ForOp op) {
   FailureOr<Exprs> lasts = repeatWhile(firsts, [&](Exprs carries) {
     FailureOr<Exprs> next =
         importBody(*op.getBody(), ArrayRef(carries).drop_front());
+    // A counter that wraps round has passed the bound too.
     if (Expr at = carries[1] + stride; succeeded(next))
-      next->insert(next->begin(), {at < to, at});
+      next->insert(next->begin(), {(at < to) & (at > carries[1]), at});
     return next;
   });
   if (failed(lasts))

@@ -185,13 +185,14 @@ Expr importArithmetic(Operation *op, ArrayRef<Expr> in) {
       .Case([&](arith::ShRUIOp) {
         return select(b.apply<EqOp>(0), a, shiftRight(halveUnsigned(a), b - 1));
       })
-      .Case([&](math::FmaOp) { return b.apply<AxpyOp>(a, in[1]); })
       .Case([&](math::FPowIOp) {
         // A large odd exponent would be even as a float.
         Expr n = asSigned(b), x = a.widen();
-        Expr power = x.apply<PowOp>(n.cast(x.getElementType()));
-        return select(truncate(n, a.getBuilder().getI1Type()),
-                      power.apply<CopysignOp>(x), power)
+        Expr exponent = n.cast(x.getElementType());
+        Expr power = x.apply<PowOp>(exponent);
+        Expr hasLostParity = truncate(n, a.getBuilder().getI1Type()) &
+                             exponent.apply<FmodOp>(2).apply<EqOp>(0);
+        return select(hasLostParity, power.apply<CopysignOp>(x), power)
             .cast(a.getElementType());
       })
       .Case(

@@ -121,12 +121,26 @@ Expr isAny(Expr bits, ArrayRef<int64_t> axes) {
   return bits.cast(bits.getBuilder().getI64Type()).sum(axes, true) > 0;
 }
 
+/// A maximum or minimum that gives `neutral` where a `?` axis is empty.
+template <typename Reduction>
+Expr findExtremum(Expr x, ArrayRef<int64_t> axes, Expr neutral) {
+  for (int64_t axis : axes) {
+    if (!x.getType().isDynamicDim(axis))
+      continue;
+    Shape edge = x.shape();
+    edge[axis] = x.index(1);
+    x = x.concat({x, neutral.expand(edge)}, axis);
+  }
+  return x.along<Reduction>(axes, true);
+}
+
 template <typename Reduction>
 Expr reduceIgnoringNan(Expr x, ArrayRef<int64_t> axes, double identity) {
   Expr isNumber = x.apply<EqOp>(x);
   return isAny(isNumber, axes)
-      .apply<SelectOp>(isNumber.apply<SelectOp>(x, x.constant(identity))
-                           .along<Reduction>(axes, true),
+      .apply<SelectOp>(findExtremum<Reduction>(
+                           isNumber.apply<SelectOp>(x, x.constant(identity)),
+                           axes, x.constant(identity)),
                        x.constant(NAN));
 }
 
@@ -205,6 +219,10 @@ Expr Importer::reduceAtOnce(Operation *combiner, Value total, Expr start,
     return start;
   Value term = combiner->getOperand(combiner->getOperand(0) == total);
   Expr x = get(term).expand(domain->shape);
+  auto getNeutral = [&] {
+    return constant(arith::getNeutralElement(combiner).value(),
+                    x.getElementType());
+  };
   Expr reduced =
       TypeSwitch<Operation *, Expr>(combiner)
           .Case<arith::AddFOp, arith::AddIOp>([&](auto) {
@@ -218,10 +236,12 @@ Expr Importer::reduceAtOnce(Operation *combiner, Value total, Expr start,
           })
           .Case<arith::MulFOp, arith::MulIOp>(
               [&](auto) { return x.along<ProdOp>(axes, true); })
-          .Case<arith::MaximumFOp, arith::MaxSIOp>(
-              [&](auto) { return x.along<ReduceMaxOp>(axes, true); })
-          .Case<arith::MinimumFOp, arith::MinSIOp>(
-              [&](auto) { return x.along<ReduceMinOp>(axes, true); })
+          .Case<arith::MaximumFOp, arith::MaxSIOp>([&](auto) {
+            return findExtremum<ReduceMaxOp>(x, axes, getNeutral());
+          })
+          .Case<arith::MinimumFOp, arith::MinSIOp>([&](auto) {
+            return findExtremum<ReduceMinOp>(x, axes, getNeutral());
+          })
           .Case([&](arith::MaxNumFOp) {
             return reduceIgnoringNan<ReduceMaxOp>(x, axes, -INFINITY);
           })

@@ -89,6 +89,7 @@ ONNX: dict[str, Callable[..., str]] = {
     "isfinite": lambda w, x: w.Equal(w.Sub(x, x), 0),
     "clamp": lambda w, x, low, high: w.Min(w.Max(x, low), high),
     "axpy": lambda w, x, y, alpha: w.Add(x, w.Mul(alpha, y)),
+    "fma": lambda w, a, b, c: w.Add(w.Mul(a, b), c),
     "addcmul": lambda w, t, a, b, scale: w.Add(t, w.Mul(scale, w.Mul(a, b))),
     "addcdiv": lambda w, t, a, b, scale: w.Add(t, w.Mul(scale, w.Div(a, b))),
     "sqrt": lambda w, x: w.Sqrt(x),

@@ -242,9 +242,9 @@ class Generator(MoreSteps, LoopSteps):
         ranked += [self.compound_product, self.like, self.construct, self.sized]
         ranked += [self.softmax, self.stride, self.contract, self.find_extreme, self.map, self.jacobian]
         indexing = [self.gather, self.scatter, self.run_along]
-        loops = [self.scan, self.scan, self.scan, self.repeat, self.repeat_while, self.branch]
+        loops = [self.scan, self.scan, self.scan, self.repeat, self.repeat_while, self.branch, self.branch]
         themed = {"plain": [], "indexing": indexing, "loops": loops}[self.theme]
-        ranked += {"plain": [], "indexing": indexing * 4, "loops": loops + indexing}[self.theme]
+        ranked += {"plain": [], "indexing": indexing * 4, "loops": [*loops, *indexing, self.respell]}[self.theme]
         return self.take_steps(steps, anywhere, ranked, themed)
 
     def take_steps(self, steps, anywhere, ranked, themed=()):

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-MAX_DEPTH = 2
+from steps import resized
+
+MAX_DEPTH = 3
 
 
 class LoopSteps:
@@ -34,16 +36,84 @@ class LoopSteps:
         inner.depth, inner.counter = self.depth + 1, counter
         rng = np.random.default_rng(seed)
         anywhere = [inner.unary, inner.smooth, *[inner.binary] * 5, inner.reduce]
-        anywhere += [inner.scan, inner.repeat, inner.repeat_while, inner.branch] * (
-            inner.depth < MAX_DEPTH and seed % 3 == 0
-        )
-        ranked = [inner.normalize, inner.contract, inner.read_at_counter] * (seed % 2)
+        anywhere += [inner.scan, inner.repeat, inner.repeat_while] * (inner.depth < MAX_DEPTH - 1 and seed % 3 == 0)
+        anywhere += [inner.branch] * 4 * (inner.depth < MAX_DEPTH and seed % 5 < 2)
+        ranked = [inner.normalize, inner.contract, inner.read_at_counter, inner.read_at_counter] * (seed % 2)
+        ranked += [inner.respell, inner.respell, inner.read_item] * (seed % 7 < 4)
         ranked += [inner.slice, inner.transpose, inner.stride, inner.softmax] * (seed % 4 == 1)
         inner.take_steps(rng.integers(2**32, size=rng.integers(1, 5)).tolist(), anywhere, ranked)
         return inner
 
     def read_at_counter(self, x):
         return self.m.gather(x, self.m.remainder(self.counter, x.shape[0])) if x.shape[0] else x
+
+    def read_item(self, x):
+        """One element, which is the same at each step."""
+        for axis, size in enumerate(x.shape):
+            start = self.random.randrange(size) if size else 0
+            x = self.m.slice(x, axis, start, min(start + 1, size))
+        return self.m.sum(x)
+
+    def cut(self, x, axis, start, from_end):
+        """`x[start : n - from_end]`, where n is a value if the size is `?`."""
+        m, shape = self.m, resized(x.shape, axis, x.shape[axis] - start - from_end)
+        length = m.size_arithmetic("subi", m.size(x, axis), m.index(start + from_end))
+        return m.op("dynamic_slice", [x, m.index(start), length], shape, x.element, axis=axis)
+
+    def respell(self, x):
+        """A tensor of the same shape, one of whose sizes is reached in another way: a roll, a pad, a tile or an update."""
+        if not x.ndim or 0 in x.shape:
+            return x
+        m, axis, form = self.m, self.axis(x), self.random.randrange(4)
+        size = x.shape[axis]
+        if form == 0:
+            shift = self.random.randint(0, min(size, 3))
+            return m.concat([self.cut(x, axis, shift, 0), m.slice(x, axis, 0, shift)], axis)
+        if form == 1:
+            high = [int(other == axis) for other in range(x.ndim)]
+            return m.op(
+                "pad", [self.cut(x, axis, 1, 0), m.constant(0, x.element)], x.shape, low=[0] * x.ndim, high=high
+            )
+        if form == 2:
+            twice, length = m.concat([x, x], axis), m.size(x, axis)
+            rest = m.size_arithmetic("subi", m.size(twice, axis), length)
+            return m.op("dynamic_slice", [twice, length, rest], x.shape, x.element, axis=axis)
+        return self.update_window(x, axis, lambda part: 0.5 * m.sin(part))
+
+    def update_window(self, x, axis, change):
+        size = x.shape[axis]
+        start = self.random.choice([0, size // 2, size - 1])
+        stop = min(start + self.random.choice([1, 1, 2]), size)
+        parts = [
+            self.m.slice(x, axis, 0, start),
+            change(self.m.slice(x, axis, start, stop)),
+            self.cut(x, axis, stop, 0),
+        ]
+        return self.m.concat(parts, axis)
+
+    def update_row(self, table, y):
+        m, at = self.m, self.m.remainder(self.counter, table.shape[0])
+        row = m.gather(table, m.remainder(self.counter + self.random.randrange(2), table.shape[0]))
+        update = row if self.flip(0.2) else (0.5 * row + 0.2 * m.tanh(self.fit(y, row))) / 8
+        op = "scatter" if update is row else self.random.choice(["scatter", "scatter", "scatter_add"])
+        return (
+            m.scatter(op, table, update, at + self.flip(0.5) * 2, drops=True)
+            if self.flip(0.2)
+            else m.scatter(op, table, update, at)
+        )
+
+    def update_table(self, table, y):
+        """Changes a few items."""
+        m, axis, form = self.m, self.axis(table), self.random.randrange(4)
+        if form == 0 and axis:
+            table = self.update_window(table, axis, lambda part: self.update_row(part, y))
+        elif form == 1:
+            table = self.update_window(table, axis, lambda part: 0.5 * part + 0.2 * m.tanh(self.fit(y, part)))
+        elif form == 2:
+            table = self.update_window(table, axis, lambda part: m.slice(table, axis, 0, part.shape[axis]))
+        else:
+            table = self.update_row(table, y)
+        return self.update_table(table, y) if self.flip(0.3) else table
 
     def advance(self, carries):
         """The next carries. Each forgets its past, so that a long loop does not magnify rounding."""
@@ -53,13 +123,10 @@ class LoopSteps:
             alike = [x for x in self.arguments if x.shape == carry.shape]
             if form == 0:
                 following.append(self.random.choice(alike))
-            elif form == 1 and carry.ndim and carry.shape[0]:
-                at = m.remainder(self.counter, carry.shape[0])
-                row = m.gather(carry, at)
-                update = 0.5 * row + 0.2 * m.tanh(self.fit(y, row))
-                following.append(
-                    m.scatter(self.random.choice(["scatter", "scatter", "scatter_add"]), carry, update / 8, at)
-                )
+            elif form < 4 and carry.ndim and 0 not in carry.shape:
+                following.append(self.update_table(carry, y))
+            elif form == 4:
+                following.append(self.respell(self.random.choice(alike)))
             else:
                 following.append(0.5 * carry + 0.2 * m.tanh(self.fit(y, carry)))
         return following
@@ -69,6 +136,7 @@ class LoopSteps:
         m = self.m
         scalar = lambda: m.tanh(m.sum(like) / (1 + math.prod(like.shape)))
         forms = [lambda: like, lambda: m.cos(like), lambda: m.op("ones", [], like.shape, like.element), scalar]
+        forms.append(lambda: self.respell(like))
         return [self.random.choice(forms)() for _ in range(self.random.choice([1, 1, 2, 3]))]
 
     def loop_over(self, carries, inputs, steps, count):
@@ -106,7 +174,7 @@ class LoopSteps:
 
     def repeat_while(self, x):
         m, seed, carries = self.m, self.random.getrandbits(32), self.draw_carries(x)
-        values, start, bound = [*carries, self.recent()], self.draw_number(), self.random.choice([None, 0, 2, 9, 9])
+        values, start, bound = [*carries, self.recent()], self.draw_number(), self.random.choice([None, 4, 9, 9, 10**7])
 
         def body(m, _, counter, *values):
             inner = self.enter(m, seed, counter, values, self.limit // 4)

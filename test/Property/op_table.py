@@ -121,6 +121,7 @@ TABLE = [
     *pointwise("clamp", [ANY, (-2, 0.5), (-0.5, 2)], NUMBERS, exact=True),
     *pointwise("lerp", [ANY, ANY, (0, 1)]),
     *pointwise("axpy", [ANY] * 3, NUMBERS),
+    *pointwise("fma", [ANY] * 3),
     *pointwise("addcmul", [ANY] * 4, NUMBERS),
     *pointwise("addcdiv", [ANY, ANY, POSITIVE, ANY], NUMBERS),
     Row("max", lambda m, a, b: m.max(a, b, split_ties=True), [((5, 21), ANY), ((21,), ANY)], NUMBERS, True),

@@ -73,6 +73,9 @@ class Ops:
     def size(self, x, axis):
         return current().op("tensor.dim", [x, self.index(axis)], INDEX)
 
+    def size_arithmetic(self, op, a, b):
+        return current().op(f"arith.{op}", [a, b], INDEX)
+
     def pointwise(self, op, *operands, **attributes):
         element = next(v.element for v in operands[op == "select" :] if isinstance(v, Tracer))
         values = [v if isinstance(v, Tracer) else self.constant(v, element) for v in operands]

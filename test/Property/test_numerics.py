@@ -1,5 +1,6 @@
 """The promises of docs/numerics.md and docs/autodiff.md, on inputs where compilers tend to break them."""
 
+from fractions import Fraction
 from math import inf, nan
 
 import numpy as np
@@ -233,3 +234,30 @@ def test_results_larger_than_the_cache(shape):
     found = run(lambda m, x, bias: [x + bias, x / m.sum(x + bias, [1], True)], [x, bias])
     assert_same(found[:1], [x + bias])
     assert_close(found[1:], [x / (x + bias).sum(1, keepdims=True)], 1e-6)
+
+
+def round_exactly(number, dtype):
+    """To nearest, with ties to even."""
+    info = np.finfo(dtype)
+    exponent = abs(number.numerator).bit_length() - number.denominator.bit_length()
+    exponent -= abs(number) < Fraction(2) ** exponent
+    step = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
+    rounded = round(number / step) * step
+    return float(rounded) if abs(rounded) <= Fraction(float(info.max)) else np.inf if number > 0 else -np.inf
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_fma_rounds_once_without_the_instruction(dtype):
+    rng, info, count = np.random.default_rng(0), np.finfo(dtype), 6000
+    # Short mantissas make ties, and the exponents reach overflow and the subnormals.
+    bits = rng.integers(1, info.nmant + 2, (3, count))
+    mantissas = np.ceil(rng.uniform(0.5, 0.99, (3, count)) * 2.0**bits) / 2.0**bits * rng.choice([-1, 1], (3, count))
+    product = rng.choice([info.minexp - info.nmant, info.minexp, 0, info.maxexp], count) + rng.integers(-9, 9, count)
+    first = product // 2 + rng.integers(-30, 30, count)
+    third = np.clip(product + rng.integers(-70, 70, count), info.minexp - info.nmant, info.maxexp - 1)
+    a, b, c = np.ldexp(mantissas, [first, product - first, third]).astype(dtype)
+    with np.errstate(over="ignore"):
+        c[::3] = -np.clip(a * b, -info.max, info.max)[::3]
+    exact = (Fraction(float(x)) * Fraction(float(y)) + Fraction(float(z)) for x, y, z in zip(a, b, c, strict=True))
+    [found] = run(lambda m, *xs: m.fma(*xs), [a, b, c], *["--cpu", "x86-64"] * runs_here("x86-64"))
+    np.testing.assert_array_equal(found, [round_exactly(number, dtype) for number in exact])

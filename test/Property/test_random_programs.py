@@ -1,6 +1,5 @@
 """Seeded programs, compiled against interpreted. differential.py runs more of them."""
 
-import dataclasses
 import re
 
 import numpy as np
@@ -50,11 +49,8 @@ def test_every_op_and_element_type_reaches_a_result_that_is_checked():
 
 def test_a_failure_shrinks():
     large = next(case for case in map(Case.draw, range(99)) if len(case.steps) > 8 and case.modes)
-    fails = lambda case: large.steps[4] in case.steps
-    small = differential.shrink(large, fails)
-    assert fails(small)
-    assert (len(small.steps), small.modes, max(small.shape)) == (1, (), 1)
-    assert not fails(dataclasses.replace(small, steps=()))
+    small = differential.shrink(large, lambda case: large.steps[4] in case.steps)
+    assert (small.steps, small.modes, max(small.shape)) == ((large.steps[4],), (), 1)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -171,3 +171,84 @@ def test_a_chains_memory_is_linear_in_its_length(dynamic):
     """)
     assert mean == pytest.approx(1, 1e-4)
     assert peak < 300
+
+
+@pw.custom_vjp
+def clip_gradient(x):
+    return x
+
+
+clip_gradient.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+
+
+@pytest.mark.parametrize(
+    "use", [clip_gradient, lambda w: pw.cond(w > 0, clip_gradient, clip_gradient, w)], ids=["call", "in a branch"]
+)
+def test_a_custom_rule_on_what_no_step_changes_runs_at_each_step(use):
+    assert pw.grad(lambda w: pw.fori_loop(0, 4, lambda i, c: c + 5 * use(w), 0.0))(1.0) == 4
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        lambda w, xs: pw.scan(lambda h, x: (h + x * pw.log(w), None), w, xs[:0])[0],
+        lambda w, xs: pw.scan(lambda h, x: (h + x * pw.log(w), None), w, xs[2:])[0],
+        lambda w, xs: pw.while_loop(lambda h: h > 5, lambda h: h * pw.log(w), w, max_steps=9),
+    ],
+    ids=["static", "dynamic", "while"],
+)
+def test_a_loop_of_no_steps_adds_nothing_to_a_gradient(loop):
+    assert pw.jit(pw.grad(loop), dynamic=True)(np.float64(0), np.ones(2)) == 1
+
+
+def double_up_to(x, limit, bound):
+    return pw.while_loop(lambda t: t < limit, lambda t: 2 * t, x, max_steps=bound)
+
+
+@pytest.mark.parametrize("bound", [0, 3])
+@pytest.mark.parametrize("transform", [lambda f: f, pw.grad, pw.jacfwd], ids=["plain", "grad", "jacfwd"])
+def test_a_while_that_needs_more_steps_than_its_bound_is_an_error(transform, bound):
+    f = pw.jit(transform(lambda x, limit: double_up_to(x, limit, bound)))
+    assert f(np.float64(1), np.float64(2**bound)) == 2**bound
+    with pytest.raises(pw.Error, match=f"test_loops.py.* bound of {bound} steps .max_steps") as caught:
+        f(np.float64(1), np.float64(2**bound + 1))
+    assert not isinstance(caught.value, IndexError)
+
+
+def test_under_vmap_each_example_takes_its_own_steps_within_the_bound():
+    def power(x, limit):
+        return pw.while_loop(lambda t: t < limit, lambda t: t * x, x, max_steps=5)
+
+    slopes = pw.jit(pw.vmap(pw.value_and_grad(pw.grad(power)), (0, None)))
+    assert np.array(slopes(np.array([2.0, 4, 40]), 30.0)).tolist() == [[80, 48, 1], [160, 24, 0]]
+    with pytest.raises(pw.Error, match="max_steps"):
+        slopes(np.array([2.0, 1.5, 40]), 30.0)
+
+
+def test_the_gradient_of_a_while_does_not_take_the_steps_of_its_bound():
+    """A hundred million million idle steps would never end."""
+    assert pw.grad(lambda x: double_up_to(x, 1000.0, 10**14))(1.0) == 1024
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: pw.while_loop(lambda c: c[0] < 1, lambda c: x * 2, x.at[0].set(0)),
+        lambda x: pw.fori_loop(0, x.shape[0], lambda i, c: x, np.roll(x, 1)),
+        pw.grad(lambda x: pw.scan(lambda c, r: (np.pad(x[1:], (0, 1)), pw.sin(r * c[0])), x, x)[1].sum()),
+    ],
+)
+def test_a_carry_whose_size_is_spelled_in_two_ways(f):
+    x = np.arange(1.0, 5)
+    assert_allclose(pw.jit(f, dynamic=True)(x), pw.jit(f)(x))
+
+
+def test_the_gradient_of_a_branch_in_a_branch_or_a_while():
+    def f(x):
+        inner = lambda: np.tile(pw.cond(x[0] > 0, lambda: x, lambda: x), 2)[4:]
+        step = lambda c: (c[0] + 1, pw.ones(4) * pw.cond(x[0] > 0, lambda: c[1][-1], lambda: x[1]))
+        last = pw.while_loop(lambda c: c[0] < 1, step, (0, x), max_steps=4)[1]
+        return pw.sin(pw.cond(x[0] > 0.5, inner, lambda: x)).sum() + last.sum()
+
+    x = np.arange(1.0, 5)
+    assert_allclose(pw.grad(f)(x), np.cos(x) + np.array([0, 0, 0, 4]))

@@ -148,7 +148,7 @@ LOOPS = {
     "no step": lambda x: smooth(x[0], x[:0]),
     "only a length": lambda x: pw.scan(lambda c, _: (pw.sin(c), c), x, length=3),
     "nested": lambda x: pw.fori_loop(0, 3, lambda i, c: smooth(c[i], c)[1] + x, x),
-    "bounded while": lambda x: root(abs(x).sum(), max_steps=3),
+    "bounded while": lambda x: root(abs(x).sum(), max_steps=30),
     "each branch": lambda x: (*by_sign(abs(x)), *by_sign(-abs(x))),
     "a branch in a loop": lambda x: pw.scan(lambda c, row: by_sign(row - c / 9), x[0], x),
     "mapped": lambda x: pw.vmap(lambda a: root(a, max_steps=9))(abs(x[0])),
@@ -207,3 +207,12 @@ def test_a_file_is_replaced_whole_or_left_as_it_was(tmp_path):
     assert (real.read_bytes(), sorted(os.listdir(tmp_path))) == (b"old", ["link.onnx", "real.onnx"])
     assert function.to_onnx(weights, path=link) == onnx.load(real)
     assert (link.is_symlink(), real.stat().st_mode & 0o777, len(os.listdir(tmp_path))) == (True, 0o640, 2)
+
+
+def test_a_while_and_its_gradient_fail_at_the_bound():
+    power = lambda x: pw.while_loop(lambda t: t < 30, lambda t: t * x, x, max_steps=5)
+    model = pw.jit(lambda x: (power(x), pw.grad(power)(x))).to_onnx(np.float32(2))
+    assert run_onnx(model, [np.array(2, "f4")]) == [32, 80]
+    assert run_onnx(model, [np.array(40, "f4")]) == [40, 1]
+    with pytest.raises(Exception, match="out of data bounds"):
+        run_onnx(model, [np.array(1.5, "f4")])

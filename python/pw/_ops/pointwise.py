@@ -231,6 +231,12 @@ def axpy(x: Any, y: Any, alpha: Any) -> Any:
 
 
 @traced
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once on every processor."""
+    return record("fma", [a, b, c], as_float)
+
+
+@traced
 def addcmul(t: Any, a: Any, b: Any, scale: Any) -> Any:
     """t + scale·a·b."""
     return record("addcmul", [t, a, b, scale], as_number)
@@ -595,6 +601,7 @@ __all__ = [
     "exp2",
     "expm1",
     "floor",
+    "fma",
     "fmod",
     "frac",
     "ge",

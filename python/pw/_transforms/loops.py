@@ -10,6 +10,7 @@ from pw._ops.operands import convert
 from pw._tracing import Graph, Tracer, current, traced
 from pw._tracing.outside.watching import call_stateless
 from pw._tracing.shapes import expect_equal, larger, to_size
+from pw._tracing.sizes import Size
 from pw._tracing.trace import call_user
 from pw._transforms.callee import Callee
 from pw._tree import Structure, flatten
@@ -40,7 +41,11 @@ def _agree(a: Type, b: Type, complaint: str) -> Type:
 
 
 def _fit(value: Tracer, type: Type) -> Tracer:
-    return convert(value, type.element).retype(type)
+    value = convert(value, type.element)
+    # Equal sizes may be a number in one branch, and follow the call's sizes in the other.
+    if any(isinstance(a, Size) != isinstance(b, Size) for a, b in zip(value.shape, type.shape, strict=True)):
+        return current().op("tensor.cast", [value], type)
+    return value.retype(type)
 
 
 def _lift(tree: Any) -> tuple[list[Tracer], Structure]:
@@ -182,7 +187,7 @@ def while_loop(
 ) -> Any:
     """Runs `value = body_fun(value)` for as long as `cond_fun(value)` holds, and gives the last value.
 
-    With `max_steps` it stops after that many at the latest. Only then can reverse mode pass through it.
+    Reverse mode needs a bound, `max_steps`. A loop that would take more steps than that raises `pw.Error`.
     """
     return traced(lambda init: _while(cond_fun, body_fun, init, max_steps))(init_val)
 
