@@ -89,6 +89,21 @@ def test_a_custom_rule_reaches_an_argument_that_the_function_does_not_read():
     assert probe.grad == 6
 
 
+def test_a_subclass_chooses_the_class_of_the_results():
+    class Image(torch.Tensor):
+        pass
+
+    def f(x, gain):
+        x += 1
+        return x * gain
+
+    compiled, gain = pw.jit(f), torch.ones(2, requires_grad=True)
+    for kind in (torch.Tensor, Image, Image):
+        y = compiled(x := torch.ones(2).as_subclass(kind), gain)
+        assert (type(y), x.tolist(), torch.autograd.grad(y.sum(), gain)[0].tolist()) == (kind, [2, 2], [2, 2])
+    assert pw.jit(lambda x: x + 1, donate_argnums=0)(x).tolist() == [3, 3]
+
+
 def test_a_tensor_made_from_a_parameter_stays_current():
     layer, x = torch.nn.Linear(3, 2), torch.ones(4, 3)
     f = pw.jit(lambda x: x @ (layer.weight * 2).T)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,22 +50,32 @@ def _allocate(shape: tuple[int, ...], strides: tuple[int, ...], element: int, de
     return torch.empty(shape, dtype=_DTYPES[element], device=torch.device("cuda", device))
 
 
-FRAMEWORK = Framework(
-    declines=_declines,
-    is_watched=_is_watched,
-    get_threads=torch.get_num_threads,
-    allocate=_allocate,
-    exchange=torch.Tensor.__dlpack_c_exchange_api__,
-    team=_find_team(),
-)
+@functools.cache
+def _make_framework(declines: Callable[[Any], bool]) -> Framework:
+    return Framework(
+        declines=declines,
+        is_watched=_is_watched,
+        get_threads=torch.get_num_threads,
+        allocate=_allocate,
+        exchange=torch.Tensor.__dlpack_c_exchange_api__,
+        team=_find_team(),
+    )
 
 
-def _is_plain(kind: Any) -> bool:
+def _holds_its_values(kind: Any) -> bool:
     return kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
 
 
+def _is_plain(kind: Any) -> bool:
+    """Any other class is told of each operator on its tensors, and may choose the class of the results."""
+    is_silent = kind is torch.Tensor or kind.__torch_function__ is torch._C._disabled_torch_function_impl
+    return is_silent and _holds_its_values(kind)
+
+
 def find_framework(kind: Any) -> Framework | None:
-    return FRAMEWORK if _is_plain(kind) else None
+    if not _holds_its_values(kind):
+        return None
+    return _make_framework(_declines if _is_plain(kind) else torch.is_tensor)
 
 
 def is_followed(x: Any) -> bool:
