@@ -79,13 +79,13 @@ void bindExecutable(nb::module_ &module) {
       .def("show",
            [](Executable &self, const std::string &what,
               const nb::args &arguments) {
-             Operands operands;
+             Operands operands(false);
              return self.show(what, readAll(operands, arguments));
            })
       .def("profile",
            [](Executable &self, int64_t repeat, const std::string &tracePath,
               const nb::args &arguments) {
-             Operands operands;
+             Operands operands(false);
              return self.profile(readAll(operands, arguments), repeat,
                                  tracePath);
            })
@@ -93,7 +93,7 @@ void bindExecutable(nb::module_ &module) {
            [](Executable &self, std::vector<std::vector<int64_t>> shapes,
               std::vector<std::string> arguments,
               std::vector<std::string> results, const nb::args &constants) {
-             Operands operands;
+             Operands operands(false);
              return self.bind({std::move(shapes),
                                {},
                                std::move(arguments),

@@ -166,7 +166,7 @@ void *instantiate(const Frame &frame) {
   static std::once_flag once;
   void *failure = nullptr;
   std::call_once(once, [&] {
-    llvm::StringRef name = "pw.executable";
+    std::string name = "pw.executable";
     TypeRequest request{{sizeof(TypeRequest), nullptr},
                         {name.data(), name.size()},
                         &stateType,

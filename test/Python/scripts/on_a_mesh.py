@@ -76,3 +76,5 @@ for name, transform in (VALUES | PLACES).items():
         np.testing.assert_allclose(a, b, 1e-4, 1e-4, err_msg=name, strict=True)
         assert name not in PLACES or a.sharding.is_equivalent_to(b.sharding, a.ndim), name
     print(name)
+
+assert "kernel" in pw.jit(plain).explain(jax.device_put(X, jax.devices()[2]), W)
