@@ -5,7 +5,7 @@ from typing import Any
 
 version: str
 max_threads: int
-# The capsule of a handler for XLA's foreign function interface. A call's one attribute is a key of `offer_to_xla`.
+# The capsule of a handler for XLA's foreign function interface. A call's attributes hold the program.
 xla_handler: Any
 
 class Error(ValueError): ...
@@ -19,7 +19,7 @@ class Framework:
     from_capsule: makes an array of a capsule and a CUDA device's number or -1; by default results are NumPy's.
     exchange: DLPack's table of C functions, which replaces both and needs the next three. Without its stream, a call
         on a GPU waits.
-    declines, is_watched: whether an array needs Python's help first, and whether the whole call does.
+    declines, is_watched: whether an array needs Python's help first, and with `exchange` whether the whole call does.
     allocate: makes a result of a shape, strides, an element type's place in `pw._types.NAMES`, and a device.
     get_threads, team: how many threads to use, and the addresses of GOMP_parallel and omp_get_thread_num.
     """
@@ -108,7 +108,6 @@ def check_guards(guards: tuple[Any, ...], /) -> bool:
 
 def describe(array: Any, /) -> tuple[str, list[int]] | None: ...
 def set_framework_finder(finder: Callable[[type], Framework | None], /) -> None: ...
-def offer_to_xla(key: int, executable: Executable, /) -> None: ...
 def set_threads(count: int, /) -> None: ...
 def set_package_folders(folders: str, /) -> None: ...
 def copy_with_simulator(array: Any, /) -> Any: ...
