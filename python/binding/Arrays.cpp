@@ -188,6 +188,10 @@ bool Operands::read(const nb::tuple &arguments) {
   objects = {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()};
   // Views point into it.
   words.reserve(arguments.size() * 2 * PW_MAX_RANK);
+  return append(arguments);
+}
+
+bool Operands::append(const nb::tuple &arguments) {
   for (nb::handle argument : arguments)
     if (!readNumber(argument) && !readArray(argument))
       return false;

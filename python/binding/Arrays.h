@@ -76,6 +76,12 @@ public:
   /// array that needs Python's help first.
   /// The tuple must outlive this.
   bool read(const nb::tuple &arguments);
+  /// Takes further operands, which `getObject` does not give. There must be
+  /// room, since the views that exist must not move.
+  bool append(const nb::tuple &arguments);
+  bool hasRoomFor(size_t count) const {
+    return words.size() + count * 2 * PW_MAX_RANK <= words.capacity();
+  }
 
   /// Appends numbers that tell apart element types and shapes.
   void appendKey(llvm::SmallVectorImpl<int64_t> &key) const;

@@ -27,7 +27,7 @@ struct Entry {
   /// A Delivery and a position for each place, unless all results are arrays.
   std::shared_ptr<Picks> picks;
   nb::object rebuild;
-  nb::tuple guards;
+  Guards guards;
   /// The operands that follow the call's own.
   nb::tuple captured;
 };
@@ -62,10 +62,10 @@ public:
     if (!nb::inst_ready(self))
       return 0;
     for (const auto &[key, entry] : nb::inst_ptr<Dispatcher>(self)->entries) {
-      Py_VISIT(entry.admits.ptr());
-      Py_VISIT(entry.rebuild.ptr());
-      Py_VISIT(entry.guards.ptr());
-      Py_VISIT(entry.captured.ptr());
+      Py_VISIT(entry->admits.ptr());
+      Py_VISIT(entry->rebuild.ptr());
+      Py_VISIT(entry->guards.getTuple().ptr());
+      Py_VISIT(entry->captured.ptr());
     }
     return 0;
   }
@@ -78,8 +78,10 @@ public:
   void remember(const nb::args &arguments, Entry entry) {
     if (entries.size() >= maxEntries)
       forget();
+    entry.guards.findPositions();
+    auto own = std::make_shared<const Entry>(std::move(entry));
     if (Operands operands; operands.read(arguments))
-      std::swap(entries[getKey(arguments, operands)], entry);
+      std::swap(entries[getKey(arguments, operands)], own);
   }
 
   /// Dropping an entry may run Python, which must find the map whole.
@@ -96,16 +98,18 @@ private:
     auto found = entries.find(getKey(arguments, operands));
     if (found == entries.end())
       return {};
-    // A copy, since another thread may clear the entries meanwhile.
-    Entry entry = found->second;
-    if (!checkGuards(entry.guards))
+    // Another thread may clear the entries meanwhile.
+    std::shared_ptr<const Entry> held = found->second;
+    const Entry &entry = *held;
+    if (!entry.guards.check())
       return {};
     if (!entry.admits.is_none() && !nb::bool_(entry.admits(arguments)))
       return {};
     if (!entry.executable)
       return entry.rebuild(arguments);
-    if (entry.captured.empty())
-      return run(entry, operands);
+    if (operands.hasRoomFor(entry.captured.size()))
+      return operands.append(entry.captured) ? run(entry, operands)
+                                             : nb::object();
     auto all = nb::borrow<nb::tuple>(arguments + entry.captured);
     Operands widened;
     return widened.read(all) ? run(entry, widened) : nb::object();
@@ -154,7 +158,7 @@ private:
     return key;
   }
 
-  std::map<Key, Entry> entries;
+  std::map<Key, std::shared_ptr<const Entry>> entries;
 };
 
 } // namespace
@@ -182,7 +186,8 @@ void bindDispatcher(nb::module_ &module) {
                 arguments,
                 {std::move(admits), std::move(executable),
                  picks ? std::make_shared<Picks>(std::move(*picks)) : nullptr,
-                 std::move(rebuild), std::move(guards), std::move(captured)});
+                 std::move(rebuild), Guards(std::move(guards)),
+                 std::move(captured)});
           },
           nb::arg().none(), nb::arg().none(), nb::arg().none(),
           nb::arg().none(), nb::arg(), nb::arg(), nb::arg())

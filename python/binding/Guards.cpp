@@ -15,9 +15,6 @@ namespace nb = nanobind;
 namespace pw::python {
 namespace {
 
-/// As in pw/_tracing/outside/guards.py.
-enum class Kind : uint8_t { Item, Cell, Attribute, Code, Listing, Array };
-
 llvm::ArrayRef<PyObject *> getItems(PyObject *sequence) {
   return {PySequence_Fast_ITEMS(sequence),
           static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
@@ -111,13 +108,31 @@ bool checkArray(PyObject *holder, PyObject *layout, PyObject *elements) {
                       PyArray_NBYTES(asArray(elements)));
 }
 
-bool checkGuard(PyObject *guard) {
-  llvm::ArrayRef<PyObject *> fields = getItems(guard);
-  PyObject *holder = fields[1], *key = fields[2];
-  PyObject *expected = fields.size() > 3 ? fields[3] : nullptr;
-  switch (static_cast<Kind>(PyLong_AsLong(fields[0]))) {
+Py_ssize_t findPosition(PyObject *dict, PyObject *wanted) {
+  constexpr Py_ssize_t maxSearched = 4096;
+  PyObject *key = nullptr;
+  for (Py_ssize_t next = 0;
+       next < maxSearched && PyDict_Next(dict, &next, &key, nullptr);)
+    if (key == wanted)
+      return next - 1;
+  return -1;
+}
+
+/// Most guards are on globals, whose entries stay where they are. To look there
+/// takes half as long as a lookup.
+bool isWhereItWas(const Guards::Guard &guard) {
+  PyObject *key = nullptr, *value = nullptr;
+  Py_ssize_t position = guard.position;
+  return position >= 0 && PyDict_Next(guard.holder, &position, &key, &value) &&
+         key == guard.key && value == guard.expected;
+}
+
+bool checkGuard(const Guards::Guard &guard) {
+  using Kind = Guards::Kind;
+  PyObject *holder = guard.holder, *key = guard.key, *expected = guard.expected;
+  switch (guard.kind) {
   case Kind::Item:
-    return isSame(getItem(holder, key), expected);
+    return isWhereItWas(guard) || isSame(getItem(holder, key), expected);
   case Kind::Cell:
     return isSame(PyCell_GET(holder), expected);
   case Kind::Attribute: {
@@ -141,14 +156,29 @@ bool checkGuard(PyObject *guard) {
 
 } // namespace
 
-bool checkGuards(const nb::tuple &guards) {
-  return llvm::all_of(getItems(guards.ptr()), checkGuard);
+Guards::Guards(nb::tuple given) : tuple(std::move(given)) {
+  for (PyObject *guard : getItems(tuple.ptr())) {
+    llvm::ArrayRef<PyObject *> fields = getItems(guard);
+    guards.push_back({static_cast<Kind>(PyLong_AsLong(fields[0])), fields[1],
+                      fields[2], fields.size() > 3 ? fields[3] : nullptr, -1});
+  }
 }
+
+void Guards::findPositions() {
+  constexpr size_t maxGuards = 256;
+  for (Guard &guard : llvm::MutableArrayRef(guards).take_front(maxGuards))
+    if (guard.kind == Kind::Item && PyDict_Check(guard.holder))
+      guard.position = findPosition(guard.holder, guard.key);
+}
+
+bool Guards::check() const { return llvm::all_of(guards, checkGuard); }
 
 void bindGuards(nb::module_ &module) {
   if (PyArray_ImportNumPyAPI() < 0)
     throw nb::python_error();
-  module.def("check_guards", checkGuards);
+  module.def("check_guards", [](nb::tuple guards) {
+    return Guards(std::move(guards)).check();
+  });
 }
 
 } // namespace pw::python

@@ -5,10 +5,35 @@
 
 #include <nanobind/nanobind.h>
 
+#include <vector>
+
 namespace pw::python {
 
-/// Whether each guard in the tuple holds. pw/_core.pyi describes them.
-bool checkGuards(const nanobind::tuple &guards);
+/// A tuple of guards, which pw/_core.pyi describes, unpacked for many checks.
+class Guards {
+public:
+  explicit Guards(nanobind::tuple given);
+
+  /// Speeds up later checks.
+  void findPositions();
+  /// Whether all hold.
+  bool check() const;
+  nanobind::handle getTuple() const { return tuple; }
+
+  /// As in pw/_tracing/outside/guards.py.
+  enum class Kind : uint8_t { Item, Cell, Attribute, Code, Listing, Array };
+  /// It borrows from the tuple.
+  struct Guard {
+    Kind kind;
+    PyObject *holder, *key, *expected;
+    /// Where a dict had the key at first, or -1.
+    Py_ssize_t position;
+  };
+
+private:
+  nanobind::tuple tuple;
+  std::vector<Guard> guards;
+};
 
 void bindGuards(nanobind::module_ &module);
 

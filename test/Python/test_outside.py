@@ -247,6 +247,14 @@ def test_a_value_that_keeps_changing_compiles_twice(source, traces):
     assert len({trace.program.text for trace in traces}) == 2
 
 
+def test_a_call_reads_many_operands_where_they_lie():
+    terms = [np.zeros(1000) for _ in range(12)]
+    f = pw.jit(lambda x: sum(x * term for term in terms))
+    for k in range(3):
+        assert f(1.0)[0] == k
+        terms[-1 - k] += 1
+
+
 def test_a_small_operand_that_keeps_changing_is_traced_twice(traces):
     w = np.zeros(4)
     compiled = pw.jit(lambda x: x * w)
