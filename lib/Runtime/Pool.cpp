@@ -109,7 +109,7 @@ struct Slot {
   /// The units that have not run to their end, and that flag.
   alignas(linePairBytes) std::atomic<uint32_t> unfinished;
   /// A bit for each member whose share may not be empty.
-  std::array<std::atomic<uint64_t>, maskWords> nonEmpty;
+  alignas(linePairBytes) std::array<std::atomic<uint64_t>, maskWords> nonEmpty;
 
   /// The first such member from `first` on, or maxThreads.
   int64_t findNonEmpty(int64_t first) const {
@@ -192,8 +192,10 @@ private:
     std::array<uint64_t, Slot::maskWords> mask{};
     for (int64_t thread = 0; thread < threads; ++thread)
       mask[getMember(thread) / 64] |= uint64_t{1} << getMember(thread) % 64;
+    // A mask that stays the same stays in every thread's cache.
     for (int64_t word = 0; word < Slot::maskWords; ++word)
-      own.nonEmpty[word].store(mask[word], relaxed);
+      if (own.nonEmpty[word].load(relaxed) != mask[word])
+        own.nonEmpty[word].store(mask[word], relaxed);
 
     Share share{0, 0, static_cast<uint64_t>(threads),
                 static_cast<uint64_t>(skipped), isBorrowed};
