@@ -39,6 +39,11 @@ public:
     // --pw-plan-scratch adds it as the number of threads.
     launcher = function.getArguments().back();
     WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+      if (auto call = dyn_cast<func::CallOp>(op); call && !isOnHost(op))
+        if (auto callee = hostSymbols.lookup<func::FuncOp>(call.getCallee());
+            callee && callee.isDeclaration())
+          return call.emitOpError("cannot call the host's function @")
+                 << call.getCallee() << " in a kernel on a GPU";
       if (!isa<MatmulOp, LaunchOp, ParallelOp>(op))
         return WalkResult::advance();
       if (!isOnHost(op))
