@@ -22,6 +22,7 @@ COUNTS = np.array([1, 2, 3, 4], "i4")
         "x.transpose(0, 1), x.std(), x.var(0), x.var(0, False), x.sum(()), x.max(1), x.min(0).indices, x.max(-x)",
         "x[0].repeat(2), x.repeat(2, 1, 3), x[None][0, :, [1]], x[None][0, ..., [1, 2], None], x.flatten()",
         "x.dtype is torch.float32, x.dtype is y.dtype, {torch.int32: 2}[n.dtype], len(str(n.dtype)), 7 // n, n % 3",
+        "x[:] = 3; y[...] = 2.0; z = pw.zeros((3, 4)); z[:] = x; x.transpose(0, 1), y.std(), z.std() * x",
         "x * n, n / 2, 0.5 * n, n.sum() * x, n / n, n * n.sum(), n.clip(0.5, 2), n > 2.5, np.sqrt(2.0) * x, n**0.5",
         "s = t = y.sum(); t += 1; e = y[0, 0]; e -= 2; y.flatten()[1] = 7; y[None][0, :, [1]] = x[:, 2:3]; s, y",
         "x += n; x[1] *= 2; z = (x.T * 2).T; z.ravel()[1] = -1; w = x[:, [2, 0]]; w.ravel()[1] = -1; z, w, x[0]",

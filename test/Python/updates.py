@@ -19,13 +19,14 @@ a.reshape(2, -1, order='F'); a.reshape(-1, order='A'); a.reshape(a.shape[::-1]);
 a.swapaxes(0, -1); np.squeeze(a); np.moveaxis(a, 0, -1); np.array_split(a, 2)[1]; np.atleast_2d(a); np.rot90(a); a.real
 a.diagonal(); np.broadcast_to(a, (2, *a.shape)); a.astype(a.dtype, copy=False); a[(0,) * a.ndim + (...,)]"""
 COPIES = """a * c; a + b; a - a.T; -a; a.copy(); a.copy('K'); np.copy(a); a.flatten(); a.flatten('K'); a.astype('f4')
-a.astype('i4', order='F'); a[[1, 0]]; a[:, [1, 0]]; a[..., [0, 0, 1]]; np.where(a > 3, a, b); a.sum(0); a.max(-1)
+a.astype('i4', order='F'); a[[1, 0]]; a[:, [1, 0]]; a[..., [0, 0, 1]]; np.where(a > 3, a, b); a[:].sum(0)
 np.cumsum(a, 0); np.concatenate([a, a]); np.stack([a, b], -1); np.roll(a, 1, 0); np.zeros_like(a); np.pad(a, 1); a.sum()
-np.tile(a, 2); np.diff(a); a @ a.T; np.maximum(a, c); np.take(a, [1, 0], -1); np.clip(a, 1, 9); np.delete(a, 0, -1)"""
+np.tile(a, 2); np.diff(a); a @ a.T; np.maximum(a, c); np.take(a, [1, 0], -1); np.clip(a, 1, 9); np.delete(a, 0, -1)
+a[:].max(-1)"""
 WRITES = """a += c; a *= 2; a -= b; a += b; a += 0.5; a[k] = c; a[k] += c; a[k] -= b[k]; a[k] = b[k]; a[...] = b
-a[a > 7] = c; np.add(a, b, out=a); np.negative(a, out=b); a.fill(c); np.add.at(a, [0, 0], c); np.copyto(a, b); a //= 2
+a[a > 7] = c; np.add(a, b, out=a); np.negative(a, out=b); a.fill(c); np.copyto(a, b + 1); a //= 2
 a[[1, 0]] += c; a.ravel()[1] = c; a.reshape(-1)[-1] = c; a.T.reshape(-1)[0] += c; a[1:] += a[:-1]; a += a.T
-for row in a: row += c; a[n] += n"""
+for row in a: row += c; a[n] += n; np.add.at(a.__iadd__(0), [0, 0], c)"""
 ARGUMENTS = """m[:24].reshape(4, 6); m[:24].reshape(6, 4).T; m[24:].reshape(4, 6); m[12:36].reshape(4, 6)
 m[::2].reshape(4, 6); m.reshape(4, 12)[:, 3:9]
 m.reshape(8, 6)[3::-1]; m[:24].reshape(4, 6).copy(); m[:24].reshape(4, 6).copy('F')"""

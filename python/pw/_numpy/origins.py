@@ -18,7 +18,8 @@ from pw._tree import map_parts
 from pw._types import NUMBER_OF
 
 # Where NumPy's other functions give a scalar, these give an array of no axes.
-GIVE_ARRAYS = {"where", "copy", "array", "asarray", "tensordot", "zeros_like", "ones_like", "empty_like", "full_like"}
+GIVE_ARRAYS = {"where", "copy", "array", "asarray", "pad", "tensordot"}
+GIVE_ARRAYS |= {"zeros_like", "ones_like", "empty_like", "full_like"}
 # These methods give whichever of the two they are called on.
 KEEP_KIND = {"copy", "astype", "__copy__"}
 
@@ -63,6 +64,12 @@ def _is_among(x: Tracer, operands: list[Tracer]) -> bool:
     return any(x is own or (own.window and own.window.trace_back().memory is whole) for own in operands)
 
 
+def _gives_array(name: str, is_method: bool, first: Tracer, parts: list[Any]) -> bool:
+    if name == "__getitem__":
+        return any(part is ... for part in parts)
+    return name in KEEP_KIND and has_memory(first) if is_method else name in GIVE_ARRAYS
+
+
 def note_origin(returned: Any, name: str, is_method: bool, original: Callable[..., Any], call: Any) -> None:
     """`original(*args, **kwargs)` is what the user's line would have run, and `call` is that pair."""
     parts: list[Any] = []
@@ -75,5 +82,5 @@ def note_origin(returned: Any, name: str, is_method: bool, original: Callable[..
         result.name, result.window = aliasing.peek(result).name, None
         if result.ndim > 1:
             result.layout = _make_layout(original, call, position, result)
-        elif not result.ndim and (name in KEEP_KIND and has_memory(operands[0]) if is_method else name in GIVE_ARRAYS):
+        elif not result.ndim and _gives_array(name, is_method, operands[0], parts):
             aliasing.get_window(result)

@@ -62,9 +62,9 @@ def full(shape: Sizes, value: Any, dtype: Any = None) -> Any:
 def full_like(x: Any, value: Any, dtype: Any = None) -> Any:
     # A tracer gives only its type, so it may be a result of an inner function.
     like = x if isinstance(x, Tracer) else lift(x)
-    result = full(like.shape, value, like.dtype if dtype is None else dtype)
-    current().set_library(result, like.graph.get_library(like))
-    return result
+    return current().give_to(
+        like.graph.get_library(like), full(like.shape, value, like.dtype if dtype is None else dtype)
+    )
 
 
 def zeros_like(x: Any, dtype: Any = None) -> Any:

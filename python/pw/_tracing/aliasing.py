@@ -22,7 +22,7 @@ import numpy as np
 from pw._tracing.layouts import Layout, Sample, in_c_order, make_dense
 from pw._tracing.places import Place, locate
 from pw._tracing.sizes import get_variables
-from pw._tracing.tracer import Tracer
+from pw._tracing.tracer import Tracer, get_library
 from pw._types import is_float
 
 tick = itertools.count(1).__next__
@@ -192,7 +192,8 @@ def replace(graph: Any, memory: Memory, value: Tracer) -> None:
     """An inner function's write holds until it returns. Its caller then makes it again, with the function's result."""
     if memory.graph is not graph:
         graph.borrow(memory)
-    memory.value, memory.written_at = value.retype(value.type), tick()
+    value = graph.give_to(get_library(memory.value), graph.lift(value))
+    memory.value, memory.written_at = value, tick()
 
 
 def store(graph: Any, memory: Memory, value: Tracer) -> None:
@@ -218,7 +219,7 @@ def write(x: Tracer, change: Callable[[Tracer], Tracer]) -> None:
         store(changed.graph, memory, _put(memory.value, window.steps, changed))
     memory.first_write, memory.has_history = memory.first_write or locate(), memory.has_history or has_history
     if changed.graph is x.graph:
-        x.name, window.written_at = changed.name, memory.written_at
+        x.name, window.written_at = x.graph.give_to(get_library(memory.value), changed).name, memory.written_at
 
 
 def is_view_at(view: Any, x: Tracer, key: Any) -> bool:

@@ -182,6 +182,12 @@ class Graph:
         if library != "numpy" or x.name in self._libraries:
             self._libraries[x.name] = library
 
+    def give_to(self, library: str, value: Tracer) -> Tracer:
+        """The same value as an array of that library. Others may hold it as theirs, so it needs a name of its own."""
+        if self.get_library(value) != library:
+            self.set_library(value := self.op("tensor.cast", [value], value.type), library)
+        return value
+
     def may_not_run(self) -> bool:
         """Whether it lies in a branch, a loop or a batch. Only the function of a derivative may borrow."""
         return self.parent is not None and (self.borrowed is None or self.parent.may_not_run())
@@ -278,7 +284,7 @@ class Graph:
     def lift(self, x: Any) -> Tracer:
         """A value of this graph for a tracer, a number or an array. It is a new tracer, which nothing else sees."""
         value = self._lift(x)
-        if self.module.is_under_no_grad() and is_float(value.element) and self.get_library(value) == "torch":
+        if self.module.is_under_no_grad() and is_float(value.element):
             return self.op("stop_gradient", [value], value.type)
         return value
 
