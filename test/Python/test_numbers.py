@@ -74,6 +74,9 @@ def test_a_number_that_no_call_gives_is_refused():
     for use, message in [(lambda i: [1] * i, "no number"), (hash, "cannot be a key"), ("{:d}".format, "no number")]:
         with pytest.raises(TypeError, match=message):
             pw.fori_loop(0, 2, lambda i, c, use=use: use(i), 0)
+    for use in (lambda x, n: [x] * n, lambda x, n: {"w1": x}.get(f"w{n}", -x)):
+        with pytest.raises(TypeError, match="no number"):
+            pw.jit(use)(X, np.int64(1))
 
 
 def test_a_division_in_a_branch_raises_only_if_it_runs():

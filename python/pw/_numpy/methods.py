@@ -88,7 +88,7 @@ def _operate(name: str, operands: Sequence[Any]) -> Any:
     original, function = getattr(operator, f"__{name}__"), OPERATORS[name][1]
     if name == "mul":
         for sequence, count in (operands, operands[::-1]):
-            if type(count) is Number and isinstance(sequence, (list, tuple, str, bytes)):
+            if isinstance(sequence, (list, tuple, str, bytes)) and numbers.repeats(count):
                 return numbers.repeat(sequence, count)
     if (
         name in ("eq", "ne")
@@ -266,6 +266,7 @@ OTHERS: dict[str, Any] = {
     **{f"__i{name}__": _define_update(name) for name in ARITHMETIC},
     **dict.fromkeys(("__float__", "__int__", "__index__", "__complex__"), refusals.refuse_number),
     **dict.fromkeys(("item", "tolist"), refusals.refuse_number),
+    **{name: numbers.METHODS[name] for name in ("__format__", "__str__")},
     "__hash__": None,
     "__bool__": refusals.refuse_branch,
     "__array__": refusals.refuse_array,

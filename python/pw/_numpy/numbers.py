@@ -19,7 +19,7 @@ from pw._tracing import Tracer, active_graph, current
 from pw._tracing.callers import get_action, is_users
 from pw._tracing.numbers import LONG, Known, bound_result, classify
 from pw._tracing.sizes import Symbolic, hint
-from pw._tracing.tracer import Number
+from pw._tracing.tracer import Number, has_memory
 from pw._tree import map_parts
 from pw._types import NUMBERS, is_float
 
@@ -94,6 +94,13 @@ def raise_modulo(operands: Sequence[Any]) -> Tracer:
     return result
 
 
+def repeats(count: Any) -> bool:
+    """Whether Python would take it for a count when it multiplies a list, as it does NumPy's integers."""
+    return type(count) is Number or (
+        isinstance(count, Tracer) and count.element in ("i32", "i64") and not has_memory(count)
+    )
+
+
 def repeat(sequence: Any, count: Tracer) -> Any:
     """`[x] * n`."""
     return sequence * operator.index(count)
@@ -113,7 +120,9 @@ def _spelling(spell: Callable[..., str]) -> Callable[..., str]:
         if is_known(x):
             # What is only printed changes no result.
             return spell(force(x) if is_users(frame) and get_action(frame) != "print" else x.known.value, *args)
-        if any(args):
+        # The text of an integer is often a key or a name, unless the function prints.
+        is_name = not x.ndim and not is_float(x.element) and is_users(frame) and "print" not in frame.f_code.co_names
+        if any(args) or (is_name and spell is not repr):
             refusals.refuse_number(x)
         return Tracer.__repr__(x)
 
