@@ -100,8 +100,11 @@ private:
     Value sum = arith::ConstantIntOp::create(builder, 0, 64);
     for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
       Value term = asInteger(index);
-      term = builder.createOrFold<arith::MulIOp>(
-          term, asInteger(sizes.value(stride)));
+      Value step = asInteger(sizes.value(stride));
+      // A product with 0 would fold, and take the check of the index with it.
+      term = isZeroInteger(step)
+                 ? builder.createOrFold<arith::MinSIOp>(term, step)
+                 : builder.createOrFold<arith::MulIOp>(term, step);
       sum = builder.createOrFold<arith::AddIOp>(term, sum);
     }
     return sum;

@@ -1,6 +1,7 @@
 """NumPy's and SciPy's functions under pw.jit, against the libraries themselves. Each line is one program."""
 
 import math
+import operator
 import warnings
 
 import mpmath
@@ -173,6 +174,17 @@ def test_an_infinity_stays_where_it_is():
     with np.errstate(all="ignore"):
         found = pw.jit(f)(np.array([1, 2, np.inf]))
     assert [x.tolist() for x in found] == [[2, np.inf, np.inf], [2, np.inf]]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_index_is_checked_though_every_place_holds_the_same(dynamic):
+    one, row, ids = np.ones(1), np.arange(2.0), np.full(600, 3)
+    stretched = lambda row, ids: np.broadcast_to(row, (3, 2))[ids]
+    for f, x in ((operator.getitem, one), (stretched, row), (operator.getitem, np.broadcast_to(row, (3, 2)))):
+        compiled = pw.jit(f, dynamic=dynamic)
+        assert_same([compiled(x, ids * 0 - 1)], [f(x, ids * 0 - 1)])
+        with pytest.raises(IndexError, match="index 3 is out of range"):
+            compiled(x, ids)
 
 
 def test_a_bound_need_not_fit_the_integers():
