@@ -186,6 +186,7 @@ INTRODUCTION = """# Ops
 [language.md](language.md) gives the syntax and the rules of broadcasting, and [numerics.md](numerics.md) the error
 bounds. *Numbers* are floats, `i32` and `i64`. Attributes follow the operands, in braces; `?` marks an optional one.
 A derivative is given for each operand, as the formula that carries `seed`, a tangent or a cotangent, through the op.
+`unless(condition, x)` is 0 where the condition holds. `unlessFlat(seed, slope)` is the product, or 0 for slope 0.
 [autodiff.md](autodiff.md) has the rest.
 """
 

@@ -13,7 +13,7 @@ def Pw_SqrtOp : Pw_UnaryOp<"sqrt", "Square root", "0.5 * seed / result">,
     Pw_Spelt<"np.sqrt", "sqrt", "Sqrt(x)">;
 def Pw_RsqrtOp : Pw_UnaryOp<"rsqrt", "1 / sqrt(x)", "seed * (-0.5 * result / x)">,
     Pw_Expands<0>, Pw_Spelt<"", "rsqrt", "Reciprocal(Sqrt(x))">;
-def Pw_CbrtOp : Pw_UnaryOp<"cbrt", "Cube root", "seed / (3 * result * result)">,
+def Pw_CbrtOp : Pw_UnaryOp<"cbrt", "Cube root", "unless(isInfinite(x), seed / (3 * result * result))">,
     Pw_Expands<51, 25>, Pw_Spelt<"np.cbrt", "", "Mul(Sign(x), Pow(Abs(x), 1 / 3))">;
 def Pw_PowOp : Pw_BinaryOp<"pow", "a to the power b">,
     Pw_Folds, Pw_Expands<39, signature = "numbers">, Pw_Spelt<"np.power", "", "Pow(a, b)"> {
@@ -42,9 +42,9 @@ def Pw_Log10Op : Pw_UnaryOp<"log10", "Logarithm to base 10", "seed * log10e / x"
     Pw_Expands<6>, Pw_Spelt<"np.log10", "log10", "Div(Log(x), math.log(10))">;
 def Pw_Log1pOp : Pw_UnaryOp<"log1p", "log(1 + x), accurate near 0", "seed / (1 + x)">,
     Pw_Expands<7>, Pw_Spelt<"np.log1p", "log1p", "">;
-def Pw_SigmoidOp : Pw_UnaryOp<"sigmoid", "1 / (1 + exp(-x))", "seed * sigmoid_slope(x)">,
+def Pw_SigmoidOp : Pw_LevellingOp<"sigmoid", "1 / (1 + exp(-x))", "unlessFlat(seed, sigmoid_slope(x))">,
     Pw_Expands<22>, Pw_Spelt<"scipy.special.expit", "sigmoid", "Reciprocal(Add(Exp(Neg(x)), 1))">;
-def Pw_SoftplusOp : Pw_UnaryOp<"softplus", "log(1 + exp(x))", "seed * sigmoid(x)">,
+def Pw_SoftplusOp : Pw_LevellingOp<"softplus", "log(1 + exp(x))", "unlessFlat(seed, sigmoid(x))">,
     Pw_Expands<23>, Pw_Spelt<"", "", "Add(Max(x, 0), log1p(Exp(Neg(Abs(x)))))">;
 
 //===----------------------------------------------------------------------===//
@@ -61,7 +61,7 @@ def Pw_AsinOp : Pw_UnaryOp<"asin", "Inverse sine", "seed * asin_slope(x)">,
     Pw_Expands<11>, Pw_Spelt<"np.arcsin", "asin", "Asin(x)">;
 def Pw_AcosOp : Pw_UnaryOp<"acos", "Inverse cosine", "-(seed * asin_slope(x))">,
     Pw_Expands<12>, Pw_Spelt<"np.arccos", "acos", "Acos(x)">;
-def Pw_AtanOp : Pw_UnaryOp<"atan", "Inverse tangent", "seed * atan_slope(x)">,
+def Pw_AtanOp : Pw_LevellingOp<"atan", "Inverse tangent", "unlessFlat(seed, atan_slope(x))">,
     Pw_Expands<13>, Pw_Spelt<"np.arctan", "atan", "Atan(x)">;
 def Pw_Atan2Op : Pw_PointwiseOp<"atan2", "The angle of the point (x, y); its derivatives at the origin are 0",
     (ins Pw_Float:$y, Pw_Float:$x)>,
@@ -101,10 +101,10 @@ let python = "", description = Pw_AboutSlopes in {
       "-(seed * (2 * (x * result) * result))">,
       Pw_Expands<34>, Pw_Spelt<"", "", "Reciprocal(Add(Mul(x, x), 1))">;
   def Pw_AsinhSlopeOp : Pw_UnaryOp<"asinh_slope", "1 / sqrt(1 + x²), the derivative of asinh",
-      "-(seed * (x * result * result * result))">,
+      "unless(isInfinite(x), -(seed * (x * result * result * result)))">,
       Pw_Expands<35>, Pw_Spelt<"", "", "Reciprocal(hypot(x, Identity(1)))">;
   def Pw_AcoshSlopeOp : Pw_UnaryOp<"acosh_slope", "1 / sqrt(x² - 1), the derivative of acosh",
-      "-(seed * (x * result * result * result))">,
+      "unless(isInfinite(x), -(seed * (x * result * result * result)))">,
       Pw_Expands<36>, Pw_Spelt<"", "", "Reciprocal(Mul(Sqrt(Sub(x, 1)), Sqrt(Add(x, 1))))">;
   def Pw_AtanhSlopeOp : Pw_UnaryOp<"atanh_slope", "1 / (1 - x²), the derivative of atanh",
       "seed * (2 * (x * result) * result)">,

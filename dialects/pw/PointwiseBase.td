@@ -29,6 +29,12 @@ class Pw_PointwiseOp<string mnemonic, string doc, dag operands, list<string> rul
 class Pw_UnaryOp<string mnemonic, string doc, string rule, Type type = Pw_Float>
     : Pw_PointwiseOp<mnemonic, doc, (ins type:$x), [rule]>;
 
+// A function that levels off towards an infinity, as a distribution function
+// does. Where its slope is 0 it leaves its operand out, so that an infinite bound
+// or threshold adds 0 to every derivative. Its rule must use `unlessFlat`.
+class Pw_LevellingOp<string mnemonic, string doc, string rule>
+    : Pw_PointwiseOp<mnemonic, doc, (ins Pw_Float:$x), [rule], [Pw_Chain, Pw_Omitting]>;
+
 class Pw_BinaryOp<string mnemonic, string doc, list<string> rules = [], Type type = Pw_Number>
     : Pw_PointwiseOp<mnemonic, doc, (ins type:$a, type:$b), rules>;
 

@@ -6,6 +6,7 @@
 
 #include "dialects/pw/Ops.h"
 
+#include <cmath>
 #include <numbers>
 
 using namespace mlir;
@@ -26,6 +27,13 @@ Expr apply(double first, Expr second, Operands... rest) {
 }
 
 Expr isZero(Expr x) { return x.apply<EqOp>(0.0); }
+
+Expr isInfinite(Expr x) { return x.apply<AbsOp>().apply<EqOp>(HUGE_VAL); }
+
+/// seed·slope, which is 0 with the slope even if the seed is infinite.
+Expr unlessFlat(Expr seed, Expr slope) {
+  return unless(isZero(slope), seed * slope);
+}
 
 /// For an op that picks `greater` where it exceeds `lesser`. Both operands
 /// receive the seed where one is NaN.
@@ -58,8 +66,11 @@ Expr powSlope(Expr a, Expr b) {
 Expr PowOp::chain(const Partial &p) {
   Expr a = p.inputs[0], b = p.inputs[1];
   if (p.operand == 0)
-    return p.seed * powSlope(a, b);
-  return unless(isZero(a), p.seed * (p.result * a.apply<LogOp>()));
+    return matchFloatSplat(b) ? p.seed * powSlope(a, b)
+                              : unless(isInfinite(b) & isZero(p.result),
+                                       p.seed * powSlope(a, b));
+  return unless(isZero(a) | (isInfinite(a) & isZero(p.result)),
+                p.seed * (p.result * a.apply<LogOp>()));
 }
 
 Expr PowSlopeOp::chain(const Partial &p) {
@@ -69,13 +80,13 @@ Expr PowSlopeOp::chain(const Partial &p) {
     return unless(isZero(b) & invert(slope.apply<IsFiniteOp>()),
                   p.seed * (b * slope));
   }
-  return unless(isZero(a),
+  return unless(isZero(a) | (isInfinite(a) & (b < 1)),
                 p.seed * (a.apply<PowOp>(b - 1) + p.result * a.apply<LogOp>()));
 }
 
 Expr Atan2Op::chain(const Partial &p) {
   Expr y = p.inputs[0], x = p.inputs[1], radius = y.apply<HypotOp>(x);
-  return unless(isZero(radius),
+  return unless(isZero(radius) | isInfinite(radius),
                 p.seed * ((p.operand == 0 ? x : -y) / radius / radius));
 }
 

@@ -13,18 +13,21 @@ class Pw_FamilyOp<string mnemonic, string doc, string rule>
 // Special functions
 //===----------------------------------------------------------------------===//
 
-def Pw_ErfOp : Pw_UnaryOp<"erf", "Error function", "seed * (2 * inv_sqrtpi) * gaussian(x)">,
+def Pw_ErfOp : Pw_LevellingOp<"erf", "Error function", "unlessFlat(seed * (2 * inv_sqrtpi), gaussian(x))">,
     Pw_Expands<20>, Pw_Spelt<"scipy.special.erf", "erf", "Erf(x)">;
-def Pw_ErfcOp : Pw_UnaryOp<"erfc", "1 - erf(x), accurate in the tail", "seed * (-2 * inv_sqrtpi) * gaussian(x)">,
+def Pw_ErfcOp : Pw_LevellingOp<"erfc", "1 - erf(x), accurate in the tail",
+    "unlessFlat(seed * (-2 * inv_sqrtpi), gaussian(x))">,
     Pw_Expands<21>, Pw_Spelt<"scipy.special.erfc", "erfc", "Sub(1, Erf(x))">;
-def Pw_ErfcxOp : Pw_UnaryOp<"erfcx", "exp(x²)·erfc(x)", "seed * (-sqrt2 * tail_ratio(1, sqrt2 * x) * result)">,
+def Pw_ErfcxOp : Pw_LevellingOp<"erfcx", "exp(x²)·erfc(x)",
+    "unlessFlat(seed, -sqrt2 * tail_ratio(1, sqrt2 * x) * result)">,
     Pw_Expands<52, 40>, Pw_Spelt<"scipy.special.erfcx", "special_erfcx", "">;
 def Pw_ErfinvOp : Pw_UnaryOp<"erfinv", "The inverse of erf", "seed * erfinv_slope(x)">,
     Pw_Expands<53, 50>, Pw_Spelt<"scipy.special.erfinv", "erfinv", "">;
 
-def Pw_NdtrOp : Pw_UnaryOp<"ndtr", "The standard normal distribution function", "seed * ndtr_slope(x)">,
+def Pw_NdtrOp : Pw_LevellingOp<"ndtr", "The standard normal distribution function", "unlessFlat(seed, ndtr_slope(x))">,
     Pw_Expands<54, 55>, Pw_Spelt<"scipy.special.ndtr", "", "">;
-def Pw_LogNdtrOp : Pw_UnaryOp<"log_ndtr", "log(ndtr(x)), accurate in both tails", "seed * log_ndtr_slope(x)">,
+def Pw_LogNdtrOp : Pw_LevellingOp<"log_ndtr", "log(ndtr(x)), accurate in both tails",
+    "unlessFlat(seed, log_ndtr_slope(x))">,
     Pw_Expands<55, 85>, Pw_Spelt<"scipy.special.log_ndtr", "special_log_ndtr", "">;
 def Pw_NdtriOp : Pw_UnaryOp<"ndtri", "The inverse of ndtr", "seed * ndtri_slope(x)">,
     Pw_Expands<56, 50>, Pw_Spelt<"scipy.special.ndtri", "special_ndtri", "">;

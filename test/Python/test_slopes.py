@@ -162,3 +162,40 @@ def test_a_root_of_squares_has_no_hessian_at_0(root):
     assert pw.grad(square)(np.zeros(2)).tolist() == [0, 0]
     for outer in (pw.jacfwd, pw.jacrev):
         assert np.isnan(outer(pw.grad(square))(np.zeros(2)).diagonal()).all()
+
+
+@pytest.mark.parametrize("is_forward", [False, True])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_function_that_levels_off_has_derivatives_of_0_at_infinity(count, is_forward):
+    """Those by the other operand are the limit's own, which for boxcox is -1 / power."""
+    names = [name for name in DEFINITIONS if count_operands(name) == count and name not in OSCILLATING]
+    points = np.array([[inf, -inf]] if count == 1 else [[inf, -inf, 2, 2, 0.5, inf], [2, 2, inf, -inf, inf, -2]])
+
+    def derive(*xs):
+        orders = [(), *list_orders(count)]
+        return {name: [differentiate(find_function(name), by, is_forward)(*xs) for by in orders] for name in names}
+
+    for name, (value, *found) in pw.jit(derive)(*points).items():
+        for by, own in zip(list_orders(count), found, strict=True):
+            is_level = np.isfinite(value)
+            assert np.isfinite(own[is_level]).all(), (name, by)
+            assert not own[is_level & np.isinf(points[list(by)]).any(0)].any(), (name, by)
+
+
+@pytest.mark.parametrize("function", [np.arcsinh, np.arccosh, np.cbrt])
+def test_a_function_that_straightens_has_no_curvature_at_infinity(function):
+    assert [pw.grad(f)(np.float64(inf)) for f in (function, pw.grad(function))] == [0, 0]
+
+
+LEVELLING = [sp.ndtr, sp.log_ndtr, sp.erf, sp.erfc, sp.erfcx, sp.expit, sp.log_expit, np.arctan]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_infinite_bound_adds_nothing_to_the_derivatives_by_its_location_and_scale(dtype):
+    def derive(parameters, bounds):
+        total = lambda parameters: sum(f((bounds - parameters[0]) / parameters[1]).sum() for f in LEVELLING)
+        first = pw.jacfwd(total), pw.grad(total)
+        return [f(parameters) for f in (*first, pw.hessian(total), pw.jacrev(first[1]))]
+
+    parameters, bounds = np.array([0.3, 1.5], dtype), np.array([1, inf], dtype)
+    np.testing.assert_equal(pw.jit(derive)(parameters, bounds), pw.jit(derive)(parameters, bounds[:1]))
