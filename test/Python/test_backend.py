@@ -301,6 +301,13 @@ def test_a_written_slice_keeps_its_strides(f, cut, regions):
     torch.testing.assert_close(found._base, expected._base)
 
 
+@pytest.mark.parametrize("cut", [lambda x: x[:, :1], lambda x: x[:, :1].expand(5, 3)])
+def test_an_index_along_an_axis_that_repeats_one_element_is_checked(cut, regions):
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        torch.compile(lambda x, i: x.index_select(1, i), backend="pw")(cut(torch.ones(5, 5)), torch.tensor([0, 3]))
+    assert regions
+
+
 def test_index_add_does_not_broadcast(regions):
     with pytest.raises((IndexError, RuntimeError)):
         torch.compile(lambda x: x.index_add(0, torch.arange(3), x[0]), backend="pw")(torch.zeros(3, 3))
