@@ -12,7 +12,7 @@ import scipy.special
 
 import pw
 
-# By default each group of cases runs in float64 and in one other type or shape. With PW_SWEEP_ALL=1, in all.
+# By default each group of cases runs in float64, and some in another type or shape. With PW_SWEEP_ALL=1, in all.
 IS_FULL = bool(os.environ.get("PW_SWEEP_ALL"))
 DTYPES = ["f8", "f4", "f2", "i8", "i4", "?"]
 NAMES = {"np": np, "sp": scipy.special, "la": np.linalg, "inf": np.inf, "nan": np.nan}

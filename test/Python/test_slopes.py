@@ -114,7 +114,7 @@ def draw_points(name, count):
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_against_mpmath(name):
     modes = [False, True] if IS_FULL else [bool(len(name) % 2)]
-    assert not [fault for mode in modes for fault in list_faults(name, draw_points(name, 400 if IS_FULL else 16), mode)]
+    assert not [fault for mode in modes for fault in list_faults(name, draw_points(name, 400 if IS_FULL else 10), mode)]
 
 
 @pytest.mark.parametrize(

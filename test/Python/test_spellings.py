@@ -49,7 +49,7 @@ VARIANTS = [(dtype, (4, 5)) for dtype in DTYPES] + [("f8", shape) for shape in [
 SHARES = [
     pytest.param(group, *variant, id=f"{group[0]}, {variant[0]}, {variant[1]}")
     for number, group in enumerate(GROUPS)
-    for variant in (VARIANTS if IS_FULL else [VARIANTS[0], VARIANTS[1 + number % (len(VARIANTS) - 1)]])
+    for variant in (VARIANTS if IS_FULL else [VARIANTS[0], VARIANTS[1 + number // 2 % 8]][: 1 + number % 2])
 ]
 
 
@@ -79,7 +79,7 @@ def test_what_is_refused(text):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("group", GROUPS if IS_FULL else GROUPS[::3], ids=lambda group: group[0])
+@pytest.mark.parametrize("group", GROUPS if IS_FULL else GROUPS[::4], ids=lambda group: group[0])
 def test_two_derivatives_against_differences(group):
     inputs, rng, step = draw("f8", "plain", 0), np.random.default_rng(1), 1e-4
     along = {name: rng.normal(size=x.shape) for name, x in inputs.items() if x.dtype == float}

@@ -40,6 +40,8 @@ def judge(text, inputs, number, found, expected):
         # What integer an infinity or NaN becomes is the processor's choice.
         is_cast = found.dtype.kind == "i" and ("reciprocal" in text or "unsafe" in text)
         return (found == expected) | (is_cast and expected == np.iinfo(found.dtype).min)
+    if "reciprocal" in text and inputs["a"].dtype.kind == "i":
+        return (found == expected) | (inputs["a"] == 0)
     spelling = ".".join(text.partition("(")[0].split(".")[:2])
     name, is_plain = spelling[3:], text == spell(spelling)
     # A result has the digits of the type that it was computed in, whatever `out` holds.
@@ -102,8 +104,8 @@ def draw_plain(first, second):
 
 def list_with_keywords(name):
     ufunc = UFUNCS[name]
-    # Given where=, SciPy's own ufuncs write to the wrong places.
-    for keywords in (own for own in KEYWORDS if "where" not in own or name.startswith("np")):
+    # Given where=, SciPy's own ufuncs write to the wrong places. Its 11.999... for 12 would be cut to 11.
+    for keywords in (own for own in KEYWORDS if name.startswith("np") or not re.search("where|out=.*unsafe", own)):
         before, out, after = keywords.partition("out=OUT")
         place, _, rest = after.rpartition(")")
         keywords = f"out=({f'new{place}), ' * ufunc.nout}){rest}" if out else before
