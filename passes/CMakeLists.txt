@@ -4,6 +4,7 @@ function(pw_passes folder)
   pw_library(Pw${folder} ${ARGN})
 endfunction()
 
+add_subdirectory(Target)
 add_subdirectory(Transforms)
 add_subdirectory(Upstream)
 add_subdirectory(Autodiff)

@@ -78,10 +78,6 @@ llvm::SmallVector<Op> listOps(mlir::func::FuncOp function) {
   return found;
 }
 
-/// Whether `op` lies in a loop whose steps the threads share out, so that one
-/// thread runs all of it.
-bool runsAlone(mlir::Operation *op);
-
 /// Drops the carries and results of loops on tensors that nothing needs.
 void pruneLoops(mlir::Block &block);
 

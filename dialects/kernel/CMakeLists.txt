@@ -10,4 +10,5 @@ pw_tablegen(Ops.td
   "Dialect.h.inc -gen-dialect-decls -dialect=kernel"
   "Dialect.cpp.inc -gen-dialect-defs -dialect=kernel")
 
-pw_library(PwKernelDialect Analysis.cpp IndexingOps.cpp LoopOps.cpp MathOps.cpp Ops.cpp Order.cpp Schedule.cpp Sizes.cpp Verifiers.cpp)
+pw_library(PwKernelDialect Analysis.cpp IndexingOps.cpp Levels.cpp LoopOps.cpp MathOps.cpp Ops.cpp Order.cpp Schedule.cpp Sizes.cpp
+  Target.cpp Verifiers.cpp)

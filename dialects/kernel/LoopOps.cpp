@@ -136,11 +136,6 @@ void pruneLoops(Block &block) {
   }
 }
 
-bool runsAlone(Operation *op) {
-  auto loop = op->getParentOfType<LoopOp>();
-  return loop && (loop.getIndependent() || runsAlone(loop));
-}
-
 void forEachStep(Block &block, function_ref<void(Operation *)> visit) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
     if (auto loop = dyn_cast<LoopOp>(op))

@@ -44,9 +44,8 @@ constexpr llvm::StringLiteral stridesAttrName = "kernel.strides";
 constexpr llvm::StringLiteral notesAttrName = "kernel.notes";
 /// On a kernel: how it is to run.
 constexpr llvm::StringLiteral scheduleAttrName = "kernel.schedule";
-/// On a kernel: a released spelling of a schedule that holds its row, as the
-/// lanes and the vectors.
-constexpr llvm::StringLiteral heldRowAttrName = "kernel.held_row";
+/// On a loop, a kernel.parallel or a temporary: its level. See Levels.h.
+constexpr llvm::StringLiteral levelAttrName = "kernel.level";
 /// On a kernel.parallel: it holds whole loops, whose state should be registers.
 constexpr llvm::StringLiteral loopingAttrName = "kernel.looping";
 /// On a launch: every index that it computes fits in 32 bits.

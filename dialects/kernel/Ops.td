@@ -1,4 +1,5 @@
-// The kernel dialect: what lies between linalg and loops.
+// The kernel dialect: what lies between linalg and loops. It is internal to the
+// compiler, so its syntax may change with any release.
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
@@ -240,6 +241,14 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     OptionalParameter<"::mlir::BoolAttr">:$held);
   let assemblyFormat = "`<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held) `>`";
   let genVerifyDecl = 1;
+}
+
+// From the coarsest to the finest. Levels.h says what they mean.
+def Kernel_Level : Kernel_Enum<"Level", ["device", "block", "thread"]> {
+  let genSpecializedAttr = 0;
+}
+def Kernel_LevelAttr : EnumAttr<Kernel_Dialect, Kernel_Level, "level"> {
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def Kernel_AccumulateOp : Kernel_AccessOp<"accumulate", "Combines a value, over some axes, into a buffer",

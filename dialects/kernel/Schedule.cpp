@@ -121,11 +121,8 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
 
 Schedule getSchedule(FusedOp kernel) {
   ScheduleAttr given = getScheduleAttr(kernel);
-  if (!given) {
-    auto held = kernel->getAttrOfType<DenseI64ArrayAttr>(heldRowAttrName);
-    return held ? Schedule{.lanes = held[0], .vectors = held[1], .held = true}
-                : Schedule();
-  }
+  if (!given)
+    return {};
   Schedule schedule{.lanes = given.getLanes(), .vectors = given.getVectors()};
   if (given.getRow())
     schedule.row = toAxes(given.getRow());
@@ -155,7 +152,6 @@ void setSchedule(FusedOp kernel, const Schedule &schedule) {
     return isDecided ? builder.getDenseI64ArrayAttr(list) : nullptr;
   };
   kernel.getDynamicTile().assign(values);
-  kernel->removeAttr(heldRowAttrName);
   kernel->setAttr(
       scheduleAttrName,
       builder.getAttr<ScheduleAttr>(

@@ -1,6 +1,7 @@
 // The invariants of the kernel dialect. Passes assume them without looking.
 
 #include "dialects/kernel/Figures.h"
+#include "dialects/kernel/Levels.h"
 #include "dialects/kernel/Order.h"
 #include "dialects/kernel/Schedule.h"
 
@@ -331,12 +332,6 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     auto notes = dyn_cast<ArrayAttr>(value);
     return notes && llvm::all_of(notes, llvm::IsaPred<StringAttr>);
   };
-  auto isHeldRow = [&] {
-    auto held = dyn_cast<DenseI64ArrayAttr>(value);
-    return held && held.size() == 2 &&
-           succeeded(ScheduleAttr::verify([&] { return op->emitOpError(); }, {},
-                                          {}, {}, held[0], held[1], {}));
-  };
   auto check = [&](bool isValid, StringRef expected) -> LogicalResult {
     if (isValid)
       return success();
@@ -358,8 +353,8 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return check(isa<DenseF64ArrayAttr>(value) &&
                      cast<DenseF64ArrayAttr>(value).size() == 2,
                  "the bytes and the operations");
-  if (name == heldRowAttrName)
-    return check(isHeldRow(), "the lanes and the vectors");
+  if (name == levelAttrName)
+    return verifyLevel(op);
   if (name == narrowAttrName || name == loopingAttrName)
     return check(isa<UnitAttr>(value), "a unit");
   if (name == maxThreadsAttrName)

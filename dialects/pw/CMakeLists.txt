@@ -25,4 +25,5 @@ pw_library(PwDialect
   Softmax.cpp
   StructuralRules.cpp
   Syntax.cpp
-  TransformOps.cpp)
+  TransformOps.cpp
+  USES PwKernelDialect)

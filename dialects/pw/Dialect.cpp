@@ -2,6 +2,7 @@
 
 #include "dialects/pw/Ops.h"
 
+#include "dialects/kernel/Target.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/InliningUtils.h"
 
@@ -75,12 +76,9 @@ LogicalResult PwDialect::verifyOperationAttribute(Operation *op,
   if (function && (attribute.getName() == customVjpAttrName ||
                    attribute.getName() == customJvpAttrName))
     return verifyCustomRule(function, attribute);
-  if (isa<ModuleOp>(op) && attribute.getName() == "pw.cache_bytes") {
-    auto bytes = dyn_cast<IntegerAttr>(attribute.getValue());
-    if (bytes && bytes.getType().isInteger(64) && bytes.getInt() > 0)
-      return success();
-    return op->emitError("pw.cache_bytes must be a positive i64");
-  }
+  if (isa<ModuleOp>(op) && (attribute.getName() == kernel::targetAttrName ||
+                            attribute.getName() == kernel::cacheBytesAttrName))
+    return kernel::Target::verify(op, attribute);
   return op->emitError() << "unknown attribute " << attribute.getName()
                          << "; a function may have " << customVjpAttrName
                          << " or " << customJvpAttrName;

@@ -41,6 +41,10 @@ enum {
   PW_ALIGNMENT = 64,
   /* What one call of pwrt_matmul may use of its `scratch`. */
   PW_MATMUL_SCRATCH_BYTES = 544 << 10,
+  /* The most terms in an f32 accumulator, and the most of those in an f32
+     total. */
+  PW_MAX_SUM_TERMS = 128,
+  PW_MAX_SUM_PARTS = 32,
   /* CUDA passes a kernel at most 4 KiB. */
   PW_MAX_KERNEL_WORDS = 512,
   PW_MAX_RANK = 8,

@@ -20,7 +20,8 @@ namespace pw::runtime {
 namespace {
 
 /// Terms that are summed in registers, and in f32; beyond, in f64.
-constexpr int64_t blockTerms = 128, maxNarrowTerms = 32 * blockTerms;
+constexpr int64_t blockTerms = PW_MAX_SUM_TERMS,
+                  maxNarrowTerms = PW_MAX_SUM_PARTS * blockTerms;
 /// The most rows that share a panel, and the elements of c that wait in the
 /// scratch to be transposed, or for the rest of a long sum.
 constexpr int64_t maxBlockRows = 264, turnedElements = 16384,

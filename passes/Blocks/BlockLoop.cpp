@@ -2,6 +2,7 @@
 
 #include "passes/Blocks/Window.h"
 #include "passes/Fusion/Indexing.h"
+#include "passes/Target/SumError.h"
 
 using namespace mlir;
 using pw::fusion::getShape;
@@ -10,9 +11,6 @@ using pw::kernel::LoopOp;
 
 namespace pw::blocks {
 namespace {
-
-/// An f32 total of more blocks could pass the error bound.
-constexpr int64_t maxNarrowTerms = 64;
 
 Combiner getCombiner(Value part) {
   auto op = part.getDefiningOp<linalg::GenericOp>();
@@ -79,8 +77,7 @@ private:
   Value startTotal(Value output) {
     Type element = getElementTypeOrSelf(output);
     if (element.isF32() && getCombiner(output) == Combiner::add &&
-        getConstantIntValue(blocking.steps).value_or(INT64_MAX) >
-            maxNarrowTerms)
+        getConstantIntValue(blocking.steps).value_or(INT64_MAX) > maxSumParts)
       element = outside.getBuilder().getF64Type();
     return outside.splat(getShape(output, sizes),
                          kernel::getIdentity(getCombiner(output), element));

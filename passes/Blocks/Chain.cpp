@@ -19,9 +19,9 @@ constexpr double nominalLength = 1024, nominalWidth = 64;
 constexpr double nominalBlocks = 16;
 /// A tensor this many times its sources is worth computing again.
 constexpr double minExpansion = 8;
-/// A product of this many terms costs more than a store and a load. It is
-/// stored for a later phase, up to this many times the cache.
-constexpr double minCostlyTerms = 32, maxStoredCaches = 128;
+/// A costly product is stored for a later loop, up to this many times the
+/// memory that holds the tiles.
+constexpr double maxStoredCaches = 128;
 /// A smaller tensor stays in cache anyway.
 constexpr double minGeneratedVolume = 4096;
 /// Keeps the search short.
@@ -88,10 +88,10 @@ bool isGenerated(Value tensor, Sizes &sizes) {
   return true;
 }
 
-Chain::Chain(Value seed, int64_t dim, double minVolume, double cacheBytes,
+Chain::Chain(Value seed, int64_t dim, double minVolume, const CostModel &costs,
              Sizes &sizes)
     : axis(getShape(seed, sizes)[dim], sizes), block(seed.getParentBlock()),
-      minVolume(minVolume), cacheBytes(cacheBytes), sizes(sizes) {
+      minVolume(minVolume), costs(costs), sizes(sizes) {
   if (axis.addProducer(seed, dim))
     core.insert(seed.getDefiningOp());
   for (size_t i = 0; i < core.size(); ++i)
@@ -163,9 +163,12 @@ bool Chain::isRepeatable(Operation *op) const {
     return false;
   if (classify(op->getResult(0)) != NodeKind::Product)
     return true;
+  double terms = estimate(getShape(op->getOperand(0), sizes).back());
+  auto cacheBytes =
+      static_cast<double>(costs.target.getBytes(costs.target.runtimeLevel));
   if (cast<ShapedType>(op->getResult(0).getType()).hasStaticShape() &&
       estimateBytes(op->getResult(0), sizes) <= maxStoredCaches * cacheBytes &&
-      estimate(getShape(op->getOperand(0), sizes).back()) >= minCostlyTerms)
+      costs.prefersStoring(costs.getProductCost(terms), 1, Level::device))
     return false;
   return estimateVolume(op->getResult(0), sizes) * 2 >=
          minExpansion * (estimateVolume(op->getOperand(0), sizes) +

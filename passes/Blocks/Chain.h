@@ -9,6 +9,7 @@
 #define PW_PASSES_BLOCKS_CHAIN_H
 
 #include "passes/Blocks/Axis.h"
+#include "passes/Target/CostModel.h"
 
 namespace pw::blocks {
 
@@ -52,7 +53,7 @@ struct Phase {
 class Chain {
 public:
   /// Starts from a dimension of `seed`. A tensor is large from `minVolume` on.
-  Chain(mlir::Value seed, int64_t dim, double minVolume, double cacheBytes,
+  Chain(mlir::Value seed, int64_t dim, double minVolume, const CostModel &costs,
         Sizes &sizes);
 
   /// The large tensors of the core.
@@ -73,7 +74,8 @@ private:
   void measure(Phase &phase);
 
   mlir::Block *block;
-  double minVolume, cacheBytes;
+  double minVolume;
+  const CostModel &costs;
   Sizes &sizes;
   llvm::SetVector<mlir::Operation *> core;
   llvm::SetVector<mlir::Value> large;

@@ -10,7 +10,7 @@
 #include "passes/Blocks/SkipMasked.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
-#include "passes/Lowering/LoopWork.h"
+#include "passes/Target/CostModel.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -27,8 +27,6 @@ namespace {
 
 /// On an op that is no seed any more.
 constexpr StringLiteral triedAttrName = "pw.tried";
-/// On the module, in place of the pass's option.
-constexpr StringLiteral cacheAttrName = "pw.cache_bytes";
 
 /// Enough to keep threads busy, and few enough that their totals are cheap.
 constexpr int64_t wantedBlocks = 8;
@@ -47,9 +45,8 @@ constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
 /// least eight times its ends. The totals of all threads are an eighth of it.
 constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
-/// On a device: the most that a thread carries, and that the totals of all
-/// threads take.
-constexpr double maxThreadState = 1 << 10, maxThreadTotals = 1 << 28;
+/// The most that the totals of all threads may take, at the thread level.
+constexpr double maxThreadTotals = 1 << 28;
 /// How many axes a seed tries.
 constexpr size_t maxCandidates = 12;
 /// Three batch axes, runs of blocks, and blocks.
@@ -69,6 +66,8 @@ struct Choice {
   bool isCoarse = false;
   /// In bytes that go through memory.
   double cost = 0;
+  /// Who runs a block.
+  Level level = Level::device;
 };
 
 bool isOpen(Operation *op) {
@@ -98,10 +97,14 @@ int64_t roundLength(Size length, double wanted, int64_t grain) {
 
 class BlockCutter {
 public:
-  BlockCutter(func::FuncOp function, double cacheBytes, bool onDevice)
-      : function(function), cacheBytes(cacheBytes),
-        tileBytes(cacheBytes * tileShare), stateBytes(cacheBytes * stateShare),
-        onDevice(onDevice) {}
+  explicit BlockCutter(func::FuncOp function)
+      : function(function), costs(function),
+        chainLevel(costs.target.runtimeLevel),
+        cacheBytes(static_cast<double>(costs.target.getBytes(chainLevel))),
+        tileBytes(cacheBytes * tileShare), stateBytes(cacheBytes * stateShare) {
+  }
+
+  void run() { visit(function.front(), chainLevel == Level::device); }
 
   /// `hasThreads` says whether the threads have work enough without this block.
   void visit(Block &block, bool hasThreads) {
@@ -172,8 +175,8 @@ private:
       ++tried;
       // What a loop reads or writes at each step has the steps and the axis.
       Chain chain(tensor, dim,
-                  seed.minVolume * (seed.isCarry ? estimate(length) : 1),
-                  cacheBytes, sizes);
+                  seed.minVolume * (seed.isCarry ? estimate(length) : 1), costs,
+                  sizes);
       for (Value large : chain.getLarge()) {
         seen.insert({large, chain.axis.getPart(large), length});
         if (!seed.isCarry)
@@ -213,10 +216,10 @@ private:
       if (!last)
         last.emplace(std::move(choice));
     }
-    // On a device, the axis with the most threads wins.
+    // Where each lane is a thread, the axis with the most lanes wins.
     if (last)
-      last->cost = onDevice && seed.isCarry ? -estimate(chain.axis.length)
-                                            : cost - 2 * kept;
+      last->cost = last->level == Level::thread ? -estimate(chain.axis.length)
+                                                : cost - 2 * kept;
     return last;
   }
 
@@ -237,28 +240,21 @@ private:
     return getConstantIntValue(steps).value_or(2) >= 2;
   }
 
-  /// A thread cannot call the library for products, nor be interrupted.
-  static bool suitsThreads(const Choice &choice) {
-    auto needsHost = [](Operation *op) -> WalkResult {
-      auto loop = dyn_cast<LoopOp>(op);
-      return failure(loop
-                         ? kernel::mayNeverEnd(loop)
-                         : op->getNumResults() == 1 &&
-                               isa<TensorType>(op->getResultTypes()[0]) &&
-                               classify(op->getResult(0)) == NodeKind::Product);
-    };
-    const Phase &phase = choice.phase;
+  bool fitsThreads(const Choice &choice) const {
     double threads = estimate(choice.chain.axis.length);
-    return phase.state <= maxThreadState * threads &&
-           phase.partials * threads <= maxThreadTotals &&
-           llvm::none_of(phase.ops, [&](Operation *op) {
-             return op->walk(needsHost).wasInterrupted();
-           });
+    return choice.phase.state <=
+               static_cast<double>(costs.target.threadBytes) * threads &&
+           choice.phase.partials * threads <= maxThreadTotals;
   }
 
   bool sizeState(Choice &choice, Sizes &sizes) const {
-    if (onDevice)
-      return suitsThreads(choice) && divide(choice, sizes.constant(1), sizes);
+    choice.level = Level::thread;
+    for (Operation *op : choice.phase.ops)
+      choice.level = std::min(choice.level, costs.findFinestLevel(op));
+    if (choice.level == Level::device)
+      return false;
+    if (choice.level == Level::thread)
+      return fitsThreads(choice) && divide(choice, sizes.constant(1), sizes);
     const Phase &phase = choice.phase;
     double length = estimate(choice.chain.axis.length),
            perUnit = phase.state / length, volume = 0;
@@ -266,7 +262,7 @@ private:
       if (auto loop = dyn_cast<LoopOp>(op))
         volume += estimate(loop.getSteps()) * phase.state;
     if (volume < cacheBytes * minLoopShare || phase.shared > maxSharedInLoop ||
-        (kernel::runsAlone(phase.ops.front()) &&
+        (kernel::getLevelAround(phase.ops.front()) != Level::device &&
          (phase.state < 2 * stateBytes || phase.rowsPerUnit)))
       return false;
     int64_t grain = countUnits(lanes, phase.lanesPerUnit);
@@ -299,6 +295,7 @@ private:
         countUnits(wanted * phase.rowsPerUnit < lanes ? minProductRows : lanes,
                    phase.rowsPerUnit);
     int64_t length = roundLength(all, wanted, grain);
+    choice.level = chainLevel;
     choice.isCoarse = length == 1;
     choice.blocking.isOrdered =
         phase.partials &&
@@ -328,6 +325,8 @@ private:
     blocking.cutsRest = choice.isCoarse && getConstantIntValue(blocking.rest);
     Block *block = choice.phase.ops.front()->getBlock();
     LoopOp loop = writeBlocks(choice.phase, choice.chain.axis, blocking, sizes);
+    if (loop.getIndependent())
+      kernel::setLevel(loop, choice.level);
     describe(loop, choice);
     loop.getBody()->walk(forget);
     sortTopologically(block);
@@ -342,13 +341,15 @@ private:
     // The threads share out one loop of a nest.
     loop.getBody()->walk([&](LoopOp inner) {
       if (!isEnough && inner.getIndependent() &&
-          getConstantIntValue(inner.getSteps()).value_or(INT64_MAX) > steps)
+          getConstantIntValue(inner.getSteps()).value_or(INT64_MAX) > steps) {
         loop.setIndependent(false);
+        loop->removeAttr(kernel::levelAttrName);
+      }
     });
-    // To skip a mask, the host would wait for the device at each block.
-    if (onDevice && !choice.phase.state) {
-      loop.setIndependent(false);
-    } else if (!onDevice && loop.getBody()->getOps<LoopOp>().empty()) {
+    // A mask's range steers calls of the runtime. If another level made those,
+    // it would wait for the range at each block.
+    if (choice.level != Level::device && choice.level <= chainLevel &&
+        loop.getBody()->getOps<LoopOp>().empty()) {
       Sizes fresh(function);
       skipMasked(loop, fresh);
     }
@@ -369,29 +370,21 @@ private:
   }
 
   func::FuncOp function;
+  CostModel costs;
+  /// Products need the runtime, so their tiles live at its level.
+  Level chainLevel;
   double cacheBytes, tileBytes, stateBytes;
-  bool onDevice;
   int64_t depth = 1;
 };
 
 struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
-  using Base::Base;
-
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isDeclaration())
       return;
-    auto given =
-        function->getParentOp()->getAttrOfType<IntegerAttr>(cacheAttrName);
-    int64_t bytes = given ? given.getInt() : cacheBytes;
-    if (bytes < 1) {
-      function.emitError("cache-bytes must be positive");
-      return signalPassFailure();
-    }
     if (failed(checkFusable(function)))
       return signalPassFailure();
-    BlockCutter(function, static_cast<double>(bytes), onDevice)
-        .visit(function.front(), onDevice);
+    BlockCutter(function).run();
     function.walk(forget);
     kernel::pruneLoops(function.front());
   }

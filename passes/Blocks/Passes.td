@@ -34,10 +34,4 @@ def CutBlocksPass : Pass<"pw-cut-blocks", "::mlir::func::FuncOp"> {
   let dependentDialects = [
     "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect", "::pw::kernel::KernelDialect"
   ];
-  let options = [
-    Option<"cacheBytes", "cache-bytes", "int64_t", "1 << 20",
-           "The second-level cache that blocks are sized for, unless the module has pw.cache_bytes">,
-    Option<"onDevice", "on-device", "bool", "false",
-           "Cut for a GPU: a thread for each lane of a recurrence, and the blocks of products in turn, masks and all">
-  ];
 }

@@ -4,7 +4,6 @@ pw_passes(CPU
   LowerVectors.cpp
   MergeFunctions.cpp
   Picks.cpp
-  PlaceLoops.cpp
   PrivateTables.cpp
   RareBranches.cpp
   Replicate.cpp

@@ -46,20 +46,17 @@ void jam(FusedOp fused, int64_t axis, int64_t count) {
 }
 
 struct JamRows : impl::JamRowsPassBase<JamRows> {
-  using Base::Base;
-
   void runOnOperation() override {
-    if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
-      return signalPassFailure();
+    CostModel costs(getOperation());
     for (ParallelOp parallel : listOps<ParallelOp>(getOperation())) {
       // The kernels before the last only clear partial sums.
       Block *body = parallel.getBody();
       auto fused = body->empty() ? nullptr : dyn_cast<FusedOp>(body->back());
       if (!fused || !fused.getOps<SweepOp>().empty())
         continue;
-      cpu::Scheduler scheduler(fused);
+      cpu::Scheduler scheduler(fused, costs);
       scheduler.decideRow(false);
-      auto [axis, count] = scheduler.decideJam(vectorBits);
+      auto [axis, count] = scheduler.decideJam();
       scheduler.schedule.jam = Jam();
       scheduler.record();
       if (count > 1)

@@ -1,7 +1,5 @@
 include "mlir/Pass/PassBase.td"
 
-defvar VectorBits = Option<"vectorBits", "vector-bits", "int64_t", "512", "The width of a vector">;
-
 def UnrollShortAxesPass : Pass<"pw-cpu-unroll-short-axes", "::mlir::func::FuncOp"> {
   let summary = "Unrolls a short last axis, so that vectors run along the one before it";
   let description = [{
@@ -20,7 +18,6 @@ def UnrollShortAxesPass : Pass<"pw-cpu-unroll-short-axes", "::mlir::func::FuncOp
       %sum = arith.addf %x0, %x1
     ```
   }];
-  let options = [VectorBits];
 }
 
 def UnrollShortTablesPass : Pass<"pw-cpu-unroll-short-tables", "::mlir::func::FuncOp"> {
@@ -41,7 +38,6 @@ def UnrollShortTablesPass : Pass<"pw-cpu-unroll-short-tables", "::mlir::func::Fu
       %x = arith.select %is1, %second, %first
     ```
   }];
-  let options = [VectorBits];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
@@ -74,7 +70,6 @@ def SchedulePass : Pass<"pw-cpu-schedule", "::mlir::func::FuncOp"> {
     #kernel.schedule<row = [1], tile = [256, 0], jam = [4, 1], lanes = 16>
     ```
   }];
-  let options = [VectorBits];
 }
 
 def TilePass : Pass<"pw-cpu-tile", "::mlir::ModuleOp"> {
@@ -97,10 +92,6 @@ def TilePass : Pass<"pw-cpu-tile", "::mlir::ModuleOp"> {
     ```
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
-  let options = [
-    Option<"cacheBytes", "cache-bytes", "int64_t", "32 << 20",
-           "A kernel that moves more than this writes past the cache">
-  ];
 }
 
 def JamRowsPass : Pass<"pw-cpu-jam-rows", "::mlir::func::FuncOp"> {
@@ -119,7 +110,6 @@ def JamRowsPass : Pass<"pw-cpu-jam-rows", "::mlir::func::FuncOp"> {
       %x1 = kernel.load %in[64] [128, 1]
     ```
   }];
-  let options = [VectorBits];
 }
 
 def StageRowsPass : Pass<"pw-cpu-stage-rows", "::mlir::func::FuncOp"> {
@@ -169,10 +159,6 @@ def VectorizePass : Pass<"pw-cpu-vectorize", "::mlir::func::FuncOp"> {
   let dependentDialects = [
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
-  let options = [
-    VectorBits, Option<"registers", "registers", "int64_t", "32", "The number of vector registers">,
-    Option<"fastGather", "fast-gather", "bool", "false", "Whether the gather instruction beats a load for each lane">
-  ];
 }
 
 def SplitFunctionsPass : Pass<"pw-cpu-split-functions", "::mlir::ModuleOp"> {
@@ -221,26 +207,6 @@ def MergeFunctionsPass : Pass<"pw-cpu-merge-functions", "::mlir::ModuleOp"> {
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect", "::mlir::vector::VectorDialect"
   ];
-}
-
-def PlaceLoopsPass : Pass<"pw-cpu-place-loops", "::mlir::func::FuncOp"> {
-  let summary = "Puts a loop inside one kernel, unless its own kernels are worth sharing out";
-  let description = [{
-    The steps of an independent loop become chunks. Inside such a kernel, small
-    buffers go on the stack, from where LLVM takes them into registers.
-    ```mlir
-    kernel.loop %n { ^bb0(%step: index):
-      kernel.parallel %c1 work %c2 { … memref.store %x, %state[%c0] }
-    ```
-    becomes
-    ```mlir
-    kernel.parallel %c1 work %all attributes {kernel.looping} {
-      %own = memref.alloca()    // filled from %state, and copied back at the end
-      kernel.loop %n { ^bb0(%step: index):
-        kernel.parallel %c1 work %c2 { … memref.store %x, %own[%c0] }
-    ```
-  }];
-  let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
 def LowerGuardsPass : Pass<"pw-cpu-lower-guards", "::mlir::ModuleOp"> {

@@ -55,12 +55,6 @@ Axes getTransposedAxes(AccessOpInterface access) {
   return axes;
 }
 
-LogicalResult checkVectorBits(Operation *op, int64_t vectorBits) {
-  if (llvm::is_contained({64, 128, 256, 512, 1024, 2048}, vectorBits))
-    return success();
-  return op->emitError("vector-bits must be a power of two from 64 to 2048");
-}
-
 bool Scheduler::prefersRow(ReduceOp reduce) {
   Shape shape = fused.getSizes();
   Axes all = firstAxes(shape.size()), over = toAxes(reduce.getOver());
@@ -95,13 +89,13 @@ Axes Scheduler::decideRow(bool willBeCut) {
 Shape Scheduler::decideTile(Sizes &sizes) {
   Axes row = decideRow(true);
   if (!schedule.tile)
-    schedule.tile = chooseTile(fused, row, sizes);
+    schedule.tile = chooseTile(fused, row, costs, sizes);
   return *schedule.tile;
 }
 
 /// The widest element that moves along the last axis fills a register. Indices
 /// do not count: they are taken apart lane by lane anyway.
-int64_t Scheduler::decideLanes(int64_t vectorBits) {
+int64_t Scheduler::decideLanes() {
   if (schedule.lanes)
     return *schedule.lanes;
   int64_t widest = minLaneBytes, widestInteger = 0;
@@ -132,7 +126,7 @@ int64_t Scheduler::decideLanes(int64_t vectorBits) {
     }
   });
   widest = std::max(widest, isIndexed ? 0 : widestInteger);
-  return *(schedule.lanes = vectorBits / 8 / widest);
+  return *(schedule.lanes = costs.target.vectorBits / 8 / widest);
 }
 
 /// A transposed operand is then read a square block at a time and shuffled,
@@ -153,10 +147,10 @@ Jam Scheduler::chooseJam(int64_t lanes) {
   return {};
 }
 
-Jam Scheduler::decideJam(int64_t vectorBits) {
+Jam Scheduler::decideJam() {
   if (schedule.jam)
     return *schedule.jam;
-  Jam jam = chooseJam(decideLanes(vectorBits));
+  Jam jam = chooseJam(decideLanes());
   if (jam.count > 1 &&
       getConstantIntValue(getChunkBounds(fused, schedule)[jam.axis])
               .value_or(jam.count) < jam.count)
@@ -169,24 +163,21 @@ Jam Scheduler::decideJam(int64_t vectorBits) {
 namespace {
 
 struct ScheduleKernels : impl::SchedulePassBase<ScheduleKernels> {
-  using Base::Base;
-
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isDeclaration())
       return;
     Sizes sizes(function);
-    if (failed(cpu::checkVectorBits(function, vectorBits)))
-      return signalPassFailure();
+    CostModel costs(getOperation());
     for (FusedOp fused : listOps<FusedOp>(function))
       if (failed(checkWhole(fused, sizes)))
         return signalPassFailure();
     for (FusedOp fused : listOps<FusedOp>(function)) {
       eraseIdleWork(fused);
-      cpu::Scheduler scheduler(fused);
+      cpu::Scheduler scheduler(fused, costs);
       scheduler.decideTile(sizes);
-      scheduler.decideLanes(vectorBits);
-      scheduler.decideJam(vectorBits);
+      scheduler.decideLanes();
+      scheduler.decideJam();
       scheduler.record();
     }
   }

@@ -5,14 +5,11 @@
 #define PW_PASSES_CPU_SCHEDULER_H
 
 #include "dialects/kernel/Schedule.h"
+#include "passes/Target/CostModel.h"
+#include "passes/Target/SumError.h"
 
 namespace pw::cpu {
 
-/// The most terms that one f32 accumulator takes, before a wider one takes
-/// over.
-constexpr int64_t maxSumDepth = 128;
-/// The same for sums of such sums. Both together stay under an error of 1e-5.
-constexpr int64_t maxMergeDepth = 32;
 /// A loop body that costs more than this is cut into several loops, since
 /// LLVM's time grows faster than a loop's length.
 constexpr int64_t maxLoopCost = 1600;
@@ -30,22 +27,19 @@ bool isColumnReduction(kernel::ReduceOp reduce, unsigned rank);
 /// the last.
 kernel::Axes getTransposedAxes(kernel::AccessOpInterface access);
 
-/// Refuses a width that no processor has.
-mlir::LogicalResult checkVectorBits(mlir::Operation *op, int64_t vectorBits);
-
 /// Each method gives a part of the schedule, and decides it if it is open.
 class Scheduler {
 public:
-  explicit Scheduler(kernel::FusedOp fused)
-      : schedule(kernel::getSchedule(fused)), fused(fused) {}
+  Scheduler(kernel::FusedOp fused, const CostModel &costs)
+      : schedule(kernel::getSchedule(fused)), fused(fused), costs(costs) {}
 
   /// Reductions over exactly the row need no partial sums. Once chunks are
   /// cut, or if none will be, any reduction that is left is over the row.
   kernel::Axes decideRow(bool willBeCut);
   kernel::Shape decideTile(kernel::Sizes &sizes);
-  int64_t decideLanes(int64_t vectorBits);
+  int64_t decideLanes();
   /// The row must be decided.
-  kernel::Jam decideJam(int64_t vectorBits);
+  kernel::Jam decideJam();
 
   void record() { kernel::setSchedule(fused, schedule); }
 
@@ -56,6 +50,7 @@ private:
   kernel::Jam chooseJam(int64_t lanes);
 
   kernel::FusedOp fused;
+  const CostModel &costs;
 };
 
 } // namespace pw::cpu

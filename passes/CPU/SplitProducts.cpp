@@ -98,7 +98,7 @@ struct SplitProducts : impl::SplitProductsPassBase<SplitProducts> {
     Sizes sizes(getOperation());
     for (FusedOp fused : llvm::filter_to_vector(
              listOps<FusedOp>(getOperation()), isUnscheduled)) {
-      if (runsAlone(fused))
+      if (getLevelAround(fused) != Level::device)
         continue;
       for (DotOp dot : llvm::to_vector(fused.getOps<DotOp>()))
         if (int64_t parts = countParts(fused, dot); parts > 1)

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/Lowering/Preconditions.h"
+#include "passes/Target/CostModel.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -22,8 +23,6 @@ namespace pw {
 
 namespace {
 
-/// Keeping a value costs a store and a load.
-constexpr int64_t maxRecomputeCost = 6;
 /// What one piece of a very long body costs: little enough to interleave, and
 /// far more than the values that it hands on.
 constexpr int64_t minPieceCost = 300, maxPieceCost = 500;
@@ -37,9 +36,10 @@ Axes getKeptAxes(FusedOp fused, Axes row) {
 class Stager {
 public:
   /// `bounds` is the longest that each axis of a kept value can be.
-  Stager(FusedOp fused, Axes row, Shape bounds, Sizes &sizes)
-      : fused(fused), row(row), bounds(std::move(bounds)), sizes(sizes),
-        variation(fused), order(fused),
+  Stager(FusedOp fused, Axes row, Shape bounds, const CostModel &costs,
+         Sizes &sizes)
+      : fused(fused), row(row), bounds(std::move(bounds)), costs(costs),
+        sizes(sizes), variation(fused), order(fused),
         ops(llvm::to_vector(llvm::make_pointer_range(*fused.getBody()))) {}
 
   void run() {
@@ -146,15 +146,18 @@ private:
 
   bool isCheap(Operation *op) const {
     int64_t cost = 0;
+    auto isWorthKeeping = [&] {
+      return costs.prefersStoring(static_cast<double>(cost), 1, Level::block);
+    };
     llvm::SmallSetVector<Operation *, 8> cone;
     cone.insert(op);
-    for (size_t i = 0; i < cone.size() && cost <= maxRecomputeCost; ++i) {
+    for (size_t i = 0; i < cone.size() && !isWorthKeeping(); ++i) {
       cost += getCost(cone[i]);
       for (Value operand : cone[i]->getOperands())
         if (Operation *source = getRowOp(operand))
           cone.insert(source);
     }
-    return cost <= maxRecomputeCost;
+    return !isWorthKeeping();
   }
 
   void findNeeds() {
@@ -270,6 +273,7 @@ private:
   FusedOp fused;
   Axes row;
   Shape bounds;
+  const CostModel &costs;
   Sizes &sizes;
   Variation variation;
   Order order;
@@ -288,8 +292,9 @@ struct Job {
   Shape bounds;
 };
 
-FailureOr<Job> planStaging(FusedOp fused, Sizes &sizes) {
-  cpu::Scheduler scheduler(fused);
+FailureOr<Job> planStaging(FusedOp fused, const CostModel &costs,
+                           Sizes &sizes) {
+  cpu::Scheduler scheduler(fused, costs);
   Schedule &schedule = scheduler.schedule;
   Axes row = scheduler.decideRow(false);
   for (Operation &op : *fused.getBody()) {
@@ -319,12 +324,13 @@ struct StageRows : impl::StageRowsPassBase<StageRows> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
+    CostModel costs(getOperation());
     SmallVector<Job> jobs;
     WalkResult walk = getOperation().walk([&](FusedOp fused) -> WalkResult {
       if (!fused.getOps<SweepOp>().empty())
         return WalkResult::advance();
       eraseIdleWork(fused);
-      FailureOr<Job> job = planStaging(fused, sizes);
+      FailureOr<Job> job = planStaging(fused, costs, sizes);
       if (succeeded(job) && job->row)
         jobs.push_back(*job);
       return LogicalResult(job);
@@ -332,7 +338,7 @@ struct StageRows : impl::StageRowsPassBase<StageRows> {
     if (walk.wasInterrupted())
       return signalPassFailure();
     for (Job &job : jobs)
-      Stager(job.fused, job.row, job.bounds, sizes).run();
+      Stager(job.fused, job.row, job.bounds, costs, sizes).run();
   }
 };
 

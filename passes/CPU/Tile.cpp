@@ -21,18 +21,17 @@ namespace pw {
 namespace cpu {
 namespace {
 
-/// Roughly how many scalar instructions a core gets through in a cycle, as
-/// vectors.
-constexpr int64_t instructionsPerCycle = 24;
 /// With either, the runtime writes a plain product straight into its result.
 constexpr int64_t minDirectTerms = 64, maxDirectColumns = 64;
 
 class Tiler {
 public:
-  Tiler(FusedOp fused, Sizes &sizes, SymbolTable &symbols)
-      : fused(fused), sizes(sizes), symbols(symbols), loc(fused.getLoc()),
-        builder(fused), local(builder, loc), shape(fused.getSizes()) {
-    Scheduler scheduler(fused);
+  Tiler(FusedOp fused, const CostModel &costs, Sizes &sizes,
+        SymbolTable &symbols)
+      : fused(fused), target(costs.target), sizes(sizes), symbols(symbols),
+        loc(fused.getLoc()), builder(fused), local(builder, loc),
+        shape(fused.getSizes()) {
+    Scheduler scheduler(fused, costs);
     given = scheduler.decideTile(sizes);
     row = *scheduler.schedule.row;
     tile = getChunkBounds(fused, scheduler.schedule);
@@ -55,7 +54,7 @@ public:
   }
 
   /// Returns the kernels that merge partial sums.
-  SmallVector<FusedOp> run(int64_t cacheBytes) {
+  SmallVector<FusedOp> run() {
     for (auto [size, extent] : llvm::zip(shape, given))
       grid.push_back(isZeroInteger(extent) ? sizes.constant(1)
                                            : sizes.ceilDivide(size, extent));
@@ -83,8 +82,8 @@ public:
 
     fused.setSizes(extents);
     Value streaming = sizes.compare(arith::CmpIPredicate::sgt, traffic,
-                                    sizes.constant(cacheBytes));
-    if (!isZeroInteger(streaming) && !runsAlone(fused))
+                                    sizes.constant(target.deviceBytes));
+    if (!isZeroInteger(streaming) && getLevelAround(fused) == Level::device)
       fused.getStreamingMutable().assign(streaming);
     fused->moveBefore(parallel.getBody(), parallel.getBody()->end());
     later.append(merges.getKernels());
@@ -98,7 +97,7 @@ private:
       cost = sizes.add(cost, getAsOpFoldResult(dot.getLength()));
     return sizes.divide(
         sizes.add(sizes.multiply(sizes.product(shape), cost), traffic),
-        sizes.constant(instructionsPerCycle));
+        sizes.constant(target.instructionsPerCycle));
   }
 
   /// Returns a merge for each table that several chunks may meet in.
@@ -137,7 +136,7 @@ private:
                      known.size() == reduce.getOver().size();
     return isBounded && isColumnReduction(reduce, shape.size()) &&
            !(over & row) && !isUnbounded(over) &&
-           getVolume(known) <= maxSumDepth;
+           getVolume(known) <= maxSumTerms;
   }
 
   /// Leaves on the parallel op what --explain reports.
@@ -300,6 +299,7 @@ private:
   }
 
   FusedOp fused;
+  const Target &target;
   Axes row = 0;
   Sizes &sizes;
   SymbolTable &symbols;
@@ -320,10 +320,9 @@ private:
 namespace {
 
 struct Tile : impl::TilePassBase<Tile> {
-  using Base::Base;
-
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
+    CostModel costs(getOperation());
     for (auto function :
          llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (function.isDeclaration())
@@ -335,11 +334,11 @@ struct Tile : impl::TilePassBase<Tile> {
           return signalPassFailure();
       for (FusedOp fused : kernels) {
         eraseIdleWork(fused);
-        cpu::Tiler tiler(fused, sizes, symbols);
+        cpu::Tiler tiler(fused, costs, sizes, symbols);
         if (failed(tiler.check()))
           return signalPassFailure();
-        for (FusedOp merge : tiler.run(cacheBytes))
-          cpu::Tiler(merge, sizes, symbols).run(cacheBytes);
+        for (FusedOp merge : tiler.run())
+          cpu::Tiler(merge, costs, sizes, symbols).run();
       }
     }
   }

@@ -10,10 +10,8 @@ namespace {
 
 /// Enough chunks to balance many threads.
 constexpr int64_t wantedChunks = 64;
-/// A cheaper chunk is not worth handing over.
-constexpr int64_t minChunkCost = 200'000;
-/// The points that this may come to: a costly body still needs long loops, and
-/// a cheap one is bound by its memory.
+/// The points of the cheapest chunk that is worth handing over: a costly body
+/// still needs long loops, and a cheap one is bound by its memory.
 constexpr int64_t minCostlyPoints = 1024, maxCheapPoints = 16384;
 /// With more, the last chunks would keep the other threads waiting.
 constexpr int64_t maxChunkPoints = 1 << 18;
@@ -56,6 +54,9 @@ constexpr int64_t maxPartialElements = 1 << 24;
 /// Beyond this, the copies of even a small table leave the cache.
 constexpr int64_t maxTableCopies = 32;
 
+/// One core then runs all of the kernel, so chunks serve its cache alone.
+bool isInBlock(FusedOp fused) { return getLevelAround(fused) != Level::device; }
+
 SmallVector<int64_t> innermostFirst(Axes axes) {
   SmallVector<int64_t> list = toList(axes);
   std::ranges::reverse(list);
@@ -64,9 +65,9 @@ SmallVector<int64_t> innermostFirst(Axes axes) {
 
 class TileChooser {
 public:
-  TileChooser(FusedOp fused, Axes row, Sizes &sizes)
-      : fused(fused), shape(sizes.getBounds(fused.getSizes())), tile(shape),
-        row(row), open(firstAxes(shape.size()) & ~row),
+  TileChooser(FusedOp fused, Axes row, const CostModel &costs, Sizes &sizes)
+      : fused(fused), costs(costs), shape(sizes.getBounds(fused.getSizes())),
+        tile(shape), row(row), open(firstAxes(shape.size()) & ~row),
         last(static_cast<int64_t>(shape.size()) - 1), sizes(sizes) {}
 
   Shape forProduct() {
@@ -78,7 +79,7 @@ public:
     }
     // At least two chunks, where that is cheap.
     bool hasChunks =
-        runsAlone(fused) ||
+        isInBlock(fused) ||
         (hasAxis(~row, last) &&
          getVolume(shape[last]) >= wantedProductTiles * maxProductColumns) ||
         getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
@@ -101,9 +102,10 @@ public:
     int64_t cost = getCostPerPoint(fused);
     Size points =
         clamp(sizes.divide(sizes.product(shape), constant(wantedChunks)),
-              std::clamp(minChunkCost / cost, minCostlyPoints, maxCheapPoints),
+              std::clamp(costs.target.minBlockCost / cost, minCostlyPoints,
+                         maxCheapPoints),
               maxChunkPoints);
-    if (runsAlone(fused))
+    if (isInBlock(fused))
       points = constant(maxChunkPoints);
     budget = sizes.divide(points, atLeastOne(sizes.product(pick(shape, row))));
 
@@ -130,7 +132,7 @@ public:
              getGrain(axis));
     }
     if (summed) {
-      Size depth = sizes.max(clamp(budget, minRowsPerPartial, maxSumDepth),
+      Size depth = sizes.max(clamp(budget, minRowsPerPartial, maxSumTerms),
                              getLeastDepth());
       for (int64_t axis : innermostFirst(summed)) {
         take(axis, depth);
@@ -181,7 +183,8 @@ public:
     Size copies = sizes.max(afford(workPerCopiedElement, maxTableCopies),
                             sizes.max(afford(workPerEarlyCopy, earlyCopies),
                                       afford(workPerFirstCopy, 2)));
-    copies = sizes.min(copies, sizes.divide(work, constant(minChunkCost)));
+    copies = sizes.min(copies,
+                       sizes.divide(work, constant(costs.target.minBlockCost)));
     // An even number, so that two threads end together.
     return clamp(sizes.subtract(copies, sizes.modulo(copies, constant(2))), 1,
                  maxTableCopies);
@@ -247,6 +250,7 @@ private:
   }
 
   FusedOp fused;
+  const CostModel &costs;
   Shape shape, tile;
   Axes row, open;
   int64_t last, lastGrain = vectorGrain;
@@ -263,7 +267,8 @@ int64_t countLargestTiles(ArrayRef<int64_t> shape) {
          llvm::divideCeilSigned(columns, maxProductColumns);
 }
 
-Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
+Shape chooseTile(FusedOp fused, Axes row, const CostModel &costs,
+                 Sizes &sizes) {
   if (!fused.getRank())
     return {};
   Axes over = 0;
@@ -271,17 +276,17 @@ Shape chooseTile(FusedOp fused, Axes row, Sizes &sizes) {
     over |= toAxes(scatter.getOver()) & ~row;
   bool hasProduct = !fused.getOps<DotOp>().empty();
   Axes whole = row | over;
-  TileChooser chooser(fused, whole, sizes);
+  TileChooser chooser(fused, whole, costs, sizes);
   // Chunks that differ along the other axes cannot meet, and need no copies.
   if (over && !hasProduct) {
-    Size copies = getOrderedAxes(fused) || runsAlone(fused)
+    Size copies = getOrderedAxes(fused) || isInBlock(fused)
                       ? sizes.constant(1)
                       : chooser.countTableCopies();
     int64_t wanted = getConstantIntValue(copies).value_or(2);
     if (!chooser.findPieces(firstAxes(fused.getRank()) & ~whole,
                             std::max<int64_t>(wanted, 2)) &&
         !isOneInteger(copies))
-      return TileChooser(fused, row, sizes).forScatter(over, copies);
+      return TileChooser(fused, row, costs, sizes).forScatter(over, copies);
   }
   Shape tile = hasProduct ? chooser.forProduct() : chooser.forMap();
   for (int64_t axis : toList(whole))

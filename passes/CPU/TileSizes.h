@@ -5,12 +5,13 @@
 #define PW_PASSES_CPU_TILESIZES_H
 
 #include "dialects/kernel/Analysis.h"
+#include "passes/Target/CostModel.h"
 
 namespace pw::cpu {
 
 /// The extent of a chunk along each axis. Those of `row` are 0, for whole.
 kernel::Shape chooseTile(kernel::FusedOp fused, kernel::Axes row,
-                         kernel::Sizes &sizes);
+                         const CostModel &costs, kernel::Sizes &sizes);
 
 /// The fewest chunks that a product of this shape can have.
 int64_t countLargestTiles(llvm::ArrayRef<int64_t> shape);

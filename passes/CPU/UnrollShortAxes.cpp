@@ -43,7 +43,7 @@ bool picksCheapRows(FusedOp fused) {
   return picked > rowCost;
 }
 
-bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
+bool shouldUnroll(FusedOp fused, const CostModel &costs) {
   if (fused.getRank() < 2 || !fused.getOps<DotOp>().empty())
     return false;
   int64_t last = fused.getRank() - 1, length = fused.getStaticSizes()[last];
@@ -54,7 +54,7 @@ bool shouldUnroll(FusedOp fused, int64_t vectorBits) {
         getConstantIntValue(access.getPosition().strides[last - 1])
                 .value_or(INT64_MAX) > cpu::maxShuffledStride)
       return false;
-  int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
+  int64_t lanes = cpu::Scheduler(fused, costs).decideLanes();
   if (length > 0 && length % lanes == 0 && picksCheapRows(fused))
     return false;
   bool isReduced = llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
@@ -81,21 +81,18 @@ void unrollLastAxis(FusedOp fused, Sizes &sizes) {
 }
 
 struct UnrollShortAxes : impl::UnrollShortAxesPassBase<UnrollShortAxes> {
-  using Base::Base;
-
   void runOnOperation() override {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
     auto kernels =
         llvm::filter_to_vector(listOps<FusedOp>(getOperation()), isUnscheduled);
-    if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
-      return signalPassFailure();
+    CostModel costs(getOperation());
     for (FusedOp fused : kernels)
       if (failed(checkWhole(fused, sizes)))
         return signalPassFailure();
     for (FusedOp fused : kernels)
-      while (shouldUnroll(fused, vectorBits))
+      while (shouldUnroll(fused, costs))
         unrollLastAxis(fused, sizes);
   }
 };

@@ -5,6 +5,7 @@
 #include "passes/CPU/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Target.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "passes/CPU/Picks.h"
@@ -176,8 +177,6 @@ bool isCandidate(FusedOp fused) {
 namespace {
 
 struct UnrollShortTables : impl::UnrollShortTablesPassBase<UnrollShortTables> {
-  using Base::Base;
-
   void runOnOperation() override {
     auto kernels = llvm::filter_to_vector(listOps<FusedOp>(getOperation()),
                                           cpu::isCandidate);
@@ -187,6 +186,7 @@ struct UnrollShortTables : impl::UnrollShortTablesPassBase<UnrollShortTables> {
     for (FusedOp fused : kernels)
       if (failed(checkWhole(fused, sizes)))
         return signalPassFailure();
+    int64_t vectorBits = Target::of(getOperation()).vectorBits;
     for (FusedOp fused : kernels)
       cpu::Unroller(fused, vectorBits, sizes).run();
   }

@@ -162,9 +162,9 @@ private:
     // Otherwise each lane has a row of its own.
     bool isAlongLanes = axes.back() == body.lastAxis;
     int64_t copies = isAlongLanes ? 1 : body.loop.copies;
-    bool isDeep = isAlongLanes ||
-                  getVolume(pick(shape, toAxes(axes))).value_or(INT64_MAX) >
-                      maxMergeDepth;
+    bool isDeep =
+        isAlongLanes ||
+        getVolume(pick(shape, toAxes(axes))).value_or(INT64_MAX) > maxSumParts;
     SmallVector<Sum> sums;
     Totals totals;
     for (auto [combiner, term] :
@@ -304,7 +304,7 @@ private:
     };
 
     Totals totals;
-    int64_t strip = step * maxSumDepth;
+    int64_t strip = step * maxSumTerms;
     if (getConstantIntValue(length).value_or(INT64_MAX) <= strip ||
         llvm::none_of(sums, std::mem_fn(&Sum::losesDigits))) {
       totals = writeMain(begin, end);
@@ -393,11 +393,8 @@ void startWithGuards(Block *block) {
 }
 
 struct Vectorize : impl::VectorizePassBase<Vectorize> {
-  using Base::Base;
-
   void runOnOperation() override {
-    if (failed(cpu::checkVectorBits(getOperation(), vectorBits)))
-      return signalPassFailure();
+    CostModel costs(getOperation());
     SmallVector<FusedOp> kernels;
     getOperation().walk([&](FusedOp fused) { kernels.push_back(fused); });
     for (FusedOp fused : kernels) {
@@ -407,9 +404,11 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
       }
       eraseIdleWork(fused);
       fused.walk(startWithGuards);
-      int64_t lanes = cpu::Scheduler(fused).decideLanes(vectorBits);
+      int64_t lanes = cpu::Scheduler(fused, costs).decideLanes();
       int64_t copies =
-          cpu::LoopWriter(fused, lanes, registers, fastGather).run();
+          cpu::LoopWriter(fused, lanes, costs.target.vectorRegisters,
+                          costs.target.fastGather)
+              .run();
       if (copies && !fused->getNextNode())
         addNote(fused->getParentOp(),
                 "uses vectors of " + Twine(lanes) + " lanes, " + Twine(copies) +

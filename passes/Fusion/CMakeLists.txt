@@ -13,4 +13,4 @@ pw_passes(Fusion
   Trial.cpp
   UpdateInPlace.cpp
   Updates.cpp
-  USES PwKernelDialect)
+  USES PwTarget)

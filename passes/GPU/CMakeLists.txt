@@ -3,7 +3,6 @@ pw_passes(GPU
   LowerGuards.cpp
   MapToThreads.cpp
   Outline.cpp
-  PlaceLoops.cpp
   RunningTotals.cpp
   Schedule.cpp
   SplitKernels.cpp

@@ -8,10 +8,10 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "passes/Lowering/LoopWork.h"
 #include "passes/Lowering/Partials.h"
 #include "passes/Lowering/Preconditions.h"
 #include "passes/Lowering/RuntimeCalls.h"
+#include "passes/Target/CostModel.h"
 #include "pw/abi.h"
 
 using namespace mlir;

@@ -17,25 +17,6 @@ def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp">
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
-def GpuPlaceLoopsPass : Pass<"pw-gpu-place-loops", "::mlir::func::FuncOp"> {
-  let summary = "Puts a loop inside a kernel, if it has a lane for each thread or little work in a step";
-  let description = [{
-    The host runs any other loop, and launches its kernels at each step.
-
-    ```mlir
-    kernel.loop %lanes independent { ^bb0(%lane: index):
-      kernel.loop %n { ^bb0(%step: index): kernel.fused [] { … } }
-    ```
-    becomes
-    ```mlir
-    kernel.parallel %lanes work %all attributes {kernel.looping} { ^bb0(%lane: index, %thread: index):
-      %state = memref.alloca()
-      kernel.loop %n { ^bb0(%step: index): kernel.fused [] { … } }
-    ```
-  }];
-  let dependentDialects = ["::mlir::memref::MemRefDialect"];
-}
-
 def GpuSplitScattersPass : Pass<"pw-gpu-split-scatters", "::mlir::func::FuncOp"> {
   let summary = "Rewrites each scatter whose points may meet as scatters of integers, which any order suits";
   let description = [{

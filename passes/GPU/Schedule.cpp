@@ -5,6 +5,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/Lowering/Preconditions.h"
+#include "passes/Target/SumError.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -16,9 +17,8 @@ namespace {
 constexpr int64_t blockThreads = 256;
 /// Several waves on the largest devices.
 constexpr int64_t wantedBlocks = 1024;
-/// With the sums across a block and the merge, this keeps an f32 sum's error
-/// under 1e-5.
-constexpr int64_t maxSumDepth = 32;
+/// The sums across a block and the merge spend the rest of the error budget.
+constexpr int64_t maxSumDepth = maxSumParts;
 /// The rounds that share what a map has hoisted.
 constexpr int64_t maxMapDepth = 4;
 /// What a thread's unrolled body may cost, and what is too cheap to keep enough

@@ -3,6 +3,7 @@
 #include "dialects/pw/Subscripts.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Target/SumError.h"
 #include "passes/Transforms/SparseSums.h"
 
 using namespace mlir;
@@ -10,8 +11,6 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-/// An f32 total of more terms could pass the error bound.
-constexpr int64_t maxNarrowTerms = 128;
 /// It counts this far without error.
 constexpr int64_t maxExactCount = 1 << 24;
 
@@ -95,7 +94,7 @@ unsigned addTotal(OpenLoop &loop, Value term, Value twin, bool isNested,
       flags && getElementTypeOrSelf(flags->getOperand(0)).isInteger(1);
   if (element.isF32() &&
       (isNested || getConstantIntValue(loop.steps).value_or(INT64_MAX) >
-                       (isCount ? maxExactCount : maxNarrowTerms)))
+                       (isCount ? maxExactCount : maxSumTerms)))
     element = loop.builder.getF64Type();
   Expr like = loop.before(twin);
   OpenLoop::Carry total =

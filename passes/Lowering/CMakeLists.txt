@@ -6,9 +6,10 @@ pw_passes(Lowering
   Notes.cpp
   Outline.cpp
   Partials.cpp
+  PlaceLoops.cpp
   PlanScratch.cpp
   Preconditions.cpp
   RuntimeCalls.cpp
   SplitRunning.cpp
   ToLLVM.cpp
-  USES PwKernelDialect)
+  USES PwTarget)

@@ -15,11 +15,12 @@ namespace {
 /// A buffer of more elements would take a large part of the registers.
 constexpr int64_t maxHeldElements = 64;
 
-ParallelOp startKernel(LoopOp loop, Value chunks, Sizes &sizes) {
+ParallelOp startKernel(LoopOp loop, Level level, Value chunks, Sizes &sizes) {
   Value work = sizes.value(estimateLoop(loop, sizes));
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   auto parallel = ParallelOp::create(builder, chunks, work);
   parallel->setAttr(loopingAttrName, builder.getUnitAttr());
+  setLevel(parallel, level);
   builder.createBlock(&parallel.getRegion(), {},
                       {builder.getIndexType(), builder.getIndexType()},
                       {loop.getLoc(), loop.getLoc()});
@@ -92,8 +93,8 @@ void handOut(Value value, ParallelOp parallel, Sizes &sizes) {
 
 } // namespace
 
-void shareOut(LoopOp loop, Sizes &sizes) {
-  ParallelOp parallel = startKernel(loop, loop.getSteps(), sizes);
+void shareOut(LoopOp loop, Level level, Sizes &sizes) {
+  ParallelOp parallel = startKernel(loop, level, loop.getSteps(), sizes);
   if (Attribute notes = loop->getAttr(notesAttrName))
     parallel->setAttr(notesAttrName, notes);
   addNote(parallel, "gives each step whole to one thread");
@@ -107,9 +108,9 @@ void shareOut(LoopOp loop, Sizes &sizes) {
   holdSmallBuffers(parallel);
 }
 
-void confine(LoopOp loop, Sizes &sizes) {
+void confine(LoopOp loop, Level level, Sizes &sizes) {
   ParallelOp parallel =
-      startKernel(loop, sizes.value(sizes.constant(1)), sizes);
+      startKernel(loop, level, sizes.value(sizes.constant(1)), sizes);
   addNote(loop, "runs inside one kernel, on one thread");
   loop->moveBefore(parallel.getBody(), parallel.getBody()->end());
   llvm::SetVector<Value> used(llvm::from_range, loop->getOperands());

@@ -5,13 +5,14 @@
 #define PW_PASSES_LOWERING_LOOPKERNELS_H
 
 #include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Levels.h"
 
 namespace pw::kernel {
 
 /// Makes each step of an independent loop a chunk.
-void shareOut(LoopOp loop, Sizes &sizes);
+void shareOut(LoopOp loop, Level level, Sizes &sizes);
 /// Makes the whole loop one chunk.
-void confine(LoopOp loop, Sizes &sizes);
+void confine(LoopOp loop, Level level, Sizes &sizes);
 
 } // namespace pw::kernel
 

@@ -12,11 +12,6 @@ namespace pw::kernel {
 Size estimateStep(LoopOp loop, Sizes &sizes);
 Size estimateLoop(LoopOp loop, Sizes &sizes);
 
-/// Whether nothing but its condition ends the loop.
-inline bool mayNeverEnd(LoopOp loop) {
-  return mlir::getConstantIntValue(loop.getSteps()) == INT64_MAX;
-}
-
 /// Refuses a loop that is on tensors, or whose steps have no bound.
 mlir::LogicalResult checkLoops(mlir::func::FuncOp function, Sizes &sizes);
 

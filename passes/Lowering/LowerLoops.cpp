@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "passes/Target/CostModel.h"
 #include "pw/abi.h"
 
 using namespace mlir;
@@ -170,8 +171,6 @@ void inlineKernels(ParallelOp outermost) {
 }
 
 struct LowerLoops : impl::LowerLoopsPassBase<LowerLoops> {
-  using Base::Base;
-
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
@@ -183,10 +182,12 @@ struct LowerLoops : impl::LowerLoopsPassBase<LowerLoops> {
     Sizes sizes(function);
     if (failed(checkLoops(function, sizes)))
       return failure();
+    // Only code that can call the runtime can ask whether to stop.
+    Level runtimeLevel = Target::of(function).runtimeLevel;
     SmallVector<std::pair<LoopOp, Size>> strips;
     function.walk([&](LoopOp loop) {
       strips.emplace_back(loop,
-                          onDevice && loop->getParentOfType<ParallelOp>()
+                          getLevelAround(loop) > runtimeLevel
                               ? sizes.constant(INT64_MAX)
                               : sizes.ceilDivide(sizes.constant(cyclesPerStrip),
                                                  estimateStep(loop, sizes)));

@@ -18,12 +18,35 @@ def SplitRunningPass : Pass<"pw-split-running", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
+def PlaceLoopsPass : Pass<"pw-place-loops", "::mlir::func::FuncOp"> {
+  let summary = "Gives each loop a level, and moves it into one kernel unless that is the device";
+  let description = [{
+    A loop stays at the device level if its kernels are worth a launch each, or
+    if it needs the runtime and the target's finer levels cannot call that. Any
+    other loop goes into a `kernel.parallel`, which has a chunk for each step of
+    an independent loop, or else one chunk. Small temporaries go on the stack,
+    from where LLVM takes them into registers. Each temporary gets its level.
+    ```mlir
+    kernel.loop %n { ^bb0(%step: index):
+      kernel.fused [] { … kernel.store %x, %state[0] [] }
+    ```
+    becomes
+    ```mlir
+    kernel.parallel %c1 work %all attributes {kernel.level = #kernel.level<block>, kernel.looping} {
+      %own = memref.alloca() {kernel.level = #kernel.level<block>}    // a copy of %state
+      kernel.loop %n { ^bb0(%step: index):
+        kernel.fused [] { … kernel.store %x, %own[0] [] }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
 def PlanScratchPass : Pass<"pw-plan-scratch", "::mlir::func::FuncOp"> {
   let summary = "Places every temporary in one block that the caller supplies";
   let description = [{
     A public function also takes that block's address and the number of threads,
     and returns the block's size. Temporaries that are not alive together share
-    a place. Also known as `pw-cpu-plan-scratch`.
+    a place.
 
     ```mlir
     func.func @f() {
@@ -37,9 +60,6 @@ def PlanScratchPass : Pass<"pw-plan-scratch", "::mlir::func::FuncOp"> {
     ```
   }];
   let dependentDialects = ["::pw::kernel::KernelDialect"];
-  let options = [
-    Option<"onDevice", "on-device", "bool", "false", "Kernels run on a device, where each chunk has a thread">
-  ];
 }
 
 def LowerLoopsPass : Pass<"pw-lower-loops", "::mlir::ModuleOp"> {
@@ -58,9 +78,6 @@ def LowerLoopsPass : Pass<"pw-lower-loops", "::mlir::ModuleOp"> {
     ```
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
-  let options = [
-    Option<"onDevice", "on-device", "bool", "false", "Kernels run on a device, where a loop cannot ask whether to stop">
-  ];
 }
 
 def InsertPollsPass : Pass<"pw-insert-polls", "::mlir::ModuleOp"> {
@@ -84,7 +101,7 @@ def InsertPollsPass : Pass<"pw-insert-polls", "::mlir::ModuleOp"> {
 def OutlinePass : Pass<"pw-outline", "::mlir::ModuleOp"> {
   let summary = "Splits a function into @NAME.prepare, @NAME.run and a function for each kernel";
   let description = [{
-    include/pw/abi.h describes how they are called. Also known as `pw-cpu-outline`.
+    include/pw/abi.h describes how they are called.
 
     ```mlir
     func.func @f(…) -> index {
@@ -107,7 +124,7 @@ def OutlinePass : Pass<"pw-outline", "::mlir::ModuleOp"> {
 def ToLLVMPass : Pass<"pw-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Converts the host's code to the LLVM dialect, or fails";
   let description = [{
-    A `gpu.module` is left alone. Also known as `pw-cpu-to-llvm`.
+    A `gpu.module` is left alone.
 
     ```mlir
     %b = kernel.buffer %address : memref<?xf32>

@@ -4,7 +4,8 @@
 
 #include "passes/Lowering/Passes.h"
 
-#include "dialects/kernel/Ops.h"
+#include "dialects/kernel/Levels.h"
+#include "dialects/kernel/Target.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "passes/Lowering/Preconditions.h"
 #include "pw/abi.h"
@@ -24,8 +25,9 @@ constexpr size_t maxSlotsInOneSet = 8;
 
 class Planner {
 public:
-  Planner(func::FuncOp function, bool onDevice)
-      : function(function), sizes(function), onDevice(onDevice) {}
+  explicit Planner(func::FuncOp function)
+      : function(function), sizes(function),
+        hasCoreCaches(Target::of(function).runtimeLevel == Level::block) {}
 
   LogicalResult check() {
     auto checkAlloc = [&](memref::AllocOp alloc) -> LogicalResult {
@@ -135,7 +137,7 @@ private:
         offsets.emplace_back(alloc, offset);
       // Slots that are an odd number of lines apart start in different sets of
       // the cache. Else a kernel that walks through many would miss on each.
-      if (!onDevice && slots.size() > maxSlotsInOneSet)
+      if (hasCoreCaches && slots.size() > maxSlotsInOneSet)
         slot.bytes =
             sizes.add(sizes.roundUp(slot.bytes, int64_t{2} * PW_ALIGNMENT),
                       sizes.constant(PW_ALIGNMENT));
@@ -183,27 +185,27 @@ private:
                          local.multiply(parallel.getBody()->getArgument(1),
                                         perThread))));
     }
-    // No more threads run than there are chunks.
+    // At the thread level, all chunks run at once. A core takes them in turn.
     Size chunks = sizes.getBound(parallel.getChunks());
-    return sizes.multiply(perThread,
-                          onDevice ? chunks : sizes.min(threads, chunks));
+    return sizes.multiply(perThread, getStatedLevel(parallel) == Level::thread
+                                         ? chunks
+                                         : sizes.min(threads, chunks));
   }
 
   Value scratch, threads;
   func::FuncOp function;
   Sizes sizes;
-  bool onDevice;
+  /// Whether the scratch passes through the set-associative caches of cores.
+  bool hasCoreCaches;
 };
 
 struct PlanScratch : impl::PlanScratchPassBase<PlanScratch> {
-  using Base::Base;
-
   void runOnOperation() override {
     if (!getOperation().isPublic())
       return;
     if (failed(checkStraight(getOperation())))
       return signalPassFailure();
-    Planner planner(getOperation(), onDevice);
+    Planner planner(getOperation());
     if (failed(planner.check()))
       return signalPassFailure();
     planner.run();

@@ -1,4 +1,4 @@
-pw_library(PwPipelines CpuTarget.cpp Pipelines.cpp Registration.cpp
+pw_passes(Pipelines CpuTarget.cpp DescribeTarget.cpp Pipelines.cpp Registration.cpp
   USES PwAutodiff PwBlocks PwCPU PwFusion PwGPU PwLoops PwMath PwPwToLinalg PwTransforms)
 
 if(PW_HOST_ONLY)

@@ -1,5 +1,6 @@
 #include "passes/Pipelines/CpuTarget.h"
 
+#include "dialects/kernel/Target.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
@@ -85,6 +86,19 @@ int64_t CpuTarget::getVectorBits() const {
   if (hasAvx512())
     return 512;
   return isX86() && has("+avx2") ? 256 : 128;
+}
+
+/// The sizes of caches are the same for all processors. They decide how sums
+/// are cut, which should not change from one machine to the next.
+kernel::Target CpuTarget::describe() const {
+  kernel::Target target{machine->getTargetCPU().str()};
+  target.vectorBits = getVectorBits();
+  target.vectorRegisters = isX86() && !hasAvx512() ? 16 : 32;
+  target.threadBytes = target.vectorRegisters * target.vectorBits / 8;
+  // Intel's processors from Alder Lake on. Microcode slows the earlier ones
+  // down, and only AMD's have SSE4a.
+  target.fastGather = isX86() && has("+avxvnni,-sse4a");
+  return target;
 }
 
 int64_t CpuTarget::getLevel() const {

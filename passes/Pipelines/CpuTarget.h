@@ -8,6 +8,10 @@
 
 namespace pw {
 
+namespace kernel {
+struct Target;
+} // namespace kernel
+
 class CpuTarget {
 public:
   /// `name` is "native", or LLVM's name of an x86-64 or AArch64 processor.
@@ -24,13 +28,8 @@ public:
   bool hasFma() const { return !isX86() || has("+fma"); }
   bool hasRounding() const { return !isX86() || has("+sse4.1"); }
   bool hasF16() const { return !isX86() || has("+f16c"); }
-  /// Intel's processors from Alder Lake on. Microcode slows the earlier ones
-  /// down, and only AMD's have SSE4a.
-  bool hasFastGather() const { return isX86() && has("+avxvnni,-sse4a"); }
   int64_t getVectorBits() const;
-  int64_t getVectorRegisters() const {
-    return isX86() && !hasAvx512() ? 16 : 32;
-  }
+  kernel::Target describe() const;
 
   /// Its x86-64 level, from 1 to 4; 1 for other processors.
   int64_t getLevel() const;

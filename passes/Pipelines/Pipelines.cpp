@@ -10,6 +10,7 @@
 #include "passes/Loops/Passes.h"
 #include "passes/Lowering/Passes.h"
 #include "passes/Math/Passes.h"
+#include "passes/Pipelines/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
 #include "passes/Upstream/Passes.h"
@@ -18,12 +19,6 @@ using namespace mlir;
 
 namespace pw {
 namespace {
-
-/// A little more than the cache of a large GPU. Smaller tiles would not fill it
-/// with work.
-constexpr int64_t deviceCacheBytes = 64 << 20;
-/// A 6×6 matrix. A few larger ones would spill a thread's registers.
-constexpr int64_t maxDeviceValues = 36;
 
 void addPwStage(OpPassManager &manager) {
   manager.addPass(createFromUpstreamPass());
@@ -46,7 +41,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createGpuSplitProductsPass());
     // Without its product, a kernel may have axes to merge.
     perFunction(createSimplifyAxesPass());
-    perFunction(createGpuPlaceLoopsPass());
+    perFunction(createPlaceLoopsPass());
     perFunction(createGpuSplitScattersPass());
     manager.addPass(createGpuLowerGuardsPass());
     perFunction(createGpuSplitKernelsPass());
@@ -54,8 +49,8 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     return;
   }
   // The host's side is a CPU function whose kernels are calls of the runtime.
-  perFunction(createPlanScratchPass({.onDevice = true}));
-  manager.addPass(createLowerLoopsPass({.onDevice = true}));
+  perFunction(createPlanScratchPass());
+  manager.addPass(createLowerLoopsPass());
   manager.addPass(createGpuOutlinePass());
   manager.addPass(createOutlinePass());
   manager.addPass(createCSEPass());
@@ -64,6 +59,12 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
 }
 
 } // namespace
+
+kernel::Target describeTarget(const CpuTarget &host, PipelineOptions options) {
+  return options.backend == Backend::Cpu
+             ? host.describe()
+             : kernel::Target::findGpu(options.device).value();
+}
 
 void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
               PipelineOptions options) {
@@ -77,19 +78,15 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     addPwStage(manager);
     break;
   case Stage::Linalg:
+    manager.addPass(createDescribeTargetPass(describeTarget(target, options)));
     manager.addPass(createSplitLoopsPass());
     perFunction(createWorkOnTablesPass());
-    perFunction(
-        options.backend == Backend::Cpu
-            ? createUnrollSmallTensorsPass()
-            : createUnrollSmallTensorsPass({.maxValues = maxDeviceValues}));
+    perFunction(createUnrollSmallTensorsPass());
     manager.addPass(createPwToLinalgPass(
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
   case Stage::Kernel:
-    perFunction(options.backend == Backend::Cpu
-                    ? createCutBlocksPass()
-                    : createCutBlocksPass({deviceCacheBytes, true}));
+    perFunction(createCutBlocksPass());
     perFunction(createUpdateInPlacePass());
     perFunction(createSplitAxesPass());
     perFunction(createSinkConcatPass());
@@ -105,16 +102,14 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
                                           options.fastMath}));
     perFunction(createSplitRunningPass());
     perFunction(createSplitProductsPass());
-    perFunction(createUnrollShortAxesPass({target.getVectorBits()}));
+    perFunction(createUnrollShortAxesPass());
     perFunction(createSimplifyAxesPass());
-    perFunction(createUnrollShortTablesPass({target.getVectorBits()}));
-    perFunction(createSchedulePass({target.getVectorBits()}));
+    perFunction(createUnrollShortTablesPass());
+    perFunction(createSchedulePass());
     manager.addPass(createTilePass());
-    perFunction(createJamRowsPass({target.getVectorBits()}));
+    perFunction(createJamRowsPass());
     perFunction(createStageRowsPass());
-    perFunction(createVectorizePass({target.getVectorBits(),
-                                     target.getVectorRegisters(),
-                                     target.hasFastGather()}));
+    perFunction(createVectorizePass());
     perFunction(createPlaceLoopsPass());
     break;
   case Stage::LLVM:

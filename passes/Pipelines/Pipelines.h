@@ -20,7 +20,12 @@ struct PipelineOptions {
   bool fastMath = false;
   Forms forms = Forms::Both;
   Backend backend = Backend::Cpu;
+  /// The GPU to compile for: one of Target::getGpuNames.
+  llvm::StringRef device = "h100";
 };
+
+/// The machine that runs the kernels.
+kernel::Target describeTarget(const CpuTarget &host, PipelineOptions options);
 
 /// Adds the passes that lead to `stage` from the one before it.
 void addStage(mlir::OpPassManager &manager, Stage stage,

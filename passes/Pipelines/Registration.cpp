@@ -22,6 +22,7 @@
 #include "passes/Loops/Passes.h"
 #include "passes/Lowering/Passes.h"
 #include "passes/Math/Passes.h"
+#include "passes/Pipelines/Passes.h"
 #include "passes/PwToLinalg/Passes.h"
 #include "passes/Transforms/Passes.h"
 #include "passes/Upstream/Passes.h"
@@ -60,13 +61,6 @@ LogicalResult addPipeline(OpPassManager &manager, StringRef text,
   return success();
 }
 
-/// Keeps a name that was released.
-void registerAlias(StringRef name, std::unique_ptr<Pass> (*create)()) {
-  PassPipelineRegistration<>(
-      name, ("The same as --" + create()->getArgument()).str(),
-      [create](OpPassManager &manager) { manager.addPass(create()); });
-}
-
 } // namespace
 
 void registerDialects(DialectRegistry &registry) {
@@ -92,9 +86,7 @@ void registerPasses() {
   registerCPUPasses();
   registerGPUPasses();
   registerLoweringPasses();
-  registerAlias("pw-cpu-plan-scratch", createPlanScratchPass);
-  registerAlias("pw-cpu-outline", createOutlinePass);
-  registerAlias("pw-cpu-to-llvm", createToLLVMPass);
+  registerPipelinesPasses();
   auto describe =
       [](function_ref<void(const mlir::detail::PassOptions &)> show) {
         show(Options());

@@ -1,2 +1,2 @@
 pw_passes(PwToLinalg Converter.cpp Indexing.cpp LoopSizes.cpp Loops.cpp Products.cpp PwToLinalg.cpp ScalarMeaning.cpp SizeSolver.cpp TensorBuilder.cpp
-  USES PwDialect PwTransforms PwKernelDialect)
+  USES PwDialect PwTransforms PwTarget)

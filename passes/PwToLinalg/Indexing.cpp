@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "passes/PwToLinalg/ScalarMeaning.h"
 #include "passes/PwToLinalg/SizeSolver.h"
+#include "passes/Target/SumError.h"
 
 using namespace mlir;
 using mlir::arith::CmpIPredicate;
@@ -12,8 +13,6 @@ using pw::kernel::Combiner;
 namespace pw::conversion {
 namespace {
 
-/// The most terms that an f32 total takes within the error bound.
-constexpr int64_t maxNarrowTerms = 128;
 /// Where a table has this many times the elements of its updates, three passes
 /// over those cost less than widening the table and narrowing it again.
 constexpr int64_t sparseRatio = 4;
@@ -207,7 +206,7 @@ Tensor IndexingBuilder::addAccurately(const Tensor &base, const Tensor &updates,
   ArrayRef<Size> terms =
       ArrayRef(updates.shape).slice(places.axes.axis, places.axes.own);
   if (!base.getElementType().isF32() ||
-      getVolume(terms).value_or(INT64_MAX) <= maxNarrowTerms)
+      getVolume(terms).value_or(INT64_MAX) <= maxSumTerms)
     return combineInto(base, updates, places, Combiner::add);
   Type f64 = builder.getF64Type();
   if (getVolume(updates.shape).value_or(INT64_MAX) >

@@ -11,4 +11,4 @@ pw_passes(Transforms
   UnrollSmallTensors.cpp
   Unrollings.cpp
   WorkOnTables.cpp
-  USES PwDialect PwKernelDialect)
+  USES PwDialect PwTarget)

@@ -77,8 +77,6 @@ def UnrollSmallTensorsPass : Pass<"pw-unroll-small-tensors", "::mlir::func::Func
   }];
   let options = [
     Option<"maxGrowth", "max-growth", "int64_t", "8000",
-           "The most ops that connected code may grow by; they take about a second to compile">,
-    Option<"maxValues", "max-values", "int64_t", "256",
-           "Leave alone a web of ops in which one tensor would become more values">
+           "The most ops that connected code may grow by; they take about a second to compile">
   ];
 }

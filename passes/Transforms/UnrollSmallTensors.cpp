@@ -8,6 +8,7 @@
 #include "passes/Transforms/Passes.h"
 #include "passes/Transforms/Pieces.h"
 
+#include "dialects/kernel/Target.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "llvm/ADT/IntEqClasses.h"
@@ -165,7 +166,8 @@ struct UnrollSmallTensors
       return markAllAnalysesPreserved();
     std::vector<Member> members = findMembers(function);
     // Once calls are inlined, only bodies are private.
-    chooseWebs(members, maxGrowth, maxValues, function.isPrivate());
+    chooseWebs(members, maxGrowth, kernel::Target::of(function).unrolledValues,
+               function.isPrivate());
     if (members.empty())
       return markAllAnalysesPreserved();
     unrollAll(members, &getContext());

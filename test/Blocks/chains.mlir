@@ -1,6 +1,4 @@
 // RUN: pw-opt %s --split-input-file --pw-autodiff --pw-inline --pw-decompose --cse --pw-to-linalg --pw-cut-blocks | FileCheck %s
-// RUN: not pw-opt %s --split-input-file --pw-cut-blocks=cache-bytes=0 2>&1 | FileCheck %s --check-prefix=BAD
-// BAD: cache-bytes must be positive
 
 // The last rows, which fill no block, follow the loop.
 // CHECK-LABEL: @rows

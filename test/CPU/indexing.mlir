@@ -1,5 +1,5 @@
 // RUN: pw-opt %s --pw-cpu-tile | FileCheck %s --check-prefix TILE
-// RUN: pw-opt %s --pw-cpu-stage-rows --pw-cpu-vectorize=vector-bits=256 | FileCheck %s
+// RUN: pw-opt %s --pw-describe-target=name=haswell --pw-cpu-stage-rows --pw-cpu-vectorize | FileCheck %s
 
 // The first chunk uses the table itself, and the others copies.
 // TILE-LABEL: @few_places

@@ -4,7 +4,7 @@
 // RUN: pw-run %s --entry item --emit kernel | FileCheck %s --check-prefix=ITEM
 // RUN: pw-run %s --entry matrix --emit llvm | FileCheck %s --check-prefix=MATRIX
 // RUN: pw-run %s --entry scalar --emit vector | pw-opt --pw-plan-scratch --pw-lower-loops | FileCheck %s --check-prefix=LOWER
-// RUN: pw-run %s --entry scalar --emit linalg | not pw-opt --pw-cpu-place-loops 2>&1 | FileCheck %s --check-prefix=EARLY
+// RUN: pw-run %s --entry scalar --emit linalg | not pw-opt --pw-place-loops 2>&1 | FileCheck %s --check-prefix=EARLY
 
 // SCALAR: loop
 // SCALAR: takes 1000000 steps, carries 4 bytes, and stores 0 at each step

@@ -1,4 +1,4 @@
-// RUN: pw-opt %s --pw-cpu-unroll-short-tables=vector-bits=256 | FileCheck %s
+// RUN: pw-opt %s --pw-describe-target=name=haswell --pw-cpu-unroll-short-tables | FileCheck %s
 
 // CHECK-LABEL: @two_places
 // CHECK: %[[TOTALS:.*]] = memref.alloc

@@ -1,5 +1,5 @@
 // RUN: pw-opt %s --pw-cpu-vectorize | FileCheck %s
-// RUN: pw-opt %s --pw-cpu-vectorize="vector-bits=128 registers=16" | FileCheck %s --check-prefix NARROW
+// RUN: pw-opt %s --pw-describe-target=name=x86-64 --pw-cpu-vectorize | FileCheck %s --check-prefix NARROW
 
 // What is constant along the row is computed outside it, as a scalar.
 // CHECK-LABEL: @scale_rows

@@ -358,16 +358,6 @@ func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
 // -----
 
 func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
-  // expected-error @+1 {{which must be the lanes and the vectors}}
-  kernel.fused [2] attributes {kernel.held_row = array<i64: 4>} {
-
-  }
-  return
-}
-
-// -----
-
-func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   // expected-error @+1 {{which must be a unit}}
   kernel.fused [2] attributes {kernel.narrow = 1} {
 

@@ -1,5 +1,5 @@
-// RUN: pw-opt %s --pw-gpu-place-loops | FileCheck %s
-// RUN: pw-opt %s --pw-gpu-place-loops --pw-gpu-map-to-threads --pw-plan-scratch=on-device --pw-lower-loops=on-device \
+// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops | FileCheck %s
+// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops --pw-gpu-map-to-threads --pw-plan-scratch --pw-lower-loops \
 // RUN:   --pw-gpu-outline | FileCheck %s --check-prefix=HOST
 
 // The loop is in the kernel, and asks nobody whether to stop.

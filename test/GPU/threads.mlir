@@ -68,7 +68,7 @@ func.func @by_hand(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
 // CHECK-LABEL: @released_spelling
 // CHECK: gives a thread 2 vectors of 4 lanes at a time", "keeps each row in registers
 func.func @released_spelling(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
-  kernel.fused [64, %n] attributes {kernel.held_row = array<i64: 4, 2>} {
+  kernel.fused [64, %n] attributes {kernel.schedule = #kernel.schedule<lanes = 4, vectors = 2, held = true>} {
     %x = kernel.load %in[0] [64, 1] : memref<?xf32>
     %sum = kernel.reduce add %x over [1] per [0] : f32
     %y = arith.divf %x, %sum : f32

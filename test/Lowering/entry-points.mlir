@@ -2,10 +2,6 @@
 // RUN: pw-opt %s --pw-plan-scratch --pw-outline | FileCheck %s --check-prefix OUTLINE
 // RUN: pw-opt %s --pw-plan-scratch --pw-outline --pw-to-llvm | FileCheck %s --check-prefix LLVM
 // RUN: not pw-opt %s --pw-outline 2>&1 | FileCheck %s --check-prefix EARLY
-// The released names still work, in a pipeline's text too.
-// RUN: pw-opt %s --pw-cpu-plan-scratch --pw-cpu-outline --pw-cpu-to-llvm | FileCheck %s --check-prefix LLVM
-// RUN: pw-opt %s --pass-pipeline='builtin.module(func.func(pw-cpu-plan-scratch),pw-cpu-outline)' \
-// RUN:   | FileCheck %s --check-prefix OUTLINE
 // EARLY: error: 'func.func' op needs --pw-plan-scratch first
 
 // The two temporaries are never alive together, so 400 bytes, rounded up, serve both.

@@ -1,6 +1,7 @@
 // RUN: pw-opt %s --pw-unroll-small-tensors | FileCheck %s
 // RUN: pw-opt %s --pw-unroll-small-tensors=max-growth=1 | FileCheck %s --check-prefix TIGHT
-// RUN: pw-opt %s --pw-unroll-small-tensors=max-values=1 | FileCheck %s --check-prefix TIGHT
+// RUN: pw-opt %s | sed 's/^module/module attributes {pw.target = {unrolled_values = 1}}/' \
+// RUN:   | pw-opt --pw-unroll-small-tensors | FileCheck %s --check-prefix TIGHT
 
 !m = tensor<100x2x2xf32>
 !v = tensor<100x2xf32>

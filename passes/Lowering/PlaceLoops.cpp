@@ -1,0 +1,111 @@
+// Decides which level of the machine runs each loop.
+
+#include "passes/Lowering/Passes.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "passes/Lowering/LoopKernels.h"
+#include "passes/Lowering/LoopWork.h"
+#include "passes/Target/CostModel.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw {
+
+#define GEN_PASS_DEF_PLACELOOPSPASS
+#include "passes/Lowering/Passes.h.inc"
+
+namespace {
+
+class LoopPlacer {
+public:
+  LoopPlacer(func::FuncOp function, Sizes &sizes)
+      : costs(function), sizes(sizes) {}
+
+  void visit(Block &block) {
+    for (LoopOp loop : llvm::to_vector(block.getOps<LoopOp>())) {
+      Level level = chooseLevel(loop);
+      if (level == Level::device) {
+        setLevel(loop, level);
+        addNote(loop, describeDeviceLoop(loop));
+        visit(*loop.getBody());
+      } else if (loop.getIndependent()) {
+        shareOut(loop, level, sizes);
+      } else {
+        confine(loop, level, sizes);
+      }
+    }
+  }
+
+private:
+  Level chooseLevel(LoopOp loop) {
+    Level finest = costs.findFinestLevel(loop);
+    if (std::optional<Level> stated = getStatedLevel(loop))
+      return std::min(*stated, finest);
+    return loop.getIndependent() || sumLaunchGains(loop) <= 0 ? finest
+                                                              : Level::device;
+  }
+
+  /// The cycles that a step saves if each of its kernels has the whole device.
+  double sumLaunchGains(LoopOp loop) {
+    auto toCycles = [](std::optional<int64_t> known) {
+      return static_cast<double>(known.value_or(INT64_MAX));
+    };
+    auto gainOf = [&](Size pieces, Size work) {
+      return costs.getLaunchGain(getConstantIntValue(pieces).value_or(2) > 1
+                                     ? toCycles(getConstantIntValue(work))
+                                     : 0);
+    };
+    double gain = 0;
+    loop.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      auto inner = dyn_cast<LoopOp>(op);
+      if (auto chunks = dyn_cast<ParallelOp>(op))
+        gain += gainOf(chunks.getChunks(), chunks.getWork());
+      else if (auto fused = dyn_cast<FusedOp>(op))
+        gain +=
+            costs.getLaunchGain((toCycles(getVolume(fused.getSizes())) - 1) *
+                                toCycles(getCostPerPoint(fused)));
+      else if (inner && inner.getIndependent())
+        gain += gainOf(inner.getSteps(), estimateLoop(inner, sizes));
+      else
+        return WalkResult::advance();
+      return WalkResult::skip();
+    });
+    return gain;
+  }
+
+  StringRef describeDeviceLoop(LoopOp loop) const {
+    if (costs.target.runtimeLevel != Level::device)
+      return "runs its kernels in turn, each on all threads";
+    return loop.getFlag()
+               ? "runs on the host, which waits for its condition at each step"
+               : "runs on the host, which launches its kernels in turn";
+  }
+
+  CostModel costs;
+  Sizes &sizes;
+};
+
+struct PlaceLoops : impl::PlaceLoopsPassBase<PlaceLoops> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isDeclaration())
+      return;
+    if (!function.getOps<LoopOp>().empty()) {
+      Sizes sizes(function);
+      if (failed(checkLoops(function, sizes)))
+        return signalPassFailure();
+      LoopPlacer(function, sizes).visit(function.front());
+    }
+    function.walk([](Operation *op) {
+      if (!isa<memref::AllocOp, memref::AllocaOp>(op))
+        return;
+      // A temporary that states no level is the device's.
+      if (Level level = getLevelAround(op); level != Level::device)
+        setLevel(op, level);
+    });
+  }
+};
+
+} // namespace
+} // namespace pw

@@ -1,0 +1,1 @@
+pw_library(PwTarget CostModel.cpp USES PwKernelDialect)

@@ -1,0 +1,50 @@
+// The one place that turns the facts of a target into decisions. Costs are in
+// simple instructions on one element, and times are in cycles of one thread.
+
+#ifndef PW_PASSES_TARGET_COSTMODEL_H
+#define PW_PASSES_TARGET_COSTMODEL_H
+
+#include "dialects/kernel/Levels.h"
+#include "dialects/kernel/Target.h"
+
+namespace pw {
+
+using kernel::Level;
+
+class CostModel {
+public:
+  /// For the target of the module that is or holds `op`.
+  explicit CostModel(mlir::Operation *op) : target(kernel::Target::of(op)) {}
+
+  /// To move an element from or to the memory of a level.
+  int64_t getLoadCost(Level level) const;
+  int64_t getStoreCost(Level level) const;
+  /// An element of a matrix product, which passes through a tile in cache.
+  double getProductCost(double terms) const;
+
+  /// The policy for storing or recomputing. A value takes `cost` to compute,
+  /// and is needed `reuses` more times. It is stored at `level` if the store
+  /// and the loads cost less than computing it again each time.
+  bool prefersStoring(double cost, double reuses, Level level) const {
+    return cost * reuses > static_cast<double>(getStoreCost(level)) +
+                               reuses * static_cast<double>(getLoadCost(level));
+  }
+
+  /// The time that a kernel saves by running on the whole device, if one thread
+  /// would take `cycles`. It is negative where launching costs more.
+  double getLaunchGain(double cycles) const;
+
+  /// The finest level that can run `op` and all that it holds.
+  Level findFinestLevel(mlir::Operation *op) const;
+
+  kernel::Target target;
+};
+
+/// Whether nothing but its condition ends the loop.
+inline bool mayNeverEnd(kernel::LoopOp loop) {
+  return mlir::getConstantIntValue(loop.getSteps()) == INT64_MAX;
+}
+
+} // namespace pw
+
+#endif // PW_PASSES_TARGET_COSTMODEL_H
