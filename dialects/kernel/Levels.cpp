@@ -28,7 +28,7 @@ Level getLevelAround(Operation *op) {
 
 LogicalResult verifyLevel(Operation *op) {
   std::optional<Level> level = getStatedLevel(op);
-  if (!level || !isa<LoopOp, ParallelOp, memref::AllocOp, memref::AllocaOp>(op))
+  if (!level || !isa<LoopOp, ParallelOp, memref::AllocOp>(op))
     return op->emitOpError()
            << "has " << levelAttrName
            << ", which must be a #kernel.level, on a loop or a temporary";

@@ -25,7 +25,7 @@ def PlaceLoopsPass : Pass<"pw-place-loops", "::mlir::func::FuncOp"> {
     if it needs the runtime and the target's finer levels cannot call that. Any
     other loop goes into a `kernel.parallel`, which has a chunk for each step of
     an independent loop, or else one chunk. Small temporaries go on the stack,
-    from where LLVM takes them into registers. Each temporary gets its level.
+    from where LLVM takes them into registers. Any other temporary gets its level.
     ```mlir
     kernel.loop %n { ^bb0(%step: index):
       kernel.fused [] { … kernel.store %x, %state[0] [] }
@@ -33,7 +33,7 @@ def PlaceLoopsPass : Pass<"pw-place-loops", "::mlir::func::FuncOp"> {
     becomes
     ```mlir
     kernel.parallel %c1 work %all attributes {kernel.level = #kernel.level<block>, kernel.looping} {
-      %own = memref.alloca() {kernel.level = #kernel.level<block>}    // a copy of %state
+      %own = memref.alloca()    // a copy of %state
       kernel.loop %n { ^bb0(%step: index):
         kernel.fused [] { … kernel.store %x, %own[0] [] }
     ```

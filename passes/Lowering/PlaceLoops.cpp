@@ -97,12 +97,10 @@ struct PlaceLoops : impl::PlaceLoopsPassBase<PlaceLoops> {
         return signalPassFailure();
       LoopPlacer(function, sizes).visit(function.front());
     }
-    function.walk([](Operation *op) {
-      if (!isa<memref::AllocOp, memref::AllocaOp>(op))
-        return;
-      // A temporary that states no level is the device's.
-      if (Level level = getLevelAround(op); level != Level::device)
-        setLevel(op, level);
+    // A temporary that states no level is the device's.
+    function.walk([](memref::AllocOp temporary) {
+      if (Level level = getLevelAround(temporary); level != Level::device)
+        setLevel(temporary, level);
     });
   }
 };
