@@ -58,6 +58,7 @@ void prune(LoopOp loop) {
                                firsts, dims);
     lean.setGuarded(loop.getGuarded());
     lean.setIndependent(loop.getIndependent());
+    lean.setOrdered(loop.getOrdered());
     lean.setReverse(loop.getReverse());
     lean->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
     lean.getRegion().takeBody(loop.getRegion());

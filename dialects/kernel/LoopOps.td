@@ -19,16 +19,17 @@ def Kernel_LoopOp : Kernel_Op<"loop", "Runs its body for each step",
     } : tensor<8xf32>, tensor<?x8xf32>
     ```
     On buffers, it ends early once the first byte of `flag` is 0. The steps of an
-    `independent` loop may run in any order, and at once.
+    `independent` loop may run in any order, and at once. Those of an `ordered`
+    loop depend on each other only through totals, which each reads and writes.
   }];
   let arguments = (ins Index:$steps, Optional<Kernel_Buffer>:$flag, Variadic<AnyRankedTensor>:$carries,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$dims,
-                       UnitAttr:$reverse, UnitAttr:$guarded, UnitAttr:$independent);
+                       UnitAttr:$reverse, UnitAttr:$guarded, UnitAttr:$independent, UnitAttr:$ordered);
   let results = (outs Index:$taken, Variadic<AnyRankedTensor>:$tensors);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $steps (`while` $flag^ `:` type($flag))? (`carries` `(` $carries^ `:` type($carries) `)`)? (`dims` $dims^)?
-    (`reverse` $reverse^)? (`guarded` $guarded^)? (`independent` $independent^)?
+    (`reverse` $reverse^)? (`guarded` $guarded^)? (`independent` $independent^)? (`ordered` $ordered^)?
     attr-dict-with-keyword $region (`:` type($tensors)^)?
   }];
   let skipDefaultBuilders = 1;
@@ -58,3 +59,18 @@ def Kernel_NextOp : Kernel_Op<"next", "Ends a step", [Pure, Terminator, HasParen
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
+
+class Kernel_TurnOp<string mnemonic, string doc>
+    : Kernel_Op<mnemonic, doc, [MemoryEffects<[MemRead, MemWrite]>, ParentOneOf<["LoopOp", "ParallelOp"]>]> {
+  let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<15>]>:$section);
+  let assemblyFormat = "$section attr-dict";
+}
+
+def Kernel_BeginTurnOp : Kernel_TurnOp<"begin_turn", "Waits until each earlier step has left this section"> {
+  let description = [{
+    Steps that run at once go through each section one by one, in order, as in
+    OpenMP's `ordered` construct. Every step must enter every section.
+  }];
+}
+
+def Kernel_EndTurnOp : Kernel_TurnOp<"end_turn", "Lets the next step enter this section">;

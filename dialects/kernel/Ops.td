@@ -285,10 +285,17 @@ def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any nu
   let description = [{
     The body takes the numbers of the chunk and of the thread. `work` estimates the cycles of all chunks.
     A buffer allocated in the body belongs to the thread. Inside another one, the chunks run on that one's thread.
+
+    `ordered` chunks start in order, and may wait for their turns. They get
+    threads of their own even inside another kernel, at most `threads` of them.
   }];
-  let arguments = (ins Index:$chunks, Index:$work);
+  let arguments = (ins Index:$chunks, Index:$work, Optional<Index>:$threads, UnitAttr:$ordered);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$chunks `work` $work attr-dict-with-keyword $region";
+  let assemblyFormat = "$chunks `work` $work (`ordered` $ordered^)? (`threads` $threads^)? attr-dict-with-keyword $region";
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$chunks, "::mlir::Value":$work),
+              "build($_builder, $_state, chunks, work, ::mlir::Value(), false);">
+  ];
   let hasVerifier = 1;
 }
 

@@ -45,6 +45,8 @@ enum {
      total. */
   PW_MAX_SUM_TERMS = 128,
   PW_MAX_SUM_PARTS = 32,
+  /* The sections of an ordered kernel. */
+  PW_MAX_SECTIONS = 16,
   /* CUDA passes a kernel at most 4 KiB. */
   PW_MAX_KERNEL_WORDS = 512,
   PW_MAX_RANK = 8,
@@ -64,6 +66,16 @@ typedef void (*pwrt_kernel)(const int64_t *captures, int64_t begin, int64_t end,
  */
 void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
                    int64_t work, int64_t threads);
+
+/* The same for a kernel inside a chunk of another, whose own chunks start in
+ * order. It takes at most `share` of the call's `threads`. */
+void pwrt_ordered(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
+                  int64_t work, int64_t threads, int64_t share);
+
+/* In a chunk of such a kernel: waits until the chunk before has ended its turn
+ * in the section, and ends this chunk's turn. */
+void pwrt_begin_turn(int64_t section);
+void pwrt_end_turn(int64_t section);
 
 /* Makes the call with this `frame` fail once it has run. `message` is the
  * address of a constant string, with a {} for `index` and then one for `size`.
