@@ -108,12 +108,10 @@ def write_rules(ops: list[Op]) -> Iterator[str]:
 
 
 def write_functions(ops: list[Op]) -> Iterator[str]:
-    functions = [op for op in ops if "functionNumber" in op.record]
-    numbers = [op.record["functionNumber"] for op in functions]
     sections: dict[str, list[str]] = {}
-    for op, number in zip(functions, numbers, strict=True):
-        if numbers.count(number) > 1:
-            sys.exit(f"error: pw.{op.name} shares its Pw_Expands number; the next free one is {max(numbers) + 1}")
+    for op in ops:
+        if "Pw_Expands" not in op.record["!superclasses"]:
+            continue
         signature, cost = op.record["functionSignature"], op.record["functionCost"]
         arity = RANDOM_ARITY.get(signature, len(op.operands))
         parameters, arguments = ["Num"] * arity, [f"x[{i}]" for i in range(arity)]
@@ -122,7 +120,8 @@ def write_functions(ops: list[Op]) -> Iterator[str]:
             arguments.append("mlir::cast<mlir::FloatType>(element)")
         case = f"kernel::Function::{op.name}"
         for section, line in {
-            "FUNCTION_CASES": f"{op.name} = {number},",
+            "FUNCTION_CASES": f"{op.name},",
+            "FUNCTIONS_OF_OPS": f"{{mlir::TypeID::get<{op.cpp_class}>(), {case}}},",
             "FUNCTION_DEFINITIONS": f'Definition{{{case}, "{op.name}", {arity}, {cost}, Signature::{signature}}},',
             "EXPANSION_DECLARATIONS": f"Num {op.expansion}({', '.join(parameters)});",
             "EXPANSION_CASES": f"case {case}: return {op.expansion}({', '.join(arguments)});",

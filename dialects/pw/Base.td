@@ -60,12 +60,10 @@ defvar Pw_OwnReach = DeclareOpInterfaceMethods<Pw_Reach>;
 defvar Pw_BatchesAlongAxes = Pw_Batching;
 defvar Pw_OwnBatching = DeclareOpInterfaceMethods<Pw_Batching, ["batch"]>;
 
-// The op becomes a function of kernel.math, which passes/Math expands. Stored
-// kernels hold the `number`, so it never changes. The `cost` is about as many
-// simple instructions as the expansion takes. dialects/kernel/MathOps.cpp lists
-// the signatures.
-class Pw_Expands<int number, int cost = 20, string signature = "floats"> {
-  int functionNumber = number;
+// The op becomes a function of kernel.math, which passes/Math expands. The `cost`
+// is about as many simple instructions as the expansion takes.
+// dialects/kernel/MathOps.cpp lists the signatures.
+class Pw_Expands<int cost = 20, string signature = "floats"> {
   int functionCost = cost;
   string functionSignature = signature;
 }

@@ -11,6 +11,7 @@ pw_library(PwDialect
   BatchingRules.cpp
   Decompositions.cpp
   Dialect.cpp
+  Expansions.cpp
   Expr.cpp
   Folders.cpp
   Indexing.cpp

@@ -32,7 +32,7 @@ def Pw_SignOp : Pw_StepOp<"sign", "-1, 0 or 1; 0 for NaN", Pw_Number>,
     Pw_Spelt<"", "sign", "Where(Equal(x, x), Sign(x), 0)">;
 def Pw_CopysignOp : Pw_BinaryOp<"copysign", "The magnitude of a with the sign of b",
     ["seed * (sign(a) * copysign(1, b))", "0"], Pw_Float>,
-    Pw_Expands<73, 1>,
+    Pw_Expands<1>,
     Pw_Spelt<"np.copysign", "copysign", "Mul(Abs(a), Where(Or(Less(b, 0), Less(Div(1, b), 0)), -1, 1))">;
 def Pw_SqrOp : Pw_UnaryOp<"sqr", "x·x", "2 * seed * x", Pw_Number>,
     Pw_Spelt<"np.square", "", "Mul(x, x)">;
@@ -43,9 +43,9 @@ def Pw_ReciprocalOp : Pw_UnaryOp<"reciprocal", "1 / x", "-seed * result * result
 class Pw_RestOp<string mnemonic, string doc>
     : Pw_BinaryOp<mnemonic, doc, ["seed", "seed * roundeven(result / b - a / b)"]>;
 def Pw_FmodOp : Pw_RestOp<"fmod", "Remainder of a / b with the sign of a">,
-    Pw_Expands<41>, Pw_Spelt<"np.fmod", "", "Mod(a, b, fmod=1)">;
+    Pw_Expands, Pw_Spelt<"np.fmod", "", "Mod(a, b, fmod=1)">;
 def Pw_RemainderOp : Pw_RestOp<"remainder", "Remainder of a / b with the sign of b">,
-    Pw_Expands<42>, Pw_Spelt<"np.remainder", "", "">;
+    Pw_Expands, Pw_Spelt<"np.remainder", "", "">;
 
 class Pw_ExtremumOp<string mnemonic, string doc, string logical>
     : Pw_PointwiseOp<mnemonic, doc, (ins Pw_Number:$a, Pw_Number:$b, UnitAttr:$split_ties), [],
@@ -63,21 +63,21 @@ def Pw_MinOp : Pw_ExtremumOp<"min", "The lesser operand", "and">, Pw_Spelt<"", "
 // Rounding and converting
 //===----------------------------------------------------------------------===//
 
-class Pw_RoundingOp<string mnemonic, string doc, int number>
-    : Pw_StepOp<mnemonic, doc>, Pw_Expands<number, 2> {
+class Pw_RoundingOp<string mnemonic, string doc>
+    : Pw_StepOp<mnemonic, doc>, Pw_Expands<2> {
   let pythonBody = "rounding('" # mnemonic # "', x)";
 }
-def Pw_FloorOp : Pw_RoundingOp<"floor", "Rounds down", 24>,
+def Pw_FloorOp : Pw_RoundingOp<"floor", "Rounds down">,
     Pw_Spelt<"np.floor", "floor", "Floor(x)">;
-def Pw_CeilOp : Pw_RoundingOp<"ceil", "Rounds up", 25>,
+def Pw_CeilOp : Pw_RoundingOp<"ceil", "Rounds up">,
     Pw_Spelt<"np.ceil", "ceil", "Ceil(x)">;
-def Pw_TruncOp : Pw_RoundingOp<"trunc", "Rounds towards zero", 26>,
+def Pw_TruncOp : Pw_RoundingOp<"trunc", "Rounds towards zero">,
     Pw_Spelt<"np.trunc", "trunc", "Where(Less(x, 0), Ceil(x), Floor(x))">;
-def Pw_RoundOp : Pw_RoundingOp<"round", "Rounds to nearest, ties away from zero", 28>;
-def Pw_RoundEvenOp : Pw_RoundingOp<"roundeven", "Rounds to nearest, ties to even", 29>,
+def Pw_RoundOp : Pw_RoundingOp<"round", "Rounds to nearest, ties away from zero">;
+def Pw_RoundEvenOp : Pw_RoundingOp<"roundeven", "Rounds to nearest, ties to even">,
     Pw_Spelt<"", "", "Round(x)">;
 def Pw_FracOp : Pw_UnaryOp<"frac", "x - trunc(x)", "seed">,
-    Pw_Expands<27, 2>, Pw_Spelt<"", "frac", "Sub(x, trunc(x))">;
+    Pw_Expands<2>, Pw_Spelt<"", "frac", "Sub(x, trunc(x))">;
 
 def Pw_StopGradientOp : Pw_StepOp<"stop_gradient", "x, with derivative 0", Pw_Tensor>,
     Pw_Spelt<"", "", "x">;
@@ -160,22 +160,22 @@ def Pw_ClampOp : Pw_PointwiseOp<"clamp", "min(max(x, low), high); x keeps the de
 def Pw_LerpOp : Pw_PointwiseOp<"lerp", "a + weight·(b - a), exact at weights 0 and 1",
     (ins Pw_Float:$a, Pw_Float:$b, Pw_Float:$weight),
     ["seed * (1 - weight)", "seed * weight", "select(isfinite(b - a), seed * (b - a), seed * b - seed * a)"]>,
-    Pw_Expands<44, 2>, Pw_Spelt<"", "lerp", "">;
+    Pw_Expands<2>, Pw_Spelt<"", "lerp", "">;
 def Pw_AxpyOp : Pw_PointwiseOp<"axpy", "x + alpha·y",
     (ins Pw_Number:$x, Pw_Number:$y, Pw_Number:$alpha),
     ["seed", "seed * alpha", "seed * y"]>,
-    Pw_Expands<45, 2>, Pw_Spelt<"", "", "Add(x, Mul(alpha, y))">;
+    Pw_Expands<2>, Pw_Spelt<"", "", "Add(x, Mul(alpha, y))">;
 def Pw_FusedMultiplyAddOp : Pw_PointwiseOp<"fma", "a·b + c, rounded once on every processor",
     (ins Pw_Float:$a, Pw_Float:$b, Pw_Float:$c), ["seed * b", "seed * a", "seed"]>,
-    Pw_Expands<74, 2>, Pw_Spelt<"", "", "Add(Mul(a, b), c)">;
+    Pw_Expands<2>, Pw_Spelt<"", "", "Add(Mul(a, b), c)">;
 def Pw_AddcmulOp : Pw_PointwiseOp<"addcmul", "t + scale·a·b",
     (ins Pw_Number:$t, Pw_Number:$a, Pw_Number:$b, Pw_Number:$scale),
     ["seed", "seed * (scale * b)", "seed * (scale * a)", "seed * (a * b)"]>,
-    Pw_Expands<49, 2>, Pw_Spelt<"", "", "Add(t, Mul(scale, Mul(a, b)))">;
+    Pw_Expands<2>, Pw_Spelt<"", "", "Add(t, Mul(scale, Mul(a, b)))">;
 def Pw_AddcdivOp : Pw_PointwiseOp<"addcdiv", "t + scale·a / b",
     (ins Pw_Number:$t, Pw_Number:$a, Pw_Number:$b, Pw_Number:$scale),
     ["seed", "seed * (scale / b)", "seed * (addcdiv(-0.0, a, b, scale) / -b)", "seed * (a / b)"]>,
-    Pw_Expands<50, 8>, Pw_Spelt<"", "", "Add(t, Mul(scale, Div(a, b)))"> {
+    Pw_Expands<8>, Pw_Spelt<"", "", "Add(t, Mul(scale, Div(a, b)))"> {
   let pythonBody = "record('addcdiv', [t, a, b, scale], as_float)";
 }
 

@@ -187,9 +187,9 @@ class Pw_RandomOp<string mnemonic, string doc, Type type, list<Trait> traits = [
   }];
   let results = (outs type:$result);
 }
-def Pw_RandOp : Pw_RandomOp<"rand", "Uniform in [0, 1)", Pw_Float>, Pw_Expands<46, 100, "draw">;
-def Pw_RandnOp : Pw_RandomOp<"randn", "Standard normal", Pw_Float>, Pw_Expands<47, 100, "draw">;
+def Pw_RandOp : Pw_RandomOp<"rand", "Uniform in [0, 1)", Pw_Float>, Pw_Expands<100, "draw">;
+def Pw_RandnOp : Pw_RandomOp<"randn", "Standard normal", Pw_Float>, Pw_Expands<100, "draw">;
 def Pw_RandpermOp : Pw_RandomOp<"randperm", "A permutation of 0 to n - 1", RankedTensorOf<[I64]>, [Pw_Costly]>,
-    Pw_Expands<48, 100, "shuffle">;
+    Pw_Expands<100, "shuffle">;
 
 #endif // PW_DIALECTS_PW_STRUCTURALOPS_TD

@@ -4,11 +4,11 @@
 
 #include "passes/Loops/Moves.h"
 
+#include "dialects/pw/Expansions.h"
 #include "dialects/pw/Subscripts.h"
 #include "passes/Autodiff/Kept.h"
 #include "passes/Autodiff/MinCut.h"
 #include "passes/Loops/Totals.h"
-#include "passes/Transforms/Costs.h"
 
 using namespace mlir;
 

@@ -1,6 +1,7 @@
 #include "passes/PwToLinalg/Converter.h"
 
 #include "dialects/kernel/Ops.h"
+#include "dialects/pw/Expansions.h"
 #include "dialects/pw/Ops.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
@@ -315,8 +316,7 @@ private:
     if (last)
       column.push_back(solver.constant(1));
     Value length = sizes.value(count);
-    auto function =
-        kernel::symbolizeFunction(op->getName().stripDialect()).value();
+    auto function = findExpansion(op).value();
     Tensor flat =
         map(view(seed, column), rows, element,
             [&](ImplicitLocOpBuilder &b, ValueRange s) {

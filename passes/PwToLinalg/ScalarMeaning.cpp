@@ -1,7 +1,7 @@
 #include "passes/PwToLinalg/ScalarMeaning.h"
 
-#include "dialects/kernel/Functions.h"
 #include "dialects/kernel/Ops.h"
+#include "dialects/pw/Expansions.h"
 #include "dialects/pw/Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -185,9 +185,8 @@ Value compute(Scalars s, Operation *op, ArrayRef<Value> x) {
       .Case([&](AddcdivOp) { return s.addcdiv(x); })
       .Case([&](AxpyOp) { return s.axpy(x[0], x[1], x[2]); })
       .Default([&](Operation *) {
-        // Every other op is the function of its name.
-        return s.call(
-            kernel::symbolizeFunction(op->getName().stripDialect()).value(), x);
+        // Every other op has a function of kernel.math.
+        return s.call(findExpansion(op).value(), x);
       });
 }
 

@@ -4,11 +4,11 @@
 // a kernel. So the choice is made for a whole *web*: the ops that can be
 // unrolled and hand values to each other.
 
-#include "passes/Transforms/Costs.h"
 #include "passes/Transforms/Passes.h"
 #include "passes/Transforms/Pieces.h"
 
 #include "dialects/kernel/Target.h"
+#include "dialects/pw/Expansions.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "llvm/ADT/IntEqClasses.h"

@@ -3,8 +3,8 @@
 
 #include "passes/Transforms/Passes.h"
 
+#include "dialects/pw/Expansions.h"
 #include "dialects/pw/Ops.h"
-#include "passes/Transforms/Costs.h"
 
 using namespace mlir;
 
