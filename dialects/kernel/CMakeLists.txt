@@ -11,4 +11,4 @@ pw_tablegen(Ops.td
   "Dialect.cpp.inc -gen-dialect-defs -dialect=kernel")
 
 pw_library(PwKernelDialect Analysis.cpp IndexingOps.cpp Levels.cpp LoopOps.cpp MathOps.cpp Ops.cpp Order.cpp Schedule.cpp Sizes.cpp
-  Target.cpp Verifiers.cpp)
+  Split.cpp Target.cpp Verifiers.cpp)

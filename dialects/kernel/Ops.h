@@ -50,7 +50,8 @@ constexpr llvm::StringLiteral levelAttrName = "kernel.level";
 constexpr llvm::StringLiteral loopingAttrName = "kernel.looping";
 /// On a launch: every index that it computes fits in 32 bits.
 constexpr llvm::StringLiteral narrowAttrName = "kernel.narrow";
-/// On a launch: the most threads that its blocks can have.
+/// On a launch or a kernel: the most threads that its blocks can have. On a
+/// loop or a kernel.parallel at a GPU's block level: the threads of each block.
 constexpr llvm::StringLiteral maxThreadsAttrName = "kernel.max_threads";
 
 /// The most axes of a kernel.

@@ -100,7 +100,7 @@ def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
       a write, which no verifier can see in general.
 
     `kernel.schedule` says how the kernel is to run. `tile(…)` has a value for
-    each `?` in that schedule's tile.
+    each `?` in that schedule, in order.
   }];
   let arguments = (ins Variadic<Index>:$dynamic_sizes, DenseI64ArrayAttr:$static_sizes,
                        Optional<I1>:$streaming);
@@ -175,7 +175,13 @@ def Kernel_LoadOp : Kernel_AccessOp<"load", "Reads an element",
 
 def Kernel_StoreOp : Kernel_AccessOp<"store", "Writes an element",
     (ins AnyType:$value, Arg<Kernel_Buffer, "", [MemWrite]>:$buffer), [Kernel_ElementOfBuffer<"value">]> {
-  let assemblyFormat = "$value `,` $buffer " # position # "attr-dict `:` type($buffer)";
+  let description = [{
+    A `partial` store takes a reduction that several blocks of a GPU share. Each
+    of them writes the result of its own terms, in a packed copy of its own.
+  }];
+  let arguments = (ins AnyType:$value, Arg<Kernel_Buffer, "", [MemWrite]>:$buffer,
+                       Variadic<Index>:$dynamic_terms, DenseI64ArrayAttr:$static_terms, UnitAttr:$partial);
+  let assemblyFormat = "(`partial` $partial^)? $value `,` $buffer " # position # "attr-dict `:` type($buffer)";
 }
 
 // With `set`, the later term wins. Only a scatter keeps its terms in order.
@@ -211,6 +217,38 @@ def Kernel_DotOp : Kernel_Op<"dot", "An element of a matrix product",
 // Schedules
 //===----------------------------------------------------------------------===//
 
+def Kernel_SplitAttr : AttrDef<Kernel_Dialect, "Split"> {
+  let mnemonic = "split";
+  let summary = "How some axes of a kernel are divided among a GPU's blocks, threads and registers";
+  let description = [{
+    The points of `axes` are numbered in row-major order. The counts are the
+    radices of that number's digits, from the highest to the lowest:
+
+    | Count | Meaning |
+    |---|---|
+    | `blocks` | The blocks of the grid |
+    | `iterations` | The iterations of a loop in each thread |
+    | `vectors` | The vectors that a thread has in registers at once |
+    | `threads` | The threads of a block |
+    | `lanes` | The neighbouring elements in a vector |
+
+    So with `<axes = [1], blocks = 1, vectors = 2, threads = 32, lanes = 4>`, thread
+    3 has the columns 12 to 15 and 140 to 143. A count that is left out is 1, except that
+    `blocks` is then still to be computed. `blocks`, `iterations` and `threads` may be `?`.
+  }];
+  let parameters = (ins
+    "::mlir::DenseI64ArrayAttr":$axes,
+    OptionalParameter<"std::optional<int64_t>">:$blocks,
+    OptionalParameter<"std::optional<int64_t>">:$iterations,
+    OptionalParameter<"std::optional<int64_t>">:$vectors,
+    OptionalParameter<"std::optional<int64_t>">:$threads,
+    OptionalParameter<"std::optional<int64_t>">:$lanes);
+  let assemblyFormat = [{
+    `<` struct($axes, custom<Count>($blocks), custom<Count>($iterations), $vectors, custom<Count>($threads), $lanes) `>`
+  }];
+  let genVerifyDecl = 1;
+}
+
 def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
   let mnemonic = "schedule";
   let summary = "How a kernel is to run";
@@ -225,12 +263,17 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
 
     | Part | Meaning |
     |---|---|
-    | `row` | The axes that one thread, or one team of a GPU, has whole |
+    | `row` | The axes that one thread, or some threads of one GPU block, have whole |
     | `tile` | CPU: a chunk's extent on each axis; 0 for all of it, `?` for an operand |
     | `jam` | CPU: how many positions of each axis run side by side |
     | `lanes` | The elements of a vector |
     | `vectors` | How many vectors a thread works on at a time |
     | `held` | GPU: whether a row stays in registers, or is read for each stage |
+    | `layout` | GPU: a `#kernel.split` for each group of axes. It takes the place of `lanes` and `vectors` |
+
+    The grid is the product of the layout's `blocks`, and a block is that of its `threads`.
+    A value has the kernel's layout on the axes along which it varies, and is the same in all
+    blocks, threads and registers that differ only on the others.
   }];
   let parameters = (ins
     OptionalParameter<"::mlir::DenseI64ArrayAttr">:$row,
@@ -238,8 +281,11 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     OptionalParameter<"::mlir::DenseI64ArrayAttr">:$jam,
     OptionalParameter<"std::optional<int64_t>">:$lanes,
     OptionalParameter<"std::optional<int64_t>">:$vectors,
-    OptionalParameter<"::mlir::BoolAttr">:$held);
-  let assemblyFormat = "`<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held) `>`";
+    OptionalParameter<"::mlir::BoolAttr">:$held,
+    OptionalArrayRefParameter<"SplitAttr">:$layout);
+  let assemblyFormat = [{
+    `<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held, custom<Layout>($layout)) `>`
+  }];
   let genVerifyDecl = 1;
 }
 
@@ -296,6 +342,25 @@ def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any nu
     OpBuilder<(ins "::mlir::Value":$chunks, "::mlir::Value":$work),
               "build($_builder, $_state, chunks, work, ::mlir::Value(), false);">
   ];
+  let hasVerifier = 1;
+}
+
+def Kernel_AllReduceOp : Kernel_Op<"all_reduce", "Combines values across some threads of a GPU block"> {
+  let description = [{
+    The threads of a block form groups of `count`, whose numbers are `stride` apart. Both
+    are powers of two. Every thread gets the totals of its group, with the same bits. With
+    `scan`, further results combine only the group's earlier threads. The whole block must get here.
+    ```mlir
+    %sum, %most = kernel.all_reduce (add, max) %a, %b threads %c64 stride %c1 : f32, f32 -> f32, f32
+    ```
+  }];
+  let arguments = (ins DenseI32ArrayAttr:$combiners, Variadic<Kernel_Combined>:$values,
+                       Index:$count, Index:$stride, UnitAttr:$scan);
+  let results = (outs Variadic<Kernel_Combined>:$totals);
+  let assemblyFormat = [{
+    (`scan` $scan^)? ` ` `` custom<Combiners>($combiners) $values `threads` $count `stride` $stride attr-dict
+    `:` type($values) `->` type($totals)
+  }];
   let hasVerifier = 1;
 }
 

@@ -8,9 +8,28 @@ using namespace mlir;
 namespace pw::kernel {
 namespace {
 
-/// Each lane, vector and jammed row is a copy of the body. No target has a use
-/// for more, and the compiler's time would grow with them.
-constexpr int64_t maxCopies = 64;
+ParseResult parseCount(AsmParser &parser, std::optional<int64_t> &count) {
+  return succeeded(parser.parseOptionalQuestion())
+             ? (count = ShapedType::kDynamic, success())
+             : parser.parseInteger(count.emplace());
+}
+
+void printCount(AsmPrinter &printer, std::optional<int64_t> count) {
+  int64_t number = count.value_or(1);
+  ShapedType::isDynamic(number) ? printer << '?' : printer << number;
+}
+
+ParseResult parseLayout(AsmParser &parser, SmallVector<SplitAttr> &layout) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    return parser.parseCustomAttributeWithFallback(layout.emplace_back());
+  });
+}
+
+void printLayout(AsmPrinter &printer, ArrayRef<SplitAttr> layout) {
+  printer << '[';
+  printer.printStrippedAttrOrType(layout);
+  printer << ']';
+}
 
 ParseResult parseTile(AsmParser &parser, DenseI64ArrayAttr &tile) {
   SmallVector<int64_t> extents;
@@ -28,9 +47,8 @@ ParseResult parseTile(AsmParser &parser, DenseI64ArrayAttr &tile) {
 
 void printTile(AsmPrinter &printer, DenseI64ArrayAttr tile) {
   printer << '[';
-  llvm::interleaveComma(tile.asArrayRef(), printer, [&](int64_t extent) {
-    ShapedType::isDynamic(extent) ? printer << '?' : printer << extent;
-  });
+  llvm::interleaveComma(tile.asArrayRef(), printer,
+                        [&](int64_t extent) { printCount(printer, extent); });
   printer << ']';
 }
 
@@ -70,7 +88,11 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    DenseI64ArrayAttr, DenseI64ArrayAttr tile,
                                    DenseI64ArrayAttr jam,
                                    std::optional<int64_t> lanes,
-                                   std::optional<int64_t> vectors, BoolAttr) {
+                                   std::optional<int64_t> vectors, BoolAttr,
+                                   ArrayRef<SplitAttr> layout) {
+  if (!layout.empty() && (tile || jam || lanes || vectors))
+    return emitError() << "a layout takes the place of the tile, the jam, the "
+                          "lanes and the vectors";
   auto isCount = [](int64_t count) { return count >= 1 && count <= maxCopies; };
   if (lanes && !(isCount(*lanes) && llvm::isPowerOf2_64(*lanes)))
     return emitError() << "lanes must be a power of two up to " << maxCopies;
@@ -92,8 +114,15 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
   DenseI64ArrayAttr tile = given ? given.getTile() : nullptr;
   size_t unknown =
       tile ? llvm::count(tile.asArrayRef(), ShapedType::kDynamic) : 0;
+  if (given)
+    unknown += countUnknown(given.getLayout());
   if (unknown != kernel.getDynamicTile().size())
     return kernel.emitOpError("needs a tile operand for each ? of its tile");
+  for (StoreOp store : kernel.getOps<StoreOp>())
+    if (store.getPartial() && (!given || given.getLayout().empty() ||
+                               !store.getValue().getDefiningOp<ReduceOp>()))
+      return store.emitOpError(
+          "can be partial only for a reduction, in a kernel with a layout");
   if (!given)
     return verifyOrdered(kernel, {}, neededRow);
   for (DenseI64ArrayAttr list : {tile, given.getJam()})
@@ -104,6 +133,9 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
   if (given.getRow() &&
       failed(verifyAxes(kernel, kernel, "row", given.getRow())))
     return failure();
+  for (SplitAttr split : given.getLayout())
+    if (failed(verifyAxes(kernel, kernel, "axes", split.getAxes())))
+      return failure();
 
   Schedule schedule = getSchedule(kernel);
   Axes row = schedule.row.value_or(neededRow);
@@ -116,6 +148,8 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
       (hasAxis(row, schedule.jam->axis) ||
        schedule.jam->axis + 1 == kernel.getRank()))
     return kernel.emitOpError("cannot jam its row, or its last axis");
+  if (failed(verifyLayout(kernel, schedule.layout, row)))
+    return failure();
   return verifyOrdered(kernel, schedule, row);
 }
 
@@ -138,6 +172,8 @@ Schedule getSchedule(FusedOp kernel) {
   }
   if (given.getHeld())
     schedule.held = given.getHeld().getValue();
+  schedule.layout = unpackLayout(given.getLayout(),
+                                 kernel.getDynamicTile().getAsOperandRange());
   return schedule;
 }
 
@@ -151,6 +187,8 @@ void setSchedule(FusedOp kernel, const Schedule &schedule) {
   auto listIf = [&](bool isDecided, ArrayRef<int64_t> list) {
     return isDecided ? builder.getDenseI64ArrayAttr(list) : nullptr;
   };
+  SmallVector<SplitAttr> layout =
+      packLayout(schedule.layout, values, kernel.getContext());
   kernel.getDynamicTile().assign(values);
   kernel->setAttr(
       scheduleAttrName,
@@ -159,7 +197,8 @@ void setSchedule(FusedOp kernel, const Schedule &schedule) {
           listIf(schedule.tile.has_value(), extents),
           listIf(schedule.jam.has_value(), counts), schedule.lanes,
           schedule.vectors,
-          schedule.held ? builder.getBoolAttr(*schedule.held) : nullptr));
+          schedule.held ? builder.getBoolAttr(*schedule.held) : nullptr,
+          layout));
 }
 
 Shape getChunkBounds(FusedOp kernel, const Schedule &schedule) {

@@ -3,7 +3,7 @@
 #ifndef PW_DIALECTS_KERNEL_SCHEDULE_H
 #define PW_DIALECTS_KERNEL_SCHEDULE_H
 
-#include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Split.h"
 
 namespace pw::kernel {
 
@@ -23,6 +23,7 @@ struct Schedule {
   std::optional<Jam> jam = {};
   std::optional<int64_t> lanes = {}, vectors = {};
   std::optional<bool> held = {};
+  llvm::SmallVector<Split, 3> layout = {};
 };
 
 Schedule getSchedule(FusedOp kernel);
