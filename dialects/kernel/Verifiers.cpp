@@ -3,6 +3,7 @@
 #include "dialects/kernel/Figures.h"
 #include "dialects/kernel/Levels.h"
 #include "dialects/kernel/Order.h"
+#include "dialects/kernel/ProductCall.h"
 #include "dialects/kernel/Schedule.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -353,6 +354,9 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return check(isa<DenseF64ArrayAttr>(value) &&
                      cast<DenseF64ArrayAttr>(value).size() == 2,
                  "the bytes and the operations");
+  if (name == productCallAttrName)
+    return check(isa<CallOpInterface>(op) && isa<UnitAttr>(value),
+                 "a unit, on a call");
   if (name == levelAttrName)
     return verifyLevel(op);
   if (name == narrowAttrName || name == loopingAttrName)

@@ -3,6 +3,7 @@
 #include "dialects/pw/Ops.h"
 
 #include "dialects/kernel/Target.h"
+#include "dialects/pw/BodyAttr.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/InliningUtils.h"
 
@@ -76,6 +77,9 @@ LogicalResult PwDialect::verifyOperationAttribute(Operation *op,
   if (function && (attribute.getName() == customVjpAttrName ||
                    attribute.getName() == customJvpAttrName))
     return verifyCustomRule(function, attribute);
+  if (function && attribute.getName() == bodyAttrName &&
+      isa<UnitAttr>(attribute.getValue()))
+    return success();
   if (isa<ModuleOp>(op) && (attribute.getName() == kernel::targetAttrName ||
                             attribute.getName() == kernel::cacheBytesAttrName))
     return kernel::Target::verify(op, attribute);

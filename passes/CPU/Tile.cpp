@@ -1,5 +1,6 @@
 // Wraps each kernel in a kernel.parallel over its chunks.
 
+#include "dialects/kernel/ProductCall.h"
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/PrivateTables.h"
 #include "passes/CPU/Scheduler.h"
@@ -285,6 +286,8 @@ private:
     callRuntime(builder, loc, symbols, "pwrt_matmul",
                 llvm::map_to_vector(
                     operands, [&](Size size) { return sizes.value(size); }));
+    Operation &call = *std::prev(builder.getInsertionPoint());
+    call.setAttr(productCallAttrName, builder.getUnitAttr());
     addNote(parallel, "starts each chunk with a tile of a matrix product");
     if (store)
       return store.erase();

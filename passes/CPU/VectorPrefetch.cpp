@@ -5,6 +5,7 @@
 
 #include "passes/CPU/VectorBody.h"
 
+#include "dialects/kernel/ProductCall.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -70,7 +71,7 @@ bool collectSteps(Value value, FusedOp fused, SetVector<Operation *> &steps,
 bool followsProduct(FusedOp fused) {
   return llvm::any_of(
       fused->getBlock()->getOps<func::CallOp>(),
-      [](func::CallOp call) { return call.getCallee() == "pwrt_matmul"; });
+      [](func::CallOp call) { return call->hasAttr(productCallAttrName); });
 }
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "dialects/kernel/Ops.h"
 #include "dialects/pw/Ops.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -291,11 +293,13 @@ void SizeSolver::solveArithmetic(Operation *op) {
     Operation *copy = builder.clone(*op);
     copy->setOperands(values);
     // A promise that does not hold would give poison.
-    if (copy->hasAttr("overflowFlags"))
-      copy->setAttr("overflowFlags",
+    if (auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(copy))
+      copy->setAttr(flags.getIntegerOverflowAttrName(),
                     builder.getAttr<arith::IntegerOverflowFlagsAttr>(
                         arith::IntegerOverflowFlags::none));
-    copy->removeAttr("isExact");
+    TypeSwitch<Operation *>(copy)
+        .Case<arith::DivSIOp, arith::DivUIOp, arith::ShRSIOp, arith::ShRUIOp>(
+            [](auto dividing) { dividing.setIsExact(false); });
     SmallVector<Value> folded;
     if (failed(builder.tryFold(copy, folded)) || folded.empty())
       return SmallVector<Value>(copy->getResults());
@@ -334,8 +338,7 @@ void SizeSolver::solveOp(Operation *op) {
     return solveCond(cond);
   if (isa<tensor::CastOp>(op))
     return setShape(op->getResult(0), shapeOf(op->getOperand(0)));
-  if (isa<ConstantOp, arith::ConstantOp>(op) &&
-      op->hasAttrOfType<DenseElementsAttr>("value"))
+  if (DenseElementsAttr value; matchPattern(op, m_Constant(&value)))
     return setShape(op->getResult(0), ShapeSolver::shapeOf(op->getResult(0)));
   if (isa<func::ReturnOp>(op)) {
     if (llvm::all_of(op->getOperandTypes(), isPwTensor))

@@ -1,13 +1,12 @@
 #include "passes/Transforms/Bodies.h"
 
+#include "dialects/pw/BodyAttr.h"
 #include "passes/Transforms/Calls.h"
 
 using namespace mlir;
 
 namespace pw {
 namespace {
-
-constexpr StringLiteral bodyName = "pw.body";
 
 /// A body makes these again, since it takes only tensors, and its ops fold
 /// constants.
@@ -43,8 +42,9 @@ bool makesCalls(Operation *op, const SymbolTable &symbols) {
 
 OpenBody::OpenBody(OpBuilder &outside, Location location)
     : outside(outside), builder(location.getContext()), location(location),
-      function(func::FuncOp::create(location, bodyName,
+      function(func::FuncOp::create(location, "pw.body",
                                     builder.getFunctionType({}, {}))) {
+  (*function)->setAttr(bodyAttrName, builder.getUnitAttr());
   builder.setInsertionPointToEnd(function->addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder, location));
 }
@@ -435,9 +435,8 @@ bool givesOnlySizes(OpOperand &use, const SymbolTable &symbols) {
 }
 
 bool isInOpenBody(Value value) {
-  return !value.getParentBlock()->getParentOp()->getParentOp() &&
-         cast<func::FuncOp>(value.getParentBlock()->getParentOp()).getName() ==
-             bodyName;
+  Operation *function = value.getParentBlock()->getParentOp();
+  return !function->getParentOp() && function->hasAttr(bodyAttrName);
 }
 
 bool mayFail(Operation *op) {
@@ -502,14 +501,24 @@ void eraseUnusedFunctions(ModuleOp module, bool erasesAny) {
   SymbolTable symbols(module);
   llvm::SetVector<Operation *> reached;
   for (auto function : module.getOps<func::FuncOp>())
-    if (function.isPublic() ||
-        !(erasesAny || function.getName().starts_with(bodyName)))
+    if (function.isPublic() || !(erasesAny || function->hasAttr(bodyAttrName)))
       reached.insert(function);
-  for (size_t i = 0; i < reached.size(); ++i)
-    reached[i]->walk([&](ControlOpInterface op) {
-      for (FlatSymbolRefAttr name : op.getBodies())
-        reached.insert(lookUpBody(name, symbols));
+  auto reach = [&](FlatSymbolRefAttr name) {
+    if (name)
+      reached.insert(symbols.lookup(name.getAttr()));
+  };
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (StringRef rule : {customVjpAttrName, customJvpAttrName})
+      reach(reached[i]->getAttrOfType<FlatSymbolRefAttr>(rule));
+    reached[i]->walk([&](Operation *op) {
+      if (auto control = dyn_cast<ControlOpInterface>(op))
+        llvm::for_each(control.getBodies(), reach);
+      else if (auto transform = dyn_cast<TransformOpInterface>(op))
+        reach(transform.getCalleeAttr());
+      else if (auto call = dyn_cast<func::CallOp>(op))
+        reach(call.getCalleeAttr());
     });
+  }
   for (auto function :
        llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
     if (!reached.contains(function))

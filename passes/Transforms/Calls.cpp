@@ -1,5 +1,6 @@
 #include "passes/Transforms/Calls.h"
 
+#include "dialects/pw/BodyAttr.h"
 #include "dialects/pw/Ops.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -138,6 +139,8 @@ OwningOpRef<func::FuncOp> startFunction(OpBuilder &builder, func::FuncOp like,
   auto function = func::FuncOp::create(like.getLoc(), like.getName(),
                                        builder.getFunctionType(inputs, {}));
   function.setPrivate();
+  if (like->hasAttr(bodyAttrName))
+    function->setAttr(bodyAttrName, builder.getUnitAttr());
   builder.setInsertionPointToEnd(function.addEntryBlock());
   builder.setInsertionPoint(func::ReturnOp::create(builder, like.getLoc()));
   return function;

@@ -3,7 +3,6 @@
 #include "passes/Upstream/Importer.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -13,19 +12,74 @@ using namespace mlir;
 namespace pw::upstream {
 namespace {
 
-/// Those that mean what a pw op of another name does. The other ops of math
-/// have pw's names.
-StringRef findNamesake(StringRef name) {
-  static const llvm::StringMap<StringRef> names{
-      {"absf", "abs"},     {"absi", "abs"},   {"addf", "add"},
-      {"addi", "add"},     {"andi", "and"},   {"clampf", "clamp"},
-      {"divf", "div"},     {"divsi", "div"},  {"ipowi", "pow"},
-      {"maximumf", "max"}, {"maxsi", "max"},  {"minimumf", "min"},
-      {"minsi", "min"},    {"mulf", "mul"},   {"muli", "mul"},
-      {"negf", "neg"},     {"ori", "or"},     {"powf", "pow"},
-      {"remf", "fmod"},    {"remsi", "fmod"}, {"subf", "sub"},
-      {"subi", "sub"},     {"xori", "xor"}};
-  return names.lookup(name).empty() ? name : names.lookup(name);
+template <typename Upstream, typename Own>
+DenseMap<TypeID, StringRef>::value_type means() {
+  return {TypeID::get<Upstream>(), Own::getOperationName()};
+}
+
+/// The name of the pw op that means the same; empty if there is none.
+StringRef findEquivalent(Operation *op) {
+  static const DenseMap<TypeID, StringRef> equivalents{
+      means<arith::AddFOp, AddOp>(),
+      means<arith::AddIOp, AddOp>(),
+      means<arith::AndIOp, AndOp>(),
+      means<arith::DivFOp, DivOp>(),
+      means<arith::DivSIOp, DivOp>(),
+      means<arith::MaximumFOp, MaxOp>(),
+      means<arith::MaxSIOp, MaxOp>(),
+      means<arith::MinimumFOp, MinOp>(),
+      means<arith::MinSIOp, MinOp>(),
+      means<arith::MulFOp, MulOp>(),
+      means<arith::MulIOp, MulOp>(),
+      means<arith::NegFOp, NegOp>(),
+      means<arith::OrIOp, OrOp>(),
+      means<arith::RemFOp, FmodOp>(),
+      means<arith::RemSIOp, FmodOp>(),
+      means<arith::SelectOp, SelectOp>(),
+      means<arith::SubFOp, SubOp>(),
+      means<arith::SubIOp, SubOp>(),
+      means<arith::XOrIOp, XorOp>(),
+      means<math::AbsFOp, AbsOp>(),
+      means<math::AbsIOp, AbsOp>(),
+      means<math::AcosOp, AcosOp>(),
+      means<math::AcoshOp, AcoshOp>(),
+      means<math::AsinOp, AsinOp>(),
+      means<math::AsinhOp, AsinhOp>(),
+      means<math::AtanOp, AtanOp>(),
+      means<math::Atan2Op, Atan2Op>(),
+      means<math::AtanhOp, AtanhOp>(),
+      means<math::CbrtOp, CbrtOp>(),
+      means<math::CeilOp, CeilOp>(),
+      means<math::ClampFOp, ClampOp>(),
+      means<math::CopySignOp, CopysignOp>(),
+      means<math::CosOp, CosOp>(),
+      means<math::CoshOp, CoshOp>(),
+      means<math::ErfOp, ErfOp>(),
+      means<math::ErfcOp, ErfcOp>(),
+      means<math::ExpOp, ExpOp>(),
+      means<math::Exp2Op, Exp2Op>(),
+      means<math::ExpM1Op, Expm1Op>(),
+      means<math::FloorOp, FloorOp>(),
+      means<math::FmaOp, FusedMultiplyAddOp>(),
+      means<math::IPowIOp, PowOp>(),
+      means<math::IsFiniteOp, IsFiniteOp>(),
+      means<math::IsNaNOp, IsNanOp>(),
+      means<math::LogOp, LogOp>(),
+      means<math::Log10Op, Log10Op>(),
+      means<math::Log1pOp, Log1pOp>(),
+      means<math::Log2Op, Log2Op>(),
+      means<math::PowFOp, PowOp>(),
+      means<math::RoundOp, RoundOp>(),
+      means<math::RoundEvenOp, RoundEvenOp>(),
+      means<math::RsqrtOp, RsqrtOp>(),
+      means<math::SinOp, SinOp>(),
+      means<math::SinhOp, SinhOp>(),
+      means<math::SqrtOp, SqrtOp>(),
+      means<math::TanOp, TanOp>(),
+      means<math::TanhOp, TanhOp>(),
+      means<math::TruncOp, TruncOp>(),
+  };
+  return equivalents.lookup(op->getName().getTypeID());
 }
 
 unsigned getWidth(Expr x) { return x.getElementType().getIntOrFloatBitWidth(); }
@@ -198,11 +252,8 @@ Expr importArithmetic(Operation *op, ArrayRef<Expr> in) {
       .Case(
           [&](math::IsInfOp) { return a.apply<AbsOp>().apply<EqOp>(INFINITY); })
       .Default([&](Operation *) {
-        std::string name =
-            ("pw." + findNamesake(op->getName().stripDialect())).str();
-        if (!op->getContext()->isOperationRegistered(name))
-          return Expr();
-        return a.build(name, SmallVector<Value>(in));
+        StringRef name = findEquivalent(op);
+        return name.empty() ? Expr() : a.build(name, SmallVector<Value>(in));
       });
 }
 

@@ -3,7 +3,9 @@
 #include "passes/Upstream/Passes.h"
 
 #include "dialects/Elements.h"
+#include "dialects/kernel/Functions.h"
 #include "dialects/kernel/Ops.h"
+#include "dialects/pw/Ops.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -311,17 +313,15 @@ struct ToUpstream : impl::ToUpstreamPassBase<ToUpstream> {
       function.walk([](FrameOp frame) { frame.erase(); });
   }
 
-  static bool isOwn(StringRef dialect) {
-    return dialect == "pw" || dialect == "kernel";
+  static bool isOwn(Dialect *dialect) {
+    return isa_and_nonnull<PwDialect, KernelDialect>(dialect);
   }
-  static bool isOwn(Operation *op) {
-    return isOwn(op->getName().getDialectNamespace());
-  }
+  static bool isOwn(Operation *op) { return isOwn(op->getDialect()); }
 
   static void dropOwnAttributes(func::FuncOp function) {
     auto listOwn = [](ArrayRef<NamedAttribute> attributes) {
       return llvm::filter_to_vector(attributes, [](NamedAttribute attribute) {
-        return isOwn(attribute.getName().getValue().split('.').first);
+        return isOwn(attribute.getNameDialect());
       });
     };
     for (NamedAttribute own : listOwn(function->getAttrs()))
@@ -358,20 +358,49 @@ struct ToUpstream : impl::ToUpstreamPassBase<ToUpstream> {
 
 struct UseMathDialect : impl::UseMathDialectPassBase<UseMathDialect> {
   void runOnOperation() override {
-    std::map<Function, StringAttr> namesakes;
-    for (RegisteredOperationName name : getContext().getRegisteredOperations())
-      if (StringRef own = name.stripDialect();
-          name.getDialectNamespace() == "math")
-        if (auto function = symbolizeFunction(own == "powf" ? "pow" : own))
-          namesakes[*function] = name.getIdentifier();
+    static const std::map<Function, StringRef> namesakes{
+        {Function::acos, math::AcosOp::getOperationName()},
+        {Function::acosh, math::AcoshOp::getOperationName()},
+        {Function::asin, math::AsinOp::getOperationName()},
+        {Function::asinh, math::AsinhOp::getOperationName()},
+        {Function::atan, math::AtanOp::getOperationName()},
+        {Function::atan2, math::Atan2Op::getOperationName()},
+        {Function::atanh, math::AtanhOp::getOperationName()},
+        {Function::cbrt, math::CbrtOp::getOperationName()},
+        {Function::ceil, math::CeilOp::getOperationName()},
+        {Function::copysign, math::CopySignOp::getOperationName()},
+        {Function::cos, math::CosOp::getOperationName()},
+        {Function::cosh, math::CoshOp::getOperationName()},
+        {Function::erf, math::ErfOp::getOperationName()},
+        {Function::erfc, math::ErfcOp::getOperationName()},
+        {Function::exp, math::ExpOp::getOperationName()},
+        {Function::exp2, math::Exp2Op::getOperationName()},
+        {Function::expm1, math::ExpM1Op::getOperationName()},
+        {Function::floor, math::FloorOp::getOperationName()},
+        {Function::fma, math::FmaOp::getOperationName()},
+        {Function::log, math::LogOp::getOperationName()},
+        {Function::log10, math::Log10Op::getOperationName()},
+        {Function::log1p, math::Log1pOp::getOperationName()},
+        {Function::log2, math::Log2Op::getOperationName()},
+        {Function::pow, math::PowFOp::getOperationName()},
+        {Function::round, math::RoundOp::getOperationName()},
+        {Function::roundeven, math::RoundEvenOp::getOperationName()},
+        {Function::rsqrt, math::RsqrtOp::getOperationName()},
+        {Function::sin, math::SinOp::getOperationName()},
+        {Function::sinh, math::SinhOp::getOperationName()},
+        {Function::tan, math::TanOp::getOperationName()},
+        {Function::tanh, math::TanhOp::getOperationName()},
+        {Function::trunc, math::TruncOp::getOperationName()},
+    };
     getOperation()->walk([&](MathOp op) {
       auto namesake = namesakes.find(op.getFunction());
       if (namesake == namesakes.end() || !isa<FloatType>(op.getType()) ||
           op.getInputs().front().getType() != op.getType())
         return;
       OpBuilder builder(op);
-      op->replaceAllUsesWith(builder.create(op.getLoc(), namesake->second,
-                                            op.getInputs(), op.getType()));
+      op->replaceAllUsesWith(
+          builder.create(op.getLoc(), builder.getStringAttr(namesake->second),
+                         op.getInputs(), op.getType()));
       op.erase();
     });
   }

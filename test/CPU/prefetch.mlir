@@ -50,7 +50,7 @@ func.func private @pwrt_matmul()
 // CHECK: memref.prefetch %arg1
 // CHECK-NOT: memref.prefetch %arg0
 func.func @after_a_product(%product: memref<?xf32>, %out: memref<?xf32>) {
-  call @pwrt_matmul() : () -> ()
+  call @pwrt_matmul() {kernel.product} : () -> ()
   kernel.fused [132, 128] {
     %x = kernel.load %product[0] [128, 1] : memref<?xf32>
     kernel.store %x, %out[0] [256, 1] : memref<?xf32>
