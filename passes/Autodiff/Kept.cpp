@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t nominalSize = 256;
 /// Beside the static width of a product's operands, a `?` is a length.
 constexpr double nominalLength = 1024;
-/// A middle is this many times its operands, and does not fit the cache.
-constexpr double minExpansion = 8, minMiddleVolume = 1 << 18;
+/// A middle is this many times its operands.
+constexpr double minExpansion = 8;
 
 double estimateVolume(Value value) {
   double volume = 1;
@@ -87,7 +87,10 @@ bool isCheapToRecompute(Operation *op) {
   return !op->hasTrait<Costly>() && !isa<CallOpInterface>(op);
 }
 
-DenseSet<Operation *> findMiddles(Block &block) {
+DenseSet<Operation *> findMiddles(Block &block, const CostModel &costs) {
+  // A smaller product fits the cache in which the tiler would keep its tiles.
+  auto minMiddleVolume =
+      static_cast<double>(costs.getCapacity(costs.target.runtimeLevel));
   DenseSet<Operation *> middles;
   for (Operation &op : block) {
     if (op.getNumResults() != 1 || isa<CallOpInterface, ControlOpInterface>(op))

@@ -5,6 +5,7 @@
 #define PW_PASSES_AUTODIFF_KEPT_H
 
 #include "dialects/pw/Ops.h"
+#include "passes/Target/CostModel.h"
 
 namespace pw {
 
@@ -24,7 +25,8 @@ bool isCheapToRecompute(mlir::Operation *op);
 
 /// The large products whose results dwarf their operands, and the ops that hand
 /// such results on. A backward computes these again, block by block.
-llvm::DenseSet<mlir::Operation *> findMiddles(mlir::Block &block);
+llvm::DenseSet<mlir::Operation *> findMiddles(mlir::Block &block,
+                                              const CostModel &costs);
 
 struct KeepingRules {
   /// Whether both passes have a value from outside, at no cost.

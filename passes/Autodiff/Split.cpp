@@ -42,7 +42,8 @@ public:
   std::pair<func::FuncOp, func::FuncOp> run() {
     SmallVector<std::optional<int64_t>> hosted = matchCotangents();
     detachShapes(joint);
-    DenseSet<Operation *> middles = findMiddles(joint.front());
+    DenseSet<Operation *> middles =
+        findMiddles(joint.front(), CostModel(primal));
     kept = chooseKept(joint.front(), arguments, gradients,
                       {.isFree = [](Value) { return false; },
                        .weigh = [&](Value value) { return weigh(value); },

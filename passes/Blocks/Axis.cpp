@@ -17,77 +17,7 @@ Operation *getUser(OpOperand &use) {
                                                       : owner;
 }
 
-Part findDimension(AffineMap map, unsigned loop) {
-  std::optional<unsigned> dim =
-      map.getResultPosition(getAffineDimExpr(loop, map.getContext()));
-  return dim ? static_cast<Part>(*dim) : whole;
-}
-
-Cut cutLoop(linalg::LinalgOp op, unsigned loop) {
-  Cut cut{.loop = loop};
-  for (auto [use, map] :
-       llvm::zip(op->getOpOperands(), op.getIndexingMapsArray())) {
-    cut.result = findDimension(map, loop);
-    if (cut.result != whole)
-      cut.uses.emplace_back(&use, cut.result);
-  }
-  if (cut.result == whole)
-    cut.result = partial;
-  auto generic = dyn_cast<linalg::GenericOp>(*op);
-  if (tensor::ExtractOp lookup = generic ? findLookup(generic) : nullptr)
-    for (auto [dim, index] : llvm::enumerate(lookup.getIndices()))
-      if (auto own = index.getDefiningOp<linalg::IndexOp>();
-          own && own.getDim() == loop) {
-        cut.uses.emplace_back(&lookup.getTensorMutable(), dim);
-        break;
-      }
-  return cut;
-}
-
-/// The same part of all tensors that the op takes and gives.
-Cut cutAlike(Operation *op, Part part) {
-  Cut cut{.result = part};
-  for (OpOperand &use : op->getOpOperands())
-    if (isa<TensorType>(use.get().getType()) &&
-        (part != partial || !isDestination(use.get())))
-      cut.uses.emplace_back(&use, part);
-  return cut;
-}
-
-Cut cutUpdates(kernel::ScatteredOp op, int64_t dim) {
-  Cut cut = cutAlike(op, dim);
-  const auto *kept = llvm::find(op.getDims(), dim);
-  cut.result =
-      kept == op.getDims().end() ? partial : kept - op.getDims().begin();
-  cut.uses[1].second = cut.result;
-  return cut;
-}
-
-bool isAdditive(Operation *op) {
-  NodeKind kind = classify(op->getResult(0));
-  if (kind == NodeKind::Layout || isa<tensor::ConcatOp>(op))
-    return true;
-  auto generic = dyn_cast<linalg::GenericOp>(op);
-  return generic && llvm::hasNItems(*generic.getBody(), 2) &&
-         isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::ExtFOp,
-             arith::AddIOp>(generic.getBody()->front()) &&
-         llvm::all_of(generic.getBody()->front().getOperands(),
-                      llvm::IsaPred<BlockArgument>);
-}
-
 } // namespace
-
-Part Cut::getPart(OpOperand &use) const {
-  for (auto [own, part] : uses)
-    if (own == &use)
-      return part;
-  return whole;
-}
-
-bool isDestination(Value tensor) {
-  return isa_and_nonnull<tensor::EmptyOp, linalg::FillOp>(
-      tensor.getDefiningOp());
-}
 
 void forEachInput(Operation *op, function_ref<void(OpOperand &)> visit) {
   op->walk([&](Operation *inner) {
@@ -99,8 +29,10 @@ void forEachInput(Operation *op, function_ref<void(OpOperand &)> visit) {
   });
 }
 
-/// Spreads the axis through a loop and the loops in it, forwards and backwards.
-/// It fails where two ranges would meet, but for sums that nothing reads back.
+/// Propagates the axis through a loop and the loops inside it, both to the
+/// users of a tensor and to its operands. It fails if one range would need a
+/// value from another. Partial sums are allowed, if nothing in the loop reads
+/// them.
 class LoopFlood {
 public:
   LoopFlood(LoopOp top, Axis &outer)
@@ -209,7 +141,7 @@ private:
     kernel::forEachStep(*top.getBody(), [&](Operation *op) {
       if (!isa<linalg::LinalgOp>(op) || isa<linalg::FillOp>(op) ||
           found.contains(op) || isUniform(op->getResult(0)) ||
-          classify(op->getResult(0)) == NodeKind::Layout)
+          isLayout(op->getResult(0)))
         return;
       for (Value operand : op->getOperands())
         repeats |=
@@ -230,52 +162,10 @@ Size Axis::getScale(Value tensor, Part dim) const {
 }
 
 SmallVector<Cut> Axis::listCuts(Operation *op) const {
-  SmallVector<Cut> found;
-  if (op->getNumResults() != 1 || isa<LoopOp>(op) ||
-      !isa<TensorType>(op->getResult(0).getType()))
-    return found;
-  Shape shape = getShape(op->getResult(0), *sizes);
-  auto addAlike = [&](function_ref<bool(int64_t)> isFree) {
-    for (int64_t dim :
-         llvm::make_filter_range(llvm::seq(std::ssize(shape)), isFree))
-      found.push_back(cutAlike(op, dim));
-  };
-  if (isDestination(op->getResult(0))) {
-    addAlike([](int64_t) { return true; });
-  } else if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
-    for (unsigned loop : llvm::seq(structured.getNumLoops()))
-      found.push_back(cutLoop(structured, loop));
-  } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    Shape source = getShape(slice.getSource(), *sizes);
-    addAlike([&](int64_t dim) {
-      return source[dim] == shape[dim] &&
-             isZeroInteger(slice.getMixedOffsets()[dim]) &&
-             isOneInteger(slice.getMixedStrides()[dim]);
-    });
-  } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
-    addAlike(
-        [&](int64_t dim) { return std::cmp_not_equal(dim, concat.getDim()); });
-  } else if (auto scan = dyn_cast<kernel::ScannedOp>(op)) {
-    addAlike(
-        [&](int64_t dim) { return std::cmp_not_equal(dim, scan.getAxis()); });
-  } else if (auto scatter = dyn_cast<kernel::ScatteredOp>(op);
-             scatter && scatter.getStarts().empty()) {
-    bool isSum = scatter.getCombiner() == Combiner::add;
-    for (int64_t dim : llvm::seq(scatter.getUpdates().getType().getRank()))
-      if (isSum || llvm::is_contained(scatter.getDims(), dim))
-        found.push_back(cutUpdates(scatter, dim));
-  } else if (auto view = dyn_cast<kernel::ViewOp>(op);
-             view && !(isa<BlockArgument>(view.getSource()) &&
-                       isa<func::FuncOp>(
-                           view.getSource().getParentBlock()->getParentOp()))) {
-    // Two dimensions share their outer part if as many elements precede them.
-    Shape source = getShape(view.getSource(), *sizes);
-    for (int64_t from : llvm::seq(std::ssize(source)))
-      for (int64_t to : llvm::seq(std::ssize(shape)))
-        if (sizes->product(ArrayRef(source).take_front(from)) ==
-            sizes->product(ArrayRef(shape).take_front(to)))
-          found.push_back({{{&view.getSourceMutable(), from}}, to});
-  }
+  auto fusible = dyn_cast<FusibleOpInterface>(op);
+  if (!fusible)
+    return {};
+  SmallVector<Cut> found = fusible.listCuts(*sizes);
   llvm::erase_if(found, [&](const Cut &cut) {
     return (cut.result >= 0 && !getScale(op->getResult(0), cut.result)) ||
            llvm::any_of(cut.uses, [&](auto use) {
@@ -295,7 +185,8 @@ std::optional<Cut> Axis::findCut(Value result, Part part) const {
 
 std::optional<Cut> Axis::findCut(OpOperand &use, Part part) const {
   Operation *op = getUser(use);
-  if (part == partial && op->getNumResults() == 1 && isAdditive(op))
+  auto fusible = dyn_cast<FusibleOpInterface>(op);
+  if (part == partial && fusible && fusible.isAdditive())
     return cutAlike(op, partial);
   for (Cut &cut : listCuts(op))
     if (cut.getPart(use) == part)

@@ -1,48 +1,42 @@
-// Follows one axis through the ops of a function.
+// Follows one axis through the ops of a function, to find those that can run on
+// a range of it. This is the analysis behind tiling.
 //
 // A tensor *has* the axis in a dimension whose size is a multiple of the axis's
-// length, so the axis is the outer part of that dimension. To *cut* an op is to
-// run it on a range of the axis alone.
+// length. The axis is then the outer factor of that dimension. To *cut* an op
+// is to run it on one range of the axis. Each op lists its possible cuts
+// through FusibleOpInterface, and a dimension that it needs whole is not among
+// them.
 
 #ifndef PW_PASSES_BLOCKS_AXIS_H
 #define PW_PASSES_BLOCKS_AXIS_H
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Fusible.h"
 
 namespace pw::blocks {
 
+using fusion::Cut;
+using fusion::isDestination;
+using fusion::Part;
+using fusion::partial;
+using fusion::whole;
 using kernel::Shape;
 using kernel::Size;
 using kernel::Sizes;
 
-/// The part of a tensor that belongs to a range: that range of a dimension,
-/// or one of the following.
-using Part = int64_t;
-/// Each range has all of the tensor.
-constexpr Part whole = -1;
-/// The tensors of all ranges combine to the real one.
-constexpr Part partial = -2;
-
 /// On an op that came of cutting, and is not cut again.
 constexpr llvm::StringLiteral doneAttrName = "pw.done";
 
-struct Cut {
-  Part getPart(mlir::OpOperand &use) const;
-
-  /// The operands that are not whole, and the table of a lookup.
-  llvm::SmallVector<std::pair<mlir::OpOperand *, Part>, 3> uses = {};
-  Part result = whole;
-  /// The loop of a linalg op that is cut.
-  std::optional<unsigned> loop = {};
-};
-
-/// Whether the tensor only gives a linalg op its shape and starting value.
-bool isDestination(mlir::Value tensor);
+/// The older spelling of fusion::isProduct, for CutBlocks.cpp alone.
+enum class NodeKind : uint8_t { Product, Other };
+inline NodeKind classify(mlir::Value tensor) {
+  return fusion::isProduct(tensor) ? NodeKind::Product : NodeKind::Other;
+}
 
 /// Visits the uses by `op`, and by the ops in it, of tensors from outside it.
 void forEachInput(mlir::Operation *op,
                   llvm::function_ref<void(mlir::OpOperand &)> visit);
 
+/// An axis, with the ops that have been found to follow it and the cut of each.
 class Axis {
 public:
   Axis(Size length, Sizes &sizes) : length(length), sizes(&sizes) {}

@@ -22,16 +22,8 @@ constexpr double minExpansion = 8;
 /// A costly product is stored for a later loop, up to this many times the
 /// memory that holds the tiles.
 constexpr double maxStoredCaches = 128;
-/// A smaller tensor stays in cache anyway.
-constexpr double minGeneratedVolume = 4096;
 /// Keeps the search short.
 constexpr size_t maxGeneratingOps = 32;
-
-Value skipLayouts(Value tensor) {
-  while (classify(tensor) == NodeKind::Layout)
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  return tensor;
-}
 
 bool isWidth(Value size) {
   auto dim = size.getDefiningOp<tensor::DimOp>();
@@ -73,12 +65,14 @@ double estimateBytes(Value tensor, Sizes &sizes) {
 
 bool isGenerated(Value tensor, Sizes &sizes) {
   double volume = estimateVolume(tensor, sizes);
+  Operation *op = tensor.getDefiningOp();
+  // A small tensor stays in cache anyway.
+  if (!op || volume < static_cast<double>(CostModel(op).getSmallVolume()))
+    return false;
   llvm::SetVector<Value> cone;
   cone.insert(tensor);
   for (size_t i = 0; i < cone.size(); ++i) {
-    NodeKind kind = classify(cone[i]);
-    if (volume < minGeneratedVolume || i == maxGeneratingOps ||
-        (kind != NodeKind::Map && kind != NodeKind::Layout))
+    if (i == maxGeneratingOps || (!isPointwise(cone[i]) && !isLayout(cone[i])))
       return false;
     forEachInput(cone[i].getDefiningOp(), [&](OpOperand &use) {
       if (estimateVolume(use.get(), sizes) * minExpansion > volume)
@@ -88,12 +82,12 @@ bool isGenerated(Value tensor, Sizes &sizes) {
   return true;
 }
 
-Chain::Chain(Value seed, int64_t dim, double minVolume, const CostModel &costs,
+Chain::Chain(Value start, int64_t dim, double minVolume, const CostModel &costs,
              Sizes &sizes)
-    : axis(getShape(seed, sizes)[dim], sizes), block(seed.getParentBlock()),
+    : axis(getShape(start, sizes)[dim], sizes), block(start.getParentBlock()),
       minVolume(minVolume), costs(costs), sizes(sizes) {
-  if (axis.addProducer(seed, dim))
-    core.insert(seed.getDefiningOp());
+  if (axis.addProducer(start, dim))
+    core.insert(start.getDefiningOp());
   for (size_t i = 0; i < core.size(); ++i)
     addCore(core[i]);
 }
@@ -161,7 +155,7 @@ void Chain::numberPhases() {
 bool Chain::isRepeatable(Operation *op) const {
   if (isa<LoopOp>(op) || !isLarge(op->getResult(0)))
     return false;
-  if (classify(op->getResult(0)) != NodeKind::Product)
+  if (!isProduct(op->getResult(0)))
     return true;
   double terms = estimate(getShape(op->getOperand(0), sizes).back());
   auto cacheBytes =
@@ -204,7 +198,7 @@ Phase Chain::collect(unsigned number, DenseSet<Operation *> &replaced,
       phase.ops.push_back(op);
       if (own == number)
         phase.outputs.append(outputs);
-      else if (classify(op->getResult(0)) != NodeKind::Layout)
+      else if (!isLayout(op->getResult(0)))
         phase.repeated += estimateBytes(op->getResult(0), sizes);
     } else if (own == number && outputs.empty()) {
       dropped.insert(op);
@@ -246,7 +240,7 @@ void Chain::measure(Phase &phase) {
                 .empty())
           phase.lanesPerUnit = estimate(axis.getScale(carry, dim));
       }
-    } else if (cut.loop && classify(op->getResult(0)) == NodeKind::Product) {
+    } else if (cut.loop && isProduct(op->getResult(0))) {
       stored.insert(op->getResult(0));
       if (isa<linalg::MatmulOp>(op) || *cut.loop > 0) {
         auto [use, dim] = cut.uses.front();

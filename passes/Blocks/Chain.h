@@ -1,9 +1,13 @@
-// Finds the ops that should run together on blocks of an axis.
+// Finds the ops that should run together, one block of an axis at a time, so
+// that the large tensors between them stay in cache.
 //
-// The *core* is the ops that hand large tensors to each other. The small ops
-// between them, such as those on a row's sum, run with them. An op that needs
-// all blocks of an earlier result starts a later *phase*. Each phase is a loop
-// of its own, and computes the large tensors of earlier ones again.
+// In attention, for example, the scores and their exponentials are large. The
+// ops that produce and consume such tensors are the chain's *core*. The small
+// ops between them, such as those on the sum of a row, run with the core.
+//
+// An op that needs all blocks of an earlier result starts a new *phase*. Each
+// phase becomes a loop of its own. It computes the large tensors of earlier
+// phases again, unless storing them is cheaper.
 
 #ifndef PW_PASSES_BLOCKS_CHAIN_H
 #define PW_PASSES_BLOCKS_CHAIN_H
@@ -13,7 +17,7 @@
 
 namespace pw::blocks {
 
-/// With a nominal size for each `?`.
+/// These estimates take a typical value for each `?` size.
 double estimate(Size size);
 double estimateVolume(mlir::Value tensor, Sizes &sizes);
 double estimateBytes(mlir::Value tensor, Sizes &sizes);
@@ -22,6 +26,7 @@ double estimateBytes(mlir::Value tensor, Sizes &sizes);
 /// as a mask is. Each block then makes its own.
 bool isGenerated(mlir::Value tensor, Sizes &sizes);
 
+/// The ops of one loop over blocks, and the figures by which it is judged.
 struct Phase {
   /// In their order.
   llvm::SmallVector<mlir::Operation *> ops;
@@ -50,11 +55,13 @@ struct Phase {
   bool needsBlock = false;
 };
 
+/// The ops that hand large tensors to each other along one axis.
 class Chain {
 public:
-  /// Starts from a dimension of `seed`. A tensor is large from `minVolume` on.
-  Chain(mlir::Value seed, int64_t dim, double minVolume, const CostModel &costs,
-        Sizes &sizes);
+  /// Follows dimension `dim` of `start`. A tensor counts as large if it has at
+  /// least `minVolume` elements.
+  Chain(mlir::Value start, int64_t dim, double minVolume,
+        const CostModel &costs, Sizes &sizes);
 
   /// The large tensors of the core.
   llvm::ArrayRef<mlir::Value> getLarge() const { return large.getArrayRef(); }

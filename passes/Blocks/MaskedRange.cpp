@@ -1,6 +1,7 @@
 #include "passes/Blocks/MaskedRange.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "passes/Target/CostModel.h"
 
 using namespace mlir;
 using namespace pw::fusion;
@@ -10,9 +11,6 @@ using pw::kernel::LoopOp;
 
 namespace pw::blocks {
 namespace {
-
-/// A range starts and ends on a cache line.
-constexpr int64_t grain = 16;
 
 bool isInside(Value value, Operation *op) {
   return op->isAncestor(value.getParentBlock()->getParentOp());
@@ -31,8 +29,7 @@ std::optional<SetVector<Operation *>> findCone(Value tensor, LoopOp loop,
       continue;
     Operation *op = value.getDefiningOp();
     if (!op || (isa<TensorType>(value.getType()) && !isDestination(value) &&
-                classify(value) != NodeKind::Map &&
-                classify(value) != NodeKind::Layout))
+                !isPointwise(value) && !isLayout(value)))
       return std::nullopt;
     ops.insert(op);
     op->walk([&](Operation *inner) {
@@ -93,12 +90,11 @@ bool isKnownAhead(Value tensor, LoopOp loop, int64_t maxCost) {
   int64_t cost = 0;
   for (Operation *op : *ops) {
     // A test of stored scores seldom removes a whole range.
-    if (llvm::any_of(op->getOperands(), [](Value operand) {
-          return classify(operand) == NodeKind::Product;
-        }))
+    if (llvm::any_of(op->getOperands(),
+                     [](Value operand) { return isProduct(operand); }))
       return false;
-    if (auto generic = dyn_cast<linalg::GenericOp>(op))
-      cost += getBodyCost(generic);
+    if (isPointwise(op->getResult(0)))
+      cost += cast<FusibleOpInterface>(op).getElementCost();
   }
   return cost <= maxCost;
 }
@@ -136,8 +132,9 @@ Window::Range findRange(Value mask, int64_t dim, TypedAttr outside, LoopOp loop,
         .getResult();
   };
   Size first = read(search.getStacks()[0]), last = read(search.getStacks()[1]);
+  // A range starts and ends on a cache line.
   Size all = getShape(mask, sizes)[dim], one = sizes.constant(1),
-       line = sizes.constant(grain);
+       line = sizes.constant(CostModel(loop).getLineElements());
   // A kernel of no points would leave its sums unwritten.
   first = sizes.min(first, sizes.subtract(sizes.max(all, one), one));
   Size start = sizes.subtract(first, sizes.modulo(first, line));

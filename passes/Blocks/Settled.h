@@ -1,4 +1,6 @@
-// Finds what a pointwise op gives where some of its operands are constants.
+// Folds a pointwise op of which only some operands are constants. SkipMasked
+// uses this to follow what a mask does: where it is false the scores are -inf,
+// and so their exponentials are 0.
 
 #ifndef PW_PASSES_BLOCKS_SETTLED_H
 #define PW_PASSES_BLOCKS_SETTLED_H

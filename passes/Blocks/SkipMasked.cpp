@@ -1,8 +1,11 @@
-// Outside some range of an axis, a mask is all false, or all true. A tensor is
-// *settled* if that makes it a known constant there: the masked scores are
-// -inf, and their exponentials 0. A sum or product over the axis whose terms
-// are settled to nothing runs on the range alone, and so does all that it
-// needs. A tensor that is settled to 0 is added to that range of its total.
+// Outside some range of an axis, a mask is all false or all true. A tensor is
+// *settled* if that makes it a known constant outside the range. For example,
+// the masked scores are -inf there, and their exponentials are 0.
+//
+// A sum or a matrix product over the axis gains nothing from terms that are
+// settled to 0. So it runs on the range alone, and so do the ops that it needs.
+// A tensor that is settled to 0 and is added to a carry updates only that range
+// of the carry.
 
 #include "passes/Blocks/SkipMasked.h"
 
@@ -39,7 +42,7 @@ public:
     int64_t products = 0;
     for (Operation &op : loop.getBody()->without_terminator())
       if (!axis.contains(&op) && visit(&op))
-        products += classify(op.getResult(0)) == NodeKind::Product;
+        products += isProduct(op.getResult(0));
     return products;
   }
 
@@ -70,27 +73,26 @@ private:
     Value value = use.get();
     if (Attribute known = settled.lookup(value))
       return axis.getPart(use) == axis.getPart(value) ? known : nullptr;
-    while (classify(value) == NodeKind::Layout)
-      value = value.getDefiningOp()->getOperand(0);
-    auto op = value.getDefiningOp<linalg::GenericOp>();
+    auto op = skipLayouts(value).getDefiningOp<linalg::GenericOp>();
     return op && op.getInputs().empty() ? settle(op, {}) : nullptr;
   }
 
   /// What the result is outside the range; for a partial one, what is left out.
   Attribute findResult(Operation *op) const {
-    NodeKind kind = classify(op->getResult(0));
+    Value result = op->getResult(0);
     auto inputs = llvm::map_to_vector(
         op->getOpOperands(), [&](OpOperand &use) { return getConstant(use); });
-    if (kind == NodeKind::Layout)
+    if (isLayout(result))
       return inputs.front();
-    if (kind == NodeKind::Map)
-      return settle(cast<linalg::GenericOp>(op), inputs);
-    if (kind == NodeKind::Product)
+    if (isProduct(result))
       return isZero(inputs[0])   ? inputs[0]
              : isZero(inputs[1]) ? inputs[1]
                                  : nullptr;
-    if (kind != NodeKind::Reduction)
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    if (!generic)
       return nullptr;
+    if (isPointwise(result))
+      return settle(generic, inputs);
     Combiner combiner =
         kernel::matchCombiner(&op->getRegion(0).front().front()).value();
     bool isNeutral =

@@ -1,4 +1,5 @@
-// Skips the part of a block's products that a mask makes count for nothing.
+// Shrinks the matrix products and sums in a loop over blocks to the range that
+// a mask leaves. Causal attention then does about half of the work.
 
 #ifndef PW_PASSES_BLOCKS_SKIPMASKED_H
 #define PW_PASSES_BLOCKS_SKIPMASKED_H

@@ -125,38 +125,19 @@ Value Window::write(Operation *op, const Cut &cut) {
       lookup ? get(lookup.getTensor(), cut.getPart(lookup.getTensorMutable()))
              : nullptr;
   Shape shape = getShape(op->getResult(0), cut.result);
-  Type element = getElementTypeOrSelf(op->getResult(0));
   builder.setLoc(op->getLoc());
-  if (isa<tensor::EmptyOp>(op))
-    return empty(shape, element);
-  if (isa<kernel::ViewOp>(op))
-    return kernel::ViewOp::create(builder, getTensorType(shape, element),
-                                  operands[0],
-                                  decomposeMixedValues(shape).second);
-  if (auto old = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    Shape offsets = old.getMixedOffsets();
-    for (Size &offset : offsets)
-      if (auto value = dyn_cast<Value>(offset))
-        offset = scalars.lookupOrDefault(value);
-    return tensor::ExtractSliceOp::create(builder, operands[0], offsets, shape,
-                                          old.getMixedStrides());
-  }
-  // An op may be copied twice, so its own values stay out of the mapping.
-  Operation *copy = builder.clone(*op);
-  copy->walk([&](Operation *inner) {
-    for (OpOperand &use : inner->getOpOperands())
-      use.set(scalars.lookupOrDefault(use.get()));
-  });
-  copy->setOperands(operands);
+  Value result = cast<fusion::FusibleOpInterface>(op).cloneForRange(
+      builder, operands, shape, scalars);
   if (cut.result >= 0)
-    copy->getResult(0).setType(getTensorType(shape, element));
+    result.setType(getTensorType(shape, getElementTypeOrSelf(result)));
+  Operation *copy = result.getDefiningOp();
   if (lookup)
     fusion::findLookup(cast<linalg::GenericOp>(copy))
         .getTensorMutable()
         .assign(table);
   if (generic && cut.loop)
     shiftIndices(generic, cast<linalg::GenericOp>(copy), cut);
-  return copy->getResult(0);
+  return result;
 }
 
 /// An index counts from the axis's start, but in a table that is cut too.

@@ -1,4 +1,5 @@
-// Copies ops for one range of an axis.
+// Builds the tiled form of ops: copies that compute only one range of an axis.
+// Axis.h decides how each op is cut, and this file carries that out.
 
 #ifndef PW_PASSES_BLOCKS_WINDOW_H
 #define PW_PASSES_BLOCKS_WINDOW_H
@@ -10,7 +11,8 @@
 
 namespace pw::blocks {
 
-/// Writes the few ops that blocks add, on tensors that know their shapes.
+/// Builds the few ops that tiling adds to a program, such as slices and the
+/// sums of partial results. It finds the shape of each operand itself.
 class BlockBuilder : protected conversion::TensorBuilder {
 public:
   BlockBuilder(mlir::Operation *before, mlir::Location location, Sizes &sizes);
@@ -31,6 +33,8 @@ private:
   conversion::Tensor wrap(mlir::Value x);
 };
 
+/// Copies ops for one range of an axis. An operand from outside is sliced to
+/// the range, or is computed again on the range.
 class Window : public BlockBuilder {
 public:
   struct Range {

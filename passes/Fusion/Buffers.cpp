@@ -8,9 +8,6 @@ using namespace mlir;
 
 namespace pw::fusion {
 
-/// Each place in a ring starts on a cache line.
-constexpr int64_t ringGrain = 16;
-
 Type getStorageType(Type element) {
   if (element.isInteger(1))
     return IntegerType::get(element.getContext(), 8);
@@ -28,9 +25,9 @@ Operation *findNextLoop(Block::iterator from) {
 
 Buffers::Buffers(func::FuncOp function, ValueRange arguments,
                  ValueRange results, const Updates &updates, Plan &plan,
-                 Sizes &sizes)
+                 const CostModel &costs, Sizes &sizes)
     : function(function), arguments(arguments), updates(updates), plan(plan),
-      sizes(sizes) {
+      costs(costs), sizes(sizes) {
   SmallVector<BlockArgument> hosts(results.size());
   for (unsigned i = 0; i < arguments.size(); ++i)
     if (auto position =
@@ -49,9 +46,9 @@ Buffers::Buffers(func::FuncOp function, ValueRange arguments,
   }
   placeUpdates(function.front());
   for (const Group &group : plan.groups)
-    for (const Step &step : group.steps)
-      if (step.isLoad)
-        provide(step.element);
+    for (const Node &node : group.nodes)
+      if (node.isLoad)
+        provide(node.element);
   for (auto read : kernel::listOps<tensor::ExtractOp>(function))
     provide({read.getTensor(), {}, true});
 }
@@ -115,8 +112,9 @@ void Buffers::placeRing(kernel::LoopOp loop, ArrayRef<unsigned> slots) {
   int64_t places = std::ssize(slots) +
                    !orderInPlace(newest, loop.getCurrent()[slots.back()]);
   Size stride = sizes.product(getShape(newest, sizes));
+  // Each place starts on a cache line.
   if (places > 1)
-    stride = sizes.roundUp(stride, ringGrain);
+    stride = sizes.roundUp(stride, costs.getLineElements());
   Value buffer = allocate(newest, loop->getBlock(),
                           sizes.multiply(stride, sizes.constant(places)));
   auto storeAt = [&](Value tensor, Size step, int64_t age) {
@@ -309,13 +307,13 @@ bool Buffers::orderInPlace(Value result, Value argument) {
                               getPosition(element, rank, sizes));
   };
   for (Group &kernel : plan.groups) {
-    for (const Step &step : kernel.steps) {
-      if (!step.isLoad || step.element.tensor != argument)
+    for (const Node &node : kernel.nodes) {
+      if (!node.isLoad || node.element.tensor != argument)
         continue;
       Group *reader = kernel.liftTo(block);
       for (Group *writer : llvm::make_first_range(writes)) {
         if (writer == reader
-                ? reader->loop || !isOwnElement(kernel, step.element)
+                ? reader->loop || !isOwnElement(kernel, node.element)
                 : writer->findLater().contains(reader))
           return false;
         if (writer != reader)

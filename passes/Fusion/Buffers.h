@@ -1,4 +1,8 @@
-// Gives each stored tensor its places in memory.
+// Decides where in memory each stored tensor lies.
+//
+// A tensor is written straight to where it is wanted: the buffer of a result,
+// its part of a concat, or its row of a loop's stacked output. It can have
+// several such places. One that is only read by later kernels gets a temporary.
 
 #ifndef PW_PASSES_FUSION_BUFFERS_H
 #define PW_PASSES_FUSION_BUFFERS_H
@@ -34,7 +38,7 @@ public:
   /// add to the order of the plan's groups.
   Buffers(mlir::func::FuncOp function, mlir::ValueRange arguments,
           mlir::ValueRange results, const Updates &updates, Plan &plan,
-          Sizes &sizes);
+          const CostModel &costs, Sizes &sizes);
 
   /// Every place that a root is written to.
   llvm::ArrayRef<Place> getTargets(mlir::Value root) const;
@@ -67,6 +71,7 @@ private:
   mlir::ValueRange arguments;
   const Updates &updates;
   Plan &plan;
+  const CostModel &costs;
   Sizes &sizes;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Place, 1>> places;
   llvm::DenseMap<mlir::Value, mlir::Value> constants;

@@ -1,4 +1,7 @@
-// Replaces a function on tensors with kernels on buffers.
+// Replaces a function on tensors with kernels on buffers, in four parts.
+// Updates decides which tensors are overwritten in place, groupOps decides
+// which kernel computes what, Buffers gives each stored tensor its memory, and
+// writeKernels builds the kernel.fused ops.
 
 #include "passes/Fusion/KernelWriter.h"
 #include "passes/Fusion/Passes.h"
@@ -124,8 +127,9 @@ void fuse(func::FuncOp function) {
   settleInvariants(function);
   Sizes sizes(function);
   Updates updates(function, sizes);
-  Plan plan = groupOps(function, updates, sizes);
-  Buffers buffers(function, arguments, results, updates, plan, sizes);
+  CostModel costs(function);
+  Plan plan = groupOps(function, updates, costs, sizes);
+  Buffers buffers(function, arguments, results, updates, plan, costs, sizes);
   writeKernels(body, plan, buffers, sizes);
   loadSizes(function, buffers, sizes);
 

@@ -1,22 +1,16 @@
 #include "passes/Fusion/Graph.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Fusion/Fusible.h"
 
 using namespace mlir;
 
 namespace pw::fusion {
-namespace {
 
-bool isCopy(linalg::GenericOp op) {
-  return op.getNumDpsInputs() == 1 && op.getBody()->getTerminator()->getOperand(
-                                          0) == op.getBody()->getArgument(0);
-}
-
-Linear zeroIndex(unsigned rank, Sizes &sizes) {
+Linear getZeroIndex(unsigned rank, Sizes &sizes) {
   return {sizes.constant(0), Shape(rank, sizes.constant(0))};
 }
 
-/// sum += factor · index
 void addScaled(Linear &sum, const Linear &index, Size factor, Sizes &sizes) {
   auto add = [&](Size &to, Size term) {
     if (isZeroInteger(term))
@@ -29,102 +23,24 @@ void addScaled(Linear &sum, const Linear &index, Size factor, Sizes &sizes) {
     add(to, term);
 }
 
-Shape getResultShape(kernel::LoopOp loop, unsigned slot, Sizes &sizes) {
-  size_t carried = loop.getCarries().size();
-  if (slot < carried)
-    return getShape(loop.getCarries()[slot], sizes);
-  Shape shape = getShape(loop.getSlabs()[slot - carried].get(), sizes);
-  Size &joined = shape[loop.getDims()[slot - carried]];
-  joined = sizes.multiply(joined, loop.getSteps());
-  return shape;
-}
-
-/// The point in a view's source, if each of its dimensions is a run of the
-/// view's.
-std::optional<Point> mergeDimensions(const Point &point,
-                                     ArrayRef<Size> viewShape,
-                                     ArrayRef<Size> sourceShape, unsigned rank,
-                                     Sizes &sizes) {
-  Point merged(sourceShape.size(), zeroIndex(rank, sizes));
-  size_t outermost =
-      llvm::find_if_not(sourceShape, isOneInteger) - sourceShape.begin();
-  size_t next = viewShape.size();
-  for (size_t dim = sourceShape.size(); dim-- > outermost;) {
-    Size rest = sourceShape[dim], stride = sizes.constant(1);
-    // The outermost takes all that is left, since the totals are equal.
-    while (next && (dim == outermost || !isOneInteger(rest))) {
-      --next;
-      if (dim != outermost)
-        rest = sizes.divideExactly(rest, viewShape[next]);
-      if (!rest)
-        return std::nullopt;
-      addScaled(merged[dim], point[next], stride, sizes);
-      stride = sizes.multiply(stride, viewShape[next]);
-    }
-  }
-  return merged;
-}
-
-} // namespace
-
-NodeKind classify(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  if (isa_and_nonnull<tensor::ExtractSliceOp, kernel::StridedOp,
-                      kernel::ViewOp>(op))
-    return NodeKind::Layout;
-  if (isa_and_nonnull<linalg::MatmulOp, linalg::BatchMatmulOp>(op))
-    return NodeKind::Product;
-  if (isa_and_nonnull<kernel::ScatteredOp>(op))
-    return NodeKind::Scatter;
-  if (isa_and_nonnull<kernel::ScannedOp>(op))
-    return NodeKind::Scan;
-  if (isa_and_nonnull<kernel::LoopOp>(op))
-    return NodeKind::Loop;
-  auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
-  if (!generic)
-    return NodeKind::Memory;
-  if (generic.getNumReductionLoops())
-    return NodeKind::Reduction;
-  return isCopy(generic) ? NodeKind::Layout : NodeKind::Map;
+Axes getAxes(const Point &point) {
+  Axes axes = 0;
+  for (const Linear &index : point)
+    axes |= kernel::getAxes(index);
+  return axes;
 }
 
 Shape getShape(Value tensor, Sizes &sizes) {
   ArrayRef<int64_t> known = cast<RankedTensorType>(tensor.getType()).getShape();
   if (ShapedType::isStaticShape(known))
     return getAsIndexOpFoldResult(tensor.getContext(), known);
-  Operation *op = tensor.getDefiningOp();
-  if (auto view = dyn_cast_or_null<kernel::ViewOp>(op))
-    return normalize(
-        getMixedValues(known, view.getSizes(), tensor.getContext()));
-  if (auto strided = dyn_cast_or_null<kernel::StridedOp>(op))
-    return normalize(getAsOpFoldResult(strided.getSizes()));
-  if (auto scatter = dyn_cast_or_null<kernel::ScatteredOp>(op))
-    return getShape(scatter.getBase(), sizes);
-  if (auto scan = dyn_cast_or_null<kernel::ScannedOp>(op))
-    return getShape(scan.getSource(), sizes);
-  if (auto loop = dyn_cast_or_null<kernel::LoopOp>(op))
-    return getResultShape(loop, cast<OpResult>(tensor).getResultNumber() - 1,
-                          sizes);
-  if (auto loop =
-          dyn_cast<kernel::LoopOp>(tensor.getParentBlock()->getParentOp());
-      loop && !op)
-    return getResultShape(loop, cast<BlockArgument>(tensor).getArgNumber() - 1,
-                          sizes);
-  if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
-    return normalize(empty.getMixedSizes());
-  if (auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op))
-    return normalize(slice.getMixedSizes());
-  if (auto structured = dyn_cast_or_null<DestinationStyleOpInterface>(op))
-    return getShape(structured.getDpsInits()[0], sizes);
-  if (auto concat = dyn_cast_or_null<tensor::ConcatOp>(op)) {
-    Shape shape = getShape(concat.getInputs()[0], sizes);
-    Size &joined = shape[concat.getDim()];
-    for (Value part : concat.getInputs().drop_front())
-      joined = sizes.add(joined, getShape(part, sizes)[concat.getDim()]);
-    if (ShapedType::isStatic(known[concat.getDim()]))
-      joined = sizes.constant(known[concat.getDim()]);
-    return shape;
-  }
+  if (FusibleOpInterface op = getProducer(tensor))
+    return op.getResultShape(cast<OpResult>(tensor).getResultNumber(), sizes);
+  // A carry has the shape of the loop's result of the same number.
+  if (auto carry = dyn_cast<BlockArgument>(tensor))
+    if (auto loop = dyn_cast<kernel::LoopOp>(carry.getOwner()->getParentOp()))
+      return cast<FusibleOpInterface>(*loop).getResultShape(
+          carry.getArgNumber(), sizes);
   return sizes.insert([&](OpBuilder &builder, Location loc) {
     return tensor::getMixedSizes(builder, loc, tensor);
   });
@@ -140,27 +56,21 @@ Shape withoutUnits(ArrayRef<Size> shape) {
                                 [](Size size) { return !isOneInteger(size); });
 }
 
-int64_t getBodyCost(linalg::GenericOp op) {
-  int64_t cost = 0;
-  for (Operation &inner : *op.getBody())
-    cost += kernel::getCost(&inner);
-  return cost;
-}
-
 int64_t getConeCost(Value tensor, int64_t limit,
                     const DenseSet<Value> &stored) {
   int64_t cost = 0;
   llvm::SmallSetVector<Value, 16> cone;
   cone.insert(tensor);
   for (size_t i = 0; i < cone.size() && cost < limit; ++i) {
-    Value next = cone[i];
-    NodeKind kind = stored.contains(next) ? NodeKind::Memory : classify(next);
-    if (kind == NodeKind::Layout) {
-      cone.insert(next.getDefiningOp()->getOperand(0));
-    } else if (kind == NodeKind::Map) {
-      auto op = next.getDefiningOp<linalg::GenericOp>();
-      cost += getBodyCost(op);
-      cone.insert_range(op.getInputs());
+    FusibleOpInterface op =
+        stored.contains(cone[i]) ? nullptr : getProducer(cone[i]);
+    if (op && op.isLayout()) {
+      cone.insert(op->getOperand(0));
+    } else if (op && op.isPointwise()) {
+      cost += op.getElementCost();
+      for (Value operand : op->getOperands())
+        if (!isDestination(operand))
+          cone.insert(operand);
     } else {
       ++cost;
     }
@@ -193,7 +103,7 @@ Value skipViews(Value tensor) {
 
 Point spanAxes(ArrayRef<Size> shape, ArrayRef<int64_t> axes, unsigned rank,
                Sizes &sizes) {
-  Point point(shape.size(), zeroIndex(rank, sizes));
+  Point point(shape.size(), getZeroIndex(rank, sizes));
   for (auto [index, size] : llvm::zip(point, shape))
     if (!isOneInteger(size))
       index.strides[axes.consume_front()] = sizes.constant(1);
@@ -204,14 +114,14 @@ Point applyMap(AffineMap map, const Point &loops, unsigned rank, Sizes &sizes) {
   Point point;
   for (AffineExpr result : map.getResults()) {
     auto dim = dyn_cast<AffineDimExpr>(result);
-    point.push_back(dim ? loops[dim.getPosition()] : zeroIndex(rank, sizes));
+    point.push_back(dim ? loops[dim.getPosition()] : getZeroIndex(rank, sizes));
   }
   return point;
 }
 
 Linear locate(const Point &point, const Linear &layout, unsigned rank,
               Sizes &sizes) {
-  Linear position = zeroIndex(rank, sizes);
+  Linear position = getZeroIndex(rank, sizes);
   position.offset = layout.offset;
   for (auto [index, stride] : llvm::zip_equal(point, layout.strides))
     addScaled(position, index, stride, sizes);
@@ -231,37 +141,9 @@ Linear getPosition(const Element &element, unsigned rank, Sizes &sizes) {
 }
 
 Element skipLayout(Element element, unsigned rank, Sizes &sizes) {
-  auto &[tensor, point, isFlat] = element;
-  while (!isFlat && classify(tensor) == NodeKind::Layout) {
-    Operation *op = tensor.getDefiningOp();
-    Value source = op->getOperand(0);
-    if (auto copy = dyn_cast<linalg::GenericOp>(op)) {
-      point = applyMap(copy.getIndexingMapsArray()[0], point, rank, sizes);
-    } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
-      for (auto [index, offset, stride] :
-           llvm::zip(point, normalize(slice.getMixedOffsets()),
-                     slice.getMixedStrides()))
-        index = locate({index}, {offset, {stride}}, rank, sizes);
-    } else if (auto strided = dyn_cast<kernel::StridedOp>(op)) {
-      Linear layout{sizes.constant(0),
-                    normalize(getAsOpFoldResult(strided.getStrides()))};
-      point = {locate(point, layout, rank, sizes)};
-      isFlat = true;
-    } else {
-      Shape shape = getShape(tensor, sizes);
-      std::optional<Point> merged;
-      source = skipViews(source);
-      if (!isa<BlockArgument>(source))
-        merged =
-            mergeDimensions(point, shape, getShape(source, sizes), rank, sizes);
-      isFlat = !merged;
-      point = merged ? *merged
-                     : Point{locate(point, getContiguousLayout(shape, sizes),
-                                    rank, sizes)};
-      while (isFlat && source.getDefiningOp<kernel::ViewOp>())
-        source = source.getDefiningOp()->getOperand(0);
-    }
-    tensor = source;
+  while (!element.isFlat && isLayout(element.tensor)) {
+    FusibleOpInterface op = getProducer(element.tensor);
+    element = op.getSourceElement(std::move(element), rank, sizes);
   }
   return element;
 }

@@ -1,4 +1,5 @@
-// How fusion reads the linalg ops of a function.
+// Helpers for the graph of tensor ops that fusion reads: the shapes of tensors,
+// and the arithmetic on the indices of their elements.
 
 #ifndef PW_PASSES_FUSION_GRAPH_H
 #define PW_PASSES_FUSION_GRAPH_H
@@ -20,31 +21,11 @@ using kernel::Sizes;
 /// dimension.
 using Point = llvm::SmallVector<Linear, 2>;
 
-enum class NodeKind : uint8_t {
-  /// An argument, a constant or a concat: it is in a buffer.
-  Memory,
-  /// A slice, view, transpose or broadcast: it only changes indices.
-  Layout,
-  Map,
-  Reduction,
-  Product,
-  Scatter,
-  /// Running values along an axis.
-  Scan,
-  /// A result of a loop.
-  Loop,
-};
-
-NodeKind classify(mlir::Value tensor);
-/// Refuses an op that is not of a form that --pw-to-linalg writes.
-mlir::LogicalResult checkFusable(mlir::func::FuncOp function);
-
 Shape getShape(mlir::Value tensor, Sizes &sizes);
 Shape getLoopShape(mlir::linalg::GenericOp op, Sizes &sizes);
 Shape withoutUnits(llvm::ArrayRef<Size> shape);
-int64_t getBodyCost(mlir::linalg::GenericOp op);
-/// The cost of computing a map from what is in memory or `stored`, up to about
-/// `limit`.
+/// The cost of computing one element of a pointwise tensor from the tensors
+/// that are in memory or in `stored`. Counting stops at about `limit`.
 int64_t getConeCost(mlir::Value tensor, int64_t limit,
                     const llvm::DenseSet<mlir::Value> &stored = {});
 
@@ -52,6 +33,12 @@ int64_t getConeCost(mlir::Value tensor, int64_t limit,
 mlir::Value skipUnitViews(mlir::Value tensor, Sizes &sizes);
 mlir::Value skipViews(mlir::Value tensor);
 
+/// The index that is 0 at every point of a kernel with `rank` axes.
+Linear getZeroIndex(unsigned rank, Sizes &sizes);
+/// Adds `factor` times `index` to `sum`.
+void addScaled(Linear &sum, const Linear &index, Size factor, Sizes &sizes);
+/// The kernel's axes along which the point moves.
+Axes getAxes(const Point &point);
 /// The point whose dimensions, but for those of size 1, run along `axes`.
 Point spanAxes(llvm::ArrayRef<Size> shape, llvm::ArrayRef<int64_t> axes,
                unsigned rank, Sizes &sizes);

@@ -17,20 +17,17 @@ constexpr size_t searchDepth = 64, maxTrials = 6;
 constexpr unsigned maxUnrelatedStreams = 4;
 /// Small work is in cache, but its addresses take registers and compile time.
 constexpr unsigned maxSmallStreams = 32;
-/// Where a row is not contiguous, a root that only reads its reduction joins up
-/// to this length. It gains a single small load, so the bound is tight.
-constexpr int64_t maxStridedRowToJoin = 16;
-/// The elements of a cache line. Narrower parts of a concat share lines, and
-/// only one kernel that writes them all can use whole vectors.
-constexpr int64_t minPartWidth = 16;
+/// A root that only reads the result of a reduction gains a single small load
+/// by joining its kernel. So a row that is not contiguous must be this many
+/// times shorter than the cache allows.
+constexpr int64_t stridedRowMargin = 4;
 
 // When a broadcast operand gets a kernel of its own; see shouldHoist.
 
-/// An operand that is read this many times is worth storing for little work.
+/// An operand that is read this many times stays in cache between the reads,
+/// and repays the start of a kernel.
 constexpr int64_t manyRepeats = 16;
-/// Little work: more than the load that would replace it.
-constexpr int64_t minCostIfOftenRepeated = 3;
-/// Otherwise, an elementary function.
+/// Any other must cost as much as an elementary function.
 constexpr int64_t minHoistedCost = 20;
 /// In a shorter inner loop, scalar code for each row outweighs the vector code.
 constexpr int64_t minLoopToHideScalars = 128;
@@ -40,8 +37,8 @@ constexpr int64_t maxRepeatedCost = 200;
 
 class Grouper {
 public:
-  Grouper(const Updates &updates, Sizes &sizes)
-      : planning(sizes), updates(updates), sizes(sizes) {}
+  Grouper(const Updates &updates, const CostModel &costs, Sizes &sizes)
+      : planning(sizes, costs), updates(updates), costs(costs), sizes(sizes) {}
 
   Plan run(func::FuncOp function) {
     visit(function.front());
@@ -69,21 +66,18 @@ private:
       noteNarrowParts(concat);
     // Placed only when it is needed, a table of zeros might join a kernel that
     // comes after the one in which the scatter belongs.
-    for (auto scatter : block.getOps<kernel::ScatteredOp>())
-      if (isUniform(scatter.getBase())) {
-        place(scatter.getBase());
-        planning.plan.homes.at(scatter.getBase())->isClosed = true;
+    for (Operation &op : block)
+      if (OpOperand *base = findUpdatedOperand(&op);
+          base && isUniform(base->get())) {
+        place(base->get());
+        planning.plan.homes.at(base->get())->isClosed = true;
       }
     for (Operation &op : block) {
       if (auto inner = dyn_cast<kernel::LoopOp>(op))
         placeLoop(inner);
-      for (Value tensor : op.getResults()) {
-        NodeKind kind = classify(tensor);
-        if (kind == NodeKind::Reduction || kind == NodeKind::Product ||
-            kind == NodeKind::Scatter || kind == NodeKind::Scan ||
-            stored.contains(tensor))
+      for (Value tensor : op.getResults())
+        if (isRoot(tensor) || stored.contains(tensor))
           place(tensor);
-      }
     }
     for (Value result : results)
       place(result);
@@ -105,8 +99,8 @@ private:
       place(reader);
     SmallVector<Group *> loaders;
     for (Group &group : planning.plan.groups)
-      if (llvm::any_of(group.steps, [&](const Step &step) {
-            return step.isLoad && step.element.tensor == getStored(base.get());
+      if (llvm::any_of(group.nodes, [&](const Node &node) {
+            return node.isLoad && node.element.tensor == getStored(base.get());
           }))
         loaders.push_back(group.liftTo(base.getOwner()->getBlock()));
     return loaders;
@@ -117,7 +111,7 @@ private:
     SmallVector<Group *> earlier;
     for (OpOperand &first : loop.getCarriesMutable()) {
       earlier.append(placeReaders(first));
-      if (classify(getStored(first.get())) == NodeKind::Memory)
+      if (isInMemory(getStored(first.get())))
         continue;
       place(first.get());
       earlier.push_back(planning.plan.homes.at(first.get()));
@@ -140,7 +134,7 @@ private:
   /// anyway.
   bool shouldHoist(linalg::GenericOp consumer, OpOperand *input, Value tensor,
                    const DenseSet<Value> &stored) {
-    if (classify(tensor) != NodeKind::Map ||
+    if (!isPointwise(tensor) ||
         consumer.getMatchingIndexingMap(input).isIdentity())
       return false;
     AffineMap map = consumer.getMatchingIndexingMap(input);
@@ -159,22 +153,28 @@ private:
     if (!input->get().hasOneUse() &&
         getConeCost(tensor, maxRepeatedCost, stored) >= maxRepeatedCost)
       return true;
-    if (isSmall(loops) || withoutUnits(getShape(tensor, sizes)).empty())
+    if (isSmall(loops, costs) || withoutUnits(getShape(tensor, sizes)).empty())
       return false;
     int64_t cost = getConeCost(tensor, minHoistedCost, {});
     if (variesInside)
-      return cost >=
-             (factor >= manyRepeats ? minCostIfOftenRepeated : minHoistedCost);
+      return cost >= minHoistedCost ||
+             (factor >= manyRepeats &&
+              costs.prefersStoring(static_cast<double>(cost),
+                                   static_cast<double>(factor - 1),
+                                   Level::block));
     return cost >= minHoistedCost &&
            getVolume(repeats.back()).value_or(INT64_MAX) < minLoopToHideScalars;
   }
 
+  /// Parts of a concat that are narrower than a cache line share their lines.
+  /// Only one kernel that writes them all can use whole vectors.
   void noteNarrowParts(tensor::ConcatOp concat) {
+    int64_t minPartWidth = costs.getLineElements();
     for (Value part : concat.getInputs()) {
       Shape shape = getShape(part, sizes);
       ArrayRef<Size> run = ArrayRef(shape).drop_front(concat.getDim());
       if (getVolume(run).value_or(minPartWidth) < minPartWidth &&
-          !isSmall(shape))
+          !isSmall(shape, costs))
         interleavedIn.try_emplace(skipUnitViews(part, sizes), concat);
     }
   }
@@ -185,11 +185,10 @@ private:
         place(skipUnitViews(part, sizes));
       return;
     }
-    auto scatter = root.getDefiningOp<kernel::ScatteredOp>();
+    OpOperand *base = findUpdatedOperand(root.getDefiningOp());
     while (!planning.plan.homes.contains(root)) {
       SmallVector<Value> missing =
-          tryToPlace(root, scatter ? placeReaders(scatter.getBaseMutable())
-                                   : SmallVector<Group *>());
+          tryToPlace(root, base ? placeReaders(*base) : SmallVector<Group *>());
       llvm::sort(missing, [](Value a, Value b) {
         Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
         if (a.getParentBlock() != b.getParentBlock())
@@ -205,7 +204,7 @@ private:
 
   /// The axes of `group` that a root with the given loops could run along: all
   /// of them, or those that are left when a row has been reduced.
-  static SmallVector<Axes> matchAxes(const Group &group, const Shape &space) {
+  SmallVector<Axes> matchAxes(const Group &group, const Shape &space) const {
     Axes all = firstAxes(group.getRank());
     if (group.isClosed)
       return {};
@@ -214,20 +213,21 @@ private:
     SmallVector<Axes> matches;
     for (Axes row : group.reducedAxes)
       if (kernel::pick(group.sizes, all & ~row) == space &&
-          (group.rowAxes ? group.rowAxes == row
-                         : isGoodRow(group, row, maxStridedRowToJoin)))
+          (group.rowAxes
+               ? group.rowAxes == row
+               : isGoodRow(group, row,
+                           costs.getMaxStridedRow() / stridedRowMargin, costs)))
         matches.push_back(all & ~row);
     return matches;
   }
 
-  static bool isWorthJoining(const Trial &trial, const Group &group,
-                             Axes axes) {
+  bool isWorthJoining(const Trial &trial, const Group &group, Axes axes) const {
     Axes row = firstAxes(group.getRank()) & ~axes;
     if (row)
       return trial.getRowAxes() == row && trial.sharesWork();
     return trial.sharesWork() || !trial.countStreams() ||
-           group.streams <=
-               (isSmall(group.sizes) ? maxSmallStreams : maxUnrelatedStreams);
+           group.streams <= (isSmall(group.sizes, costs) ? maxSmallStreams
+                                                         : maxUnrelatedStreams);
   }
 
   /// Places the root, or returns the tensors that must be placed before it. If
@@ -261,7 +261,7 @@ private:
         bool isNeighbour = group == neighbours && group->sizes == space;
         if (trial.getObstacle().empty() &&
             (isNeighbour || isWorthJoining(trial, *group, axes))) {
-          if (isNeighbour || trial.sharesWork() || isSmall(space))
+          if (isNeighbour || trial.sharesWork() || isSmall(space, costs))
             return conclude(trial);
           if (!unrelated)
             unrelated.emplace(std::move(trial));
@@ -296,6 +296,7 @@ private:
 
   Planning planning;
   const Updates &updates;
+  const CostModel &costs;
   Sizes &sizes;
   /// For a body: its loop, and the last loop so far in it.
   DenseMap<Block *, Group *> loopOf, lastLoopIn;
@@ -329,8 +330,9 @@ DenseSet<Group *> Group::findLater() {
   return later;
 }
 
-Plan groupOps(func::FuncOp function, const Updates &updates, Sizes &sizes) {
-  return Grouper(updates, sizes).run(function);
+Plan groupOps(func::FuncOp function, const Updates &updates,
+              const CostModel &costs, Sizes &sizes) {
+  return Grouper(updates, costs, sizes).run(function);
 }
 
 } // namespace pw::fusion

@@ -1,54 +1,62 @@
 // Decides which kernel computes what.
 //
-// A *root* is a tensor that some kernel must produce whole: a result, a
-// reduction, a product, a scatter, running values, or a value that is cheaper
-// to store than to recompute. Everything else is computed on demand inside each
-// kernel that needs it. A root joins an earlier kernel whenever it can be
-// computed at that kernel's points.
+// A *root* is a tensor that some kernel must produce whole. Reductions, matrix
+// products, scatters and ops that need whole axes always give roots. So do the
+// function's results, and pointwise values that are cheaper to store than to
+// compute again. Everything else is computed inside each kernel that needs it.
+//
+// A *group* is the roots of one kernel, with the dataflow graph that computes
+// them. The roots are visited in program order. Each joins an earlier group if
+// it can be computed at that kernel's points, and otherwise starts a new one.
 
 #ifndef PW_PASSES_FUSION_GROUPING_H
 #define PW_PASSES_FUSION_GROUPING_H
 
 #include "passes/Fusion/Updates.h"
+#include "passes/Target/CostModel.h"
 
 #include <deque>
 
 namespace pw::fusion {
 
-/// One scalar of a kernel: an element that it loads or computes.
-struct Step {
+/// A node of a kernel's dataflow graph: an element that it loads or computes.
+struct Node {
   Element element;
-  bool isLoad = false;
-  /// The steps for the op's operands. A product's are loads with one more axis.
+  bool isLoad = false, isReduction = false;
+  /// The nodes for the op's operands. A product's are loads with one more axis.
   /// A gather's last is its table, with one more axis for each index.
   llvm::SmallVector<unsigned, 2> inputs = {};
-  /// For a reduction. `over` also has a scatter's indexed axes, or a scan's.
-  Axes over = 0, per = 0;
+  /// The axes that a reduction combines, that a scatter indexes by data, or
+  /// that an op needs whole.
+  Axes over = 0;
+  /// The axes that a reduction keeps.
+  Axes per = 0;
 };
 
 struct Root {
   mlir::Value tensor;
   Point point;
-  unsigned step;
+  unsigned node;
 };
 
-/// A kernel in the making, or a whole loop.
+/// A kernel that is being planned. A loop is a group too, so that it has a
+/// place in the order of the kernels around it.
 struct Group {
   /// The body that it runs in, and that body's loop.
   mlir::Block *block = nullptr;
   Group *parent = nullptr;
-  /// For a loop, which has no steps and no roots itself.
+  /// For a loop, which has no nodes and no roots itself.
   kernel::LoopOp loop = {};
   Shape sizes;
-  std::vector<Step> steps;
+  std::vector<Node> nodes;
   llvm::SmallVector<Root> roots;
   /// The groups that must run before and after this one.
   llvm::SetVector<Group *> before, after;
   /// Why the first root did not join an earlier kernel.
   llvm::StringRef reason;
 
-  /// The step for a tensor at a numbered point.
-  llvm::DenseMap<std::pair<mlir::Value, unsigned>, unsigned> stepOf;
+  /// The node for a tensor at a numbered point.
+  llvm::DenseMap<std::pair<mlir::Value, unsigned>, unsigned> nodeOf;
   llvm::DenseMap<mlir::Value, unsigned> copies;
   llvm::SmallSetVector<Axes, 2> reducedAxes;
   Axes rowAxes = 0;
@@ -72,7 +80,7 @@ struct Plan {
 };
 
 Plan groupOps(mlir::func::FuncOp function, const Updates &updates,
-              Sizes &sizes);
+              const CostModel &costs, Sizes &sizes);
 
 } // namespace pw::fusion
 

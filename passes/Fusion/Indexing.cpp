@@ -34,17 +34,8 @@ tensor::ExtractOp findLookup(linalg::GenericOp op) {
   return lookups.empty() ? nullptr : *lookups.begin();
 }
 
-bool isWindowUpdate(kernel::ScatteredOp op) {
-  RankedTensorType updates = op.getUpdates().getType();
-  return op.getIndices().empty() &&
-         updates.getRank() == op.getType().getRank() &&
-         updates.getElementType() == op.getType().getElementType();
-}
-
 bool isUniform(Value tensor) {
-  while (classify(tensor) == NodeKind::Layout)
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  auto op = tensor.getDefiningOp<linalg::GenericOp>();
+  auto op = skipLayouts(tensor).getDefiningOp<linalg::GenericOp>();
   return op && !findLookup(op) && llvm::all_of(op.getInputs(), [](Value input) {
            auto source = input.getDefiningOp<linalg::GenericOp>();
            return source && source.getInputs().empty() && !findLookup(source);

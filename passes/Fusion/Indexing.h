@@ -1,22 +1,18 @@
-// How fusion reads gathers and scatters.
+// How fusion reads gathers.
 //
-// A gather is a map with a tensor.extract in its body. It fuses as any map
-// does, and its table is read from memory. A scatter is a root that updates its
-// *base* in place: an earlier kernel writes the base into the scatter's buffer.
+// A gather is a pointwise linalg.generic with a tensor.extract in its body,
+// which is called its *lookup*. It fuses as any pointwise op does, except that
+// its table is always read from memory.
 
 #ifndef PW_PASSES_FUSION_INDEXING_H
 #define PW_PASSES_FUSION_INDEXING_H
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Fusible.h"
 
 namespace pw::fusion {
 
-/// The read of a table in a map's body; null if there is none.
+/// The read of a table in a pointwise op's body; null if there is none.
 mlir::tensor::ExtractOp findLookup(mlir::linalg::GenericOp op);
-
-/// Whether each update has an element of its own, at a place that is no data.
-/// It is then a load and a store like any other.
-bool isWindowUpdate(kernel::ScatteredOp op);
 
 /// Whether the tensor is computed from no other.
 bool isUniform(mlir::Value tensor);

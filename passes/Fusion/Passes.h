@@ -11,6 +11,9 @@ namespace pw {
 #define GEN_PASS_REGISTRATION
 #include "passes/Fusion/Passes.h.inc"
 
+/// Attaches FusibleOpInterface to the ops that these passes and the tiler read.
+void registerFusionModels(mlir::DialectRegistry &registry);
+
 } // namespace pw
 
 #endif // PW_PASSES_FUSION_PASSES_H

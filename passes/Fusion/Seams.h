@@ -1,6 +1,9 @@
-// A *seam* is a place where two parts of a concat meet. Sinking a concat cuts
-// each later op at its seams, so an op that gathers the seams of many concats,
-// or of many shifted slices of one, would fall into as many splinters.
+// Finds the ops through which a concat should not be sunk.
+//
+// A *seam* is a position where two parts of a concat meet. Sinking the concat
+// splits each later op at its seams. An op that reads many concats, or many
+// shifted slices of one, has the seams of them all. It would be split into too
+// many small pieces, and is then called *splintered*.
 
 #ifndef PW_PASSES_FUSION_SEAMS_H
 #define PW_PASSES_FUSION_SEAMS_H

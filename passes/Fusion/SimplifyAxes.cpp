@@ -1,5 +1,6 @@
-// Puts a kernel's axes in the order of memory and merges neighbours that every
-// access walks as one, so that the inner loop is long and contiguous.
+// Puts a kernel's axes in the order in which they lie in memory. Then merges
+// two neighbouring axes wherever every access is contiguous across them. Both
+// make the inner loop long and contiguous.
 
 #include "passes/Fusion/Passes.h"
 

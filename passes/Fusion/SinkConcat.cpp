@@ -1,8 +1,11 @@
-// Moves each concat towards the function's results, where its parts are written
-// side by side. The gradient of a slice is a concat, so this is also what lets
-// the gradients of several slices share the kernel of their forward.
+// Moves each concat towards the function's results. There its parts are written
+// side by side, and it costs no copy. An op that read the concat is replaced by
+// one op for each part.
+//
+// The gradient of a slice is a concat. So this pass is also what lets the
+// gradients of several slices share a kernel with the forward computation.
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Fusible.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/Fusion/Seams.h"
 
@@ -68,7 +71,7 @@ private:
     int64_t depth = 0;
     for (Value operand : op->getOperands())
       depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
-    if (op->getNumResults() && classify(op->getResult(0)) == NodeKind::Product)
+    if (op->getNumResults() && isProduct(op->getResult(0)))
       ++depth;
     if (depth)
       depths[op] = depth;

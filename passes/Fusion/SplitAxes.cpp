@@ -1,8 +1,9 @@
-// A reshape between two computed tensors would end a kernel. Splitting the
-// loops on both sides into common factors leaves reshapes only at the
-// function's ends, where they are free.
+// A reshape between two computed tensors would end a kernel, because the ops on
+// its two sides have different loops. This pass splits the loops on both sides
+// into common factors: a loop of 32 beside loops of 4 and 8 becomes two loops.
+// Reshapes are then left only on arguments and results, where they are free.
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Fusible.h"
 #include "passes/Fusion/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"

@@ -2,7 +2,7 @@
 // the old tensor. Where the result takes the old tensor's place in memory, and
 // the new part is small, this pass writes only that part.
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Fusible.h"
 #include "passes/Fusion/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"

@@ -21,10 +21,9 @@ bool isCarry(Value tensor) {
 /// Whether the use gives the value its place in memory.
 bool isPlacing(OpOperand &use) {
   Operation *user = use.getOwner();
-  auto scatter = dyn_cast<kernel::ScatteredOp>(user);
-  return scatter ? &use == &scatter.getBaseMutable()
-                 : isa<tensor::ConcatOp, LoopOp>(user) ||
-                       user->hasTrait<OpTrait::IsTerminator>();
+  return &use == findUpdatedOperand(user) ||
+         isa<tensor::ConcatOp, LoopOp>(user) ||
+         user->hasTrait<OpTrait::IsTerminator>();
 }
 
 /// Whether a use other than `base` stores the tensor, or a view of it, as it
@@ -34,8 +33,7 @@ bool isPlacedElsewhere(Value tensor, OpOperand &base) {
     Operation *user = use.getOwner();
     if (&use == &base || isPlacing(use))
       return &use != &base;
-    return (isa<tensor::CastOp>(user) ||
-            classify(user->getResult(0)) == NodeKind::Layout) &&
+    return (isa<tensor::CastOp>(user) || isLayout(user->getResult(0))) &&
            isPlacedElsewhere(user->getResult(0), base);
   });
 }
@@ -60,7 +58,7 @@ bool canRunBefore(Operation *op, Operation *update) {
     if (!next || next->getBlock() != update->getBlock() ||
         next->isBeforeInBlock(update))
       continue;
-    if (isa<kernel::ScatteredOp, LoopOp>(next))
+    if (isa<LoopOp>(next) || findUpdatedOperand(next))
       return false;
     next->walk([&](Operation *inner) {
       for (Value operand : inner->getOperands())
@@ -87,7 +85,7 @@ bool hoistLayout(Value value, LoopOp loop) {
     return true;
   Operation *op = value.getDefiningOp();
   if (!op || !isa<TensorType>(value.getType()) ||
-      (classify(value) != NodeKind::Layout && !isa<tensor::EmptyOp>(op)) ||
+      (!isLayout(value) && !isa<tensor::EmptyOp>(op)) ||
       !llvm::all_of(op->getOperands(),
                     [&](Value operand) { return hoistLayout(operand, loop); }))
     return false;
@@ -118,8 +116,7 @@ void settleInvariants(func::FuncOp function) {
           use.set(cloneCone(builder, use.get(), copies));
     for (Operation *op :
          llvm::to_vector(llvm::make_pointer_range(*loop.getBody())))
-      if (op->getNumResults() == 1 &&
-          classify(op->getResult(0)) == NodeKind::Product)
+      if (op->getNumResults() == 1 && isProduct(op->getResult(0)))
         hoistLayout(op->getOperand(1), loop);
   }
   kernel::eraseDeadOps(function.front());
@@ -130,8 +127,8 @@ Updates::Updates(func::FuncOp function, Sizes &sizes) : sizes(sizes) {
 }
 
 OpOperand *Updates::getBase(Value tensor) const {
-  if (auto scatter = tensor.getDefiningOp<kernel::ScatteredOp>())
-    return &scatter.getBaseMutable();
+  if (OpOperand *base = findUpdatedOperand(tensor.getDefiningOp()))
+    return base;
   if (!pinned.contains(tensor))
     return nullptr;
   return &tensor.getDefiningOp<LoopOp>()
@@ -155,8 +152,7 @@ std::optional<SmallVector<Value>> Updates::findReaders(OpOperand &base) const {
           readers.push_back(isa<tensor::ConcatOp, kernel::NextOp>(user)
                                 ? skipUnitViews(view, sizes)
                                 : view);
-      } else if (reader == user &&
-                 classify(user->getResult(0)) == NodeKind::Layout) {
+      } else if (reader == user && isLayout(user->getResult(0))) {
         views.push_back(user->getResult(0));
       } else if (!canRunBefore(reader, update)) {
         return std::nullopt;
@@ -185,7 +181,7 @@ bool Updates::hasPlaceOfItsOwn(Value tensor, Block *block) const {
       ArrayRef{tensor, skipUnitViews(tensor, sizes), skipViews(tensor)},
       [&](Value source) {
         return source.getParentBlock() != block || isCarry(source) ||
-               classify(source) == NodeKind::Scatter;
+               findUpdatedOperand(source.getDefiningOp());
       });
 }
 
@@ -287,8 +283,8 @@ void Updates::isolateBase(OpOperand &base) {
       pinned.contains(loop.getLast()[base.getOperandNumber() -
                                      loop.getCarries().getBeginOperandIndex()]);
   bool isFresh =
-      tensor.hasOneUse() && (classify(tensor) == NodeKind::Map ||
-                             tensor.getDefiningOp<tensor::EmptyOp>());
+      tensor.hasOneUse() &&
+      (isPointwise(tensor) || tensor.getDefiningOp<tensor::EmptyOp>());
   auto continuesChain = [&] {
     return isPinned && getBase(tensor) &&
            (tensor.hasOneUse() ||
@@ -311,8 +307,8 @@ void Updates::visit(Block &block) {
     isolateResults(cast<func::FuncOp>(block.getParentOp()));
   }
   for (Operation &op : block) {
-    if (auto scatter = dyn_cast<kernel::ScatteredOp>(op))
-      isolateBase(scatter.getBaseMutable());
+    if (OpOperand *base = findUpdatedOperand(&op))
+      isolateBase(*base);
     else if (auto loop = dyn_cast<LoopOp>(op))
       for (OpOperand &first : loop.getCarriesMutable())
         isolateBase(first);

@@ -1,15 +1,15 @@
-// Decides which tensors share a buffer because one is updated to give the
-// other.
+// Decides which tensors are updated in place, and so share a buffer.
 //
-// An *update* is a scatter, or a *pinned* carry of a loop: one that stays in
-// one place for all steps. It lives in the buffer of its *base*, which it
-// overwrites. A step that only updates a carry therefore costs what it writes,
-// through any depth of loops and branches.
+// An *update* is a tensor that overwrites another, its *base*. The result of a
+// scatter is one. So is a *pinned* carry of a loop, which is a carry that stays
+// in one buffer for all steps. A step that only updates part of a carry then
+// takes time in proportion to what it writes, and not to the size of the carry.
+// That holds through any depth of loops and branches.
 
 #ifndef PW_PASSES_FUSION_UPDATES_H
 #define PW_PASSES_FUSION_UPDATES_H
 
-#include "passes/Fusion/Graph.h"
+#include "passes/Fusion/Fusible.h"
 
 namespace pw::fusion {
 

@@ -1,6 +1,11 @@
-// Both choices are minimum cuts. The ops on the sink's side move; each that
-// stays forgoes its gain, and each value that crosses costs its storage. The
-// unit is a cycle of one step.
+// Both choices are minimum cuts in a flow graph with a node for each op. The
+// ops on the sink's side of the cut move out of the loop. An op that stays
+// loses what moving would have gained, and a value that passes between the two
+// sides costs a store and a load.
+//
+// Work is counted in cache lines, and not in the target's vectors, so that the
+// width of those cannot change the order of a sum. The unit of cost is one
+// simple instruction on one line, in one step of the loop.
 
 #include "passes/Loops/Moves.h"
 
@@ -15,14 +20,10 @@ using namespace mlir;
 namespace pw {
 namespace {
 
-constexpr double vectorBytes = 64;
-/// About the state that pw-cut-blocks gives to a thread.
-constexpr double blockBytes = 1024;
-/// With fewer vectors, an op waits for its operands as long as it works.
-constexpr double vectorsToHideLatency = 4;
-/// For one vector: a reduction, and a read or a write
-/// beyond the first cache.
-constexpr double reductionCost = 4, accessCost = 2;
+/// On fewer lines, an op waits for its operands as long as it works.
+constexpr double linesToHideLatency = 4;
+/// A reduction of one line.
+constexpr double reductionCost = 4;
 /// To start a product, or a step of one more loop.
 constexpr double productCost = 50, stepCost = 4;
 /// A value that moves may take this many bytes over all steps, or this many
@@ -78,8 +79,11 @@ Operation *findCollector(const OpenLoop &loop, const OpenLoop::Carry &carry) {
              : nullptr;
 }
 
-Moves::Moves(const OpenLoop &loop, const DenseSet<unsigned> &summed)
-    : loop(loop), summed(summed) {
+Moves::Moves(const OpenLoop &loop, const DenseSet<unsigned> &summed,
+             const CostModel &costs)
+    : loop(loop), summed(summed),
+      lineBytes(static_cast<double>(costs.target.lineBytes)),
+      accessCost(costs.getLineAccessCost()) {
   for (const OpenLoop::Input &input : loop.inputs)
     allowance += maxGrowth * estimateBytes(input.slice);
   for (unsigned slot : loop.outputs)
@@ -88,8 +92,9 @@ Moves::Moves(const OpenLoop &loop, const DenseSet<unsigned> &summed)
   if (std::optional<int64_t> steps = getConstantIntValue(loop.steps))
     allowance = std::max(allowance, freeBytes / std::max<int64_t>(*steps, 1));
   for (const OpenLoop::Carry &carry : loop.carries)
-    share = std::min(share, blockBytes / static_cast<double>(std::max<int64_t>(
-                                             estimateBytes(carry.first), 1)));
+    share = std::min(share, costs.getStateBytes() /
+                                static_cast<double>(std::max<int64_t>(
+                                    estimateBytes(carry.first), 1)));
 }
 
 bool Moves::isOnlySummed(Value value) const {
@@ -113,21 +118,21 @@ bool Moves::canMove(Operation *op) const {
           (isProduct(op) && isOnlySummed(op->getResult(0))));
 }
 
-double Moves::countVectors(Value value) const {
-  return static_cast<double>(estimateBytes(value)) * share / vectorBytes;
+double Moves::countLines(Value value) const {
+  return static_cast<double>(estimateBytes(value)) * share / lineBytes;
 }
 
 double Moves::getGain(Operation *op) const {
   Value result = op->getResult(0);
-  double vectors = countVectors(result), gain = 0;
+  double lines = countLines(result), gain = 0;
   if (isOnlySummed(result) && isProduct(op))
-    gain += 2 * accessCost * vectors;
+    gain += 2 * accessCost * lines;
   for (Value operand : op->getOperands()) {
     if (loop.contains(operand))
-      vectors = std::max(vectors, countVectors(operand));
+      lines = std::max(lines, countLines(operand));
     else if (isa<ContractOp>(op))
-      gain += accessCost * static_cast<double>(estimateBytes(operand)) /
-              vectorBytes;
+      gain +=
+          accessCost * static_cast<double>(estimateBytes(operand)) / lineBytes;
   }
   if (auto product = dyn_cast<ContractOp>(op)) {
     Subscripts terms = Subscripts::split(product.getSubscripts());
@@ -138,13 +143,13 @@ double Moves::getGain(Operation *op) const {
   double cost = op->hasTrait<Broadcasts>()
                     ? static_cast<double>(getElementCost(op))
                     : (isCostly ? reductionCost : 0);
-  if (vectors < vectorsToHideLatency)
-    gain += cost * (2 * std::ceil(vectors) - vectors);
+  if (lines < linesToHideLatency)
+    gain += cost * (2 * std::ceil(lines) - lines);
   return gain;
 }
 
 double Moves::getCrossingCost(Value value, bool isStored) const {
-  double each = std::max(accessCost * countVectors(value), 0.5);
+  double each = std::max(accessCost * countLines(value), 0.5);
   return isStored ? each : 2 * each;
 }
 

@@ -1,5 +1,7 @@
-// Splits a scan into what precedes its recurrence, the recurrence, and what
-// only reads it.
+// Splits a scan into three parts: the work that can run before the loop, the
+// recurrence that must run step by step, and the work that only reads what the
+// recurrence gives. The first and the last part run for all steps at once.
+// Moves.h chooses the parts, and Totals.h handles sums over the steps.
 
 #include "passes/Autodiff/Deriver.h"
 #include "passes/Loops/Moves.h"
@@ -23,8 +25,8 @@ constexpr int64_t minSteps = 8;
 
 class LoopSplitter {
 public:
-  LoopSplitter(LoopOpInterface op, Deriver &deriver)
-      : op(op), deriver(deriver), builder(op),
+  LoopSplitter(LoopOpInterface op, Deriver &deriver, const CostModel &costs)
+      : op(op), deriver(deriver), costs(costs), builder(op),
         loop(builder, op, deriver.symbols), later(builder, op.getLoc()),
         tail(builder, op.getLoc()) {}
 
@@ -36,10 +38,11 @@ public:
     bool isLong =
         !loop.count &&
         getConstantIntValue(loop.steps).value_or(minSteps) >= minSteps;
-    if (isLong && failed(moveEarlier(Moves(loop, summed).chooseEarlier())))
+    if (isLong &&
+        failed(moveEarlier(Moves(loop, summed, costs).chooseEarlier())))
       return failure();
     if (isLong)
-      setAside(Moves(loop, summed).chooseLater());
+      setAside(Moves(loop, summed, costs).chooseLater());
     addTotals();
     results = loop.close(deriver.symbols);
     for (auto [slot, total] : totals)
@@ -287,6 +290,7 @@ private:
 
   LoopOpInterface op;
   Deriver &deriver;
+  const CostModel &costs;
   OpBuilder builder;
   OpenLoop loop;
   OpenBody later, tail;
@@ -319,6 +323,7 @@ struct SplitLoops : impl::SplitLoopsPassBase<SplitLoops> {
     if (failed(prepareCalls(module)))
       return signalPassFailure();
     Deriver deriver(module);
+    CostModel costs(module);
     // Inner loops first: what leaves them may leave the outer ones too.
     std::function<LogicalResult(func::FuncOp)> split =
         [&](func::FuncOp function) {
@@ -328,7 +333,7 @@ struct SplitLoops : impl::SplitLoopsPassBase<SplitLoops> {
             return failure();
           auto loops = listScans(function);
           for (LoopOpInterface op : loops)
-            if (failed(LoopSplitter(op, deriver).run()))
+            if (failed(LoopSplitter(op, deriver, costs).run()))
               return failure();
           if (!loops.empty())
             cleanUp(function);

@@ -1,4 +1,8 @@
-// Sums over the steps of a loop that never store their terms.
+// Sums an output of a loop over its steps, without storing it for each step.
+//
+// The gradient of a weight that every step uses is such a sum. It becomes a
+// *total*, which is a carry that each step adds to. If the terms are matrix
+// products, it becomes one larger product after the loop.
 
 #ifndef PW_PASSES_LOOPS_TOTALS_H
 #define PW_PASSES_LOOPS_TOTALS_H

@@ -71,6 +71,7 @@ void registerDialects(DialectRegistry &registry) {
               math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
               tensor::TensorDialect, vector::VectorDialect>();
   func::registerInlinerExtension(registry);
+  registerFusionModels(registry);
 }
 
 void registerPasses() {

@@ -7,6 +7,8 @@ using namespace pw::kernel;
 
 namespace pw {
 
+constexpr int64_t elementBytes = sizeof(float);
+
 int64_t CostModel::getLoadCost(Level level) const {
   return std::array{target.deviceLoadCost, target.blockLoadCost,
                     int64_t{0}}[static_cast<size_t>(level)];
@@ -24,6 +26,52 @@ double CostModel::getProductCost(double terms) const {
                                          getLoadCost(Level::block));
 }
 
+double CostModel::getLineAccessCost() const {
+  double mean =
+      static_cast<double>(target.blockLoadCost + target.blockStoreCost) / 2;
+  // An instruction takes at least a cycle, however few elements a line has.
+  return mean *
+         static_cast<double>(
+             std::min(getLineElements(), target.instructionsPerCycle)) /
+         static_cast<double>(target.instructionsPerCycle);
+}
+
+int64_t CostModel::getProductCallCycles() const {
+  // The runtime chooses a micro-kernel and sets up its panels. On a GPU, the
+  // product is a launch too.
+  constexpr int64_t setupCycles = 100;
+  return setupCycles + target.smallLaunchCycles;
+}
+
+int64_t CostModel::getCapacity(Level level) const {
+  return target.getBytes(level) / elementBytes;
+}
+
+int64_t CostModel::getLineElements() const {
+  return target.lineBytes / elementBytes;
+}
+
+int64_t CostModel::getSmallVolume() const {
+  // Half of the cache is for what the kernel reads, and half for what it
+  // writes.
+  return target.l1Bytes / 2 / elementBytes;
+}
+
+int64_t CostModel::getMaxStridedRow() const {
+  // The row gets one of the cache's ways.
+  constexpr int64_t ways = 8;
+  return target.l1Bytes / ways / target.lineBytes;
+}
+
+double CostModel::getStateBytes() const {
+  // A GPU thread has the state in its registers. A core has it in a small part
+  // of its cache, beside what the steps read and store.
+  constexpr double shareOfCache = 1.0 / 1024;
+  return target.loopLevel == Level::thread
+             ? static_cast<double>(target.threadBytes)
+             : static_cast<double>(target.blockBytes) * shareOfCache;
+}
+
 double CostModel::getLaunchGain(double cycles) const {
   return cycles -
          std::min(cycles + static_cast<double>(target.smallLaunchCycles),
@@ -34,9 +82,10 @@ Level CostModel::findFinestLevel(Operation *op) const {
   // A loop that may never end must be able to ask whether to stop.
   auto needsRuntime = [](Operation *inner) -> WalkResult {
     auto loop = dyn_cast<LoopOp>(inner);
-    return failure(loop ? mayNeverEnd(loop)
-                        : isa<linalg::ContractionOpInterface, DotOp, MatmulOp,
-                              ParallelOp>(inner));
+    return failure(
+        loop ? mayNeverEnd(loop)
+             : isa<linalg::ContractionOpInterface, DotOp, MatmulOp, ParallelOp>(
+                   inner));
   };
   return op->walk(needsRuntime).wasInterrupted() ? target.runtimeLevel
                                                  : target.loopLevel;

@@ -22,6 +22,28 @@ public:
   /// An element of a matrix product, which passes through a tile in cache.
   double getProductCost(double terms) const;
 
+  /// To read or write a cache line of a block's memory. The unit is the time of
+  /// one simple instruction on all f32 elements of a line.
+  double getLineAccessCost() const;
+  /// To start a matrix product of the runtime, in cycles.
+  int64_t getProductCallCycles() const;
+
+  // Sizes, in f32 elements. None depends on the width of the vectors, so that
+  // the order of a sum does not either.
+
+  int64_t getCapacity(Level level) const;
+  int64_t getLineElements() const;
+  /// The most elements of a kernel that stays in the first-level cache, and
+  /// gains nothing from a second thread.
+  int64_t getSmallVolume() const;
+  /// The longest row that stays in the first-level cache from one sweep to the
+  /// next, although each of its elements lies on a line of its own.
+  int64_t getMaxStridedRow() const;
+
+  /// About how many bytes of a loop's carries one thread takes through all the
+  /// steps at a time.
+  double getStateBytes() const;
+
   /// The policy for storing or recomputing. A value takes `cost` to compute,
   /// and is needed `reuses` more times. It is stored at `level` if the store
   /// and the loads cost less than computing it again each time.

@@ -4,10 +4,10 @@
 // a kernel. So the choice is made for a whole *web*: the ops that can be
 // unrolled and hand values to each other.
 
+#include "passes/Target/CostModel.h"
 #include "passes/Transforms/Passes.h"
 #include "passes/Transforms/Pieces.h"
 
-#include "dialects/kernel/Target.h"
 #include "dialects/pw/Expansions.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
@@ -23,12 +23,12 @@ namespace pw {
 
 namespace {
 
-/// A 16×16 matrix.
+/// A tensor that is larger than a 16×16 matrix is part of no web, on any
+/// target.
 constexpr int64_t maxPieces = 256;
 
-/// For a loop's small state, in cycles: to start a kernel
-/// for one op, and to call the runtime for a product.
-constexpr int64_t kernelCost = 10, callCost = 100;
+/// The cycles that it takes to start a kernel inside a loop.
+constexpr int64_t kernelCost = 10;
 /// A core runs this many scalar ops for one of whole vectors.
 constexpr int64_t scalarsPerVector = 2;
 
@@ -72,7 +72,7 @@ std::vector<Member> findMembers(func::FuncOp function) {
 
 /// What a step of a loop gains if the op, which has no outer axes, runs on
 /// scalars and not a row at a time.
-int64_t weighInLoop(const Member &member) {
+int64_t weighInLoop(const Member &member, const CostModel &costs) {
   Operation *op = member.op;
   int64_t scalars =
               countPieces(op->getResult(0)) * member.unrolling.opsPerPiece,
@@ -84,14 +84,15 @@ int64_t weighInLoop(const Member &member) {
     return (scalarsPerVector * rows - scalars) * getElementCost(op);
   bool isProduct = isa<ContractOp>(op) && getInnerRank(op->getResult(0)) > 1;
   if (isProduct || op->hasTrait<Costly>() || member.unrolling.isAwkward)
-    return scalarsPerVector * (isProduct ? callCost : kernelCost + rows) -
+    return scalarsPerVector *
+               (isProduct ? costs.getProductCallCycles() : kernelCost + rows) -
            scalars;
   return -scalars;
 }
 
 /// Keeps the members of the webs that gain, and do not grow too much.
 void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
-                int64_t maxValues, bool isBody) {
+                const CostModel &costs, bool isBody) {
   DenseMap<Operation *, unsigned> numbers;
   llvm::IntEqClasses webs(members.size());
   for (auto [number, member] : llvm::enumerate(members)) {
@@ -109,12 +110,12 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
   for (auto [number, member] : llvm::enumerate(members)) {
     growth[webs[number]] +=
         countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
-    if (countPieces(member.op->getResult(0)) > maxValues ||
+    if (countPieces(member.op->getResult(0)) > costs.target.unrolledValues ||
         (isBody && (isTableOfRows(member.op->getResult(0)) ||
                     llvm::any_of(member.op->getOperands(), isTableOfRows))))
       isLarge.set(webs[number]);
     if (llvm::none_of(member.op->getOperands(), hasOuterAxes)) {
-      saved[webs[number]] += weighInLoop(member);
+      saved[webs[number]] += weighInLoop(member, costs);
       continue;
     }
     isWide.set(webs[number]);
@@ -166,8 +167,7 @@ struct UnrollSmallTensors
       return markAllAnalysesPreserved();
     std::vector<Member> members = findMembers(function);
     // Once calls are inlined, only bodies are private.
-    chooseWebs(members, maxGrowth, kernel::Target::of(function).unrolledValues,
-               function.isPrivate());
+    chooseWebs(members, maxGrowth, CostModel(function), function.isPrivate());
     if (members.empty())
       return markAllAnalysesPreserved();
     unrollAll(members, &getContext());
