@@ -1,6 +1,14 @@
 include "mlir/Pass/PassBase.td"
 
-def SinkConcatPass : Pass<"pw-sink-concat", "::mlir::func::FuncOp"> {
+// A pass that may write tensor ops of kinds that its input does not have.
+class TensorPass<string argument> : Pass<argument, "::mlir::func::FuncOp"> {
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect", "::pw::kernel::KernelDialect"
+  ];
+}
+
+def SinkConcatPass : TensorPass<"pw-sink-concat"> {
   let summary = "Applies the ops after a concat to each part, so that it costs no copy";
   let description = [{
     A concat of many parts stays, and so do concats that would cut one op in too
@@ -21,7 +29,7 @@ def SinkConcatPass : Pass<"pw-sink-concat", "::mlir::func::FuncOp"> {
   }];
 }
 
-def UpdateInPlacePass : Pass<"pw-update-in-place", "::mlir::func::FuncOp"> {
+def UpdateInPlacePass : TensorPass<"pw-update-in-place"> {
   let summary = "Writes only the changed slices of a carry, or of an argument that holds a result";
   let description = [{
     It applies where every change on the way from the old tensor to the new one
@@ -40,7 +48,7 @@ def UpdateInPlacePass : Pass<"pw-update-in-place", "::mlir::func::FuncOp"> {
   }];
 }
 
-def SplitAxesPass : Pass<"pw-split-axes", "::mlir::func::FuncOp"> {
+def SplitAxesPass : TensorPass<"pw-split-axes"> {
   let summary = "Splits loops until the ops on both sides of a reshape have the same axes";
   let description = [{
     Shapes with no common refinement, such as 2x3 and 3x2, stay as they are. With

@@ -111,10 +111,11 @@ public:
   }
 
 private:
-  /// What a scatter or a loop makes the tensor of; null for any other op.
+  /// The tensor that a scatter or a loop updates to give this one; null for any
+  /// other op.
   static Value findBase(Value tensor) {
-    if (auto scatter = tensor.getDefiningOp<ScatteredOp>())
-      return scatter.getBase();
+    if (OpOperand *base = findUpdatedOperand(tensor.getDefiningOp()))
+      return base->get();
     auto loop = tensor.getDefiningOp<LoopOp>();
     return loop && llvm::is_contained(loop.getLast(), tensor)
                ? loop.getCarries()[cast<OpResult>(tensor).getResultNumber() - 1]

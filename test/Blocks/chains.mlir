@@ -33,9 +33,10 @@ func.func @dense(%x: tensor<512x768xf32>, %up: tensor<768x3072xf32>, %down: tens
 // The batch comes first. The gradient by the keys is a carry of the loop over rows, which
 // adds to the range that the mask leaves. That range is found once for the whole batch.
 // CHECK-LABEL: @masked
-// CHECK: %{{.*}}, %[[ENDS:.*]]:2 = kernel.loop {{.*}}finds the range
+// CHECK: %{{.*}}, %[[ENDS:.*]]:2 = kernel.loop {{.*}} dims [0, 0] independent
+// CHECK: kernel.next {{.*}} : tensor<1xi64>, tensor<1xi64>
 // CHECK: kernel.loop %c8 {{.*}} independent
-// CHECK: kernel.loop {{.*}} carries({{.*}}skips the ends
+// CHECK: kernel.loop {{.*}} carries(
 // CHECK: tensor.extract %[[ENDS]]#0
 // CHECK-NOT: x2048xf32>) -> tensor<1x{{[0-9]+}}x2048xf32>
 // CHECK: linalg.batch_matmul {{.*}} -> tensor<1x{{[0-9]+}}x?xf32>
@@ -60,7 +61,7 @@ func.func @masked(%q: !x, %k: !x, %keep: tensor<2048x2048xi1>) -> !x {
 // A finite number does not make the scores count for nothing.
 // CHECK-LABEL: @finite
 // CHECK: kernel.loop
-// CHECK-NOT: skips the ends
+// CHECK-NOT: tensor.extract %
 !x = tensor<2048x16xf32>
 !s = tensor<2048x2048xf32>
 func.func @finite(%q: !x, %keep: tensor<2048x2048xi1>) -> !x {

@@ -33,7 +33,7 @@ func.func @past_the_cache(%in: memref<?xf32>, %out: memref<?xf32>) {
 // CHECK-LABEL: @product
 // CHECK: kernel.parallel
 // CHECK: %[[TILE:.*]] = memref.alloc
-// CHECK: call @pwrt_matmul
+// CHECK: call @pwrt_matmul({{.*}}) {kernel.product}
 // CHECK: kernel.fused
 // CHECK-NEXT: kernel.load %[[TILE]]
 func.func @product(%a: memref<?xf32>, %out: memref<?xf32>) {

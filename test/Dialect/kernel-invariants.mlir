@@ -510,3 +510,10 @@ func.func @f(%x: memref<?xf32>, %n: index) {
   }
   return
 }
+
+// -----
+
+// expected-error @+1 {{has kernel.product, which must be a unit, on a call}}
+func.func @f() attributes {kernel.product} {
+  return
+}
