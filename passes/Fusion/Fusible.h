@@ -5,8 +5,7 @@
 //  - An op that is *in memory* computes nothing: an argument, a constant or a
 //    concat. Kernels load its elements.
 //  - A *layout* op, such as a slice or a transpose, only changes indices.
-//  Fusion
-//    folds it into the offset and strides of an access.
+//    Fusion folds it into the offset and strides of an access.
 //  - A *pointwise* op is computed inside each kernel that needs an element.
 //  - A *root* is computed by exactly one kernel: a reduction, a matrix product,
 //    a scatter, or an op that needs whole axes, such as a running sum.

@@ -6,7 +6,7 @@
 //
 //  - A slice, transpose or broadcast only changes which element is asked for.
 //  - An element that the kernel has already is reused. That is what fusion
-//  gains.
+//    gains.
 //  - A pointwise op becomes a node, and asks for its operands in turn.
 //  - Anything else is loaded, so another kernel must have stored it before.
 //
