@@ -23,6 +23,9 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
         orc::ExecutorSymbolDef::fromPtr(function, JITSymbolFlags::Exported);
   };
   define("pwrt_parallel", pwrt_parallel);
+  define("pwrt_ordered", pwrt_ordered);
+  define("pwrt_begin_turn", pwrt_begin_turn);
+  define("pwrt_end_turn", pwrt_end_turn);
   define("pwrt_bad_index", pwrt_bad_index);
   define("pwrt_interrupted", pwrt_interrupted);
   define("pwrt_poll", pwrt_poll);

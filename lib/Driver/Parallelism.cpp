@@ -1,6 +1,7 @@
 // A call is a sequence of serial stretches and kernels. A kernel's span is that
 // of its longest chunk, and a chunk is again such a sequence. A kernel that the
-// runtime finds too small to share is part of the stretch around it.
+// runtime finds too small to share is part of the stretch around it. Where
+// chunks take turns, a chunk's span includes its wait for the one before.
 //
 // Every call on the same inputs has the same stretches. Each takes the least of
 // its times, since one disturbed chunk would otherwise become the longest.
@@ -30,8 +31,11 @@ class Recorder : runtime::JobRunner {
 public:
   Recorder()
       : JobRunner{[](JobRunner &self, const runtime::Job &job) {
-          static_cast<Recorder &>(self).runChunks(job);
-        }} {}
+                    static_cast<Recorder &>(self).runChunks(job);
+                  },
+                  [](JobRunner &self, int64_t section, bool begins) {
+                    static_cast<Recorder &>(self).takeTurn(section, begins);
+                  }} {}
 
   /// The result holds the least times of all calls so far.
   Expected<Parallelism> record(function_ref<Error()> call) {
@@ -79,10 +83,19 @@ private:
     start = runtime::getNanoseconds();
   }
 
+  void takeTurn(int64_t section, bool begins) {
+    endStretch();
+    if (begins)
+      sequence.span = std::max(sequence.span, turnEnds[section]);
+    else
+      turnEnds[section] = sequence.span;
+  }
+
   void runChunks(const runtime::Job &job) {
     runtime::DefaultArithmetic arithmetic;
     endStretch();
     WorkAndSpan around = std::exchange(sequence, {});
+    SaveAndRestore ownTurns(turnEnds, {});
     double longest = 0;
     int64_t step = divideCeilSigned(job.chunks, maxTimedChunks);
     for (int64_t begin = 0; begin < job.chunks; begin += step) {
@@ -101,6 +114,9 @@ private:
   size_t position = 0;
   /// Of the innermost chunk or part, so far.
   WorkAndSpan sequence;
+  /// For each section of the innermost kernel, when its latest turn would end
+  /// if all chunks started together.
+  std::array<double, PW_MAX_SECTIONS> turnEnds{};
   std::vector<WorkAndSpan> *parts = nullptr;
 };
 

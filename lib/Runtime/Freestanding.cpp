@@ -164,6 +164,15 @@ void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
 #endif
 }
 
+void pwrt_ordered(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
+                  int64_t, int64_t, int64_t) {
+  kernel(captures, 0, chunks, 0);
+}
+
+void pwrt_begin_turn(int64_t) {}
+
+void pwrt_end_turn(int64_t) {}
+
 void pwrt_bad_index(int64_t frame, int64_t message, int64_t, int64_t) {
   std::bit_cast<int64_t *>(frame)[PW_FRAME_MESSAGE] = message;
 }

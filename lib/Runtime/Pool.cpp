@@ -15,6 +15,7 @@
 #include "lib/Runtime/Arithmetic.h"
 #include "lib/Runtime/Cores.h"
 #include "lib/Runtime/Lock.h"
+#include "lib/Runtime/Spin.h"
 #include "lib/Runtime/System.h"
 
 #include <algorithm>
@@ -37,7 +38,6 @@ constexpr int64_t fanOut = 4;
 /// To look at so few shares costs less than to mark the empty ones.
 constexpr uint64_t maxThreadsToSearch = 4;
 constexpr int64_t spinNanoseconds = 200'000;
-constexpr unsigned spinsPerYield = 512;
 /// Processors fetch cache lines in pairs.
 constexpr size_t linePairBytes = size_t{2} * PW_ALIGNMENT;
 
@@ -49,14 +49,6 @@ void sleepWhile(std::atomic<uint32_t> &word, uint32_t value,
 
 void wake(std::atomic<uint32_t> &word) {
   syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
-}
-
-void relax(unsigned spins) {
-  if (spins % spinsPerYield == 0)
-    sched_yield();
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
 }
 
 /// A thread that takes chunks. The caller is number 0 in its own job.

@@ -48,6 +48,12 @@ JobRunner *setJobRunner(JobRunner *runner) {
   return std::exchange(currentRunner, runner);
 }
 
+JobRunner *getJobRunner() { return currentRunner; }
+
+int64_t countUsefulThreads(const Job &job) {
+  return std::min(job.chunks, job.work / minWorkPerThread);
+}
+
 int64_t getDefaultThreads() { return std::min(countWantedCores(), maxThreads); }
 
 } // namespace pw::runtime
@@ -58,7 +64,7 @@ void pwrt_parallel(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
   Job job{kernel, captures, chunks, work, InterruptScope::getCurrent()};
   if (job.scope && job.scope->poll())
     return;
-  int64_t useful = std::min(chunks, work / minWorkPerThread);
+  int64_t useful = countUsefulThreads(job);
   if (useful > 1 && share(job, useful, threads))
     return;
   DefaultArithmetic arithmetic;

@@ -28,11 +28,17 @@ const Team *borrowThreads(const Team *team);
 struct Job;
 struct JobRunner {
   void (*run)(JobRunner &self, const Job &job);
+  /// Called where a chunk of an ordered job begins or ends its turn.
+  void (*noteTurn)(JobRunner &self, int64_t section, bool begins);
 };
 
 /// Hands `runner` each of this thread's jobs that is large enough to share, in
 /// place of any threads. Returns the runner before.
 JobRunner *setJobRunner(JobRunner *runner);
+JobRunner *getJobRunner();
+
+/// How many threads would each get enough of the job to repay the hand-off.
+int64_t countUsefulThreads(const Job &job);
 
 } // namespace pw::runtime
 

@@ -101,6 +101,7 @@ private:
     auto loop = LoopOp::create(outside.getBuilder(), types,
                                sizes.value(blocking.steps), firsts, dims);
     loop.setIndependent(!blocking.isOrdered);
+    loop.setOrdered(blocking.isOrdered);
     auto atEnd = OpBuilder::atBlockEnd(loop.getBody());
     auto next = kernel::NextOp::create(atEnd, loop.getLoc(), ValueRange());
 

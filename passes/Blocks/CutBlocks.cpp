@@ -28,8 +28,10 @@ namespace {
 /// On an op that is no seed any more.
 constexpr StringLiteral triedAttrName = "pw.tried";
 
-/// Enough to keep threads busy, and few enough that their totals are cheap.
-constexpr int64_t wantedBlocks = 8;
+/// With fewer blocks, even a few cores would end at different times.
+constexpr int64_t minBlocks = 8;
+/// A shorter run of blocks would be too small to be cut into them again.
+constexpr int64_t minRunBlocks = 4;
 /// The lanes of a vector, and the fewest rows that keep a product's
 /// multipliers busy.
 constexpr int64_t lanes = 16, minProductRows = 8;
@@ -45,6 +47,11 @@ constexpr double maxSharedInLoop = 1 << 20;
 /// The tensors of a chain are at least a quarter of its seed, and its middle at
 /// least eight times its ends. The totals of all threads are an eighth of it.
 constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
+/// To fill more processors, a tile may shrink to this share of its usual size,
+/// but stays this many times a block's totals, which are stored and merged.
+constexpr double minTileShare = 0.125, partialWeight = 4;
+/// A tile of more than this many caches is cut again, along another axis.
+constexpr double maxOverflow = 2;
 /// The most that the totals of all threads may take, at the thread level.
 constexpr double maxThreadTotals = 1 << 28;
 /// How many axes a seed tries.
@@ -64,6 +71,10 @@ struct Choice {
   Blocking blocking;
   /// Whether the blocks may need cutting again.
   bool isCoarse = false;
+  /// Whether each is a run of blocks that share one total.
+  bool makesRuns = false;
+  /// Whether a block's tiles are still too large for their level.
+  bool overflows = false;
   /// In bytes that go through memory.
   double cost = 0;
   /// Who runs a block.
@@ -200,6 +211,9 @@ private:
     for (Phase &phase : chain.findPhases()) {
       if (seed.isCarry != (phase.state > 0))
         continue;
+      if (needsOnePass &&
+          (last || phase.repeated || phase.spilled || seed.isCarry))
+        return std::nullopt;
       Choice choice{chain, std::move(phase), {}};
       if (!(seed.isCarry ? sizeState(choice, sizes)
                          : sizeTile(choice, hasThreads, sizes)))
@@ -267,13 +281,13 @@ private:
       return false;
     int64_t grain = countUnits(lanes, phase.lanesPerUnit);
     double wanted =
-        std::clamp(phase.state / wantedBlocks,
-                   std::min(minStateBytes, stateBytes), stateBytes) /
+        std::clamp(phase.state / minBlocks, std::min(minStateBytes, stateBytes),
+                   stateBytes) /
         perUnit;
     if (phase.rowsPerUnit) {
       int64_t least = countUnits(minProductRows, phase.rowsPerUnit);
       grain = std::max(grain, least);
-      wanted = std::max(wanted, std::min(length / wantedBlocks, 4.0 * least));
+      wanted = std::max(wanted, std::min(length / minBlocks, 4.0 * least));
     }
     choice.isCoarse = true;
     return divide(
@@ -282,42 +296,74 @@ private:
         sizes);
   }
 
+  /// The length of a block whose tiles take `bytes`.
+  static double getLengthFor(double bytes, const Choice &choice) {
+    return bytes / choice.phase.kept * estimate(choice.chain.axis.length);
+  }
+
   /// A block is at least as large as what it shares, so that packing that anew
   /// stays a small part of its work.
   bool sizeTile(Choice &choice, bool hasThreads, Sizes &sizes) const {
     const Phase &phase = choice.phase;
     Size all = choice.chain.axis.length;
     double ends = phase.shared + phase.partials,
-           wanted = std::max(tileBytes, ends) / phase.kept * estimate(all);
-    if (phase.kept < minMiddle * ends)
+           wanted = getLengthFor(std::max(tileBytes, ends), choice);
+    if (all != runLength && phase.kept < minMiddle * ends)
       return false;
+    // Smaller blocks than the cache allows give each processor one.
+    double shorter = std::max(
+        estimate(all) / static_cast<double>(costs.target.processors),
+        getLengthFor(std::max(tileBytes * minTileShare,
+                              phase.shared + partialWeight * phase.partials),
+                     choice));
+    bool isShortened =
+        !hasThreads && getConstantIntValue(all) && shorter < wanted;
+    if (isShortened)
+      wanted = shorter;
     int64_t grain =
         countUnits(wanted * phase.rowsPerUnit < lanes ? minProductRows : lanes,
                    phase.rowsPerUnit);
     int64_t length = roundLength(all, wanted, grain);
     choice.level = chainLevel;
     choice.isCoarse = length == 1;
+    choice.overflows = static_cast<double>(length) >
+                       getLengthFor(maxOverflow * cacheBytes, choice);
     choice.blocking.isOrdered =
         phase.partials &&
-        (hasThreads || estimate(all) < wantedBlocks * length ||
-         phase.partials * wantedBlocks > totalsShare * phase.kept);
-    Size block = sizes.constant(length);
-    // Each thread takes a run of blocks, and has one total for them.
-    if (phase.partials && !choice.blocking.isOrdered &&
-        getConstantIntValue(all).value_or(INT64_MAX) >=
-            2 * wantedBlocks * length) {
-      Size each = sizes.divide(all, sizes.constant(wantedBlocks * length));
-      choice.isCoarse = true;
-      if (!getConstantIntValue(all)) {
-        Size run = sizes.multiply(each, block),
-             steps = sizes.constant(wantedBlocks);
-        choice.blocking = {run, steps,
-                           sizes.subtract(all, sizes.multiply(run, steps))};
-        return true;
-      }
-      block = sizes.constant(roundLength(all, estimate(each) * length, length));
+        (hasThreads || estimate(all) < minBlocks * length ||
+         phase.partials * minBlocks > totalsShare * phase.kept);
+    if (phase.partials && !choice.blocking.isOrdered && !isShortened)
+      return sizeRuns(choice, length, sizes);
+    return divide(choice, sizes.constant(length), sizes);
+  }
+
+  /// Each thread takes a run of blocks, and has one total for them. The steps
+  /// within a run can overlap too, so there are fewer runs than processors.
+  bool sizeRuns(Choice &choice, int64_t length, Sizes &sizes) const {
+    Size all = choice.chain.axis.length, block = sizes.constant(length);
+    std::optional<int64_t> known = getConstantIntValue(all);
+    if (!known) {
+      Size steps = sizes.constant(minBlocks),
+           run = sizes.multiply(sizes.divide(all, sizes.multiply(steps, block)),
+                                block);
+      choice.blocking = {run, steps,
+                         sizes.subtract(all, sizes.multiply(run, steps))};
+      choice.isCoarse = choice.makesRuns = true;
+      return true;
     }
-    return divide(choice, block, sizes);
+    auto affordable = static_cast<int64_t>(
+        std::min(totalsShare * choice.phase.kept / choice.phase.partials,
+                 static_cast<double>(costs.target.processors) / 2));
+    int64_t each = *known / (std::max(affordable, minBlocks) * length);
+    if (each < 2)
+      return divide(choice, block, sizes);
+    each =
+        std::max(each, std::min(minRunBlocks, *known / (minBlocks * length)));
+    choice.isCoarse = choice.makesRuns = true;
+    return divide(choice,
+                  sizes.constant(roundLength(
+                      all, static_cast<double>(each * length), length)),
+                  sizes);
   }
 
   void cut(const Choice &choice, bool hasThreads, Sizes &sizes) {
@@ -325,7 +371,9 @@ private:
     blocking.cutsRest = choice.isCoarse && getConstantIntValue(blocking.rest);
     Block *block = choice.phase.ops.front()->getBlock();
     LoopOp loop = writeBlocks(choice.phase, choice.chain.axis, blocking, sizes);
-    if (loop.getIndependent())
+    // A block whose tiles overflow a core is better shared out kernel by
+    // kernel.
+    if (loop.getIndependent() || !choice.overflows)
       kernel::setLevel(loop, choice.level);
     describe(loop, choice);
     loop.getBody()->walk(forget);
@@ -333,8 +381,11 @@ private:
     kernel::eraseDeadOps(*loop.getBody());
 
     std::optional<int64_t> steps = getConstantIntValue(blocking.steps);
-    bool isEnough = steps.value_or(wantedBlocks) >= wantedBlocks;
-    if (choice.isCoarse && depth < maxDepth) {
+    bool isEnough = steps.value_or(minBlocks) >= minBlocks;
+    if ((choice.isCoarse || choice.overflows) && depth < maxDepth) {
+      llvm::SaveAndRestore inRun(runLength,
+                                 choice.makesRuns ? blocking.length : Size());
+      llvm::SaveAndRestore onePass(needsOnePass, !choice.isCoarse);
       llvm::SaveAndRestore deeper(depth, depth + 1);
       visit(*loop.getBody(), hasThreads || (isEnough && !blocking.isOrdered));
     }
@@ -375,6 +426,10 @@ private:
   Level chainLevel;
   double cacheBytes, tileBytes, stateBytes;
   int64_t depth = 1;
+  /// A second cut of the same tiles pays only if it stores or repeats none.
+  bool needsOnePass = false;
+  /// Of the run around the ops, if any. Blocks of that axis are known to pay.
+  Size runLength;
 };
 
 struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {

@@ -3,6 +3,7 @@ pw_passes(CPU
   LowerGuards.cpp
   LowerVectors.cpp
   MergeFunctions.cpp
+  OverlapSteps.cpp
   Picks.cpp
   PrivateTables.cpp
   RareBranches.cpp

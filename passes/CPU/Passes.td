@@ -1,5 +1,27 @@
 include "mlir/Pass/PassBase.td"
 
+def OverlapStepsPass : Pass<"pw-cpu-overlap-steps", "::mlir::func::FuncOp"> {
+  let summary = "Lets a loop over blocks use the cores that the loops around it leave idle";
+  let description = [{
+    The steps take turns in the kernels that touch the loop's totals.
+    ```mlir
+    kernel.loop %c8 independent {
+      kernel.loop %c32 ordered {
+        kernel.fused … { kernel.store %p, %tile[…] }
+        kernel.fused … { %old = kernel.load %total[…] … kernel.store %new, %total[…] }
+    ```
+    becomes
+    ```mlir
+    kernel.loop %c8 independent {
+      kernel.loop %c32 ordered attributes {kernel.level = #kernel.level<block>} {
+        kernel.fused … { kernel.store %p, %tile[…] }
+        kernel.begin_turn 0
+        kernel.fused … { %old = kernel.load %total[…] … kernel.store %new, %total[…] }
+        kernel.end_turn 0
+    ```
+  }];
+}
+
 def UnrollShortAxesPass : Pass<"pw-cpu-unroll-short-axes", "::mlir::func::FuncOp"> {
   let summary = "Unrolls a short last axis, so that vectors run along the one before it";
   let description = [{

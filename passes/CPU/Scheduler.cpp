@@ -20,8 +20,6 @@ namespace {
 constexpr int64_t maxRowAcrossLanes = 16;
 /// A kernel this small runs on one thread, so nothing is gained by cutting it.
 constexpr int64_t singleThreadPoints = 4096;
-/// Threads share out whole rows, so with fewer some would idle.
-constexpr int64_t minRows = 4;
 /// Up to this length, a row has too few vectors to hide the latency of its
 /// reductions.
 constexpr int64_t maxShortRow = 128;
@@ -73,7 +71,8 @@ bool Scheduler::prefersRow(ReduceOp reduce) {
   };
   return countAlong(over) <= maxRowAcrossLanes ||
          countAlong(all) <= singleThreadPoints ||
-         (isLast && countAlong(all & ~over) >= minRows);
+         (isLast && costs.hasEnoughRows(getVolume(pick(shape, all & ~over)),
+                                        getVolume(pick(shape, over))));
 }
 
 Axes Scheduler::decideRow(bool willBeCut) {

@@ -17,23 +17,22 @@ namespace pw {
 
 namespace {
 
-/// Added in pairs, this many parts stay within the error bound.
-constexpr int64_t wantedTiles = 16;
 /// With fewer terms, storing and adding a part would show. With fewer products,
 /// it is not worth handing over.
 constexpr int64_t minTerms = 512, minProducts = 1 << 18;
 
-int64_t countParts(FusedOp fused, DotOp dot) {
+int64_t countParts(FusedOp fused, DotOp dot, int64_t processors) {
   std::optional<int64_t> points = getVolume(fused.getSizes()),
                          length = getConstantIntValue(dot.getLength());
   if (points.value_or(0) == 0 || !length || fused.getRank() == maxAxes)
     return 1;
   int64_t terms = std::max(minTerms, minProducts / *points);
   return static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-      std::min(wantedTiles / cpu::countLargestTiles(fused.getStaticSizes()),
+      std::min(processors / cpu::countSmallestTiles(fused.getStaticSizes()),
                *length / terms)));
 }
 
+/// In pairs, the error grows only with the logarithm of the count.
 Value addInPairs(ImplicitLocOpBuilder &builder, ArrayRef<Value> terms) {
   if (terms.size() == 1)
     return terms.front();
@@ -96,12 +95,13 @@ struct SplitProducts : impl::SplitProductsPassBase<SplitProducts> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
+    int64_t processors = Target::of(getOperation()).processors;
     for (FusedOp fused : llvm::filter_to_vector(
              listOps<FusedOp>(getOperation()), isUnscheduled)) {
       if (getLevelAround(fused) != Level::device)
         continue;
       for (DotOp dot : llvm::to_vector(fused.getOps<DotOp>()))
-        if (int64_t parts = countParts(fused, dot); parts > 1)
+        if (int64_t parts = countParts(fused, dot, processors); parts > 1)
           split(fused, dot, parts, sizes);
       eraseDeadOps(*fused.getBody());
     }

@@ -8,8 +8,6 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// Enough chunks to balance many threads.
-constexpr int64_t wantedChunks = 64;
 /// The points of the cheapest chunk that is worth handing over: a costly body
 /// still needs long loops, and a cheap one is bound by its memory.
 constexpr int64_t minCostlyPoints = 1024, maxCheapPoints = 16384;
@@ -17,7 +15,8 @@ constexpr int64_t minCostlyPoints = 1024, maxCheapPoints = 16384;
 constexpr int64_t maxChunkPoints = 1 << 18;
 /// Columns whose accumulators stay in L1, and rows that make zeroing and
 /// merging them cheap.
-constexpr int64_t maxColumns = 2048, minRowsPerPartial = 16;
+constexpr int64_t maxColumns = 2048, minRowsPerPartial = 16,
+                  minLongRowsPerPartial = 4;
 /// A multiple of every target's interleaved vectors.
 constexpr int64_t vectorGrain = 64;
 /// The run along the last axis of a transposing chunk, or of a body in several
@@ -27,17 +26,19 @@ constexpr int64_t blockedRun = 4 * vectorGrain;
 /// the most lanes.
 constexpr int64_t minTransposedRun = 32, transposedGrain = 16;
 
-/// A product's tile has as many columns as the product has points divided by
-/// this, within bounds. Narrower tiles would pack the left operand too often,
-/// and wider ones leave L2.
-constexpr int64_t pointsPerColumn = 512, minProductColumns = 128,
-                  maxProductColumns = 256;
+/// A product's tile has about one processor's share of the points, within these
+/// bounds. Narrower tiles would pack the left operand too often, and wider ones
+/// leave L2.
+constexpr int64_t minProductColumns = 128, maxProductColumns = 256;
 /// Fewer rows do not repay packing the right operand. The micro-kernel takes
 /// six at a time. The most rows read that operand least often, but are for
-/// products of `minLongTerms` that then still have `wantedProductTiles`.
+/// products of `minLongTerms`.
 constexpr int64_t minProductRows = 48, usualProductRows = 132,
-                  maxProductRows = 264, microKernelRows = 6,
-                  wantedProductTiles = 16, minLongTerms = 512;
+                  maxProductRows = 264, microKernelRows = 6, minLongTerms = 512;
+/// A row of this many columns has tiles enough for a few threads.
+constexpr int64_t manyColumns = 16 * maxProductColumns;
+/// One core takes wide tiles from this many points for each column on.
+constexpr int64_t pointsPerColumn = 512;
 
 /// Clearing an element of a table's copy, and fetching it from another core to
 /// merge it, cost about 32 instructions. Copies may add a 32nd to the work; the
@@ -71,22 +72,27 @@ public:
         last(static_cast<int64_t>(shape.size()) - 1), sizes(sizes) {}
 
   Shape forProduct() {
+    Size points = sizes.product(shape);
+    // Slightly fewer tiles than processors leave room to round them up.
+    int64_t tiles =
+        isInBlock(fused)
+            ? manyColumns / maxProductColumns
+            : llvm::divideCeilSigned(3 * costs.target.processors, 4);
     if (hasAxis(open, last)) {
-      Size columns =
-          clamp(sizes.divide(sizes.product(shape), constant(pointsPerColumn)),
-                minProductColumns, maxProductColumns);
-      take(last, columns, vectorGrain);
+      Size columns = sizes.divide(
+          points, constant(isInBlock(fused) ? pointsPerColumn
+                                            : tiles * usualProductRows));
+      take(last, clamp(columns, minProductColumns, maxProductColumns),
+           vectorGrain);
     }
     // At least two chunks, where that is cheap.
     bool hasChunks =
         isInBlock(fused) ||
-        (hasAxis(~row, last) &&
-         getVolume(shape[last]) >= wantedProductTiles * maxProductColumns) ||
+        (hasAxis(~row, last) && getVolume(shape[last]) >= manyColumns) ||
         getVolume(ArrayRef(shape).drop_back(2)).value_or(1) > 1;
     if (hasAxis(open, last - 1)) {
       Size most = clamp(
-          sizes.divide(sizes.product(shape),
-                       constant(wantedProductTiles * maxProductColumns)),
+          sizes.divide(points, constant(tiles * maxProductColumns)),
           usualProductRows, hasLongSums() ? maxProductRows : usualProductRows);
       Size rows =
           sizes.ceilDivide(shape[last - 1], constant(hasChunks ? 1 : 2));
@@ -100,6 +106,13 @@ public:
 
   Shape forMap() {
     int64_t cost = getCostPerPoint(fused);
+    Axes summed = 0, transposed = 0;
+    for (ReduceOp reduce : fused.getOps<ReduceOp>())
+      if (isColumnReduction(reduce, shape.size()))
+        summed |= toAxes(reduce.getOver()) & open;
+    // Each chunk of a sum of columns has partial sums to clear and merge.
+    int64_t wantedChunks =
+        summed ? costs.target.processors : costs.target.wantedBlocks;
     Size points =
         clamp(sizes.divide(sizes.product(shape), constant(wantedChunks)),
               std::clamp(costs.target.minBlockCost / cost, minCostlyPoints,
@@ -109,12 +122,8 @@ public:
       points = constant(maxChunkPoints);
     budget = sizes.divide(points, atLeastOne(sizes.product(pick(shape, row))));
 
-    Axes summed = 0, transposed = 0;
     for (auto access : fused.getOps<AccessOpInterface>())
       transposed |= getTransposedAxes(access);
-    for (ReduceOp reduce : fused.getOps<ReduceOp>())
-      if (isColumnReduction(reduce, shape.size()))
-        summed |= toAxes(reduce.getOver()) & open;
     if (hasAxis(open, last)) {
       Size length = summed ? constant(maxColumns)
                            : sizes.max(budget, constant(lastGrain));
@@ -132,8 +141,14 @@ public:
              getGrain(axis));
     }
     if (summed) {
-      Size depth = sizes.max(clamp(budget, minRowsPerPartial, maxSumTerms),
-                             getLeastDepth());
+      // Very long rows would otherwise make too few chunks.
+      Size least =
+          clamp(sizes.divide(constant(maxChunkPoints / 2),
+                             atLeastOne(sizes.product(pick(shape, row)))),
+                minLongRowsPerPartial, minRowsPerPartial);
+      Size depth =
+          sizes.max(sizes.min(sizes.max(budget, least), constant(maxSumTerms)),
+                    getLeastDepth());
       for (int64_t axis : innermostFirst(summed)) {
         take(axis, depth);
         depth = atLeastOne(sizes.divide(depth, tile[axis]));
@@ -260,11 +275,11 @@ private:
 
 } // namespace
 
-int64_t countLargestTiles(ArrayRef<int64_t> shape) {
+int64_t countSmallestTiles(ArrayRef<int64_t> shape) {
   int64_t rows = shape[shape.size() - 2], columns = shape.back();
   return ShapedType::getNumElements(shape.drop_back(2)) *
-         llvm::divideCeilSigned(rows, maxProductRows) *
-         llvm::divideCeilSigned(columns, maxProductColumns);
+         llvm::divideCeilSigned(rows, usualProductRows) *
+         llvm::divideCeilSigned(columns, minProductColumns);
 }
 
 Shape chooseTile(FusedOp fused, Axes row, const CostModel &costs,

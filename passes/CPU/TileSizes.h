@@ -13,8 +13,8 @@ namespace pw::cpu {
 kernel::Shape chooseTile(kernel::FusedOp fused, kernel::Axes row,
                          const CostModel &costs, kernel::Sizes &sizes);
 
-/// The fewest chunks that a product of this shape can have.
-int64_t countLargestTiles(llvm::ArrayRef<int64_t> shape);
+/// The chunks of a product of this shape, at their smallest efficient size.
+int64_t countSmallestTiles(llvm::ArrayRef<int64_t> shape);
 
 } // namespace pw::cpu
 

@@ -107,6 +107,7 @@ void dropTensors(func::FuncOp function) {
     if (loop.getFlag())
       bare.getFlagMutable().assign(loop.getFlag());
     bare.setIndependent(loop.getIndependent());
+    bare.setOrdered(loop.getOrdered());
     bare->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
     loop.getBody()->eraseArguments(1, loop.getCurrent().size());
     bare.getRegion().takeBody(loop.getRegion());

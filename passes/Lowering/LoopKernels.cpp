@@ -97,7 +97,14 @@ void shareOut(LoopOp loop, Level level, Sizes &sizes) {
   ParallelOp parallel = startKernel(loop, level, loop.getSteps(), sizes);
   if (Attribute notes = loop->getAttr(notesAttrName))
     parallel->setAttr(notesAttrName, notes);
-  addNote(parallel, "gives each step whole to one thread");
+  parallel.setOrdered(loop.getOrdered());
+  if (!loop.getOrdered())
+    addNote(parallel, "gives each step whole to one thread");
+  else if (loop.getOps<BeginTurnOp>().empty())
+    addNote(parallel, "shares its steps with threads that would be idle");
+  else
+    addNote(parallel, "shares its steps with threads that would be idle, which "
+                      "take turns at its totals");
   Block *body = parallel.getBody();
   loop.getBody()->getTerminator()->erase();
   loop.getTaken().replaceAllUsesWith(loop.getSteps());

@@ -154,20 +154,44 @@ void inlineKernel(ParallelOp kernel, ParallelOp outermost) {
   kernel.erase();
 }
 
-void inlineKernels(ParallelOp outermost) {
-  Block *body = outermost.getBody();
-  body->walk([&](Operation *op) {
-    if (auto kernel = dyn_cast<ParallelOp>(op))
-      inlineKernel(kernel, outermost);
+/// The other kernels, which are ordered, get threads of their own.
+void inlineKernels(ParallelOp launched) {
+  Block *body = launched.getBody();
+  SmallVector<ParallelOp> inlined;
+  body->walk<WalkOrder::PreOrder>([&](ParallelOp kernel) {
+    if (kernel.getOrdered()) {
+      inlineKernels(kernel);
+      return WalkResult::skip();
+    }
+    inlined.push_back(kernel);
+    return WalkResult::advance();
   });
+  for (ParallelOp kernel : llvm::reverse(inlined))
+    inlineKernel(kernel, launched);
   // In a loop, each round would take more of the stack.
   SmallVector<Operation *> slots;
   body->walk([&](memref::AllocaOp slot) {
-    if (slot->getOperands().empty() && slot->getBlock() != body)
+    if (slot->getOperands().empty() && slot->getBlock() != body &&
+        slot->getParentOfType<ParallelOp>() == launched)
       slots.push_back(slot);
   });
   for (Operation *slot : slots)
     slot->moveBefore(body, body->begin());
+}
+
+/// Where the steps stay a plain loop, each has its turn anyway.
+template <typename TurnOp>
+void lowerTurns(func::FuncOp function, StringRef callee, SymbolTable &symbols) {
+  function.walk([&](TurnOp turn) {
+    ImplicitLocOpBuilder builder(turn.getLoc(), turn);
+    if (auto chunks = dyn_cast<ParallelOp>(turn->getParentOp());
+        chunks && chunks.getOrdered())
+      callRuntime(builder, turn.getLoc(), symbols, callee,
+                  arith::ConstantIndexOp::create(
+                      builder, static_cast<int64_t>(turn.getSection()))
+                      .getResult());
+    turn.erase();
+  });
 }
 
 struct LowerLoops : impl::LowerLoopsPassBase<LowerLoops> {
@@ -192,6 +216,8 @@ struct LowerLoops : impl::LowerLoopsPassBase<LowerLoops> {
                               : sizes.ceilDivide(sizes.constant(cyclesPerStrip),
                                                  estimateStep(loop, sizes)));
     });
+    lowerTurns<BeginTurnOp>(function, "pwrt_begin_turn", symbols);
+    lowerTurns<EndTurnOp>(function, "pwrt_end_turn", symbols);
     auto frames = function.getOps<FrameOp>();
     for (auto [loop, strip] : strips)
       LoopWriter(loop, frames.empty() ? Value() : *frames.begin(), symbols)

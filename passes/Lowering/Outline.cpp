@@ -116,11 +116,14 @@ public:
     }
     WalkResult walk =
         function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-          if (isa<LoopOp>(op) ||
-              (isa<ParallelOp>(op) && op->getParentOfType<ParallelOp>()))
+          auto chunks = dyn_cast<ParallelOp>(op);
+          if (isa<LoopOp>(op) || (chunks && !chunks.getOrdered() &&
+                                  op->getParentOfType<ParallelOp>()))
             return op->emitOpError("needs --pw-lower-loops first");
+          if (chunks && chunks.getOrdered() && !chunks.getThreads())
+            return op->emitOpError("needs --pw-plan-scratch first");
           llvm::SetVector<Value> used;
-          if (isa<ParallelOp>(op))
+          if (chunks)
             getUsedValuesDefinedAbove(op->getRegions(), used);
           if (!llvm::all_of(used,
                             [&](Value v) { return isWord(v) || isCopied(v); }))
@@ -220,14 +223,15 @@ private:
     func::ReturnOp::create(entry.builder);
   }
 
-  /// For the kernels in a loop.
+  /// For the kernels in a loop, or in a chunk.
   void launchWithin(FrameFunction &caller, Operation *op,
                     const IRMapping &mapping) {
     OpBuilder::InsertionGuard guard(caller.builder);
-    op->walk([&](ParallelOp parallel) {
+    op->walk<WalkOrder::PreOrder>([&](ParallelOp parallel) {
       caller.builder.setInsertionPoint(parallel);
       launch(caller, parallel, mapping);
       parallel.erase();
+      return WalkResult::skip();
     });
   }
 
@@ -241,6 +245,11 @@ private:
     chunks.function.setPrivate();
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(parallel.getRegion(), used);
+    Value threads = function.getArguments().back();
+    if (parallel.getBody()
+            ->walk([](ParallelOp) { return WalkResult::interrupt(); })
+            .wasInterrupted())
+      used.insert(threads);
     SmallVector<Value> captures;
     IRMapping insides;
     for (Value value : used) {
@@ -271,6 +280,7 @@ private:
     IRRewriter(function.getContext())
         .inlineBlockBefore(parallel.getBody(), loop.getBody()->getTerminator(),
                            {loop.getInductionVar(), arguments[3]});
+    launchWithin(chunks, loop, insides);
 
     ImplicitLocOpBuilder &builder = caller.builder;
     auto atEntry = OpBuilder::atBlockBegin(&caller.function.front());
@@ -282,12 +292,16 @@ private:
       caller.write(static_cast<int64_t>(slot), value, words);
     Value callee = func::ConstantOp::create(
         builder, chunks.function.getFunctionType(), chunks.function.getName());
-    callRuntime(builder, parallel.getLoc(), symbols, "pwrt_parallel",
-                {callee,
-                 memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
-                 mapping.lookupOrDefault(Value(parallel.getChunks())),
-                 mapping.lookupOrDefault(Value(parallel.getWork())),
-                 mapping.lookup(function.getArguments().back())});
+    SmallVector<Value> operands{
+        callee, memref::ExtractAlignedPointerAsIndexOp::create(builder, words),
+        mapping.lookupOrDefault(Value(parallel.getChunks())),
+        mapping.lookupOrDefault(Value(parallel.getWork())),
+        mapping.lookup(threads)};
+    if (parallel.getOrdered())
+      operands.push_back(mapping.lookupOrDefault(Value(parallel.getThreads())));
+    callRuntime(builder, parallel.getLoc(), symbols,
+                parallel.getOrdered() ? "pwrt_ordered" : "pwrt_parallel",
+                operands);
   }
 
   func::FuncOp function;

@@ -29,8 +29,8 @@ public:
         setLevel(loop, level);
         addNote(loop, describeDeviceLoop(loop));
         visit(*loop.getBody());
-      } else if (loop.getIndependent()) {
-        shareOut(loop, level, sizes);
+      } else if (loop.getIndependent() || overlaps(loop)) {
+        shareOutNest(loop, level);
       } else {
         confine(loop, level, sizes);
       }
@@ -38,6 +38,20 @@ public:
   }
 
 private:
+  /// Whether the steps take turns, for which they call the runtime.
+  bool overlaps(LoopOp loop) const {
+    return loop.getOrdered() && getStatedLevel(loop) == Level::block &&
+           costs.target.runtimeLevel == Level::block &&
+           (loop.getIndependent() || !loop.getOps<BeginTurnOp>().empty());
+  }
+
+  void shareOutNest(LoopOp loop, Level level) {
+    for (LoopOp inner : llvm::to_vector(loop.getOps<LoopOp>()))
+      if (overlaps(inner))
+        shareOutNest(inner, level);
+    shareOut(loop, level, sizes);
+  }
+
   Level chooseLevel(LoopOp loop) {
     Level finest = costs.findFinestLevel(loop);
     if (std::optional<Level> stated = getStatedLevel(loop))
@@ -65,7 +79,7 @@ private:
         gain +=
             costs.getLaunchGain((toCycles(getVolume(fused.getSizes())) - 1) *
                                 toCycles(getCostPerPoint(fused)));
-      else if (inner && inner.getIndependent())
+      else if (inner && (inner.getIndependent() || overlaps(inner)))
         gain += gainOf(inner.getSteps(), estimateLoop(inner, sizes));
       else
         return WalkResult::advance();

@@ -66,6 +66,15 @@ public:
 private:
   using Offsets = SmallVector<std::pair<memref::AllocOp, Size>>;
 
+  /// The temporaries of a kernel's chunks, of which each thread has a copy.
+  struct Private {
+    ParallelOp parallel;
+    Size start, copies, bytesPerCopy = {};
+    Offsets offsets = {};
+    /// The kernels in a chunk that have threads of their own.
+    std::vector<Private> nested = {};
+  };
+
   struct Slot {
     Size bytes;
     /// The last kernel that uses the slot so far.
@@ -162,34 +171,67 @@ private:
     return sizes.max(end, sizes.add(shared, rest));
   }
 
-  Size layOutNested(Block &block, Size start, Offsets &offsets) {
-    Size own = layOut(block, start, offsets), end = own;
-    for (Operation &op : block)
-      if (isa<ParallelOp, LoopOp>(op))
-        end =
-            sizes.max(end, layOutNested(op.getRegion(0).front(), own, offsets));
+  /// `available` is the threads that the kernel's chunks share.
+  Size layOutNested(Block &block, Size start, Size available, Private &plan) {
+    Size own = layOut(block, start, plan.offsets), end = own;
+    for (Operation &op : block) {
+      auto parallel = dyn_cast<ParallelOp>(op);
+      if (parallel && parallel.getOrdered()) {
+        Size share = sizes.ceilDivide(
+            available, sizes.max(plan.copies, sizes.constant(1)));
+        const Private &inner =
+            plan.nested.emplace_back(planPrivate(parallel, own, share));
+        end = sizes.max(end, sizes.add(own, sizes.multiply(inner.bytesPerCopy,
+                                                           inner.copies)));
+      } else if (parallel || isa<LoopOp>(op)) {
+        end = sizes.max(
+            end, layOutNested(op.getRegion(0).front(), own, available, plan));
+      }
+    }
     return end;
+  }
+
+  Private planPrivate(ParallelOp parallel, Size start, Size available) {
+    // At the thread level, all chunks run at once. A core takes them in turn.
+    Size chunks = sizes.getBound(parallel.getChunks());
+    Private plan{parallel, start,
+                 getStatedLevel(parallel) == Level::thread
+                     ? chunks
+                     : sizes.min(available, chunks)};
+    if (parallel.getOrdered())
+      parallel.getThreadsMutable().assign(sizes.value(available));
+    plan.bytesPerCopy =
+        layOutNested(*parallel.getBody(), sizes.constant(0), available, plan);
+    return plan;
+  }
+
+  /// `around` has the kernels that hold this one, and is restored.
+  void assignAddresses(const Private &plan, Size base,
+                       SmallVectorImpl<const Private *> &around) {
+    base = sizes.add(base, plan.start);
+    around.push_back(&plan);
+    for (auto [alloc, offset] : plan.offsets) {
+      OpBuilder builder(alloc);
+      Sizes local(builder, alloc.getLoc());
+      Size address = sizes.add(base, offset);
+      for (const Private *outer : around)
+        address = local.add(
+            address, local.multiply(
+                         ParallelOp(outer->parallel).getBody()->getArgument(1),
+                         outer->bytesPerCopy));
+      replace(alloc, local.value(address));
+    }
+    for (const Private &inner : plan.nested)
+      assignAddresses(inner, base, around);
+    around.pop_back();
   }
 
   /// Returns the bytes of all threads.
   Size placePrivate(ParallelOp parallel, Size start) {
-    Offsets offsets;
-    Size perThread =
-        layOutNested(*parallel.getBody(), sizes.constant(0), offsets);
-    Size base = sizes.add(scratch, start);
-    for (auto [alloc, offset] : offsets) {
-      OpBuilder builder(alloc);
-      Sizes local(builder, parallel.getLoc());
-      replace(alloc, local.value(local.add(
-                         sizes.add(base, offset),
-                         local.multiply(parallel.getBody()->getArgument(1),
-                                        perThread))));
-    }
-    // At the thread level, all chunks run at once. A core takes them in turn.
-    Size chunks = sizes.getBound(parallel.getChunks());
-    return sizes.multiply(perThread, getStatedLevel(parallel) == Level::thread
-                                         ? chunks
-                                         : sizes.min(threads, chunks));
+    Private plan = planPrivate(parallel, start, threads);
+    SmallVector<const Private *> around;
+    assignAddresses(plan, scratch, around);
+    return sizes.multiply(plan.bytesPerCopy, plan.copies);
   }
 
   Value scratch, threads;

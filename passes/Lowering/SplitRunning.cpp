@@ -5,6 +5,7 @@
 #include "passes/Lowering/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Target.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -19,12 +20,12 @@ namespace {
 
 /// A shorter axis does not repay reading its terms twice.
 constexpr int64_t minLength = 1 << 16;
-constexpr int64_t minBlocks = 16, maxBlocks = 64;
 
 /// Products of floats are not regrouped: part of one may overflow though the
 /// whole does not.
 bool canSplit(FusedOp fused) {
-  if (fused.getRank() != 1 || fused.getStaticSizes().front() < minLength ||
+  if (fused.getRank() != 1 ||
+      getVolume(fused.getSizes()).value_or(minLength) < minLength ||
       !isUnscheduled(fused) ||
       !llvm::hasSingleElement(fused.getOps<RunningOp>()) ||
       llvm::any_of(*fused.getBody(), llvm::IsaPred<ReduceOp, ScatterOp>))
@@ -37,7 +38,8 @@ bool canSplit(FusedOp fused) {
 class Splitter {
 public:
   Splitter(FusedOp fused, Sizes &sizes)
-      : fused(fused), sizes(sizes), builder(fused.getLoc(), fused) {
+      : fused(fused), sizes(sizes), builder(fused.getLoc(), fused),
+        zero(sizes.constant(0)), one(sizes.constant(1)) {
     RunningOp running = *fused.getOps<RunningOp>().begin();
     combiner = running.getCombiner();
     wide = combiner == Combiner::add && running.getType().isF32()
@@ -45,38 +47,50 @@ public:
                : running.getType();
   }
 
-  void run() {
-    int64_t length = fused.getStaticSizes().front(), blocks = maxBlocks;
-    while (blocks > minBlocks && length % blocks)
-      --blocks;
-    int64_t each = length / blocks;
-    totals = allocate(builder, builder.getLoc(), wide,
-                      sizes.value(sizes.constant(blocks + 1)));
-    writeTotals(copyBlocks(0, blocks, each));
-    runAlongTotals(blocks + 1);
-    continueFrom(copyBlocks(0, blocks, each), 0);
-    if (length % blocks)
-      continueFrom(copyBlocks(blocks * each, 1, length % blocks), blocks);
+  void run(int64_t processors) {
+    Size length = fused.getSizes().front(),
+         blocks = countBlocks(length, processors);
+    Size each = sizes.divide(length, sizes.max(blocks, one)),
+         covered = sizes.multiply(blocks, each),
+         rest = sizes.subtract(length, covered);
+    Size ends = sizes.add(blocks, one);
+    totals = allocate(builder, builder.getLoc(), wide, sizes.value(ends));
+    writeTotals(copyBlocks(zero, blocks, each));
+    runAlongTotals(ends);
+    continueFrom(copyBlocks(zero, blocks, each), zero);
+    if (!isZeroInteger(rest))
+      continueFrom(copyBlocks(covered, one, rest), blocks);
     fused.erase();
   }
 
 private:
-  Linear locate(int64_t offset, ArrayRef<int64_t> strides) {
-    return {sizes.constant(offset),
-            getAsIndexOpFoldResult(builder.getContext(), strides)};
+  /// A known length gets a count that leaves nothing over, if one is near. An
+  /// unknown length that turns out short gets none, and is all left over.
+  Size countBlocks(Size length, int64_t processors) {
+    std::optional<int64_t> known = getConstantIntValue(length);
+    if (!known)
+      return sizes.select(sizes.compare(arith::CmpIPredicate::sge, length,
+                                        sizes.constant(minLength)),
+                          sizes.constant(processors), zero);
+    for (int64_t blocks = processors; 2 * blocks > processors; --blocks)
+      if (*known % blocks == 0)
+        return sizes.constant(blocks);
+    return sizes.constant(processors);
+  }
+
+  Linear locate(Size offset, ArrayRef<int64_t> strides) {
+    return {offset, getAsIndexOpFoldResult(builder.getContext(), strides)};
   }
 
   /// The kernel on `count` blocks of `each` points, from point `first` on.
-  FusedOp copyBlocks(int64_t first, int64_t count, int64_t each) {
+  FusedOp copyBlocks(Size first, Size count, Size each) {
     auto copy = cast<FusedOp>(builder.clone(*fused));
-    copy.setSizes({sizes.constant(count), sizes.constant(each)});
+    copy.setSizes({count, each});
     for (auto access : copy.getOps<AccessOpInterface>()) {
       auto [offset, strides] = access.getPosition();
-      auto skip = [&, stride = strides.front()](int64_t points) {
-        return sizes.multiply(stride, sizes.constant(points));
-      };
-      access.setPosition(
-          {sizes.add(offset, skip(first)), {skip(each), skip(1)}});
+      Size stride = strides.front();
+      access.setPosition({sizes.add(offset, sizes.multiply(stride, first)),
+                          {sizes.multiply(stride, each), stride}});
     }
     return copy;
   }
@@ -94,28 +108,27 @@ private:
     Value total =
         ReduceOp::create(inside, combiner, widen(inside, running.getValue()),
                          ArrayRef<int64_t>{1}, ArrayRef<int64_t>{0});
-    createAccess<StoreOp>(inside, inside.getLoc(), locate(1, {1, 0}), total,
+    createAccess<StoreOp>(inside, inside.getLoc(), locate(one, {1, 0}), total,
                           totals);
     eraseDeadOps(*copy.getBody());
   }
 
   /// The first block has nothing before it.
-  void runAlongTotals(int64_t count) {
+  void runAlongTotals(Size count) {
     Location loc = builder.getLoc();
     auto inside =
         OpBuilder::atBlockEnd(FusedOp::create(builder, Shape()).getBody());
     Value identity = arith::ConstantOp::create(
         inside, loc, getExactIdentity(combiner, wide));
-    createAccess<StoreOp>(inside, loc, locate(0, {}), identity, totals);
+    createAccess<StoreOp>(inside, loc, locate(zero, {}), identity, totals);
 
-    inside.setInsertionPointToEnd(
-        FusedOp::create(builder, sizes.constant(count)).getBody());
-    Value total = createAccess<LoadOp>(inside, loc, locate(0, {1}), totals);
+    inside.setInsertionPointToEnd(FusedOp::create(builder, count).getBody());
+    Value total = createAccess<LoadOp>(inside, loc, locate(zero, {1}), totals);
     total = RunningOp::create(inside, loc, wide, combiner, total, Value(), 0);
-    createAccess<StoreOp>(inside, loc, locate(0, {1}), total, totals);
+    createAccess<StoreOp>(inside, loc, locate(zero, {1}), total, totals);
   }
 
-  void continueFrom(FusedOp copy, int64_t block) {
+  void continueFrom(FusedOp copy, Size block) {
     RunningOp running = *copy.getOps<RunningOp>().begin();
     Location loc = running.getLoc();
     ImplicitLocOpBuilder inside(loc, running);
@@ -136,6 +149,7 @@ private:
   FusedOp fused;
   Sizes &sizes;
   ImplicitLocOpBuilder builder;
+  Size zero, one;
   Combiner combiner;
   Type wide;
   /// For each block, and then for the end, what comes before it.
@@ -150,7 +164,7 @@ struct SplitRunning : impl::SplitRunningPassBase<SplitRunning> {
       return markAllAnalysesPreserved();
     Sizes sizes(getOperation());
     for (FusedOp fused : kernels)
-      Splitter(fused, sizes).run();
+      Splitter(fused, sizes).run(Target::of(fused).processors);
   }
 };
 

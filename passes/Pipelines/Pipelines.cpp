@@ -100,6 +100,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     manager.addPass(createExpandMathPass({target.hasFma(), target.hasRounding(),
                                           target.hasF16(), target.hasAvx512(),
                                           options.fastMath}));
+    perFunction(createOverlapStepsPass());
     perFunction(createSplitRunningPass());
     perFunction(createSplitProductsPass());
     perFunction(createUnrollShortAxesPass());

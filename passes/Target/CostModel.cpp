@@ -78,6 +78,15 @@ double CostModel::getLaunchGain(double cycles) const {
                   static_cast<double>(target.launchCycles));
 }
 
+bool CostModel::hasEnoughRows(std::optional<int64_t> rows,
+                              std::optional<int64_t> length) const {
+  constexpr int64_t minRows = 4, elementBytes = 4;
+  return !rows || *rows >= target.processors ||
+         (*rows >= minRows &&
+          length.value_or(0) <=
+              target.getBytes(target.runtimeLevel) / elementBytes);
+}
+
 Level CostModel::findFinestLevel(Operation *op) const {
   // A loop that may never end must be able to ask whether to stop.
   auto needsRuntime = [](Operation *inner) -> WalkResult {

@@ -56,6 +56,11 @@ public:
   /// would take `cycles`. It is negative where launching costs more.
   double getLaunchGain(double cycles) const;
 
+  /// Whether a kernel may give each processor whole rows. With few rows some
+  /// would idle, and a very long row gains nothing from the cache in return.
+  bool hasEnoughRows(std::optional<int64_t> rows,
+                     std::optional<int64_t> length) const;
+
   /// The finest level that can run `op` and all that it holds.
   Level findFinestLevel(mlir::Operation *op) const;
 

@@ -21,7 +21,7 @@ func.func @column_sum(%in: memref<?xf32>, %out: memref<?xf32>) {
 }
 
 // CHECK-LABEL: @past_the_cache
-// CHECK: kernel.fused [262144] streaming %true
+// CHECK: kernel.fused [65536] streaming %true
 func.func @past_the_cache(%in: memref<?xf32>, %out: memref<?xf32>) {
   kernel.fused [16777216] {
     %x = kernel.load %in[0] [1] : memref<?xf32>
