@@ -24,6 +24,28 @@ double estimateVolume(Value value) {
   return volume;
 }
 
+/// The maxima and minima that are compared with something, and their reshapes.
+/// A backward that kept one, and computed its candidates again, could round
+/// them differently and find none equal to it.
+DenseSet<Value> findComparedExtrema(Block &joint) {
+  DenseSet<Value> extrema;
+  for (Operation &op : joint) {
+    if (!isa<EqOp, NeOp, GeOp, LeOp, GtOp, LtOp>(op) ||
+        llvm::any_of(op.getOperands(),
+                     [](Value v) { return matchFloatSplat(v).has_value(); }))
+      continue;
+    for (Value operand : op.getOperands()) {
+      SmallVector<Value> views{operand};
+      while (isa_and_nonnull<ReshapeOp, ExpandOp>(views.back().getDefiningOp()))
+        views.push_back(views.back().getDefiningOp()->getOperand(0));
+      if (isa_and_nonnull<ReduceMaxOp, ReduceMinOp, CumMaxOp, CumMinOp>(
+              views.back().getDefiningOp()))
+        extrema.insert_range(views);
+    }
+  }
+  return extrema;
+}
+
 } // namespace
 
 int64_t estimateBytes(Value tensor) {
@@ -115,11 +137,14 @@ DenseSet<Operation *> findMiddles(Block &block, const CostModel &costs) {
 SmallVector<Value> chooseKept(Block &joint, ValueRange sources,
                               ValueRange wanted, KeepingRules rules) {
   FlowGraph graph;
+  DenseSet<Value> extrema = findComparedExtrema(joint);
   llvm::MapVector<Value, std::pair<unsigned, unsigned>> edges;
   auto addValue = [&](Value value, bool isFixed) {
     unsigned in = graph.addNode(), out = graph.addNode();
-    graph.addEdge(in, out, rules.weigh(value));
-    if (isFixed)
+    bool isRedone = extrema.contains(value);
+    graph.addEdge(in, out,
+                  isRedone ? FlowGraph::unbounded : rules.weigh(value));
+    if (isFixed && !isRedone)
       graph.addEdge(FlowGraph::source, in, FlowGraph::unbounded);
     edges[value] = {in, out};
     return in;

@@ -6,5 +6,5 @@ pw_passes(Blocks
   MaskedRange.cpp
   Settled.cpp
   SkipMasked.cpp
-  Window.cpp
+  Ties.cpp Window.cpp
   USES PwFusion PwPwToLinalg)

@@ -3,6 +3,7 @@
 #include "passes/Fusion/Indexing.h"
 
 #include "mlir/IR/Matchers.h"
+#include "passes/Blocks/Ties.h"
 
 #include <set>
 
@@ -153,7 +154,7 @@ void Chain::numberPhases() {
 }
 
 bool Chain::isRepeatable(Operation *op) const {
-  if (isa<LoopOp>(op) || !isLarge(op->getResult(0)))
+  if (isa<LoopOp>(op) || isTieSource(op) || !isLarge(op->getResult(0)))
     return false;
   if (!isProduct(op->getResult(0)))
     return true;

@@ -8,6 +8,7 @@
 #include "passes/Blocks/BlockLoop.h"
 #include "passes/Blocks/Passes.h"
 #include "passes/Blocks/SkipMasked.h"
+#include "passes/Blocks/Ties.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "passes/Target/CostModel.h"
@@ -30,8 +31,6 @@ constexpr StringLiteral triedAttrName = "pw.tried";
 
 /// With fewer blocks, even a few cores would end at different times.
 constexpr int64_t minBlocks = 8;
-/// A shorter run of blocks would be too small to be cut into them again.
-constexpr int64_t minRunBlocks = 4;
 /// The lanes of a vector, and the fewest rows that keep a product's
 /// multipliers busy.
 constexpr int64_t lanes = 16, minProductRows = 8;
@@ -50,6 +49,9 @@ constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
 /// To fill more processors, a tile may shrink to this share of its usual size,
 /// but stays this many times a block's totals, which are stored and merged.
 constexpr double minTileShare = 0.125, partialWeight = 4;
+/// More runs than `minBlocks` keep their totals in this share of the last
+/// cache.
+constexpr double maxTotalsInCache = 0.25;
 /// A tile of more than this many caches is cut again, along another axis.
 constexpr double maxOverflow = 2;
 /// The most that the totals of all threads may take, at the thread level.
@@ -138,6 +140,8 @@ private:
   /// A loop comes before any product, and a larger tensor before a smaller.
   std::optional<Seed> findSeed(Block &block, Sizes &sizes) const {
     auto bySize = [&](Value tensor) { return estimateBytes(tensor, sizes); };
+    // A run may have as few as two blocks, each with several large tensors.
+    double minBytes = runLength ? tileBytes / 2 : 2 * tileBytes;
     Value largest;
     for (Operation &op : block) {
       auto loop = dyn_cast<LoopOp>(op);
@@ -154,7 +158,7 @@ private:
            {op.getOperand(0), op.getOperand(1), Value(op.getResult(0))})
         if (Operation *source = tensor.getDefiningOp();
             source && source->getBlock() == &block && isOpen(source) &&
-            bySize(tensor) >= 2 * tileBytes &&
+            bySize(tensor) >= minBytes &&
             (!largest || bySize(tensor) > bySize(largest)))
           largest = tensor;
     }
@@ -351,14 +355,15 @@ private:
       choice.isCoarse = choice.makesRuns = true;
       return true;
     }
+    double room = std::min(totalsShare * choice.phase.kept,
+                           maxTotalsInCache *
+                               static_cast<double>(costs.target.deviceBytes));
     auto affordable = static_cast<int64_t>(
-        std::min(totalsShare * choice.phase.kept / choice.phase.partials,
+        std::min(room / choice.phase.partials,
                  static_cast<double>(costs.target.processors) / 2));
     int64_t each = *known / (std::max(affordable, minBlocks) * length);
     if (each < 2)
       return divide(choice, block, sizes);
-    each =
-        std::max(each, std::min(minRunBlocks, *known / (minBlocks * length)));
     choice.isCoarse = choice.makesRuns = true;
     return divide(choice,
                   sizes.constant(roundLength(
@@ -439,7 +444,9 @@ struct CutBlocks : impl::CutBlocksPassBase<CutBlocks> {
       return;
     if (failed(checkFusable(function)))
       return signalPassFailure();
+    markTieSources(function);
     BlockCutter(function).run();
+    clearTieSources(function);
     function.walk(forget);
     kernel::pruneLoops(function.front());
   }

@@ -11,6 +11,7 @@
 
 #include "passes/Blocks/MaskedRange.h"
 #include "passes/Blocks/Settled.h"
+#include "passes/Blocks/Ties.h"
 
 #include "dialects/Elements.h"
 
@@ -49,7 +50,8 @@ public:
   void rewrite() {
     range = findRange(mask, dim, outside, loop, sizes);
     auto isPulled = [&](Value tensor, Part part) {
-      return part != whole && tensor.getParentBlock() == loop.getBody();
+      return part != whole && tensor.getParentBlock() == loop.getBody() &&
+             !isTieSource(tensor.getDefiningOp());
     };
     Window window(ops.front(), axis, range, isPulled, sizes);
     for (Operation *op : ops) {

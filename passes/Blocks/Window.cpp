@@ -187,6 +187,7 @@ void Window::writeLoop(LoopOp loop) {
   own.setReverse(loop.getReverse());
   own.setGuarded(loop.getGuarded());
   own.setIndependent(loop.getIndependent());
+  own.setOrdered(loop.getOrdered());
   own->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
   scalars.map(loop.getStep(), own.getStep());
   for (auto [old, now] : llvm::zip(loop.getCurrent(), own.getCurrent()))

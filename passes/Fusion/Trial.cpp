@@ -10,8 +10,6 @@ using pw::kernel::getVolume;
 namespace pw::fusion {
 namespace {
 
-/// Threads share out whole rows, so with fewer than this some would idle.
-constexpr int64_t minRows = 4;
 /// An operand whose elements lie apart is packed if it is read this many times.
 constexpr int64_t minRepeatsToPack = 64;
 /// However cheap an op is, each further copy of it adds to the code, and copies
@@ -54,8 +52,9 @@ bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength,
     return false;
   if (isSmall(group.sizes, costs))
     return true;
-  if (getVolume(kernel::pick(group.sizes, firstAxes(group.getRank()) & ~row))
-          .value_or(minRows) < minRows)
+  if (!costs.hasEnoughRows(getVolume(kernel::pick(
+                               group.sizes, firstAxes(group.getRank()) & ~row)),
+                           getVolume(kernel::pick(group.sizes, row))))
     return false;
   return (row & last) ||
          getVolume(kernel::pick(group.sizes, row)).value_or(INT64_MAX) <=

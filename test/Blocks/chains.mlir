@@ -91,3 +91,21 @@ func.func @both_axes(%q: !x) -> !x {
   %y = pw.mm %b, %q : !s, !x
   return %y : !x
 }
+
+// -----
+
+// The second loop compares the scores with maxima from the first, so it reads them and has no product of its own.
+// CHECK-LABEL: @ties
+// CHECK: linalg.matmul {{.*}} -> tensor<{{.*}}>
+// CHECK-NOT: linalg.matmul ins(%{{.*}} : tensor<{{[0-9]+}}x8xf32>, tensor<8x{{[0-9]+}}xf32>)
+func.func @ties(%q: tensor<4096x8xf32>, %k: tensor<8x4096xf32>, %v: tensor<4096x4xf32>) -> tensor<4096x4xf32> {
+  %s = pw.mm %q, %k : tensor<4096x8xf32>, tensor<8x4096xf32>
+  %rows = pw.reduce_max %s axes [1] keep_dims : tensor<4096x4096xf32>
+  %columns = pw.reduce_max %s axes [0] keep_dims : tensor<4096x4096xf32>
+  %a = pw.eq %s, %rows : tensor<4096x4096xf32>, tensor<4096x1xf32>
+  %b = pw.eq %s, %columns : tensor<4096x4096xf32>, tensor<1x4096xf32>
+  %both = pw.and %a, %b : tensor<4096x4096xi1>
+  %p = pw.cast %both : tensor<4096x4096xi1> -> tensor<4096x4096xf32>
+  %y = pw.mm %p, %v : tensor<4096x4096xf32>, tensor<4096x4xf32>
+  return %y : tensor<4096x4xf32>
+}

@@ -27,7 +27,7 @@ func.func @attention(%q: tensor<8x4096x64xf32>, %k: tensor<8x64x4096xf32>, %v: t
 // CPU-LABEL: @two_axes
 // CPU: kernel.loop
 // CPU: kernel.loop
-// CPU: linalg.matmul {{.*}} -> tensor<@@xf32>
+// CPU: linalg.matmul {{.*}} -> tensor<{{[0-9]+}}x{{[0-9]?[0-9]?[0-9]}}xf32>
 // GPU-LABEL: @two_axes
 // GPU: kernel.loop
 // GPU-NOT: kernel.loop

@@ -18,3 +18,8 @@ def test_wide_recurrences_agree_with_the_interpreter(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_both_on_a_gpu(seed, draw):
     chains.check(seed, draw, GPU)
+
+
+def test_a_mean_behind_a_maximum_is_computed_once():
+    """Two copies of the mean rounded differently, so that some rows had no element equal to their maximum."""
+    chains.check(1009, chains.draw_chain)
