@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 add_compile_options(-fexceptions)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/Arrays.cpp binding/Dispatcher.cpp binding/Executable.cpp binding/Guards.cpp binding/Listing.cpp
-  binding/Module.cpp binding/OpenMp.cpp binding/Xla.cpp)
+  binding/Module.cpp binding/OpenMp.cpp binding/Steps.cpp binding/Xla.cpp)
 add_dependencies(_core pw-generated)
 
 # Its LLVM is hidden, so that it lives in one process with those of PyTorch, JAX and Numba.

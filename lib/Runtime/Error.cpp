@@ -29,9 +29,7 @@ bool fail(Status status, const char *text) {
 
 void reportLostArguments() {
   size_t length = std::strlen(message);
-  std::snprintf(message + length, sizeof message - length, "%s",
-                "; the arguments that were donated to hold results in place "
-                "may be partly overwritten, so their values are lost");
+  std::snprintf(message + length, sizeof message - length, "%s", lostArguments);
 }
 
 const char *getError() { return message; }

@@ -14,7 +14,11 @@ enum class Status : uint8_t { Failed = 1, BadIndex, Interrupted, NotFinite };
 /// Sets the message as printf would, and returns false.
 [[gnu::format(printf, 1, 2), gnu::cold]] bool fail(const char *format, ...);
 [[gnu::cold]] bool fail(Status status, const char *text);
-/// Adds to the last message that the arguments which host results are lost.
+/// How a message ends if the arguments which host results are lost.
+inline constexpr const char *lostArguments =
+    "; the arguments that were donated to hold results in place may be partly "
+    "overwritten, so their values are lost";
+/// Adds that to the last message.
 [[gnu::cold]] void reportLostArguments();
 
 const char *getError();

@@ -253,6 +253,14 @@ nb::object toArray(Tensor tensor, int device, const Framework *framework) {
   return framework->fromCapsule(toCapsule(std::move(tensor), device), device);
 }
 
+nb::object toScalar(nb::handle array) {
+  auto *own = reinterpret_cast<PyArrayObject *>(array.ptr());
+  nb::object scalar = nb::steal(PyArray_ToScalar(PyArray_DATA(own), own));
+  if (!scalar.is_valid())
+    throw nb::python_error();
+  return scalar;
+}
+
 std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
                                              const Framework &framework) {
   auto rank = std::ssize(like.shape);

@@ -123,6 +123,8 @@ Tensor borrow(const View &view);
 nb::object toCapsule(Tensor tensor, int device);
 nb::object toNumPy(Tensor tensor);
 nb::object toArray(Tensor tensor, int device, const Framework *framework);
+/// The element of a NumPy array without axes, as NumPy's scalar.
+nb::object toScalar(nb::handle array);
 /// A contiguous array from the framework's own allocator, and its address.
 std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
                                              const Framework &framework);

@@ -2,6 +2,7 @@
 
 #include "python/binding/Executable.h"
 #include "python/binding/Guards.h"
+#include "python/binding/Steps.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -19,6 +20,7 @@ namespace {
 enum class Delivery : uint8_t { Array, Number, Scalar, Argument };
 using Picks = std::vector<std::pair<int, size_t>>;
 
+/// Each of its functions takes a tuple, and may be steps for `runSteps`.
 struct Entry {
   /// None, or a function of the arguments that says whether the entry serves.
   nb::object admits;
@@ -103,16 +105,40 @@ private:
     const Entry &entry = *held;
     if (!entry.guards.check())
       return {};
-    if (!entry.admits.is_none() && !nb::bool_(entry.admits(arguments)))
+    if (!entry.admits.is_none() && !isAdmitted(entry, arguments))
       return {};
     if (!entry.executable)
-      return entry.rebuild(arguments);
+      return rebuild(entry, arguments);
     if (operands.hasRoomFor(entry.captured.size()))
       return operands.append(entry.captured) ? run(entry, operands)
                                              : nb::object();
     auto all = nb::borrow<nb::tuple>(arguments + entry.captured);
     Operands widened;
     return widened.read(all) ? run(entry, widened) : nb::object();
+  }
+
+  /// Null if the function has raised an exception.
+  static nb::object apply(nb::handle function, nb::handle values) {
+    return PyTuple_CheckExact(function.ptr())
+               ? runSteps(function, values)
+               : nb::steal(PyObject_CallOneArg(function.ptr(), values.ptr()));
+  }
+
+  /// After an error, a new trace raises it at the user's line.
+  static bool isAdmitted(const Entry &entry, const nb::tuple &arguments) {
+    if (nb::object verdict = apply(entry.admits, arguments); verdict.is_valid())
+      return verdict.is(Py_True);
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+      throw nb::python_error();
+    PyErr_Clear();
+    return false;
+  }
+
+  static nb::object rebuild(const Entry &entry, const nb::tuple &values) {
+    nb::object result = apply(entry.rebuild, values);
+    if (!result.is_valid())
+      throw nb::python_error();
+    return result;
   }
 
   static nb::object deliver(Delivery delivery, size_t position,
@@ -124,12 +150,17 @@ private:
     if (delivery == Delivery::Number)
       return result.attr("item")();
     if (delivery == Delivery::Scalar && !operands.getFramework())
-      return result[nb::tuple()];
+      return toScalar(result);
     return result;
   }
 
   static nb::object run(const Entry &entry, Operands &operands) {
     nb::tuple results = entry.executable->run(operands);
+    if (entry.picks && entry.rebuild.is_none()) {
+      auto [delivery, position] = entry.picks->front();
+      return deliver(static_cast<Delivery>(delivery), position, results,
+                     operands);
+    }
     if (entry.picks) {
       auto picked = nb::steal<nb::tuple>(PyTuple_New(std::ssize(*entry.picks)));
       for (auto [place, pick] : llvm::enumerate(*entry.picks))
@@ -140,7 +171,7 @@ private:
                              .ptr());
       results = picked;
     }
-    return entry.rebuild.is_none() ? results[0] : entry.rebuild(results);
+    return entry.rebuild.is_none() ? results[0] : rebuild(entry, results);
   }
 
   static Key getKey(const nb::tuple &arguments, const Operands &operands) {

@@ -5,6 +5,7 @@
 
 #include "lib/Driver/Jit.h"
 #include "lib/Runtime/Cores.h"
+#include "lib/Runtime/Error.h"
 #include "lib/Runtime/Interrupt.h"
 #include "python/binding/Arrays.h"
 
@@ -86,7 +87,7 @@ bool checkSignals(void *);
 [[noreturn]] inline void throwInterruption(llvm::Error error) {
   nb::python_error raised;
   if (std::string text = toString(std::move(error));
-      text.ends_with("their values are lost"))
+      text.ends_with(runtime::lostArguments))
     raised.value().attr("add_note")(text.c_str());
   throw std::move(raised);
 }

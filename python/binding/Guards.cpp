@@ -1,6 +1,5 @@
 #include "python/binding/Guards.h"
 
-#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/ErrorHandling.h"
 
@@ -14,32 +13,6 @@ namespace nb = nanobind;
 
 namespace pw::python {
 namespace {
-
-llvm::ArrayRef<PyObject *> getItems(PyObject *sequence) {
-  return {PySequence_Fast_ITEMS(sequence),
-          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
-}
-
-bool areSame(llvm::ArrayRef<PyObject *> a, llvm::ArrayRef<PyObject *> b);
-
-/// Whether two objects are immutable values that no code could tell apart.
-bool isEqualValue(PyObject *a, PyObject *b) {
-  if (!a || !b || Py_TYPE(a) != Py_TYPE(b))
-    return false;
-  if (PyFloat_CheckExact(a))
-    return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(a)) ==
-           std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(b));
-  if (PyMethod_Check(a))
-    return PyMethod_GET_FUNCTION(a) == PyMethod_GET_FUNCTION(b) &&
-           PyMethod_GET_SELF(a) == PyMethod_GET_SELF(b);
-  if (PyTuple_CheckExact(a))
-    return areSame(getItems(a), getItems(b));
-  return (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) ||
-          PyBytes_CheckExact(a) || PyCFunction_Check(a)) &&
-         PyObject_RichCompareBool(a, b, Py_EQ) == 1;
-}
-
-bool isSame(PyObject *a, PyObject *b) { return a == b || isEqualValue(a, b); }
 
 bool areSame(llvm::ArrayRef<PyObject *> a, llvm::ArrayRef<PyObject *> b) {
   return std::ranges::equal(a, b, isSame);
@@ -155,6 +128,22 @@ bool checkGuard(const Guards::Guard &guard) {
 }
 
 } // namespace
+
+bool isEqualValue(PyObject *a, PyObject *b) {
+  if (!a || !b || Py_TYPE(a) != Py_TYPE(b))
+    return false;
+  if (PyFloat_CheckExact(a))
+    return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(a)) ==
+           std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(b));
+  if (PyMethod_Check(a))
+    return PyMethod_GET_FUNCTION(a) == PyMethod_GET_FUNCTION(b) &&
+           PyMethod_GET_SELF(a) == PyMethod_GET_SELF(b);
+  if (PyTuple_CheckExact(a))
+    return areSame(getItems(a), getItems(b));
+  return (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) ||
+          PyBytes_CheckExact(a) || PyCFunction_Check(a)) &&
+         PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+}
 
 Guards::Guards(nb::tuple given) : tuple(std::move(given)) {
   for (PyObject *guard : getItems(tuple.ptr())) {

@@ -3,11 +3,26 @@
 #ifndef PW_PYTHON_BINDING_GUARDS_H
 #define PW_PYTHON_BINDING_GUARDS_H
 
+#include "llvm/ADT/ArrayRef.h"
+
 #include <nanobind/nanobind.h>
 
 #include <vector>
 
 namespace pw::python {
+
+/// Of a tuple or a list.
+inline llvm::ArrayRef<PyObject *> getItems(PyObject *sequence) {
+  return {PySequence_Fast_ITEMS(sequence),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
+}
+
+/// Whether two objects are immutable values that no code could tell apart.
+bool isEqualValue(PyObject *a, PyObject *b);
+
+inline bool isSame(PyObject *a, PyObject *b) {
+  return a == b || isEqualValue(a, b);
+}
 
 /// A tuple of guards, which pw/_core.pyi describes, unpacked for many checks.
 class Guards {

@@ -3,6 +3,7 @@
 #include "python/binding/Dispatcher.h"
 #include "python/binding/Executable.h"
 #include "python/binding/Guards.h"
+#include "python/binding/Steps.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -188,6 +189,7 @@ NB_MODULE(_core, module) {
   });
   bindXla(module);
   bindGuards(module);
+  bindSteps(module);
   bindDispatcher(module);
 }
 

@@ -80,17 +80,18 @@ class Dispatcher:
 
     def _remember(
         self,
-        admits: Callable[[tuple[Any, ...]], Any] | None,
+        admits: Callable[[tuple[Any, ...]], bool] | tuple[Any, ...] | None,
         executable: Executable | None,
         picks: Sequence[tuple[int, int]] | None,
-        rebuild: Callable[[Any], Any] | None,
+        rebuild: Callable[[Any], Any] | tuple[Any, ...] | None,
         captured: tuple[Any, ...],
         guards: tuple[Any, ...],
         /,
         *arrays: Any,
     ) -> None:
         """For as long as the guards hold, and for the arrays that it `admits`. `captured` are the operands that follow
-        those. Without an executable, `rebuild` takes the arrays and makes the whole call.
+        those. Without an executable, `rebuild` takes the arrays and makes the whole call. Either function may be
+        given as steps for `run_steps`.
 
         `rebuild` gets the results, or what `picks` name by a kind and a position. 0: a result. 1: the same as a Python
         number. 2: the same as NumPy's scalar. 3: an argument.
@@ -104,6 +105,13 @@ def check_guards(guards: tuple[Any, ...], /) -> bool:
     0: an item of a dict or a list. 1: a closure's cell. 2: an attribute. 3: a function, its code and its defaults.
     4: a tuple of a list's items, of a dict's keys and values in turn, or of what the function `key` lists.
     5: a NumPy array, a view of the whole of it, and None or a copy of it in the same order.
+    """
+
+def run_steps(steps: tuple[Any, ...], inputs: tuple[Any, ...], /) -> Any:
+    """Gives the last of the values that the steps make. A position counts those, or if negative, ~position the inputs.
+
+    (..., *values): constants. (function, *positions): a call. (None, a, b): gives None at once, unless the values at
+    these positions are one object, or equal numbers, texts or tuples of one type.
     """
 
 def describe(array: Any, /) -> tuple[str, list[int]] | None: ...
