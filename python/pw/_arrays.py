@@ -57,6 +57,11 @@ def is_followed(x: Any) -> bool:
     return _load_torch_adapter().is_followed(x) if is_tensor(x) else _is_jax_tracer_type(type(x))
 
 
+def make_weak(x: Any) -> Any:
+    """One of JAX's arrays, marked so that it promotes as a Python number does. A tensor has no such mark."""
+    return x if is_tensor(x) else importlib.import_module("pw.jax").make_weak(x)
+
+
 @functools.cache
 def _load_torch_adapter() -> Any:
     """A plug-in, loaded at the first tensor. So is `pw.jax`, at the first of JAX's arrays."""

@@ -75,11 +75,11 @@ def _visit(node: Any, leaves: list[Any]) -> Structure:
 
 def map_parts(function: Callable[[Any], Any], nest: Any) -> Any:
     """For the arguments of a call, in which slices are nests too, and None is a leaf."""
-    if type(nest) in (tuple, list):
-        return type(nest)(map_parts(function, part) for part in nest)
-    if type(nest) is dict:
+    if (kind := type(nest)) is tuple or kind is list:
+        return kind([map_parts(function, part) for part in nest])
+    if kind is dict:
         return {key: map_parts(function, part) for key, part in nest.items()}
-    return slice(*map_parts(function, (nest.start, nest.stop, nest.step))) if type(nest) is slice else function(nest)
+    return slice(*map_parts(function, (nest.start, nest.stop, nest.step))) if kind is slice else function(nest)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:

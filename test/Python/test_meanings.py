@@ -213,3 +213,73 @@ def test_static_arguments_that_are_equal_but_trace_differently(hold):
 def test_the_keys_of_a_dict_keep_their_types():
     f = pw.jit(lambda table: [x * key for key, x in table.items()])
     assert [f({key: np.arange(2)})[0].dtype for key in (1, 1.0)] == ["i8", "f8"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_tensors_follow_autocast(dtype):
+    f = make_function("z = y; y @= n; x @ n, x[0] @ n, y, z, x.prod(0), x.trace(), x.sum(), x**2")
+    compiled, x, n = pw.jit(f), T.to(dtype), torch.eye(4, dtype=dtype)
+    for options in [{"enabled": False}, {}, {"enabled": False}] + [{"dtype": torch.float16}] * (dtype == torch.float32):
+        with torch.autocast("cpu", **options):
+            assert_as_alone(f, x, n, compiled=compiled)
+
+
+def test_autocast_inside_a_function_is_traced_once():
+    traces = []
+
+    def f(x):
+        traces.append(1)
+        with torch.autocast("cpu"):
+            low = x @ x.T
+        return low, x @ x.T
+
+    compiled, wanted = pw.jit(f), f(T)
+    assert_alike([compiled(T), compiled(T)], [wanted, wanted])
+    assert len(traces) == 2
+    with torch.autocast("cpu"):
+        assert_alike(compiled(T), f(T))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_no_grad_under_forward_mode_is_refused():
+    compiled = pw.jit(f := make_function("with torch.no_grad(): s = x * x; s * x"))
+    assert_alike(compiled(T), f(T))
+    for run in (lambda: torch.func.jvp(compiled, (T,), (T,)), lambda: pw.jvp(f, (T,), (T,)), lambda: pw.jacfwd(f)(T)):
+        with pytest.raises(TypeError, match=r"line 3 .* is under torch.no_grad, .* write x.detach"):
+            run()
+    detached = make_function("x.detach() * x")
+    assert_alike(*(torch.func.jvp(own, (T,), (T,)) for own in (pw.jit(detached), detached)))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_results_keep_jaxs_weak_types(wrap):
+    f = make_function("n + 1, x * n, x.T[0], x.reshape(-1), x.at[0].set(n), x.at[0].get(), x.max(), x.sum() * n")
+    for x in jax.numpy.full((2, 2), 1.5), jax.numpy.ones((2, 2)):
+        for compiled in [wrap(pw.jit(f))] * 2:
+            found, wanted = (own(x, jax.numpy.asarray(2.0)) for own in (compiled, wrap(f)))
+            assert [(y.dtype, y.weak_type) for y in found] == [(y.dtype, y.weak_type) for y in wanted]
+
+
+def test_type_and_is_hold_in_every_function_that_is_reached():
+    exec("is_array = lambda x: type(x) is np.ndarray; is_late = lambda n: n > 2", other := {"np": np})
+    is_array, is_late = other["is_array"], other["is_late"]
+
+    def f(a, b, n):
+        return a * is_array(a), a + 1 if a is b else a - b, a * 2 if is_late(n) is True else a * 3
+
+    compiled = pw.jit(f)
+    for arguments in [(X, X, 1), (X, X + 1, 1), (X, X, 3), (X, X[:], 3)]:
+        assert_as_alone(f, *arguments, compiled=compiled)
+    assert "type" not in other
+
+
+def test_one_tensor_that_is_passed_twice_is_one_array_and_gets_both_gradients():
+    def f(a, b):
+        a += 1
+        return (a * b).sum() * (2 if a is b else 3)
+
+    def differentiate(f):
+        x = (leaf := T.clone().requires_grad_()) * 1
+        return x, torch.autograd.grad(f(x, x), leaf)
+
+    assert_alike(differentiate(pw.jit(f)), differentiate(f))

@@ -1,6 +1,7 @@
 """Python's numbers keep Python's meanings, as arguments and as sizes."""
 
 import collections
+import functools
 import math
 import pickle
 
@@ -132,3 +133,40 @@ def test_nested_loops_that_start_from_numbers_are_traced_few_times():
     found = pw.jit(lambda x: nest(x, 8))(X[:1])
     assert (found.dtype, found.tolist()) == ("f4", [9])
     assert len(traces) <= 9
+
+
+STEPS = {
+    "cube": (lambda i, c: (i * 100_000) ** 3, 20, 23),
+    "factorial": (lambda i, c: c * i, 21, 23),
+    "sum": (lambda i, c: c + c + 1, 62, 65),
+    "difference": (lambda i, c: c - 2**61, 4, 6),
+    "shift": (lambda i, c: 1 << i, 63, 65),
+    "remainder of a power": (lambda i, c: c + (3**i + 1) % 7, 30, 40),
+}
+
+
+@pytest.mark.parametrize("is_static", [True, False])
+@pytest.mark.parametrize("name", STEPS)
+def test_an_int_in_a_loop_is_pythons_or_an_error(name, is_static):
+    step, good, bad = STEPS[name]
+    compiled = pw.jit(lambda n: pw.fori_loop(1, n, step, 1), static_argnums=[0] * is_static)
+    assert compiled(good) == functools.reduce(lambda c, i: step(i, c), range(1, good), 1)
+    with pytest.raises(IndexError, match=rf"test_numbers.py:{step.__code__.co_firstlineno}"):
+        compiled(bad)
+
+
+def test_ints_that_cannot_overflow_are_not_checked():
+    f = pw.jit(lambda n: pw.fori_loop(0, n, lambda i, c: (c[0] + 1, (i * n + 5) % 1000 * i), (0, 0)))
+    assert f(3) == (3, 22)
+    assert "gather" not in f.ir(3)
+    # NumPy's integers wrap.
+    assert pw.fori_loop(0, 64, lambda i, c: c * 2, np.int64(1)) == 0
+
+
+def test_derivatives_of_numbers_alone_are_numpys_scalars():
+    square = lambda a: a * a
+    found = [pw.grad(square)(1.5), pw.jit(pw.value_and_grad(square))(1.5)[1], pw.jacfwd(square)(1.5)]
+    found += [pw.jvp(square, (1.5,), (1.0,))[1], pw.vjp(square, 1.5)[1](1.0)[0], pw.jit(pw.grad(square))(1.5)]
+    assert [(type(y), y.item(), y.shape) for y in found] == [(np.float64, 3.0, ())] * 6
+    assert_as_alone(lambda x, a: (x * pw.grad(square)(a), x * pw.vjp(square, a)[1](1.0)[0], x * pw.sqrt(a)), X, 1.5)
+    assert type(pw.grad(lambda a, x: (a * x).sum())(1.5, X)) is float

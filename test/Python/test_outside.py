@@ -16,7 +16,7 @@ import pw
 each = pytest.mark.parametrize
 X = np.arange(1.0, 5)
 PRELUDE = """import collections, contextvars, dataclasses, datetime, enum, functools, itertools, logging, random
-import sys, threading, time, types, numpy as np, pw
+import argparse, io, sys, tempfile, threading, time, types, numpy as np, pw
 NS, LARGE = types.SimpleNamespace, 20_000
 """
 
@@ -44,6 +44,12 @@ CHANGES = [
     ("k = 1;  g = lambda x: x * k;  f = lambda x: g(x)", "k = 2"),
     ("g = np.sin;  f = lambda x: g(x)", "g = np.cos"),
     ("g = lambda x: x;  f = lambda x: g(x)", "g.__code__ = (lambda x: -x).__code__"),
+    ("a = NS(k=1); b = NS(k=1);  f = lambda x: x * (a == b)", "a.k = 2"),
+    ("a = [argparse.Namespace(k=1)]; b = argparse.Namespace(k=1);  f = lambda x: x * (b in a)", "b.other = 2"),
+    ("o = NS(k=1);  f = lambda x: x * len(repr(o))", "o.k = 20"),
+    ("class C:\n k = 1\n def __repr__(self): return 'a' * self.k\no = C(); f = lambda x: x * len(f'{o}')", "o.k = 2"),
+    ("s = io.StringIO('1');  f = lambda x: x * int(s.getvalue())", "s.write('2')"),
+    ("s = tempfile.TemporaryFile();  f = lambda x: x * (s.seek(0) + len(s.read()))", "s.write(b'ab')"),
     ("f = lambda x, k=1: x * k", "f.__defaults__ = (2,)"),
     ("f = lambda x, *, k=1: x * k", "f.__kwdefaults__['k'] = 2"),
     ("d = [1];  f = lambda x, k=d: x * k[0]", "d[0] = 2"),
@@ -182,6 +188,8 @@ STEADY = [
     "o = NS(n=0, k=1, log=[])\ndef f(x):\n o.n += 1\n o.log.append(o)\n return x * o.k",
     "o = NS(shape=None)\ndef f(x):\n o.shape = x.shape\n return x",
     "log = logging.getLogger('test');  f = lambda x: log.info('traced') or print('traced', file=sys.stderr) or x",
+    "log = io.StringIO();  f = lambda x: log.write('traced') and print('traced', file=log) or x",
+    "f = lambda x: x * np.datetime64('2020-01-02').astype(int)",
     "f = lambda x: x * np.random.default_rng(0).normal()",
     "r = random.Random(); noisy = False;  f = lambda x: x * r.random() * time.time() if noisy else x",
     "d = {'a': 1, 'step': 0};  f = lambda x: x * d['a']\ndef between(): d['step'] += 1",
@@ -194,6 +202,7 @@ OPERANDS = [
     "f = lambda x: (x @ w).sum() / w.shape[1] / len(w)",
     "f = lambda x: (w.T @ x).sum() + np.dot(x, w[:, ::2]).sum() + (x[0] * w[1]).sum()",
     "f = lambda x: pw.asarray(w)[x.argmax()].sum()",
+    "f = lambda x: x * w[1, :4]",
     "p = {'w': w}; g = lambda p, x: x @ p['w'];  f = lambda x: g(p, x).sum()",
     "p = [(w, w[0])]\ndef f(x):\n for a, b in p: y = x @ a + b\n return y.sum()",
     "p = [w];  f = lambda x: sum((x @ a).sum() * (i + 1) for i, a in enumerate(p))",
@@ -271,6 +280,8 @@ STATEFUL = [
     "from random import seed, random as draw; seed(0);  f = lambda x: x + draw()",
     "np.random.seed(0); from scipy import stats;  f = lambda x: x + stats.norm.rvs()",
     "import torch; torch.manual_seed(0);  f = lambda x: x + torch.rand(()).item()",
+    "s = io.StringIO('1\\n2\\n3\\n4\\n');  f = lambda x: x + int(s.readline())",
+    "s = io.BytesIO(b'1\\n2\\n3\\n4\\n');  f = lambda x: x + int(next(s))",
     "n = itertools.count();  f = lambda x: x + next(n)",
     "n = (i for i in range(9));  f = lambda x: x + next(n)",
     "n = list(range(9));  f = lambda x: x + n.pop()",
@@ -304,6 +315,16 @@ def test_state_advances_as_it_does_alone(source):
 def test_clocks_and_entropy_are_read_at_each_call(source):
     compiled = pw.jit(load(source)["f"])
     assert len({compiled(X)[0] for _ in range(3)}) == 3
+
+
+@each("now", ["np.datetime64('now')", "np.array('today', dtype='datetime64[D]')"])
+def test_numpys_clock_is_read_at_each_call(now, traces):
+    f = load(f"f = lambda x: x + {now}.astype(int)")["f"]
+    compiled = pw.jit(f)
+    compiled(X), compiled(X)
+    assert len(traces) == 2
+    with pytest.raises(TypeError, match="reads a clock"):
+        pw.vmap(f)(X)
 
 
 @each("source", STATEFUL + UNREPEATABLE)

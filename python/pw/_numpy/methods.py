@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pw import _ops as ops
-from pw._numpy import dispatch, numbers, probing, promotion, refusals, tensors, views
+from pw._numpy import autocast, dispatch, numbers, overflow, probing, promotion, refusals, tensors, views
 from pw._numpy.origins import note_origin
 from pw._numpy.pointwise import check_exponent
 from pw._numpy.table import FUNCTIONS
@@ -64,6 +64,9 @@ OPERATORS: dict[str, tuple[str, Function]] = ARITHMETIC | {
 OPERATOR_OF = {ufunc: name for name, (ufunc, _) in OPERATORS.items()}
 AS_FUNCTIONS = """all any argmax argmin astype choose clip cumprod cumsum diagonal dot max mean min prod put
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
+# JAX's methods whose result is as weakly typed as the array.
+KEEP_WEAK_TYPE = {"__getitem__", "__pos__", "__copy__", "compress", "conj", "conjugate", "copy", "flatten", "ravel"}
+KEEP_WEAK_TYPE |= {"repeat", "reshape", "round", "squeeze", "swapaxes", "take", "transpose"}
 # Some of the arrays that a tracer may stand for lack these.
 OPTIONAL = "at astype choose compress copy fill put searchsorted mT dot __len__ __iter__"
 
@@ -79,8 +82,11 @@ def _find_library(operands: Sequence[Any]) -> str:
 
 def _promote(name: str, function: Function, operands: Sequence[Any]) -> Any:
     if (library := _find_library(operands)) == "numpy":
-        return check_exponent(function(*operands), operands[1]) if name == "pow" else function(*operands)
-    return (promotion.compute_as_pytorch if library == "torch" else promotion.compute_as_jax)(name, function, operands)
+        result = check_exponent(function(*operands), operands[1]) if name == "pow" else function(*operands)
+        return overflow.check(name, operands, result) if name in OPERATORS else result
+    if library == "torch":
+        return promotion.compute_as_pytorch(name, function, autocast.cast_operands(name, operands))
+    return promotion.compute_as_jax(name, function, operands)
 
 
 def _operate(name: str, operands: Sequence[Any]) -> Any:
@@ -117,8 +123,10 @@ def _define_operator(name: str, order: int = 1) -> Function:
         if len(operands) > 2:
             return numbers.raise_modulo(operands)
         result = _operate(name, operands[::order])
-        is_flag = numbers.is_known(result) and result.element == "i1"
-        return numbers.force(result) if is_flag and tests_truth_by_identity(sys._getframe(1).f_code) else result
+        if not numbers.is_known(result) or result.element != "i1":
+            return result
+        is_needed = result.graph.module.needs_real_bools or tests_truth_by_identity(sys._getframe(1).f_code)
+        return numbers.force(result) if is_needed else result
 
     return _name(method, f"__{'r' * (order < 0)}{name}__")
 
@@ -129,8 +137,9 @@ def _define_update(name: str) -> Function:
         if not is_called_by_user():
             return OPERATORS[name][1](x, other)
         result, library = _operate(name, [x, other]), get_library(x)
-        # NumPy leaves the work to a tensor or an array of JAX's, which makes a new one.
-        if not has_memory(x) or library == "jax" or get_library(result) != library:
+        # NumPy leaves the work to a tensor or an array of JAX's, which makes a new one. So does a tensor's `@=`.
+        is_new = library == "jax" or get_library(result) != library or (library, name) == ("torch", "matmul")
+        if is_new or not has_memory(x):
             return result
         if result.ndim != x.ndim or not expect_equal(result.shape, x.shape):
             raise ValueError(f"a result of shape {result.shape} cannot be stored in place in an array of {x.shape}")
@@ -160,8 +169,11 @@ def _call_method(name: str, function: Function, x: Tracer, *args: Any, **kwargs:
     if name == "clip" and library != "numpy" and kwargs.keys() <= {"min", "max"}:
         return _promote(name, function, [x, *args, *(kwargs.get(bound) for bound in ("min", "max")[len(args) :])])
     if library == "torch":
-        return tensors.call_method(name, function, (x, *args), kwargs)
+        given = [x] if "dtype" in kwargs else autocast.cast_operands(name, [x])
+        return tensors.call_method(name, function, (*given, *args), kwargs)
     result = function(x, *args, **kwargs)
+    if x.is_weak_array and isinstance(result, Tracer):
+        result.is_weak_array = name in KEEP_WEAK_TYPE or (name == "dot" and all(map(promotion.is_weak, args)))
     is_averaged = library == "jax" and name in ("mean", "var", "std") and "dtype" not in kwargs and len(args) < 2
     return convert(result, promotion.get_jax_float(x.element)) if is_averaged else result
 

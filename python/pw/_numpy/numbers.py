@@ -58,13 +58,13 @@ def refuse_long(operands: Sequence[Any]) -> None:
 
 def compute(original: Callable[..., Any], record: Callable[..., Any] | None, operands: Sequence[Any]) -> Tracer | None:
     """What `original` makes of numbers, or None unless all are known. `record` writes the same in ops."""
-    if not all(is_known(x) or type(hint(x)) in NUMBERS for x in operands):
+    if Tracer in map(type, operands) or not all(is_known(x) or type(hint(x)) in NUMBERS for x in operands):
         return None
     graph = current()
     tape, scope = graph.module.numbers, graph.module.sizes
     operands = [x.force() if isinstance(x, Symbolic) and x.scope is not scope else x for x in operands]
     given: list[Known] = [x.known if is_known(x) else tape.add(x) for x in operands]
-    bound = bound_result(original, given, type(operands[-1]) in NUMBERS)
+    bound = bound_result(original, [x.bound for x in given], type(operands[-1]) in NUMBERS)
     try:
         known = tape.apply(original, given, math.inf if bound is None else bound)
     except ZeroDivisionError as error:
@@ -76,7 +76,10 @@ def compute(original: Callable[..., Any], record: Callable[..., Any] | None, ope
     if (kind := classify(known.value)) is None:
         raise TypeError(f"this gives the {type(known.value).__name__} {known.value}, and pw has no such numbers")
     has_long, result = any(map(_is_long, operands)), None
-    if bound is None or has_long or (type(known.value) is int and bound >= 2**63):
+    is_float_always = original is operator.truediv or (original is operator.pow and type(operands[1]) is int)
+    if bound is None and is_float_always and type(known.value) is float and not has_long:
+        tape.expect_no_error(known)
+    elif bound is None or has_long or (type(known.value) is int and bound >= 2**63):
         tape.expect_kind(known)
     if record and kind != LONG and not has_long:
         # pw has no such op for these types, as for a bool's absolute value.

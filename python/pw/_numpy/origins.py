@@ -37,9 +37,14 @@ def _describe(x: Any) -> Any:
 
 
 def _make_layout(original: Callable[..., Any], call: Any, position: int | None, result: Tracer) -> Layout:
-    described, parts = map_parts(_describe, call), list[Any]()
-    map_parts(parts.append, described)
-    operands = [x for x in parts if isinstance(x, Operand)]
+    operands: list[Operand] = []
+
+    def describe(x: Any) -> Any:
+        if type(own := _describe(x)) is Operand:
+            operands.append(own)
+        return own
+
+    described = map_parts(describe, call)
 
     def run(convert: Callable[[Any], Any]) -> Any:
         args, kwargs = map_parts(convert, described)
@@ -72,6 +77,9 @@ def _gives_array(name: str, is_method: bool, first: Tracer, parts: list[Any]) ->
 
 def note_origin(returned: Any, name: str, is_method: bool, original: Callable[..., Any], call: Any) -> None:
     """`original(*args, **kwargs)` is what the user's line would have run, and `call` is that pair."""
+    if isinstance(returned, Tracer) and returned.ndim == 1 and not returned.window:
+        # A vector has only one order.
+        return
     parts: list[Any] = []
     map_parts(parts.append, call)
     operands = [x for x in parts if isinstance(x, Tracer)]

@@ -39,6 +39,10 @@ def describe(x: Any) -> Operand | None:
     return Operand(own.element, find_library(x), bool(own.shape), own.weak, not isinstance(x, np.generic))
 
 
+def is_weak(x: Any) -> bool:
+    return (own := describe(x)) is not None and own.is_weak
+
+
 def _join_by_rank(groups: Sequence[Sequence[str]]) -> str:
     """A later group counts only if it is of a higher kind. Beside a float, an integer's width counts for nothing."""
     wider = lambda a, b: join(a, b) if get_kind(a) == get_kind(b) else max(a, b, key=get_kind)

@@ -18,6 +18,7 @@ from pw._ops.indexing import lift_along_axis, take_diagonal
 from pw._ops.keys import is_basic, is_integer
 from pw._ops.layout import list_axes, order_moved, order_swapped
 from pw._ops.operands import lift
+from pw._ops.products import read_subscripts
 from pw._ops.slicing import list_pieces, list_positions
 from pw._ops.updating import update
 from pw._tracing import Tracer, aliasing
@@ -58,7 +59,12 @@ def _find_step(key: Any, is_of_tensor: bool) -> Step | None:
     goes_back = any(isinstance(item, slice) and item.step is not None and item.step < 0 for item in items)
     take, put = lambda x: ops.index(x, items), lambda x, part: update(x, items, part)
     offsets, of_tensor = tuple(filter(is_offset, items)), None if goes_back else operator.getitem
-    return Step(take, put, operator.getitem, of_tensor, ((*items, *dots),), offsets, key=key)
+
+    def join(later: Step) -> Step | None:
+        can_join = later.mimic is operator.getitem and all(is_integer(item) or is_offset(item) for item in items)
+        return _find_step((*items, *later.parameters[0]), is_of_tensor) if can_join else None
+
+    return Step(take, put, operator.getitem, of_tensor, ((*items, *dots),), offsets, key=key, join=join)
 
 
 def get_item(x: Any, key: Any) -> Tracer:
@@ -82,8 +88,12 @@ def _as_destination(x: Any) -> Tracer:
 
 
 def set_item(x: Any, key: Any, value: Any) -> None:
-    if not aliasing.is_view_at(value, _as_destination(x), key):
-        aliasing.write(x, lambda old: update(old, key, value))
+    if aliasing.is_view_at(value, _as_destination(x), key):
+        return
+    last = x.window.steps[-1] if x.window and x.window.steps else None
+    if last and last.join and (step := _find_step(key, get_library(x) == "torch")) and last.join(step):
+        x, key = view(x, step), ...
+    aliasing.write(x, lambda old: update(old, key, value))
 
 
 def change_items(kind: str, x: Any, key: Any, value: Any) -> None:
@@ -146,9 +156,8 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Tracer:
     rank = as_tracer(a).ndim
     order = tuple(range(rank))[::-1] if axes is None else normalize_axis_tuple(tuple(axes), rank)
     put = lambda _, part: ops.transpose(part, np.argsort(order).tolist())
-    return view(
-        a, Step(lambda x: ops.transpose(x, order), put, np.transpose, lambda x, axes: x.permute(axes), (order,))
-    )
+    mimics = operator.methodcaller("transpose", order), operator.methodcaller("permute", order)
+    return view(a, Step(lambda x: ops.transpose(x, order), put, *mimics))
 
 
 def _reshapes_in_place(layout: Any, shape: Sequence[int]) -> bool:
@@ -241,10 +250,10 @@ def _einsum(*operands: Any, dtype: Any = None, optimize: Any = True, casting: st
     """Of one array and with no sum, it is a view."""
     for x in (x for x in operands if dtype is not None and hasattr(x, "dtype")):
         expect_castable(as_tracer(x).element, to_element(dtype), casting)
-    result, (subscripts, *arrays) = ops.einsum(*operands, dtype=dtype), operands
-    if not isinstance(subscripts, str) or len(arrays) > 1 or dtype is not None:
+    result, (subscripts, arrays) = ops.einsum(*operands, dtype=dtype), read_subscripts(operands)
+    if len(arrays) > 1 or dtype is not None:
         return result
-    given, arrow, kept = subscripts.replace(" ", "").partition("->")
+    given, arrow, kept = subscripts.partition("->")
     if set(given) != set(kept) if arrow else len(set(letters := given.replace(".", ""))) != len(letters):
         return result
 

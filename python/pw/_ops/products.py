@@ -166,14 +166,18 @@ def _spell(labels: Iterable[Any]) -> str:
     return "".join("..." if label is ... else sorted(string.ascii_letters)[label] for label in labels)
 
 
+def read_subscripts(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """The text and the arrays, from either form of the arguments of `einsum`."""
+    if isinstance(operands[0], str):
+        return operands[0].replace(" ", ""), operands[1:]
+    output = f"->{_spell(operands[-1])}" if len(operands) % 2 else ""
+    return ",".join(map(_spell, operands[1::2])) + output, operands[0:-1:2]
+
+
 @traced
 def einsum(*operands: Any, dtype: Any = None, optimize: Any = True) -> Any:
     """As NumPy's. pw always chooses the order of the products, whatever `optimize` says."""
-    if isinstance(operands[0], str):
-        text, arrays = operands[0].replace(" ", ""), operands[1:]
-    else:
-        text, arrays = ",".join(map(_spell, operands[1::2])), operands[0:-1:2]
-        text += f"->{_spell(operands[-1])}" if len(operands) % 2 else ""
+    text, arrays = read_subscripts(operands)
     inputs, arrow, output = text.partition("->")
     values = [lift(x) if dtype is None else convert(x, to_element(dtype)) for x in arrays]
     if inputs.count(",") + 1 != len(values):

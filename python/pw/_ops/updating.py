@@ -109,7 +109,12 @@ class Items:
         indices_are_sorted: bool = False,
         unique_indices: bool = False,
     ) -> Any:
-        return read_key_at(self._x, self._key, "fill" if mode is None and fill_value is not None else mode, fill_value)
+        mode = "fill" if mode is None and fill_value is not None else mode
+        return self._keep_weak_type(read_key_at(self._x, self._key, mode, fill_value))
+
+    def _keep_weak_type(self, result: Any) -> Any:
+        result.is_weak_array = self._x.is_weak_array
+        return result
 
     @staticmethod
     def _define(kind: str) -> Callable[..., Any]:
@@ -121,7 +126,7 @@ class Items:
             indices_are_sorted: bool = False,
             unique_indices: bool = False,
         ) -> Any:
-            return update(self._x, self._key, values, kind, mode, unique_indices)
+            return self._keep_weak_type(update(self._x, self._key, values, kind, mode, unique_indices))
 
         method.__qualname__ = f"x.at[].{kind}"
         return method

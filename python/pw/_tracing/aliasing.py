@@ -45,6 +45,8 @@ class Step(NamedTuple):
     is_view: Callable[..., bool] | None = None
     # The user's key, if that is what selects the view.
     key: Any = None
+    # Gives the one step that does this one and then another, or None.
+    join: Callable[[Step], Step | None] | None = None
 
     def apply(self, sample: Sample, phantom: Any) -> Any:
         parameters = sample.evaluate_parts(self.parameters)
@@ -148,6 +150,7 @@ def make_view(x: Tracer, step: Step, value: Tracer) -> Tracer:
     """Makes `value`, which is `step.take(peek(x))`, a view of x."""
     window, view = get_window(x), value.retype(value.type)
     view.window = Window(window.memory, (*window.steps, step), window.memory.written_at)
+    view.is_weak_array = x.is_weak_array
     if step.is_view:
         reshaped = Memory(value.retype(value.type), view.window.layout, value.graph, source=view.window)
         view.window = Window(window.memory.reshapes.setdefault(tick(), reshaped))
@@ -185,6 +188,9 @@ def _put(whole: Tracer, steps: Sequence[Step], part: Tracer) -> Tracer:
         return part
     if steps[0].put is None:
         raise ValueError("this view is read-only; assign to a copy of it")
+    # So `x[i][j] = v` writes one element, and not a row.
+    if steps[1:] and steps[0].join and (joined := steps[0].join(steps[1])):
+        return _put(whole, (joined, *steps[2:]), part)
     return steps[0].put(whole, _put(steps[0].take(whole), steps[1:], part) if steps[1:] else part)
 
 

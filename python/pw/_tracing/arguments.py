@@ -67,6 +67,15 @@ class Arguments:
         self._twins: dict[int, list[tuple[Memory, Follow]]] = {}
         self.overlaps: list[Overlap] = []
 
+    def join_repeats(self, values: Sequence[Any]) -> list[Any]:
+        """An array that is passed twice becomes one tracer, and the trace serves only calls that do the same."""
+        tape, positions = self._graph.module.numbers, [i for i, x in enumerate(self.given) if is_array(x)]
+        if self.is_standalone or len(positions) < 2:
+            return list(values)
+        firsts = tape.force(tape.apply(_find_firsts, [tape.add_argument(i, self.given[i]) for i in positions]))
+        found = {position: values[positions[first]] for position, first in zip(positions, firsts, strict=True)}
+        return [found.get(position, x) for position, x in enumerate(values)]
+
     def _convert_size(self, size: Any) -> Any:
         if not varies(size, self._is_dynamic):
             return int(size)
@@ -113,6 +122,11 @@ class Arguments:
     def close(self) -> None:
         """No argument may outlive its call."""
         self.given = ()
+
+
+def _find_firsts(*arrays: Any) -> tuple[int, ...]:
+    ids = list(map(id, arrays))
+    return tuple(map(ids.index, ids))
 
 
 def _refuse_jax_array() -> Any:

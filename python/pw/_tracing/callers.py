@@ -83,6 +83,18 @@ def tests_truth_by_identity(code: CodeType) -> bool:
 
 
 @functools.lru_cache(1024)
+def tests_variables_by_identity(code: CodeType) -> bool:
+    """Whether it has an `a is b` of two variables."""
+    steps = _disassemble(code)
+    # Since Python 3.13, one instruction may load both.
+    loads = [step.opname.count("LOAD_FAST") + (step.opname == "LOAD_DEREF") for step in steps]
+    tests = (at for at, step in enumerate(steps) if step.opname == "IS_OP")
+    return any(loads[at - 1] and loads[at - 2] + loads[at - 1] > 1 for at in tests) or any(
+        tests_variables_by_identity(inner) for inner in code.co_consts if isinstance(inner, CodeType)
+    )
+
+
+@functools.lru_cache(1024)
 def _precedes_identity_test(code: CodeType, offset: int) -> bool:
     after = (step.opname for step in _disassemble(code) if step.offset > offset)
     return next((name for name in after if not name.startswith("LOAD_")), "") == "IS_OP"

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from pw._arrays import Program, has_history, is_followed, is_tensor, is_writable, make_readable, note_writes
+from pw._arrays import Program, is_followed, is_tensor, is_writable, make_readable, make_weak, note_writes
+from pw._core import run_steps
 from pw._tracing.arguments import Written
 from pw._tracing.layouts import Questions
 from pw._tracing.numbers import Known, Tape, to_operand
 from pw._tracing.outcome import Argument, Changes, Offset, Source, View
 from pw._tracing.overlaps import Overlap, find_overlaps
 from pw._tracing.sizes import Scope, Symbolic
+from pw._tracing.steps import Steps, get_input
 from pw._tree import LEAF, Structure, map_parts
 from pw._types import Shape
 
@@ -45,6 +47,8 @@ class Trace(NamedTuple):
     # The positions of the program's results that have a Python number's type, and of those that are NumPy's scalars.
     numbers: list[int]
     scalars: list[int]
+    # The positions of those that JAX would type weakly, although they are arrays.
+    weak_arrays: list[int]
     sizes: Scope
     tape: Tape
     layouts: Questions
@@ -70,7 +74,7 @@ class Trace(NamedTuple):
 
     def admits(self, sizes: Sequence[Any], arguments: Sequence[Any]) -> bool:
         """For a call whose `sizes` the scope admits."""
-        if self.tape.is_needed and self.tape.run(sizes, arguments) is None:
+        if self.tape.is_needed and not self.tape.admits(sizes, arguments):
             return False
         if self.written and find_overlaps(arguments, [x.position for x in self.written]) != self.overlaps:
             return False
@@ -109,10 +113,10 @@ class Trace(NamedTuple):
             if is_direct and (results := self.in_place.executable(*readable)):
                 note_writes(hosts)
                 return results
-        for own in self.written:
-            if has_history(x := operands[own.position]):
+        for position in {*(own.position for own in self.written), *(own.other for own in self.overlaps)}:
+            if is_tensor(x := operands[position]):
                 # Autograd saves the arguments, and would find this one changed.
-                readable[own.position] = x.clone()
+                readable[position] = x.clone()
         find_shapes = lambda: self.sizes.evaluate(self.shapes, sizes)
         found = self.program(readable, find_shapes) if self.shapes else ()
         for own in self.written:
@@ -123,60 +127,59 @@ class Trace(NamedTuple):
         """As an array, a number such as a step count would widen the arrays that it meets next."""
         results = list(results)
         for position in self.numbers:
-            if not is_followed(results[position]):
-                results[position] = results[position].item()
+            results[position] = make_weak(x) if is_followed(x := results[position]) else x.item()
+        for position in self.weak_arrays:
+            results[position] = make_weak(results[position])
         for position in self.scalars:
             if type(results[position]) is np.ndarray:
                 results[position] = results[position][()]
         return results
 
-    def _plan_delivery(self, sizes: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
-        """Gives a function from the program's results and then its operands to what the structure holds."""
-        first = len(self.shapes)
-        # Each makes a further value. Their positions count down from -1.
-        steps: list[Callable[[list[Any]], Any]] = []
-        found: dict[Source, int] = {}
+    def _plan_delivery(self, sizes: Sequence[Any]) -> tuple[Any, ...]:
+        """The steps from the program's results and then its operands to what the structure holds."""
+        first, steps, found = len(self.shapes), Steps(), dict[Source, int]()
         fix: Callable[[Any], Any] = lambda x: self.sizes.evaluate([[x]], sizes)[0][0] if isinstance(x, Symbolic) else x
 
-        def make_step(source: View | Known) -> Callable[[list[Any]], Any]:
+        def add(source: View | Known) -> int:
             if isinstance(source, Known):
-                return lambda values: self.tape.get(source, sizes, values[first:])
+                arguments = map(get_input, range(first, first + self.arguments))
+                return steps.add_call(lambda *given: self.tape.get(source, sizes, given), *arguments)
             whole, mimic, parameters = find(source.source), source.mimic, map_parts(fix, source.parameters)
             if not source.has_offsets:
-                return lambda values: mimic(values[whole], *parameters)
-            return lambda values: mimic(
-                values[whole], *map_parts(lambda x: int(values[x.result]) if isinstance(x, Offset) else x, parameters)
-            )
+                return steps.add_call(mimic, whole, *map(steps.add_constant, parameters))
+
+            def take(array: Any, *results: Any) -> Any:
+                place: Callable[[Any], Any] = lambda x: int(results[x.result]) if isinstance(x, Offset) else x
+                return mimic(array, *map_parts(place, parameters))
+
+            return steps.add_call(take, whole, *map(get_input, range(first)))
 
         def find(source: Source) -> int:
             if isinstance(source, (int, Argument)):
-                return source if isinstance(source, int) else first + source.position
+                return get_input(source if isinstance(source, int) else first + source.position)
             if source not in found:
-                steps.append(make_step(source))
-                found[source] = -len(steps)
+                found[source] = add(source)
             return found[source]
 
-        positions, structure = list(map(find, self.sources)), self.structure
-        room = [None] * len(steps)
-
-        def deliver(given: Sequence[Any]) -> Any:
-            values = [*given, *room]
-            for count, step in enumerate(steps, 1):
-                values[-count] = step(values)
-            return values[positions[0]] if structure.kind is None else structure.rebuild([values[i] for i in positions])
-
-        return deliver
+        positions, rebuild = list(map(find, self.sources)), _choose_rebuilder(self.structure)
+        # A lone view or number is the last value already.
+        if rebuild or positions[0] < 0:
+            steps.add_call(lambda *leaves: rebuild(leaves) if rebuild else leaves[0], *positions)
+        return tuple(steps.steps)
 
     def make_shortcut(self, sizes: Sequence[Any]) -> tuple[Any, Any, Any, Any, tuple[Any, ...]]:
         """What `Dispatcher._remember` takes, for calls with these sizes whose arguments are all arrays and numbers."""
         admits: Any = functools.partial(self.admits, sizes) if self.has_conditions else None
         if admits and not (self.written or self.layouts.may_change):
-            admits = functools.partial(self.tape.run, sizes)
-        if self.hosts or self.written or self.narrowed or self.changes or any(type(x) is Known for x in self.captured):
+            admits = self.tape.list_tests(sizes)
+        needs_python = self.hosts or self.written or self.narrowed or self.changes or self.weak_arrays
+        if needs_python or any(type(x) is Known for x in self.captured):
             return admits, None, None, lambda arguments: self.call(self.get_operands(sizes, arguments), sizes), ()
         kinds = dict.fromkeys(self.numbers, NUMBER) | dict.fromkeys(self.scalars, SCALAR)
         results = [(kinds.get(position, ARRAY), position) for position in range(len(self.shapes))]
         if any(isinstance(x, (View, Known)) for x in self.sources):
+            if not results:
+                return admits, None, None, self._plan_delivery(sizes), ()
             picks, rebuild = results + [(ARGUMENT, i) for i in range(self.arguments)], self._plan_delivery(sizes)
         else:
             picks = [(ARGUMENT, x.position) if isinstance(x, Argument) else results[cast(int, x)] for x in self.sources]
@@ -189,7 +192,7 @@ class Trace(NamedTuple):
         results = self.settle(self._run(operands, sizes))
         if not self.changes and self.sources == list(range(len(results))):
             return self.structure.rebuild(results)
-        returned = self._plan_delivery(sizes)([*results, *operands])
+        returned = run_steps(self._plan_delivery(sizes), (*results, *operands))
         if not self.changes:
             return returned
         self.changes.apply(tree, returned[1])

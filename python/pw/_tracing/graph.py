@@ -10,16 +10,16 @@ import threading
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pw._arrays import is_array, make_readable, type_of
 from pw._tracing import aliasing
 from pw._tracing.layouts import Questions
-from pw._tracing.libraries import find_library
+from pw._tracing.libraries import describe_autocast, find_library, is_in_forward_mode
 from pw._tracing.numbers import Known, Tape, force_if_long, to_operand
-from pw._tracing.places import locate
+from pw._tracing.places import Place, locate
 from pw._tracing.shapes import broadcast_shapes
 from pw._tracing.sizes import Formula, Scope, Size, Symbolic, force, get_key
 from pw._tracing.tracer import Tracer
@@ -71,6 +71,13 @@ def make_symbol(text: str) -> str:
     return f"@f{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
+def refuse_forward_mode(place: Place) -> NoReturn:
+    raise TypeError(
+        f"{place} is under torch.no_grad, which PyTorch's forward mode passes through and pw's cannot; "
+        "write x.detach() to stop both modes, or use reverse mode"
+    )
+
+
 @dataclass
 class Module:
     # Whether the arguments' sizes above 1 are symbolic.
@@ -92,12 +99,30 @@ class Module:
     is_unsettled: bool = False
     # Whether a bool among the arguments is traced, as it is in an export.
     has_traced_flag: bool = False
+    # Whether any of the user's code has an `is True`, so that a comparison of numbers must give a real bool.
+    needs_real_bools: bool = False
 
     def __post_init__(self) -> None:
         self.numbers, self.layouts = Tape(self.sizes), Questions(self.sizes)
+        # The lines at which `torch.no_grad` has stopped a gradient.
+        self.stops: list[Place] = []
+        # As it was before the function, which may change it: whether it is on, and how.
+        reads = [sys.modules["torch"]._C._is_any_autocast_enabled, describe_autocast] if self.library == "torch" else []
+        self._autocast = [self.numbers.apply(read, []) for read in reads]
+
+    def expect_same_autocast(self) -> None:
+        """Binds the trace to calls under the present `torch.autocast`, or under none."""
+        if self._autocast and self.numbers.force(self._autocast[0]):
+            self.numbers.force(self._autocast[1])
 
     def is_under_no_grad(self) -> bool:
-        return self.follows_no_grad and not sys.modules["torch"].is_grad_enabled()
+        if not self.follows_no_grad or sys.modules["torch"].is_grad_enabled():
+            return False
+        if not sys.modules["torch"].is_inference_mode_enabled():
+            self.stops.append(locate())
+            if len(self.stops) == 1 and self.numbers.read_setting(is_in_forward_mode):
+                refuse_forward_mode(self.stops[0])
+        return True
 
     @contextlib.contextmanager
     def following_no_grad(self, follows: bool) -> Iterator[None]:
@@ -284,7 +309,7 @@ class Graph:
     def lift(self, x: Any) -> Tracer:
         """A value of this graph for a tracer, a number or an array. It is a new tracer, which nothing else sees."""
         value = self._lift(x)
-        if self.module.is_under_no_grad() and is_float(value.element):
+        if self.module.follows_no_grad and is_float(value.element) and self.module.is_under_no_grad():
             return self.op("stop_gradient", [value], value.type)
         return value
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,16 @@ def find_library(x: Any) -> str:
     if type(x) is np.ndarray:
         return "numpy"
     return "torch" if is_tensor(x) else "jax" if has_history(x) or type(x).__module__.startswith("jax") else "numpy"
+
+
+def describe_autocast() -> tuple[Any, ...]:
+    torch = sys.modules["torch"]
+    return tuple(torch.is_autocast_enabled(own) and torch.get_autocast_dtype(own) for own in ("cpu", "cuda"))
+
+
+def is_in_forward_mode() -> bool:
+    """Whether PyTorch is pushing tangents, as it also does under `torch.func.jvp`."""
+    return bool(sys.modules["torch"].autograd.forward_ad._current_level >= 0)
 
 
 def get_strides(x: Any) -> tuple[int, ...]:

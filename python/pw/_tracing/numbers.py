@@ -15,13 +15,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pw._core import run_steps
 from pw._tracing.sizes import Scope, Size, Symbolic
+from pw._tracing.steps import Steps, get_input
 from pw._types import NUMBERS, Type
 
 # An int argument below this is traced apart from the others, since sums and products of two such need no check.
 SMALL = 2**31
 # The kind of an int that does not fit 64 bits. The program holds the nearest float.
 LONG = "long"
+# The position of a call's sizes on the tape.
+SIZES = 0
 
 
 def is_small(x: Any) -> bool:
@@ -30,11 +34,6 @@ def is_small(x: Any) -> bool:
 
 def classify(value: Any) -> str | None:
     return LONG if type(value) is int and not -(2**63) <= value < 2**63 else NUMBERS.get(type(value))
-
-
-def _identify(value: Any) -> Any:
-    """Equality would not do for -0.0 and NaN."""
-    return value.hex() if type(value) is float else value
 
 
 def _to_float(value: int) -> float:
@@ -46,8 +45,8 @@ def _to_float(value: int) -> float:
 class Known:
     """A number on the tape."""
 
-    # Of its variable in the tape's code.
-    name: str
+    # Among the tape's values, or as `get_input` gives it for an argument.
+    position: int
     # In the call being traced.
     value: Any
     # Of an int, its greatest magnitude in any call.
@@ -59,49 +58,45 @@ class Known:
 
 
 class Tape:
-    """It becomes a Python function, since a call on small arrays takes less time than interpreting it would."""
+    """Each call repeats the part of it that the trace depends on."""
 
     def __init__(self, sizes: Scope) -> None:
         self._sizes = sizes
-        # The constants and the functions that the code names.
-        self._globals: dict[str, Any] = {}
-        # By a variable's name, its expression and the variables in that.
-        self._steps: dict[str, tuple[str, list[str]]] = {}
-        self._expected: dict[str, str] = {}
+        # Each value is a constant, or a function and the positions of its operands.
+        self._values: list[tuple[Any, list[int] | None]] = [(None, None)]
+        self._expected: dict[int, Any] = {}
+        # Those that may be anything, as long as computing them raises no error.
+        self._fallible: set[int] = set()
         # The numbers that the call needs from Python.
-        self._wanted: set[str] = set()
+        self._wanted: set[int] = set()
 
-    def _name(self, value: Any) -> str:
-        self._globals[name := f"g{len(self._globals)}"] = value
-        return name
-
-    def _add_step(self, function: Callable[..., Any], *operands: str) -> str:
-        self._steps[name := f"v{len(self._steps)}"] = f"{self._name(function)}({', '.join(operands)})", list(operands)
-        return name
+    def _add(self, value: Any, operands: list[int] | None = None) -> int:
+        self._values.append((value, operands))
+        return len(self._values) - 1
 
     def add_argument(self, position: int, value: Any) -> Known:
-        return Known(f"arguments[{position}]", value, SMALL if is_small(value) else 2**63)
+        return Known(get_input(position), value, SMALL if is_small(value) else 2**63)
 
     def add(self, x: Any) -> Known:
         """A constant, or a number made of sizes."""
         if isinstance(x, Symbolic):
-            return Known(self._add_step(lambda sizes: self._sizes.evaluate([[x]], sizes)[0][0], "sizes"), x.hint)
-        return Known(self._name(x), x, abs(x) if type(x) is not float else math.inf)
+            return Known(self._add(lambda sizes: self._sizes.evaluate([[x]], sizes)[0][0], [SIZES]), x.hint)
+        return Known(self._add(x), x, abs(x) if type(x) is not float else math.inf)
 
     def apply(self, function: Callable[..., Any], operands: Sequence[Known], bound: float = math.inf) -> Known:
         value = function(*(x.value for x in operands))
-        return Known(self._add_step(function, *(x.name for x in operands)), value, bound)
+        return Known(self._add(function, [x.position for x in operands]), value, bound)
 
-    def _expect(self, describe: Callable[[Any], Any], x: Known) -> None:
-        if self._sizes.is_open:
-            self._expected[self._add_step(describe, x.name)] = self._name(describe(x.value))
+    def expect_no_error(self, x: Known) -> None:
+        self._fallible.add(x.position)
 
     def expect_kind(self, x: Known) -> None:
-        self._expect(classify if type(x.value) is int else type, x)
+        self.force(self.apply(classify if type(x.value) is int else type, [x]))
 
     def force(self, x: Known) -> Any:
         """The value, to which the trace is then bound."""
-        self._expect(_identify, x)
+        if self._sizes.is_open:
+            self._expected[x.position] = x.value
         return x.value
 
     def read_setting(self, read: Callable[[], Any]) -> Any:
@@ -109,35 +104,55 @@ class Tape:
         return self.force(self.apply(read, []))
 
     def want(self, x: Known) -> None:
-        self._wanted.add(x.name)
+        self._wanted.add(x.position)
 
     @property
     def is_needed(self) -> bool:
-        return bool(self._expected)
+        return bool(self._expected or self._fallible)
+
+    def _write(self, wanted: Sequence[int]) -> tuple[Any, ...]:
+        """The steps that follow the one for the sizes. They give True, or the wanted numbers by their positions."""
+        needed, steps = {SIZES, *wanted, *self._expected, *self._fallible}, Steps()
+        for position in reversed(range(len(self._values))):
+            needed.update(self._values[position][1] or () if position in needed else ())
+        found = {position: position for position in needed if position < 0} | {SIZES: steps.add_constant(None)}
+        for position in sorted(needed):
+            if position not in found:
+                value, operands = self._values[position]
+                found[position] = (
+                    steps.add_constant(value)
+                    if operands is None
+                    else steps.add_call(value, *(found[own] for own in operands))
+                )
+            if position in self._expected:
+                steps.add_test(found[position], self._expected[position])
+        if wanted:
+            steps.add_call(lambda *values: dict(zip(wanted, values, strict=True)), *(found[own] for own in wanted))
+        else:
+            steps.add_constant(True)
+        return tuple(steps.steps[1:])
 
     @functools.cached_property
-    def run(self) -> Callable[[Sequence[Any], Sequence[Any]], Any]:
-        """Of the finished tape. From a call's sizes and arguments to the wanted numbers by name, or None if the trace
-        does not hold for that call."""
-        needed, lines = self._wanted | self._expected.keys(), []
-        for name, (expression, operands) in reversed(self._steps.items()):
-            if name in needed:
-                needed.update(operands)
-                is_test = name in self._expected
-                lines.append(
-                    f"if {expression} != {self._expected[name]}: return" if is_test else f"{name} = {expression}"
-                )
-        wanted = f"{{{', '.join(f'{name!r}: {name}' for name in self._wanted)}}}" if self._wanted else "True"
-        body = "\n  ".join([*reversed(lines), f"return {wanted}"])
-        source = (
-            f"def run(sizes, arguments):\n try:\n  {body}\n except (ArithmeticError, TypeError, ValueError): return"
-        )
-        exec(source, self._globals)
-        return self._globals.pop("run")  # type: ignore[no-any-return]
+    def _tests(self) -> tuple[Any, ...]:
+        return self._write([])
+
+    @functools.cached_property
+    def _computations(self) -> tuple[Any, ...]:
+        return self._write(sorted(self._wanted))
+
+    def list_tests(self, sizes: Sequence[Any]) -> tuple[Any, ...]:
+        """Of the finished tape: the steps that give True for the arguments of a call for which the trace holds."""
+        return (..., sizes), *self._tests
+
+    def admits(self, sizes: Sequence[Any], arguments: Sequence[Any]) -> bool:
+        try:
+            return run_steps(self.list_tests(sizes), tuple(arguments)) is True
+        except (ArithmeticError, TypeError, ValueError):
+            return False
 
     def get(self, x: Known, sizes: Sequence[Any], arguments: Sequence[Any]) -> Any:
         """A number that is wanted, in a call that is admitted."""
-        return self.run(sizes, arguments)[x.name]
+        return run_steps(((..., sizes), *self._computations), tuple(arguments))[x.position]
 
 
 def _fits(value: Any, _: Any) -> bool:
@@ -163,9 +178,8 @@ def to_operand(value: Any) -> Any:
     return _to_float(value) if classify(value) == LONG else value
 
 
-def bound_result(function: Callable[..., Any], operands: Sequence[Known], is_by_constant: bool) -> float | None:
+def bound_result(function: Callable[..., Any], bounds: Sequence[float], is_by_constant: bool) -> float | None:
     """The greatest magnitude of an int result. None if Python may raise, or choose the result's type by the values."""
-    bounds = [x.bound for x in operands]
     if function in (operator.add, operator.sub, operator.neg, operator.pos, operator.abs):
         return sum(bounds)
     if function in (operator.and_, operator.or_, operator.xor, operator.invert):

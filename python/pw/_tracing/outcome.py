@@ -63,6 +63,8 @@ class Outcome:
         self.results: list[Tracer] = []
         # The positions of those that would be NumPy's scalars.
         self.scalars: list[int] = []
+        # And of the arrays that JAX would type weakly.
+        self.weak_arrays: list[int] = []
         # By an argument's position, the result that is stored in it.
         self.hosts: dict[int, int] = {}
         # By the memory of an argument, or of a result that has views.
@@ -134,6 +136,8 @@ class Outcome:
             return known
         if not (value.shape or value.type.weak or (has_memory(x) if isinstance(x, Tracer) else can_change(x))):
             self.scalars.append(len(self.results))
+        if isinstance(x, Tracer) and x.is_weak_array and not value.type.weak:
+            self.weak_arrays.append(len(self.results))
         return self._add_result(value)
 
     def _donate(self, donated: Sequence[Tracer]) -> None:

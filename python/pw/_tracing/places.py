@@ -28,16 +28,25 @@ class Place(NamedTuple):
         return f"line {self.line} of {self.file}"
 
 
+class _Packages(dict[str, str]):
+    """By a module's name. Each op asks for a dozen frames' packages, and a lookup takes less time than a call."""
+
+    def __missing__(self, name: str) -> str:
+        return self.setdefault(name, name.partition(".")[0])
+
+
+_packages = _Packages()
+
+
 def get_package(frame: FrameType) -> str:
-    name: str = frame.f_globals.get("__name__", "")
-    return name.partition(".")[0]
+    return _packages[frame.f_globals.get("__name__", "")]
 
 
 def locate(libraries: tuple[str, ...] = LIBRARIES) -> Place:
     """The innermost line of the user's."""
     frame = sys._getframe(1)
-    while frame.f_back and get_package(frame) in libraries:
-        frame = frame.f_back
+    while _packages[frame.f_globals.get("__name__", "")] in libraries and (caller := frame.f_back):
+        frame = caller
     return Place(frame.f_code.co_filename, frame.f_lineno)
 
 

@@ -72,6 +72,8 @@ def _broadcast_sizes(a: Any, b: Any) -> Any:
 
 
 def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+    if len(with_axes := [shape for shape in shapes if shape]) < 2 or all(own is with_axes[0] for own in with_axes):
+        return tuple(with_axes[0]) if with_axes else ()
     rank = max(map(len, shapes), default=0)
     columns = list(zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes), strict=True))
     if any(len(set(hint(column)) - {1}) > 1 for column in columns):

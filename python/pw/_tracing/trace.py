@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from pw._arrays import Program, is_array, make_readable, type_of
 from pw._tracing.arguments import Arguments, varies
-from pw._tracing.callers import tests_truth_by_identity
+from pw._tracing.callers import tests_truth_by_identity, tests_variables_by_identity
 from pw._tracing.calling import Trace
 from pw._tracing.graph import ESCAPED, Graph, Module, active_graph, current
 from pw._tracing.idioms import explain_idiom
@@ -124,17 +126,31 @@ def _list_donated(structure: Structure, values: Sequence[Any], options: Options)
     return [x.retype(x.type) for x in flatten(given)[0] if isinstance(x, Tracer) and not x.type.weak]
 
 
-def record(function: Callable[..., Any], leaves: Sequence[Any], structure: Structure, options: Options) -> Trace:
+def record(
+    function: Callable[..., Any],
+    leaves: Sequence[Any],
+    structure: Structure,
+    options: Options,
+    reached: Sequence[FunctionType] = (),
+) -> Trace:
+    """`reached` are the user's functions that may run. Python gives a tracer no say in their `type(x)` and `is`."""
     library = _find_library(leaves)
     module = Module(
         options.dynamic, library, follows_no_grad=library == "torch" and sys.modules["torch"].is_grad_enabled()
     )
+    module.needs_real_bools = any(tests_truth_by_identity(own.__code__) for own in reached)
     graph, sizes = Graph(module), module.sizes
     arguments = Arguments(graph, list_arguments(leaves), options.dynamic, options.is_standalone)
     module.layouts.sample.arguments = arguments.given
     try:
-        with graph.recording():
-            rest = (x if isinstance(x, Static) else arguments.add(x) for x in leaves)
+        with graph.recording(), contextlib.ExitStack() as shadows:
+            for own in {id(own.__globals__): own for own in reached}.values():
+                shadows.enter_context(shadowing(own, False))
+            added = list(map(arguments.add, arguments.given))
+            if any(tests_variables_by_identity(own.__code__) for own in reached):
+                added = arguments.join_repeats(added)
+            tracers = iter(added)
+            rest = (x if isinstance(x, Static) else next(tracers) for x in leaves)
             values = [
                 put_together(x.value, rest) if type(x) is StaticModule else x.value if type(x) is Static else x
                 for x in rest
@@ -166,6 +182,7 @@ def record(function: Callable[..., Any], leaves: Sequence[Any], structure: Struc
         narrowed=[position for position, x in enumerate(graph.arguments) if x.name in graph.narrowed],
         numbers=[position for position, x in enumerate(results) if x.type.weak and not x.shape],
         scalars=[position for position in outcome.scalars if position not in hosts.values()],
+        weak_arrays=outcome.weak_arrays,
         sizes=sizes,
         tape=module.numbers,
         layouts=module.layouts,

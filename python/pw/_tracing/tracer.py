@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pw._tracing.callers import is_probing, is_testing_type
+from pw._tracing.places import get_package
 from pw._types import NAMES, NUMBER_OF, Shape, Type, to_dtype
 
 # An int, several, or None for all.
@@ -22,22 +23,28 @@ class Tracer:
     The operators and methods record ops, so `pw._numpy.methods` supplies them.
     """
 
-    __slots__ = ("graph", "is_weak_array", "known", "layout", "name", "type", "window")
+    __slots__ = ("graph", "int_bound", "is_weak_array", "known", "layout", "name", "type", "window")
     __module__ = "pw"
 
-    def __new__(cls, graph: Any, name: str, type: Type) -> Tracer:
-        return object.__new__(Number if type.weak else Tracer)
+    graph: Any
+    name: str
+    type: Type
+    # Its part of a memory, once it has views or is written to; see aliasing.py.
+    window: Any
+    # How it would lie in memory, if that may not be C's order; see layouts.py.
+    layout: Any
+    # Of a Python number that follows from the call's own, its value; see numbers.py.
+    known: Any
+    # Of any other Python int, its greatest magnitude if that is known; see _numpy/overflow.py.
+    int_bound: float | None
+    # JAX lets an array whose type came from a Python number promote as that number would.
+    is_weak_array: bool
 
-    def __init__(self, graph: Any, name: str, type: Type) -> None:
-        self.graph, self.name, self.type = graph, name, type
-        # Its part of a memory, once it has views or is written to; see aliasing.py.
-        self.window: Any = None
-        # How it would lie in memory, if that may not be C's order; see layouts.py.
-        self.layout: Any = None
-        # Of a Python number that follows from the call's own, its value; see numbers.py.
-        self.known: Any = None
-        # JAX lets an array whose type came from a Python number promote as that number would.
-        self.is_weak_array = False
+    def __new__(cls, graph: Any, name: str, type: Type) -> Tracer:
+        self = object.__new__(Number if type.weak else Tracer)
+        self.graph, self.name, self.type, self.is_weak_array = graph, name, type, False
+        self.window = self.layout = self.known = self.int_bound = None
+        return self
 
     def __getnewargs__(self) -> Any:
         raise TypeError("a traced value has no elements yet, so it cannot be pickled")
@@ -48,6 +55,8 @@ class Tracer:
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """`isinstance` asks for it before it says no."""
+        if get_package(sys._getframe(1)) == "pw":
+            return type(self)
         is_test = is_testing_type(sys._getframe(1), needs_proof=self.graph.get_library(self) == "torch")
         return get_class(self) if is_test else type(self)
 

@@ -6,10 +6,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pw._arrays import is_array
 from pw._ops import zeros, zeros_like
 from pw._ops.operands import convert
 from pw._tracing import Tracer, active_graph, current, traced
+from pw._tracing.graph import refuse_forward_mode
 from pw._tracing.trace import call_user
+from pw._tracing.tracer import get_library
 from pw._transforms import programs
 from pw._transforms.callee import Callee, fit_seed
 from pw._transforms.compiling import Function, transformation, wrap
@@ -31,10 +34,11 @@ class _Differentiable(Callee):
             if not is_float(primal.element):
                 raise TypeError(f"only floats can be differentiated by, but this is {primal.dtype}; convert it first")
         of_leaves = lambda *leaves: call_user(function, *self.primal_structure.rebuild(leaves))
-        loan = Loan(leaves, lends_all=True)
+        loan, stops = Loan(leaves, lends_all=True), len(self.outer.module.stops)
         # As in `torch.func`, a `no_grad` around the derivative does not reach into it.
         with self.outer.module.enabling_grad():
             super().__init__(of_leaves, self.primals, [x.type for x in self.primals], has_aux, loan)
+        self._stops = self.outer.module.stops[stops:]
         if loan.changes:
             loan.repay(self.emit("func.call", [x.type for x in loan.changes], callee=self.changes_symbol))
 
@@ -42,6 +46,8 @@ class _Differentiable(Callee):
         """The function's value, and derivatives of these types."""
         if not self.primals or not any(is_float(x.element) for x in self.results):
             return self.structure.rebuild(self.call()), [zeros(type.shape, to_dtype(type.element)) for type in types]
+        if self._stops and op in ("jvp", "jacfwd"):
+            refuse_forward_mode(self._stops[0])
         found = self.emit(op, [*(x.type for x in self.results), *types], seeds, wrt=list(range(len(self.primals))))
         return self.structure.rebuild(found), found[len(self.results) :]
 
@@ -84,6 +90,20 @@ class _Differentiable(Callee):
         return value, self.structure.rebuild(next(rest) if is_float(x.element) else zeros_like(x) for x in self.results)
 
 
+def _make_scalars(results: Any, arguments: Any) -> Any:
+    """Of Python's numbers alone, derivatives are NumPy's scalars, as the values of NumPy's functions are."""
+    has_arrays = any(not x.type.weak if isinstance(x, Tracer) else is_array(x) for x in flatten(arguments)[0])
+    if has_arrays or current().module.library != "numpy":
+        return results
+
+    def make(x: Tracer) -> Tracer:
+        scalar = x.retype(Type(x.element, x.shape))
+        return scalar if x.type.weak and is_float(x.element) and get_library(scalar) == "numpy" else x
+
+    leaves, structure = flatten(results)
+    return structure.rebuild(map(make, leaves))
+
+
 def _record_by(
     function: Callable[..., Any], argnums: Positions, has_aux: bool, args: Sequence[Any], kwargs: Any
 ) -> _Differentiable:
@@ -110,7 +130,8 @@ def _value_and_grad(
     if not isinstance(result, Tracer) or result.shape or not is_float(result.element):
         raise TypeError(f"grad needs a function that returns one float scalar, not {result!r}; sum it, or use pw.vjp")
     value, gradients = callee.pull_back(1.0)
-    return (value, callee.get_aux()) if has_aux else value, gradients[0] if isinstance(argnums, int) else gradients
+    found = (value, callee.get_aux()) if has_aux else value, gradients[0] if isinstance(argnums, int) else gradients
+    return _make_scalars(found, (args, kwargs))  # type: ignore[no-any-return]
 
 
 @transformation
@@ -134,16 +155,18 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> A
     """The value, and a function from its cotangent to a tuple of gradients; with `has_aux`, then the aux."""
     if active_graph():
         callee = _Differentiable(function, primals, has_aux)
-        pull_back = lambda cotangents: callee.pull_back(cotangents)[1]
-        return (callee.structure.rebuild(callee.call()), pull_back, *([callee.get_aux()] if has_aux else []))
+        pull_back = lambda cotangents: _make_scalars(callee.pull_back(cotangents)[1], primals)
+        value = _make_scalars(callee.structure.rebuild(callee.call()), primals)
+        return (value, pull_back, *([callee.get_aux()] if has_aux else []))
 
     pullbacks: list[Callable[..., Any]] = []
 
     def record(*primals: Any) -> Any:
         callee = _Differentiable(function, primals, has_aux)
         kept, pull_back = callee.split()
-        pullbacks.append(pull_back)
-        return (kept, callee.structure.rebuild(callee.call()), *([callee.get_aux()] if has_aux else []))
+        pullbacks.append(lambda kept, cotangents: _make_scalars(pull_back(kept, cotangents), primals))
+        value = _make_scalars(callee.structure.rebuild(callee.call()), primals)
+        return (kept, value, *([callee.get_aux()] if has_aux else []))
 
     kept, value, *aux = traced(record)(*primals)
     return (value, functools.partial(traced(*pullbacks), kept), *aux)
@@ -157,7 +180,7 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
     @traced
     def record(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
         callee = _Differentiable(function, primals, has_aux)
-        return (*callee.push_forward(tangents), *([callee.get_aux()] if has_aux else []))
+        return (*_make_scalars(callee.push_forward(tangents), primals), *([callee.get_aux()] if has_aux else []))
 
     return record(primals, tangents)
 
@@ -178,7 +201,7 @@ def _jacobian(op: str, function: Callable[..., Any], argnums: Positions, has_aux
         blocks = iter(callee.differentiate(chosen, [], types)[1])
         rows = [callee.primal_structure.rebuild(blocks) for _ in callee.results]
         found = callee.structure.rebuild(row[0] if isinstance(argnums, int) else row for row in rows)
-        return (found, callee.get_aux()) if has_aux else found
+        return _make_scalars((found, callee.get_aux()) if has_aux else found, (args, kwargs))
 
     return wrap(jacobian, function)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pw._numpy.overflow import get_bound
 from pw._ops import arange
 from pw._ops.operands import convert
 from pw._tracing import Graph, Tracer, current, traced
@@ -196,11 +197,18 @@ def _fori(lower: Any, upper: Any, step: Callable[[Any, Any], Any], init: Any) ->
     bounds = [current().lift(bound) for bound in (lower, upper)]
     if any(bound.shape or is_float(bound.element) for bound in bounds):
         raise TypeError(f"the bounds of a fori_loop must be integers, not {[_describe(x.type) for x in bounds]}")
+
+    def bounded(index: Tracer) -> Tracer:
+        """Arithmetic on the index needs no check for overflow where its bounds rule that out."""
+        if index.type.weak and index.element == "i64":
+            index.int_bound = max(get_bound(x) or (0 if type(x) is int else 2.0**63) for x in (lower, upper))
+        return index
+
     if isinstance(lower, Tracer) or isinstance(upper, Tracer):
-        advance = lambda state: (state[0] + 1, call_user(step, *state))
+        advance = lambda state: (state[0] + 1, call_user(step, bounded(state[0]), state[1]))
         return _while(lambda state: state[0] < upper, advance, (lower, init), None)[1]
     count = larger(to_size(upper) - to_size(lower), 0)
-    number: Callable[[Tracer], Tracer] = lambda i: (i + lower).retype(Type("i64", (), True))
+    number: Callable[[Tracer], Tracer] = lambda i: bounded((i + lower).retype(Type("i64", (), True)))
     return _scan(lambda carry, i: (call_user(step, number(i), carry), None), init, arange(count), None, False)[0]
 
 

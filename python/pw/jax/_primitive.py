@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, primitives
 from jax.interpreters import ad, batching, mlir
 
 from pw._arrays import Program
@@ -129,6 +129,12 @@ mlir.register_lowering(call, _lower, platform="cpu")
 ad.primitive_jvps[call] = _push_forward
 ad.primitive_transposes[call] = _transpose
 batching.primitive_batchers[call] = _batch
+
+
+def make_weak(x: Any) -> Any:
+    if x.dtype == bool:
+        return x
+    return primitives.convert_element_type_p.bind(x, new_dtype=x.dtype, weak_type=True, sharding=None)
 
 
 def apply(program: Program, arrays: Sequence[Any], find_shapes: Callable[[], Sequence[Shape]]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import collections
 import enum
 import functools
@@ -20,7 +21,7 @@ from pw._tracing.outside import guards, libraries, sources
 from pw._tracing.outside.arrays import Arrays
 from pw._tracing.outside.guards import MISSING, Access, Locations
 from pw._tracing.outside.libraries import ATOMS, get_package, is_library, is_library_type
-from pw._tracing.outside.uses import APPENDING, REFLECTIVE
+from pw._tracing.outside.uses import APPENDING, REFLECTIVE, WHOLE
 
 Judge = Callable[[Any], Access] | None
 # Reading one runs no code of the user's.
@@ -225,8 +226,7 @@ class Objects:
         elif is_a(value, weakref.ProxyTypes) or _is_mutable_array(kind):
             self.is_unguarded = True
         elif is_a(value, io.IOBase):
-            if not value.closed and value.readable() and not value.writable():
-                self.sources.add_iterator(self.line)
+            self.sources.add_stream(value, self.line)
         elif callable(value) and is_library_type(kind) and self._escape_library_callable(value):
             pass
         else:
@@ -318,6 +318,9 @@ class Objects:
             if kind in (dict, list, tuple):
                 return
         self.escape_class(kind, False)
+        if is_a(value, (types.SimpleNamespace, argparse.Namespace)):
+            # Their `==` and `repr` read every attribute.
+            self.read_by_name([WHOLE], lambda _: self.escape_all(self.read(guards.LISTING, get_own_attributes(value))))
         if is_a(value, enum.Enum):
             self.escape(get_own_attributes(value).get("_value_"))
             return

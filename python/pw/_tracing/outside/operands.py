@@ -15,6 +15,8 @@ from pw._tracing.places import locate
 
 # To compare more than this at each call would take a good part of a small call's time.
 MAX_GUARDED_BYTES = 2048
+# Each operand takes time too, so only this many small parts of large arrays become one.
+MAX_PARTS = 8
 # For each line and type, the hashes of the constants that all traces so far have had there.
 Steady = dict[Hashable, set[int]]
 
@@ -54,7 +56,9 @@ class Operands:
         """The same for an array that an op is given."""
         if not issubclass(type(array), np.ndarray) or not (viewed := self._arrays.find_viewed(array)):
             return None
-        if make_readable(array) is not array or not (self._is_large(array) or self._varies(array)):
+        # If a part became a constant, each call would compare the whole.
+        is_part = self._is_on_numpy and len(self._live) < MAX_PARTS and any(self._is_large(x.view) for x in viewed)
+        if make_readable(array) is not array or not (is_part or self._is_large(array) or self._varies(array)):
             for own in viewed:
                 own.is_computed_on = True
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import pickle
 import random
 import sys
@@ -22,6 +23,8 @@ CLOCKS |= {"now", "utcnow", "today", "localtime", "gmtime", "strftime", "ctime"}
 SUSPECTS = CLOCKS | {"default_rng", "RandomState", "SeedSequence", "Random", "SystemRandom", "urandom", "uuid4", "seed"}
 SUSPECTS |= {"PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64", "token_bytes", "randbelow", "randbits", "getrandbits"}
 SUSPECTS |= {"open", "input", "load", "loadtxt", "genfromtxt", "fromfile", "read_text", "read_bytes", "read_csv"}
+# With one of these for a date, NumPy and pandas read the clock, and no profile function sees it.
+PRESENT = ("now", "today")
 GENERATORS = {
     "random": ["Random"],
     "numpy.random": ["Generator", "RandomState", "BitGenerator", "SeedSequence"],
@@ -52,6 +55,14 @@ def _get_state(generator: Any) -> Any:
     )
 
 
+def _tell(stream: io.IOBase) -> int | None:
+    """None for a pipe, a file that has been closed, or a text file that is being iterated over."""
+    try:
+        return stream.tell()
+    except (OSError, ValueError):
+        return None
+
+
 def _find_user(frame: FrameType | None) -> FrameType | None:
     """What a module does while it is imported happens once, with pw or without."""
     while frame and frame.f_code.co_name != "<module>" and is_library(frame.f_globals):
@@ -66,6 +77,8 @@ class Sources:
         # What has been read, and at which line.
         self._reads: list[tuple[str, str]] = []
         self._has_opened_file = False
+        # The streams that may be read or written, their positions before the trace, and the lines that use them.
+        self._streams: list[tuple[io.IOBase, int | None, str]] = []
         self._caches: list[tuple[Any, int]] = []
 
     def add_generator(self, generator: Any, line: str) -> None:
@@ -77,17 +90,30 @@ class Sources:
         """Python does not tell whether an iterator has advanced."""
         self._reads.append(("advances an iterator", line))
 
+    def add_stream(self, stream: io.IOBase, line: str) -> None:
+        if stream.closed or not stream.readable() or stream is sys.stdout or stream is sys.stderr:
+            return
+        if stream.writable() and (position := _tell(stream)) is not None:
+            self._streams.append((stream, position, line))
+        else:
+            self.add_iterator(line)
+
+    def add_clock(self, line: str) -> None:
+        self._reads.append(("reads a clock", line))
+
     def add_cache(self, cached: Any) -> None:
         self._caches.append((cached, cached.cache_info().misses))
 
     @property
     def needs_new_trace(self) -> bool:
-        """Whether the function has opened a file, or has cached something that only the next survey will see."""
-        return self._has_opened_file or any(cached.cache_info().misses != misses for cached, misses in self._caches)
+        """Whether the function may have read a file, or has cached something that only the next survey will see."""
+        has_cached = any(cached.cache_info().misses != misses for cached, misses in self._caches)
+        return self._has_opened_file or bool(self._streams) or has_cached
 
     def find_read(self) -> tuple[str, str] | None:
         drawn = [line for generator, state, line in self._generators.values() if _get_state(generator) != state]
-        return ("draws random numbers", drawn[0]) if drawn else next(iter(self._reads), None)
+        moved = [("advances a stream", line) for stream, position, line in self._streams if _tell(stream) != position]
+        return ("draws random numbers", drawn[0]) if drawn else next(iter(self._reads + moved), None)
 
     def _notice(self, frame: FrameType, function: Any) -> None:
         name, home = function.__name__, function.__module__ or getattr(function.__self__, "__module__", "")

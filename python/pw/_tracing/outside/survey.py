@@ -10,6 +10,7 @@ import builtins
 import contextlib
 import functools
 import importlib.util
+import io
 import sys
 import types
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +24,7 @@ from pw._tracing.outside.guards import MISSING, Access
 from pw._tracing.outside.libraries import ATOMS, READ_TYPES, get_package, is_library
 from pw._tracing.outside.objects import Judge, Objects, find_in_class, get_own_attributes, is_a, is_library_code
 from pw._tracing.outside.sequences import Bag, Row, Sequences
+from pw._tracing.outside.sources import PRESENT
 from pw._tracing.outside.uses import APPENDING, Action, Step, Steps, Use, Uses, find_uses
 
 # A function that reaches more objects than this is traced at every call.
@@ -34,6 +36,7 @@ VIEWING_METHODS = {"reshape", "transpose", "swapaxes", "squeeze"}
 TAKE_INTEGERS = {"asarray", "where", "take", "take_along_axis"}
 # The functions that they make pass their arguments on in their places.
 DERIVING = {"jit", "grad", "value_and_grad", "jacfwd", "jacrev", "hessian"}
+DATING = ("numpy", "pandas")
 SEQUENCES = (list, tuple, Bag, Row)
 SELECTING = (Action.ITEM, Action.ANY_ITEM, Action.SLICE, Action.EACH, Action.UNPACK)
 
@@ -95,6 +98,10 @@ class Survey(Objects):
 
     def run(self) -> None:
         self.finish(MAX_TASKS)
+
+    def list_functions(self) -> list[types.FunctionType]:
+        """Those of the user's that may run."""
+        return [scope.function for scope in self._scopes.values()]
 
     def enter(self, function: types.FunctionType) -> _Scope | None:
         if is_library(function.__globals__):
@@ -235,7 +242,11 @@ class Survey(Objects):
         elif is_a(value, np.ndarray):
             self._follow_array(origin, value, step, rest)
         elif step.action is Action.CALL:
+            if step.key and step.key[0] in PRESENT and get_package(getattr(value, "__module__", "")) in DATING:
+                self.sources.add_clock(self.line)
             self.call(value)
+        elif step.action is Action.SHOW:
+            self._show(value)
         elif step.action in SELECTING:
             self._follow_items(origin, value, step, rest)
         elif step.action is Action.ATTRIBUTE:
@@ -243,12 +254,17 @@ class Survey(Objects):
         elif not (step.action is Action.TALLY and type(value) is list):
             self.escape(value)
 
+    def _show(self, value: Any) -> None:
+        self.escape_all((value, find_in_class(type(value), "__repr__")))
+
     def _follow_argument(self, origin: _Origin, value: Any, step: Step, rest: Steps) -> None:
         callee, position = self._evaluate(origin, step.key[0]), step.key[1]
         is_array, kind = is_a(value, np.ndarray), type(value)
-        if callee is isinstance or callee is id or callee is callable:
+        if callee is isinstance or callee is id or callee is callable or (callee is print and position == "file"):
             return
-        if is_array and (callee is len or (position == 0 and any(callee is own for own in READ_TYPES))):
+        if callee is repr or callee is str or callee is format:
+            self._show(value)
+        elif is_array and (callee is len or (position == 0 and any(callee is own for own in READ_TYPES))):
             self.arrays.add(value, self.line)
         elif callee is len and kind in (dict, *SEQUENCES):
             self._list_items(value)
@@ -326,6 +342,8 @@ class Survey(Objects):
         if is_called and name in (*APPENDING, "add") and type(holder).__name__ in ("list", "set", "deque"):
             if type(holder) is list:
                 self._list_items(holder, lambda _: Access.TALLY)
+            return
+        if is_called and name in ("write", "writelines", "flush") and is_a(holder, io.IOBase):
             return
         if is_called and type(holder) is dict and name == "get" and rest[0].key:
             self._follow_all(origin, [self.read(guards.ITEM, holder, *rest[0].key)], rest[1:])

@@ -20,11 +20,14 @@ ATTRIBUTE_OPS = {"LOAD_ATTR", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR", "I
 PUSHES = {"LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_CLOSURE", "PUSH_NULL"}
 # Since Python 3.12, these stand between the iterator of a comprehension and its loop.
 BEFORE_LOOP = {"LOAD_FAST_AND_CLEAR", "MAKE_CELL", "SWAP", "BUILD_LIST", "BUILD_SET", "BUILD_MAP", "GET_ITER"}
+FORMATTING = {"CONVERT_VALUE", "FORMAT_SIMPLE", "FORMAT_VALUE", "FORMAT_WITH_SPEC"}
 # Their results hold their arguments' items.
 ITERATING = {"enumerate", "zip", "reversed", "list", "tuple"}
 APPENDING = {"append", "appendleft", "extend"}
 # With these, code reads attributes that it does not name.
 REFLECTIVE = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "methodcaller"}
+# These compare objects or make text of them. Code that has one counts as reading the attribute WHOLE.
+WHOLE, READ_WHOLE = "__eq__", {"==", "!=", "%", "count", "eq", "format", "index", "ne", "repr", "str"}
 # An attribute in a template for `str.format`.
 FORMATTED = re.compile(r"\.(\w+)(?=[^{}]*\})")
 
@@ -39,6 +42,7 @@ class Action(enum.Enum):
     CALL = enum.auto()  # x(...), where key holds the first argument if that is a constant
     ARGUMENT = enum.auto()  # f(x), where key is the use that gives f, or None, and x's position or keyword
     BIND = enum.auto()  # key = x
+    SHOW = enum.auto()  # f"{x}"
     IDENTITY = enum.auto()  # x is y
     WRITE = enum.auto()  # The place that the last step names is assigned to.
     TALLY = enum.auto()  # The same with += or the like.
@@ -172,6 +176,8 @@ class _Scan:
         if op.name == "CALL":
             own, goes_on = self._enter_call(use, start, at, above)
             return (own,), at + 1 if goes_on else None
+        if op.name in FORMATTING:
+            return (step(Action.SHOW, at),), None
         if op.name == "IS_OP" or (op.name.endswith("_NONE") and not above):
             return (step(Action.IDENTITY, at),), None
         if op.name in ("GET_ITER", "FOR_ITER") and not above:
@@ -219,7 +225,9 @@ class _Scan:
                 counted.add(op.argument)
             elif op.name in ATTRIBUTE_OPS and not (op.name == "STORE_ATTR" and op.argument in counted):
                 names |= set() if after.name == "LOAD_ATTR" and after.argument in APPENDING else {op.argument}
-        return names
+        signs = {op.argument for op in self.ops if op.name in ("BINARY_OP", "COMPARE_OP")}.union(self.code.co_names)
+        reads_whole = signs & READ_WHOLE or any(op.name in FORMATTING or op.name == "CONTAINS_OP" for op in self.ops)
+        return names | {WHOLE} if reads_whole else names
 
     def list_imports(self) -> Iterator[tuple[str, Step]]:
         for at, op in enumerate(self.ops):

@@ -112,7 +112,7 @@ def watch(function: Any, leaves: Sequence[Any], structure: Structure, options: O
         assignments = Assignments([*list_assigned(survey.locations), *to_modules])
         return Assigning(result, assignments.values) if assignments else result
 
-    trace = record(run, leaves, structure, options)
+    trace = record(run, leaves, structure, options, survey.list_functions())
     outside = [own.view for own in survey.arrays if own.snapshot is not None] if trace.written else []
     trace = trace._replace(captured=operands.settle(trace.captured), outside=outside)
     # A tensor from outside may be one that the function has just made, such as `weight.T`.
