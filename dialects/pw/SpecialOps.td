@@ -17,7 +17,7 @@ def Pw_ErfOp : Pw_LevellingOp<"erf", "Error function", "unlessFlat(seed * (2 * i
     Pw_Expands, Pw_Spelt<"scipy.special.erf", "erf", "Erf(x)">;
 def Pw_ErfcOp : Pw_LevellingOp<"erfc", "1 - erf(x), accurate in the tail",
     "unlessFlat(seed * (-2 * inv_sqrtpi), gaussian(x))">,
-    Pw_Expands, Pw_Spelt<"scipy.special.erfc", "erfc", "Sub(1, Erf(x))">;
+    Pw_Expands, Pw_Spelt<"scipy.special.erfc", "erfc", "">;
 def Pw_ErfcxOp : Pw_LevellingOp<"erfcx", "exp(x²)·erfc(x)",
     "unlessFlat(seed, -sqrt2 * tail_ratio(1, sqrt2 * x) * result)">,
     Pw_Expands<40>, Pw_Spelt<"scipy.special.erfcx", "special_erfcx", "">;

@@ -245,6 +245,9 @@ private:
         !op.getStarts().empty() ||
         !llvm::is_contained(op.getDims(), concat.getDim()))
       return nullptr;
+    // To update one row, its pieces would each take a copy of the whole table.
+    if (op.getUpdates().getType().getRank() < op.getBase().getType().getRank())
+      return nullptr;
     auto along = static_cast<int64_t>(concat.getDim());
     int64_t dim = llvm::find(op.getDims(), along) - op.getDims().begin();
     SmallVector<Value> pieces;

@@ -124,7 +124,6 @@ ONNX: dict[str, Callable[..., str]] = {
     "atanh_slope": lambda w, x: w.Reciprocal(w.Mul(w.Sub(1, x), w.Add(1, x))),
     "pow_slope": lambda w, a, b: w.Where(w.Equal(b, 0), 0, w.Mul(b, w.Pow(a, w.Sub(b, 1)))),
     "erf": lambda w, x: w.Erf(x),
-    "erfc": lambda w, x: w.Sub(1, w.Erf(x)),
     "xlogy": lambda w, x, y: w.Where(w.And(w.Equal(x, 0), w.Equal(y, y)), 0, w.Mul(x, w.Log(y))),
     "xlog1py": lambda w, x, y: w.Where(w.And(w.Equal(x, 0), w.Equal(y, y)), 0, w.Mul(x, w.pointwise("log1p", y))),
     "logaddexp": lambda w, a, b: w.Add(w.Max(a, b), w.pointwise("softplus", w.Where(w.Equal(a, b), 0, w.Neg(w.Abs(w.Sub(a, b)))))),

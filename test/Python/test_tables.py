@@ -37,10 +37,18 @@ def assign_in_row(m, i, c, x):
     return c
 
 
+def assign_parts_of_row(m, i, c, x):
+    c = c.copy()
+    c[i][1] = pw.sin(c[i - 1][0])
+    c[i][2:] *= x[i, 0]
+    return c
+
+
 # Each takes the loops, the counter, the table that is carried and a table that all steps share.
 STEPS = {
     "item": lambda m, i, c, x: c.at[i, 0].set(pw.sin(c[i - 1, 1])),
     "item of a view": assign_in_row,
+    "parts of a view": assign_parts_of_row,
     "part of a row": lambda m, i, c, x: c.at[i, 1:].set(pw.sin(c[i - 1, :-1])),
     "fixed row": lambda m, i, c, x: c.at[0].set(pw.sin(c[i] + c[0])),
     "fixed rows at the end": lambda m, i, c, x: c.at[-3:-1, 1:3].add(c[i, 0] * x[i, 1]),
