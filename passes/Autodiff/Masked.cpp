@@ -27,6 +27,22 @@ bool implies(Value narrow, Value wide) {
   return both && llvm::is_contained(both->getOperands(), wide);
 }
 
+/// Whether `value` is `source` times a finite constant, which keeps a 0.
+bool isMultipleOf(Value value, Value source) {
+  if (value == source)
+    return true;
+  if (auto negated = value.getDefiningOp<NegOp>())
+    return isMultipleOf(negated->getOperand(0), source);
+  auto product = value.getDefiningOp<MulOp>();
+  auto scales = [&](unsigned factor) {
+    std::optional<APFloat> constant =
+        matchFloatSplat(product->getOperand(factor));
+    return constant && constant->isFinite() &&
+           isMultipleOf(product->getOperand(1 - factor), source);
+  };
+  return product && (scales(0) || scales(1));
+}
+
 Expr unite(Expr a, Expr b) {
   if (Value(a) == Value(b) || implies(a, b))
     return b;
@@ -39,7 +55,7 @@ Expr Masked::cleared() const {
   if (isCleared)
     return value;
   Expr result = value;
-  if (gaps && Value(gaps) != Value(value))
+  if (gaps && !isMultipleOf(value, gaps))
     result = unless(gaps.apply<EqOp>(0.0) & value.apply<IsNanOp>(), value);
   return mask ? where(mask, result) : result;
 }

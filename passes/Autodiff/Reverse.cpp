@@ -30,9 +30,7 @@ public:
     Masked sum;
     for (auto [like, term] : terms.lookup(primal)) {
       if (!shapes.areSame(like, primal))
-        term = mapLinear(term, [&](ArrayRef<Expr> x) {
-          return x[0].apply<UnexpandOp>(primal);
-        });
+        term = unexpand(term, primal);
       sum += term;
     }
     if (Masked term = scattered.lookup(primal); term.value)
@@ -87,26 +85,50 @@ private:
     sum = describeSum(term.value, sum, term);
   }
 
-  /// Makes the mask of a table's gradient cost no more than its indices do.
-  static void narrowTableMask(Masked &term, IndexingOpInterface op,
-                              const Masked &incoming) {
+  /// Makes a mask that only the indices decide cost no more than they do. Whole
+  /// rows are picked, so one element of each will do.
+  static void narrowRowMask(Masked &term, IndexingOpInterface op,
+                            unsigned operand, const Masked &incoming) {
     IndexedAxes axes(op);
-    term.isLocal |= !axes.own;
-    if (!isa<GatherOp>(op) || !term.mask || incoming.mask || !axes.trailing)
+    term.isLocal |= operand == 0 && !axes.own;
+    if (!term.mask || incoming.mask || !axes.trailing ||
+        !isa<GatherOp, ScatterAddOp>(op))
       return;
-    // Whole rows are picked, so one element of each will do.
     Expr at = term.value;
     auto fillRows = [&]<typename Op>(Value like) {
       Shape shape = at.with(like).shape();
       std::fill(shape.end() - axes.trailing, shape.end(), at.index(1));
       return Value(at.construct<Op>(shape, at.getBuilder().getF32Type()));
     };
-    SmallVector<Value> operands{fillRows.operator()<ZerosOp>(op->getOperand(0)),
-                                fillRows.operator()<OnesOp>(op->getResult(0))};
+    bool isGather = isa<GatherOp>(op);
+    SmallVector<Value> operands;
+    if (isGather)
+      operands.push_back(fillRows.operator()<ZerosOp>(op->getOperand(0)));
+    operands.push_back(fillRows.operator()<OnesOp>(op->getResult(0)));
     llvm::append_range(operands, op.getIndices());
-    term.mask =
-        at.build(ScatterAddOp::getOperationName(), operands, op->getAttrs())
-            .apply<NeOp>(0.0);
+    StringRef transposed = isGather ? ScatterAddOp::getOperationName()
+                                    : GatherOp::getOperationName();
+    term.mask = at.build(transposed, operands, op->getAttrs()).apply<NeOp>(0.0);
+  }
+
+  /// Sums a term down to the shape of `primal`. A mask that is constant along
+  /// the summed axes stays as it is.
+  static Masked unexpand(const Masked &term, Value primal) {
+    Masked sum = mapLinear(
+        term, [&](ArrayRef<Expr> x) { return x[0].apply<UnexpandOp>(primal); });
+    if (!term.mask || !sum.mask)
+      return sum;
+    ArrayRef<int64_t> own = term.mask.getType().getShape(),
+                      target = cast<ShapedType>(primal.getType()).getShape();
+    if (own.size() <= target.size() &&
+        llvm::all_of(llvm::zip(llvm::reverse(own), llvm::reverse(target)),
+                     [](auto sizes) {
+                       auto [size, kept] = sizes;
+                       return size == 1 ||
+                              (size == kept && ShapedType::isStatic(size));
+                     }))
+      sum.mask = term.mask;
+    return sum;
   }
 
   Masked pullBack(OpOperand &use, const Masked &incoming) {
@@ -132,9 +154,8 @@ private:
     // left out costs it nothing, unless a later rule needs the mask.
     if (isa<ContractOp>(op) && term.isLocal && term.mask && term.mask.getRank())
       term.isCleared = true;
-    if (auto indexing = dyn_cast<IndexingOpInterface>(op);
-        indexing && operand == 0)
-      narrowTableMask(term, indexing, incoming);
+    if (auto indexing = dyn_cast<IndexingOpInterface>(op))
+      narrowRowMask(term, indexing, operand, incoming);
     return term.gated(op, operand);
   }
 
