@@ -78,7 +78,9 @@ func.func @finite(%q: !x, %keep: tensor<2048x2048xi1>) -> !x {
 // Sums along both axes leave no axis free, so a second loop computes the product again.
 // CHECK-LABEL: @both_axes
 // CHECK: kernel.loop
-// CHECK: kernel.loop {{.*}}computes the tiles of an earlier loop again
+// CHECK: linalg.matmul ins(%{{.*}} : tensor<{{[0-9]+}}x8xf32>, tensor<8x{{[0-9]+}}xf32>)
+// CHECK: kernel.loop
+// CHECK: linalg.matmul ins(%{{.*}} : tensor<{{[0-9]+}}x8xf32>, tensor<8x{{[0-9]+}}xf32>)
 // CHECK-NOT: 4096x4096
 !x = tensor<4096x8xf32>
 !s = tensor<4096x4096xf32>

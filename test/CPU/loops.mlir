@@ -1,14 +1,15 @@
-// RUN: pw-run %s --entry scalar --explain | FileCheck %s --check-prefix=SCALAR
-// RUN: pw-run %s --entry stencil --explain | FileCheck %s --check-prefix=STENCIL
+// RUN: pw-run %s --entry scalar --emit vector | FileCheck %s --check-prefix=SCALAR
+// RUN: pw-run %s --entry stencil --emit vector | FileCheck %s --check-prefix=STENCIL
 // RUN: pw-run %s --entry stencil --emit kernel | FileCheck %s --check-prefix=RING
 // RUN: pw-run %s --entry item --emit kernel | FileCheck %s --check-prefix=ITEM
 // RUN: pw-run %s --entry matrix --emit llvm | FileCheck %s --check-prefix=MATRIX
 // RUN: pw-run %s --entry scalar --emit vector | pw-opt --pw-plan-scratch --pw-lower-loops | FileCheck %s --check-prefix=LOWER
 // RUN: pw-run %s --entry scalar --emit linalg | not pw-opt --pw-place-loops 2>&1 | FileCheck %s --check-prefix=EARLY
 
-// SCALAR: loop
-// SCALAR: takes 1000000 steps, carries 4 bytes, and stores 0 at each step
-// SCALAR-NEXT: runs inside one kernel, on one thread
+// The whole loop is one chunk, and its carry is on the stack.
+// SCALAR: kernel.parallel %c1{{(_[0-9]+)?}} work {{.*}}kernel.looping
+// SCALAR: memref.alloca() {{.*}} : memref<1xf32>
+// SCALAR: kernel.loop %c1000000
 
 // Only between strips of steps does a loop ask whether to stop.
 // LOWER: scf.while
@@ -27,7 +28,10 @@ func.func @scalar(%c: tensor<f32>) -> tensor<f32> {
   return %y : tensor<f32>
 }
 
-// STENCIL: runs its kernels in turn, each on all threads
+// STENCIL-NOT: kernel.looping
+// STENCIL: kernel.loop %c10 attributes {kernel.level = #kernel.level<device>
+// STENCIL: kernel.parallel
+// STENCIL: kernel.next
 
 // Two carries and the next one share a ring of three places, so a step is one kernel.
 // RING: kernel.loop

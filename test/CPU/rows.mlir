@@ -1,3 +1,5 @@
+// The passes on rows, on what pw-cpu-tile gives them.
+//
 // RUN: pw-opt %s --pw-cpu-tile --pw-cpu-stage-rows | FileCheck %s --check-prefix STAGE
 // RUN: pw-opt %s --pw-cpu-unroll-short-axes | FileCheck %s --check-prefix UNROLL
 // RUN: pw-opt %s --pw-cpu-tile --pw-cpu-jam-rows | FileCheck %s --check-prefix JAM
@@ -53,6 +55,19 @@ func.func @transpose(%in: memref<?xf32>, %out: memref<?xf32>) {
   kernel.fused [64, 64] {
     %x = kernel.load %in[0] [1, 64] : memref<?xf32>
     kernel.store %x, %out[0] [64, 1] : memref<?xf32>
+  }
+  return
+}
+
+// Nothing runs along this row, so the store must run once, whatever the row's length.
+// STAGE-LABEL: @idle_row
+// STAGE: kernel.fused [8]
+// STAGE-NEXT: kernel.load %arg0[0] [1]
+// STAGE-NEXT: kernel.store {{.*}} %arg1[0] [1]
+func.func @idle_row(%in: memref<?xf32>, %out: memref<?xf32>) {
+  kernel.fused [8, 0] {
+    %x = kernel.load %in[0] [1, 0] : memref<?xf32>
+    kernel.store %x, %out[0] [1, 0] : memref<?xf32>
   }
   return
 }

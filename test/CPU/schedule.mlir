@@ -54,8 +54,12 @@ func.func @short_columns(%in: memref<?xf32>, %out: memref<?xf32>) {
 // CHECK-LABEL: @by_hand
 // CHECK: #kernel.schedule<row = [1], tile = [1024, 0], jam = [2, 1], lanes = 4, vectors = 2>
 // RUNS-LABEL: @by_hand
-// RUNS: kernel.parallel %c4 work {{.*}}runs 2 rows side by side{{.*}}vectors of 4 lanes, 2 at a time
+// RUNS: kernel.parallel %c4 work
 // RUNS: scf.for {{.*}} to %c512
+// RUNS: scf.for {{.*}} step %c8 iter_args
+// RUNS-COUNT-4: vector.load %arg0{{.*}} vector<4xf32>
+// RUNS-NOT: vector.load
+// RUNS: scf.yield
 func.func @by_hand(%in: memref<?xf32>, %out: memref<?xf32>, %n: index) {
   kernel.fused [4096, 64] attributes {kernel.schedule = #kernel.schedule<tile = [1024, 0], jam = [2, 1], lanes = 4, vectors = 2>} {
     %x = kernel.load %in[0] [64, 1] : memref<?xf32>

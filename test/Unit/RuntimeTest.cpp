@@ -12,6 +12,7 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <sys/wait.h>
 #include <thread>
 
@@ -138,6 +139,63 @@ TEST(Threads, WorkAfterFork) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+/// Records the order in which the chunks of an ordered kernel pass through two
+/// sections. Only the turns protect `passed`, so ThreadSanitizer checks them.
+struct TurnLog {
+  int64_t share;
+  std::array<std::vector<int64_t>, 2> passed = {};
+  std::atomic<int64_t> started = 0;
+  /// Whether the first chunk waits until another has overtaken it.
+  bool holdsFirstChunk = false;
+};
+
+void takeTurns(const int64_t *words, int64_t begin, int64_t end,
+               int64_t thread) {
+  auto &log = *std::bit_cast<TurnLog *>(words[0]);
+  EXPECT_GE(thread, 0);
+  EXPECT_LT(thread, log.share);
+  for (int64_t chunk = begin; chunk < end; ++chunk) {
+    ++log.started;
+    if (chunk == 0 && log.holdsFirstChunk) {
+      for (int wait = 0; log.started < 2 && wait < 10'000; ++wait)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      EXPECT_GE(log.started, 2);
+    }
+    for (int64_t section : {0, 1}) {
+      if (chunk % 3 == section)
+        std::this_thread::yield();
+      pwrt_begin_turn(section);
+      log.passed[section].push_back(chunk);
+      pwrt_end_turn(section);
+    }
+  }
+}
+
+void expectTurnsInOrder(TurnLog log, int64_t threads) {
+  std::vector<int64_t> chunks(40);
+  std::iota(chunks.begin(), chunks.end(), 0);
+  auto address = std::bit_cast<int64_t>(&log);
+  pwrt_ordered(takeTurns, &address, std::ssize(chunks), INT64_MAX, threads,
+               log.share);
+  for (const std::vector<int64_t> &section : log.passed)
+    EXPECT_EQ(section, chunks);
+}
+
+TEST(OrderedChunks, OverlapAndPassEachSectionInOrder) {
+  for (int64_t share : {1, 2, 5, 32})
+    expectTurnsInOrder({.share = share, .holdsFirstChunk = share > 1}, 32);
+}
+
+TEST(OrderedChunks, KeepTheirOrderInsideAnotherKernel) {
+  auto nest = [](const int64_t *, int64_t begin, int64_t end, int64_t) {
+    for (; begin < end; ++begin)
+      expectTurnsInOrder({.share = 1 + begin % 8}, 32);
+  };
+  // The outer chunks leave most threads idle, and then none.
+  for (int64_t chunks : {4, 48})
+    pwrt_parallel(nest, nullptr, chunks, INT64_MAX, 32);
 }
 
 /// Calls a function of no tensors, whose one kernel captures the frame.
