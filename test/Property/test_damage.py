@@ -13,6 +13,8 @@ import pytest
 from harness import IS_SANITIZED
 from program import PW_RUN
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(PW_RUN).parent
 STORED = Path(__file__).parents[1] / "Stored/Inputs/1"
 SCALE = ["--input", "2x2xf32=1,2,3,4", "--input", "2xf32=10,20", "--expect", "2x2xf32=10,40,30,80"]

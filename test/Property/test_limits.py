@@ -11,6 +11,8 @@ from harness import IS_SANITIZED
 from program import PW_RUN
 from test_files import ADD, tower
 
+pytestmark = pytest.mark.slow
+
 ONES = ["--input", "300x300xf32=1", "--input", "1x1xf32=2"]
 ALIASES = "!t0 = f32\n" + "".join(f"!t{i + 1} = tuple<!t{i}>\n" for i in range(99_999)) + "func.func @main(!t99999)"
 

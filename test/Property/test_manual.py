@@ -9,6 +9,8 @@ import pytest
 from harness import IS_SANITIZED, optimize
 from program import PW_RUN
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/ops.md"})]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,8 @@ import pytest
 
 from harness import assert_close, assert_same, interpret, numbers, run, runs_here, store
 
+pytestmark = pytest.mark.slow
+
 CPUS = [cpu for cpu in ("native", "haswell", "x86-64") if runs_here(cpu)]
 
 

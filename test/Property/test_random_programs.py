@@ -31,6 +31,7 @@ def test_a_loop_of_blocks_that_nothing_reads():
     assert differential.find_fault(Case.draw(14116, themes=["loops"]), ["cpu"]) is None
 
 
+@pytest.mark.slow
 def test_every_op_and_element_type_reaches_a_result_that_is_checked():
     """An op that is too rare for the seeds above brings a seed of its own."""
     missing = (
@@ -47,6 +48,7 @@ def test_every_op_and_element_type_reaches_a_result_that_is_checked():
     pytest.fail(f"no program depends on {sorted(missing)}")
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks():
     large = next(case for case in map(Case.draw, range(99)) if len(case.steps) > 8 and case.modes)
     small = differential.shrink(large, lambda case: large.steps[4] in case.steps)

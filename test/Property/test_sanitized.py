@@ -13,7 +13,7 @@ from program import PW_RUN, Program, list_results, never, trace
 from stock_mlir import TOOLS
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="it brings a sanitizer of its own")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(IS_SANITIZED, reason="it brings a sanitizer of its own")]
 # Each tensor and the scratch get a block of exactly their size. The arguments are a file of words: the number of
 # arguments, results and sizes, the sizes, each tensor's bytes, and then the arguments' elements.
 CALLER = r"""

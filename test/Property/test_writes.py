@@ -16,6 +16,8 @@ import pytest
 from program import PW_RUN
 from test_files import ADD, OLD
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(PW_RUN).parent
 RUN = [PW_RUN, "-", "--input", "300x300xf32=1", "--input", "1x1xf32=2"]
 AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")

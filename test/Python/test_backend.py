@@ -241,6 +241,7 @@ def test_the_judge_sees_a_wrong_type_shape_value_or_bit(found, options):
 
 
 @pytest.mark.parametrize("arguments", [["opinfo", "--share=1/120", "--programs=2"], ["edges", "--share=1/12"]])
+@pytest.mark.slow
 def test_a_share_of_the_comparison_with_eager(arguments):
     done = subprocess.run([sys.executable, Path(__file__).with_name("opinfo.py"), *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]

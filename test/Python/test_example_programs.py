@@ -9,6 +9,8 @@ import pytest
 import torch
 from scipy import integrate, optimize, stats
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

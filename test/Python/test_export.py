@@ -10,6 +10,8 @@ import pytest
 import pw
 from pw_run import Program
 
+pytestmark = pytest.mark.slow
+
 # Too large to be written into the trace.
 TABLE = np.random.default_rng(0).standard_normal(20_000)
 CALLER = """

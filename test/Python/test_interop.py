@@ -12,6 +12,8 @@ import pytest
 import pw
 from harness import assert_close, assert_same
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 X = np.random.default_rng(0).standard_normal((6, 5)).astype("f4")
 

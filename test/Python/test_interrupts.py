@@ -6,6 +6,8 @@ from test_process import ctrl_c_after
 
 import pw
 
+pytestmark = pytest.mark.slow
+
 KERNELS = {
     "the last write wins": lambda x: pw.zeros(3).at[x[0].astype("i8")].set(x[0]),
     "a few copies of a table": lambda x: pw.zeros(3).at[x[0].astype("i8")].add(x[0]),

@@ -67,6 +67,7 @@ def test_a_bad_index_is_an_error_of_xlas():
         jax.jit(pw.jit(lambda x, i: x[i]))(GAIN, np.array([7], "i4")).block_until_ready()
 
 
+@pytest.mark.slow
 def test_on_several_devices():
     done = subprocess.run([sys.executable, Path(__file__).parent / "scripts/on_a_mesh.py"], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]

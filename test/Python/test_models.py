@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import pw
 
-pytestmark = pytest.mark.filterwarnings("error:pw leaves a region")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:pw leaves a region")]
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 48, "vocab_size": 50}
 
 

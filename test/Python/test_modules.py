@@ -110,6 +110,7 @@ def test_a_number_from_a_closed_over_tensor_is_current():
     assert f(X).tolist() == [2, 4]
 
 
+@pytest.mark.slow
 def test_a_graph_of_pytorchs_is_not_stale():
     scale, shift = [1.0], np.zeros(20_000, "f4")
     f = pw.jit(lambda x: x * scale[0] + (x[0] * shift).sum())

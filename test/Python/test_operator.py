@@ -14,6 +14,8 @@ from torch.testing import assert_close
 
 import pw
 
+pytestmark = pytest.mark.slow
+
 X, GAIN = torch.linspace(-2, 2, 12).view(4, 3), torch.tensor([1.0, 2, 3])
 
 

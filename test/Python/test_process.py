@@ -12,6 +12,8 @@ import torch
 
 import pw
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def ctrl_c_after(seconds):

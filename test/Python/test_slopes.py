@@ -14,6 +14,8 @@ from sweep import IS_FULL
 
 import pw
 
+pytestmark = pytest.mark.slow
+
 SIZES = [0, 1e-100, 1e-12, 1e-3, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 7.3, 11.9, 12, 25, 40, 150, 150.5, 170.2, 700]
 POINTS = sorted({sign * float(size) for size in [*SIZES, 1e6 + 0.5, 1e12, 1e100] for sign in (1, -1)})
 # These have a sine of pi x. Their derivatives are accurate relative to their values, which vary on a scale of 1.

@@ -15,6 +15,8 @@ from pw._numpy import dispatch
 from pw._numpy.table import FUNCTIONS
 from pw._numpy.ufuncs import METHODS
 
+pytestmark = pytest.mark.slow
+
 LINES = Path(__file__).with_name("spellings.txt").read_text().splitlines()
 WRITTEN = [text.strip() for line in LINES if line and not line.startswith("#") for text in line.split(";")]
 CASES = [text for text in WRITTEN if not text.startswith("!")]

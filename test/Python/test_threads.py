@@ -12,7 +12,7 @@ import pytest
 import pw
 
 CORES = len(os.sched_getaffinity(0))
-pytestmark = pytest.mark.skipif(CORES < 2, reason="one core needs no workers")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CORES < 2, reason="one core needs no workers")]
 
 START = """
 import ctypes, os, time, numpy as np

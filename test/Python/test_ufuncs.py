@@ -13,6 +13,8 @@ from sweep import DTYPES, IS_FULL, NAMES, attempt, evaluate, find_close, list_ed
 import pw
 from pw._numpy.table import FUNCTIONS
 
+pytestmark = pytest.mark.slow
+
 UFUNCS = {
     f"{home}.{name}": ufunc
     for home in ("np", "sp")
