@@ -15,6 +15,8 @@ pw_passes(Autodiff
   MinCut.cpp
   Overlap.cpp
   Reverse.cpp
+  ReverseBodies.cpp
+  ReverseCond.cpp
   ReverseControl.cpp
   ShapeClasses.cpp
   SliceTerms.cpp

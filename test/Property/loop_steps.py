@@ -61,7 +61,7 @@ class LoopSteps:
         return m.op("dynamic_slice", [x, m.index(start), length], shape, x.element, axis=axis)
 
     def respell(self, x):
-        """A tensor of the same shape, one of whose sizes is reached in another way: a roll, a pad, a tile or an update."""
+        """A tensor of the same shape, one of whose sizes is reached by a roll, a pad, a tile or an update."""
         if not x.ndim or 0 in x.shape:
             return x
         m, axis, form = self.m, self.axis(x), self.random.randrange(4)
