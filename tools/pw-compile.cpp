@@ -43,6 +43,9 @@ struct Flags {
       "cpu", cl::CommaSeparated, cl::value_desc("name"), own,
       cl::desc("The processors to carry variants for; by default x86-64, "
                "x86-64-v3 and x86-64-v4")};
+  cl::opt<std::string> device{"device", cl::value_desc("name"), own,
+                              cl::desc("The GPU to compile for, such as a100; "
+                                       "by default the one that is present")};
   cl::opt<bool> fastMath{"fast-math",
                          cl::desc("Allow results to change for speed"), own};
 };
@@ -99,6 +102,11 @@ private:
 };
 
 void run(const Flags &flags) {
+  if (flags.device.getNumOccurrences()) {
+    if (!is_contained(flags.backends, Backend::Cuda))
+      check(makeError("--device names a GPU, so it needs --target cuda"));
+    check(checkGpuName(flags.device));
+  }
   Exporter exporter(flags);
   Program source = check(Program::parseModule(check(readSource(flags.file))));
   std::vector<std::string> names(flags.entries.begin(), flags.entries.end());
@@ -109,9 +117,10 @@ void run(const Flags &flags) {
     names.emplace_back();
   for (const std::string &name : names)
     exporter.addWithDerivatives(check(source.select(name)));
-  check(writeExport(
-      exporter.interface,
-      {flags.triple, {flags.cpus.begin(), flags.cpus.end()}, flags.fastMath}));
+  check(writeExport(exporter.interface, {flags.triple,
+                                         {flags.cpus.begin(), flags.cpus.end()},
+                                         flags.fastMath,
+                                         flags.device}));
 }
 
 } // namespace

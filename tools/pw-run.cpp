@@ -61,6 +61,9 @@ struct Flags {
           clEnumValN(Target::Reference, "reference", "The interpreter"))};
   cl::opt<std::string> cpu{"cpu", cl::init("native"), cl::value_desc("name"),
                            own, cl::desc("The processor to compile for")};
+  cl::opt<std::string> device{"device", cl::value_desc("name"), own,
+                              cl::desc("The GPU to compile for, such as a100; "
+                                       "by default the one that is present")};
   cl::opt<bool> fastMath{"fast-math",
                          cl::desc("Allow results to change for speed"), own};
   cl::opt<bool> general{
@@ -79,6 +82,7 @@ struct Flags {
           clEnumValN(Emit::Vector, "vector", "Loops of vectors, or launches"),
           clEnumValN(Emit::LLVM, "llvm", "LLVM IR"),
           clEnumValN(Emit::Assembly, "asm", "Assembly"),
+          clEnumValN(Emit::Target, "target", "The description of the machine"),
           clEnumValN(Emit::NVVM, "nvvm", "The GPU's LLVM IR"),
           clEnumValN(Emit::Ptx, "ptx", "The GPU's assembly"))};
   cl::opt<bool> explain{
@@ -131,7 +135,12 @@ Error checkFlags(const Flags &flags) {
     return makeError("--benchmark times compiled code, not --target reference");
   if (flags.profiles() && flags.target != Target::Cpu)
     return makeError("--profile and --trace time kernels on --target cpu");
-  return Error::success();
+  if (!flags.device.getNumOccurrences())
+    return Error::success();
+  if (flags.getBackend() == Backend::Cpu)
+    return makeError(
+        "--device names a GPU, so it needs --target cuda or cuda-sim");
+  return checkGpuName(flags.device);
 }
 
 /// Whether some flag of MLIR's wants to watch the compiler at work.
@@ -225,7 +234,8 @@ void runCompiled(const Flags &flags, Callable &function, const Values &values,
 void runLibrary(const Flags &flags) {
   for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
            &flags.emit, &flags.explain, &flags.checkGrad, &flags.cpu,
-           &flags.fastMath, &flags.profile, &flags.trace, &flags.findNan})
+           &flags.device, &flags.fastMath, &flags.profile, &flags.trace,
+           &flags.findNan})
     if (flag->getNumOccurrences())
       check(makeError("--{0} needs a program, but {1} is compiled already",
                       flag->ArgStr, flags.file.getValue()));
@@ -261,7 +271,8 @@ void runProgram(const Flags &flags) {
   auto compile = [&] {
     Forms forms = inputs.empty() || flags.general ? Forms::Both : Forms::Equal;
     return Compilation(
-        program, target, {flags.fastMath, forms, flags.getBackend()},
+        program, target,
+        {flags.fastMath, forms, flags.getBackend(), flags.device},
         Assumptions(signature, getViews(inputs), !flags.general));
   };
   // With standard output taken by the JSON, the rest goes beside it.
@@ -278,7 +289,7 @@ void runProgram(const Flags &flags) {
   if (flags.findNan)
     check(checkFinite(program, inputs, signature.results.size()));
   JitOptions options{flags.fastMath, !flags.benchmark && !watchesPasses(),
-                     !flags.general};
+                     !flags.general, flags.device};
   if (flags.checkGrad) {
     auto makeRunner = [&](const Program &of) -> Runner {
       if (flags.target == Target::Reference)

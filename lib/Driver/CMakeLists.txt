@@ -24,6 +24,7 @@ pw_library(PwDriver
   Device.cpp
   Explain.cpp
   Forks.cpp
+  Gpus.cpp
   GradientCheck.cpp
   IndexTest.cpp
   Jit.cpp

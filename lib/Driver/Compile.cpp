@@ -1,6 +1,7 @@
 #include "lib/Driver/Compile.h"
 
 #include "dialects/kernel/Ops.h"
+#include "lib/Driver/Gpus.h"
 #include "lib/IO/Status.h"
 #include "lib/Runtime/Interrupt.h"
 #include "mlir/Pass/PassInstrumentation.h"
@@ -35,6 +36,20 @@ struct StopWhenInterrupted : PassInstrumentation {
   }
 };
 
+/// As it can be pasted between the braces of `module attributes {}`.
+std::string formatTarget(ModuleOp module) {
+  auto facts = module->getAttrOfType<DictionaryAttr>(kernel::targetAttrName);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  stream << kernel::targetAttrName << " = {\n  name = " << facts.get("name");
+  for (NamedAttribute fact : facts)
+    if (auto number = dyn_cast<IntegerAttr>(fact.getValue()))
+      stream << ",\n  " << fact.getName().getValue() << " = "
+             << number.getInt();
+  stream << "\n}\n";
+  return text;
+}
+
 } // namespace
 
 Compilation::Compilation(const Program &program, const CpuTarget &target,
@@ -43,6 +58,8 @@ Compilation::Compilation(const Program &program, const CpuTarget &target,
     : program(program), target(target), options(options),
       symbol(std::move(symbol)), module(program.cloneModule()) {
   assumptions.applyTo(Program::getEntry(*module), program.getSignature());
+  if (options.device.empty())
+    this->options.device = getDefaultGpu(options.backend);
 }
 
 void Compilation::obeyMlirFlags(TimingScope &timing) { toolTiming = &timing; }
@@ -73,11 +90,12 @@ Error Compilation::lowerTo(Stage stage) {
 
 std::string Compilation::getFingerprint() const {
   llvm::TargetMachine &machine = target.getMachine();
-  std::string text = llvm::formatv(
-      "{0} {1} {2} {3} {4} {5} {6} {7}\n", getBuildId(), LLVM_VERSION_STRING,
-      machine.getTargetTriple().str(), machine.getTargetCPU(),
-      machine.getTargetFeatureString(), options.fastMath,
-      static_cast<int>(options.forms), static_cast<int>(options.backend));
+  std::string text =
+      llvm::formatv("{0} {1} {2} {3} {4} {5} {6} {7} {8}\n", getBuildId(),
+                    LLVM_VERSION_STRING, machine.getTargetTriple().str(),
+                    machine.getTargetCPU(), machine.getTargetFeatureString(),
+                    options.fastMath, static_cast<int>(options.forms),
+                    static_cast<int>(options.backend), options.device);
   llvm::raw_string_ostream stream(text);
   // With locations, since run-time messages name them.
   module.get().print(stream,
@@ -104,13 +122,17 @@ Expected<std::string> Compilation::generate(Output output) {
 }
 
 Expected<std::string> Compilation::print(Emit what) {
-  static constexpr std::array outputs{Output::LLVMIR, Output::Assembly,
-                                      Output::NVVM, Output::Ptx};
-  if (what >= Emit::LLVM)
-    return generate(
-        outputs[static_cast<int>(what) - static_cast<int>(Emit::LLVM)]);
-  if (Error error = lowerTo(static_cast<Stage>(what)))
+  for (auto [emit, output] :
+       {std::pair(Emit::LLVM, Output::LLVMIR),
+        std::pair(Emit::Assembly, Output::Assembly),
+        std::pair(Emit::NVVM, Output::NVVM), std::pair(Emit::Ptx, Output::Ptx)})
+    if (what == emit)
+      return generate(output);
+  if (Error error = lowerTo(what == Emit::Target ? Stage::Linalg
+                                                 : static_cast<Stage>(what)))
     return error;
+  if (what == Emit::Target)
+    return formatTarget(*module);
   std::string text;
   llvm::raw_string_ostream(text) << *module << "\n";
   return text;

@@ -14,7 +14,8 @@ namespace pw {
 /// The version, and a hash of the compiler's sources.
 const char *getBuildId();
 
-/// What can be shown of a compilation. The first ones are numbered as Stage's.
+/// What can be shown of a compilation. The first ones are numbered as Stage's,
+/// and those from NVVM on are a GPU's.
 enum class Emit : uint8_t {
   Pw,
   Linalg,
@@ -22,11 +23,12 @@ enum class Emit : uint8_t {
   Vector,
   LLVM,
   Assembly,
+  Target,
   NVVM,
   Ptx
 };
-constexpr std::array<llvm::StringLiteral, 8> emitNames{
-    "pw", "linalg", "kernel", "vector", "llvm", "asm", "nvvm", "ptx"};
+constexpr std::array<llvm::StringLiteral, 9> emitNames{
+    "pw", "linalg", "kernel", "vector", "llvm", "asm", "target", "nvvm", "ptx"};
 std::optional<Emit> parseEmit(llvm::StringRef name);
 
 class Compilation {

@@ -107,9 +107,10 @@ Expected<const Jit::Variant *> Jit::compile(const Key &key) {
   auto start = std::chrono::steady_clock::now();
   if (Error error = target.checkRunsHere())
     return error;
-  Compilation compilation(program, target,
-                          {options.fastMath, key.forms, key.backend},
-                          key.assumptions);
+  Compilation compilation(
+      program, target,
+      {options.fastMath, key.forms, key.backend, options.device},
+      key.assumptions);
   Expected<Code> code = load(compilation, options.usesCache);
   // Only the stage that solves the sizes may fail in one form alone.
   bool mayStretch = key.forms == Forms::Equal && !runtime::isInterrupted() &&

@@ -16,6 +16,8 @@ struct JitOptions {
   bool usesCache = true;
   /// Whether code may assume some of the inputs' sizes.
   bool specializes = true;
+  /// As in PipelineOptions. The text must outlive the Jit.
+  llvm::StringRef device = {};
 };
 
 /// Finishes the compilation, and loads the code into this process.

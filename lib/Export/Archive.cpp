@@ -44,9 +44,10 @@ Expected<std::string> writeArchive(const Interface &interface,
     for (const CpuTarget &target : function.backend == Backend::Cpu
                                        ? ArrayRef(platform.variants)
                                        : platform.baseline) {
-      Compilation compilation(*function.program, target,
-                              {fastMath, Forms::Both, function.backend}, {},
-                              getCodeSymbol(function, target.getLevel()));
+      Compilation compilation(
+          *function.program, target,
+          {fastMath, Forms::Both, function.backend, platform.device}, {},
+          getCodeSymbol(function, target.getLevel()));
       if (Error error = compilation.generate(Output::Object)
                             .moveInto(objects.emplace_back()))
         return error;

@@ -113,6 +113,7 @@ Error writeExport(const Interface &interface, const ExportOptions &options) {
   Expected<Platform> platform = choosePlatform(options, interface.form);
   if (!platform)
     return platform.takeError();
+  platform->device = options.device;
   Expected<std::string> code =
       writeCode(interface, *platform, options.fastMath);
   if (!code)

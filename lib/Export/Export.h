@@ -81,6 +81,8 @@ struct Platform {
   /// Each of another level, the best first.
   std::vector<CpuTarget> variants;
   llvm::MemoryBufferRef runtime;
+  /// As in PipelineOptions.
+  llvm::StringRef device = {};
 };
 /// A static library with the code and the runtime.
 llvm::Expected<std::string> writeArchive(const Interface &interface,
@@ -100,6 +102,8 @@ struct ExportOptions {
   /// The processors to carry variants for; empty for the usual ones.
   std::vector<std::string> cpus;
   bool fastMath;
+  /// The GPU to compile for; empty for this machine's.
+  std::string device = {};
 };
 /// Replaces the library and its header, or neither.
 llvm::Error writeExport(const Interface &interface,

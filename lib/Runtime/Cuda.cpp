@@ -32,14 +32,32 @@ bool Platform::check(int status, const char *action) const {
   return fail("CUDA cannot %s: %s (error %d)", action, text, status);
 }
 
+bool Platform::start() {
+  hasDriver =
+      hasDriver || (loadDriver(driver) && check(driver.cuInit(0), "start"));
+  return hasDriver;
+}
+
+bool Platform::readCapacity(int ordinal, Capacity &capacity) {
+  Lock lock(mutex);
+  int number = 0;
+  auto read = [&](int &value, int attribute) {
+    return check(driver.cuDeviceGetAttribute(&value, attribute, number),
+                 "read the device's capacity");
+  };
+  return start() &&
+         check(driver.cuDeviceGet(&number, ordinal), "find the device") &&
+         read(capacity.multiprocessors, attributeMultiprocessors) &&
+         read(capacity.sharedBytes, attributeSharedBytes) &&
+         read(capacity.cacheBytes, attributeCacheBytes);
+}
+
 Device *Platform::open(int ordinal) {
   Lock lock(mutex);
   if (ordinal >= 0 && ordinal < maxDevices && devices[ordinal].platform)
     return &devices[ordinal];
-  hasDriver =
-      hasDriver || (loadDriver(driver) && check(driver.cuInit(0), "start"));
   int count = 0, number = 0, major = 0;
-  if (!hasDriver || !check(driver.cuDeviceGetCount(&count), "count devices"))
+  if (!start() || !check(driver.cuDeviceGetCount(&count), "count devices"))
     return nullptr;
   if (ordinal < 0 || ordinal >= std::min(count, maxDevices)) {
     fail("there is no CUDA device %d; this machine has %d", ordinal, count);

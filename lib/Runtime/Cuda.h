@@ -34,6 +34,12 @@ struct Device {
   LoadedKernels *loaded = nullptr;
 };
 
+/// What tells one model of GPU from another. The shared memory is the most that
+/// one block can have.
+struct Capacity {
+  int multiprocessors, sharedBytes, cacheBytes;
+};
+
 /// The system's driver, or the simulator. Nothing is loaded before it is
 /// needed.
 class Platform {
@@ -44,6 +50,8 @@ public:
 
   static Platform &getSystem();
   Device *open(int ordinal);
+  /// Does not open the device, which would take some of its memory.
+  bool readCapacity(int ordinal, Capacity &capacity);
 
 private:
   friend class Stream;
@@ -51,6 +59,8 @@ private:
   friend class Launcher;
 
   bool check(int status, const char *action) const;
+  /// Needs the mutex.
+  bool start();
 
   Loader loadDriver, loadBlas;
   Driver driver{};

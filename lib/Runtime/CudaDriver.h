@@ -15,6 +15,9 @@ using Address = int64_t;
 
 enum : uint8_t {
   errorOutOfMemory = 2,
+  attributeMultiprocessors = 16,
+  attributeCacheBytes = 38,
+  attributeSharedBytes = 97,
   attributeMajorVersion = 75,
   attributeReleaseThreshold = 4,
   optionErrorLog = 5,

@@ -4,6 +4,7 @@ pw_passes(Blocks
   Chain.cpp
   CutBlocks.cpp
   MaskedRange.cpp
+  PhaseWork.cpp
   Settled.cpp
   SkipMasked.cpp
   Ties.cpp Window.cpp

@@ -7,6 +7,7 @@
 
 #include "passes/Blocks/BlockLoop.h"
 #include "passes/Blocks/Passes.h"
+#include "passes/Blocks/PhaseWork.h"
 #include "passes/Blocks/SkipMasked.h"
 #include "passes/Blocks/Ties.h"
 
@@ -235,7 +236,7 @@ private:
         last.emplace(std::move(choice));
     }
     // Where each lane is a thread, the axis with the most lanes wins.
-    if (last)
+    if (last && !costs.hasManyThreads(last->level))
       last->cost = last->level == Level::thread ? -estimate(chain.axis.length)
                                                 : cost - 2 * kept;
     return last;
@@ -265,6 +266,30 @@ private:
            choice.phase.partials * threads <= maxThreadTotals;
   }
 
+  /// Lanes that are too large for a GPU's threads, or whose partial sums are,
+  /// go to its blocks. Each takes enough lanes to give its threads an element.
+  /// The cost is then a time, so that any cut for threads beats this one.
+  bool sizeForThreadBlocks(Choice &choice, Sizes &sizes) const {
+    const Phase &phase = choice.phase;
+    Size all = choice.chain.axis.length;
+    double length = estimate(all), perUnit = phase.state / length;
+    double wanted = std::max(
+        static_cast<double>(costs.target.blockThreads * sizeof(float)) /
+            perUnit,
+        length * phase.partials / maxThreadTotals);
+    if (wanted >= length)
+      return false;
+    int64_t units = roundLength(all, std::ceil(wanted), 1);
+    double blocks = length / static_cast<double>(units);
+    std::optional<LoopWork> work = estimateWork(phase, all, sizes);
+    if (!work || !costs.prefersBlocks(*work, blocks) ||
+        phase.state / blocks > static_cast<double>(costs.target.l1Bytes))
+      return false;
+    choice.level = Level::block;
+    choice.cost = costs.getTimeInBlocks(*work, blocks);
+    return divide(choice, sizes.constant(units), sizes);
+  }
+
   bool sizeState(Choice &choice, Sizes &sizes) const {
     choice.level = Level::thread;
     for (Operation *op : choice.phase.ops)
@@ -272,7 +297,8 @@ private:
     if (choice.level == Level::device)
       return false;
     if (choice.level == Level::thread)
-      return fitsThreads(choice) && divide(choice, sizes.constant(1), sizes);
+      return fitsThreads(choice) ? divide(choice, sizes.constant(1), sizes)
+                                 : sizeForThreadBlocks(choice, sizes);
     const Phase &phase = choice.phase;
     double length = estimate(choice.chain.axis.length),
            perUnit = phase.state / length, volume = 0;

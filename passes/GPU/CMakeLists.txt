@@ -1,13 +1,22 @@
 pw_passes(GPU
-  BlockReducer.cpp
+  Distribute.cpp
+  FormLaunches.cpp
+  Grid.cpp
+  InsertBarriers.cpp
+  Kernels.cpp
+  Layout.cpp
   LowerGuards.cpp
-  MapToThreads.cpp
+  LowerReductions.cpp
   Outline.cpp
   RunningTotals.cpp
   Schedule.cpp
+  Scheduler.cpp
   SplitKernels.cpp
   SplitProducts.cpp
+  SplitReductions.cpp
   SplitScatters.cpp
+  ThreadBlock.cpp
   ThreadBody.cpp
   ToNVVM.cpp
+  UseSharedMemory.cpp
   USES PwLowering)

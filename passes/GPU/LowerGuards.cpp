@@ -2,8 +2,8 @@
 // The host reads them when the call ends. While a graph is captured it cannot,
 // so there a bad index stops the device, as PyTorch's assertions do.
 
+#include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/Schedule.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -47,7 +47,7 @@ public:
       lower(guard);
     // After a bad index, a loop might never find the end that it looks for.
     function.walk([&](LoopOp loop) {
-      if (!mayNeverEnd(loop) || gpu::isOnOneThread(loop))
+      if (!mayNeverEnd(loop) || getLevelAround(loop) != Level::device)
         return;
       builder.setInsertionPoint(loop.getBody()->getTerminator());
       report();

@@ -2,10 +2,13 @@
 // that it takes from the host. The host hands those to pwrt_launch as words.
 // Where it reads the device's memory, as for a loop's condition, it must wait.
 
+#include "passes/GPU/Layout.h"
 #include "passes/GPU/Passes.h"
+#include "passes/GPU/ThreadBlock.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/Lowering/Preconditions.h"
@@ -24,9 +27,6 @@ namespace pw {
 
 namespace {
 
-/// Small blocks spread few threads over many multiprocessors.
-constexpr int64_t loopingThreads = 64;
-
 class Outliner {
 public:
   explicit Outliner(ModuleOp module) : hostSymbols(module) {
@@ -38,6 +38,7 @@ public:
   LogicalResult outline(func::FuncOp function) {
     // --pw-plan-scratch adds it as the number of threads.
     launcher = function.getArguments().back();
+    findHostData(function);
     WalkResult result = function.walk([&](Operation *op) -> WalkResult {
       if (auto call = dyn_cast<func::CallOp>(op); call && !isOnHost(op))
         if (auto callee = hostSymbols.lookup<func::FuncOp>(call.getCallee());
@@ -52,8 +53,9 @@ public:
         callLibrary(matmul);
         return WalkResult::advance();
       }
-      auto chunks = dyn_cast<ParallelOp>(op);
-      return outline(chunks ? launchChunks(chunks) : cast<LaunchOp>(op));
+      if (isa<ParallelOp>(op))
+        return op->emitOpError("needs --pw-gpu-form-launches first");
+      return outline(cast<LaunchOp>(op));
     });
     function.walk([&](memref::LoadOp load) {
       if (isOnHost(load) && isDeviceBuffer(load.getMemref()))
@@ -63,12 +65,13 @@ public:
     return failure(result.wasInterrupted());
   }
 
-  /// Constants and slow paths are only used by kernels.
+  /// Constants and slow paths are only used by kernels, but for the host's
+  /// data.
   LogicalResult moveHelpers(ModuleOp module, ArrayRef<func::FuncOp> hosts) {
-    auto isHelper = [](Operation *op) {
+    auto isHelper = [&](Operation *op) {
       auto function = dyn_cast_or_null<func::FuncOp>(op);
       auto global = dyn_cast_or_null<memref::GlobalOp>(op);
-      return (global && !global.getName().starts_with(messageName)) ||
+      return (global && !hostData.contains(global)) ||
              (function && function.isPrivate() && !function.isDeclaration());
     };
     for (func::FuncOp host : hosts)
@@ -86,9 +89,16 @@ public:
   }
 
 private:
-  static bool isOnHost(Operation *op) {
-    return !op->getParentOfType<LaunchOp>() &&
-           !op->getParentOfType<ParallelOp>();
+  static bool isOnHost(Operation *op) { return !gpu::findLaunch(op); }
+
+  /// A constant whose address the host hands to the runtime, such as the text
+  /// of a message, stays in the host's memory.
+  void findHostData(func::FuncOp function) {
+    function.walk([&](memref::ExtractAlignedPointerAsIndexOp address) {
+      auto constant = address.getSource().getDefiningOp<memref::GetGlobalOp>();
+      if (constant && constant->hasOneUse() && isOnHost(address))
+        hostData.insert(hostSymbols.lookup(constant.getName()));
+    });
   }
 
   /// The host has only its stack and the frame.
@@ -122,34 +132,6 @@ private:
     load->setOperands({copy, arith::ConstantIndexOp::create(builder, 0)});
   }
 
-  /// Gives each chunk a thread.
-  static LaunchOp launchChunks(ParallelOp parallel) {
-    ImplicitLocOpBuilder builder(parallel.getLoc(), parallel);
-    Sizes host(builder, builder.getLoc());
-    Size chunks = getAsOpFoldResult(parallel.getChunks());
-    int64_t threads = isOneInteger(chunks) ? 1 : loopingThreads;
-    Value one = host.value(host.constant(1));
-    auto launch = LaunchOp::create(
-        builder, host.value(host.ceilDivide(chunks, host.constant(threads))),
-        one, one, host.value(host.constant(threads)), one, one);
-    launch->setAttr(maxThreadsAttrName, builder.getI64IntegerAttr(threads));
-    builder.setInsertionPointToEnd(&launch.getBody().front());
-    for (auto slot : llvm::to_vector(parallel.getOps<memref::AllocaOp>()))
-      if (slot->getOperands().empty())
-        slot->moveBefore(builder.getBlock(), builder.getInsertionPoint());
-    Sizes at(builder, builder.getLoc());
-    Value chunk = at.value(
-        at.add(at.multiply(launch.getBlockIds().x, at.constant(threads)),
-               launch.getThreadIds().x));
-    auto exists = scf::IfOp::create(
-        builder, at.compare(arith::CmpIPredicate::slt, chunk, chunks), false);
-    mlir::gpu::TerminatorOp::create(builder);
-    IRRewriter(builder).inlineBlockBefore(parallel.getBody(),
-                                          exists.thenYield(), {chunk, chunk});
-    parallel.erase();
-    return launch;
-  }
-
   static void sinkConstants(Region &region) {
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(region, used);
@@ -172,6 +154,16 @@ private:
              << "a kernel here needs " << captures.size()
              << " buffers and sizes, but a GPU takes at most "
              << int{PW_MAX_KERNEL_WORDS};
+    // Temporaries are read by vectors. They alone reach code through a cast.
+    for (auto [number, array] :
+         llvm::enumerate(function.getWorkgroupAttributions()))
+      if (llvm::any_of(array.getUsers(),
+                       llvm::IsaPred<memref::MemorySpaceCastOp>))
+        function.setWorkgroupAttributionAttr(
+            number,
+            StringAttr::get(launch.getContext(),
+                            LLVM::LLVMDialect::getAlignAttrName()),
+            Builder(launch).getI64IntegerAttr(gpu::maxVectorBytes));
     for (StringRef name : {kernel::narrowAttrName, kernel::maxThreadsAttrName})
       if (Attribute value = launch->getAttr(name))
         function->setAttr(name, value);
@@ -227,6 +219,7 @@ private:
 
   SymbolTable hostSymbols;
   mlir::gpu::GPUModuleOp device;
+  DenseSet<Operation *> hostData;
   Value launcher;
   size_t kernels = 0;
 };

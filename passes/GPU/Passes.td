@@ -55,7 +55,7 @@ def GpuLowerGuardsPass : Pass<"pw-gpu-lower-guards", "::mlir::ModuleOp"> {
 }
 
 def GpuSplitKernelsPass : Pass<"pw-gpu-split-kernels", "::mlir::func::FuncOp"> {
-  let summary = "Decides each kernel's schedule, and moves out the reductions that it cannot serve";
+  let summary = "Chooses each kernel's row and registers, and moves out the reductions that they cannot serve";
   let description = [{
     A kernel with a row of unknown length also gets two forms, chosen at run
     time: one for rows that fit in registers, and one for the rest.
@@ -72,11 +72,57 @@ def GpuSplitKernelsPass : Pass<"pw-gpu-split-kernels", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
 
-def GpuMapToThreadsPass : Pass<"pw-gpu-map-to-threads", "::mlir::func::FuncOp"> {
-  let summary = "Turns each kernel into a gpu.launch, with a second one to merge partial results";
+def GpuSchedulePass : Pass<"pw-gpu-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Gives each kernel a layout: how its axes are split among blocks, threads and registers";
   let description = [{
-    The arrangement depends on the shapes alone, never on the device or on an
-    address, and only integers are atomic. So every run gives the same bits.
+    What is set by hand stays. The passes that follow only carry the layout out.
+
+    ```mlir
+    kernel.fused [4096, 64] { %sum = kernel.reduce add %x over [1] per [0] … }
+    ```
+    gets
+    ```mlir
+    #kernel.schedule<row = [1], held = true, layout = [
+      <axes = [0], blocks = 256, threads = 16>, <axes = [1], blocks = 1, threads = 16, lanes = 4>]>
+    ```
+  }];
+}
+
+def GpuSplitReductionsPass : Pass<"pw-gpu-split-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Makes the blocks that share a reduction store partial results, for a second kernel to merge";
+  let description = [{
+    With 64 blocks along axis 0,
+    ```mlir
+    kernel.fused [131072] { %sum = kernel.reduce add %x over [0] per []; kernel.store %sum, %out[0] [0] }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [131072] { %sum = kernel.reduce …; kernel.store partial %sum, %parts[0] [0] }
+    kernel.fused [64] { %part = kernel.load %parts[0] [1]; %sum = kernel.reduce …; kernel.store %sum, %out[0] [0] }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def GpuInsertBarriersPass : Pass<"pw-gpu-insert-barriers", "::mlir::func::FuncOp"> {
+  let summary = "Puts barriers between the kernels of a block-level loop";
+  let description = [{
+    ```mlir
+    kernel.loop %n { kernel.fused [512] { … }  kernel.fused [512] { … } }
+    ```
+    becomes
+    ```mlir
+    kernel.loop %n { kernel.fused [512] { … }  gpu.barrier  kernel.fused [512] { … }  gpu.barrier }
+    ```
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect"];
+}
+
+def GpuDistributePass : Pass<"pw-gpu-distribute", "::mlir::func::FuncOp"> {
+  let summary = "Replaces each kernel with the code of one thread, as its layout says";
+  let description = [{
+    A kernel at the device level gets a launch of its own. In a loop at a finer
+    level, the threads that are there take the layout's blocks in turn.
 
     ```mlir
     kernel.fused [64, 1024] { %sum = kernel.reduce add %x over [1] per [0] … }
@@ -85,7 +131,7 @@ def GpuMapToThreadsPass : Pass<"pw-gpu-map-to-threads", "::mlir::func::FuncOp"> 
     ```mlir
     gpu.launch blocks(…) threads(…) {
       %x = vector.load …
-      %other = gpu.shuffle xor %part, …    // across the warp, and then through shared memory
+      %sum = kernel.all_reduce (add) %own threads %c128 stride %c1 : f32 -> f32
     }
     ```
   }];
@@ -93,6 +139,55 @@ def GpuMapToThreadsPass : Pass<"pw-gpu-map-to-threads", "::mlir::func::FuncOp"> 
     "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
     "::mlir::vector::VectorDialect"
   ];
+}
+
+def GpuLowerReductionsPass : Pass<"pw-gpu-lower-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Writes each kernel.all_reduce as warp shuffles, and exchanges through shared memory";
+  let description = [{
+    ```mlir
+    %sum = kernel.all_reduce (add) %own threads %c64 stride %c1 : f32 -> f32
+    ```
+    becomes
+    ```mlir
+    %other = gpu.shuffle xor %own, %c1, …    // and so on, up to 16
+    memref.store %ofWarp, %shared[%thread]
+    gpu.barrier
+    %first = memref.load %shared[…]          // and the other warp's
+    gpu.barrier
+    ```
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
+def GpuUseSharedMemoryPass : Pass<"pw-gpu-use-shared-memory", "::mlir::func::FuncOp"> {
+  let summary = "Moves the temporaries of a block-level loop to shared memory, as far as they fit";
+  let description = [{
+    The others stay, and `--pw-plan-scratch` gives each block a slice of global memory for them.
+
+    ```mlir
+    %state = memref.alloc(%c512) {kernel.level = #kernel.level<block>} : memref<?xf32>
+    ```
+    becomes a cast of
+    ```mlir
+    %array = memref.alloca() : memref<512xf32, #gpu.address_space<workgroup>>
+    ```
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect"];
+}
+
+def GpuFormLaunchesPass : Pass<"pw-gpu-form-launches", "::mlir::func::FuncOp"> {
+  let summary = "Turns each loop below the device level into one launch, and declares shared arrays on launches";
+  let description = [{
+    ```mlir
+    kernel.parallel %n work %w attributes {kernel.level = #kernel.level<block>, kernel.max_threads = 128} {
+      %array = memref.alloca() : memref<512xf32, #gpu.address_space<workgroup>>
+    ```
+    becomes
+    ```mlir
+    gpu.launch blocks(%n, …) threads(%c128, …) workgroup(%array : memref<512xf32, …>) {
+    ```
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect"];
 }
 
 def GpuOutlinePass : Pass<"pw-gpu-outline", "::mlir::ModuleOp"> {

@@ -6,9 +6,8 @@ using namespace pw::kernel;
 namespace pw::gpu {
 
 RunningTotals::RunningTotals(FusedOp fused, const Grid &grid,
-                             BlockReducer &reducer,
                              ImplicitLocOpBuilder &builder)
-    : grid(grid), reducer(reducer), builder(builder) {
+    : grid(grid), builder(builder) {
   for (RunningOp op : fused.getOps<RunningOp>())
     totals[op] = nullptr;
 }
@@ -43,7 +42,7 @@ RunningTotals::Values RunningTotals::advance(RunningOp op, const Values &terms,
   Type wide = total.getType();
   Combiner combiner = op.getCombiner();
   Values results;
-  if (isOneInteger(grid.members)) {
+  if (isOneInteger(grid.inner.threads)) {
     for (auto [term, factor] : llvm::zip(terms, factors)) {
       total = advanceRunning(builder, combiner, total, convert(term, wide),
                              convert(factor, wide));
@@ -55,22 +54,24 @@ RunningTotals::Values RunningTotals::advance(RunningOp op, const Values &terms,
   auto join = [&](Value a, Value b) {
     return combine(builder, op.getLoc(), combiner, a, b);
   };
-  Value identity =
-      arith::ConstantOp::create(builder, getExactIdentity(combiner, wide));
-  SmallVector<Term> vectors;
+  Values ends;
   for (auto [copy, term] : llvm::enumerate(terms)) {
     Value own = convert(term, wide);
-    results.push_back(copy % grid.lanes ? join(results.back(), own) : own);
-    if ((copy + 1) % grid.lanes == 0)
-      vectors.push_back({combiner, results.back(), identity});
+    results.push_back(copy % grid.inner.lanes ? join(results.back(), own)
+                                              : own);
+    if ((copy + 1) % grid.inner.lanes == 0)
+      ends.push_back(results.back());
   }
-  reducer.reduce(vectors, grid.getMembers());
+  Values scanned =
+      createAllReduce(builder, SmallVector<Combiner>(ends.size(), combiner),
+                      ends, grid.getInnerThreads(), true);
   auto *result = results.begin();
-  for (const Term &vector : vectors) {
-    Value before = join(total, vector.before);
-    for (int64_t lane = 0; lane < grid.lanes; ++lane, ++result)
+  for (auto [whole, earlier] :
+       llvm::zip(scanned, ArrayRef(scanned).drop_front(ends.size()))) {
+    Value before = join(total, earlier);
+    for (int64_t lane = 0; lane < grid.inner.lanes; ++lane, ++result)
       *result = convert(join(before, *result), op.getType());
-    total = join(total, vector.value);
+    total = join(total, whole);
   }
   return results;
 }

@@ -1,9 +1,10 @@
-// Threads can sum along a kernel's inner axes, its strip axes, or both. A
+// Threads can sum along a kernel's inner axes, its outer axes, or both. A
 // reduction over any other set gets a copy of the kernel, which reads what the
 // first one found for each row.
 
+#include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/Schedule.h"
+#include "passes/GPU/Scheduler.h"
 
 #include "dialects/kernel/Order.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -25,14 +26,14 @@ namespace {
 class Splitter {
 public:
   Splitter(FusedOp fused, Sizes &sizes)
-      : fused(fused), sizes(sizes), shape(fused.getSizes()), roles(fused) {}
+      : fused(fused), sizes(sizes), shape(fused.getSizes()), scheduler(fused) {}
 
-  /// The kernel keeps its roles, and what moves out gets new ones.
+  /// The kernel keeps its choices, and what moves out gets new ones.
   void run() {
-    roles.record(fused);
+    scheduler.recordChoices(fused);
     llvm::SetVector<Operation *> unserved, last;
     for (ReduceOp reduce : fused.getOps<ReduceOp>())
-      if (!roles.serves(reduce))
+      if (!scheduler.layout.serves(reduce))
         unserved.insert_range(reduce->getUsers());
     if (unserved.empty())
       return;
@@ -64,16 +65,17 @@ private:
     auto part = cast<FusedOp>(builder.clone(*fused, mapping));
     part->removeAttr(notesAttrName);
     part->removeAttr(scheduleAttrName);
+    part.getDynamicTile().clear();
     addNote(part, "separate because " + reason);
     for (StoreOp store : llvm::to_vector(fused.getOps<StoreOp>()))
       (stores.contains(store) ? store : mapping.lookup(&*store))->erase();
     for (ScatterOp scatter : llvm::to_vector(part.getOps<ScatterOp>()))
       scatter.erase();
     for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
-      if (roles.isRowReduction(reduce))
+      if (scheduler.layout.isRowReduction(reduce))
         passOn(reduce, toAxes(reduce.getPer()), mapping);
     for (RunningOp running : llvm::to_vector(fused.getOps<RunningOp>()))
-      passOn(running, roles.all, mapping);
+      passOn(running, scheduler.layout.all, mapping);
     eraseDeadOps(*part.getBody());
     return part;
   }
@@ -99,32 +101,36 @@ private:
   FusedOp fused;
   Sizes &sizes;
   Shape shape;
-  Roles roles;
+  Scheduler scheduler;
   DenseMap<Value, Value> rowResults;
 };
 
 SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {
-  Roles roles(fused);
-  Size vectors = countVectors(fused.getSizes(), roles, sizes);
-  if (!Order(fused).getRow() || roles.isStrided || roles.isSerial ||
-      !sizes.isInPrologue(vectors) || getSchedule(fused).held ||
-      getConstantIntValue(vectors) || isa<scf::IfOp>(fused->getParentOp()))
+  Scheduler scheduler(fused);
+  Layout &layout = scheduler.layout;
+  Size vectors = layout.countVectors(fused.getSizes(), sizes);
+  Schedule given = getSchedule(fused);
+  if (!Order(fused).getRow() || layout.isStrided() || hasSerialRow(fused) ||
+      layout.level != Level::device || given.held || !given.layout.empty() ||
+      !sizes.isInPrologue(vectors) || getConstantIntValue(vectors) ||
+      isa<scf::IfOp>(fused->getParentOp()))
     return {fused};
   OpBuilder builder(fused);
   auto fits = [&](arith::CmpIPredicate predicate) {
     return scf::IfOp::create(
         builder, fused.getLoc(),
         sizes.compare(predicate, vectors,
-                      sizes.constant(roles.steps * maxBlockThreads)),
+                      sizes.constant(layout.inner.vectors *
+                                     scheduler.getMaxRowThreads())),
         false);
   };
   // Two branches, so that the forms share their scratch.
   scf::IfOp held = fits(arith::CmpIPredicate::sle),
             looped = fits(arith::CmpIPredicate::sgt);
   auto copy = cast<FusedOp>(looped.getThenBodyBuilder().clone(*fused));
-  roles.record(copy);
-  roles.loops = false;
-  roles.record(fused);
+  scheduler.recordChoices(copy);
+  layout.streamsRow = false;
+  scheduler.recordChoices(fused);
   addNote(fused, "runs only if a row fits in registers");
   addNote(copy, "runs only if a row does not fit in registers");
   fused->moveBefore(held.thenYield());
@@ -141,12 +147,12 @@ struct GpuSplitKernels : impl::GpuSplitKernelsPassBase<GpuSplitKernels> {
     if (getOperation().isDeclaration())
       return;
     Sizes sizes(getOperation());
-    auto kernels = gpu::getWholeKernels(getOperation(), sizes);
-    if (failed(kernels))
+    auto kernels = gpu::getPlacedKernels(getOperation(), sizes);
+    if (failed(kernels) || failed(gpu::checkTargetIsGpu(getOperation())))
       return signalPassFailure();
     for (FusedOp fused : *kernels) {
       eraseIdleWork(fused);
-      if (failed(gpu::Roles(fused).check(fused)))
+      if (failed(gpu::Scheduler(fused).check()))
         return signalPassFailure();
       if (fused.getBody()->empty()) {
         fused.erase();

@@ -1,7 +1,7 @@
 // cuBLAS writes each product to a temporary, which the kernel then reads.
 
+#include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/Schedule.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"

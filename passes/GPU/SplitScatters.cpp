@@ -2,8 +2,8 @@
 // scatter whose result would is done on integers, in tables of its own. A last
 // kernel then combines those with the real table.
 
+#include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/Schedule.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/GPU/Kernels.h"
 #include "passes/Lowering/RuntimeCalls.h"
 
 using namespace mlir;
@@ -55,27 +56,27 @@ void ThreadBody::moveAlong(Axes axes, Size number) {
   decode(axes, number, point, 1);
 }
 
-void ThreadBody::moveAlongStrip(Size number) {
-  moveAlong(grid.strip, number);
-  stripExists = isBelow(number, grid.stripPoints);
+void ThreadBody::moveAlongOuter(Size number) {
+  moveAlong(grid.outer.axes, number);
+  outerExists = isBelow(number, grid.outerPoints);
 }
 
 void ThreadBody::moveAlongInner(Size first) {
   Sizes at = sizes();
-  steps.assign(grid.steps, {point, {}});
-  for (auto [number, step] : llvm::enumerate(steps)) {
-    Size vector =
-        at.add(first, at.multiply(grid.members,
+  ownVectors.assign(grid.inner.vectors, {point, {}});
+  for (auto [number, own] : llvm::enumerate(ownVectors)) {
+    Size position =
+        at.add(first, at.multiply(grid.inner.threads,
                                   at.constant(static_cast<int64_t>(number))));
-    decode(grid.inner, vector, step.point, grid.lanes);
-    step.exists.assign(grid.lanes, isBelow(vector, grid.vectors));
-    if (grid.lanes == 1 ||
-        at.divideExactly(grid.shape.back(), at.constant(grid.lanes)))
+    decode(grid.inner.axes, position, own.point, grid.inner.lanes);
+    own.exists.assign(grid.inner.lanes, isBelow(position, grid.innerVectors));
+    if (grid.inner.lanes == 1 ||
+        at.divideExactly(grid.shape.back(), at.constant(grid.inner.lanes)))
       continue;
-    for (int64_t lane = 1; lane < grid.lanes; ++lane)
-      step.exists[lane] = both(
-          step.exists[0], isBelow(at.add(step.point.back(), at.constant(lane)),
-                                  grid.shape.back()));
+    for (int64_t lane = 1; lane < grid.inner.lanes; ++lane)
+      own.exists[lane] = both(
+          own.exists[0], isBelow(at.add(own.point.back(), at.constant(lane)),
+                                 grid.shape.back()));
   }
 }
 
@@ -87,23 +88,25 @@ void ThreadBody::leave(Axes axes) {
 }
 
 Value ThreadBody::exists(Axes axes, int64_t copy) {
-  // Without strip axes, the teams that only fill a warp have no point.
-  bool needsStrip = (axes & grid.strip) || !grid.strip;
-  return both(needsStrip ? stripExists : nullptr,
-              axes & grid.inner
-                  ? steps[copy / grid.lanes].exists[copy % grid.lanes]
-                  : nullptr);
+  // Without outer axes, the threads that only fill up the block have no point.
+  bool needsOuter = (axes & grid.outer.axes) || !grid.outer.axes;
+  return both(
+      needsOuter ? outerExists : nullptr,
+      axes & grid.inner.axes
+          ? ownVectors[copy / grid.inner.lanes].exists[copy % grid.inner.lanes]
+          : nullptr);
 }
 
 Value ThreadBody::locate(const Linear &position, int64_t copy) {
   Sizes at = sizes();
   Size index = position.offset;
   for (int64_t axis : toList(getAxes(position)))
-    index = at.add(index, at.multiply(hasAxis(grid.inner, axis)
-                                          ? steps[copy / grid.lanes].point[axis]
-                                          : point[axis],
-                                      position.strides[axis]));
-  if (int64_t lane = copy % grid.lanes)
+    index = at.add(
+        index, at.multiply(hasAxis(grid.inner.axes, axis)
+                               ? ownVectors[copy / grid.inner.lanes].point[axis]
+                               : point[axis],
+                           position.strides[axis]));
+  if (int64_t lane = copy % grid.inner.lanes)
     index =
         at.add(index, at.multiply(at.constant(lane), position.strides.back()));
   return at.value(index);
@@ -137,10 +140,10 @@ ThreadBody::Values ThreadBody::choose(Value condition, TypeRange types,
 
 bool ThreadBody::canUseVectors(Value buffer, const Linear &position) {
   auto mayBeAligned = [&](Size size) {
-    return getConstantIntValue(size).value_or(0) % grid.lanes == 0;
+    return getConstantIntValue(size).value_or(0) % grid.inner.lanes == 0;
   };
-  return grid.lanes > 1 && isOneInteger(position.strides.back()) &&
-         grid.lanes * getByteWidth(buffer.getType()) <= vectorBytes &&
+  return grid.inner.lanes > 1 && isOneInteger(position.strides.back()) &&
+         grid.inner.lanes * getByteWidth(buffer.getType()) <= maxVectorBytes &&
          mayBeAligned(position.offset) &&
          llvm::all_of(ArrayRef(position.strides).drop_back(), mayBeAligned);
 }
@@ -154,10 +157,10 @@ Value ThreadBody::isAligned(Value buffer, const Linear &position) {
                       at.modulo(size, at.constant(divisor)), at.constant(0));
   };
   Value aligned =
-      divides(grid.lanes * getByteWidth(buffer.getType()),
+      divides(grid.inner.lanes * getByteWidth(buffer.getType()),
               getAddress(builder, builder.getLoc(), buffer, position.offset));
   for (Size stride : ArrayRef(position.strides).drop_back())
-    aligned = both(aligned, divides(grid.lanes, stride));
+    aligned = both(aligned, divides(grid.inner.lanes, stride));
   return aligned;
 }
 
@@ -189,7 +192,7 @@ ThreadBody::Values ThreadBody::loadIf(Value condition, ArrayRef<LoadOp> loads,
 ThreadBody::Values ThreadBody::loadLanes(ArrayRef<LoadOp> loads,
                                          int64_t first) {
   Values values;
-  for (int64_t copy = first; copy < first + grid.lanes; ++copy)
+  for (int64_t copy = first; copy < first + grid.inner.lanes; ++copy)
     values.append(loadIf(exists(variation.of(&*LoadOp(loads.front())), copy),
                          loads, copy));
   return values;
@@ -200,10 +203,11 @@ ThreadBody::Values ThreadBody::loadVectors(ArrayRef<LoadOp> loads,
   Values vectors, values;
   for (LoadOp load : loads)
     vectors.push_back(vector::LoadOp::create(
-        builder, load.getLoc(), VectorType::get(grid.lanes, load.getType()),
-        load.getBuffer(), locate(load.getPosition(), first), false,
-        llvm::MaybeAlign(grid.lanes * getByteWidth(load.getType()))));
-  for (int64_t lane = 0; lane < grid.lanes; ++lane)
+        builder, load.getLoc(),
+        VectorType::get(grid.inner.lanes, load.getType()), load.getBuffer(),
+        locate(load.getPosition(), first), false,
+        llvm::MaybeAlign(grid.inner.lanes * getByteWidth(load.getType()))));
+  for (int64_t lane = 0; lane < grid.inner.lanes; ++lane)
     for (Value vector : vectors)
       values.push_back(vector::ExtractOp::create(builder, vector, lane));
   return values;
@@ -215,7 +219,7 @@ void ThreadBody::writeLoads(ArrayRef<LoadOp> loads, Axes axes) {
     for (auto [number, value] : llvm::enumerate(values))
       written[LoadOp(group[number % group.size()])].push_back(value);
   };
-  if (!(axes & grid.inner))
+  if (!(axes & grid.inner.axes))
     return record(loads, loadIf(exists(axes), loads, 0));
 
   SmallVector<LoadOp> wide, narrow;
@@ -227,16 +231,17 @@ void ThreadBody::writeLoads(ArrayRef<LoadOp> loads, Axes axes) {
       aligned = both(aligned, isAligned(load.getBuffer(), load.getPosition()));
   }
   SmallVector<Type> types;
-  for (int64_t lane = 0; lane < grid.lanes; ++lane)
+  for (int64_t lane = 0; lane < grid.inner.lanes; ++lane)
     for (LoadOp load : wide)
       types.push_back(load.getType());
-  for (int64_t step = 0; step < grid.steps; ++step) {
-    int64_t first = step * grid.lanes;
+  for (int64_t number = 0; number < grid.inner.vectors; ++number) {
+    int64_t first = number * grid.inner.lanes;
     if (!wide.empty())
-      record(wide, choose(
-                       both(aligned, exists(axes, first + grid.lanes - 1)),
-                       types, [&] { return loadVectors(wide, first); },
-                       [&] { return loadLanes(wide, first); }));
+      record(wide,
+             choose(
+                 both(aligned, exists(axes, first + grid.inner.lanes - 1)),
+                 types, [&] { return loadVectors(wide, first); },
+                 [&] { return loadLanes(wide, first); }));
     if (!narrow.empty())
       record(narrow, loadLanes(narrow, first));
   }
@@ -255,7 +260,7 @@ Value ThreadBody::getCopy(Value value, int64_t copy) const {
 
 SmallVector<Value> ThreadBody::get(Value value, bool perCopy) const {
   return llvm::map_to_vector(
-      llvm::seq(perCopy ? grid.steps * grid.lanes : 1),
+      llvm::seq(perCopy ? grid.countRegisters() : 1),
       [&](int64_t copy) { return getCopy(value, copy); });
 }
 
@@ -268,7 +273,7 @@ void ThreadBody::writeOp(Operation *op) {
   }
   Axes axes = variation.of(op);
   for (int64_t copy :
-       llvm::seq(axes & grid.inner ? grid.steps * grid.lanes : 1)) {
+       llvm::seq(axes & grid.inner.axes ? grid.countRegisters() : 1)) {
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value value) { return getCopy(value, copy); });
     Values results;
@@ -328,7 +333,7 @@ void ThreadBody::compute(ValueRange values,
   llvm::MapVector<Axes, SmallVector<LoadOp>> loads;
   for (Operation *op : ops) {
     Axes axes = 0;
-    for (Axes group : {grid.inner, grid.strip})
+    for (Axes group : {grid.inner.axes, grid.outer.axes})
       axes |= variation.of(op) & group ? group : 0;
     if (auto load = dyn_cast<LoadOp>(op))
       loads[axes].push_back(load);
@@ -360,19 +365,19 @@ void ThreadBody::storeIf(Value condition, ArrayRef<const Write *> writes,
 void ThreadBody::storeVector(const Write &write, int64_t first) {
   Type element = write.values.front().getType();
   Value vector = arith::ConstantOp::create(
-      builder, builder.getZeroAttr(VectorType::get(grid.lanes, element)));
-  for (int64_t lane = 0; lane < grid.lanes; ++lane)
+      builder, builder.getZeroAttr(VectorType::get(grid.inner.lanes, element)));
+  for (int64_t lane = 0; lane < grid.inner.lanes; ++lane)
     vector = vector::InsertOp::create(builder, write.values[first + lane],
                                       vector, lane);
-  vector::StoreOp::create(builder, vector, write.buffer,
-                          locate(write.position, first), false,
-                          llvm::MaybeAlign(grid.lanes * getByteWidth(element)));
+  vector::StoreOp::create(
+      builder, vector, write.buffer, locate(write.position, first), false,
+      llvm::MaybeAlign(grid.inner.lanes * getByteWidth(element)));
 }
 
 void ThreadBody::store(ArrayRef<Write> writes, Value condition) {
   if (writes.empty())
     return;
-  if (!(getAxes(writes.front().position) & grid.inner))
+  if (!(getAxes(writes.front().position) & grid.inner.axes))
     return storeIf(condition, llvm::to_vector(llvm::make_pointer_range(writes)),
                    0);
   SmallVector<const Write *> wide, narrow;
@@ -383,16 +388,16 @@ void ThreadBody::store(ArrayRef<Write> writes, Value condition) {
     if (isWide)
       aligned = both(aligned, isAligned(write.buffer, write.position));
   }
-  for (auto [number, step] : llvm::enumerate(steps)) {
-    int64_t first = static_cast<int64_t>(number) * grid.lanes;
+  for (auto [number, own] : llvm::enumerate(ownVectors)) {
+    int64_t first = static_cast<int64_t>(number) * grid.inner.lanes;
     auto storeLanes = [&](ArrayRef<const Write *> group) {
-      for (int64_t lane = 0; lane < grid.lanes && !group.empty(); ++lane)
-        storeIf(both(condition, step.exists[lane]), group, first + lane);
+      for (int64_t lane = 0; lane < grid.inner.lanes && !group.empty(); ++lane)
+        storeIf(both(condition, own.exists[lane]), group, first + lane);
       return Values();
     };
     if (!wide.empty())
       choose(
-          both(aligned, both(condition, step.exists.back())), {},
+          both(aligned, both(condition, own.exists.back())), {},
           [&] {
             for (const Write *write : wide)
               storeVector(*write, first);
@@ -409,9 +414,9 @@ void ThreadBody::scatter(ScatterOp op, Value condition) {
   Value table = op.getBuffer();
   Axes axes = variation.of(op);
   for (int64_t copy :
-       llvm::seq(axes & grid.inner ? grid.steps * grid.lanes : 1)) {
+       llvm::seq(axes & grid.inner.axes ? grid.countRegisters() : 1)) {
     Value value = getCopy(op.getValue(), copy),
-          writes = both(condition, exists(axes | grid.strip, copy));
+          writes = both(condition, exists(axes | grid.outer.axes, copy));
     if (isAtomic(op))
       writes = both(writes,
                     arith::CmpIOp::create(

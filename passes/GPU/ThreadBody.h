@@ -1,4 +1,15 @@
-// Writes a kernel's ops as one thread runs them: a copy for each of its points.
+// Writes a kernel's ops as one thread runs them. An op that varies along the
+// inner axes gets a copy for each element that the thread has in registers, and
+// any other op a single one. With 2 lanes,
+//
+//   %x = kernel.load %in[0] [64, 1]
+//   %y = arith.mulf %x, %scale
+//
+// becomes, behind the checks of bounds and alignment,
+//
+//   %x = vector.load %in[%i] : vector<2xf32>
+//   %y0 = arith.mulf %x0, %scale
+//   %y1 = arith.mulf %x1, %scale
 
 #ifndef PW_PASSES_GPU_THREADBODY_H
 #define PW_PASSES_GPU_THREADBODY_H
@@ -21,9 +32,9 @@ public:
 
   /// Sets the thread's position on `axes`, from its number among their points.
   void moveAlong(Axes axes, Size number);
-  /// The same for the strip axes, where the number may lie past the end.
-  void moveAlongStrip(Size number);
-  /// Gives the thread the inner vector `first`, and those of its later steps.
+  /// The same for the outer axes, where the number may lie past the end.
+  void moveAlongOuter(Size number);
+  /// Gives the thread the inner vector `first`, and its later ones.
   void moveAlongInner(Size first);
   /// Forgets the values that vary along `axes`, as their loop has ended.
   void leave(Axes axes);
@@ -35,7 +46,7 @@ public:
   void define(mlir::Value value, mlir::Value result) {
     written[value] = {result};
   }
-  /// One value for each step and lane, or a single one.
+  /// One value for each vector and lane, or a single one.
   llvm::SmallVector<mlir::Value> get(mlir::Value value, bool perCopy) const;
   /// Whether the point of a copy exists, as far as `axes` go; null if always.
   mlir::Value exists(Axes axes, int64_t copy = 0);
@@ -50,7 +61,7 @@ public:
 
 private:
   /// One vector of the inner axes.
-  struct Step {
+  struct OwnVector {
     kernel::Shape point;
     /// For each lane; the last one holds if the vector is whole.
     llvm::SmallVector<mlir::Value, 8> exists;
@@ -86,8 +97,8 @@ private:
   mlir::ImplicitLocOpBuilder &builder;
   /// On the axes that are not inner.
   kernel::Shape point;
-  mlir::Value stripExists;
-  llvm::SmallVector<Step> steps;
+  mlir::Value outerExists;
+  llvm::SmallVector<OwnVector> ownVectors;
   llvm::DenseMap<mlir::Value, Values> written;
 };
 

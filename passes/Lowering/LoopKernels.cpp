@@ -5,6 +5,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/Lowering/LoopWork.h"
+#include "passes/Target/CostModel.h"
 #include "pw/abi.h"
 
 using namespace mlir;
@@ -79,6 +80,63 @@ void holdSmallBuffers(ParallelOp parallel) {
   });
 }
 
+/// Gives the block as many threads as its largest kernel has points, in whole
+/// warps, and makes the loops inside run on all of them. Describes the block.
+std::string setUpBlock(LoopOp loop, ParallelOp parallel) {
+  constexpr int64_t warpSize = 32;
+  int64_t points = 1, most = CostModel(parallel).target.blockThreads;
+  loop.getBody()->walk([&](Operation *op) {
+    if (auto fused = dyn_cast<FusedOp>(op))
+      points = std::max(points, getVolume(fused.getSizes()).value_or(most));
+    if (isa<LoopOp>(op))
+      op->removeAttr(levelAttrName);
+  });
+  auto threads = static_cast<int64_t>(
+      llvm::PowerOf2Ceil(std::max(std::min(points, most), warpSize)));
+  if (auto stated =
+          dyn_cast_or_null<IntegerAttr>(loop->removeAttr(maxThreadsAttrName)))
+    threads = stated.getInt();
+  parallel->setAttr(maxThreadsAttrName,
+                    Builder(loop).getI64IntegerAttr(threads));
+  return "one block of " + std::to_string(threads) + " threads";
+}
+
+/// Whether the loop both reads and writes it, and it fits a block's share of
+/// the first-level cache.
+bool isBlockState(memref::AllocOp alloc, LoopOp loop) {
+  MemRefType type = alloc.getType();
+  if (type != getBufferType(type.getElementType()) ||
+      !type.getElementType().isIntOrIndexOrFloat())
+    return false;
+  int64_t count =
+      getConstantIntValue(alloc.getMixedSizes().front()).value_or(0);
+  auto isRead = [&](Operation *user) {
+    return loop->isAncestor(user) && !isa<StoreOp, memref::StoreOp>(user);
+  };
+  return count > 0 &&
+         count <= CostModel(loop).target.l1Bytes / getByteWidth(type) &&
+         isWrittenIn(loop, alloc) && llvm::any_of(alloc->getUsers(), isRead);
+}
+
+/// A block works on its own copy of the state, which can be in shared memory.
+void borrowForBlock(memref::AllocOp state, LoopOp loop, Sizes &sizes) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  Value own = builder.clone(*state)->getResult(0);
+  state.getResult().replaceUsesWithIf(
+      own, [&](OpOperand &use) { return loop->isAncestor(use.getOwner()); });
+  auto copy = [&](Value from, Value to, StringRef way) {
+    auto kernel = FusedOp::create(builder, normalize(state.getMixedSizes()));
+    addNote(kernel, "separate because it copies the loop's state " + way);
+    auto inside = OpBuilder::atBlockEnd(kernel.getBody());
+    Linear each{sizes.constant(0), {sizes.constant(1)}};
+    Value value = createAccess<LoadOp>(inside, loop.getLoc(), each, from);
+    createAccess<StoreOp>(inside, loop.getLoc(), each, value, to);
+  };
+  copy(state, own, "into the block");
+  builder.setInsertionPointAfter(loop);
+  copy(own, state, "out of the block");
+}
+
 /// A kernel has no results, so the value goes through memory.
 void handOut(Value value, ParallelOp parallel, Sizes &sizes) {
   Value zero = sizes.value(sizes.constant(0)),
@@ -98,7 +156,10 @@ void shareOut(LoopOp loop, Level level, Sizes &sizes) {
   if (Attribute notes = loop->getAttr(notesAttrName))
     parallel->setAttr(notesAttrName, notes);
   parallel.setOrdered(loop.getOrdered());
-  if (!loop.getOrdered())
+  bool hasManyThreads = CostModel(loop).hasManyThreads(level);
+  if (hasManyThreads)
+    addNote(parallel, "gives each step whole to " + setUpBlock(loop, parallel));
+  else if (!loop.getOrdered())
     addNote(parallel, "gives each step whole to one thread");
   else if (loop.getOps<BeginTurnOp>().empty())
     addNote(parallel, "shares its steps with threads that would be idle");
@@ -112,21 +173,36 @@ void shareOut(LoopOp loop, Level level, Sizes &sizes) {
       .inlineBlockBefore(loop.getBody(), body, body->end(),
                          body->getArgument(0));
   loop.erase();
-  holdSmallBuffers(parallel);
+  if (!hasManyThreads)
+    holdSmallBuffers(parallel);
 }
 
 void confine(LoopOp loop, Level level, Sizes &sizes) {
   ParallelOp parallel =
       startKernel(loop, level, sizes.value(sizes.constant(1)), sizes);
-  addNote(loop, "runs inside one kernel, on one thread");
+  bool hasManyThreads = CostModel(loop).hasManyThreads(level);
+  if (hasManyThreads) {
+    // The kernels that copy the state are listed under the loop too.
+    if (Attribute notes = loop->removeAttr(notesAttrName))
+      parallel->setAttr(notesAttrName, notes);
+    addNote(parallel,
+            "runs inside one kernel, on " + setUpBlock(loop, parallel));
+  } else {
+    addNote(loop, "runs inside one kernel, on one thread");
+  }
   loop->moveBefore(parallel.getBody(), parallel.getBody()->end());
   llvm::SetVector<Value> used(llvm::from_range, loop->getOperands());
   getUsedValuesDefinedAbove(loop->getRegions(), used);
-  for (Value value : used)
-    if (auto alloc = value.getDefiningOp<memref::AllocOp>();
-        alloc && countIfSmall(alloc) && isWrittenIn(loop, alloc))
+  for (Value value : used) {
+    auto alloc = value.getDefiningOp<memref::AllocOp>();
+    if (alloc && hasManyThreads && isBlockState(alloc, loop))
+      borrowForBlock(alloc, loop, sizes);
+    if (alloc && !hasManyThreads && countIfSmall(alloc) &&
+        isWrittenIn(loop, alloc))
       borrow(alloc, loop, sizes);
-  holdSmallBuffers(parallel);
+  }
+  if (!hasManyThreads)
+    holdSmallBuffers(parallel);
   if (!loop.getTaken().use_empty())
     handOut(loop.getTaken(), parallel, sizes);
 }

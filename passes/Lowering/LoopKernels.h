@@ -1,5 +1,6 @@
 // Puts a loop inside a kernel. Its small buffers go on the stack, from where
-// LLVM takes them into registers.
+// LLVM takes them into registers. Where a block of threads runs the loop, they
+// stay temporaries, which can go to shared memory.
 
 #ifndef PW_PASSES_LOWERING_LOOPKERNELS_H
 #define PW_PASSES_LOWERING_LOOPKERNELS_H

@@ -26,6 +26,8 @@ def PlaceLoopsPass : Pass<"pw-place-loops", "::mlir::func::FuncOp"> {
     other loop goes into a `kernel.parallel`, which has a chunk for each step of
     an independent loop, or else one chunk. Small temporaries go on the stack,
     from where LLVM takes them into registers. Any other temporary gets its level.
+    On a GPU, a loop whose kernels are too large for one thread may still suit one
+    block. Its threads are then counted, and it works on its own copy of its state.
     ```mlir
     kernel.loop %n { ^bb0(%step: index):
       kernel.fused [] { … kernel.store %x, %state[0] [] }

@@ -56,8 +56,46 @@ private:
     Level finest = costs.findFinestLevel(loop);
     if (std::optional<Level> stated = getStatedLevel(loop))
       return std::min(*stated, finest);
-    return loop.getIndependent() || sumLaunchGains(loop) <= 0 ? finest
-                                                              : Level::device;
+    if (loop.getIndependent() || sumLaunchGains(loop) <= 0)
+      return finest;
+    return finest == Level::thread && suitsOneBlock(loop) ? Level::block
+                                                          : Level::device;
+  }
+
+  bool suitsOneBlock(LoopOp loop) {
+    LoopWork step;
+    WalkResult walk = loop.getBody()->walk([&](Operation *op) -> WalkResult {
+      if (auto fused = dyn_cast<FusedOp>(op)) {
+        step.kernels += 1;
+        step.cost += estimateCostInBlock(fused);
+      }
+      // Those steps would run in turn, and each use little of the block.
+      auto inner = dyn_cast<LoopOp>(op);
+      return failure(inner && inner.getIndependent());
+    });
+    return !walk.wasInterrupted() && costs.prefersBlocks(step, 1);
+  }
+
+  double estimateCostInBlock(FusedOp fused) {
+    auto countPoints = [&](ArrayRef<Size> shape) {
+      Shape bounds = sizes.getBounds(shape);
+      std::optional<int64_t> known =
+          llvm::is_contained(bounds, Size()) ? std::nullopt : getVolume(bounds);
+      return known ? static_cast<double>(*known) : HUGE_VAL;
+    };
+    int64_t access = costs.getLoadCost(Level::block),
+            perPoint = getCostPerPoint(fused);
+    double tables = 0;
+    for (Operation &op : *fused.getBody()) {
+      perPoint += isa<LoadOp, StoreOp>(op) ? access : 0;
+      // Points that may meet cost passes over the whole table.
+      if (auto scatter = dyn_cast<ScatterOp>(op);
+          scatter && !scatter.getOver().empty())
+        tables += countPoints(Size(scatter.getCount())) *
+                  static_cast<double>(2 * getCost(&op));
+    }
+    return countPoints(fused.getSizes()) * static_cast<double>(perPoint) +
+           tables;
   }
 
   /// The cycles that a step saves if each of its kernels has the whole device.

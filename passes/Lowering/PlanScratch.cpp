@@ -192,10 +192,10 @@ private:
   }
 
   Private planPrivate(ParallelOp parallel, Size start, Size available) {
-    // At the thread level, all chunks run at once. A core takes them in turn.
+    // On a GPU, all chunks may run at once. A core takes them in turn.
     Size chunks = sizes.getBound(parallel.getChunks());
     Private plan{parallel, start,
-                 getStatedLevel(parallel) == Level::thread
+                 getStatedLevel(parallel) == Level::thread || !hasCoreCaches
                      ? chunks
                      : sizes.min(available, chunks)};
     if (parallel.getOrdered())

@@ -23,7 +23,7 @@ Value getMessageAddress(ImplicitLocOpBuilder &builder, SymbolTable &symbols,
       RankedTensorType::get(type.getShape(), builder.getI8Type()), bytes);
   OpBuilder outside(builder.getContext());
   StringAttr name = symbols.insert(memref::GlobalOp::create(
-      outside, builder.getLoc(), messageName, outside.getStringAttr("private"),
+      outside, builder.getLoc(), "pw.message", outside.getStringAttr("private"),
       type, data, true, nullptr));
   return memref::ExtractAlignedPointerAsIndexOp::create(
       builder, memref::GetGlobalOp::create(builder, type, name));

@@ -8,9 +8,6 @@
 
 namespace pw::kernel {
 
-/// What the names of messages start with.
-constexpr llvm::StringLiteral messageName = "pw.message";
-
 /// The address of an element, as an index. Pointers travel as integers.
 mlir::Value getAddress(mlir::OpBuilder &builder, mlir::Location location,
                        mlir::Value buffer, Size position);

@@ -45,12 +45,18 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createGpuSplitScattersPass());
     manager.addPass(createGpuLowerGuardsPass());
     perFunction(createGpuSplitKernelsPass());
-    perFunction(createGpuMapToThreadsPass());
+    perFunction(createGpuSchedulePass());
+    perFunction(createGpuSplitReductionsPass());
+    perFunction(createGpuInsertBarriersPass());
+    perFunction(createGpuDistributePass());
+    perFunction(createGpuLowerReductionsPass());
+    perFunction(createGpuUseSharedMemoryPass());
     return;
   }
   // The host's side is a CPU function whose kernels are calls of the runtime.
   perFunction(createPlanScratchPass());
   manager.addPass(createLowerLoopsPass());
+  perFunction(createGpuFormLaunchesPass());
   manager.addPass(createGpuOutlinePass());
   manager.addPass(createOutlinePass());
   manager.addPass(createCSEPass());
@@ -59,6 +65,14 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
 }
 
 } // namespace
+
+llvm::Error checkGpuName(StringRef name) {
+  if (kernel::Target::findGpu(name))
+    return llvm::Error::success();
+  return llvm::createStringError(
+      "there is no GPU named '" + name + "'; the GPUs are " +
+      llvm::join(kernel::Target::getGpuNames(), ", "));
+}
 
 kernel::Target describeTarget(const CpuTarget &host, PipelineOptions options) {
   return options.backend == Backend::Cpu

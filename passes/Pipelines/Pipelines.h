@@ -16,13 +16,20 @@ enum class Stage : uint8_t { Pw, Linalg, Kernel, Vector, LLVM };
 /// Which run-time sizes of broadcast `?` axes the code serves.
 enum class Forms : uint8_t { Equal, Stretched, Both };
 
+/// The GPU to compile for where none is named and none is present.
+constexpr llvm::StringLiteral defaultGpu = "h100";
+
 struct PipelineOptions {
   bool fastMath = false;
   Forms forms = Forms::Both;
   Backend backend = Backend::Cpu;
-  /// The GPU to compile for: one of Target::getGpuNames.
-  llvm::StringRef device = "h100";
+  /// The GPU to compile for: one of Target::getGpuNames. If it is empty, a
+  /// Compilation chooses.
+  llvm::StringRef device = {};
 };
+
+/// Refuses a name that no known GPU has.
+llvm::Error checkGpuName(llvm::StringRef name);
 
 /// The machine that runs the kernels.
 kernel::Target describeTarget(const CpuTarget &host, PipelineOptions options);

@@ -40,6 +40,21 @@ struct Options : PassPipelineOptions<Options> {
                         llvm::cl::desc("Allow results to change for speed")};
 };
 
+struct GpuOptions : Options {
+  Option<std::string> device{*this, "device",
+                             llvm::cl::desc("The GPU to compile for"),
+                             llvm::cl::init(defaultGpu.str())};
+};
+
+template <Backend For>
+using OptionsFor = std::conditional_t<For == Backend::Cpu, Options, GpuOptions>;
+
+template <Backend For>
+void describeOptions(
+    function_ref<void(const mlir::detail::PassOptions &)> show) {
+  show(OptionsFor<For>());
+}
+
 struct UpstreamOptions : PassPipelineOptions<UpstreamOptions> {
   Option<bool> expandsMath{
       *this, "expand-math",
@@ -49,15 +64,21 @@ struct UpstreamOptions : PassPipelineOptions<UpstreamOptions> {
 template <Backend For>
 LogicalResult addPipeline(OpPassManager &manager, StringRef text,
                           function_ref<LogicalResult(const Twine &)> report) {
-  Options options;
+  OptionsFor<For> options;
   if (failed(options.parseFromString(text)))
     return failure();
   llvm::Expected<CpuTarget> target = CpuTarget::create(options.cpu);
   if (!target)
     return report(toString(target.takeError()));
+  PipelineOptions chosen{options.fastMath, Forms::Both, For};
+  if constexpr (For != Backend::Cpu) {
+    chosen.device = options.device.getValue();
+    if (llvm::Error error = checkGpuName(chosen.device))
+      return report(toString(std::move(error)));
+  }
   for (Stage stage :
        {Stage::Pw, Stage::Linalg, Stage::Kernel, Stage::Vector, Stage::LLVM})
-    addStage(manager, stage, *target, {options.fastMath, Forms::Both, For});
+    addStage(manager, stage, *target, chosen);
   return success();
 }
 
@@ -88,17 +109,13 @@ void registerPasses() {
   registerGPUPasses();
   registerLoweringPasses();
   registerPipelinesPasses();
-  auto describe =
-      [](function_ref<void(const mlir::detail::PassOptions &)> show) {
-        show(Options());
-      };
-  registerPassPipeline("pw-cpu-pipeline",
-                       "Compiles pw to the LLVM dialect for a CPU",
-                       addPipeline<Backend::Cpu>, describe);
+  registerPassPipeline(
+      "pw-cpu-pipeline", "Compiles pw to the LLVM dialect for a CPU",
+      addPipeline<Backend::Cpu>, describeOptions<Backend::Cpu>);
   registerPassPipeline(
       "pw-gpu-pipeline",
       "Compiles pw to NVVM kernels and the host code that launches them",
-      addPipeline<Backend::Cuda>, describe);
+      addPipeline<Backend::Cuda>, describeOptions<Backend::Cuda>);
   PassPipelineRegistration<UpstreamOptions>(
       "pw-upstream-pipeline",
       "Rewrites pw as arith, math, tensor, linalg, scf and cf",

@@ -87,6 +87,23 @@ bool CostModel::hasEnoughRows(std::optional<int64_t> rows,
               target.getBytes(target.runtimeLevel) / elementBytes);
 }
 
+double CostModel::getTimeInBlocks(LoopWork work, double blocks) const {
+  // Blocks that are resident together wait for memory at the same time.
+  double waves = std::ceil(blocks / static_cast<double>(target.wantedBlocks)),
+         busy = std::min(blocks, static_cast<double>(target.processors));
+  return waves * work.kernels * static_cast<double>(target.blockLaunchCycles) +
+         work.cost / (busy * static_cast<double>(target.blockThreads));
+}
+
+bool CostModel::prefersBlocks(LoopWork work, double blocks) const {
+  double saved = work.kernels * static_cast<double>(target.launchCycles) -
+                 getTimeInBlocks({work.kernels, 0}, blocks),
+         lost = getTimeInBlocks({0, work.cost}, blocks) -
+                getTimeInBlocks({0, work.cost},
+                                static_cast<double>(target.processors));
+  return std::isfinite(work.cost) && saved > 2 * lost;
+}
+
 Level CostModel::findFinestLevel(Operation *op) const {
   // A loop that may never end must be able to ask whether to stop.
   auto needsRuntime = [](Operation *inner) -> WalkResult {

@@ -11,6 +11,12 @@ namespace pw {
 
 using kernel::Level;
 
+/// All that a loop does: the kernels that it runs, and the cost of their
+/// points.
+struct LoopWork {
+  double kernels = 0, cost = 0;
+};
+
 class CostModel {
 public:
   /// For the target of the module that is or holds `op`.
@@ -60,6 +66,17 @@ public:
   /// would idle, and a very long row gains nothing from the cache in return.
   bool hasEnoughRows(std::optional<int64_t> rows,
                      std::optional<int64_t> length) const;
+
+  /// Whether a step at that level is run by several threads, as on a GPU's
+  /// block.
+  bool hasManyThreads(Level level) const {
+    return level == Level::block && target.loopLevel == Level::thread;
+  }
+  /// The time that a loop takes, if it is cut into that many blocks of threads.
+  double getTimeInBlocks(LoopWork work, double blocks) const;
+  /// Whether that plainly beats a launch for each kernel: the launches that it
+  /// saves are worth twice the time that it loses by leaving processors idle.
+  bool prefersBlocks(LoopWork work, double blocks) const;
 
   /// The finest level that can run `op` and all that it holds.
   Level findFinestLevel(mlir::Operation *op) const;

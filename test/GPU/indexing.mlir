@@ -1,18 +1,22 @@
 // RUN: pw-opt %s --pw-gpu-split-scatters | FileCheck %s --check-prefixes=CHECK,SPLIT
 // RUN: pw-opt %s --pw-gpu-lower-guards | FileCheck %s --check-prefixes=CHECK,GUARD
-// RUN: not pw-opt %s --pw-gpu-map-to-threads 2>&1 | FileCheck %s --check-prefix=EARLY
-// RUN: pw-opt %s --pw-gpu-split-scatters --pw-gpu-lower-guards --pw-gpu-map-to-threads | FileCheck %s --check-prefixes=CHECK,MAP
+// RUN: not pw-opt %s --pw-gpu-distribute 2>&1 | FileCheck %s --check-prefix=EARLY
+// RUN: pw-opt %s --pw-gpu-split-scatters --pw-gpu-lower-guards --pw-describe-target=name=h100 \
+// RUN:   --pw-gpu-schedule --pw-gpu-distribute | FileCheck %s --check-prefixes=CHECK,MAP
 
 // EARLY: needs --pw-gpu-split-scatters and --pw-gpu-lower-guards first
 
 // CHECK-LABEL: @sum
-// SPLIT: clears a scatter's integers
+// SPLIT: kernel.fused [%[[SIZE:.*]]]
+// SPLIT-COUNT-3: kernel.store
 // SPLIT: kernel.scatter max {{.*}} : i32
-// SPLIT: once their scale is known
+// SPLIT: kernel.fused [1000]
+// SPLIT: kernel.gather
 // SPLIT-COUNT-2: kernel.scatter add {{.*}} : i64
-// SPLIT: combines a scatter's integers with its table
+// SPLIT: kernel.fused [%[[SIZE]]]
+// SPLIT: kernel.store %{{.*}}, %arg0
 // SPLIT-NOT: kernel.scatter
-// GUARD: clears the record of bad indices
+// GUARD: kernel.fused [2]
 // GUARD-COUNT-2: kernel.scatter max {{.*}} : i64
 // GUARD: call @pwrt_is_captured
 // GUARD: llvm.intr.trap
@@ -47,8 +51,7 @@ func.func @apart(%table: memref<?xf32>, %x: memref<?xf32>, %ids: memref<?xi64>, 
 
 // CHECK-LABEL: @running
 // MAP: arith.extf
-// MAP: gpu.shuffle
-// MAP: gpu.barrier
+// MAP: kernel.all_reduce scan (add, add)
 func.func @running(%x: memref<?xf32>, %y: memref<?xf32>) {
   kernel.fused [1000] {
     %v = kernel.load %x[0] [1] : memref<?xf32>

@@ -1,14 +1,18 @@
 // RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops | FileCheck %s
-// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops --pw-gpu-map-to-threads --pw-plan-scratch --pw-lower-loops \
-// RUN:   --pw-gpu-outline | FileCheck %s --check-prefix=HOST
+// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops --pw-gpu-schedule --pw-gpu-insert-barriers --pw-gpu-distribute \
+// RUN:   --pw-gpu-use-shared-memory --pw-plan-scratch --pw-lower-loops --pw-gpu-form-launches --pw-gpu-outline | FileCheck %s --check-prefix=HOST
 
 // The loop is in the kernel, and asks nobody whether to stop.
 // CHECK-LABEL: @small
-// CHECK: kernel.parallel
+// CHECK: kernel.parallel {{.*}}kernel.level = #kernel.level<thread>
 // CHECK: kernel.loop
 // HOST: gpu.func @kernel0
 // HOST: scf.while
 // HOST-NOT: call
+// HOST: gpu.return
+// HOST: gpu.func @kernel1{{.*}} workgroup(%{{.*}} : memref<2000xf32, #gpu.address_space<workgroup>> {llvm.align = 16
+// HOST: scf.while
+// HOST: gpu.barrier
 // HOST: gpu.return
 func.func @small(%x: memref<?xf32>, %n: index) {
   %taken = kernel.loop %n {
@@ -23,9 +27,34 @@ func.func @small(%x: memref<?xf32>, %n: index) {
   return
 }
 
+// One block runs the loop, on a copy of its state.
+// CHECK-LABEL: @medium
+// CHECK: %[[STATE:.*]] = memref.alloc
+// CHECK: kernel.parallel %c1 {{.*}}kernel.level = #kernel.level<block>, kernel.looping, kernel.max_threads = 256
+// CHECK: %[[OWN:.*]] = memref.alloc{{.*}}#kernel.level<block>
+// CHECK: kernel.load %[[STATE]]
+// CHECK: kernel.loop
+// CHECK: kernel.load %[[OWN]]
+// CHECK: kernel.next
+// CHECK: kernel.store %{{.*}}, %[[STATE]]
+func.func @medium(%n: index) {
+  %count = arith.constant 2000 : index
+  %x = memref.alloc(%count) : memref<?xf32>
+  %taken = kernel.loop %n {
+  ^bb0(%step: index):
+    kernel.fused [2000] {
+      %v = kernel.load %x[0] [1] : memref<?xf32>
+      %w = arith.mulf %v, %v : f32
+      kernel.store %w, %x[0] [1] : memref<?xf32>
+    }
+    kernel.next
+  }
+  return
+}
+
 // CHECK-LABEL: @large
 // CHECK-NOT: kernel.parallel
-// CHECK: runs on the host, which waits for its condition
+// CHECK: kernel.loop {{.*}}kernel.level = #kernel.level<device>
 // HOST-LABEL: func.func @large
 // HOST: memref.alloca
 // HOST: scf.while

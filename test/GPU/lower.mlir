@@ -1,4 +1,5 @@
-// DEFINE: %{launches} = pw-opt %s --pw-to-linalg --pw-fuse --pw-expand-math --pw-gpu-map-to-threads --pw-plan-scratch
+// DEFINE: %{launches} = pw-opt %s --pw-describe-target=name=h100 --pw-to-linalg --pw-fuse --pw-expand-math \
+// DEFINE:   --pw-gpu-schedule --pw-gpu-distribute --pw-plan-scratch
 // RUN: %{launches} --pw-gpu-outline | FileCheck %s --check-prefix OUTLINE
 // RUN: %{launches} --pw-gpu-outline --pw-gpu-to-nvvm | FileCheck %s --implicit-check-not __nv_
 // RUN: pw-opt %s --pw-gpu-pipeline | pw-opt | FileCheck %s --implicit-check-not func.func

@@ -1,8 +1,10 @@
-// RUN: pw-opt %s --pw-gpu-split-products --pw-gpu-split-kernels | FileCheck %s
+// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-gpu-split-products --pw-gpu-split-kernels | FileCheck %s
 
 // The left operand has no contiguous axis, so it is packed first.
 // CHECK-LABEL: @product
-// CHECK: kernel.fused [1, 4, 8] attributes {{.*}}cuBLAS cannot read
+// CHECK: kernel.fused [1, 4, 8]
+// CHECK-NEXT: kernel.load %arg0[0] [0, 16, 2]
+// CHECK-NEXT: kernel.store %{{.*}} [32, 8, 1]
 // CHECK: kernel.matmul[{{.*}} into %[[OUT:.*]] {
 // CHECK: kernel.load %[[OUT]][0] [5, 1]
 func.func @product(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) {
@@ -22,7 +24,7 @@ func.func @product(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) {
 // CHECK: kernel.fused
 // CHECK: over [0]
 // CHECK-NOT: over [1]
-// CHECK: kernel.fused {{.*}}across the other kernel's threads
+// CHECK: kernel.fused
 // CHECK: over [1]
 func.func @crossed(%x: memref<?xf32>, %a: memref<?xf32>, %b: memref<?xf32>) {
   kernel.fused [100, 100, 8] {
@@ -39,7 +41,7 @@ func.func @crossed(%x: memref<?xf32>, %a: memref<?xf32>, %b: memref<?xf32>) {
 // CHECK: scf.if
 // CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = true>
 // CHECK: scf.if
-// CHECK-NEXT: does not fit in registers{{.*}}held = false>
+// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = false>
 func.func @unknown_row(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   kernel.fused [64, %n] {
     %v = kernel.load %x[0] [%n, 1] : memref<?xf32>
@@ -54,9 +56,10 @@ func.func @unknown_row(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
 // CHECK-LABEL: @in_place
 // CHECK: kernel.fused
 // CHECK-NOT: kernel.store %{{.*}}, %arg0
-// CHECK: kernel.fused {{.*}}across the other kernel's threads
+// CHECK: kernel.fused
+// CHECK: over [0]
 // CHECK-NOT: kernel.store %{{.*}}, %arg0
-// CHECK: kernel.fused {{.*}}writing in place
+// CHECK: kernel.fused
 // CHECK-NOT: kernel.reduce
 // CHECK: kernel.store %{{.*}}, %arg0
 func.func @in_place(%io: memref<?xf32>, %columns: memref<?xf32>) {

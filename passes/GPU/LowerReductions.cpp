@@ -1,16 +1,60 @@
-#include "passes/GPU/BlockReducer.h"
+// Combines values across threads in a fixed tree: first inside each warp, by
+// shuffles, and then across the warps, through shared memory.
 
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "passes/GPU/Grid.h"
+#include "passes/GPU/Passes.h"
+#include "passes/GPU/ThreadBlock.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace pw::kernel;
 
-namespace pw::gpu {
+namespace pw {
+
+#define GEN_PASS_DEF_GPULOWERREDUCTIONSPASS
+#include "passes/GPU/Passes.h.inc"
+
+namespace gpu {
 namespace {
 
-/// For each of the four element types, a quarter of what any device allows.
-constexpr int64_t maxSharedBytes = 12 << 10;
+/// Each of the four element types has an array of its own.
+constexpr int64_t maxSharedBytes = maxStaticSharedBytes / 4;
+
+struct Term {
+  Combiner combiner;
+  Value value;
+  /// If not null, it also takes in the values of the group's earlier threads.
+  Value before = nullptr;
+};
+
+/// Lowers the reductions of one launch, which share its arrays.
+class BlockReducer {
+public:
+  BlockReducer(Operation *launch, int64_t maxThreads)
+      : launch(launch), maxThreads(maxThreads),
+        builder(launch->getLoc(), launch->getContext()) {}
+
+  void lower(AllReduceOp op);
+
+private:
+  void reduce(MutableArrayRef<Term> terms, ThreadGroup group);
+  void repeat(MutableArrayRef<Term> terms, Size from, Size to,
+              function_ref<Size(Sizes &, Size)> advance,
+              function_ref<void(Size)> write);
+  void reduceInWarp(MutableArrayRef<Term> terms, ThreadGroup group);
+  void reduceAcrossWarps(MutableArrayRef<Term> terms, ThreadGroup group);
+  void takeIn(Term &term, Value isEarlier, Value other);
+  Value shuffle(Value value, Value distance);
+  Value getShared(Type element, int64_t count);
+
+  Operation *launch;
+  int64_t maxThreads;
+  ImplicitLocOpBuilder builder;
+  DenseMap<Type, Value> shared;
+};
 
 SmallVector<Value> getValues(ArrayRef<Term> terms) {
   SmallVector<Value> values;
@@ -31,15 +75,6 @@ void setValues(MutableArrayRef<Term> terms, ValueRange values) {
   }
 }
 
-} // namespace
-
-Size BlockReducer::getThread() {
-  Sizes sizes(builder, builder.getLoc());
-  mlir::gpu::KernelDim3 ids = launch.getThreadIds();
-  return sizes.add(
-      ids.x, sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
-}
-
 void BlockReducer::takeIn(Term &term, Value isEarlier, Value other) {
   term.before = arith::SelectOp::create(
       builder, isEarlier,
@@ -47,16 +82,16 @@ void BlockReducer::takeIn(Term &term, Value isEarlier, Value other) {
       term.before);
 }
 
-/// Runs `round` for each counter below `to`: unrolled where the bounds are
+/// Runs `write` for each counter below `to`: unrolled where the bounds are
 /// known, and as a loop that carries the terms where not.
 void BlockReducer::repeat(MutableArrayRef<Term> terms, Size from, Size to,
                           function_ref<Size(Sizes &, Size)> advance,
-                          function_ref<void(Size)> round) {
+                          function_ref<void(Size)> write) {
   Sizes sizes(builder, builder.getLoc());
   if (getConstantIntValue(from) && getConstantIntValue(to)) {
     for (; getConstantIntValue(from) < getConstantIntValue(to);
          from = advance(sizes, from))
-      round(from);
+      write(from);
     return;
   }
   SmallVector<Value> state = getValues(terms);
@@ -76,7 +111,7 @@ void BlockReducer::repeat(MutableArrayRef<Term> terms, Size from, Size to,
         OpBuilder::InsertionGuard guard(builder);
         builder.restoreInsertionPoint(nested.saveInsertionPoint());
         setValues(terms, now);
-        round(now.back());
+        write(now.back());
         Sizes inside(builder, builder.getLoc());
         SmallVector<Value> next = getValues(terms);
         next.push_back(inside.value(advance(inside, now.back())));
@@ -126,7 +161,8 @@ void BlockReducer::reduceInWarp(MutableArrayRef<Term> terms,
             takeIn(term,
                    at.compare(arith::CmpIPredicate::ne,
                               builder.createOrFold<arith::AndIOp>(
-                                  at.value(getThread()), at.value(distance)),
+                                  at.value(getThreadNumber(builder)),
+                                  at.value(distance)),
                               at.constant(0)),
                    other);
           term.value = combine(builder, builder.getLoc(), term.combiner,
@@ -136,14 +172,12 @@ void BlockReducer::reduceInWarp(MutableArrayRef<Term> terms,
 }
 
 Value BlockReducer::getShared(Type element, int64_t count) {
-  auto type = MemRefType::get(count, element, MemRefLayoutAttrInterface(),
-                              builder.getAttr<mlir::gpu::AddressSpaceAttr>(
-                                  mlir::gpu::AddressSpace::Workgroup));
   Value &buffer = shared[element];
   if (!buffer)
-    buffer = launch.addWorkgroupAttribution(type, builder.getLoc());
-  else if (cast<MemRefType>(buffer.getType()).getNumElements() < count)
-    buffer.setType(type);
+    buffer = addSharedArray(launch, element, count);
+  else if (auto type = cast<MemRefType>(buffer.getType());
+           type.getNumElements() < count)
+    buffer.setType(type.clone(ArrayRef(count)));
   return buffer;
 }
 
@@ -151,7 +185,7 @@ Value BlockReducer::getShared(Type element, int64_t count) {
 void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                      ThreadGroup group) {
   Sizes sizes(builder, builder.getLoc());
-  Size thread = getThread();
+  Size thread = getThreadNumber(builder);
   Size distance = sizes.max(group.stride, sizes.constant(warpSize)),
        span = sizes.multiply(group.stride, group.count);
   Size first = sizes.add(sizes.subtract(thread, sizes.modulo(thread, span)),
@@ -197,8 +231,6 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
 void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
   if (terms.empty() || isOneInteger(group.count))
     return;
-  launch =
-      builder.getBlock()->getParent()->getParentOfType<mlir::gpu::LaunchOp>();
   reduceInWarp(terms, group);
   Sizes sizes(builder, builder.getLoc());
   Size span = sizes.multiply(group.stride, group.count);
@@ -230,4 +262,49 @@ void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
   setValues(terms, branch.getResults());
 }
 
-} // namespace pw::gpu
+void BlockReducer::lower(AllReduceOp op) {
+  builder.setLoc(op.getLoc());
+  builder.setInsertionPoint(op);
+  SmallVector<Term> terms;
+  for (auto [number, value] : llvm::zip(op.getCombiners(), op.getValues())) {
+    Term &term = terms.emplace_back(Term{static_cast<Combiner>(number), value});
+    if (op.getScan())
+      term.before = arith::ConstantOp::create(
+          builder, getExactIdentity(term.combiner, value.getType()));
+  }
+  reduce(terms,
+         {getAsOpFoldResult(op.getStride()), getAsOpFoldResult(op.getCount())});
+  SmallVector<Value> results;
+  for (Value Term::*part : {&Term::value, &Term::before})
+    for (const Term &term : terms)
+      if (term.*part)
+        results.push_back(term.*part);
+  op->replaceAllUsesWith(results);
+  op.erase();
+}
+
+} // namespace
+} // namespace gpu
+
+namespace {
+
+struct GpuLowerReductions
+    : impl::GpuLowerReductionsPassBase<GpuLowerReductions> {
+  void runOnOperation() override {
+    llvm::MapVector<Operation *, SmallVector<AllReduceOp>> byLaunch;
+    getOperation().walk(
+        [&](AllReduceOp op) { byLaunch[gpu::findLaunch(op)].push_back(op); });
+    for (auto &[launch, ops] : byLaunch) {
+      if (!launch || getLevelAround(ops.front()) == Level::thread) {
+        ops.front().emitOpError("must be run by a block of threads");
+        return signalPassFailure();
+      }
+      gpu::BlockReducer reducer(launch, gpu::countThreadsAround(ops.front()));
+      for (AllReduceOp op : ops)
+        reducer.lower(op);
+    }
+  }
+};
+
+} // namespace
+} // namespace pw
