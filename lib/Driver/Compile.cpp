@@ -1,6 +1,6 @@
 #include "lib/Driver/Compile.h"
 
-#include "dialects/kernel/Ops.h"
+#include "dialects/kernel/Target.h"
 #include "lib/Driver/Gpus.h"
 #include "lib/IO/Status.h"
 #include "lib/Runtime/Interrupt.h"

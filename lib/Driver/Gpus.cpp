@@ -1,5 +1,6 @@
 #include "lib/Driver/Gpus.h"
 
+#include "dialects/kernel/Target.h"
 #include "lib/Runtime/Cuda.h"
 #include "passes/Pipelines/Pipelines.h"
 

@@ -43,6 +43,12 @@ void moveBody(ParallelOp loop, Operation *before, Value chunk) {
 }
 
 void giveBlocks(ParallelOp loop) {
+  // Most of its kernels have one block. LLVM would hoist a load out of such a
+  // loop, and so out of the branch that leaves an element to one thread.
+  IRRewriter rewriter(loop.getContext());
+  loop.walk([&](scf::ForOp blocks) {
+    std::ignore = blocks.promoteIfSingleIteration(rewriter);
+  });
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   LaunchOp launch =
       startLaunch(loop.getChunks(), gpu::countThreads(loop), builder);

@@ -42,8 +42,9 @@ Indices loopOverBlocks(Indices counts, Level level, Sizes &host,
                                  host.value(host.constant(1)));
   builder.setInsertionPointToStart(loop.getBody());
   Sizes at(builder, builder.getLoc());
-  Size thread =
-      level == Level::block ? getThreadNumber(builder) : at.constant(0);
+  Size thread = level == Level::block
+                    ? getThreadNumber(findLaunch(loop), builder)
+                    : at.constant(0);
   return {loop.getInductionVar(), at.modulo(thread, counts.x),
           at.divide(thread, counts.x)};
 }

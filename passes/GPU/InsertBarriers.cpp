@@ -27,8 +27,9 @@ void insertBarrier(Operation *before) {
 void leaveToFirstThread(memref::StoreOp store) {
   ImplicitLocOpBuilder builder(store.getLoc(), store);
   Sizes at(builder, store.getLoc());
-  Value isFirst = at.compare(arith::CmpIPredicate::eq,
-                             gpu::getThreadNumber(builder), at.constant(0));
+  Value isFirst = at.compare(
+      arith::CmpIPredicate::eq,
+      gpu::getThreadNumber(gpu::findLaunch(store), builder), at.constant(0));
   store->moveBefore(scf::IfOp::create(builder, isFirst, false).thenYield());
 }
 

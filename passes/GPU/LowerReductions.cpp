@@ -161,7 +161,7 @@ void BlockReducer::reduceInWarp(MutableArrayRef<Term> terms,
             takeIn(term,
                    at.compare(arith::CmpIPredicate::ne,
                               builder.createOrFold<arith::AndIOp>(
-                                  at.value(getThreadNumber(builder)),
+                                  at.value(getThreadNumber(launch, builder)),
                                   at.value(distance)),
                               at.constant(0)),
                    other);
@@ -185,7 +185,7 @@ Value BlockReducer::getShared(Type element, int64_t count) {
 void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                      ThreadGroup group) {
   Sizes sizes(builder, builder.getLoc());
-  Size thread = getThreadNumber(builder);
+  Size thread = getThreadNumber(launch, builder);
   Size distance = sizes.max(group.stride, sizes.constant(warpSize)),
        span = sizes.multiply(group.stride, group.count);
   Size first = sizes.add(sizes.subtract(thread, sizes.modulo(thread, span)),

@@ -143,6 +143,25 @@ private:
             value, builder.clone(*value.getDefiningOp())->getResult(0), region);
   }
 
+  /// They are the shared arrays that code reaches through a cast. Vectors need
+  /// them aligned. And since their size is known, LLVM would let every thread
+  /// read an element that one thread is to update, and then drop the value. The
+  /// attribute for race checkers forbids that, and adds no code here.
+  static void describeSharedTemporaries(GPUFuncOp function) {
+    Builder builder(function);
+    for (auto [number, array] :
+         llvm::enumerate(function.getWorkgroupAttributions())) {
+      if (llvm::none_of(array.getUsers(),
+                        llvm::IsaPred<memref::MemorySpaceCastOp>))
+        continue;
+      function.setWorkgroupAttributionAttr(
+          number, builder.getStringAttr(LLVM::LLVMDialect::getAlignAttrName()),
+          builder.getI64IntegerAttr(gpu::maxVectorBytes));
+      function->setAttr("passthrough",
+                        builder.getStrArrayAttr({"sanitize_thread"}));
+    }
+  }
+
   LogicalResult outline(LaunchOp launch) {
     sinkConstants(launch.getBody());
     SmallVector<Value> captures;
@@ -154,16 +173,7 @@ private:
              << "a kernel here needs " << captures.size()
              << " buffers and sizes, but a GPU takes at most "
              << int{PW_MAX_KERNEL_WORDS};
-    // Temporaries are read by vectors. They alone reach code through a cast.
-    for (auto [number, array] :
-         llvm::enumerate(function.getWorkgroupAttributions()))
-      if (llvm::any_of(array.getUsers(),
-                       llvm::IsaPred<memref::MemorySpaceCastOp>))
-        function.setWorkgroupAttributionAttr(
-            number,
-            StringAttr::get(launch.getContext(),
-                            LLVM::LLVMDialect::getAlignAttrName()),
-            Builder(launch).getI64IntegerAttr(gpu::maxVectorBytes));
+    describeSharedTemporaries(function);
     for (StringRef name : {kernel::narrowAttrName, kernel::maxThreadsAttrName})
       if (Attribute value = launch->getAttr(name))
         function->setAttr(name, value);

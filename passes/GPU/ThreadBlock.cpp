@@ -47,8 +47,8 @@ int64_t countThreadsAround(Operation *op) {
              : countThreads(cast<ParallelOp>(launch));
 }
 
-Size getThreadNumber(ImplicitLocOpBuilder &builder) {
-  auto launch = builder.getBlock()->getParent()->getParentOfType<LaunchOp>();
+Size getThreadNumber(Operation *around, ImplicitLocOpBuilder &builder) {
+  auto launch = dyn_cast<LaunchOp>(around);
   if (!launch)
     return mlir::gpu::ThreadIdOp::create(builder, mlir::gpu::Dimension::x)
         .getResult();

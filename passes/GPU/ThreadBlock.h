@@ -27,8 +27,9 @@ getBlockLoops(mlir::func::FuncOp function);
 int64_t countThreads(kernel::ParallelOp loop);
 /// The most threads that run `op` together. It must be in a launch or a loop.
 int64_t countThreadsAround(mlir::Operation *op);
-/// The thread's number in its block, at the builder's place.
-kernel::Size getThreadNumber(mlir::ImplicitLocOpBuilder &builder);
+/// The thread's number in a block of `launch`, at the builder's place.
+kernel::Size getThreadNumber(mlir::Operation *launch,
+                             mlir::ImplicitLocOpBuilder &builder);
 
 /// Declares an array in shared memory, at the start of a launch or a loop.
 mlir::memref::AllocaOp addSharedArray(mlir::Operation *launch,

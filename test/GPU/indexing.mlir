@@ -7,13 +7,13 @@
 // EARLY: needs --pw-gpu-split-scatters and --pw-gpu-lower-guards first
 
 // CHECK-LABEL: @sum
-// SPLIT: kernel.fused [%[[SIZE:.*]]]
+// SPLIT: kernel.fused [%arg3]
 // SPLIT-COUNT-3: kernel.store
 // SPLIT: kernel.scatter max {{.*}} : i32
 // SPLIT: kernel.fused [1000]
 // SPLIT: kernel.gather
 // SPLIT-COUNT-2: kernel.scatter add {{.*}} : i64
-// SPLIT: kernel.fused [%[[SIZE]]]
+// SPLIT: kernel.fused [%arg3]
 // SPLIT: kernel.store %{{.*}}, %arg0
 // SPLIT-NOT: kernel.scatter
 // GUARD: kernel.fused [2]

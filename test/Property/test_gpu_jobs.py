@@ -66,7 +66,7 @@ def halve_often(rate, xs):
         (pw.grad(smooth), (50,), "runs inside one kernel, on one thread"),
         (pw.grad(smooth), (50, 300), "gives each step whole to one thread"),
         (pw.grad(mix), (9, 700), "runs inside one kernel, on one block of 256 threads"),
-        (pw.grad(mix), (9, 5, 301), "gives each step whole to one block of 256 threads"),
+        (pw.grad(mix), (4, 40, 301), "gives each step whole to one block of 256 threads"),
         (pw.grad(mix), (3, 30_000), "runs on the host, which launches its kernels in turn"),
         (halve_often, (1, 900), "runs inside one kernel, on one block of 256 threads"),
         (halve, (1, 40), "runs on the host, which waits for its condition"),
@@ -86,11 +86,12 @@ def test_a_lane_keeps_its_state_in_registers():
 
 @pytest.mark.parametrize("room", [1, 1 << 16])
 def test_blocks_keep_their_state_in_shared_memory_or_apart(room):
-    inputs = [np.array(0.5), np.random.default_rng(0).standard_normal((4, 3, 200))]
+    inputs = [np.array(0.5), np.random.default_rng(0).standard_normal((4, 40, 200))]
     program = to_program(pw.grad(mix), *inputs)
     text = program.text.replace("module {", f"module attributes {{pw.target = {{block_bytes = {room}}}}} {{", 1)
+    assert "whole to one block" in Program(text).run([], "--target", GPU, "--explain")[1]
     assert ("memory_space_cast" in Program(text).run([], "--target", GPU, "--emit", "vector")[1]) == (room > 1)
-    found = Program(text).run(inputs, "--target", GPU)[0]
+    found = Program(text, program.results).run(inputs, "--target", GPU)[0]
     assert_close(found, program.run(inputs, "--target", "reference")[0], 1e-12)
 
 
