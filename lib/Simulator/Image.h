@@ -20,6 +20,8 @@ struct Kernel {
 struct Global {
   std::byte *data;
   int64_t bytes, isShared;
+  /// A loop's temporary, such as a tape, may be copied before it is full.
+  int64_t isTemporary;
 };
 
 struct Image {

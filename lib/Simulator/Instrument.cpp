@@ -48,6 +48,11 @@ bool isBfloatRounding(const Instruction &instruction) {
   return text && text->getAsmString().starts_with("cvt.rn.bf16.f32 ");
 }
 
+/// Of the shared arrays, only a loop's temporaries are aligned for vectors.
+bool isTemporary(const GlobalVariable &array) {
+  return array.getAlign().valueOrOne() >= 16;
+}
+
 class Instrumenter {
 public:
   explicit Instrumenter(Module &module)
@@ -64,7 +69,8 @@ public:
       globals.push_back(ConstantStruct::getAnon(
           {ConstantExpr::getPointerCast(&global, pointer),
            builder.getInt64(getBytes(global.getValueType())),
-           builder.getInt64(isShared)}));
+           builder.getInt64(isShared),
+           builder.getInt64(isShared && isTemporary(global))}));
     }
     for (Function *function : to_vector(make_pointer_range(module))) {
       if (function->getCallingConv() != CallingConv::PTX_Kernel)

@@ -38,7 +38,8 @@ void Memory::addGlobal(const Global &global) {
   auto address = std::bit_cast<int64_t>(global.data);
   regions[address] = {global.isShared ? Region::Shared : Region::Constant,
                       address, global.bytes,
-                      std::vector<History>(global.isShared ? global.bytes : 0)};
+                      std::vector<History>(global.isShared ? global.bytes : 0),
+                      global.isTemporary != 0};
 }
 
 void Memory::removeGlobal(const Global &global) {
@@ -59,8 +60,9 @@ bool Memory::contains(int64_t address, int64_t bytes) {
 }
 
 /// Only a barrier orders two threads, and only a new launch orders two blocks.
-const char *Memory::findRace(History &history, Use use, bool isShared,
+const char *Memory::findRace(History &history, Use use, const Region &region,
                              const Clock &clock) {
+  bool isShared = region.kind == Region::Shared;
   bool isWrite = use != Use::Read, isAtomic = use == Use::Atomic;
   uint32_t oldest = isShared ? clock.blockStart : clock.launchStart;
   auto isOtherBlock = [&](Visitor other) {
@@ -78,7 +80,8 @@ const char *Memory::findRace(History &history, Use use, bool isShared,
   history.hasOtherReader |= isUnordered(history.reader);
   if (isWrite && (history.hasOtherReader || history.hasOtherBlock))
     return "that another thread read, with no barrier between";
-  if (!isWrite && isShared && history.writer.phase < oldest)
+  if (!isWrite && isShared && !region.isTemporary &&
+      history.writer.phase < oldest)
     return "that no thread of the block wrote";
   if (isWrite)
     history.wasAtomic = isAtomic;
@@ -108,9 +111,14 @@ std::string Memory::check(const Access &access, const Clock &clock) {
     return describe("that is constant");
   if (region->history.empty())
     return {};
+  // As in global memory, what the block has not written reads as NaN or -1.
+  if (region->isTemporary)
+    for (int64_t byte = offset; byte < offset + access.bytes; ++byte)
+      if (region->history[byte].writer.phase < clock.blockStart)
+        *std::bit_cast<std::byte *>(region->begin + byte) = std::byte{0xFF};
   for (int64_t byte = offset; byte < offset + access.bytes; ++byte)
     if (const char *race =
-            findRace(region->history[byte], access.use, isShared, clock))
+            findRace(region->history[byte], access.use, *region, clock))
       return describe(race);
   return {};
 }

@@ -53,10 +53,11 @@ private:
     enum Kind : uint8_t { Allocated, Shared, Constant } kind;
     int64_t begin, bytes;
     std::vector<History> history = {};
+    bool isTemporary = false;
   };
 
   Region *find(int64_t address);
-  static const char *findRace(History &history, Use use, bool isShared,
+  static const char *findRace(History &history, Use use, const Region &region,
                               const Clock &clock);
 
   std::map<int64_t, Region> regions;

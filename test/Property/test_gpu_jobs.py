@@ -95,6 +95,16 @@ def test_blocks_keep_their_state_in_shared_memory_or_apart(room):
     assert_close(found, program.run(inputs, "--target", "reference")[0], 1e-12)
 
 
+def test_a_block_may_copy_a_tape_that_is_not_full():
+    def shrink(x):
+        return pw.while_loop(lambda x: x.sum() > 1, lambda x: pw.sin(x) / 2, x, max_steps=9).sum()
+
+    inputs = [np.random.default_rng(0).uniform(0, 0.2, (40, 64))]
+    program = to_program(pw.vmap(pw.grad(shrink)), *inputs)
+    assert "whole to one block" in Program(program.text).run([], "--target", GPU, "--explain")[1]
+    assert_close(program.run(inputs, "--target", GPU)[0], program.run(inputs, "--target", "reference")[0], 1e-12)
+
+
 def test_a_bad_index_ends_a_loop_that_would_not_end():
     inputs = [np.array([1, 5, 0]), np.array(0)]
     program = to_program(lambda links, i: pw.while_loop(lambda i: i != 2, lambda i: links[i], i), *inputs)

@@ -135,7 +135,7 @@ class Function(Dispatcher, Generic[P, R]):
         return program.executable.show(what, *map(_make_plain, operands))
 
     def ir(self, /, *args: Any, stage: str = "pw", **kwargs: Any) -> str:
-        """The program for these arguments at a stage: pw, linalg, kernel, vector, llvm, asm, nvvm or ptx."""
+        """The program for these arguments at a stage: pw, linalg, kernel, vector, llvm, asm, target, nvvm or ptx."""
         return self._show(stage, args, kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
