@@ -26,12 +26,6 @@ using kernel::Sizes;
 /// On an op that came of cutting, and is not cut again.
 constexpr llvm::StringLiteral doneAttrName = "pw.done";
 
-/// The older spelling of fusion::isProduct, for CutBlocks.cpp alone.
-enum class NodeKind : uint8_t { Product, Other };
-inline NodeKind classify(mlir::Value tensor) {
-  return fusion::isProduct(tensor) ? NodeKind::Product : NodeKind::Other;
-}
-
 /// Visits the uses by `op`, and by the ops in it, of tensors from outside it.
 void forEachInput(mlir::Operation *op,
                   llvm::function_ref<void(mlir::OpOperand &)> visit);

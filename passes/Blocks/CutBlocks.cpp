@@ -152,8 +152,7 @@ private:
                                      {}, bySize),
                     loop.getGuarded() ? HUGE_VAL : estimate(loop.getSteps()),
                     true};
-      if (op.getNumResults() != 1 ||
-          classify(op.getResult(0)) != NodeKind::Product)
+      if (op.getNumResults() != 1 || !isProduct(op.getResult(0)))
         continue;
       for (Value tensor :
            {op.getOperand(0), op.getOperand(1), Value(op.getResult(0))})
