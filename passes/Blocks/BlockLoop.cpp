@@ -105,7 +105,9 @@ private:
     auto atEnd = OpBuilder::atBlockEnd(loop.getBody());
     auto next = kernel::NextOp::create(atEnd, loop.getLoc(), ValueRange());
 
-    // The rest is sure to run, and takes the bases if there is one.
+    // A result that adds to an initial value must include that value only once.
+    // The remainder after the last block always runs, so it does that if there
+    // is one. Otherwise the first step does.
     Value takesBase =
         hasRest ? sizes.compare(arith::CmpIPredicate::ne, covered, covered)
                 : sizes.compare(arith::CmpIPredicate::eq, loop.getStep(),

@@ -1,6 +1,6 @@
 // Chooses the chains to cut, their axes, and the lengths of their blocks.
 //
-// A chain starts from a *seed*: a loop's largest carry, or a large tensor
+// A chain starts from an *anchor*: a loop's largest carry, or a large tensor
 // beside a product. One phase is cut at a time, and then the search starts
 // afresh. A block that is still too large is cut again, along the same or
 // another axis.
@@ -27,42 +27,52 @@ namespace pw {
 
 namespace {
 
-/// On an op that is no seed any more.
+/// Marks an op that has been tried as an anchor, and is not tried again.
 constexpr StringLiteral triedAttrName = "pw.tried";
 
-/// With fewer blocks, even a few cores would end at different times.
+/// With fewer blocks, even a few cores would finish at very different times.
 constexpr int64_t minBlocks = 8;
 /// The lanes of a vector, and the fewest rows that keep a product's
 /// multipliers busy.
 constexpr int64_t lanes = 16, minProductRows = 8;
-/// With a smaller state, a step waits for the one before.
+/// If a block's carry has fewer bytes, each step mostly waits for the result of
+/// the step before.
 constexpr double minStateBytes = 256;
-/// Of the cache: a block's tensors between products; its largest carry, whose
-/// tape then fits for some hundred steps; and the carries of all steps of a
-/// loop that is worth a second thread.
+/// Three shares of the cache. The first is for a block's tiles between two
+/// products. The second is for a block's largest carry, so that the values that
+/// a derivative saves fit for some hundred steps. The third is the least that
+/// the carries of all steps must add up to for a loop to be worth a second
+/// thread.
 constexpr double tileShare = 0.5, stateShare = 1.0 / 1024,
                  minLoopShare = 1.0 / 32;
-/// Larger weights leave the cache, unless the threads share them out.
+/// The most bytes that every block of a loop may read whole. Larger weights do
+/// not stay in cache, unless the threads divide them among themselves.
 constexpr double maxSharedInLoop = 1 << 20;
-/// The tensors of a chain are at least a quarter of its seed, and its middle at
-/// least eight times its ends. The totals of all threads are an eighth of it.
+/// A tensor counts as large if it has at least a quarter of the anchor's size.
+/// The tensors inside a chain must be at least eight times as large as what
+/// every block reads or accumulates whole. The totals of all threads together
+/// may take an eighth of the size of those tensors.
 constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
-/// To fill more processors, a tile may shrink to this share of its usual size,
-/// but stays this many times a block's totals, which are stored and merged.
+/// To give more processors a block, a tile may shrink to this share of its
+/// usual size. It stays at least this many times as large as the block's
+/// totals, which must be stored and merged.
 constexpr double minTileShare = 0.125, partialWeight = 4;
-/// More runs than `minBlocks` keep their totals in this share of the last
+/// A *run* is a sequence of blocks that share one total. There are more than
+/// `minBlocks` runs only if their totals fit in this share of the last-level
 /// cache.
 constexpr double maxTotalsInCache = 0.25;
-/// A tile of more than this many caches is cut again, along another axis.
+/// A tile that is more than this many times as large as the cache is cut again,
+/// along another axis.
 constexpr double maxOverflow = 2;
-/// The most that the totals of all threads may take, at the thread level.
+/// The most bytes that the totals of all GPU threads may take together.
 constexpr double maxThreadTotals = 1 << 28;
-/// How many axes a seed tries.
+/// The most axes that are tried for one anchor.
 constexpr size_t maxCandidates = 12;
-/// Three batch axes, runs of blocks, and blocks.
+/// The deepest nest of loops: one for each of three batch axes, one for the
+/// runs of blocks, and one for the blocks.
 constexpr int64_t maxDepth = 5;
 
-struct Seed {
+struct Anchor {
   Value tensor;
   double minVolume;
   bool isCarry;
@@ -93,7 +103,8 @@ void forget(Operation *op) {
   op->removeAttr(doneAttrName);
 }
 
-/// The units of an axis that make `wanted` lanes or rows, if it makes any.
+/// Returns how long a piece of an axis must be to give `wanted` lanes or rows,
+/// when each unit of its length gives `perUnit`. Returns 1 if it gives none.
 int64_t countUnits(double wanted, double perUnit) {
   return perUnit ? std::llround(std::ceil(wanted / perUnit)) : 1;
 }
@@ -125,10 +136,10 @@ public:
     while (true) {
       // Erasing ops leaves the old one with values that are gone.
       Sizes sizes(function);
-      std::optional<Seed> seed = findSeed(block, sizes);
-      if (!seed)
+      std::optional<Anchor> anchor = findAnchor(block, sizes);
+      if (!anchor)
         return;
-      if (std::optional<Choice> choice = choose(*seed, hasThreads, sizes))
+      if (std::optional<Choice> choice = choose(*anchor, hasThreads, sizes))
         cut(*choice, hasThreads, sizes);
     }
   }
@@ -139,7 +150,7 @@ private:
   }
 
   /// A loop comes before any product, and a larger tensor before a smaller.
-  std::optional<Seed> findSeed(Block &block, Sizes &sizes) const {
+  std::optional<Anchor> findAnchor(Block &block, Sizes &sizes) const {
     auto bySize = [&](Value tensor) { return estimateBytes(tensor, sizes); };
     // A run may have as few as two blocks, each with several large tensors.
     double minBytes = runLength ? tileBytes / 2 : 2 * tileBytes;
@@ -148,10 +159,10 @@ private:
       auto loop = dyn_cast<LoopOp>(op);
       if (loop && isOpen(loop) && !loop.getLast().empty() &&
           !isOneInteger(loop.getSteps()))
-        return Seed{std::ranges::max(llvm::to_vector_of<Value>(loop.getLast()),
-                                     {}, bySize),
-                    loop.getGuarded() ? HUGE_VAL : estimate(loop.getSteps()),
-                    true};
+        return Anchor{
+            std::ranges::max(llvm::to_vector_of<Value>(loop.getLast()), {},
+                             bySize),
+            loop.getGuarded() ? HUGE_VAL : estimate(loop.getSteps()), true};
       if (op.getNumResults() != 1 || !isProduct(op.getResult(0)))
         continue;
       for (Value tensor :
@@ -164,11 +175,11 @@ private:
     }
     if (!largest)
       return std::nullopt;
-    return Seed{largest, largeShare * estimateVolume(largest, sizes), false};
+    return Anchor{largest, largeShare * estimateVolume(largest, sizes), false};
   }
 
-  /// Tries each axis of the seed, and those that reshapes make of its parts.
-  std::optional<Choice> choose(Seed seed, bool hasThreads, Sizes &sizes) {
+  /// Tries each axis of the anchor, and those that reshapes make of its parts.
+  std::optional<Choice> choose(Anchor anchor, bool hasThreads, Sizes &sizes) {
     SmallVector<std::pair<Value, int64_t>> starts;
     DenseSet<std::tuple<Value, Part, kernel::SizeKey>> seen;
     llvm::SetVector<Value> web;
@@ -179,7 +190,7 @@ private:
         if (getConstantIntValue(size).value_or(2) > 1)
           starts.emplace_back(tensor, dim);
     };
-    addStarts(seed.tensor);
+    addStarts(anchor.tensor);
     std::optional<Choice> best;
     for (size_t i = 0, tried = 0; i < starts.size() && tried < maxCandidates;
          ++i) {
@@ -190,37 +201,37 @@ private:
       ++tried;
       // What a loop reads or writes at each step has the steps and the axis.
       Chain chain(tensor, dim,
-                  seed.minVolume * (seed.isCarry ? estimate(length) : 1), costs,
-                  sizes);
+                  anchor.minVolume * (anchor.isCarry ? estimate(length) : 1),
+                  costs, sizes);
       for (Value large : chain.getLarge()) {
         seen.insert({large, chain.axis.getPart(large), length});
-        if (!seed.isCarry)
+        if (!anchor.isCarry)
           addStarts(large);
       }
-      std::optional<Choice> choice = judge(chain, seed, hasThreads, sizes);
+      std::optional<Choice> choice = judge(chain, anchor, hasThreads, sizes);
       if (choice && (!best || choice->cost < best->cost))
         best.emplace(std::move(*choice));
     }
     for (Value tensor : web)
       if (!best &&
-          estimateVolume(tensor, sizes) >= estimateVolume(seed.tensor, sizes))
+          estimateVolume(tensor, sizes) >= estimateVolume(anchor.tensor, sizes))
         retire(tensor.getDefiningOp());
     return best;
   }
 
-  std::optional<Choice> judge(Chain &chain, Seed seed, bool hasThreads,
+  std::optional<Choice> judge(Chain &chain, Anchor anchor, bool hasThreads,
                               Sizes &sizes) const {
     std::optional<Choice> last;
     double cost = 0, kept = 0;
     for (Phase &phase : chain.findPhases()) {
-      if (seed.isCarry != (phase.state > 0))
+      if (anchor.isCarry != (phase.state > 0))
         continue;
       if (needsOnePass &&
-          (last || phase.repeated || phase.spilled || seed.isCarry))
+          (last || phase.repeated || phase.spilled || anchor.isCarry))
         return std::nullopt;
       Choice choice{chain, std::move(phase), {}};
-      if (!(seed.isCarry ? sizeState(choice, sizes)
-                         : sizeTile(choice, hasThreads, sizes)))
+      if (!(anchor.isCarry ? sizeState(choice, sizes)
+                           : sizeTile(choice, hasThreads, sizes)))
         continue;
       const Phase &own = choice.phase;
       Blocking &blocking = choice.blocking;

@@ -1,4 +1,5 @@
-// Runs several rows of a chunk side by side, as its schedule's jam says.
+// Applies unroll-and-jam to the rows of a chunk: the kernel's body is copied so
+// that it handles several rows at once. The schedule's `jam` says how many.
 
 #include "passes/CPU/Passes.h"
 #include "passes/CPU/Replicate.h"

@@ -1,5 +1,6 @@
-// As an unsigned number, a negative index is too large as well. So the usual
-// path is one comparison, and a function of its own sorts out the two cases.
+// Lowers the bounds checks of indices. Read as an unsigned number, a negative
+// index is too large as well, so the usual path is one comparison. A separate
+// function tells a negative index from one that is out of range.
 
 #include "passes/CPU/Passes.h"
 

@@ -42,7 +42,8 @@ Value callIntrinsic(ImplicitLocOpBuilder &builder, Instruction instruction,
       .getResult(0);
 }
 
-/// Halves or doubles the operands until they fill one register.
+/// Calls the instruction on vectors of any width, by splitting or padding the
+/// operands until they fill exactly one register.
 Value callAtAnyWidth(ImplicitLocOpBuilder &builder, Instruction instruction,
                      ValueRange operands) {
   Type element = getElementTypeOrSelf(operands.front());
@@ -132,9 +133,10 @@ LogicalResult lowerExtremum(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Where lanes of both operands are known to be 0, as a masked load's are, LLVM
-/// 22 takes the quotient's for 0 too, and drops the select that hides their
-/// NaN. The fence is no instruction.
+/// Works around a fault in LLVM 22. Where some lanes of both operands are known
+/// to be 0, as after a masked load, it assumes that the quotient is 0 there
+/// too, and drops the select that hides the NaN. The fence prevents that, and
+/// costs no instruction.
 LogicalResult fenceQuotient(arith::DivFOp op, PatternRewriter &rewriter) {
   if (!isa<VectorType>(op.getType()) || matchPattern(op.getRhs(), m_Constant()))
     return failure();

@@ -1,6 +1,6 @@
-// Long programs repeat themselves: layers, steps, and the same work on many
-// arrays. LLVM takes most of the compile time, so it should see each function
-// once.
+// Merges functions that differ only in their constants. Long programs repeat
+// themselves, in layers, in unrolled loops and in the same work on many arrays.
+// LLVM takes most of the compile time, so it should see each function once.
 
 #include "passes/CPU/Passes.h"
 
@@ -37,7 +37,8 @@ std::optional<uint64_t> getBits(Operation *op) {
   return bits.tryZExtValue();
 }
 
-/// A function as its numbers, and everything else.
+/// A function, taken apart into its numeric constants and the structure that
+/// remains without them.
 struct Outline {
   explicit Outline(func::FuncOp function) : function(function) {
     DenseMap<const void *, uint64_t> names;
@@ -104,9 +105,10 @@ Value fromBits(ImplicitLocOpBuilder &builder, Value bits, Type type) {
                          : vector::BroadcastOp::create(builder, type, bits);
 }
 
-/// Makes the first function read each number in which they differ from a table,
-/// at an offset that a last argument gives. Returns the length of a row, which
-/// is 0 if they do not differ.
+/// Makes the first function stand for all of them. It reads the constants in
+/// which they differ from a table, which has a row for each function, and a new
+/// last argument gives the offset of the row. Returns the length of a row,
+/// which is 0 if the functions do not differ.
 int64_t tabulate(ArrayRef<Outline> alike, SymbolTable &symbols) {
   func::FuncOp function = alike.front().function;
   ImplicitLocOpBuilder builder(function.getLoc(), function.getContext());

@@ -24,7 +24,7 @@ namespace pw {
 
 namespace {
 
-/// A run of ops in a loop's body.
+/// Consecutive ops in a loop's body, which only one step may run at a time.
 struct Section {
   Operation *first, *last;
 };
@@ -40,7 +40,8 @@ bool isDistinct(Value buffer) {
          isa<memref::AllocOp, memref::GetGlobalOp>(buffer.getDefiningOp());
 }
 
-/// How the body uses each buffer from outside. Nothing if some may alias.
+/// Finds how the loop's body uses each buffer that is defined outside it.
+/// Returns nothing if some of the buffers may alias.
 std::optional<SmallVector<BufferUse>> findUses(LoopOp loop) {
   llvm::MapVector<Value, BufferUse> uses;
   for (Operation &op : *loop.getBody()) {
@@ -67,8 +68,9 @@ std::optional<SmallVector<BufferUse>> findUses(LoopOp loop) {
   return llvm::to_vector(llvm::make_second_range(uses));
 }
 
-/// All uses of one total lie in one section. A buffer that is only written is a
-/// result, of which each step has a part of its own.
+/// Finds the sections in which the steps must take turns. All uses of one total
+/// lie in one section. A buffer that is only written needs none: it is a
+/// result, of which each step writes its own part.
 std::optional<SmallVector<Section>> findSections(LoopOp loop) {
   std::optional<SmallVector<BufferUse>> uses = findUses(loop);
   if (!uses)
@@ -109,7 +111,8 @@ bool insertTurns(LoopOp loop) {
   return true;
 }
 
-/// `blocks` is how many steps of the loops around run at once. A `?` may be 1.
+/// `blocks` is the number of blocks that the enclosing loops already run at
+/// once. A loop whose count is `?` adds none, since it may have only one step.
 void visit(Block &block, int64_t blocks, int64_t wantedBlocks) {
   for (LoopOp loop : block.getOps<LoopOp>()) {
     int64_t steps = std::clamp<int64_t>(

@@ -6,7 +6,9 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// A guard, or the select that stands for one where bad indices are dropped.
+/// Returns the number of values that an index can take, if it is known. The
+/// index must come from a guard, or from the select that replaces a guard where
+/// bad indices are dropped.
 std::optional<int64_t> getCount(Value index) {
   if (auto guard = index.getDefiningOp<GuardOp>())
     return getConstantIntValue(guard.getSize());

@@ -13,8 +13,9 @@ using mlir::arith::CmpIPredicate;
 namespace pw::cpu {
 namespace {
 
-/// A sum starts from +0, which would change a -0 that no update touched. As an
-/// integer -0 is the least, so the greatest copy tells whether all are -0.
+/// Combines the chunks' copies of a table. A sum starts from +0, which would
+/// turn a -0 that no update touched into +0. Read as an integer, -0 is the
+/// least value, so the integer maximum of the copies tells whether all are -0.
 Value reduceCopies(ImplicitLocOpBuilder builder, Combiner combiner,
                    Value copy) {
   auto reduce = [&](Combiner how, Value value) -> Value {

@@ -138,7 +138,8 @@ private:
   IRMapping vectors;
 };
 
-/// For a slow path that cannot be widened.
+/// Calls the scalar function lane by lane, for a slow path that cannot be
+/// vectorized.
 Values callForEachLane(ImplicitLocOpBuilder &builder, func::FuncOp callee,
                        Value condition, ValueRange inputs, ValueRange usual) {
   auto index = [&](int64_t value) -> Value {
@@ -166,7 +167,8 @@ Values callForEachLane(ImplicitLocOpBuilder &builder, func::FuncOp callee,
   return loop.getResults();
 }
 
-/// A function that does all that `op` does, to keep the kernel's loop small.
+/// Returns a vector function that does all that `op` does. Calling it keeps the
+/// kernel's loop small.
 func::FuncOp getVectorForm(RarelyOp op, SymbolTable &symbols) {
   auto mask = cast<VectorType>(op.getCondition().getType());
   std::string name =

@@ -16,17 +16,19 @@ namespace pw {
 namespace cpu {
 namespace {
 
-/// A sum of this few terms costs less than clearing and merging a partial one.
+/// A reduction with at most this many terms stays whole in one chunk, along any
+/// axis. That costs less than clearing and merging partial results.
 constexpr int64_t maxRowAcrossLanes = 16;
 /// A kernel this small runs on one thread, so nothing is gained by cutting it.
 constexpr int64_t singleThreadPoints = 4096;
 /// Up to this length, a row has too few vectors to hide the latency of its
 /// reductions.
 constexpr int64_t maxShortRow = 128;
-/// A jammed body that costs more no longer fits the registers or the cache of
-/// decoded instructions.
+/// The highest cost of a body after unroll-and-jam. A larger one no longer fits
+/// the registers or the cache of decoded instructions.
 constexpr int64_t maxJammedCost = 1000;
-/// Halves and bytes are computed in 32 bits, so they get no more lanes.
+/// Elements of 16 and 8 bits are computed in 32 bits, so a vector holds no more
+/// of them than of f32.
 constexpr int64_t minLaneBytes = 4;
 
 } // namespace
@@ -92,8 +94,9 @@ Shape Scheduler::decideTile(Sizes &sizes) {
   return *schedule.tile;
 }
 
-/// The widest element that moves along the last axis fills a register. Indices
-/// do not count: they are taken apart lane by lane anyway.
+/// Chooses the lanes so that the widest element that is read or written along
+/// the last axis fills a register. Indices do not count, because they are used
+/// one lane at a time anyway.
 int64_t Scheduler::decideLanes() {
   if (schedule.lanes)
     return *schedule.lanes;
@@ -128,8 +131,9 @@ int64_t Scheduler::decideLanes() {
   return *(schedule.lanes = costs.target.vectorBits / 8 / widest);
 }
 
-/// A transposed operand is then read a square block at a time and shuffled,
-/// instead of gathered. And short rows fill each other's chains of latency.
+/// Handling several rows at once pays in two cases. A transposed operand can
+/// then be read as a square and shuffled, instead of gathered. And while the
+/// reduction of one short row waits for a result, the other rows have work.
 Jam Scheduler::chooseJam(int64_t lanes) {
   if (getOrderedAxes(fused))
     return {};

@@ -22,18 +22,20 @@ namespace pw {
 
 namespace {
 
-/// A part has one to two tenths of the ops that a function may have: enough to
-/// hide the call, and to pay for what LLVM spends on any function.
+/// A part has between one and two tenths of the ops that a function may have.
+/// That is enough to outweigh the call, and the fixed time that LLVM spends on
+/// any function.
 constexpr int64_t partsPerFunction = 10;
-/// A loop that has this share of a part's ops ends the part, because parts of
-/// one loop are more often alike. Fewer ops than that are not worth a call.
+/// A loop with at least a quarter of a part's ops ends the part, because parts
+/// that hold a single loop are more often alike. Fewer ops than that are not
+/// worth a call.
 constexpr int64_t loopsPerPart = 4;
 
 bool fitsTape(Type type) {
   return type.isIntOrIndexOrFloat() || isa<VectorType>(type);
 }
 
-/// Cheaper to repeat in each part than to hand over.
+/// Whether it is cheaper to repeat the op in each part than to pass its result.
 bool isRepeated(Operation *op) {
   return op &&
          (op->hasTrait<OpTrait::ConstantLike>() ||

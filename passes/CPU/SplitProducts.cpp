@@ -1,5 +1,6 @@
-// A product with few rows and columns has too few tiles for the threads. If its
-// sums are long, a kernel before it multiplies parts of them as a batch.
+// A matrix product with few rows and columns has too few tiles to keep the
+// threads busy. If its sums are long, this pass cuts them into parts (split-K).
+// A new kernel computes the parts as a batch, and the original one adds them.
 
 #include "passes/CPU/Passes.h"
 
@@ -17,8 +18,9 @@ namespace pw {
 
 namespace {
 
-/// With fewer terms, storing and adding a part would show. With fewer products,
-/// it is not worth handing over.
+/// The least size of a part. With fewer terms, storing and adding it would take
+/// a noticeable share of the time. With fewer multiplications in all, it is not
+/// worth giving to another thread.
 constexpr int64_t minTerms = 512, minProducts = 1 << 18;
 
 int64_t countParts(FusedOp fused, DotOp dot, int64_t processors) {
@@ -32,7 +34,8 @@ int64_t countParts(FusedOp fused, DotOp dot, int64_t processors) {
                *length / terms)));
 }
 
-/// In pairs, the error grows only with the logarithm of the count.
+/// Adds pairwise, so that the rounding error grows only with the logarithm of
+/// the number of terms.
 Value addInPairs(ImplicitLocOpBuilder &builder, ArrayRef<Value> terms) {
   if (terms.size() == 1)
     return terms.front();

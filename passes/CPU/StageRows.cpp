@@ -23,10 +23,12 @@ namespace pw {
 
 namespace {
 
-/// What one piece of a very long body costs: little enough to interleave, and
-/// far more than the values that it hands on.
+/// A very long body is cut into pieces whose cost lies in this range. Such a
+/// piece is small enough to be interleaved, and costs far more than storing the
+/// values that it passes to the next.
 constexpr int64_t minPieceCost = 300, maxPieceCost = 500;
-/// Each kept row starts on a cache line.
+/// The length of a kept row is rounded up to a multiple of this many elements,
+/// so that each row starts on a cache line.
 constexpr int64_t slotGrain = 16;
 
 Axes getKeptAxes(FusedOp fused, Axes row) {
@@ -285,7 +287,8 @@ private:
   IRMapping perRow;
 };
 
-/// A kernel to stage, with its row and the bounds of what it keeps.
+/// A kernel to be cut into sweeps, with the axes of its row and upper bounds
+/// for the sizes of the values that it keeps between sweeps.
 struct Job {
   FusedOp fused;
   Axes row;

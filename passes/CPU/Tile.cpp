@@ -22,7 +22,8 @@ namespace pw {
 namespace cpu {
 namespace {
 
-/// With either, the runtime writes a plain product straight into its result.
+/// The runtime writes a matrix product straight into its result if it has at
+/// least this many terms, or if its tile has at most this many columns.
 constexpr int64_t minDirectTerms = 64, maxDirectColumns = 64;
 
 class Tiler {

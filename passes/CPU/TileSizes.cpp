@@ -8,54 +8,64 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// The points of the cheapest chunk that is worth handing over: a costly body
-/// still needs long loops, and a cheap one is bound by its memory.
+/// The bounds on the number of points in the smallest chunk that is worth
+/// giving to a thread. Even a costly body needs long loops. A cheap body is
+/// limited by memory, so it takes longer than its instructions suggest.
 constexpr int64_t minCostlyPoints = 1024, maxCheapPoints = 16384;
-/// With more, the last chunks would keep the other threads waiting.
+/// With more points in a chunk, the last chunks would keep the other threads
+/// waiting.
 constexpr int64_t maxChunkPoints = 1 << 18;
-/// Columns whose accumulators stay in L1, and rows that make zeroing and
-/// merging them cheap.
+/// For a sum down columns: the most columns whose accumulators stay in L1, and
+/// the fewest rows for which clearing and merging the accumulators is cheap.
 constexpr int64_t maxColumns = 2048, minRowsPerPartial = 16,
                   minLongRowsPerPartial = 4;
-/// A multiple of every target's interleaved vectors.
+/// Tiles are rounded to this many elements, which is a multiple of what one
+/// step of the vector loop handles on any target.
 constexpr int64_t vectorGrain = 64;
-/// The run along the last axis of a transposing chunk, or of a body in several
-/// pieces: the lines or values that wait for a later use stay in L1.
+/// The length of a tile's last axis if the kernel transposes, or if its body is
+/// cut into several pieces. It is short enough that the cache lines or values
+/// that wait for a later use stay in L1.
 constexpr int64_t blockedRun = 4 * vectorGrain;
-/// Across that run, a transposing chunk uses whole cache lines, in multiples of
-/// the most lanes.
+/// Along the other axis of a transpose, a tile covers whole cache lines, and
+/// its length is a multiple of the largest number of lanes.
 constexpr int64_t minTransposedRun = 32, transposedGrain = 16;
 
-/// A product's tile has about one processor's share of the points, within these
-/// bounds. Narrower tiles would pack the left operand too often, and wider ones
-/// leave L2.
+/// The tile of a matrix product has about one processor's share of the points,
+/// within these bounds on its columns. Narrower tiles would pack the left
+/// operand too often, and wider ones would not fit in L2.
 constexpr int64_t minProductColumns = 128, maxProductColumns = 256;
-/// Fewer rows do not repay packing the right operand. The micro-kernel takes
-/// six at a time. The most rows read that operand least often, but are for
-/// products of `minLongTerms`.
+/// The rows of a product's tile. Fewer than the minimum do not repay packing
+/// the right operand, and the micro-kernel takes six at a time. The maximum
+/// reads that operand least often, but is used only for products with at least
+/// `minLongTerms` terms.
 constexpr int64_t minProductRows = 48, usualProductRows = 132,
                   maxProductRows = 264, microKernelRows = 6, minLongTerms = 512;
-/// A row of this many columns has tiles enough for a few threads.
+/// A product with this many columns has enough tiles for a few threads, even if
+/// its rows are not cut.
 constexpr int64_t manyColumns = 16 * maxProductColumns;
-/// One core takes wide tiles from this many points for each column on.
+/// Inside a block, which one core runs alone, a tile gets one column for each
+/// this many points of the product.
 constexpr int64_t pointsPerColumn = 512;
 
-/// Clearing an element of a table's copy, and fetching it from another core to
-/// merge it, cost about 32 instructions. Copies may add a 32nd to the work; the
-/// first few, which let more threads help, an 8th; and the very first, as
-/// much as that saves.
+/// The work that a scatter must have, for each element of its table, to afford
+/// one private copy of that table. Clearing an element of a copy, and fetching
+/// it from another core to merge it, cost about 32 instructions. In general,
+/// copies may add 1/32 to the work. The first four let more threads help, so
+/// they may add 1/8, and the first two may cost as much as the work itself.
 constexpr int64_t workPerCopiedElement = 1024, workPerEarlyCopy = 256,
                   workPerFirstCopy = 32, earlyCopies = 4;
-/// An update of one element misses the cache more often the larger its table.
+/// An update of a single element misses the cache more often in a larger table.
+/// Its estimated cost grows by 1 for each this many elements, up to a limit.
 constexpr int64_t elementsPerMissCost = 2048, maxMissCost = 192;
 /// The f32 elements of a cache line.
 constexpr int64_t lineElements = 16;
-/// The partial sums of columns take no more elements than this, if they can.
+/// Where possible, the partial sums of columns take at most this many elements.
 constexpr int64_t maxPartialElements = 1 << 24;
-/// Beyond this, the copies of even a small table leave the cache.
+/// With more copies than this, even those of a small table do not fit in cache.
 constexpr int64_t maxTableCopies = 32;
 
-/// One core then runs all of the kernel, so chunks serve its cache alone.
+/// Whether the kernel is inside a block. One core then runs all of it, so its
+/// chunks only need to suit that core's cache.
 bool isInBlock(FusedOp fused) { return getLevelAround(fused) != Level::device; }
 
 SmallVector<int64_t> innermostFirst(Axes axes) {

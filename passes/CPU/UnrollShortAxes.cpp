@@ -18,14 +18,16 @@ namespace pw {
 
 namespace {
 
-/// A longer body takes more to compile than its full lanes save.
+/// A body with more ops takes more time to compile than its full vectors save.
 constexpr int64_t maxUnrolledOps = 1500;
-/// Reducing across lanes costs more than the shuffles for a row this short.
+/// Up to this length of a row, reducing it across the lanes costs more than the
+/// shuffles that unrolling needs.
 constexpr int64_t maxReducedLength = 16;
-/// Without a reduction, only a row that fills at most this many eighths of a
-/// vector gains.
+/// Without a reduction, unrolling pays only for a row that fills at most this
+/// many eighths of a vector.
 constexpr int64_t maxEighthsFilled = 5;
-/// With fewer vectors' worth of rows, the tail would do most of the work.
+/// The rows must fill at least this many vectors. Otherwise the remainder loop
+/// would do most of the work.
 constexpr int64_t minVectorsOfRows = 4;
 
 /// Rows that an index picks must be transposed to lie across the lanes. That

@@ -1,6 +1,7 @@
-// Lane by lane, the updates of a table with three places would mostly wait for
-// each other. With a mask for each place, a gather is a chain of selects and a
-// scatter is a few reductions, all on whole vectors in registers.
+// Turns gathers and scatters on very short tables into vector arithmetic. Done
+// lane by lane, the updates of a table with three elements would mostly wait
+// for each other. With a mask for each element of the table, a gather is a
+// chain of selects and a scatter is a few reductions, all in registers.
 
 #include "passes/CPU/Passes.h"
 
@@ -23,9 +24,11 @@ namespace pw {
 namespace cpu {
 namespace {
 
-/// With fewer points, the totals cost more to merge than the loop saves.
+/// In a kernel with fewer points, merging the totals costs more than the faster
+/// loop saves.
 constexpr int64_t minPoints = 512;
-/// The selects and the totals of one kernel. More would not fit the registers.
+/// The most table elements that one kernel may unroll. Each needs a select or a
+/// total, and more would not fit the registers.
 constexpr int64_t maxPlaces = 48;
 
 class Unroller {

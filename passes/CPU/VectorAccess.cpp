@@ -15,7 +15,8 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// An offset as a constant plus the other terms of its sum.
+/// Splits an offset that is a sum. Returns its constant part, and appends the
+/// other terms to `terms`.
 int64_t splitOffset(Size offset, std::vector<const void *> &terms) {
   if (auto known = getConstantIntValue(offset))
     return *known;
@@ -120,7 +121,8 @@ Value Lanes::reverse(Value vector) {
       llvm::to_vector(llvm::reverse(llvm::seq(count))));
 }
 
-/// For a stride of -1.
+/// With a stride of -1, the last lane has the lowest address. Returns its
+/// index.
 Value Lanes::getFirstInMemory(Value index) {
   return arith::SubIOp::create(
       builder, index, arith::ConstantIndexOp::create(builder, count - 1));

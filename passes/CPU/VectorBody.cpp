@@ -38,8 +38,8 @@ VectorBody::VectorBody(FusedOp fused, int64_t lanes)
   });
 }
 
-/// The outer scope goes on writing, but before the loop: that is where hoisted
-/// ops belong.
+/// Opens a scope for a loop. The enclosing scope goes on inserting ops before
+/// that loop, because that is where hoisted ops belong.
 void VectorBody::enter(Operation *op) {
   Scope &outer = current();
   outer.builder.setInsertionPoint(op);
@@ -240,7 +240,8 @@ void VectorBody::writeElementwise(Operation *op) {
   }
 }
 
-/// The first load of an interleaving reads for all its members.
+/// Of a group of loads whose elements are interleaved in memory, the first
+/// reads for all.
 void VectorBody::writeLoad(LoadOp load) {
   const Interleaving *group = interleavingOf.lookup(load);
   prefetchTile(load);
@@ -266,8 +267,8 @@ void VectorBody::writeLoad(LoadOp load) {
   }
 }
 
-/// The last store of an interleaving writes for all, since only then do all
-/// their values exist.
+/// Of a group of stores whose elements are interleaved in memory, the last
+/// writes for all, since only then do all their values exist.
 void VectorBody::writeStore(StoreOp store) {
   SmallVector<AccessOpInterface> members{store};
   if (const Interleaving *group = interleavingOf.lookup(store))
@@ -299,7 +300,8 @@ void VectorBody::writeStore(StoreOp store) {
   }
 }
 
-/// One branch chooses between streaming and plain stores for the whole round.
+/// One branch chooses between non-temporal and plain stores for all stores of a
+/// step of the vector loop.
 void VectorBody::flushStores() {
   if (pendingStores.empty())
     return;

@@ -24,8 +24,9 @@ namespace {
 
 /// Every target shuffles cheaply within this many bytes of a vector.
 constexpr int64_t blockBytes = 16;
-/// A scatter looks for runs among this many elements at a time. More would miss
-/// short runs, and fewer would wait on their own last update.
+/// A scatter looks for runs of equal indices among this many elements at a
+/// time. A larger window would miss short runs. With a smaller one, each update
+/// would wait for that of the window before.
 constexpr int64_t runWindow = 16;
 /// The gather instructions take no narrower elements.
 constexpr int64_t minGatheredBytes = 4;
@@ -169,8 +170,8 @@ Value VectorBody::shift(ImplicitLocOpBuilder &builder, Value index, Value at) {
       arith::IndexCastOp::create(builder, builder.getIndexType(), at), index);
 }
 
-/// From the position of the first lane of the first copy. A lane that is not
-/// active gets 0, which is in the buffer.
+/// Returns each lane's offset from the position of the first lane of the first
+/// vector. An inactive lane gets 0, which is always inside the buffer.
 Pack VectorBody::getOffsets(AccessOpInterface access, Value at) {
   ImplicitLocOpBuilder &builder = current().builder;
   Pack offsets = getVectors(at);
@@ -220,7 +221,8 @@ void VectorBody::writeGather(GatherOp gather) {
   }
 }
 
-/// Neighbours, such as a point's coordinates, take one load for each lane.
+/// Gathers neighbouring elements, such as the coordinates of a point, with one
+/// load for each lane.
 void VectorBody::gatherFields(ArrayRef<Operation *> fields, Value offsets) {
   ImplicitLocOpBuilder &builder = current().builder;
   auto first = cast<GatherOp>(fields.front());
@@ -282,8 +284,9 @@ void VectorBody::scatterRows(ScatterOp scatter) {
   }
 }
 
-/// Done for all copies before any branch, or LLVM would move the work of the
-/// later copies behind it, and lose their interleaving.
+/// Stores the offsets and values of the updates on the stack. This is done for
+/// all interleaved vectors before any branch. Otherwise LLVM would move the
+/// work of the later vectors behind the branch, and undo the interleaving.
 VectorBody::Updates VectorBody::spillUpdates(ArrayRef<Operation *> group,
                                              ArrayRef<Value> offsets) {
   Updates updates{spill(offsets)};

@@ -1,7 +1,8 @@
-// No processor foresees where an index points, and it runs too few instructions
-// ahead to overlap many misses. So a loop that indexes a large table computes a
-// later point's offset too, and asks for those lines. Nor does a processor
-// follow the short rows of a product's tile through a wider matrix.
+// Software prefetching, for two cases that the hardware misses. A processor
+// cannot predict where an index points, and it runs too few instructions ahead
+// to overlap many cache misses. So a loop that indexes a large table also
+// computes the offset of a later point, and prefetches from there. The other
+// case is the short rows of a product's tile inside a wider matrix.
 
 #include "passes/CPU/VectorBody.h"
 
@@ -19,17 +20,18 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// A smaller table is mostly in L2. Single elements overlap their misses better
-/// than rows do, and asking for them costs as much as reading them.
+/// The smallest tables that are worth prefetching; a smaller one is mostly in
+/// L2. The bound is higher for single elements, because their misses overlap
+/// better than those of rows, and prefetching one costs as much as reading it.
 constexpr int64_t minRowTableBytes = 512 << 10, minElementTableBytes = 2 << 20;
-/// How far ahead, in bytes of rows and in single elements.
+/// The prefetch distance: in bytes for rows, and in points for single elements.
 constexpr int64_t bytesAhead = 2048, elementsAhead = 64;
 constexpr int64_t tileBytesAhead = 4096;
-/// Into L2, which can wait for more lines at a time than L1.
+/// Prefetches go into L2, which allows more outstanding misses than L1.
 constexpr uint32_t locality = 2;
 /// In a longer row, the processor's own prefetcher has time to start.
 constexpr int64_t maxRowBytes = 2048;
-/// The ops that may be repeated for one offset.
+/// The most ops that may be repeated to compute the offset of a later point.
 constexpr size_t maxAheadOps = 24;
 
 Value getAt(Operation *op) {
@@ -41,8 +43,8 @@ int64_t getElementBytes(AccessOpInterface access) {
   return getByteWidth(getElementTypeOrSelf(getBuffer(access)));
 }
 
-/// The kernel's ops behind `value`, operands first. False if one of them needs
-/// more than arithmetic on loaded values.
+/// Collects the kernel's ops that compute `value`, operands first. Returns
+/// false if one of them needs more than arithmetic on loaded values.
 bool collectSteps(Value value, FusedOp fused, SetVector<Operation *> &steps,
                   size_t depth = 0) {
   Operation *op = value.getDefiningOp();
@@ -67,7 +69,8 @@ bool collectSteps(Value value, FusedOp fused, SetVector<Operation *> &steps,
   return true;
 }
 
-/// Other kernels lose by asking for tiles, when those are in cache already.
+/// Only a kernel that follows a matrix product prefetches its tiles. Others
+/// would get slower where their tiles are already in cache.
 bool followsProduct(FusedOp fused) {
   return llvm::any_of(
       fused->getBlock()->getOps<func::CallOp>(),

@@ -1,6 +1,7 @@
-// Running values in a vector loop. The total so far waits in a slot on the
-// stack: across the lanes as a vector for each copy, and along them as one
-// vector whose lanes are all the same.
+// Running sums and extrema (prefix scans) in a vector loop. The total so far is
+// kept on the stack. If each lane has a scan of its own, that is one vector for
+// each interleaved copy of the body. If the scan runs along the lanes, it is
+// one vector whose lanes are all the same.
 
 #include "passes/CPU/VectorBody.h"
 
@@ -12,14 +13,15 @@ using namespace pw::kernel;
 namespace pw::cpu {
 namespace {
 
-/// In f64, a sum of any length stays within the error bound of f32.
+/// The total of an f32 sum is kept in f64, so that a sum of any length stays
+/// within the error bound of f32.
 Type getTotalType(RunningOp op) {
   return op.getCombiner() == Combiner::add && op.getType().isF32()
              ? Float64Type::get(op.getContext())
              : op.getType();
 }
 
-/// The running values of one vector alone, in log₂(lanes) steps.
+/// Computes the prefix scan within one vector, with log₂(lanes) shuffles.
 Value scanLanes(ImplicitLocOpBuilder &builder, Combiner combiner, Value vector,
                 Value identity) {
   int64_t lanes = cast<VectorType>(vector.getType()).getNumElements();
@@ -32,8 +34,8 @@ Value scanLanes(ImplicitLocOpBuilder &builder, Combiner combiner, Value vector,
   return vector;
 }
 
-/// Lane after lane. Products are not regrouped: part of one may overflow though
-/// the whole does not.
+/// Computes the scan one lane after the other. Products must not be regrouped,
+/// because a partial product may overflow though the whole does not.
 Value chainLanes(ImplicitLocOpBuilder &builder, Combiner combiner, Value before,
                  Value terms, Value factors) {
   auto take = [&](Value vector, int64_t lane) -> Value {
@@ -62,7 +64,7 @@ void VectorBody::startRunning(RunningOp op, int64_t copies) {
       copies, splat(getExactIdentity(op.getCombiner(), getTotalType(op)))));
 }
 
-/// Idle lanes come last, so what they hold reaches no other.
+/// Inactive lanes come last, so their values never reach an active lane.
 void VectorBody::writeRunning(RunningOp op) {
   ImplicitLocOpBuilder &builder = current().builder;
   Combiner combiner = op.getCombiner();

@@ -22,16 +22,19 @@ namespace pw {
 namespace cpu {
 namespace {
 
-/// Larger loops take longer to compile, and outgrow the cache of decoded
-/// instructions.
+/// The highest cost of an interleaved loop body. Larger loops take longer to
+/// compile, and outgrow the cache of decoded instructions.
 constexpr int64_t maxInterleavedCost = 720;
-/// This many independent chains fill two pipes with a latency of two or more.
+/// The most copies of a body that are interleaved. This many independent
+/// dependency chains keep two execution units with a latency of two cycles
+/// busy.
 constexpr int64_t maxCopies = 4;
-/// In a shorter run that is not aligned, the lines that are only partly
-/// streamed cost more than the others save.
+/// The shortest unaligned run that gets non-temporal stores. In a shorter one,
+/// the cache lines that are only partly written cost more than the others save.
 constexpr int64_t minUnalignedStream = 512;
 
-/// A scalar of the kernel's that loops add up.
+/// A reduction that the loops compute: its combiner, and the scalar value in
+/// the kernel's body that gives its terms.
 struct Sum {
   Combiner combiner;
   Value term;

@@ -8,11 +8,13 @@ namespace pw::kernel {
 namespace {
 
 constexpr int64_t maxEstimate = int64_t{1} << 30;
-/// The least kernel is still a chain of a few instructions.
+/// The cycles that any kernel takes: even the smallest is a chain of a few
+/// instructions.
 constexpr int64_t cyclesPerKernel = 8;
-/// What it takes the host to queue a kernel on a device.
+/// The cycles that the host needs to queue a kernel on a device.
 constexpr int64_t cyclesPerLaunch = 10'000;
-/// For a loop that ends when its data says so.
+/// The number of steps that is assumed for a loop whose end depends on its
+/// data.
 constexpr int64_t guessedSteps = 256;
 
 } // namespace

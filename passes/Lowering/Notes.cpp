@@ -8,7 +8,8 @@ using namespace mlir;
 namespace pw::kernel {
 namespace {
 
-/// The bytes that are read or written at each point of a set of axes.
+/// For each set of axes along which some accesses vary, counts the bytes that
+/// those accesses read or write at one point.
 llvm::MapVector<Axes, int64_t> countBytes(FusedOp fused) {
   llvm::MapVector<Axes, int64_t> bytes;
   Variation variation(fused);
@@ -21,7 +22,9 @@ llvm::MapVector<Axes, int64_t> countBytes(FusedOp fused) {
   return bytes;
 }
 
-/// Folds a size for the example that its function has, if it has one.
+/// Evaluates a size for the example arguments that are recorded on its
+/// function. Returns null if there are none, or if the size does not follow
+/// from them.
 Attribute evaluate(Size size, DenseMap<Value, Attribute> &known) {
   auto value = dyn_cast<Value>(size);
   if (!value)
@@ -64,7 +67,8 @@ std::optional<int64_t> findNumber(Size size) {
   return number ? getConstantIntValue(number) : std::nullopt;
 }
 
-/// As the lanes of instructions on 32 bits. Nothing unless the sizes are known.
+/// Counts the kernel's arithmetic in operations on 32 bits, so that one on 64
+/// bits counts twice. Returns nothing unless the sizes are known.
 std::optional<double> countOperations(FusedOp fused) {
   Variation variation(fused);
   SmallVector<Size> shape = fused.getSizes();
@@ -94,7 +98,8 @@ std::optional<double> countOperations(FusedOp fused) {
   return total;
 }
 
-/// What the products read, if they read each element once.
+/// Counts the bytes that the matrix products read, if they read each element
+/// once.
 Size countFiberBytes(FusedOp fused, Sizes &sizes) {
   Size total = sizes.constant(0);
   for (auto dot : fused.getOps<DotOp>()) {

@@ -1,4 +1,6 @@
-// Gives a function the entry points of include/pw/abi.h.
+// Splits a function into the entry points that include/pw/abi.h describes.
+// `prepare` checks the arguments and computes the sizes, and `run` launches the
+// kernels. The body of each kernel becomes a function of its own.
 
 #include "passes/Lowering/Passes.h"
 
@@ -223,7 +225,8 @@ private:
     func::ReturnOp::create(entry.builder);
   }
 
-  /// For the kernels in a loop, or in a chunk.
+  /// Replaces each kernel inside `op`, which may be a loop or a chunk's body,
+  /// with a call of the runtime.
   void launchWithin(FrameFunction &caller, Operation *op,
                     const IRMapping &mapping) {
     OpBuilder::InsertionGuard guard(caller.builder);

@@ -1,6 +1,8 @@
-// One long running sum would keep all threads but one waiting. Cut into blocks,
-// it takes three steps: the blocks' totals, the running sum of those, and each
-// block's own running sum on top of what came before it.
+// Lets threads share one long running sum, which would otherwise keep all but
+// one of them waiting. The axis is cut into blocks, and three passes replace
+// the kernel. The first computes the total of each block, and the second the
+// running sum of those totals. The third computes each block's own running sum,
+// and adds the total of the blocks before it.
 
 #include "passes/Lowering/Passes.h"
 
@@ -18,11 +20,11 @@ namespace pw {
 
 namespace {
 
-/// A shorter axis does not repay reading its terms twice.
+/// Splitting reads the terms twice, which does not pay for a shorter axis.
 constexpr int64_t minLength = 1 << 16;
 
-/// Products of floats are not regrouped: part of one may overflow though the
-/// whole does not.
+/// Products of floats are not regrouped, because a partial product may overflow
+/// though the whole does not.
 bool canSplit(FusedOp fused) {
   if (fused.getRank() != 1 ||
       getVolume(fused.getSizes()).value_or(minLength) < minLength ||
