@@ -57,9 +57,11 @@ void useSharedMemory(ParallelOp loop, int64_t room, Sizes &sizes) {
       candidates.push_back({temporary, count, countBytes(count, type)});
   });
   std::ranges::stable_sort(candidates, {}, &Candidate::bytes);
-  for (auto [temporary, count, bytes] : candidates)
-    if ((room -= bytes) >= 0)
+  for (auto [temporary, count, bytes] : candidates) {
+    room -= bytes;
+    if (room >= 0)
       moveToShared(temporary, count, loop);
+  }
 }
 
 struct GpuUseSharedMemory
