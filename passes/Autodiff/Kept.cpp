@@ -24,12 +24,17 @@ double estimateVolume(Value value) {
   return volume;
 }
 
-/// The maxima and minima that are compared with something, and their reshapes.
-/// A backward that kept one, and computed its candidates again, could round
-/// them differently and find none equal to it.
+/// The maxima and minima that are compared with something, their reshapes, and
+/// the counts of their ties. A backward that kept one, and computed the
+/// candidates again, could round those differently and find other ties, or
+/// none.
 DenseSet<Value> findComparedExtrema(Block &joint) {
-  DenseSet<Value> extrema;
+  DenseSet<Value> extrema, ties;
   for (Operation &op : joint) {
+    if (isa<OrOp, CastOp, SumOp>(op) &&
+        llvm::any_of(op.getOperands(),
+                     [&](Value v) { return ties.contains(v); }))
+      (isa<SumOp>(op) ? extrema : ties).insert(op.getResult(0));
     if (!isa<EqOp, NeOp, GeOp, LeOp, GtOp, LtOp>(op) ||
         llvm::any_of(op.getOperands(),
                      [](Value v) { return matchFloatSplat(v).has_value(); }))
@@ -39,8 +44,10 @@ DenseSet<Value> findComparedExtrema(Block &joint) {
       while (isa_and_nonnull<ReshapeOp, ExpandOp>(views.back().getDefiningOp()))
         views.push_back(views.back().getDefiningOp()->getOperand(0));
       if (isa_and_nonnull<ReduceMaxOp, ReduceMinOp, CumMaxOp, CumMinOp>(
-              views.back().getDefiningOp()))
+              views.back().getDefiningOp())) {
         extrema.insert_range(views);
+        ties.insert(op.getResult(0));
+      }
     }
   }
   return extrema;

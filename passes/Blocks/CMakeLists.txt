@@ -1,7 +1,7 @@
 pw_passes(Blocks
   Axis.cpp
   BlockLoop.cpp
-  Chain.cpp
+  BlockSizes.cpp Chain.cpp
   CutBlocks.cpp
   MaskedRange.cpp
   PhaseWork.cpp

@@ -1,18 +1,16 @@
-// Chooses the chains to cut, their axes, and the lengths of their blocks.
+// Chooses the chains to cut, and the axes to cut them along.
 //
 // A chain starts from an *anchor*: a loop's largest carry, or a large tensor
 // beside a product. One phase is cut at a time, and then the search starts
 // afresh. A block that is still too large is cut again, along the same or
 // another axis.
 
-#include "passes/Blocks/BlockLoop.h"
+#include "passes/Blocks/BlockSizes.h"
 #include "passes/Blocks/Passes.h"
-#include "passes/Blocks/PhaseWork.h"
 #include "passes/Blocks/SkipMasked.h"
 #include "passes/Blocks/Ties.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
-#include "passes/Target/CostModel.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -30,42 +28,8 @@ namespace {
 /// Marks an op that has been tried as an anchor, and is not tried again.
 constexpr StringLiteral triedAttrName = "pw.tried";
 
-/// With fewer blocks, even a few cores would finish at very different times.
-constexpr int64_t minBlocks = 8;
-/// The lanes of a vector, and the fewest rows that keep a product's
-/// multipliers busy.
-constexpr int64_t lanes = 16, minProductRows = 8;
-/// If a block's carry has fewer bytes, each step mostly waits for the result of
-/// the step before.
-constexpr double minStateBytes = 256;
-/// Three shares of the cache. The first is for a block's tiles between two
-/// products. The second is for a block's largest carry, so that the values that
-/// a derivative saves fit for some hundred steps. The third is the least that
-/// the carries of all steps must add up to for a loop to be worth a second
-/// thread.
-constexpr double tileShare = 0.5, stateShare = 1.0 / 1024,
-                 minLoopShare = 1.0 / 32;
-/// The most bytes that every block of a loop may read whole. Larger weights do
-/// not stay in cache, unless the threads divide them among themselves.
-constexpr double maxSharedInLoop = 1 << 20;
-/// A tensor counts as large if it has at least a quarter of the anchor's size.
-/// The tensors inside a chain must be at least eight times as large as what
-/// every block reads or accumulates whole. The totals of all threads together
-/// may take an eighth of the size of those tensors.
-constexpr double largeShare = 0.25, minMiddle = 8, totalsShare = 0.125;
-/// To give more processors a block, a tile may shrink to this share of its
-/// usual size. It stays at least this many times as large as the block's
-/// totals, which must be stored and merged.
-constexpr double minTileShare = 0.125, partialWeight = 4;
-/// A *run* is a sequence of blocks that share one total. There are more than
-/// `minBlocks` runs only if their totals fit in this share of the last-level
-/// cache.
-constexpr double maxTotalsInCache = 0.25;
-/// A tile that is more than this many times as large as the cache is cut again,
-/// along another axis.
-constexpr double maxOverflow = 2;
-/// The most bytes that the totals of all GPU threads may take together.
-constexpr double maxThreadTotals = 1 << 28;
+/// A tensor counts as large if it has this share of the anchor's size.
+constexpr double largeShare = 0.25;
 /// The most axes that are tried for one anchor.
 constexpr size_t maxCandidates = 12;
 /// The deepest nest of loops: one for each of three batch axes, one for the
@@ -78,22 +42,6 @@ struct Anchor {
   bool isCarry;
 };
 
-struct Choice {
-  Chain chain;
-  Phase phase;
-  Blocking blocking;
-  /// Whether the blocks may need cutting again.
-  bool isCoarse = false;
-  /// Whether each is a run of blocks that share one total.
-  bool makesRuns = false;
-  /// Whether a block's tiles are still too large for their level.
-  bool overflows = false;
-  /// In bytes that go through memory.
-  double cost = 0;
-  /// Who runs a block.
-  Level level = Level::device;
-};
-
 bool isOpen(Operation *op) {
   return !op->hasAttr(triedAttrName) && !op->hasAttr(doneAttrName);
 }
@@ -103,33 +51,12 @@ void forget(Operation *op) {
   op->removeAttr(doneAttrName);
 }
 
-/// Returns how long a piece of an axis must be to give `wanted` lanes or rows,
-/// when each unit of its length gives `perUnit`. Returns 1 if it gives none.
-int64_t countUnits(double wanted, double perUnit) {
-  return perUnit ? std::llround(std::ceil(wanted / perUnit)) : 1;
-}
-
-/// A multiple of `grain` near `wanted`, which divides `length` if one does.
-int64_t roundLength(Size length, double wanted, int64_t grain) {
-  int64_t near = std::max<int64_t>(std::llround(wanted / grain), 1);
-  if (std::optional<int64_t> known = getConstantIntValue(length))
-    for (int64_t away = 0; away <= near / 2; ++away)
-      for (int64_t tried : {near - away, near + away})
-        if (3 * tried >= 2 * near && *known % (tried * grain) == 0)
-          return tried * grain;
-  return near * grain;
-}
-
 class BlockCutter {
 public:
   explicit BlockCutter(func::FuncOp function)
-      : function(function), costs(function),
-        chainLevel(costs.target.runtimeLevel),
-        cacheBytes(static_cast<double>(costs.target.getBytes(chainLevel))),
-        tileBytes(cacheBytes * tileShare), stateBytes(cacheBytes * stateShare) {
-  }
+      : function(function), costs(function), sizer(costs) {}
 
-  void run() { visit(function.front(), chainLevel == Level::device); }
+  void run() { visit(function.front(), sizer.chainLevel == Level::device); }
 
   /// `hasThreads` says whether the threads have work enough without this block.
   void visit(Block &block, bool hasThreads) {
@@ -153,7 +80,7 @@ private:
   std::optional<Anchor> findAnchor(Block &block, Sizes &sizes) const {
     auto bySize = [&](Value tensor) { return estimateBytes(tensor, sizes); };
     // A run may have as few as two blocks, each with several large tensors.
-    double minBytes = runLength ? tileBytes / 2 : 2 * tileBytes;
+    double minBytes = runLength ? sizer.tileBytes / 2 : 2 * sizer.tileBytes;
     Value largest;
     for (Operation &op : block) {
       auto loop = dyn_cast<LoopOp>(op);
@@ -230,8 +157,9 @@ private:
           (last || phase.repeated || phase.spilled || anchor.isCarry))
         return std::nullopt;
       Choice choice{chain, std::move(phase), {}};
-      if (!(anchor.isCarry ? sizeState(choice, sizes)
-                           : sizeTile(choice, hasThreads, sizes)))
+      if (!(anchor.isCarry
+                ? sizer.sizeState(choice, sizes)
+                : sizer.sizeTile(choice, hasThreads, runLength, sizes)))
         continue;
       const Phase &own = choice.phase;
       Blocking &blocking = choice.blocking;
@@ -250,161 +178,6 @@ private:
       last->cost = last->level == Level::thread ? -estimate(chain.axis.length)
                                                 : cost - 2 * kept;
     return last;
-  }
-
-  /// Returns whether there are several blocks.
-  static bool divide(Choice &choice, Size length, Sizes &sizes) {
-    Size all = choice.chain.axis.length,
-         steps = sizes.divideExactly(all, length);
-    if (!steps)
-      steps = sizes.divide(all, length);
-    Size rest = sizes.divideExactly(all, length) ? sizes.constant(0)
-                                                 : sizes.modulo(all, length);
-    // A product of one row is a vector's, which fusion takes as no product.
-    if (isOneInteger(rest) && choice.phase.rowsPerUnit == 1) {
-      steps = sizes.subtract(steps, rest);
-      rest = sizes.add(rest, length);
-    }
-    choice.blocking = {length, steps, rest, choice.blocking.isOrdered};
-    return getConstantIntValue(steps).value_or(2) >= 2;
-  }
-
-  bool fitsThreads(const Choice &choice) const {
-    double threads = estimate(choice.chain.axis.length);
-    return choice.phase.state <=
-               static_cast<double>(costs.target.threadBytes) * threads &&
-           choice.phase.partials * threads <= maxThreadTotals;
-  }
-
-  /// Lanes that are too large for a GPU's threads, or whose partial sums are,
-  /// go to its blocks. Each takes enough lanes to give its threads an element.
-  /// The cost is then a time, so that any cut for threads beats this one.
-  bool sizeForThreadBlocks(Choice &choice, Sizes &sizes) const {
-    const Phase &phase = choice.phase;
-    Size all = choice.chain.axis.length;
-    double length = estimate(all), perUnit = phase.state / length;
-    double wanted = std::max(
-        static_cast<double>(costs.target.blockThreads * sizeof(float)) /
-            perUnit,
-        length * phase.partials / maxThreadTotals);
-    if (wanted >= length)
-      return false;
-    int64_t units = roundLength(all, std::ceil(wanted), 1);
-    double blocks = length / static_cast<double>(units);
-    std::optional<LoopWork> work = estimateWork(phase, all, sizes);
-    if (!work || !costs.prefersBlocks(*work, blocks) ||
-        phase.state / blocks > static_cast<double>(costs.target.l1Bytes))
-      return false;
-    choice.level = Level::block;
-    choice.cost = costs.getTimeInBlocks(*work, blocks);
-    return divide(choice, sizes.constant(units), sizes);
-  }
-
-  bool sizeState(Choice &choice, Sizes &sizes) const {
-    choice.level = Level::thread;
-    for (Operation *op : choice.phase.ops)
-      choice.level = std::min(choice.level, costs.findFinestLevel(op));
-    if (choice.level == Level::device)
-      return false;
-    if (choice.level == Level::thread)
-      return fitsThreads(choice) ? divide(choice, sizes.constant(1), sizes)
-                                 : sizeForThreadBlocks(choice, sizes);
-    const Phase &phase = choice.phase;
-    double length = estimate(choice.chain.axis.length),
-           perUnit = phase.state / length, volume = 0;
-    for (Operation *op : phase.ops)
-      if (auto loop = dyn_cast<LoopOp>(op))
-        volume += estimate(loop.getSteps()) * phase.state;
-    if (volume < cacheBytes * minLoopShare || phase.shared > maxSharedInLoop ||
-        (kernel::getLevelAround(phase.ops.front()) != Level::device &&
-         (phase.state < 2 * stateBytes || phase.rowsPerUnit)))
-      return false;
-    int64_t grain = countUnits(lanes, phase.lanesPerUnit);
-    double wanted =
-        std::clamp(phase.state / minBlocks, std::min(minStateBytes, stateBytes),
-                   stateBytes) /
-        perUnit;
-    if (phase.rowsPerUnit) {
-      int64_t least = countUnits(minProductRows, phase.rowsPerUnit);
-      grain = std::max(grain, least);
-      wanted = std::max(wanted, std::min(length / minBlocks, 4.0 * least));
-    }
-    choice.isCoarse = true;
-    return divide(
-        choice,
-        sizes.constant(roundLength(choice.chain.axis.length, wanted, grain)),
-        sizes);
-  }
-
-  /// The length of a block whose tiles take `bytes`.
-  static double getLengthFor(double bytes, const Choice &choice) {
-    return bytes / choice.phase.kept * estimate(choice.chain.axis.length);
-  }
-
-  /// A block is at least as large as what it shares, so that packing that anew
-  /// stays a small part of its work.
-  bool sizeTile(Choice &choice, bool hasThreads, Sizes &sizes) const {
-    const Phase &phase = choice.phase;
-    Size all = choice.chain.axis.length;
-    double ends = phase.shared + phase.partials,
-           wanted = getLengthFor(std::max(tileBytes, ends), choice);
-    if (all != runLength && phase.kept < minMiddle * ends)
-      return false;
-    // Smaller blocks than the cache allows give each processor one.
-    double shorter = std::max(
-        estimate(all) / static_cast<double>(costs.target.processors),
-        getLengthFor(std::max(tileBytes * minTileShare,
-                              phase.shared + partialWeight * phase.partials),
-                     choice));
-    bool isShortened =
-        !hasThreads && getConstantIntValue(all) && shorter < wanted;
-    if (isShortened)
-      wanted = shorter;
-    int64_t grain =
-        countUnits(wanted * phase.rowsPerUnit < lanes ? minProductRows : lanes,
-                   phase.rowsPerUnit);
-    int64_t length = roundLength(all, wanted, grain);
-    choice.level = chainLevel;
-    choice.isCoarse = length == 1;
-    choice.overflows = static_cast<double>(length) >
-                       getLengthFor(maxOverflow * cacheBytes, choice);
-    choice.blocking.isOrdered =
-        phase.partials &&
-        (hasThreads || estimate(all) < minBlocks * length ||
-         phase.partials * minBlocks > totalsShare * phase.kept);
-    if (phase.partials && !choice.blocking.isOrdered && !isShortened)
-      return sizeRuns(choice, length, sizes);
-    return divide(choice, sizes.constant(length), sizes);
-  }
-
-  /// Each thread takes a run of blocks, and has one total for them. The steps
-  /// within a run can overlap too, so there are fewer runs than processors.
-  bool sizeRuns(Choice &choice, int64_t length, Sizes &sizes) const {
-    Size all = choice.chain.axis.length, block = sizes.constant(length);
-    std::optional<int64_t> known = getConstantIntValue(all);
-    if (!known) {
-      Size steps = sizes.constant(minBlocks),
-           run = sizes.multiply(sizes.divide(all, sizes.multiply(steps, block)),
-                                block);
-      choice.blocking = {run, steps,
-                         sizes.subtract(all, sizes.multiply(run, steps))};
-      choice.isCoarse = choice.makesRuns = true;
-      return true;
-    }
-    double room = std::min(totalsShare * choice.phase.kept,
-                           maxTotalsInCache *
-                               static_cast<double>(costs.target.deviceBytes));
-    auto affordable = static_cast<int64_t>(
-        std::min(room / choice.phase.partials,
-                 static_cast<double>(costs.target.processors) / 2));
-    int64_t each = *known / (std::max(affordable, minBlocks) * length);
-    if (each < 2)
-      return divide(choice, block, sizes);
-    choice.isCoarse = choice.makesRuns = true;
-    return divide(choice,
-                  sizes.constant(roundLength(
-                      all, static_cast<double>(each * length), length)),
-                  sizes);
   }
 
   void cut(const Choice &choice, bool hasThreads, Sizes &sizes) {
@@ -440,7 +213,7 @@ private:
     });
     // A mask's range steers calls of the runtime. If another level made those,
     // it would wait for the range at each block.
-    if (choice.level != Level::device && choice.level <= chainLevel &&
+    if (choice.level != Level::device && choice.level <= sizer.chainLevel &&
         loop.getBody()->getOps<LoopOp>().empty()) {
       Sizes fresh(function);
       skipMasked(loop, fresh);
@@ -463,9 +236,7 @@ private:
 
   func::FuncOp function;
   CostModel costs;
-  /// Products need the runtime, so their tiles live at its level.
-  Level chainLevel;
-  double cacheBytes, tileBytes, stateBytes;
+  BlockSizer sizer;
   int64_t depth = 1;
   /// A second cut of the same tiles pays only if it stores or repeats none.
   bool needsOnePass = false;

@@ -43,7 +43,12 @@ Tensor TensorBuilder::view(const Tensor &x, const Shape &shape) {
 
 Tensor TensorBuilder::extract(const Tensor &x, const Shape &offsets,
                               const Shape &shape, const Shape &strides) {
-  if (x.splat || isEmpty(x.shape))
+  // A slice that starts at the end is empty, which upstream's op cannot be.
+  bool startsAtEnd = llvm::any_of(llvm::zip(offsets, x.shape), [](auto axis) {
+    return getConstantIntValue(std::get<0>(axis)).value_or(-1) >=
+           getConstantIntValue(std::get<1>(axis)).value_or(INT64_MAX);
+  });
+  if (x.splat || isEmpty(x.shape) || startsAtEnd)
     return {
         {}, shape, x.splat ? x.splat : builder.getZeroAttr(x.getElementType())};
   return {

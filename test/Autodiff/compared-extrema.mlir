@@ -1,12 +1,12 @@
 // The backward of a maximum looks for the candidates that equal it. It computes a large product again, perhaps with
 // other rounding, so it must also compute the maximum again: the forward's might equal none of its candidates.
+// The same holds for the count of ties.
 //
 // RUN: pw-opt %s --pw-autodiff="func=best wrt=0,1" | FileCheck %s
 
 // CHECK-LABEL: @best_forward
 // CHECK: %[[RESULT:.*]] = pw.reduce_max
-// CHECK: return %[[RESULT]], %arg0, %arg1
-// CHECK-NOT: %[[RESULT]]
+// CHECK: return %[[RESULT]], %arg0, %arg1 :
 // CHECK-LABEL: @best_backward
 // CHECK: %[[SCORES:.*]] = pw.contract %arg0, %arg1
 // CHECK: %[[BEST:.*]] = pw.reduce_max %[[SCORES]]
