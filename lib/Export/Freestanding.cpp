@@ -62,7 +62,8 @@ Expected<std::string> writeFreestanding(const Interface &interface,
     exported.insert_range(
         std::array{function.symbol, function.symbol + "_shapes"});
     Expected<std::string> code =
-        Compilation(*function.program, target, {fastMath}, {},
+        Compilation(*function.program, target,
+                    {.fastMath = fastMath, .isInterruptible = false}, {},
                     getCodeSymbol(function, target.getLevel()))
             .generate(Output::Bitcode);
     if (!code)
@@ -82,6 +83,8 @@ Expected<std::string> writeFreestanding(const Interface &interface,
       value.setLinkage(is_contained(called, &value)
                            ? GlobalValue::InternalLinkage
                            : GlobalValue::PrivateLinkage);
+  if (NamedMDNode *compiler = whole->getNamedMetadata("llvm.ident"))
+    whole->eraseNamedMetadata(compiler);
   for (GlobalObject &object : whole->global_objects())
     object.setComdat(nullptr);
   appendToCompilerUsed(*whole, called);

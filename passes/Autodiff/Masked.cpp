@@ -5,6 +5,11 @@ using namespace mlir;
 namespace pw {
 namespace {
 
+bool isZero(Value value) {
+  std::optional<APFloat> constant = matchFloatSplat(value);
+  return constant && constant->isZero();
+}
+
 /// `weights` != 0. The rule of an extremum only selects among constants, so
 /// this is logic on its conditions.
 Expr findNonZero(Expr weights) {
@@ -16,6 +21,11 @@ Expr findNonZero(Expr weights) {
   auto select = Value(weights).getDefiningOp<SelectOp>();
   if (!select)
     return weights.apply<NeOp>(0.0);
+  // A rule that gives 0 where a slope is 0 needs no second test of that.
+  if (auto isFlat = select.getCondition().getDefiningOp<EqOp>();
+      isFlat && isZero(isFlat->getOperand(1)) && isZero(select.getA()) &&
+      select.getB() == isFlat->getOperand(0))
+    return weights.with(select.getB()).apply<NeOp>(0.0);
   return weights.with(select.getCondition())
       .apply<SelectOp>(findNonZero(weights.with(select.getA())),
                        findNonZero(weights.with(select.getB())));
@@ -110,7 +120,7 @@ Masked Masked::chain(PointwiseOpInterface op, unsigned operand,
   Masked term = *this;
   term.value = op.chain(partial).cast(element);
   if (!omits(op, operand)) {
-    term.isCleared &= Value(term.value) == Value(value);
+    term.isCleared &= isMultipleOf(term.value, value);
     return term;
   }
   partial.seed = partial.seed.constant(1);

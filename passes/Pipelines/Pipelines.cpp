@@ -130,7 +130,8 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
   case Stage::LLVM:
     perFunction(createPlanScratchPass());
     manager.addPass(createLowerLoopsPass());
-    manager.addPass(createInsertPollsPass());
+    if (options.isInterruptible)
+      manager.addPass(createInsertPollsPass());
     manager.addPass(createOutlinePass());
     // First whole kernels, so that the code that launches them is alike too.
     manager.addPass(createMergeFunctionsPass());

@@ -26,6 +26,8 @@ struct PipelineOptions {
   /// The GPU to compile for: one of Target::getGpuNames. If it is empty, a
   /// Compilation chooses.
   llvm::StringRef device = {};
+  /// Whether long chunks ask the runtime if they should stop.
+  bool isInterruptible = true;
 };
 
 /// Refuses a name that no known GPU has.
