@@ -22,7 +22,7 @@ def test_table_has_every_op():
     reference = (Path(__file__).parents[2] / "docs/ops.md").read_text()
     declared = set(re.findall(r"^\| `(\w+)\(", reference, re.MULTILINE))
     # The random programs draw the ops that run functions.
-    callers = {"vjp", "grad", "jvp", "jacrev", "jacfwd", "vmap", "scan", "while", "cond"}
+    callers = {"vjp", "grad", "jvp", "jacrev", "jacfwd", "vmap", "scan", "partial_scan", "while", "cond"}
     assert declared == {row.op for row in TABLE} | callers
 
 
