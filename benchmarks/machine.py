@@ -14,7 +14,7 @@ import numpy as np
 import pw
 from pw_run import Program
 from scaling import compare
-from suites import build, expand, median_us
+from suites import WHOLE, build, expand, is_job, median_us
 from table import print_header, print_row
 
 # The elements of an array that stays in L2, and of one that no cache holds.
@@ -54,7 +54,7 @@ def measure_costs() -> None:
 def measure_parallelism(names: list[str]) -> None:
     print_header("Program", "Parallelism", "64 threads / 2")
     for name in names:
-        body, inputs = build(name, "memory")
+        body, inputs = build(name, WHOLE if is_job(name) else "memory")
         function = pw.jit(partial(body, pw))
         parallelism = Program(function.ir(*inputs)).benchmark(inputs, 1)["parallelism"]
         print_row(f"`{name}`", f"{parallelism:.0f}", f"{compare([(function, 2), (function, 64)], inputs, 3, 3)[1]:.2f}")

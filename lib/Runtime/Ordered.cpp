@@ -5,6 +5,7 @@
 // worker takes the next chunk of the kernel from a counter. Every chunk that is
 // waited for has then been started.
 
+#include "lib/Runtime/Cores.h"
 #include "lib/Runtime/Job.h"
 #include "lib/Runtime/Spin.h"
 #include "lib/Runtime/Threads.h"
@@ -49,6 +50,18 @@ void runWorker(const int64_t *captures, int64_t, int64_t, int64_t thread) {
   }
 }
 
+/// With more threads than cores, a worker would often wait for the turn of one
+/// that is not running. So the share counts only threads that have a core.
+int64_t countWorkers(int64_t useful, int64_t share, int64_t threads) {
+  int64_t workers = std::min(useful, share);
+  if (workers < 2)
+    return 1;
+  refreshCores();
+  return std::min(
+      workers,
+      (std::min(share, threads) * countAllowedCores() - 1) / threads + 1);
+}
+
 void runOnWorkers(const Job &job, int64_t workers, int64_t threads,
                   bool hasAllThreads) {
   Queue queue{job};
@@ -71,10 +84,11 @@ void pwrt_ordered(pwrt_kernel kernel, const int64_t *captures, int64_t chunks,
   int64_t useful = countUsefulThreads(job);
   JobRunner *runner = useful > 1 ? getJobRunner() : nullptr;
   Current outer = std::exchange(current, {.runner = runner});
+  int64_t workers = countWorkers(useful, share, threads);
   if (runner)
     runner->run(*runner, job);
-  else if (std::min(useful, share) > 1)
-    runOnWorkers(job, std::min(useful, share), threads, share >= threads);
+  else if (workers > 1)
+    runOnWorkers(job, workers, threads, share >= threads);
   else
     job.run(0, chunks, 0);
   current = outer;

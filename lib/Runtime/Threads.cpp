@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t minWorkPerThread = 6000;
 /// The same for a thread beyond the number of cores, which must be woken and
 /// switched to, and whose scratch memory is in no cache.
-constexpr int64_t minWorkPerSurplusThread = 2'000'000;
+constexpr int64_t minWorkPerSurplusThread = 8'000'000;
 
 constinit thread_local const Team *borrowedTeam = nullptr;
 constinit thread_local JobRunner *currentRunner = nullptr;
