@@ -1,4 +1,5 @@
 #include "lib/Runtime/Call.h"
+#include "lib/Runtime/Cores.h"
 #include "lib/Runtime/Error.h"
 #include "lib/Runtime/Interrupt.h"
 #include "lib/Runtime/Machine.h"
@@ -185,7 +186,10 @@ void expectTurnsInOrder(TurnLog log, int64_t threads) {
 
 TEST(OrderedChunks, OverlapAndPassEachSectionInOrder) {
   for (int64_t share : {1, 2, 5, 32})
-    expectTurnsInOrder({.share = share, .holdsFirstChunk = share > 1}, 32);
+    expectTurnsInOrder(
+        {.share = share,
+         .holdsFirstChunk = share > 1 && pw::runtime::countAllowedCores() > 1},
+        share);
 }
 
 TEST(OrderedChunks, KeepTheirOrderInsideAnotherKernel) {
