@@ -2,8 +2,8 @@
 //
 // Each addition in a chain can lose 2⁻²⁴ of the sum of the magnitudes, so a
 // chain of 160 stays under the promised 1e-5. A sum spends that in two stages:
-// an accumulator takes some terms, and a total takes some of those partial sums.
-// Whatever would go beyond either count is summed in f64.
+// an accumulator takes some terms, and a total takes some of those partial
+// sums. Whatever would go beyond either count is summed in f64.
 
 #ifndef PW_PASSES_TARGET_SUMERROR_H
 #define PW_PASSES_TARGET_SUMERROR_H
