@@ -12,6 +12,8 @@
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -34,6 +36,33 @@ struct BufferLowering : ConvertOpToLLVMPattern<BufferOp> {
     return success();
   }
 };
+
+/// No target divides vectors of integers, so LLVM would take them apart too.
+/// For AVX-512, it can then divide by 0 in a lane although the vector's divisor
+/// was guarded. So each lane's divisor is frozen and tested where it is used.
+template <typename Op>
+void divideLaneByLane(Op op) {
+  auto type = dyn_cast<VectorType>(op.getType());
+  if (!type || matchPattern(op.getRhs(), m_Constant()))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(builder, type.getElementType(), value);
+  };
+  Value zero = constant(0), one = constant(1), result = op.getLhs();
+  for (int64_t lane : llvm::seq(type.getNumElements())) {
+    Value divisor = LLVM::FreezeOp::create(
+        builder, vector::ExtractOp::create(builder, op.getRhs(), lane));
+    Value isZero =
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, divisor, zero);
+    Value own = Op::create(
+        builder, vector::ExtractOp::create(builder, op.getLhs(), lane),
+        arith::SelectOp::create(builder, isZero, one, divisor));
+    result = vector::InsertOp::create(builder, own, result, lane);
+  }
+  op.replaceAllUsesWith(result);
+  op.erase();
+}
 
 ConversionConfig getConfig() {
   ConversionConfig config;
@@ -65,6 +94,11 @@ LogicalResult convertToLLVM(ArrayRef<Operation *> ops,
       op->setAttr(
           "llvm.linkage",
           LLVM::LinkageAttr::get(op->getContext(), LLVM::Linkage::Internal));
+
+  for (Operation *op : ops) {
+    op->walk(divideLaneByLane<arith::DivSIOp>);
+    op->walk(divideLaneByLane<arith::RemSIOp>);
+  }
 
   patterns.add<BufferLowering>(converter);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
