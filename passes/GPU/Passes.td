@@ -219,6 +219,9 @@ def GpuToNVVMPass : Pass<"pw-gpu-to-nvvm", "::mlir::ModuleOp"> {
     ```
   }];
   let dependentDialects = [
-    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect", "::mlir::cf::ControlFlowDialect"
+    "::mlir::LLVM::LLVMDialect",
+    "::mlir::NVVM::NVVMDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::vector::VectorDialect"
   ];
 }

@@ -139,5 +139,9 @@ def ToLLVMPass : Pass<"pw-to-llvm", "::mlir::ModuleOp"> {
     %x = llvm.load %p : !llvm.ptr -> f32
     ```
   }];
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect"];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::vector::VectorDialect"
+  ];
 }
