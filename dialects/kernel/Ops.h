@@ -56,6 +56,8 @@ constexpr llvm::StringLiteral maxThreadsAttrName = "kernel.max_threads";
 
 /// The most axes of a kernel.
 constexpr unsigned maxAxes = 24;
+/// The most threads that CUDA allows in a block.
+constexpr int64_t maxCudaThreads = 1024;
 
 /// Builds an access op from its leading arguments and its position.
 template <typename Op, typename... Arguments>

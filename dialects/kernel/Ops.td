@@ -1,33 +1,6 @@
-// The kernel dialect: what lies between linalg and loops. It is internal to the
-// compiler, so its syntax may change with any release.
+// The ops that every target uses.
 
-include "mlir/IR/AttrTypeBase.td"
-include "mlir/IR/EnumAttr.td"
-include "mlir/IR/OpBase.td"
-include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Kernel_Dialect : Dialect {
-  let name = "kernel";
-  let cppNamespace = "::pw::kernel";
-  let summary = "Fused kernels: scalar dataflow over the axes of one iteration space";
-  let dependentDialects = ["::mlir::arith::ArithDialect"];
-  let useDefaultAttributePrinterParser = 1;
-  let hasOperationAttrVerify = 1;
-  let hasRegionArgAttrVerify = 1;
-  let extraClassDeclaration = "void registerAttributes();";
-}
-
-class Kernel_Op<string mnemonic, string doc, list<Trait> traits = []>
-    : Op<Kernel_Dialect, mnemonic, traits> {
-  let summary = doc;
-}
-
-// Each case is spelt in C++ as it is in the IR.
-class Kernel_Enum<string name, list<string> cases>
-    : I32EnumAttr<name, name, !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i>)> {
-  let cppNamespace = "::pw::kernel";
-}
+include "dialects/kernel/Base.td"
 
 //===----------------------------------------------------------------------===//
 // Beside linalg
@@ -122,41 +95,12 @@ def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
   let hasRegionVerifier = 1;
 }
 
-def Kernel_Access : OpInterface<"AccessOpInterface"> {
-  let cppNamespace = "::pw::kernel";
-  let description = "An op with a position that is linear in the kernel's axes.";
-  let methods = [
-    InterfaceMethod<"", "::pw::kernel::Linear", "getPosition", (ins), "",
-      "return ::pw::kernel::unpackLinear($_op.getStaticTerms(), $_op.getDynamicTerms(), $_op.getContext());">,
-    InterfaceMethod<"", "void", "setPosition", (ins "const ::pw::kernel::Linear &":$position), "", [{
-      auto [known, values] = ::pw::kernel::packLinear(position);
-      $_op.setStaticTerms(known);
-      $_op.getDynamicTermsMutable().assign(values);
-    }]>
-  ];
-  let verify = [{
-    auto access = ::llvm::cast<ConcreteOp>($_op);
-    return ::pw::kernel::verifyTerms($_op, access.getStaticTerms(), access.getDynamicTerms());
-  }];
-}
-
 class Kernel_AccessOp<string mnemonic, string doc, dag operands, list<Trait> traits = []>
     : Kernel_Op<mnemonic, doc, traits # [ParentOneOf<["FusedOp", "SweepOp"]>, Kernel_Access]> {
   // The offset comes first, then a stride for each axis.
   let arguments = !con(operands, (ins Variadic<Index>:$dynamic_terms, DenseI64ArrayAttr:$static_terms));
   string position = "`` custom<Linear>($dynamic_terms, $static_terms) ";
 }
-
-// A vector of i1 would be packed into bits, so buffers hold bytes.
-def Kernel_Stored : AnyTypeOf<[I8, I16, I32, I64, Index, F16, BF16, F32, F64]>;
-def Kernel_Buffer : ConfinedType<MemRefRankOf<[Kernel_Stored], [1]>, [CPred<[{
-    ::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity() &&
-    !::llvm::cast<::mlir::MemRefType>($_self).getMemorySpace()}]>],
-  "a flat buffer of integers or floats of 8 to 64 bits", "::mlir::MemRefType">;
-def Kernel_Combined : AnyTypeOf<[I32, I64, F32, F64]>;
-def Kernel_Factor : AnyTypeOf<[F32, F64]>;
-// Buffers hold bf16 as i16. A product of those is an f32.
-def Kernel_Fiber : 1DTensorOf<[I16, F32, F64]>;
 
 class Kernel_ElementOfBuffer<string value> : TypesMatchWith<
     "the value is an element of the buffer", "buffer", value,
@@ -183,9 +127,6 @@ def Kernel_StoreOp : Kernel_AccessOp<"store", "Writes an element",
                        Variadic<Index>:$dynamic_terms, DenseI64ArrayAttr:$static_terms, UnitAttr:$partial);
   let assemblyFormat = "(`partial` $partial^)? $value `,` $buffer " # position # "attr-dict `:` type($buffer)";
 }
-
-// With `set`, the later term wins. Only a scatter keeps its terms in order.
-def Kernel_Combiner : Kernel_Enum<"Combiner", ["add", "max", "min", "mul", "set"]>;
 
 def Kernel_ReduceOp : Kernel_Op<"reduce", "Combines a value over some axes, for each point of others",
     [NoMemoryEffect, SameOperandsAndResultType, HasParent<"FusedOp">]> {
@@ -216,78 +157,6 @@ def Kernel_DotOp : Kernel_Op<"dot", "An element of a matrix product",
 //===----------------------------------------------------------------------===//
 // Schedules
 //===----------------------------------------------------------------------===//
-
-def Kernel_SplitAttr : AttrDef<Kernel_Dialect, "Split"> {
-  let mnemonic = "split";
-  let summary = "How some axes of a kernel are divided among a GPU's blocks, threads and registers";
-  let description = [{
-    The points of `axes` are numbered in row-major order. The counts are the
-    radices of that number's digits, from the highest to the lowest:
-
-    | Count | Meaning |
-    |---|---|
-    | `blocks` | The blocks of the grid |
-    | `iterations` | The iterations of a loop in each thread |
-    | `vectors` | The vectors that a thread has in registers at once |
-    | `threads` | The threads of a block |
-    | `lanes` | The neighbouring elements in a vector |
-
-    So with `<axes = [1], blocks = 1, vectors = 2, threads = 32, lanes = 4>`, thread
-    3 has the columns 12 to 15 and 140 to 143. A count that is left out is 1, except that
-    `blocks` is then still to be computed. `blocks`, `iterations` and `threads` may be `?`.
-  }];
-  let parameters = (ins
-    "::mlir::DenseI64ArrayAttr":$axes,
-    OptionalParameter<"std::optional<int64_t>">:$blocks,
-    OptionalParameter<"std::optional<int64_t>">:$iterations,
-    OptionalParameter<"std::optional<int64_t>">:$vectors,
-    OptionalParameter<"std::optional<int64_t>">:$threads,
-    OptionalParameter<"std::optional<int64_t>">:$lanes);
-  let assemblyFormat = [{
-    `<` struct($axes, custom<Count>($blocks), custom<Count>($iterations), $vectors, custom<Count>($threads), $lanes) `>`
-  }];
-  let genVerifyDecl = 1;
-}
-
-def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
-  let mnemonic = "schedule";
-  let summary = "How a kernel is to run";
-  let description = [{
-    A target's analysis decides what is left out, and its passes carry it out.
-
-    ```mlir
-    kernel.fused [4096, 64] attributes {
-      kernel.schedule = #kernel.schedule<row = [1], tile = [256, 0], jam = [4, 1], lanes = 16>
-    } { … }
-    ```
-
-    | Part | Meaning |
-    |---|---|
-    | `row` | The axes that one thread, or some threads of one GPU block, have whole |
-    | `tile` | CPU: a chunk's extent on each axis; 0 for all of it, `?` for an operand |
-    | `jam` | CPU: how many positions of each axis run side by side |
-    | `lanes` | The elements of a vector |
-    | `vectors` | How many vectors a thread works on at a time |
-    | `held` | GPU: whether a row stays in registers, or is read for each stage |
-    | `layout` | GPU: a `#kernel.split` for each group of axes. It takes the place of `lanes` and `vectors` |
-
-    The grid is the product of the layout's `blocks`, and a block is that of its `threads`.
-    A value has the kernel's layout on the axes along which it varies, and is the same in all
-    blocks, threads and registers that differ only on the others.
-  }];
-  let parameters = (ins
-    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$row,
-    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$tile,
-    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$jam,
-    OptionalParameter<"std::optional<int64_t>">:$lanes,
-    OptionalParameter<"std::optional<int64_t>">:$vectors,
-    OptionalParameter<"::mlir::BoolAttr">:$held,
-    OptionalArrayRefParameter<"SplitAttr">:$layout);
-  let assemblyFormat = [{
-    `<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held, custom<Layout>($layout)) `>`
-  }];
-  let genVerifyDecl = 1;
-}
 
 // From the coarsest to the finest. Levels.h says what they mean.
 def Kernel_Level : Kernel_Enum<"Level", ["device", "block", "thread"]> {
@@ -342,42 +211,6 @@ def Kernel_ParallelOp : Kernel_Op<"parallel", "Runs independent chunks on any nu
     OpBuilder<(ins "::mlir::Value":$chunks, "::mlir::Value":$work),
               "build($_builder, $_state, chunks, work, ::mlir::Value(), false);">
   ];
-  let hasVerifier = 1;
-}
-
-def Kernel_AllReduceOp : Kernel_Op<"all_reduce", "Combines values across some threads of a GPU block"> {
-  let description = [{
-    The threads of a block form groups of `count`, whose numbers are `stride` apart. Both
-    are powers of two. Every thread gets the totals of its group, with the same bits. With
-    `scan`, further results combine only the group's earlier threads. The whole block must get here.
-    ```mlir
-    %sum, %most = kernel.all_reduce (add, max) %a, %b threads %c64 stride %c1 : f32, f32 -> f32, f32
-    ```
-  }];
-  let arguments = (ins DenseI32ArrayAttr:$combiners, Variadic<Kernel_Combined>:$values,
-                       Index:$count, Index:$stride, UnitAttr:$scan);
-  let results = (outs Variadic<Kernel_Combined>:$totals);
-  let assemblyFormat = [{
-    (`scan` $scan^)? ` ` `` custom<Combiners>($combiners) $values `threads` $count `stride` $stride attr-dict
-    `:` type($values) `->` type($totals)
-  }];
-  let hasVerifier = 1;
-}
-
-def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
-    [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs", "out"]>]> {
-  let description = [{
-    `sizes` are the batch, rows, columns and terms. An operand's layout is its
-    offset, then its strides along the batch, along its rows or columns, and
-    along the terms. One of the last two is 1. `out` is contiguous.
-  }];
-  let arguments = (ins Variadic<Index>:$sizes,
-                       Arg<Kernel_Buffer, "", [MemRead]>:$lhs, Variadic<Index>:$lhs_layout,
-                       Arg<Kernel_Buffer, "", [MemRead]>:$rhs, Variadic<Index>:$rhs_layout,
-                       Arg<Kernel_Buffer, "", [MemWrite]>:$out);
-  let assemblyFormat = [{
-    `[` $sizes `]` $lhs `[` $lhs_layout `]` `,` $rhs `[` $rhs_layout `]` `into` $out attr-dict `:` type($out)
-  }];
   let hasVerifier = 1;
 }
 

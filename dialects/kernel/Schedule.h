@@ -16,7 +16,7 @@ struct Jam {
   int64_t axis = 0, count = 1;
 };
 
-/// Ops.td describes the parts. One that is not decided yet is empty.
+/// Schedule.td describes the parts. One that is not decided yet is empty.
 struct Schedule {
   std::optional<Axes> row = {};
   std::optional<Shape> tile = {};

@@ -6,7 +6,7 @@ namespace pw::kernel {
 namespace {
 
 /// Keeps the product of a split's counts in range.
-constexpr int64_t maxIterations = int64_t{1} << 40, maxThreads = 1024;
+constexpr int64_t maxIterations = int64_t{1} << 40;
 
 /// The blocks that the split needs for all its points, if that is known.
 std::optional<int64_t> countNeededBlocks(FusedOp kernel, const Split &split) {
@@ -45,8 +45,9 @@ LogicalResult SplitAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       known(iterations) > maxIterations)
     return emitError() << "blocks must be at least 0, and iterations from 1 to "
                        << maxIterations;
-  if (!isPowerOfTwo(known(threads), maxThreads))
-    return emitError() << "threads must be a power of two up to " << maxThreads;
+  if (!isPowerOfTwo(known(threads), maxCudaThreads))
+    return emitError() << "threads must be a power of two up to "
+                       << maxCudaThreads;
   if (!isPowerOfTwo(lanes.value_or(1), maxCopies))
     return emitError() << "lanes must be a power of two up to " << maxCopies;
   if (vectors.value_or(1) < 1 || vectors > maxCopies)
@@ -131,27 +132,6 @@ LogicalResult verifyLayout(FusedOp kernel, ArrayRef<Split> layout, Axes row) {
              << "has " << *blocks << " blocks along [" << toList(split.axes)
              << "], but its layout needs " << *needed;
   }
-  return success();
-}
-
-LogicalResult AllReduceOp::verify() {
-  SmallVector<Type> expected(getValues().getTypes());
-  if (getScan())
-    llvm::append_range(expected, getValues().getTypes());
-  auto commutes = [](int32_t number) {
-    return symbolizeCombiner(number).value_or(Combiner::set) != Combiner::set;
-  };
-  if (getCombiners().size() != getValues().size() ||
-      !llvm::all_of(getCombiners(), commutes) ||
-      !llvm::equal(expected, getResultTypes()))
-    return emitOpError("needs a combiner and a result of the same type for "
-                       "each value, and a second result with `scan`");
-  for (Value operand : {getCount(), getStride()})
-    if (int64_t known = getConstantIntValue(operand).value_or(1);
-        known > maxThreads || known < 1 || !llvm::isPowerOf2_64(known))
-      return emitOpError() << "needs a count and a stride that are powers of "
-                              "two up to "
-                           << maxThreads;
   return success();
 }
 

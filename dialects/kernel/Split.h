@@ -3,13 +3,16 @@
 //   layout = [<axes = [0], blocks = 512, threads = 8>,
 //             <axes = [1], blocks = 1, vectors = 2, threads = 32, lanes = 4>]
 //
-// gives each of 512 blocks 8 rows, and each row to a warp. Ops.td describes the
-// counts, at #kernel.split.
+// gives each of 512 blocks 8 rows, and each row to a warp. Schedule.td
+// describes the counts, at #kernel.split.
 
 #ifndef PW_DIALECTS_KERNEL_SPLIT_H
 #define PW_DIALECTS_KERNEL_SPLIT_H
 
 #include "dialects/kernel/Analysis.h"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/kernel/Schedule.h.inc"
 
 namespace pw::kernel {
 

@@ -22,14 +22,15 @@ constexpr std::array facts{
 /// From NVIDIA's data sheets. The costs of all are those measured on the H100.
 struct Gpu {
   StringLiteral name;
-  int64_t multiprocessors, sharedKiB, cacheMiB;
+  int64_t capability, multiprocessors, sharedKiB, cacheMiB;
 };
 
-constexpr std::array gpus{Gpu{"a10", 72, 99, 6},      Gpu{"a100", 108, 163, 40},
-                          Gpu{"b200", 148, 227, 126}, Gpu{"h100", 132, 227, 50},
-                          Gpu{"h200", 132, 227, 50},  Gpu{"l4", 58, 99, 48},
-                          Gpu{"l40s", 142, 99, 96},   Gpu{"rtx3090", 82, 99, 6},
-                          Gpu{"rtx4090", 128, 99, 72}};
+constexpr std::array gpus{
+    Gpu{"a10", 86, 72, 99, 6},       Gpu{"a100", 80, 108, 163, 40},
+    Gpu{"b200", 100, 148, 227, 126}, Gpu{"h100", 90, 132, 227, 50},
+    Gpu{"h200", 90, 132, 227, 50},   Gpu{"l4", 89, 58, 99, 48},
+    Gpu{"l40s", 89, 142, 99, 96},    Gpu{"rtx3090", 86, 82, 99, 6},
+    Gpu{"rtx4090", 89, 128, 99, 72}, Gpu{"rtx5090", 120, 170, 99, 96}};
 
 std::optional<int64_t> getI64(Attribute value) {
   auto number = dyn_cast_or_null<IntegerAttr>(value);
@@ -73,6 +74,7 @@ std::optional<Target> Target::findGpu(StringRef name) {
   Target target{name.str(), Level::thread, Level::device};
   for (const Fact &fact : facts)
     target.*fact.field = fact.onGpu;
+  target.computeCapability = gpu->capability;
   target.processors = gpu->multiprocessors;
   target.blockBytes = gpu->sharedKiB << 10;
   target.deviceBytes = gpu->cacheMiB << 20;

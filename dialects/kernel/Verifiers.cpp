@@ -313,13 +313,6 @@ LogicalResult ParallelOp::verify() {
   return success();
 }
 
-LogicalResult MatmulOp::verify() {
-  Type element = getElementTypeOrSelf(getOut());
-  if (getSizes().size() != 4 || !(element.isF32() || element.isF64()))
-    return emitOpError("needs four sizes, and elements of f32 or f64");
-  return success();
-}
-
 LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
                                                       NamedAttribute named) {
   Attribute value = named.getValue();

@@ -1,5 +1,6 @@
 #include "passes/GPU/Grid.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "passes/GPU/Kernels.h"

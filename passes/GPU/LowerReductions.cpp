@@ -5,6 +5,7 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/ThreadBlock.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/MapVector.h"

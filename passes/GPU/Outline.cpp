@@ -6,6 +6,7 @@
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/ThreadBlock.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -3,6 +3,7 @@
 #include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "passes/Lowering/Partials.h"

@@ -1,5 +1,6 @@
 #include "passes/Lowering/LoopWork.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "passes/Lowering/Preconditions.h"
 
 using namespace mlir;

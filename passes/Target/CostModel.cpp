@@ -1,5 +1,6 @@
 #include "passes/Target/CostModel.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 
 using namespace mlir;

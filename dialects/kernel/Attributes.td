@@ -1,0 +1,4 @@
+// All attributes, for the dialect's one parser.
+
+include "dialects/kernel/Ops.td"
+include "dialects/kernel/Schedule.td"

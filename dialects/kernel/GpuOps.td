@@ -1,0 +1,39 @@
+// The ops that only the passes for GPUs make.
+
+include "dialects/kernel/Base.td"
+
+def Kernel_AllReduceOp : Kernel_Op<"all_reduce", "Combines values across some threads of a GPU block"> {
+  let description = [{
+    The threads of a block form groups of `count`, whose numbers are `stride` apart. Both
+    are powers of two. Every thread gets the totals of its group, with the same bits. With
+    `scan`, further results combine only the group's earlier threads. The whole block must get here.
+    ```mlir
+    %sum, %most = kernel.all_reduce (add, max) %a, %b threads %c64 stride %c1 : f32, f32 -> f32, f32
+    ```
+  }];
+  let arguments = (ins DenseI32ArrayAttr:$combiners, Variadic<Kernel_Combined>:$values,
+                       Index:$count, Index:$stride, UnitAttr:$scan);
+  let results = (outs Variadic<Kernel_Combined>:$totals);
+  let assemblyFormat = [{
+    (`scan` $scan^)? ` ` `` custom<Combiners>($combiners) $values `threads` $count `stride` $stride attr-dict
+    `:` type($values) `->` type($totals)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
+    [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs", "out"]>]> {
+  let description = [{
+    `sizes` are the batch, rows, columns and terms. An operand's layout is its
+    offset, then its strides along the batch, along its rows or columns, and
+    along the terms. One of the last two is 1. `out` is contiguous.
+  }];
+  let arguments = (ins Variadic<Index>:$sizes,
+                       Arg<Kernel_Buffer, "", [MemRead]>:$lhs, Variadic<Index>:$lhs_layout,
+                       Arg<Kernel_Buffer, "", [MemRead]>:$rhs, Variadic<Index>:$rhs_layout,
+                       Arg<Kernel_Buffer, "", [MemWrite]>:$out);
+  let assemblyFormat = [{
+    `[` $sizes `]` $lhs `[` $lhs_layout `]` `,` $rhs `[` $rhs_layout `]` `into` $out attr-dict `:` type($out)
+  }];
+  let hasVerifier = 1;
+}
