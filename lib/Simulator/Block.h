@@ -11,6 +11,8 @@ struct Launch {
   const Kernel &kernel;
   int64_t blocks, x, y;
   void **parameters;
+  /// The shared memory that the launch adds to what the kernel declares.
+  int64_t dynamicBytes = 0;
 };
 
 /// Returns the first fault, or nothing. Only one launch may run at a time.
