@@ -23,14 +23,20 @@ constexpr std::array facts{
 struct Gpu {
   StringLiteral name;
   int64_t capability, multiprocessors, sharedKiB, cacheMiB;
+  int64_t clockMhz, bandwidth, f32Lanes, f64Lanes, tensorLanes, residentThreads;
 };
 
 constexpr std::array gpus{
-    Gpu{"a10", 86, 72, 99, 6},       Gpu{"a100", 80, 108, 163, 40},
-    Gpu{"b200", 100, 148, 227, 126}, Gpu{"h100", 90, 132, 227, 50},
-    Gpu{"h200", 90, 132, 227, 50},   Gpu{"l4", 89, 58, 99, 48},
-    Gpu{"l40s", 89, 142, 99, 96},    Gpu{"rtx3090", 86, 82, 99, 6},
-    Gpu{"rtx4090", 89, 128, 99, 72}, Gpu{"rtx5090", 120, 170, 99, 96}};
+    Gpu{"a10", 86, 72, 99, 6, 1695, 600, 128, 2, 512, 1536},
+    Gpu{"a100", 80, 108, 163, 40, 1410, 2039, 64, 32, 1024, 2048},
+    Gpu{"b200", 100, 148, 227, 126, 1965, 8000, 128, 64, 4096, 2048},
+    Gpu{"h100", 90, 132, 227, 50, 1980, 3350, 128, 64, 2048, 2048},
+    Gpu{"h200", 90, 132, 227, 50, 1980, 4800, 128, 64, 2048, 2048},
+    Gpu{"l4", 89, 58, 99, 48, 2040, 300, 128, 2, 512, 1536},
+    Gpu{"l40s", 89, 142, 99, 96, 2520, 864, 128, 2, 512, 1536},
+    Gpu{"rtx3090", 86, 82, 99, 6, 1695, 936, 128, 2, 256, 1536},
+    Gpu{"rtx4090", 89, 128, 99, 72, 2520, 1008, 128, 2, 256, 1536},
+    Gpu{"rtx5090", 120, 170, 99, 96, 2407, 1792, 128, 2, 256, 1536}};
 
 std::optional<int64_t> getI64(Attribute value) {
   auto number = dyn_cast_or_null<IntegerAttr>(value);
@@ -78,6 +84,12 @@ std::optional<Target> Target::findGpu(StringRef name) {
   target.processors = gpu->multiprocessors;
   target.blockBytes = gpu->sharedKiB << 10;
   target.deviceBytes = gpu->cacheMiB << 20;
+  target.clockMhz = gpu->clockMhz;
+  target.bandwidth = gpu->bandwidth;
+  target.f32Lanes = gpu->f32Lanes;
+  target.f64Lanes = gpu->f64Lanes;
+  target.tensorLanes = gpu->tensorLanes;
+  target.residentThreads = gpu->residentThreads;
   return target;
 }
 
