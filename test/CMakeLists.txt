@@ -7,7 +7,7 @@ find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
   Unit/JitTest.cpp Unit/KernelMutationTest.cpp
   Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/MatmulTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp
-  Unit/SimulatorTest.cpp Unit/StreamsTest.cpp Unit/ZipTest.cpp
+  Unit/SharedMemoryTest.cpp Unit/SimulatorTest.cpp Unit/StreamsTest.cpp Unit/ZipTest.cpp
   USES PwDriver PwMutations GTest::gtest_main)
 set_source_files_properties(Unit/KernelMutationTest.cpp PROPERTIES
   COMPILE_DEFINITIONS PW_KERNEL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/Inputs/kernels.mlir")

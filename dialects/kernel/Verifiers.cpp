@@ -1,6 +1,7 @@
 // The invariants of the kernel dialect. Passes assume them without looking.
 
 #include "dialects/kernel/Figures.h"
+#include "dialects/kernel/Launches.h"
 #include "dialects/kernel/Levels.h"
 #include "dialects/kernel/Order.h"
 #include "dialects/kernel/ProductCall.h"
@@ -354,7 +355,9 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return verifyLevel(op);
   if (name == narrowAttrName || name == loopingAttrName)
     return check(isa<UnitAttr>(value), "a unit");
-  if (name == maxThreadsAttrName)
+  if (name == sharedAlignmentsAttrName)
+    return check(isa<DenseI64ArrayAttr>(value), "a list of alignments");
+  if (name == maxThreadsAttrName || name == minBlocksAttrName)
     return check(isa<IntegerAttr>(value) &&
                      cast<IntegerAttr>(value).getType().isSignlessInteger(64),
                  "an i64");

@@ -33,6 +33,7 @@ pw_library(PwDriver
   Parallelism.cpp
   Profile.cpp
   Program.cpp
+  Ptx.cpp
   Signature.cpp
   Source.cpp
   USES PwPipelines PwReference PwRuntime PwSimulator)

@@ -128,8 +128,7 @@ Error Call::prepare(ArrayRef<View> inputs) {
   if (Error error = fillFrame(inputs))
     return error;
   for (int attempt = 0; attempt < Callable::maxAttempts; ++attempt) {
-    if (Error error =
-            function.getCode(inputs, getBackend(place), attempt).moveInto(code))
+    if (Error error = function.getCode(inputs, place, attempt).moveInto(code))
       return error;
     if (code && runtime::prepare(code->entry, frame.data(), place.threads))
       return Error::success();

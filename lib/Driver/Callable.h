@@ -41,7 +41,7 @@ public:
   /// Code for these inputs. If its `prepare` refuses them, that of the next
   /// attempt is tried; null where an attempt has none.
   virtual llvm::Expected<const Code *>
-  getCode(llvm::ArrayRef<View> inputs, Backend backend, int attempt) = 0;
+  getCode(llvm::ArrayRef<View> inputs, const Place &place, int attempt) = 0;
   static constexpr int maxAttempts = 2;
   /// The function of Program::deriveIndexTest, or null.
   virtual llvm::Expected<Callable *> getIndexTest() { return nullptr; }

@@ -1,5 +1,7 @@
 #include "lib/Driver/CodeGen.h"
 
+#include "dialects/kernel/Target.h"
+#include "lib/Driver/Ptx.h"
 #include "lib/Simulator/Simulator.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -99,25 +101,6 @@ std::unique_ptr<TargetMachine> copyMachine(const TargetMachine &machine,
       machine.getRelocationModel(), machine.getCodeModel(), level));
 }
 
-/// The driver compiles PTX for sm_80 to any later device.
-std::unique_ptr<TargetMachine> createDeviceMachine() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
-  });
-  Triple triple("nvptx64-nvidia-cuda");
-  TargetOptions options;
-  // Each operation then names its rounding, which stops ptxas from fusing too.
-  options.AllowFPOpFusion = FPOpFusion::Strict;
-  std::string error;
-  return std::unique_ptr<TargetMachine>(
-      TargetRegistry::lookupTarget(triple, error)
-          ->createTargetMachine(triple, "sm_80", "+ptx80", options,
-                                std::nullopt));
-}
-
 void tuneForHost(Module &module, const CpuTarget &target) {
   for (Function &function : module) {
     if (function.isDeclaration())
@@ -193,10 +176,14 @@ Expected<std::string> generateCode(mlir::ModuleOp module,
     mlir::registerNVVMDialectTranslation(*module.getContext());
     mlir::OwningOpRef op(*module.getOps<mlir::gpu::GPUModuleOp>().begin());
     (*op)->remove();
-    device = createDeviceMachine();
+    device = createDeviceMachine(leastArchitecture);
     if (Error error = translate(*op, context, *device).moveInto(kernels))
       return error;
     runPasses(*kernels, *device, devicePasses);
+    device = createDeviceMachine(chooseArchitecture(
+        *kernels, kernel::Target::of(module).computeCapability));
+    if (backend == Backend::Cuda || output == Output::Ptx)
+      packSharedArrays(*kernels);
     if (output >= Output::NVVM)
       return emit(*kernels, *device, output);
   }

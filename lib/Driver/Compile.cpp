@@ -1,7 +1,6 @@
 #include "lib/Driver/Compile.h"
 
 #include "dialects/kernel/Target.h"
-#include "lib/Driver/Gpus.h"
 #include "lib/IO/Status.h"
 #include "lib/Runtime/Interrupt.h"
 #include "mlir/Pass/PassInstrumentation.h"
@@ -54,20 +53,26 @@ std::string formatTarget(ModuleOp module) {
 
 Compilation::Compilation(const Program &program, const CpuTarget &target,
                          PipelineOptions options,
-                         const Assumptions &assumptions, std::string symbol)
+                         const Assumptions &assumptions, std::string symbol,
+                         std::optional<Capacity> gpu)
     : program(program), target(target), options(options),
       symbol(std::move(symbol)), module(program.cloneModule()) {
   assumptions.applyTo(Program::getEntry(*module), program.getSignature());
-  if (options.device.empty())
-    this->options.device = getDefaultGpu(options.backend);
+  if (options.backend == Backend::Cpu || !options.device.empty())
+    return;
+  this->gpu = gpu ? *gpu : getDefaultGpu(options.backend);
+  this->options.device = findNearestGpu(*this->gpu);
 }
 
 void Compilation::obeyMlirFlags(TimingScope &timing) { toolTiming = &timing; }
 
 Error Compilation::lowerTo(Stage stage) {
   for (; nextStage <= static_cast<uint8_t>(stage); ++nextStage) {
-    if (static_cast<Stage>(nextStage) == Stage::Linalg)
+    if (static_cast<Stage>(nextStage) == Stage::Linalg) {
       Program::getEntry(*module).setName(symbol);
+      if (gpu)
+        stateCapacity(*module, *gpu);
+    }
     TimingScope timing = startTimer("the stage " + emitNames[nextStage]);
     PassManager manager(module->getContext());
     // Verifying after every pass is for tests: users would only wait longer.
@@ -97,6 +102,10 @@ std::string Compilation::getFingerprint() const {
                     options.fastMath, static_cast<int>(options.forms),
                     static_cast<int>(options.backend), options.device);
   llvm::raw_string_ostream stream(text);
+  if (gpu)
+    stream << llvm::formatv("{0} {1} {2} {3}\n", gpu->capability,
+                            gpu->multiprocessors, gpu->sharedBytes,
+                            gpu->cacheBytes);
   // With locations, since run-time messages name them.
   module.get().print(stream,
                      OpPrintingFlags().enableDebugInfo().printGenericOpForm());

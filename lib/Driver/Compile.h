@@ -5,6 +5,7 @@
 
 #include "lib/Driver/Assumptions.h"
 #include "lib/Driver/CodeGen.h"
+#include "lib/Driver/Gpus.h"
 #include "lib/Driver/Program.h"
 #include "mlir/Support/Timing.h"
 #include "passes/Pipelines/Pipelines.h"
@@ -34,10 +35,11 @@ std::optional<Emit> parseEmit(llvm::StringRef name);
 class Compilation {
 public:
   /// The code's symbols start with `symbol`. The entry's own name could be one
-  /// that LLVM or the runtime reserves.
+  /// that LLVM or the runtime reserves. Where the options name no GPU, the
+  /// code is for `gpu`, or else for this machine's first one.
   Compilation(const Program &program, const CpuTarget &target,
               PipelineOptions options, const Assumptions &assumptions,
-              std::string symbol = "main");
+              std::string symbol = "main", std::optional<Capacity> gpu = {});
 
   /// Makes every later compilation obey MLIR's flags for printing and timing,
   /// which must be registered. The scope must outlive them.
@@ -65,6 +67,8 @@ private:
   const CpuTarget &target;
   PipelineOptions options;
   std::string symbol;
+  /// Nothing for a CPU, or for a GPU that the options name.
+  std::optional<Capacity> gpu;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   uint8_t nextStage = 0;
   int64_t kernels = 0;

@@ -110,7 +110,7 @@ Expected<const Jit::Variant *> Jit::compile(const Key &key) {
   Compilation compilation(
       program, target,
       {options.fastMath, key.forms, key.backend, options.device},
-      key.assumptions);
+      key.assumptions, "main", key.gpu);
   Expected<Code> code = load(compilation, options.usesCache);
   // Only the stage that solves the sizes may fail in one form alone.
   bool mayStretch = key.forms == Forms::Equal && !runtime::isInterrupted() &&
@@ -140,9 +140,10 @@ Expected<Callable *> Jit::getIndexTest() {
 
 // The form for equal sizes serves nearly every call. The other is compiled only
 // when that one refuses, and has the last word on whether the sizes clash.
-Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, Backend backend,
+Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, const Place &place,
                                     int attempt) {
-  Key key{backend, attempt ? Forms::Stretched : Forms::Equal,
+  Key key{getBackend(place), place.device ? place.device->capacity : Capacity(),
+          attempt ? Forms::Stretched : Forms::Equal,
           Assumptions(getSignature(), inputs, options.specializes)};
   const Variant *variant = find(key);
   if (!variant)

@@ -31,7 +31,8 @@ public:
   ~Jit() override;
 
   llvm::Expected<const Code *> getCode(llvm::ArrayRef<View> inputs,
-                                       Backend backend, int attempt) override;
+                                       const Place &place,
+                                       int attempt) override;
   llvm::Expected<Callable *> getIndexTest() override;
 
   using Milliseconds = std::chrono::duration<double, std::milli>;
@@ -40,6 +41,8 @@ public:
 private:
   struct Key {
     Backend backend;
+    /// A machine may have GPUs of several models.
+    Capacity gpu;
     Forms forms;
     Assumptions assumptions;
     bool operator==(const Key &) const = default;

@@ -37,7 +37,7 @@ public:
         code{nullptr, entry,
              std::make_unique<runtime::cuda::Module>(entry.image)} {}
 
-  Expected<const Code *> getCode(ArrayRef<View> inputs, Backend,
+  Expected<const Code *> getCode(ArrayRef<View> inputs, const Place &,
                                  int attempt) override {
     if (!all_of(inputs, std::mem_fn(&View::isContiguous)))
       return makeError("a compiled library takes contiguous tensors");

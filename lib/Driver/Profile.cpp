@@ -36,13 +36,14 @@ public:
       : Callable(program.getSignature()), program(program), target(target),
         options(options) {}
 
-  Expected<const Code *> getCode(ArrayRef<View> inputs, Backend backend,
+  Expected<const Code *> getCode(ArrayRef<View> inputs, const Place &place,
                                  int attempt) override {
     if (attempt <= compiled)
       return attempt == compiled ? &code : nullptr;
     Compilation compilation(
         program, target,
-        {options.fastMath, attempt ? Forms::Stretched : Forms::Equal, backend},
+        {options.fastMath, attempt ? Forms::Stretched : Forms::Equal,
+         getBackend(place)},
         Assumptions(getSignature(), inputs, options.specializes));
     if (Error error = lowerWithFigures(compilation, listSizes(inputs))) {
       if (attempt)

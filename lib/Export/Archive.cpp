@@ -47,7 +47,8 @@ Expected<std::string> writeArchive(const Interface &interface,
       Compilation compilation(
           *function.program, target,
           {fastMath, Forms::Both, function.backend, platform.device}, {},
-          getCodeSymbol(function, target.getLevel()));
+          getCodeSymbol(function, target.getLevel()),
+          getPortableGpu(function.backend));
       if (Error error = compilation.generate(Output::Object)
                             .moveInto(objects.emplace_back()))
         return error;

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <string_view>
 #include <utility>
 
 namespace pw::runtime::cuda {
@@ -40,23 +41,32 @@ bool Platform::start() {
 
 bool Platform::readCapacity(int ordinal, Capacity &capacity) {
   Lock lock(mutex);
-  int number = 0;
+  return start() && describe(ordinal, capacity);
+}
+
+bool Platform::describe(int ordinal, Capacity &capacity) {
+  int number = 0, major = 0, minor = 0;
   auto read = [&](int &value, int attribute) {
     return check(driver.cuDeviceGetAttribute(&value, attribute, number),
                  "read the device's capacity");
   };
-  return start() &&
-         check(driver.cuDeviceGet(&number, ordinal), "find the device") &&
-         read(capacity.multiprocessors, attributeMultiprocessors) &&
-         read(capacity.sharedBytes, attributeSharedBytes) &&
-         read(capacity.cacheBytes, attributeCacheBytes);
+  bool isRead =
+      check(driver.cuDeviceGet(&number, ordinal), "find the device") &&
+      read(major, attributeMajorVersion) &&
+      read(minor, attributeMinorVersion) &&
+      read(capacity.multiprocessors, attributeMultiprocessors) &&
+      read(capacity.sharedBytes, attributeSharedBytes) &&
+      read(capacity.cacheBytes, attributeCacheBytes);
+  capacity.capability = 10 * major + minor;
+  return isRead;
 }
 
 Device *Platform::open(int ordinal) {
   Lock lock(mutex);
   if (ordinal >= 0 && ordinal < maxDevices && devices[ordinal].platform)
     return &devices[ordinal];
-  int count = 0, number = 0, major = 0;
+  int count = 0, number = 0;
+  Capacity capacity;
   if (!start() || !check(driver.cuDeviceGetCount(&count), "count devices"))
     return nullptr;
   if (ordinal < 0 || ordinal >= std::min(count, maxDevices)) {
@@ -64,17 +74,21 @@ Device *Platform::open(int ordinal) {
     return nullptr;
   }
   if (!check(driver.cuDeviceGet(&number, ordinal), "find the device") ||
-      !check(driver.cuDeviceGetAttribute(&major, attributeMajorVersion, number),
-             "read the device's version"))
+      !describe(ordinal, capacity))
     return nullptr;
-  if (major < 8) {
+  if (capacity.capability < leastCapability) {
     fail("CUDA device %d has compute capability %d, but pw needs 8 or later",
-         ordinal, major);
+         ordinal, capacity.capability / 10);
     return nullptr;
   }
 
-  Device device{this,    ordinal, nullptr,
-                nullptr, nullptr, size_t{major >= 9 ? 32U : 4U} << 20};
+  Device device{this,
+                ordinal,
+                capacity,
+                nullptr,
+                nullptr,
+                nullptr,
+                size_t{capacity.capability >= 90 ? 32U : 4U} << 20};
   if (!check(driver.cuDevicePrimaryCtxRetain(&device.context, number),
              "open the device"))
     return nullptr;
@@ -186,6 +200,9 @@ bool Stream::time(bool (*work)(void *), void *data, float &milliseconds) {
 // Kernels
 //===----------------------------------------------------------------------===//
 
+constexpr const char *wrongDeviceAdvice =
+    "compile without --device, and with no GPU in pw.target";
+
 Module::~Module() {
   for (LoadedKernels *kernels : loaded)
     if (kernels)
@@ -242,13 +259,67 @@ bool Launcher::load(Module &module) {
     if (int status = driver.cuModuleLoadDataEx(&code, module.image, 2,
                                                options.data(), values.data())) {
       std::free(memory);
-      return log[0] ? fail("CUDA cannot load the kernels: %s", log.data())
-                    : platform.check(status, "load the kernels");
+      return explainRefusal(module, status, log.data());
     }
     loaded = device.loaded = new (memory) LoadedKernels{code, 1, device.loaded};
   }
   kernels = loaded;
   return captureStatus != captureActive || lendToGraph(graph);
+}
+
+bool Launcher::explainRefusal(const Module &module, int status,
+                              const char *log) {
+  constexpr std::string_view directive = ".target sm_";
+  int present = device.capacity.capability;
+  if (const char *line = std::strstr(static_cast<const char *>(module.image),
+                                     directive.data())) {
+    char *suffix = nullptr;
+    int64_t needed = std::strtol(line + directive.size(), &suffix, 10);
+    bool isExact = *suffix == 'a';
+    if (isExact ? present != needed : present < needed)
+      return fail("the kernels need compute capability %" PRId64 ".%" PRId64
+                  "%s, but CUDA device %d has %d.%d; %s",
+                  needed / 10, needed % 10, isExact ? "" : " or later",
+                  device.ordinal, present / 10, present % 10,
+                  wrongDeviceAdvice);
+  }
+  return *log ? fail("CUDA cannot load the kernels: %s", log)
+              : platform.check(status, "load the kernels");
+}
+
+Handle Launcher::findKernel(size_t number, int sharedBytes) {
+  Lock lock(kernels->mutex);
+  if (size_t known = kernels->functionCount; number >= known) {
+    size_t count = 2 * number + 8;
+    auto *functions = static_cast<Handle *>(std::realloc(
+        static_cast<void *>(kernels->functions), count * sizeof(Handle)));
+    if (!functions)
+      return fail("there is not enough memory"), nullptr;
+    std::fill(functions + known, functions + count, nullptr);
+    kernels->functions = functions;
+    kernels->functionCount = count;
+  }
+  if (Handle function = kernels->functions[number])
+    return function;
+  if (sharedBytes > device.capacity.sharedBytes) {
+    fail("a kernel needs %d bytes of shared memory, but CUDA device %d has %d; "
+         "%s",
+         sharedBytes, device.ordinal, device.capacity.sharedBytes,
+         wrongDeviceAdvice);
+    return nullptr;
+  }
+  std::array<char, 32> name{};
+  std::snprintf(name.data(), name.size(), PW_KERNEL_PREFIX "%zu", number);
+  Handle function = nullptr;
+  if (!platform.check(
+          driver.cuModuleGetFunction(&function, kernels->module, name.data()),
+          "find a kernel") ||
+      (sharedBytes &&
+       !platform.check(driver.cuFuncSetAttribute(
+                           function, attributeDynamicSharedBytes, sharedBytes),
+                       "give a kernel its shared memory")))
+    return nullptr;
+  return kernels->functions[number] = function;
 }
 
 /// Unused kernels may still be queued, on any stream. So this must wait for the
@@ -271,6 +342,7 @@ void Launcher::unloadUnused() {
       continue;
     }
     driver.cuModuleUnload((*link)->module);
+    std::free(static_cast<void *>((*link)->functions));
     std::free(std::exchange(*link, (*link)->next));
   }
 }
@@ -304,18 +376,15 @@ bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
   if (blocks < 0 || blocks > INT32_MAX)
     return fail("a kernel needs %" PRId64 " blocks, but CUDA allows %d", blocks,
                 INT32_MAX);
-  std::array<char, 32> name{};
-  std::snprintf(name.data(), name.size(), PW_KERNEL_PREFIX "%" PRId64, kernel);
   std::array<void *, PW_MAX_KERNEL_WORDS> parameters;
   for (int64_t i = 0; i < count; ++i)
     parameters[i] = &words[i];
-  Handle function = nullptr;
-  return platform.check(driver.cuModuleGetFunction(&function, kernels->module,
-                                                   name.data()),
-                        "find a kernel") &&
+  auto sharedBytes = static_cast<int>(kernel >> 32);
+  Handle function = findKernel(kernel & UINT32_MAX, sharedBytes);
+  return function &&
          platform.check(driver.cuLaunchKernel(function, blocks, 1, 1, x, y, 1,
-                                              0, handle, parameters.data(),
-                                              nullptr),
+                                              sharedBytes, handle,
+                                              parameters.data(), nullptr),
                         "run a kernel");
 }
 

@@ -3,6 +3,7 @@
 #ifndef PW_LIB_RUNTIME_CUDA_H
 #define PW_LIB_RUNTIME_CUDA_H
 
+#include "lib/Runtime/Capacity.h"
 #include "lib/Runtime/CudaDriver.h"
 #include "pw/abi.h"
 
@@ -22,22 +23,21 @@ struct LoadedKernels {
   /// The program, and each call of it that a CUDA graph holds.
   std::atomic<int64_t> users;
   LoadedKernels *next;
+  /// By number; null until a kernel's first launch. They need the mutex.
+  Handle *functions = nullptr;
+  size_t functionCount = 0;
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 
 /// A device's primary context, which other libraries in the process share.
 struct Device {
   Platform *platform;
   int ordinal;
+  Capacity capacity;
   Handle context, pool, blas;
   /// What NVIDIA advises for cuBLAS on this generation.
   size_t workspaceBytes;
   LoadedKernels *loaded = nullptr;
-};
-
-/// What tells one model of GPU from another. The shared memory is the most that
-/// one block can have.
-struct Capacity {
-  int multiprocessors, sharedBytes, cacheBytes;
 };
 
 /// The system's driver, or the simulator. Nothing is loaded before it is
@@ -59,8 +59,9 @@ private:
   friend class Launcher;
 
   bool check(int status, const char *action) const;
-  /// Needs the mutex.
+  /// These need the mutex.
   bool start();
+  bool describe(int ordinal, Capacity &capacity);
 
   Loader loadDriver, loadBlas;
   Driver driver{};
@@ -129,6 +130,8 @@ public:
 
 private:
   bool load(Module &module);
+  bool explainRefusal(const Module &module, int status, const char *log);
+  Handle findKernel(size_t number, int sharedBytes);
   void unloadUnused();
   bool lendToGraph(Handle graph);
   bool isCaptured() const { return captureStatus; }

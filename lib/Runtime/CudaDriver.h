@@ -19,6 +19,8 @@ enum : uint8_t {
   attributeCacheBytes = 38,
   attributeSharedBytes = 97,
   attributeMajorVersion = 75,
+  attributeMinorVersion = 76,
+  attributeDynamicSharedBytes = 8,
   attributeReleaseThreshold = 4,
   optionErrorLog = 5,
   optionErrorLogBytes = 6,
@@ -67,6 +69,7 @@ struct PoolProperties {
   F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
   F(cuModuleUnload, "", (Handle module))                                       \
   F(cuModuleGetFunction, "", (Handle *function, Handle module, const char *name)) \
+  F(cuFuncSetAttribute, "", (Handle function, int attribute, int value))       \
   F(cuLaunchKernel, "", (Handle function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned x, unsigned y, \
                          unsigned z, unsigned sharedBytes, Handle stream, void **parameters, void **extra)) \
   F(cuEventCreate, "", (Handle *event, unsigned flags))                        \

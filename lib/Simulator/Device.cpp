@@ -1,4 +1,4 @@
-// The driver's functions, for one device with the limits of sm_80.
+// The driver's functions, for one device with the limits of an H100.
 
 #include "lib/Simulator/Block.h"
 #include "lib/Simulator/Simulator.h"
@@ -17,7 +17,8 @@ using llvm::ArrayRef;
 namespace pw::simulator {
 namespace {
 
-constexpr int64_t maxBlockThreads = 1024, maxSharedBytes = 48 << 10;
+constexpr int64_t maxBlockThreads = 1024, maxStaticSharedBytes = 48 << 10;
+constexpr Capacity capacity{90, 132, 227 << 10, 50 << 20};
 constexpr int errorInvalidValue = 1, errorLaunchFailed = 719;
 
 State &getState() {
@@ -86,11 +87,11 @@ int launchKernel(Handle function, unsigned blocks, unsigned gridY,
   int64_t threads = int64_t{x} * y;
   if (gridY != 1 || gridZ != 1 || z != 1 || !blocks || blocks > INT32_MAX ||
       !threads || threads > std::min(maxBlockThreads, kernel.maxThreads) ||
-      kernel.sharedBytes + sharedBytes > maxSharedBytes)
+      kernel.sharedBytes > (sharedBytes ? sharedBytes : maxStaticSharedBytes))
     return refuse(llvm::formatv(
         "{0} blocks of {1} threads and {2} bytes of shared memory are past the "
         "limits of the device or of {3}",
-        blocks, threads, kernel.sharedBytes + sharedBytes, kernel.name));
+        blocks, threads, kernel.sharedBytes, kernel.name));
   std::vector<int64_t> words(kernel.parameterCount);
   for (auto [number, word] : llvm::enumerate(words))
     std::memcpy(&word, parameters[number], sizeof word);
@@ -102,6 +103,9 @@ int launchKernel(Handle function, unsigned blocks, unsigned gridY,
     });
     if (module == state.modules.end())
       return refuse("the kernel is not loaded");
+    if (sharedBytes >
+        std::max(maxStaticSharedBytes, state.sharedLimits[&kernel]))
+      return refuse("the kernel was not allowed so much shared memory");
     state.streams.queue(
         stream,
         [=, &state,
@@ -134,7 +138,15 @@ void addContexts(Driver &driver) {
   driver.cuInit = succeed;
   driver.cuDeviceGetCount = give<1>;
   driver.cuDeviceGet = give<0>;
-  driver.cuDeviceGetAttribute = give<8>;
+  driver.cuDeviceGetAttribute = [](int *value, int attribute, int) {
+    *value = std::map<int, int>{
+        {attributeMajorVersion, capacity.capability / 10},
+        {attributeMinorVersion, capacity.capability % 10},
+        {attributeMultiprocessors, capacity.multiprocessors},
+        {attributeSharedBytes, capacity.sharedBytes},
+        {attributeCacheBytes, capacity.cacheBytes}}[attribute];
+    return 0;
+  };
   driver.cuDevicePrimaryCtxRetain = give<int64_t{1}>;
   driver.cuCtxPushCurrent = [](Handle) { return ++contextDepth, 0; };
   driver.cuCtxPopCurrent = [](Handle *) { return --contextDepth, 0; };
@@ -228,6 +240,9 @@ void addKernels(Driver &driver) {
     return onDevice([&](State &state) {
       for (const Global &global : getGlobals(module))
         state.memory.removeGlobal(global);
+      const auto *image = static_cast<const Image *>(module);
+      for (const Kernel &kernel : ArrayRef(image->kernels, image->kernelCount))
+        state.sharedLimits.erase(&kernel);
       state.modules.erase(module);
       return 0;
     });
@@ -239,6 +254,15 @@ void addKernels(Driver &driver) {
       if (llvm::StringRef(kernel.name) == name)
         return *function = const_cast<Kernel *>(&kernel), 0;
     return refuse(std::string(name) + " is not in the module");
+  };
+  driver.cuFuncSetAttribute = [](Handle function, int attribute, int bytes) {
+    return onDevice([&](State &state) {
+      if (attribute != attributeDynamicSharedBytes ||
+          bytes > capacity.sharedBytes)
+        return refuse("the device has less shared memory");
+      state.sharedLimits[static_cast<const Kernel *>(function)] = bytes;
+      return 0;
+    });
   };
   driver.cuLaunchKernel = launchKernel;
 }

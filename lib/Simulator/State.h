@@ -19,6 +19,8 @@ struct State {
   /// By image: what owns its code, and a share in that while it is loaded.
   std::map<const void *, std::weak_ptr<void>> owners;
   std::map<const void *, std::shared_ptr<void>> modules;
+  /// The dynamic shared memory that kernels were allowed.
+  std::map<const Kernel *, int64_t> sharedLimits;
 };
 
 /// Runs `work` alone, if a context is current. Returns a status of CUDA's.

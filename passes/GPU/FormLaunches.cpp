@@ -52,6 +52,8 @@ void giveBlocks(ParallelOp loop) {
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   LaunchOp launch =
       startLaunch(loop.getChunks(), gpu::countThreads(loop), builder);
+  if (Attribute blocks = loop->getAttr(minBlocksAttrName))
+    launch->setAttr(minBlocksAttrName, blocks);
   moveBody(loop, &*builder.getInsertionPoint(), launch.getBlockIds().x);
 }
 
@@ -76,11 +78,21 @@ void giveThreads(ParallelOp loop) {
 }
 
 void declareSharedArrays(LaunchOp launch) {
+  SmallVector<int64_t> alignments;
+  if (auto stated =
+          launch->getAttrOfType<DenseI64ArrayAttr>(sharedAlignmentsAttrName))
+    llvm::append_range(alignments, stated.asArrayRef());
+  alignments.resize(launch.getNumWorkgroupAttributions());
   for (memref::AllocaOp array : gpu::getSharedArrays(launch)) {
+    alignments.push_back(
+        static_cast<int64_t>(array.getAlignment().value_or(0)));
     array.replaceAllUsesWith(
         launch.addWorkgroupAttribution(array.getType(), array.getLoc()));
     array.erase();
   }
+  if (llvm::any_of(alignments, [](int64_t bytes) { return bytes; }))
+    launch->setAttr(sharedAlignmentsAttrName,
+                    DenseI64ArrayAttr::get(launch.getContext(), alignments));
 }
 
 struct GpuFormLaunches : impl::GpuFormLaunchesPassBase<GpuFormLaunches> {

@@ -7,9 +7,11 @@
 #include "passes/GPU/ThreadBlock.h"
 
 #include "dialects/kernel/GpuOps.h"
+#include "dialects/kernel/Target.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/Lowering/Preconditions.h"
@@ -30,7 +32,10 @@ namespace {
 
 class Outliner {
 public:
-  explicit Outliner(ModuleOp module) : hostSymbols(module) {
+  explicit Outliner(ModuleOp module)
+      : hostSymbols(module),
+        maxSharedBytes(std::max(Target::of(module).blockBytes,
+                                gpu::maxStaticSharedBytes)) {
     auto builder = OpBuilder::atBlockBegin(module.getBody());
     device = mlir::gpu::GPUModuleOp::create(builder, module.getLoc(),
                                             deviceModuleName);
@@ -144,23 +149,57 @@ private:
             value, builder.clone(*value.getDefiningOp())->getResult(0), region);
   }
 
-  /// They are the shared arrays that code reaches through a cast. Vectors need
-  /// them aligned. And since their size is known, LLVM would let every thread
-  /// read an element that one thread is to update, and then drop the value. The
-  /// attribute for race checkers forbids that, and adds no code here.
-  static void describeSharedTemporaries(GPUFuncOp function) {
+  /// Aligns the shared arrays, and gives the bytes of dynamic shared memory
+  /// that they need.
+  FailureOr<int64_t> describeSharedArrays(GPUFuncOp function, LaunchOp launch) {
     Builder builder(function);
-    for (auto [number, array] :
-         llvm::enumerate(function.getWorkgroupAttributions())) {
-      if (llvm::none_of(array.getUsers(),
-                        llvm::IsaPred<memref::MemorySpaceCastOp>))
-        continue;
-      function.setWorkgroupAttributionAttr(
-          number, builder.getStringAttr(LLVM::LLVMDialect::getAlignAttrName()),
-          builder.getI64IntegerAttr(gpu::maxVectorBytes));
-      function->setAttr("passthrough",
-                        builder.getStrArrayAttr({"sanitize_thread"}));
+    SmallVector<int64_t> alignments;
+    if (auto stated =
+            launch->getAttrOfType<DenseI64ArrayAttr>(sharedAlignmentsAttrName))
+      llvm::append_range(alignments, stated.asArrayRef());
+    alignments.resize(function.getNumWorkgroupAttributions());
+    int64_t bytes = 0, gaps = 0;
+    bool hasVectors = false;
+    for (auto [number, array, alignment] :
+         llvm::enumerate(function.getWorkgroupAttributions(), alignments)) {
+      auto type = cast<MemRefType>(array.getType());
+      if (!type.hasStaticShape() || alignment > gpu::maxSharedAlignment ||
+          (alignment && !llvm::isPowerOf2_64(alignment)))
+        return launch.emitOpError()
+               << "needs shared arrays of known sizes, whose alignments are "
+                  "powers of two up to "
+               << gpu::maxSharedAlignment;
+      if (alignment ||
+          !llvm::all_of(array.getUsers(),
+                        llvm::IsaPred<memref::LoadOp, memref::StoreOp>)) {
+        hasVectors = true;
+        alignment = std::max<int64_t>(alignment, gpu::maxVectorBytes);
+        function.setWorkgroupAttributionAttr(
+            number,
+            builder.getStringAttr(LLVM::LLVMDialect::getAlignAttrName()),
+            builder.getI64IntegerAttr(alignment));
+        gaps += alignment - gpu::maxVectorBytes;
+      }
+      bytes += gpu::padSharedArray(type.getNumElements() * getByteWidth(type),
+                                   alignment);
     }
+    // ptxas may order static arrays so that each needs a gap before it.
+    bool isDynamic = bytes + gaps > gpu::maxStaticSharedBytes;
+    if (bytes > maxSharedBytes)
+      return launch.emitError()
+             << "a kernel here needs " << bytes
+             << " bytes of shared memory, but a block has " << maxSharedBytes;
+    SmallVector<StringRef> marks;
+    // Since an array's size is known, LLVM would let every thread read an
+    // element that one thread is to update, and then drop the value. The
+    // attribute for race checkers forbids that, and adds no code here.
+    if (hasVectors)
+      marks.push_back("sanitize_thread");
+    if (isDynamic)
+      marks.push_back(gpu::dynamicSharedAttrName);
+    if (!marks.empty())
+      function->setAttr("passthrough", builder.getStrArrayAttr(marks));
+    return isDynamic ? bytes : 0;
   }
 
   LogicalResult outline(LaunchOp launch) {
@@ -174,7 +213,13 @@ private:
              << "a kernel here needs " << captures.size()
              << " buffers and sizes, but a GPU takes at most "
              << int{PW_MAX_KERNEL_WORDS};
-    describeSharedTemporaries(function);
+    FailureOr<int64_t> sharedBytes = describeSharedArrays(function, launch);
+    if (failed(sharedBytes))
+      return failure();
+    if (auto blocks = launch->getAttrOfType<IntegerAttr>(minBlocksAttrName))
+      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                        Builder(function).getI32IntegerAttr(
+                            static_cast<int32_t>(blocks.getInt())));
     for (StringRef name : {kernel::narrowAttrName, kernel::maxThreadsAttrName})
       if (Attribute value = launch->getAttr(name))
         function->setAttr(name, value);
@@ -188,10 +233,12 @@ private:
     for (auto [slot, value] : llvm::enumerate(captures))
       memref::StoreOp::create(builder, toWord(builder, value), words,
                               constant(slot));
+    // The upper half of the kernel's word is its dynamic shared memory.
     callRuntime(builder, launch.getLoc(), hostSymbols, "pwrt_launch",
-                {launcher, constant(kernels++), launch.getGridSizeX(),
-                 launch.getBlockSizeX(), launch.getBlockSizeY(),
-                 toWord(builder, words), constant(captures.size())});
+                {launcher, constant(kernels++ | *sharedBytes << 32),
+                 launch.getGridSizeX(), launch.getBlockSizeX(),
+                 launch.getBlockSizeY(), toWord(builder, words),
+                 constant(captures.size())});
     launch.erase();
     return success();
   }
@@ -229,6 +276,7 @@ private:
   }
 
   SymbolTable hostSymbols;
+  int64_t maxSharedBytes;
   mlir::gpu::GPUModuleOp device;
   DenseSet<Operation *> hostData;
   Value launcher;

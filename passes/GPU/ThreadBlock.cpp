@@ -58,8 +58,8 @@ Size getThreadNumber(Operation *around, ImplicitLocOpBuilder &builder) {
       ids.x, sizes.multiply(ids.y, getAsOpFoldResult(launch.getBlockSizeX())));
 }
 
-memref::AllocaOp addSharedArray(Operation *launch, Type element,
-                                int64_t count) {
+memref::AllocaOp addSharedArray(Operation *launch, Type element, int64_t count,
+                                int64_t alignment) {
   auto builder = OpBuilder::atBlockBegin(&launch->getRegion(0).front());
   if (auto earlier = getSharedArrays(launch); !earlier.empty())
     builder.setInsertionPointAfter(earlier.back());
@@ -67,7 +67,8 @@ memref::AllocaOp addSharedArray(Operation *launch, Type element,
       builder, launch->getLoc(),
       MemRefType::get(count, element, MemRefLayoutAttrInterface(),
                       builder.getAttr<mlir::gpu::AddressSpaceAttr>(
-                          mlir::gpu::AddressSpace::Workgroup)));
+                          mlir::gpu::AddressSpace::Workgroup)),
+      alignment ? builder.getI64IntegerAttr(alignment) : nullptr);
 }
 
 SmallVector<memref::AllocaOp> getSharedArrays(Operation *launch) {

@@ -9,13 +9,12 @@
 #ifndef PW_PASSES_GPU_THREADBLOCK_H
 #define PW_PASSES_GPU_THREADBLOCK_H
 
+#include "dialects/kernel/Launches.h"
 #include "dialects/kernel/Levels.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "passes/GPU/SharedMemory.h"
 
 namespace pw::gpu {
-
-/// CUDA's limit on the shared arrays that a kernel declares.
-constexpr int64_t maxStaticSharedBytes = 48 << 10;
 
 /// The outermost gpu.launch or kernel.parallel around `op`; null on the host.
 mlir::Operation *findLaunch(mlir::Operation *op);
@@ -32,8 +31,12 @@ kernel::Size getThreadNumber(mlir::Operation *launch,
                              mlir::ImplicitLocOpBuilder &builder);
 
 /// Declares an array in shared memory, at the start of a launch or a loop.
+/// Together, as padSharedArray counts them, a block's arrays may take the
+/// target's `block_bytes`. Any array is aligned enough for the vectors that
+/// access it; `alignment` can ask for up to maxSharedAlignment.
 mlir::memref::AllocaOp addSharedArray(mlir::Operation *launch,
-                                      mlir::Type element, int64_t count);
+                                      mlir::Type element, int64_t count,
+                                      int64_t alignment = 0);
 llvm::SmallVector<mlir::memref::AllocaOp>
 getSharedArrays(mlir::Operation *launch);
 

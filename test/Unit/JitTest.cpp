@@ -132,7 +132,7 @@ class KnownGraph : public Callable {
 public:
   KnownGraph() : Callable({}) {}
 
-  llvm::Expected<const Code *> getCode(llvm::ArrayRef<View>, Backend,
+  llvm::Expected<const Code *> getCode(llvm::ArrayRef<View>, const Place &,
                                        int) override {
     return &code;
   }

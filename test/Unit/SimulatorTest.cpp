@@ -27,7 +27,8 @@ class Fixed : public Callable {
 public:
   Fixed(const Program &program, Code code)
       : Callable(program.getSignature()), code(std::move(code)) {}
-  llvm::Expected<const Code *> getCode(ArrayRef<View>, Backend, int) override {
+  llvm::Expected<const Code *> getCode(ArrayRef<View>, const Place &,
+                                       int) override {
     return &code;
   }
 

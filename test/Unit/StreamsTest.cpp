@@ -132,7 +132,9 @@ TEST_F(Streams, KernelsLastAsLongAsAGraphThatHoldsThem) {
       simulator::capture(first.stream, [&] { square(x, scale, y, first); });
   std::array arguments{View::of(x), View::of(scale)};
   std::weak_ptr code =
-      cantFail(jit->getCode(arguments, Backend::CudaSim, 0))->owner;
+      cantFail(jit->getCode(arguments,
+                            {1, cantFail(openDevice(Backend::CudaSim))}, 0))
+          ->owner;
   jit.reset();
 
   auto runManyOthers = [&] {
