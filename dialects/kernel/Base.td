@@ -22,6 +22,7 @@ def Kernel_Dialect : Dialect {
     /// Attributes and the ops of GPUs are generated apart, so that only their users depend on them.
     using Dialect::addOperations;
     void registerAttributes();
+    void registerChainOps();
     void registerGpuOps();
   }];
 }
@@ -50,6 +51,13 @@ def Kernel_Fiber : 1DTensorOf<[I16, F32, F64]>;
 
 // With `set`, the later term wins. Only a scatter keeps its terms in order.
 def Kernel_Combiner : Kernel_Enum<"Combiner", ["add", "max", "min", "mul", "set"]>;
+
+// The body of such an op describes one point of some axes.
+def Kernel_IterationSpace : NativeOpTrait<"IterationSpace"> {
+  let cppNamespace = "::pw::kernel";
+}
+def Kernel_InKernel : PredOpTrait<"it is in a kernel",
+  CPred<"$_op.getParentOp() && $_op.getParentOp()->hasTrait<::pw::kernel::IterationSpace>()">>;
 
 def Kernel_Access : OpInterface<"AccessOpInterface"> {
   let cppNamespace = "::pw::kernel";

@@ -11,6 +11,9 @@
 
 namespace pw::kernel {
 
+template <typename Op>
+struct IterationSpace : mlir::OpTrait::TraitBase<Op, IterationSpace> {};
+
 Linear unpackLinear(llvm::ArrayRef<int64_t> known, mlir::ValueRange values,
                     mlir::MLIRContext *context);
 std::pair<llvm::SmallVector<int64_t>, llvm::SmallVector<mlir::Value>>

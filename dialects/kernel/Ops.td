@@ -44,7 +44,7 @@ include "dialects/kernel/MathOps.td"
 
 // Its effects are unknown: to find them, a rewrite would walk the body after each change in it.
 def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
-    [SingleBlock, NoTerminator, NoRegionArguments, AttrSizedOperandSegments]> {
+    [Kernel_IterationSpace, SingleBlock, NoTerminator, NoRegionArguments, AttrSizedOperandSegments]> {
   let description = [{
     The body is scalar. A value varies along the axes that its accesses have a
     stride on, and that no reduction removed. That is all a schedule needs to
@@ -96,7 +96,7 @@ def Kernel_FusedOp : Kernel_Op<"fused", "One pass over an iteration space",
 }
 
 class Kernel_AccessOp<string mnemonic, string doc, dag operands, list<Trait> traits = []>
-    : Kernel_Op<mnemonic, doc, traits # [ParentOneOf<["FusedOp", "SweepOp"]>, Kernel_Access]> {
+    : Kernel_Op<mnemonic, doc, traits # [Kernel_InKernel, Kernel_Access]> {
   // The offset comes first, then a stride for each axis.
   let arguments = !con(operands, (ins Variadic<Index>:$dynamic_terms, DenseI64ArrayAttr:$static_terms));
   string position = "`` custom<Linear>($dynamic_terms, $static_terms) ";
@@ -176,7 +176,7 @@ def Kernel_AccumulateOp : Kernel_AccessOp<"accumulate", "Combines a value, over 
 }
 
 def Kernel_SweepOp : Kernel_Op<"sweep", "One trip along some axes of a kernel",
-    [SingleBlock, NoRegionArguments, RecursiveMemoryEffects, HasParent<"FusedOp">]> {
+    [Kernel_IterationSpace, SingleBlock, NoRegionArguments, RecursiveMemoryEffects, HasParent<"FusedOp">]> {
   let description = [{
     Result i is yielded value i, combined over the trip by `combiners[i]`. The
     sweeps of a kernel are along its row, and nothing outside them varies along it.

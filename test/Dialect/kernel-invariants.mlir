@@ -1,7 +1,7 @@
 // RUN: pw-opt %s --split-input-file --verify-diagnostics
 
 func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
-  // expected-error @+1 {{expects parent op to be one of 'kernel.fused, kernel.sweep'}}
+  // expected-error @+1 {{failed to verify that it is in a kernel}}
   %v = kernel.load %x[0] [] : memref<?xf32>
   return
 }
