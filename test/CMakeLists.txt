@@ -7,10 +7,18 @@ find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
   Unit/JitTest.cpp Unit/KernelMutationTest.cpp
   Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/MatmulTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp
-  Unit/SharedMemoryTest.cpp Unit/SimulatorTest.cpp Unit/StreamsTest.cpp Unit/ZipTest.cpp
+  Unit/SharedMemoryTest.cpp Unit/SimulatorTest.cpp Unit/StreamsTest.cpp Unit/TensorCoreTest.cpp Unit/ZipTest.cpp
   USES PwDriver PwMutations GTest::gtest_main)
 set_source_files_properties(Unit/KernelMutationTest.cpp PROPERTIES
   COMPILE_DEFINITIONS PW_KERNEL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/Inputs/kernels.mlir")
+# Hand-written kernels, as LLVM IR for the simulator.
+set(attention ${CMAKE_CURRENT_BINARY_DIR}/Attention.ll)
+add_custom_command(OUTPUT ${attention} DEPENDS Unit/Inputs/Attention.cu Unit/Inputs/Attention.h
+  COMMAND ${CMAKE_CXX_COMPILER} -x cuda --cuda-device-only --cuda-gpu-arch=sm_90a --cuda-feature=+ptx80 -nocudainc -nocudalib
+          -Wno-unknown-cuda-version -std=c++20 -O2 -fno-slp-vectorize -mllvm -inline-threshold=100000 -S -emit-llvm
+          ${CMAKE_CURRENT_SOURCE_DIR}/Unit/Inputs/Attention.cu -o ${attention})
+target_sources(pw-unit-tests PRIVATE ${attention})
+set_source_files_properties(Unit/TensorCoreTest.cpp PROPERTIES COMPILE_DEFINITIONS PW_ATTENTION_KERNELS="${attention}")
 set(packages ${CMAKE_CURRENT_BINARY_DIR}/packages)
 add_library(pw-mock-blas MODULE Unit/MockBlas.c)
 set_target_properties(pw-mock-blas PROPERTIES

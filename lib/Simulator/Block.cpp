@@ -1,11 +1,12 @@
-// Each thread is a coroutine that stops at shuffles and barriers. A warp runs
-// as far as it can before the next one starts, which is the order that a
+// Each thread is a coroutine that stops where it needs other threads. A warp
+// runs as far as it can before the next one starts, which is the order that a
 // missing barrier likes least.
 
 #include "lib/Simulator/Block.h"
 
+#include "lib/Simulator/Execution.h"
 #include "lib/Simulator/Simulator.h"
-#include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Allocator.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -16,146 +17,156 @@ using namespace llvm;
 namespace pw::simulator {
 namespace {
 
-constexpr int64_t warpSize = 32;
+/// Programs repeat the same few statements, so these are kept for good.
+const Statement &getStatement(StringRef text) {
+  static auto *statements = new StringMap<Statement>;
+  auto [entry, isNew] = statements->try_emplace(text);
+  if (isNew)
+    entry->second = cantFail(Statement::parse(text));
+  return entry->second;
+}
 
-struct Thread {
-  enum State : uint8_t { Done, AtBarrier, AtShuffle } state = Done;
-  /// Which barrier or shuffle of the kernel it waits at.
-  int64_t site = 0;
-  void *coroutine = nullptr;
-  int64_t offered = 0, partner = 0, received = 0;
-};
-
-class BlockRunner {
+class BlockRunner : BlockState {
 public:
   BlockRunner(const Launch &launch, Memory &memory, Clock &clock)
-      : launch(launch), memory(memory), clock(clock),
+      : BlockState{memory, clock}, launch(launch),
         threads(launch.x * launch.y) {}
 
   std::string run() {
     running = this;
-    clock.launchStart = clock.now.phase + 1;
-    for (block = 0; block < launch.blocks && fault.empty(); ++block)
+    clock.launchStart = clock.now.time + 1;
+    memory.setSharedArrays(launch.kernel, launch.dynamicBytes);
+    for (block = 0; block < launch.blocks; ++block) {
       runBlock();
-    running = nullptr;
-    return fault;
+      if (!fault.empty())
+        return formatv("thread {0} of block {1} of {2} {3}", culprit, block,
+                       launch.kernel.name, fault);
+    }
+    return {};
   }
 
   static int64_t readRegister(int64_t which) {
     const Launch &launch = running->launch;
     int64_t thread = running->clock.now.thread;
-    return std::array{
-        thread % launch.x, thread / launch.x, running->block,
-        launch.x,          launch.y,          launch.blocks}[which];
+    return std::array{thread % launch.x,
+                      thread / launch.x,
+                      running->block,
+                      launch.x,
+                      launch.y,
+                      launch.blocks,
+                      thread % int64_t{warpSize}}[which];
   }
 
   /// After a fault, the thread goes on with memory of no consequence.
   static int64_t access(int64_t base, int64_t address, int64_t bytes,
                         int64_t alignment, int64_t use) {
-    std::string wrong = running->memory.check(
-        {base, address, bytes, alignment, static_cast<Use>(use)},
-        running->clock);
-    if (wrong.empty())
-      return address;
-    running->report(wrong);
-    return std::bit_cast<int64_t>(running->nowhere.data());
+    return running->check(
+               {base, address, bytes, alignment, static_cast<Use>(use)})
+               ? address
+               : std::bit_cast<int64_t>(running->nowhere.data());
   }
 
   static int64_t allocateFrame(int64_t bytes) {
     return std::bit_cast<int64_t>(running->frames.Allocate(bytes, Align(64)));
   }
 
-  static int64_t arrive(int64_t site) {
-    running->current().state = Thread::AtBarrier;
-    return running->current().site = site;
-  }
+  static int64_t getWindow() { return running->memory.getWindow(); }
 
-  static int64_t offer(int64_t site, int64_t value, int64_t distance) {
-    Thread &thread = running->current();
-    thread.state = Thread::AtShuffle;
-    thread.offered = value;
-    thread.partner = (running->clock.now.thread ^ distance) % warpSize;
-    return thread.site = site;
-  }
-
-  static int64_t receive() { return running->current().received; }
-
-  static int64_t trap() {
-    running->report("stops at a trap");
+  /// Runs the statement at once if one thread can. Otherwise the thread
+  /// suspends next.
+  static int64_t reachStatement(int64_t address, int64_t registers,
+                                int64_t base) {
+    auto *site = std::bit_cast<Site *>(address);
+    if (!site->statement)
+      site->statement = &getStatement(site->text);
+    Thread &thread = running->threads[running->clock.now.thread];
+    thread.registers = std::bit_cast<uint64_t *>(registers);
+    thread.base = base;
+    if (site->statement->scope == Scope::Thread)
+      running->execute(*site->statement, thread);
+    else
+      thread.site = site;
     return 0;
   }
 
-  /// A device gives the same NaN for all.
-  static int64_t roundToBfloat(int64_t bits) {
-    APFloat number(std::bit_cast<float>(static_cast<uint32_t>(bits)));
-    bool isInexact = false;
-    number.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &isInexact);
-    return number.isNaN() ? INT16_MAX : number.bitcastToAPInt().getSExtValue();
+private:
+  size_t countThreads(Scope scope) const {
+    return std::array{size_t{1}, warpSize, 4 * warpSize,
+                      threads.size()}[static_cast<size_t>(scope)];
   }
 
-private:
-  Thread &current() { return threads[clock.now.thread]; }
-
-  void report(StringRef what) {
-    if (fault.empty())
-      fault = formatv("thread {0} of block {1} of {2} {3}", clock.now.thread,
-                      block, launch.kernel.name, what);
+  void execute(const Statement &statement, MutableArrayRef<Thread> group) {
+    for (const Operation &operation : statement.operations) {
+      clock.now.scope = operation.meaning.scope;
+      size_t count = countThreads(clock.now.scope);
+      for (size_t first = 0; first < group.size(); first += count) {
+        clock.now.thread = group[first].number;
+        if (first + count > group.size()) {
+          report("runs " + operation.opcode +
+                 " in a warp or a warpgroup that is not full");
+          break;
+        }
+        Execution execution{*this, operation, group.slice(first, count)};
+        if ((execution.read(operation.guard, 0) == 0) == operation.isNegated)
+          operation.meaning.run(execution);
+      }
+    }
+    clock.now.scope = Scope::Thread;
   }
 
   void advance(Thread &thread) {
-    clock.now.thread = &thread - threads.data();
-    if (std::exchange(thread.state, Thread::Done) == Thread::Done)
-      thread.coroutine = launch.kernel.start(launch.parameters);
-    else
+    clock.now.thread = thread.number;
+    if (std::exchange(thread.site, nullptr))
       launch.kernel.resume(thread.coroutine);
+    else
+      thread.coroutine = launch.kernel.start(launch.parameters);
+    if (!thread.site && !thread.copies.empty())
+      report("ends with a cp.async that it has not waited for");
   }
 
   bool areTogether(ArrayRef<Thread> group) {
     const Thread *stray = find_if(group, [&](const Thread &thread) {
-      return thread.state != group.front().state ||
-             (thread.state != Thread::Done &&
-              thread.site != group.front().site);
+      return thread.site != group.front().site;
     });
     if (stray != group.end()) {
-      clock.now.thread = stray - threads.data();
+      clock.now.thread = stray->number;
       report("misses a barrier or a shuffle that other threads wait at");
     }
     return fault.empty();
   }
 
-  void runWarp(MutableArrayRef<Thread> warp) {
+  /// Until the threads of one scope have ended, or wait for others.
+  void runGroup(Scope scope, MutableArrayRef<Thread> group) {
+    if (scope == Scope::Thread)
+      return advance(group.front());
+    auto narrower = static_cast<Scope>(static_cast<int>(scope) - 1);
+    size_t count = countThreads(narrower);
     for (;;) {
-      for (Thread &thread : warp)
-        advance(thread);
-      if (!areTogether(warp) || warp.front().state != Thread::AtShuffle)
+      for (size_t first = 0; first < group.size(); first += count)
+        runGroup(narrower, group.drop_front(first).take_front(count));
+      const Site *site = group.front().site;
+      if (!areTogether(group) || !site || site->statement->scope != scope)
         return;
-      if (warp.size() < warpSize)
-        return report("shuffles in a warp that is not full");
-      for (Thread &thread : warp)
-        thread.received = warp[thread.partner].offered;
+      execute(*site->statement, group);
     }
   }
 
   void runBlock() {
     frames.Reset();
-    clock.blockStart = clock.now.phase + 1;
-    do {
-      ++clock.now.phase;
-      for (size_t first = 0; first < threads.size(); first += warpSize)
-        runWarp(
-            MutableArrayRef(threads).drop_front(first).take_front(warpSize));
-    } while (areTogether(threads) && threads.front().state != Thread::Done);
+    memory.clearSharedArrays();
+    for (auto [number, thread] : enumerate(threads))
+      thread.number = number;
+    clock.passBarrier();
+    clock.blockStart = clock.now.time;
+    runGroup(Scope::Block, threads);
   }
 
   static inline BlockRunner *running = nullptr;
 
   const Launch &launch;
-  Memory &memory;
-  Clock &clock;
   std::vector<Thread> threads;
   BumpPtrAllocatorImpl<MallocAllocator, 1 << 20> frames;
   int64_t block = 0;
-  std::string fault;
   alignas(64) std::array<std::byte, 64> nowhere{};
 };
 
@@ -173,11 +184,8 @@ ArrayRef<std::pair<StringRef, void *>> getHooks() {
       hook("pwsim_register", BlockRunner::readRegister),
       hook("pwsim_access", BlockRunner::access),
       hook("pwsim_frame", BlockRunner::allocateFrame),
-      hook("pwsim_arrive", BlockRunner::arrive),
-      hook("pwsim_offer", BlockRunner::offer),
-      hook("pwsim_trap", BlockRunner::trap),
-      hook("pwsim_bfloat", BlockRunner::roundToBfloat),
-      hook("pwsim_receive", BlockRunner::receive)};
+      hook("pwsim_window", BlockRunner::getWindow),
+      hook("pwsim_statement", BlockRunner::reachStatement)};
   return hooks;
 }
 

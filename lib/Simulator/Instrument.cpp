@@ -1,16 +1,20 @@
 // Rewrites the IR that would become PTX. Every access is checked first, special
-// registers are asked for, and a kernel becomes a coroutine that suspends at
-// each barrier and shuffle.
+// registers are asked for, and what only a GPU can do is handed to the
+// interpreter of statements. A kernel becomes a coroutine that suspends at each
+// statement that several threads run together.
 
 #include "lib/Simulator/Image.h"
 #include "lib/Simulator/Simulator.h"
+#include "lib/Simulator/Spelling.h"
+#include "lib/Simulator/Statement.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 
 using namespace llvm;
@@ -28,24 +32,23 @@ int64_t getMaxThreads(const Function &kernel) {
 }
 
 std::optional<Register> getRegister(Intrinsic::ID intrinsic) {
-  static constexpr std::array intrinsics{
-      Intrinsic::nvvm_read_ptx_sreg_tid_x,
-      Intrinsic::nvvm_read_ptx_sreg_tid_y,
-      Intrinsic::nvvm_read_ptx_sreg_ctaid_x,
-      Intrinsic::nvvm_read_ptx_sreg_ntid_x,
-      Intrinsic::nvvm_read_ptx_sreg_ntid_y,
-      Intrinsic::nvvm_read_ptx_sreg_nctaid_x};
+  static constexpr std::array intrinsics{Intrinsic::nvvm_read_ptx_sreg_tid_x,
+                                         Intrinsic::nvvm_read_ptx_sreg_tid_y,
+                                         Intrinsic::nvvm_read_ptx_sreg_ctaid_x,
+                                         Intrinsic::nvvm_read_ptx_sreg_ntid_x,
+                                         Intrinsic::nvvm_read_ptx_sreg_ntid_y,
+                                         Intrinsic::nvvm_read_ptx_sreg_nctaid_x,
+                                         Intrinsic::nvvm_read_ptx_sreg_laneid};
   const auto *found = find(intrinsics, intrinsic);
   if (found == intrinsics.end())
     return std::nullopt;
   return static_cast<Register>(found - intrinsics.begin());
 }
 
-bool isBfloatRounding(const Instruction &instruction) {
-  const auto *call = dyn_cast<CallInst>(&instruction);
-  const auto *text =
-      call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
-  return text && text->getAsmString().starts_with("cvt.rn.bf16.f32 ");
+bool isSharedPointer(const Value *value) {
+  return value->getType()->isPointerTy() &&
+         value->getType()->getPointerAddressSpace() ==
+             NVPTXAS::ADDRESS_SPACE_SHARED;
 }
 
 /// Of the shared arrays, only a loop's temporaries are aligned for vectors.
@@ -61,17 +64,18 @@ public:
 
   Error run(StringRef imageName) {
     SmallVector<Constant *> globals, kernels;
+    SmallVector<Constant *> shared;
     for (GlobalVariable &global : module.globals()) {
-      bool isShared = global.getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED;
-      if (isShared)
-        global.setInitializer(Constant::getNullValue(global.getValueType()));
+      if (isSharedPointer(&global)) {
+        shared.push_back(&global);
+        continue;
+      }
       global.setUnnamedAddr(GlobalValue::UnnamedAddr::None);
       globals.push_back(ConstantStruct::getAnon(
           {ConstantExpr::getPointerCast(&global, pointer),
-           builder.getInt64(getBytes(global.getValueType())),
-           builder.getInt64(isShared),
-           builder.getInt64(isShared && isTemporary(global))}));
+           builder.getInt64(getBytes(global.getValueType()))}));
     }
+    convertUsersOfConstantsToInstructions(shared);
     for (Function *function : to_vector(make_pointer_range(module))) {
       if (function->getCallingConv() != CallingConv::PTX_Kernel)
         continue;
@@ -79,6 +83,10 @@ public:
       if (!kernel)
         return kernel.takeError();
       kernels.push_back(*kernel);
+    }
+    for (Constant *array : shared) {
+      array->removeDeadConstantUsers();
+      cast<GlobalVariable>(array)->eraseFromParent();
     }
     GlobalVariable *image = define(ConstantStruct::getAnon(
         {builder.getInt64(kernels.size()), defineList(kernels),
@@ -97,21 +105,39 @@ private:
     return new GlobalVariable(module, value->getType(), true,
                               GlobalValue::PrivateLinkage, value);
   }
+  GlobalVariable *defineText(StringRef text) {
+    return define(ConstantDataArray::getString(module.getContext(), text));
+  }
   GlobalVariable *defineList(ArrayRef<Constant *> items) {
     return define(ConstantStruct::getAnon(module.getContext(), items));
   }
 
+  Value *toWord(Value *value) {
+    if (value->getType()->isPointerTy())
+      return builder.CreatePtrToInt(value, word);
+    return builder.CreateZExt(
+        builder.CreateBitCast(value, getBitsType(value->getType())), word);
+  }
+  Value *fromWord(Value *value, Type *type) {
+    return builder.CreateBitCast(builder.CreateTrunc(value, getBitsType(type)),
+                                 type);
+  }
+  Type *getBitsType(Type *type) {
+    return builder.getIntNTy(type->getPrimitiveSizeInBits());
+  }
+  Value *toSharedOffset(Value *address) {
+    return builder.CreateSub(toWord(address), window);
+  }
+  Value *fromSharedOffset(Value *offset) {
+    return builder.CreateIntToPtr(
+        builder.CreateAdd(window, toWord(offset)),
+        builder.getPtrTy(NVPTXAS::ADDRESS_SPACE_SHARED));
+  }
+
   /// Hooks take and return words.
   Value *callHook(StringRef name, ArrayRef<Value *> arguments) {
-    auto words = map_to_vector(arguments, [&](Value *value) {
-      if (value->getType()->isPointerTy())
-        return builder.CreatePtrToInt(value, word);
-      return builder.CreateZExt(
-          builder.CreateBitCast(
-              value,
-              builder.getIntNTy(value->getType()->getScalarSizeInBits())),
-          word);
-    });
+    auto words =
+        map_to_vector(arguments, [&](Value *value) { return toWord(value); });
     return builder.CreateCall(
         module.getOrInsertFunction(
             ("pwsim_" + name).str(),
@@ -137,21 +163,65 @@ private:
 
     auto body = to_vector(make_pointer_range(instructions(kernel)));
     Function *start = createCoroutine(kernel);
-    shared.clear();
+    builder.SetInsertPoint(start->getEntryBlock().getTerminator());
+    window = callHook("window", {});
+    registers = builder.CreateAlloca(word);
+    registerCount = 1;
+    uint64_t sharedBytes = 0;
+    SmallVector<Constant *> arrays = placeSharedArrays(body, sharedBytes);
     for (Instruction *instruction : body)
       if (Error error = rewrite(*instruction))
         return error;
+    registers->setAllocatedType(ArrayType::get(word, registerCount));
 
-    uint64_t sharedBytes = 0;
-    for (GlobalVariable *array : shared)
-      sharedBytes += getBytes(array->getValueType());
     Constant *description = ConstantStruct::getAnon(
-        {define(ConstantDataArray::getString(module.getContext(),
-                                             kernel.getName())),
-         start, resume, builder.getInt64(getMaxThreads(kernel)),
-         builder.getInt64(sharedBytes), builder.getInt64(kernel.arg_size())});
+        {defineText(kernel.getName()), start, resume,
+         builder.getInt64(getMaxThreads(kernel)), builder.getInt64(sharedBytes),
+         builder.getInt64(kernel.arg_size()), builder.getInt64(arrays.size()),
+         defineList(arrays)});
     kernel.eraseFromParent();
     return description;
+  }
+
+  /// Gives each array that the body uses a place in the window, and returns
+  /// their simulator::SharedArray. Each is aligned as it asks and no better,
+  /// and has a gap before it.
+  SmallVector<Constant *> placeSharedArrays(ArrayRef<Instruction *> body,
+                                            uint64_t &staticBytes) {
+    MapVector<GlobalVariable *, SmallVector<llvm::Use *>> uses;
+    GlobalVariable *dynamic = nullptr;
+    for (Instruction *instruction : body)
+      for (llvm::Use &use : instruction->operands())
+        if (auto *array = dyn_cast<GlobalVariable>(use);
+            array && isSharedPointer(array)) {
+          // All the external arrays are one.
+          if (array->isDeclaration())
+            array = dynamic = dynamic ? dynamic : array;
+          uses[array].push_back(&use);
+        }
+    auto arrays = uses.takeVector();
+    stable_sort(arrays, [&](const auto &left, const auto &right) {
+      return left.first != dynamic && right.first == dynamic;
+    });
+    uint64_t end = 0;
+    return map_to_vector(arrays, [&](const auto &entry) {
+      GlobalVariable *array = entry.first;
+      uint64_t alignment = module.getDataLayout()
+                               .getValueOrABITypeAlignment(
+                                   array->getAlign(), array->getValueType())
+                               .value();
+      uint64_t offset = alignTo(end + 1, 2 * alignment, alignment),
+               bytes = array == dynamic ? 0 : getBytes(array->getValueType());
+      end = offset + bytes;
+      staticBytes += bytes;
+      Value *address = fromSharedOffset(builder.getInt64(offset));
+      for (llvm::Use *use : entry.second)
+        use->set(address);
+      return ConstantStruct::getAnon({builder.getInt64(offset),
+                                      builder.getInt64(bytes),
+                                      builder.getInt64(array == dynamic),
+                                      builder.getInt64(isTemporary(*array))});
+    });
   }
 
   /// Moves the kernel's blocks into a coroutine that reads its parameters.
@@ -201,9 +271,6 @@ private:
           *base = getUnderlyingObject(address, 0);
     if (isa<AllocaInst>(base))
       return;
-    if (auto *global = dyn_cast<GlobalVariable>(base);
-        global && global->getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED)
-      shared.insert(global);
     Value *checked =
         callHook("access", {base, address, builder.getInt64(getBytes(type)),
                             builder.getInt64(access.getAlign().value()),
@@ -212,11 +279,65 @@ private:
                       builder.CreateIntToPtr(checked, pointer));
   }
 
-  Value *narrow(Value *value, Type *type) {
-    return builder.CreateBitCast(
-        builder.CreateTrunc(value,
-                            builder.getIntNTy(type->getScalarSizeInBits())),
-        type);
+  static Error replace(Instruction &instruction, Value *result) {
+    if (result)
+      instruction.replaceAllUsesWith(result);
+    instruction.eraseFromParent();
+    return Error::success();
+  }
+
+  /// The operands go through `registers`, where the interpreter finds them.
+  Error interpret(Instruction &instruction, const Spelling &spelling) {
+    Expected<Statement> statement = Statement::parse(spelling.text);
+    if (!statement)
+      return statement.takeError();
+    Type *type = instruction.getType();
+    registerCount = std::max<uint64_t>(
+        {registerCount, statement->registerCount, spelling.inputs.size()});
+    auto getSlot = [&](uint64_t number) {
+      return builder.CreateConstGEP1_64(word, registers, number);
+    };
+    SmallVector<Value *> bases;
+    for (auto [number, input] : enumerate(spelling.inputs)) {
+      if (!input) {
+        // wgmma reads its results too, which are then NaN.
+        if (statement->scope == Scope::Warpgroup)
+          builder.CreateStore(builder.getInt64(UINT32_MAX), getSlot(number));
+        continue;
+      }
+      builder.CreateStore(isSharedPointer(input) ? toSharedOffset(input)
+                                                 : toWord(input),
+                          getSlot(number));
+      if (input->getType()->isPointerTy() && !isSharedPointer(input))
+        bases.push_back(getUnderlyingObject(input, 0));
+    }
+    GlobalVariable *site = defineList(
+        {defineText(spelling.text), Constant::getNullValue(pointer)});
+    site->setConstant(false);
+    callHook("statement",
+             {site, registers,
+              bases.size() == 1 ? bases.front() : builder.getInt64(0)});
+    if (statement->scope != Scope::Thread)
+      suspendBefore(instruction);
+
+    auto getResult = [&](uint64_t number, Type *part) {
+      return fromWord(builder.CreateLoad(word, getSlot(number)), part);
+    };
+    if (!type->isStructTy())
+      return replace(instruction,
+                     type->isVoidTy() ? nullptr : getResult(0, type));
+    // Without optimisation, an aggregate is slow to compile.
+    auto parts = map_to_vector(seq(type->getStructNumElements()), [&](auto i) {
+      return getResult(i, type->getStructElementType(i));
+    });
+    for (User *user : instruction.users())
+      if (auto *part = dyn_cast<ExtractValueInst>(user))
+        part->replaceAllUsesWith(parts[part->getIndices().front()]);
+    Value *whole = PoisonValue::get(type);
+    if (!all_of(instruction.users(), IsaPred<ExtractValueInst>))
+      for (auto [number, part] : enumerate(parts))
+        whole = builder.CreateInsertValue(whole, part, number);
+    return replace(instruction, whole);
   }
 
   Error rewrite(Instruction &instruction) {
@@ -229,53 +350,29 @@ private:
       checkAccess(*atomic, atomic->getType(), Use::Atomic);
     if (isa<ReturnInst, UnreachableInst>(instruction)) {
       builder.CreateBr(exit);
-      instruction.eraseFromParent();
-      return Error::success();
+      return replace(instruction, nullptr);
     }
-    if (isBfloatRounding(instruction)) {
-      instruction.replaceAllUsesWith(
-          narrow(callHook("bfloat", instruction.getOperand(0)),
-                 instruction.getType()));
-      instruction.eraseFromParent();
-      return Error::success();
-    }
+    if (isa<PtrToIntInst, PtrToAddrInst>(instruction) &&
+        isSharedPointer(instruction.getOperand(0)))
+      return replace(instruction,
+                     fromWord(toSharedOffset(instruction.getOperand(0)),
+                              instruction.getType()));
+    if (isa<IntToPtrInst>(instruction) && isSharedPointer(&instruction))
+      return replace(instruction, fromSharedOffset(instruction.getOperand(0)));
+    if (std::optional<Spelling> spelling = spell(instruction))
+      return interpret(instruction, *spelling);
+
     auto *call = dyn_cast<IntrinsicInst>(&instruction);
     if (!call || !(isa<MemIntrinsic>(call) ||
-                   call->getIntrinsicID() == Intrinsic::trap ||
                    call->getCalledFunction()->isTargetIntrinsic()))
       return Error::success();
-
-    Intrinsic::ID id = call->getIntrinsicID();
-    Value *result = nullptr;
-    if (std::optional<Register> which = getRegister(id)) {
-      result =
-          callHook("register", builder.getInt64(static_cast<uint64_t>(*which)));
-    } else if (id == Intrinsic::nvvm_barrier_cta_sync_aligned_all) {
-      callHook("arrive", builder.getInt64(++sites));
-      suspendBefore(instruction);
-    } else if (id == Intrinsic::trap) {
-      callHook("trap", {});
-    } else if (isWholeWarpShuffle(*call)) {
-      callHook("offer", {builder.getInt64(++sites), call->getArgOperand(1),
-                         call->getArgOperand(2)});
-      suspendBefore(instruction);
-      result = callHook("receive", {});
-    } else {
+    std::optional<Register> which = getRegister(call->getIntrinsicID());
+    if (!which)
       return createStringError("the simulator does not know " +
                                call->getCalledFunction()->getName());
-    }
-    if (result)
-      call->replaceAllUsesWith(narrow(result, call->getType()));
-    call->eraseFromParent();
-    return Error::success();
-  }
-
-  bool isWholeWarpShuffle(const IntrinsicInst &call) {
-    return is_contained({Intrinsic::nvvm_shfl_sync_bfly_i32,
-                         Intrinsic::nvvm_shfl_sync_bfly_f32},
-                        call.getIntrinsicID()) &&
-           call.getArgOperand(0) == builder.getInt32(UINT32_MAX) &&
-           call.getArgOperand(3) == builder.getInt32(31);
+    Value *value =
+        callHook("register", builder.getInt64(static_cast<uint64_t>(*which)));
+    return replace(instruction, fromWord(value, call->getType()));
   }
 
   Module &module;
@@ -283,8 +380,9 @@ private:
   PointerType *pointer;
   IntegerType *word;
   BasicBlock *exit = nullptr;
-  SmallPtrSet<GlobalVariable *, 4> shared;
-  uint64_t sites = 0;
+  Value *window = nullptr;
+  AllocaInst *registers = nullptr;
+  uint64_t registerCount = 0;
 };
 
 } // namespace

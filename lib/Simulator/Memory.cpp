@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cstring>
+#include <span>
 
 namespace pw::simulator {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 /// A history takes 20 times the memory, so larger buffers are not watched for
 /// races.
 constexpr size_t maxWatchedBytes = 256 << 10;
+
+bool isRead(Use use) { return use == Use::Read || use == Use::ProxyRead; }
 
 } // namespace
 
@@ -36,14 +39,36 @@ bool Memory::release(int64_t address) {
 
 void Memory::addGlobal(const Global &global) {
   auto address = std::bit_cast<int64_t>(global.data);
-  regions[address] = {global.isShared ? Region::Shared : Region::Constant,
-                      address, global.bytes,
-                      std::vector<History>(global.isShared ? global.bytes : 0),
-                      global.isTemporary != 0};
+  regions[address] = {Region::Constant, address, global.bytes};
 }
 
 void Memory::removeGlobal(const Global &global) {
   regions.erase(std::bit_cast<int64_t>(global.data));
+}
+
+int64_t Memory::getWindow() const {
+  return std::bit_cast<int64_t>(window.data());
+}
+
+void Memory::setSharedArrays(const Kernel &kernel, int64_t dynamicBytes) {
+  regions.erase(regions.lower_bound(getWindow()),
+                regions.lower_bound(getWindow() + windowBytes));
+  for (const SharedArray &array : std::span(kernel.arrays, kernel.arrayCount)) {
+    int64_t address = getWindow() + array.offset;
+    regions[address] = {Region::Shared,
+                        address,
+                        std::min(array.isDynamic ? dynamicBytes : array.bytes,
+                                 windowBytes - array.offset),
+                        {},
+                        array.isTemporary != 0};
+  }
+}
+
+void Memory::clearSharedArrays() {
+  for (auto &[address, array] :
+       llvm::make_range(regions.lower_bound(getWindow()),
+                        regions.lower_bound(getWindow() + windowBytes)))
+    std::memset(std::bit_cast<void *>(address), 0xFF, array.bytes);
 }
 
 Memory::Region *Memory::find(int64_t address) {
@@ -62,35 +87,64 @@ bool Memory::contains(int64_t address, int64_t bytes) {
 /// Only a barrier orders two threads, and only a new launch orders two blocks.
 const char *Memory::findRace(History &history, Use use, const Region &region,
                              const Clock &clock) {
-  bool isShared = region.kind == Region::Shared;
-  bool isWrite = use != Use::Read, isAtomic = use == Use::Atomic;
+  bool isShared = region.kind == Region::Shared, isAtomic = use == Use::Atomic;
   uint32_t oldest = isShared ? clock.blockStart : clock.launchStart;
+  Visitor now = clock.now, writer = history.writer, reader = history.reader;
+  uint32_t warpBarrier =
+      std::max(clock.barrier, clock.warpBarriers[now.thread / warpSize]);
   auto isOtherBlock = [&](Visitor other) {
-    return other.phase >= oldest && other.phase < clock.blockStart;
+    return other.time >= oldest && other.time < clock.blockStart;
   };
-  auto isUnordered = [&](Visitor other) {
-    return isOtherBlock(other) ||
-           (other.phase == clock.now.phase && other.thread != clock.now.thread);
+  auto isOtherWarp = [&](Visitor other) {
+    return other.time >= clock.barrier &&
+           (other.thread / warpSize != now.thread / warpSize ||
+            std::max(other.scope, now.scope) > Scope::Warp);
   };
-  if (isUnordered(history.writer) && !(isAtomic && history.wasAtomic))
+  auto isOtherLane = [&](Visitor other) {
+    return other.time >= warpBarrier &&
+           (other.thread != now.thread ||
+            std::max(other.scope, now.scope) > Scope::Thread);
+  };
+  bool isWritten = writer.time >= oldest;
+  if (isWritten && history.isInFlight)
+    return "that a cp.async writes, with no wait between";
+  if ((isOtherBlock(writer) || isOtherWarp(writer) || isOtherLane(writer)) &&
+      !(isAtomic && history.wasAtomic))
     return "that another thread wrote, with no barrier between";
-  history.hasOtherBlock &= history.reader.phase >= oldest;
-  history.hasOtherReader &= history.reader.phase == clock.now.phase;
-  history.hasOtherBlock |= isOtherBlock(history.reader);
-  history.hasOtherReader |= isUnordered(history.reader);
-  if (isWrite && (history.hasOtherReader || history.hasOtherBlock))
+  if (use == Use::ProxyRead && isWritten &&
+      writer.time >= clock.publishedFences[writer.thread])
+    return "whose writer passed no fence.proxy.async before its barrier";
+  history.hasOtherBlock =
+      (history.hasOtherBlock && reader.time >= oldest) || isOtherBlock(reader);
+  history.hasOtherWarp =
+      (history.hasOtherWarp && reader.time >= clock.barrier) ||
+      isOtherWarp(reader);
+  history.hasOtherLane = (history.hasOtherLane && reader.time >= warpBarrier) ||
+                         isOtherLane(reader);
+  if (isRead(use)) {
+    history.reader = now;
+    return isShared && !region.isTemporary && !isWritten
+               ? "that no thread of the block wrote"
+               : nullptr;
+  }
+  if (history.hasOtherLane || history.hasOtherWarp || history.hasOtherBlock)
     return "that another thread read, with no barrier between";
-  if (!isWrite && isShared && !region.isTemporary &&
-      history.writer.phase < oldest)
-    return "that no thread of the block wrote";
-  if (isWrite)
-    history.wasAtomic = isAtomic;
-  (isWrite ? history.writer : history.reader) = clock.now;
+  history.writer = now;
+  history.wasAtomic = isAtomic;
+  history.isInFlight = use == Use::Copy;
   return nullptr;
 }
 
+void Memory::finishCopy(int64_t address, int64_t bytes, const Clock &clock) {
+  for (History &history :
+       std::span(windowHistory).subspan(address - getWindow(), bytes)) {
+    history.writer = clock.now;
+    history.isInFlight = false;
+  }
+}
+
 std::string Memory::check(const Access &access, const Clock &clock) {
-  const char *verb = access.use == Use::Read ? "reads" : "writes";
+  const char *verb = isRead(access.use) ? "reads" : "writes";
   Region *region = find(access.base);
   if (!region)
     return llvm::formatv("{0} memory that is not the device's", verb);
@@ -107,18 +161,15 @@ std::string Memory::check(const Access &access, const Clock &clock) {
   if (access.address & (access.alignment - 1))
     return describe("at an address that is not aligned to " +
                     llvm::Twine(access.alignment));
-  if (access.use != Use::Read && region->kind == Region::Constant)
+  if (!isRead(access.use) && region->kind == Region::Constant)
     return describe("that is constant");
-  if (region->history.empty())
+  if (!isShared && region->history.empty())
     return {};
-  // As in global memory, what the block has not written reads as NaN or -1.
-  if (region->isTemporary)
-    for (int64_t byte = offset; byte < offset + access.bytes; ++byte)
-      if (region->history[byte].writer.phase < clock.blockStart)
-        *std::bit_cast<std::byte *>(region->begin + byte) = std::byte{0xFF};
-  for (int64_t byte = offset; byte < offset + access.bytes; ++byte)
-    if (const char *race =
-            findRace(region->history[byte], access.use, *region, clock))
+  for (History &history :
+       std::span(isShared ? &windowHistory[access.address - getWindow()]
+                          : &region->history[offset],
+                 access.bytes))
+    if (const char *race = findRace(history, access.use, *region, clock))
       return describe(race);
   return {};
 }

@@ -5,23 +5,40 @@
 
 #include "lib/Simulator/Image.h"
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
 
 namespace pw::simulator {
 
-/// Who accesses memory, and when. Both counters only grow.
+constexpr size_t warpSize = 32, maxThreads = 1024;
+
+/// The threads that run an instruction together.
+enum class Scope : uint8_t { Thread, Warp, Warpgroup, Block };
+
+/// Who accesses memory, and when.
 struct Visitor {
-  /// Counts barriers, blocks and launches.
-  uint32_t phase = 0;
-  uint32_t thread = 0;
+  uint32_t time = 0;
+  uint16_t thread = 0;
+  /// Wider than a thread if any of the threads around it may do the work.
+  Scope scope = Scope::Thread;
 };
 
+/// Time passes at each event that orders accesses.
 struct Clock {
+  void passBarrier() {
+    barrier = ++now.time;
+    publishedFences = fences;
+  }
+  void passWarpBarrier() { warpBarriers[now.thread / warpSize] = ++now.time; }
+  void passProxyFence() { fences[now.thread] = ++now.time; }
+
   Visitor now;
-  /// The first phases of the running block and launch.
-  uint32_t blockStart = 0, launchStart = 0;
+  uint32_t launchStart = 0, blockStart = 0, barrier = 0;
+  std::array<uint32_t, maxThreads / warpSize> warpBarriers{};
+  /// Each thread's last proxy fence, and its last one before a barrier.
+  std::array<uint32_t, maxThreads> fences{}, publishedFences{};
 };
 
 struct Access {
@@ -40,14 +57,25 @@ public:
   void addGlobal(const Global &global);
   void removeGlobal(const Global &global);
 
+  int64_t getWindow() const;
+  /// Replaces the arrays in the window of shared memory.
+  void setSharedArrays(const Kernel &kernel, int64_t dynamicBytes);
+  /// As in global memory, what a block has not written reads as NaN or -1.
+  void clearSharedArrays();
+
   /// Empty if the access is right.
   std::string check(const Access &access, const Clock &clock);
+  /// The running thread has waited for its copy to these shared bytes.
+  void finishCopy(int64_t address, int64_t bytes, const Clock &clock);
 
 private:
   /// The last write of a byte, and its reads since.
   struct History {
     Visitor writer, reader;
-    bool hasOtherReader = false, hasOtherBlock = false, wasAtomic = false;
+    /// Who else has read it, in no order with the last reader.
+    bool hasOtherLane : 1 = false, hasOtherWarp : 1 = false,
+                        hasOtherBlock : 1 = false;
+    bool wasAtomic : 1 = false, isInFlight : 1 = false;
   };
   struct Region {
     enum Kind : uint8_t { Allocated, Shared, Constant } kind;
@@ -61,6 +89,9 @@ private:
                               const Clock &clock);
 
   std::map<int64_t, Region> regions;
+  alignas(1024) std::array<std::byte, windowBytes> window;
+  /// Outlives launches, since what is old in it orders nothing.
+  std::vector<History> windowHistory = std::vector<History>(windowBytes);
 };
 
 } // namespace pw::simulator
