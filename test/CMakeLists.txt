@@ -6,7 +6,8 @@ pw_library(PwMutations Fuzz/KernelPasses.cpp Fuzz/Mutations.cpp USES PwPipelines
 find_package(GTest REQUIRED)
 pw_executable(pw-unit-tests
   Unit/JitTest.cpp Unit/KernelMutationTest.cpp
-  Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/MatmulTest.cpp Unit/PhiloxTest.cpp Unit/RuntimeTest.cpp
+  Unit/LayoutTest.cpp Unit/MachineTest.cpp Unit/MatmulTest.cpp Unit/PhiloxTest.cpp Unit/ReplayTest.cpp
+  Unit/RuntimeTest.cpp
   Unit/SharedMemoryTest.cpp Unit/SimulatorTest.cpp Unit/StreamsTest.cpp Unit/TensorCoreTest.cpp Unit/ZipTest.cpp
   USES PwDriver PwMutations GTest::gtest_main)
 set_source_files_properties(Unit/KernelMutationTest.cpp PROPERTIES

@@ -49,9 +49,11 @@ enum {
   PW_MAX_SECTIONS = 16,
   /* CUDA passes a kernel at most 4 KiB. */
   PW_MAX_KERNEL_WORDS = 512,
+  PW_COUNTER_BYTES = 4096,
   PW_MAX_RANK = 8,
-  /* Of a compiled library. From 2 on, its caller must look for a bad index. */
-  PW_LIBRARY_VERSION = 2
+  /* Of a compiled library. From 2 on, its caller must look for a bad index.
+     From 3 on, it needs the launcher's entries after `is_captured`. */
+  PW_LIBRARY_VERSION = 3
 };
 
 /* Kernel N of a PTX module has this name, followed by N. */
@@ -122,9 +124,12 @@ typedef struct pwrt_launcher {
   void (*fetch)(struct pwrt_launcher *self, void *to, int64_t from,
                 int64_t bytes);
   int64_t (*is_captured)(struct pwrt_launcher *self);
+  void (*start_fetch)(struct pwrt_launcher *self, int64_t from, int64_t bytes);
+  int64_t (*counters)(struct pwrt_launcher *self);
 } pwrt_launcher;
 
-/* Launches blocks of x by y threads, with a word for each parameter. */
+/* Launches blocks of x by y threads, with a word for each parameter. The upper
+ * half of `kernel` is the bytes of its dynamic shared memory. */
 void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
                  int64_t x, int64_t y, int64_t *words, int64_t count);
 
@@ -132,7 +137,16 @@ void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
  * gives zeros. */
 void pwrt_fetch(pwrt_launcher *launcher, void *to, int64_t from, int64_t bytes);
 
-/* Not 0 if the work goes into a graph, so that the host cannot wait for it. */
+/* Says that the bytes have their final values. A later pwrt_fetch of them need
+ * not wait for the work that is queued in between. */
+void pwrt_start_fetch(pwrt_launcher *launcher, int64_t from, int64_t bytes);
+
+/* The device's address of PW_COUNTER_BYTES that no other stream uses. They are
+ * 0 when a kernel starts, and it must leave them so. */
+int64_t pwrt_counters(pwrt_launcher *launcher);
+
+/* Not 0 if the host is not to wait for the work, as when it goes into a graph.
+ */
 int64_t pwrt_is_captured(pwrt_launcher *launcher);
 
 /* Takes the fields of a pwrt_product. */

@@ -59,6 +59,12 @@ public:
   /// Checks the inputs, and compiles what they need. It reads no element.
   llvm::Error prepare(llvm::ArrayRef<View> inputs);
 
+  /// Says that a prepared input is one number on the host, though the call is
+  /// on a device. It must host no result. There may be Launcher::maxNumbers.
+  void takeFromHost(size_t input) {
+    extents[input].host = runtime::Extent::onHost;
+  }
+
   llvm::ArrayRef<int64_t> getResultShape(size_t result) const;
   size_t getScratchBytes() const { return frame[PW_FRAME_SCRATCH_BYTES]; }
   int64_t getKernelCount() const { return code->kernelCount; }

@@ -33,6 +33,8 @@ Expected<std::unique_ptr<orc::LLJIT>> link(StringRef object) {
   define("pwrt_matmul", pwrt_matmul);
   define("pwrt_launch", pwrt_launch);
   define("pwrt_fetch", pwrt_fetch);
+  define("pwrt_start_fetch", pwrt_start_fetch);
+  define("pwrt_counters", pwrt_counters);
   define("pwrt_is_captured", pwrt_is_captured);
   define("pwrt_launch_matmul", pwrt_launch_matmul);
   for (auto [name, hook] : simulator::getHooks())

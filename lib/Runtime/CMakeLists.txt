@@ -1,6 +1,6 @@
 # What compiled libraries carry. It needs the C library alone: no LLVM, and nothing of libstdc++ but headers.
-set(shipped BadIndex.cpp Call.cpp Cores.cpp Cuda.cpp CudaCall.cpp CudaDriver.cpp CudaProducts.cpp Error.cpp
-  Interrupt.cpp Job.cpp Library.cpp Machine.cpp Matmul.cpp Memory.cpp Ordered.cpp Pool.cpp Threads.cpp)
+set(shipped BadIndex.cpp Call.cpp Cores.cpp Cuda.cpp CudaCall.cpp CudaDriver.cpp CudaLauncher.cpp CudaProducts.cpp
+  CudaReplay.cpp Error.cpp Interrupt.cpp Job.cpp Library.cpp Machine.cpp Matmul.cpp Memory.cpp Ordered.cpp Pool.cpp Threads.cpp)
 # Inside a product, FMA is allowed.
 set_source_files_properties(Matmul.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 

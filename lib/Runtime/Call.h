@@ -16,6 +16,8 @@ struct Place {
   int64_t threads = 1;
   cuda::Device *device = nullptr;
   cuda::Handle stream = nullptr;
+  /// Whether a bad index stops the device, so that the call need not wait.
+  bool traps = false;
 };
 
 /// The addresses that an argument or a result spans.
@@ -25,6 +27,8 @@ struct Extent {
   int32_t width;
   /// For a result, the argument that it is stored in; otherwise -1.
   int32_t host;
+  /// As `host`: an argument of a call on a device is one number on the host.
+  static constexpr int32_t onHost = -2;
 
   bool overlaps(const Extent &other) const {
     return begin < other.end && other.begin < end && begin != end &&

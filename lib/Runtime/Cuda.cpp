@@ -20,7 +20,8 @@ namespace pw::runtime::cuda {
 //===----------------------------------------------------------------------===//
 
 Platform &Platform::getSystem() {
-  static constinit Platform platform(cuda::loadDriver, cuda::loadBlas);
+  static constinit Platform platform(cuda::loadDriver, cuda::loadBlas,
+                                     {size_t{32} << 20, true});
   return platform;
 }
 
@@ -34,6 +35,8 @@ bool Platform::check(int status, const char *action) const {
 }
 
 bool Platform::start() {
+  if (const char *setting = hasDriver ? nullptr : std::getenv("PW_CUDA_GRAPHS"))
+    reuse.replays &= std::strcmp(setting, "0") != 0;
   hasDriver =
       hasDriver || (loadDriver(driver) && check(driver.cuInit(0), "start"));
   return hasDriver;
@@ -175,6 +178,7 @@ bool Stream::wait() {
 }
 
 bool Stream::waitForAll() {
+  Lock lock(platform.captureMutex);
   return platform.check(driver.cuCtxSynchronize(), "finish its work");
 }
 
@@ -209,33 +213,6 @@ Module::~Module() {
       --kernels->users;
 }
 
-Launcher::Launcher(Device &device, Handle stream, Module &module)
-    : pwrt_launcher{
-          [](pwrt_launcher *base, auto... arguments) {
-            auto &self = static_cast<Launcher &>(*base);
-            self.failed = self.failed || !self.launchKernel(arguments...);
-          },
-          [](pwrt_launcher *base, const pwrt_product *product) {
-            auto &self = static_cast<Launcher &>(*base);
-            self.failed = self.failed || !self.multiplyMatrices(*product);
-          },
-          [](pwrt_launcher *base, void *to, int64_t from, int64_t bytes) {
-            auto &self = static_cast<Launcher &>(*base);
-            self.failed = self.failed || !self.waitAndRead(to, from, bytes);
-            if (self.failed)
-              std::memset(to, 0, bytes);
-          },
-          [](pwrt_launcher *base) -> int64_t {
-            return static_cast<Launcher &>(*base).isCaptured();
-          }},
-      Stream(device, stream), failed(!*this || !load(module)) {}
-
-Launcher::~Launcher() {
-  // A failure here would hide the call's own; the device's next call meets it.
-  if (workspace)
-    driver.cuMemFreeAsync(workspace, handle);
-}
-
 bool Launcher::load(Module &module) {
   Handle graph = nullptr;
   if (!platform.check(driver.cuStreamGetCaptureInfo(handle, &captureStatus,
@@ -261,7 +238,8 @@ bool Launcher::load(Module &module) {
       std::free(memory);
       return explainRefusal(module, status, log.data());
     }
-    loaded = device.loaded = new (memory) LoadedKernels{code, 1, device.loaded};
+    loaded = device.loaded =
+        new (memory) LoadedKernels{code, 1, device.loaded, device.loadCount++};
   }
   kernels = loaded;
   return captureStatus != captureActive || lendToGraph(graph);
@@ -334,7 +312,12 @@ void Launcher::unloadUnused() {
       ++unused;
     }
   }
-  if (unused < minUnused || driver.cuCtxSynchronize())
+  // A capture may be waiting for the platform's mutex.
+  if (unused < minUnused || pthread_mutex_trylock(&platform.captureMutex))
+    return;
+  int status = driver.cuCtxSynchronize();
+  pthread_mutex_unlock(&platform.captureMutex);
+  if (status)
     return;
   for (LoadedKernels **link = &device.loaded; *link;) {
     if ((*link)->users >= 0) {
@@ -361,48 +344,7 @@ bool Launcher::lendToGraph(Handle graph) {
   return check(driver.cuGraphRetainUserObject(graph, object, 1, objectMove));
 }
 
-bool Launcher::waitAndRead(void *to, Address from, size_t bytes) {
-  if (isCaptured())
-    return fail(
-        "a CUDA graph cannot capture this call: the host runs a loop or "
-        "a branch of it, and must wait for its condition");
-  return download(to, from, bytes);
-}
-
-bool Launcher::launchKernel(int64_t kernel, int64_t blocks, int64_t x,
-                            int64_t y, int64_t *words, int64_t count) {
-  if (!blocks)
-    return true;
-  if (blocks < 0 || blocks > INT32_MAX)
-    return fail("a kernel needs %" PRId64 " blocks, but CUDA allows %d", blocks,
-                INT32_MAX);
-  std::array<void *, PW_MAX_KERNEL_WORDS> parameters;
-  for (int64_t i = 0; i < count; ++i)
-    parameters[i] = &words[i];
-  auto sharedBytes = static_cast<int>(kernel >> 32);
-  Handle function = findKernel(kernel & UINT32_MAX, sharedBytes);
-  return function &&
-         platform.check(driver.cuLaunchKernel(function, blocks, 1, 1, x, y, 1,
-                                              sharedBytes, handle,
-                                              parameters.data(), nullptr),
-                        "run a kernel");
-}
-
 } // namespace pw::runtime::cuda
-
-void pwrt_launch(pwrt_launcher *launcher, int64_t kernel, int64_t blocks,
-                 int64_t x, int64_t y, int64_t *words, int64_t count) {
-  launcher->launch(launcher, kernel, blocks, x, y, words, count);
-}
-
-void pwrt_fetch(pwrt_launcher *launcher, void *to, int64_t from,
-                int64_t bytes) {
-  launcher->fetch(launcher, to, from, bytes);
-}
-
-int64_t pwrt_is_captured(pwrt_launcher *launcher) {
-  return launcher->is_captured(launcher);
-}
 
 void pwrt_launch_matmul(pwrt_launcher *launcher, int64_t width, int64_t batch,
                         int64_t rows, int64_t columns, int64_t terms, int64_t a,

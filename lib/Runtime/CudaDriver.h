@@ -27,6 +27,9 @@ enum : uint8_t {
   allocationPinned = 1,
   locationDevice = 1,
   captureActive = 1,
+  captureRelaxed = 2,
+  streamNonBlocking = 1,
+  eventWithoutTime = 2,
   objectNoDestructorSync = 1,
   objectMove = 1,
   operationPlain = 0,
@@ -38,6 +41,13 @@ enum : uint8_t {
 struct PoolProperties {
   int allocationType, handleTypes, locationType, locationId;
   void *reserved[9];
+};
+
+struct KernelNode {
+  Handle function;
+  unsigned grid[3], block[3], sharedBytes;
+  void **parameters;
+  void *unused[3];
 };
 
 // F(name, the suffix of its symbol, parameters). Each returns 0 for success.
@@ -57,15 +67,26 @@ struct PoolProperties {
   F(cuMemPoolSetAttribute, "", (Handle pool, int attribute, void *value))      \
   F(cuMemAllocFromPoolAsync, "", (Address *address, size_t bytes, Handle pool, Handle stream)) \
   F(cuMemFreeAsync, "", (Address address, Handle stream))                      \
+  F(cuMemHostAlloc, "", (void **memory, size_t bytes, unsigned flags))         \
   F(cuMemcpyHtoDAsync, "_v2", (Address to, const void *from, size_t bytes, Handle stream)) \
   F(cuMemcpyDtoHAsync, "_v2", (void *to, Address from, size_t bytes, Handle stream)) \
   F(cuMemcpyDtoDAsync, "_v2", (Address to, Address from, size_t bytes, Handle stream)) \
   F(cuMemsetD32Async, "", (Address to, unsigned value, size_t words, Handle stream)) \
   F(cuMemsetD8Async, "", (Address to, unsigned char value, size_t bytes, Handle stream)) \
+  F(cuStreamCreate, "", (Handle *stream, unsigned flags))                      \
+  F(cuStreamGetId, "", (Handle stream, uint64_t *id))                          \
+  F(cuStreamBeginCapture, "_v2", (Handle stream, int mode))                    \
+  F(cuStreamEndCapture, "", (Handle stream, Handle *graph))                    \
   F(cuStreamSynchronize, "", (Handle stream))                                  \
   F(cuStreamGetCaptureInfo, "_v2", (Handle stream, int *status, uint64_t *id, Handle *graph, Handle **nodes, size_t *count)) \
   F(cuUserObjectCreate, "", (Handle *object, void *data, void (*destroy)(void *), unsigned references, unsigned flags)) \
   F(cuGraphRetainUserObject, "", (Handle graph, Handle object, unsigned references, unsigned flags)) \
+  F(cuGraphCreate, "", (Handle *graph, unsigned flags))                        \
+  F(cuGraphAddKernelNode, "_v2", (Handle *node, Handle graph, const Handle *dependencies, size_t count, const KernelNode *kernel)) \
+  F(cuGraphInstantiateWithFlags, "", (Handle *ready, Handle graph, uint64_t flags)) \
+  F(cuGraphDestroy, "", (Handle graph))                                        \
+  F(cuGraphLaunch, "", (Handle ready, Handle stream))                          \
+  F(cuGraphExecDestroy, "", (Handle ready))                                    \
   F(cuModuleLoadDataEx, "", (Handle *module, const void *image, unsigned count, int *options, void **values)) \
   F(cuModuleUnload, "", (Handle module))                                       \
   F(cuModuleGetFunction, "", (Handle *function, Handle module, const char *name)) \

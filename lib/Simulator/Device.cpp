@@ -19,7 +19,7 @@ namespace {
 
 constexpr int64_t maxBlockThreads = 1024, maxStaticSharedBytes = 48 << 10;
 constexpr Capacity capacity{90, 132, 227 << 10, 50 << 20};
-constexpr int errorInvalidValue = 1, errorLaunchFailed = 719;
+constexpr int errorLaunchFailed = 719;
 
 State &getState() {
   // Never destroyed: a buffer may outlive main.
@@ -29,11 +29,6 @@ State &getState() {
 
 thread_local std::string lastFault;
 thread_local int contextDepth = 0;
-
-int refuse(std::string fault, int status = errorInvalidValue) {
-  lastFault = std::move(fault);
-  return status;
-}
 
 int report(std::string fault) {
   return fault.empty() ? 0 : refuse(std::move(fault), errorLaunchFailed);
@@ -67,6 +62,7 @@ int onRanges(Handle stream, const std::vector<Address> &starts, size_t bytes,
 
 template <typename Word>
 int fill(Address to, Word value, size_t count, Handle stream) {
+  onDevice([](State &state) { return ++state.counts.fills, 0; });
   return onRanges(stream, {to}, sizeof(Word) * count, [=] {
     std::fill_n(std::bit_cast<Word *>(to), count, value);
   });
@@ -83,40 +79,18 @@ int launchKernel(Handle function, unsigned blocks, unsigned gridY,
                  unsigned gridZ, unsigned x, unsigned y, unsigned z,
                  unsigned sharedBytes, Handle stream, void **parameters,
                  void **) {
-  const auto &kernel = *static_cast<const Kernel *>(function);
-  int64_t threads = int64_t{x} * y;
-  if (gridY != 1 || gridZ != 1 || z != 1 || !blocks || blocks > INT32_MAX ||
-      !threads || threads > std::min(maxBlockThreads, kernel.maxThreads) ||
-      kernel.sharedBytes > (sharedBytes ? sharedBytes : maxStaticSharedBytes))
-    return refuse(llvm::formatv(
-        "{0} blocks of {1} threads and {2} bytes of shared memory are past the "
-        "limits of the device or of {3}",
-        blocks, threads, kernel.sharedBytes, kernel.name));
-  std::vector<int64_t> words(kernel.parameterCount);
-  for (auto [number, word] : llvm::enumerate(words))
-    std::memcpy(&word, parameters[number], sizeof word);
+  Work work;
+  if (int status = describeLaunch({function,
+                                   {blocks, gridY, gridZ},
+                                   {x, y, z},
+                                   sharedBytes,
+                                   parameters,
+                                   {}},
+                                  work))
+    return status;
   return onDevice([&](State &state) {
-    auto module = llvm::find_if(state.modules, [&](const auto &entry) {
-      const auto *image = static_cast<const Image *>(entry.first);
-      return &kernel >= image->kernels &&
-             &kernel < image->kernels + image->kernelCount;
-    });
-    if (module == state.modules.end())
-      return refuse("the kernel is not loaded");
-    if (sharedBytes >
-        std::max(maxStaticSharedBytes, state.sharedLimits[&kernel]))
-      return refuse("the kernel was not allowed so much shared memory");
-    state.streams.queue(
-        stream,
-        [=, &state,
-         code = std::weak_ptr(module->second)]() mutable -> std::string {
-          if (code.expired())
-            return "a kernel was unloaded before it ran";
-          auto places = llvm::map_to_vector(
-              words, [](int64_t &word) -> void * { return &word; });
-          return runBlocks({kernel, blocks, x, y, places.data()}, state.memory,
-                           state.clock);
-        });
+    ++state.counts.launches;
+    state.streams.queue(stream, std::move(work));
     return 0;
   });
 }
@@ -155,26 +129,11 @@ void addContexts(Driver &driver) {
         [](State &state) { return report(state.streams.waitForAll()); });
   };
   driver.cuStreamSynchronize = wait;
-}
-
-void addGraphs(Driver &driver) {
-  driver.cuStreamGetCaptureInfo = [](Handle stream, int *status, uint64_t *,
-                                     Handle *graph, auto...) {
-    return onDevice([&](State &state) {
-      *status = state.streams.isCaptured(stream) ? captureActive : 0;
-      *graph = *status ? &state.streams.getGraph(stream) : nullptr;
-      return 0;
-    });
+  driver.cuStreamCreate = [](Handle *stream, unsigned) {
+    return *stream = new char, 0;
   };
-  using Object = std::shared_ptr<void>;
-  driver.cuUserObjectCreate = [](Handle *object, void *data,
-                                 void (*destroy)(void *), auto...) {
-    return *object = new Object(data, destroy), 0;
-  };
-  driver.cuGraphRetainUserObject = [](Handle graph, Handle object, auto...) {
-    std::unique_ptr<Object> moved(static_cast<Object *>(object));
-    static_cast<Graph *>(graph)->objects.push_back(*moved);
-    return 0;
+  driver.cuStreamGetId = [](Handle stream, uint64_t *id) {
+    return *id = std::bit_cast<uint64_t>(stream), 0;
   };
 }
 
@@ -184,6 +143,7 @@ void addMemory(Driver &driver) {
   driver.cuMemAllocFromPoolAsync = [](Address *address, size_t bytes, Handle,
                                       Handle) {
     return onDevice([&](State &state) {
+      ++state.counts.allocations;
       *address = state.memory.allocate(bytes);
       return *address ? 0 : int{errorOutOfMemory};
     });
@@ -199,7 +159,14 @@ void addMemory(Driver &driver) {
       return 0;
     });
   };
-  // The host's memory is pageable: CUDA stages it at once, or waits for it.
+  driver.cuMemHostAlloc = [](void **memory, size_t bytes, unsigned) {
+    return onDevice([&](State &state) {
+      state.pinned.insert(*memory = std::calloc(bytes, 1));
+      return 0;
+    });
+  };
+  // Unless the host's memory is pinned, CUDA stages it at once, or waits for
+  // it.
   driver.cuMemcpyHtoDAsync = [](Address to, const void *from, size_t bytes,
                                 Handle stream) {
     return onRanges(
@@ -210,10 +177,12 @@ void addMemory(Driver &driver) {
   };
   driver.cuMemcpyDtoHAsync = [](void *to, Address from, size_t bytes,
                                 Handle stream) {
+    auto copy = [=] { std::memcpy(to, toPointer(from), bytes); };
+    if (onDevice([&](State &state) { return state.pinned.contains(to); }))
+      return onRanges(stream, {from}, bytes, copy);
     int status = wait(stream);
     if (!status)
-      status = onRanges(stream, {from}, bytes,
-                        [=] { std::memcpy(to, toPointer(from), bytes); });
+      status = onRanges(stream, {from}, bytes, copy);
     return status ? status : wait(stream);
   };
   driver.cuMemcpyDtoDAsync = [](Address to, Address from, size_t bytes,
@@ -249,6 +218,7 @@ void addKernels(Driver &driver) {
   };
   driver.cuModuleGetFunction = [](Handle *function, Handle module,
                                   const char *name) {
+    onDevice([](State &state) { return ++state.counts.lookups, 0; });
     const auto *image = static_cast<const Image *>(module);
     for (const Kernel &kernel : ArrayRef(image->kernels, image->kernelCount))
       if (llvm::StringRef(kernel.name) == name)
@@ -273,6 +243,7 @@ void addEvents(Driver &driver) {
     Handle stream = nullptr;
     /// Queued work may outlive the event.
     std::shared_ptr<Time> time = std::make_shared<Time>();
+    std::shared_ptr<bool> isReached = std::make_shared<bool>(true);
   };
   static constexpr auto get = [](Handle event) {
     return static_cast<Event *>(event);
@@ -282,16 +253,20 @@ void addEvents(Driver &driver) {
   };
   driver.cuEventRecord = [](Handle event, Handle stream) {
     get(event)->stream = stream;
+    get(event)->isReached = std::make_shared<bool>();
     return onDevice([&](State &state) {
-      state.streams.queue(stream, [time = get(event)->time] {
-        *time = Time::clock::now();
+      state.streams.queue(stream, [own = *get(event)] {
+        *own.time = Time::clock::now();
+        *own.isReached = true;
         return std::string();
       });
       return 0;
     });
   };
   driver.cuEventSynchronize = [](Handle event) {
-    return wait(get(event)->stream);
+    return onDevice([&own = *get(event)](State &state) {
+      return report(state.streams.wait(own.stream, *own.isReached));
+    });
   };
   driver.cuEventElapsedTime = [](float *milliseconds, Handle start,
                                  Handle end) {
@@ -313,6 +288,55 @@ bool provideDriver(Driver &driver) {
 }
 
 } // namespace
+
+int refuse(std::string fault, int status) {
+  lastFault = std::move(fault);
+  return status;
+}
+
+int describeLaunch(const KernelNode &node, Work &work) {
+  const auto &kernel = *static_cast<const Kernel *>(node.function);
+  int64_t blocks = node.grid[0], x = node.block[0], y = node.block[1],
+          threads = x * y, sharedBytes = node.sharedBytes;
+  if (node.grid[1] != 1 || node.grid[2] != 1 || node.block[2] != 1 || !blocks ||
+      blocks > INT32_MAX || !threads ||
+      threads > std::min(maxBlockThreads, kernel.maxThreads) ||
+      kernel.sharedBytes > (sharedBytes ? sharedBytes : maxStaticSharedBytes))
+    return refuse(llvm::formatv(
+        "{0} blocks of {1} threads and {2} bytes of shared memory are past the "
+        "limits of the device or of {3}",
+        blocks, threads, kernel.sharedBytes, kernel.name));
+  std::vector<int64_t> words(kernel.parameterCount);
+  for (auto [number, word] : llvm::enumerate(words))
+    std::memcpy(&word, node.parameters[number], sizeof word);
+  return onDevice([&](State &state) {
+    auto module = llvm::find_if(state.modules, [&](const auto &entry) {
+      const auto *image = static_cast<const Image *>(entry.first);
+      return &kernel >= image->kernels &&
+             &kernel < image->kernels + image->kernelCount;
+    });
+    if (module == state.modules.end())
+      return refuse("the kernel is not loaded");
+    if (sharedBytes >
+        std::max(maxStaticSharedBytes, state.sharedLimits[&kernel]))
+      return refuse("the kernel was not allowed so much shared memory");
+    work = [=, &state, &kernel,
+            code = std::weak_ptr(module->second)]() mutable -> std::string {
+      if (code.expired())
+        return "a kernel was unloaded before it ran";
+      auto places = llvm::map_to_vector(
+          words, [](int64_t &word) -> void * { return &word; });
+      return runBlocks({kernel, blocks, x, y, places.data()}, state.memory,
+                       state.clock);
+    };
+    return 0;
+  });
+}
+
+Counts takeCounts() {
+  std::scoped_lock lock(getState().mutex);
+  return std::exchange(getState().counts, {});
+}
 
 int onDevice(llvm::function_ref<int(State &)> work) {
   if (!contextDepth)
@@ -349,7 +373,8 @@ void replay(const Graph &graph, Handle stream, int times) {
 }
 
 Platform &getPlatform() {
-  static constinit Platform platform(provideDriver, provideBlas);
+  static constinit Platform platform(provideDriver, provideBlas,
+                                     {.replays = true});
   return platform;
 }
 

@@ -12,7 +12,17 @@
 
 namespace pw::simulator {
 
+/// Unless told to, it keeps no memory from call to call, so that each buffer
+/// has its exact bounds and starts unwritten.
 runtime::cuda::Platform &getPlatform();
+
+/// How often the driver was asked for each of the things that cost a call most.
+struct Counts {
+  int64_t launches = 0, graphLaunches = 0, allocations = 0, lookups = 0,
+          fills = 0;
+};
+/// Since the last time.
+Counts takeCounts();
 
 /// Captures what `work` puts on the stream as a CUDA graph.
 Graph capture(Handle stream, llvm::function_ref<void()> work);

@@ -21,19 +21,24 @@ void Streams::queueFree(Handle stream, Work work) {
     work();
 }
 
-std::string Streams::wait(Handle stream) {
+std::string Streams::wait(Handle stream, const bool &isDone) {
   if (isCaptured(stream))
     return waitsInCapture;
   std::string fault;
   auto queue = queues.extract(stream);
   if (!queue)
     return fault;
-  for (const Step &step : queue.mapped()) {
-    if (step.frees)
-      step.work();
+  std::vector<Step> &steps = queue.mapped();
+  auto step = steps.begin();
+  for (; step != steps.end() && !isDone; ++step) {
+    if (step->frees)
+      step->work();
     else if (fault.empty())
-      fault = step.work();
+      fault = step->work();
   }
+  steps.erase(steps.begin(), step);
+  if (!steps.empty())
+    queues.insert(std::move(queue));
   return fault;
 }
 

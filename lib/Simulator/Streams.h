@@ -31,8 +31,9 @@ class Streams {
 public:
   void queue(Handle stream, Work work);
   void queueFree(Handle stream, Work work);
-  /// Runs what is queued. After the first fault, it only frees.
-  std::string wait(Handle stream);
+  /// Runs what is queued, or stops once `isDone` is true. After the first
+  /// fault, it only frees.
+  std::string wait(Handle stream, const bool &isDone = false);
   std::string waitForAll();
   bool isBusy(Handle stream) const { return queues.contains(stream); }
 

@@ -205,14 +205,18 @@ void Operands::appendKey(llvm::SmallVectorImpl<int64_t> &key) const {
   }
 }
 
-void Operands::moveScalars(const Place &place) {
-  for (size_t position : hostScalars) {
+void Operands::moveScalars(const Place &place, const Signature &signature) {
+  size_t kept = 0;
+  llvm::erase_if(hostScalars, [&](size_t position) {
+    if (!llvm::is_contained(signature.hosts, position) &&
+        ++kept <= runtime::cuda::Launcher::maxNumbers)
+      return false;
     View &view = views[position];
-
     view.address =
         View::of(moved.emplace_back(check(upload(borrow(view), place)).front()))
             .address;
-  }
+    return true;
+  });
 }
 
 Tensor borrow(const View &view) {
@@ -261,7 +265,8 @@ nb::object toScalar(nb::handle array) {
   return scalar;
 }
 
-std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
+std::pair<nb::object, int64_t> allocateArray(const View &like,
+                                             nb::handle allocator,
                                              const Framework &framework) {
   auto rank = std::ssize(like.shape);
   nb::object shape = nb::steal(PyTuple_New(rank)),
@@ -271,8 +276,8 @@ std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
     PyTuple_SET_ITEM(shape.ptr(), axis, PyLong_FromLongLong(like.shape[axis]));
     PyTuple_SET_ITEM(strides.ptr(), axis, PyLong_FromLongLong(stride));
   }
-  nb::object array = framework.allocate(shape, strides,
-                                        static_cast<int>(like.element), device);
+  nb::object array = allocator(
+      shape, strides, framework.types[static_cast<size_t>(like.element)]);
   DLTensor tensor;
   if (framework.exchange->describe(array.ptr(), &tensor))
     throw nb::python_error();

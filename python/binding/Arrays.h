@@ -5,6 +5,7 @@
 
 #include "lib/Driver/DLPack.h"
 #include "lib/Driver/Device.h"
+#include "lib/Driver/Signature.h"
 #include "lib/IO/Status.h"
 #include "lib/Runtime/Threads.h"
 
@@ -57,7 +58,10 @@ struct ExchangeApi {
 
 /// How one kind of array is handled; pw/_core.pyi describes the fields.
 struct Framework {
-  nb::object convert, fromCapsule, declines, isWatched, getThreads, allocate;
+  nb::object convert, fromCapsule, declines, isWatched, getThreads,
+      findAllocator;
+  /// By Element.
+  nb::tuple types;
   const ExchangeApi *exchange;
   runtime::Team team;
 };
@@ -91,8 +95,10 @@ public:
   /// Null for NumPy.
   const Framework *getFramework() const { return framework; }
 
-  /// Copies the scalars that the host has to the device.
-  void moveScalars(const Place &place);
+  /// Copies to the device those of the host's scalars that a call cannot take
+  /// from the host.
+  void moveScalars(const Place &place, const Signature &signature);
+  llvm::ArrayRef<size_t> getHostScalars() const { return hostScalars; }
 
 private:
   bool readNumber(nb::handle argument);
@@ -126,7 +132,8 @@ nb::object toArray(Tensor tensor, int device, const Framework *framework);
 /// The element of a NumPy array without axes, as NumPy's scalar.
 nb::object toScalar(nb::handle array);
 /// A contiguous array from the framework's own allocator, and its address.
-std::pair<nb::object, int64_t> allocateArray(const View &like, int device,
+std::pair<nb::object, int64_t> allocateArray(const View &like,
+                                             nb::handle allocator,
                                              const Framework &framework);
 
 } // namespace pw::python

@@ -183,13 +183,13 @@ void Executable::exportTo(const std::string &path, const std::string &name,
              });
 }
 
-nb::tuple Executable::run(Operands &operands) {
+nb::tuple Executable::run(Operands &operands, bool traps) {
   const Framework *framework = operands.getFramework();
   int device = operands.getDevice();
   if (finiteResults && device >= 0)
     throw Failure("find_nan needs arrays on the CPU");
-  Threads threads = chooseThreads(framework);
-  Place place{threads.count};
+  Threads threads = device < 0 ? chooseThreads(framework) : Threads{1, nullptr};
+  Place place{.threads = threads.count, .traps = traps};
   // Without the framework's stream, nothing else would order its later work.
   bool waits = false;
   if (device >= 0) {
@@ -198,7 +198,7 @@ nb::tuple Executable::run(Operands &operands) {
     if (!waits &&
         framework->exchange->getStream(kDLCUDA, device, &place.stream))
       throw nb::python_error();
-    operands.moveScalars(place);
+    operands.moveScalars(place, jit->getSignature());
   }
 
   Call call(*jit, place);
@@ -219,6 +219,9 @@ nb::tuple Executable::run(Operands &operands) {
       return error;
     if (llvm::Error error = call.prepare(operands.getViews()))
       return error;
+    if (place.device)
+      for (size_t position : operands.getHostScalars())
+        call.takeFromHost(position);
     for (auto [number, type, host] :
          llvm::enumerate(signature.results, signature.hosts)) {
       View &view = views.emplace_back(
@@ -241,10 +244,11 @@ nb::tuple Executable::run(Operands &operands) {
   };
   if (!isOwnMemory) {
     outsidePython(prepare);
+    nb::object allocator = framework->findAllocator(device);
     for (auto [number, view, host] : llvm::enumerate(views, signature.hosts)) {
       if (host)
         continue;
-      auto [array, address] = allocateArray(view, device, *framework);
+      auto [array, address] = allocateArray(view, allocator, *framework);
       deliver(number, std::move(array));
       view.address = address;
     }

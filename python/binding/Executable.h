@@ -29,8 +29,8 @@ public:
   ~Executable();
 
   /// The results, as arrays of the operands' framework. One that is stored in
-  /// an argument is that very array.
-  nb::tuple run(Operands &operands);
+  /// an argument is that very array. For `traps`, see Place.
+  nb::tuple run(Operands &operands, bool traps = false);
   /// On the CPU, for a caller that has the results' memory and not the GIL.
   llvm::Error runInto(llvm::ArrayRef<View> inputs,
                       llvm::ArrayRef<View> results);

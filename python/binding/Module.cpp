@@ -55,6 +55,13 @@ void bindExecutable(nb::module_ &module) {
                return nb::none();
              return self.run(operands);
            })
+      .def("queue",
+           [](Executable &self, const nb::args &arguments) -> nb::object {
+             Operands operands;
+             if (!operands.read(arguments))
+               return nb::none();
+             return self.run(operands, true);
+           })
       .def("signature",
            [](Executable &self) {
              const Signature &signature = self.getProgram().getSignature();
@@ -113,7 +120,8 @@ void bindFramework(nb::module_ &module) {
           "__init__",
           [](Framework *self, nb::object convert, nb::object fromCapsule,
              nb::object declines, nb::object isWatched, nb::object getThreads,
-             nb::object allocate, const std::optional<nb::capsule> &exchange,
+             nb::object findAllocator, nb::tuple types,
+             const std::optional<nb::capsule> &exchange,
              std::pair<uintptr_t, uintptr_t> team) {
             const auto *table = static_cast<ExchangeApi *>(
                 exchange ? exchange->data() : nullptr);
@@ -124,15 +132,16 @@ void bindFramework(nb::module_ &module) {
                                  std::move(declines),
                                  std::move(isWatched),
                                  std::move(getThreads),
-                                 std::move(allocate),
+                                 std::move(findAllocator),
+                                 std::move(types),
                                  table,
                                  std::bit_cast<runtime::Team>(
                                      std::array{team.first, team.second})};
           },
           "convert"_a = nb::none(), "from_capsule"_a = nb::none(),
           "declines"_a = nb::none(), "is_watched"_a = nb::none(),
-          "get_threads"_a = nb::none(), "allocate"_a = nb::none(),
-          "exchange"_a = nb::none(),
+          "get_threads"_a = nb::none(), "find_allocator"_a = nb::none(),
+          "types"_a = nb::tuple(), "exchange"_a = nb::none(),
           "team"_a = std::pair<uintptr_t, uintptr_t>());
   module.def("set_framework_finder", setFrameworkFinder);
   module.def("describe", [](const nb::args &arguments) -> nb::object {

@@ -17,10 +17,11 @@ class Framework:
 
     convert: what to do to an array before its `__dlpack__` is called.
     from_capsule: makes an array of a capsule and a CUDA device's number or -1; by default results are NumPy's.
-    exchange: DLPack's table of C functions, which replaces both and needs the next three. Without its stream, a call
+    exchange: DLPack's table of C functions, which replaces both and needs the next four. Without its stream, a call
         on a GPU waits.
     declines, is_watched: whether an array needs Python's help first, and with `exchange` whether the whole call does.
-    allocate: makes a result of a shape, strides, an element type's place in `pw._types.NAMES`, and a device.
+    find_allocator, types: for a device, the function that makes a result of a shape, strides and one of the types,
+        which are in the order of `pw._types.NAMES`.
     get_threads, team: how many threads to use, and the addresses of GOMP_parallel and omp_get_thread_num.
     """
 
@@ -31,7 +32,8 @@ class Framework:
         declines: Callable[[Any], bool] | None = None,
         is_watched: Callable[[], bool] | None = None,
         get_threads: Callable[[], int] | None = None,
-        allocate: Callable[[tuple[int, ...], tuple[int, ...], int, int], Any] | None = None,
+        find_allocator: Callable[[int], Callable[[tuple[int, ...], tuple[int, ...], Any], Any]] | None = None,
+        types: tuple[Any, ...] = (),
         exchange: Any = None,
         team: tuple[int, int] = (0, 0),
     ) -> None: ...
@@ -44,6 +46,9 @@ class Executable:
 
     def run(self, *arrays: Any) -> tuple[Any, ...] | None:
         """Asks neither `declines` nor `is_watched`. None if DLPack cannot describe an array."""
+
+    def queue(self, *arrays: Any) -> tuple[Any, ...] | None:
+        """As a call, but on a GPU a bad index stops the device, so that the host need not wait for the check."""
 
     def signature(self) -> tuple[list[tuple[str, list[int]]], list[tuple[str, list[int]]]]:
         """The element and shape of each argument, and of each result. A `?` is negative."""

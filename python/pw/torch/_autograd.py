@@ -19,7 +19,7 @@ from pw.torch import _operator
 # Each call asks these, so they are looked up once.
 _count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 _is_under_func, _allocate_on_cpu = torch._C._are_functorch_transforms_active, torch._C._dynamo.guards._empty_strided_cpu
-_DTYPES = list(_operator.DTYPES.values())
+_allocate_on_cuda = torch._C._dynamo.guards._empty_strided_cuda
 
 
 def _find_team() -> tuple[int, int]:
@@ -44,10 +44,13 @@ def _is_watched() -> bool:
     return bool(_count_modes() or _is_tracing() or _is_under_func() or forward_ad._current_level >= 0)
 
 
-def _allocate(shape: tuple[int, ...], strides: tuple[int, ...], element: int, device: int) -> Any:
+def _find_allocator(device: int) -> Any:
+    """The allocators of PyTorch's compiler skip its dispatcher. That for CUDA serves only the current device."""
     if device < 0:
-        return _allocate_on_cpu(shape, strides, _DTYPES[element])
-    return torch.empty(shape, dtype=_DTYPES[element], device=torch.device("cuda", device))
+        return _allocate_on_cpu
+    if device == torch._C._cuda_getDevice():
+        return _allocate_on_cuda
+    return lambda shape, strides, dtype: torch.empty(shape, dtype=dtype, device=torch.device("cuda", device))
 
 
 @functools.cache
@@ -56,7 +59,8 @@ def _make_framework(declines: Callable[[Any], bool]) -> Framework:
         declines=declines,
         is_watched=_is_watched,
         get_threads=torch.get_num_threads,
-        allocate=_allocate,
+        find_allocator=_find_allocator,
+        types=tuple(_operator.DTYPES.values()),
         exchange=torch.Tensor.__dlpack_c_exchange_api__,
         team=_find_team(),
     )
