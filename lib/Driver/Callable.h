@@ -67,6 +67,11 @@ public:
 
   llvm::ArrayRef<int64_t> getResultShape(size_t result) const;
   size_t getScratchBytes() const { return frame[PW_FRAME_SCRATCH_BYTES]; }
+  /// On a device. The memory must stay until the call's work has run.
+  void lendScratch(int64_t address, size_t bytes) {
+    place.scratch = address;
+    place.scratchBytes = bytes;
+  }
   int64_t getKernelCount() const { return code->kernelCount; }
 
   /// The inputs that were prepared must still exist. If it fails, each input

@@ -18,6 +18,9 @@ struct Place {
   cuda::Handle stream = nullptr;
   /// Whether a bad index stops the device, so that the call need not wait.
   bool traps = false;
+  /// The device's memory that the caller lends for temporaries, if any.
+  int64_t scratch = 0;
+  size_t scratchBytes = 0;
 };
 
 /// The addresses that an argument or a result spans.

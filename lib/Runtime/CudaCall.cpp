@@ -13,7 +13,8 @@ using Purpose = cuda::Launcher::Purpose;
 /// The memory of `runWith`. The launcher gives it back when the call ends.
 struct DeviceMemory {
   int64_t allocate(size_t bytes) {
-    return launcher.take(Purpose::Scratch, bytes);
+    return bytes <= place.scratchBytes ? place.scratch
+                                       : launcher.take(Purpose::Scratch, bytes);
   }
   static bool release(int64_t) { return true; }
   bool copy(int64_t to, int64_t from, size_t bytes) {
@@ -22,6 +23,7 @@ struct DeviceMemory {
   bool hasFailed() { return !launcher.flush(); }
 
   cuda::Launcher &launcher;
+  const Place &place;
 };
 
 /// A graph holds addresses, but a caller's tensors move from call to call. So a
@@ -132,7 +134,7 @@ bool runOnDevice(const pwrt_code &code, cuda::Module &kernels, int64_t *frame,
             .check() ||
        !copies.enter(launcher, arguments.size())))
     return false;
-  DeviceMemory memory{launcher};
+  DeviceMemory memory{launcher, place};
   if (!runWith(memory, code, frame, inputs, outputs)) {
     // The caller may free the tensors now, in the order of another stream.
     if (getStatus() == Status::BadIndex)

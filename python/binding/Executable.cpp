@@ -242,6 +242,7 @@ nb::tuple Executable::run(Operands &operands, bool traps) {
   auto deliver = [&](size_t number, nb::object array) {
     PyTuple_SET_ITEM(arrays.ptr(), number, array.release().ptr());
   };
+  nb::object scratch;
   if (!isOwnMemory) {
     outsidePython(prepare);
     nb::object allocator = framework->findAllocator(device);
@@ -251,6 +252,17 @@ nb::tuple Executable::run(Operands &operands, bool traps) {
       auto [array, address] = allocateArray(view, allocator, *framework);
       deliver(number, std::move(array));
       view.address = address;
+    }
+    // The framework may hold all free memory in its cache. It frees in the
+    // order of the same stream.
+    if (place.device &&
+        call.getScratchBytes() > place.device->platform->reuse.keptBytes) {
+      auto bytes = static_cast<int64_t>(
+          llvm::alignTo(call.getScratchBytes(), PW_ALIGNMENT));
+      int64_t address = 0;
+      std::tie(scratch, address) = allocateArray(
+          {Element::i1, bytes, nullptr, 0}, allocator, *framework);
+      call.lendScratch(address, bytes);
     }
   }
   outsidePython([&]() -> llvm::Error {

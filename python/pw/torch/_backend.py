@@ -12,6 +12,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
+from pw.torch._aten.fused_attention import take_attention
 from pw.torch._regions import Plan, Region, is_dense
 from pw.torch._running import CompiledRegion, reinterpret
 from pw.torch._symbols import evaluate, list_symbols
@@ -128,17 +129,16 @@ def _compile_forward(module: Any, example_inputs: Sequence[Any], options: Option
     return compile_graph(module, example_inputs, options)
 
 
-def _read_options(mode: str | None, given: Mapping[str, Any]) -> Options:
-    """Inductor's modes and options pass unused, so that changing the backend's name is enough."""
-    if mode:
-        torch._inductor.list_mode_options(mode)
+def _read_options(mode: str | None, given: Mapping[str, Any]) -> tuple[Options, bool]:
+    """Inductor's modes and options pass, so that changing the backend's name is enough. Only CUDA graphs are used."""
+    given = {**(torch._inductor.list_mode_options(mode) if mode else {}), **given}
     foreign = {name.replace("-", "_") for name in given} - set(Options._fields)
     if foreign and (unknown := foreign - {*torch._inductor.list_options(), "guard_filter_fn"}):
         raise ValueError(f"the backend pw has the options {' and '.join(Options._fields)}, but not {min(unknown)!r}")
     options = Options(**{name: given[name] for name in Options._fields if name in given})
     if options.report is not None and not callable(options.report):
         raise TypeError("the option 'report' is a function that takes a text, such as print")
-    return options._replace(fast_math=bool(options.fast_math))
+    return options._replace(fast_math=bool(options.fast_math)), bool(given.get("triton.cudagraphs"))
 
 
 def _reads_around_a_written_slice(graph: Any) -> bool:
@@ -150,15 +150,27 @@ def _reads_around_a_written_slice(graph: Any) -> bool:
 
 
 def backend(module: Any, example_inputs: Sequence[Any], mode: str | None, options: Mapping[str, Any]) -> Any:
-    chosen = _read_options(mode, options)
+    chosen, uses_graphs = _read_options(mode, options)
     if _reads_around_a_written_slice(module.graph):
         if chosen.report:
             chosen.report("pw takes nothing, since as_strided may read around a slice that the graph changes")
         return module.forward
-    compiler = functools.partial(compile_graph, options=chosen)
+    take_attention(module)
+    forward, other = (functools.partial(own, options=chosen) for own in (_compile_forward, compile_graph))
+    compilers: Sequence[Callable[..., Any]] = forward, other, other
+    if uses_graphs:
+        # It takes a second to import.
+        from pw.torch._cuda_graphs import Capturer
+
+        capturer = Capturer(chosen.report)
+        compilers = (
+            lambda graph, inputs: capturer.capture_forward(graph, forward(graph, inputs), is_inference=False),
+            lambda graph, inputs: capturer.capture_backward(graph, other(graph, inputs)),
+            lambda graph, inputs: capturer.capture_forward(graph, other(graph, inputs), is_inference=True),
+        )
     return aot_autograd(
-        fw_compiler=functools.partial(_compile_forward, options=chosen),
-        bw_compiler=compiler,
-        inference_compiler=compiler,
+        fw_compiler=compilers[0],
+        bw_compiler=compilers[1],
+        inference_compiler=compilers[2],
         partition_fn=min_cut_rematerialization_partition,
     )(module, example_inputs)

@@ -122,11 +122,11 @@ class CompiledRegion:
     def _run(self, program: Program, tensors: Sequence[Any], carriers: Sequence[Any]) -> Sequence[Any] | None:
         """None where PyTorch must run the region."""
         try:
-            results = program.executable(*tensors, *carriers)
+            results = program.executable.queue(*tensors, *carriers)
             if results is None and all(_autograd.find_framework(type(x)) for x in tensors):
                 results = program.executable.run(*map(_operator.resolve, tensors), *carriers)
         except BadIndex:
-            # So that the error is the one that eager mode raises.
+            # So that the error is the one that eager mode raises. On a GPU, both stop the device instead.
             return None
         except pw.Error as error:
             # An operator of PyTorch's may give another type than PyTorch had inferred.

@@ -9,7 +9,7 @@ import pw
 from pw._tracing import Tracer
 from pw._types import is_float
 from pw.torch._aten.reductions import compute_moments
-from pw.torch._aten.rules import Rules, aten, require, widen
+from pw.torch._aten.rules import Rules, aten, require, require_one_float_type, widen
 
 rules = Rules()
 Axes = tuple[int, ...]
@@ -26,10 +26,10 @@ def _require_wider_type(x: Tracer) -> None:
     require(x.element != "f64", "in float64 the moments may overflow, and PyTorch's then give NaN or 0 by the lane")
 
 
-def _normalize(x: Tracer, axes: Axes, weight: Any, bias: Any, eps: float) -> tuple[Any, Any, Any]:
+def _normalize(like: Any, x: Tracer, axes: Axes, weight: Any, bias: Any, eps: float) -> tuple[Any, Any, Any]:
     _check_types(x, weight, bias)
     _require_wider_type(x)
-    variance, mean = compute_moments(x, axes)
+    variance, mean = compute_moments(like, x, axes)
     x = widen(x)
     centre, scale = pw.cast(mean, x.dtype), pw.cast(pw.rsqrt(variance + eps), x.dtype)
     y = (x - centre) * scale
@@ -55,7 +55,7 @@ def _pull_back(
 
 @rules.add(aten.native_layer_norm)
 def _layer_norm(like: Any, x: Tracer, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> Any:
-    return _normalize(x, tuple(range(x.ndim - len(shape), x.ndim)), weight, bias, eps)
+    return _normalize(like, x, tuple(range(x.ndim - len(shape), x.ndim)), weight, bias, eps)
 
 
 @rules.add(aten.native_layer_norm_backward)
@@ -64,6 +64,27 @@ def _layer_norm_backward(
 ) -> Any:
     outer = x.ndim - len(shape)
     return _pull_back(gradient, x, centre, scale, weight, tuple(range(outer, x.ndim)), tuple(range(outer)))
+
+
+@rules.add(aten._fused_rms_norm.default)
+def _rms_norm(like: Any, x: Tracer, shape: Sequence[int], weight: Any, eps: float | None) -> Any:
+    """Only a GPU has this operator. It also gives the reciprocal of each row's root mean square."""
+    require_one_float_type(like, x, weight)
+    require(x.size and eps is not None, "there is no element, or PyTorch chooses eps")
+    scale = pw.rsqrt(pw.mean(pw.sqr(widen(x)), tuple(range(x.ndim - len(shape), x.ndim)), keepdims=True) + eps)
+    y = widen(x) * scale
+    return y if weight is None else y * widen(weight), scale
+
+
+@rules.add(aten._fused_rms_norm_backward.default)
+def _rms_norm_backward(
+    like: Any, gradient: Tracer, x: Tracer, shape: Sequence[int], scale: Tracer, weight: Any, wanted: Sequence[bool]
+) -> Any:
+    _check_types(x, weight)
+    outer, gradient, normal = x.ndim - len(shape), widen(gradient), widen(x) * scale
+    weighted = gradient if weight is None else gradient * widen(weight)
+    tilt = pw.mean(weighted * normal, tuple(range(outer, x.ndim)), keepdims=True)
+    return (weighted - normal * tilt) * scale, pw.sum(gradient * normal, tuple(range(outer)))
 
 
 def _group(x: Any, *shape: int) -> Any:
@@ -77,7 +98,7 @@ def _group_norm(
     require(all(size > 0 for size in (batch, channels, area, groups)), "PyTorch refuses these sizes")
     each = channels // groups
     weight, bias = (_group(parameter, groups, each, 1) for parameter in (weight, bias))
-    y, centre, scale = _normalize(_group(x, batch, groups, each, area), (2, 3), weight, bias, eps)
+    y, centre, scale = _normalize(like, _group(x, batch, groups, each, area), (2, 3), weight, bias, eps)
     return pw.reshape(y, x.shape), _group(centre, batch, groups), _group(scale, batch, groups)
 
 

@@ -11,7 +11,7 @@ from pw._spellings import ATEN
 from pw._tracing import Tracer
 from pw._tracing.sizes import hint
 from pw._types import NAMES
-from pw.torch._aten.rules import Rule, Rules, as_element, as_factor, aten, convert, is_half, require
+from pw.torch._aten.rules import Rule, Rules, as_element, as_factor, aten, convert, is_half, is_on_gpu, require
 
 rules = Rules()
 
@@ -64,7 +64,7 @@ def _sign(like: Any, x: Tracer) -> Any:
 def _add(like: Any, a: Any, b: Any, alpha: Any = 1) -> Any:
     require(not isinstance(alpha, bool) or like.dtype == torch.bool, "PyTorch refuses a bool as a factor of numbers")
     # Only the CPU's kernel rounds a number to a half.
-    take = as_element if like.device.type == "cpu" else as_factor
+    take = as_factor if is_on_gpu(like) else as_element
     if alpha == 1:
         return take(a, like) + take(b, like)
     _require_number(like)
@@ -75,7 +75,7 @@ def _add(like: Any, a: Any, b: Any, alpha: Any = 1) -> Any:
 def _subtract(like: Any, a: Any, b: Any, alpha: Any = 1) -> Any:
     is_bool = lambda x: x.element == "i1" if isinstance(x, Tracer) else isinstance(x, bool)
     require(not any(map(is_bool, (a, b, alpha))), "PyTorch refuses to subtract with a bool")
-    take = as_element if like.device.type == "cpu" else as_factor
+    take = as_factor if is_on_gpu(like) else as_element
     return take(a, like) - take(b, like) if alpha == 1 else _add(like, a, b, -alpha)
 
 

@@ -10,7 +10,17 @@ import torch
 import pw
 from pw._tracing import Tracer
 from pw._types import is_float
-from pw.torch._aten.rules import Rule, Rules, as_element, aten, list_axes, require, require_one_float_type, widen
+from pw.torch._aten.rules import (
+    Rule,
+    Rules,
+    as_element,
+    aten,
+    is_on_gpu,
+    list_axes,
+    require,
+    require_one_float_type,
+    widen,
+)
 
 rules = Rules()
 
@@ -78,17 +88,18 @@ def _norm(like: Any, x: Tracer, ord: Any = 2, dim: Any = None, keepdim: bool = F
     return pw.sqrt(pw.sum(pw.sqr(wide), axes, keepdims=keepdim))
 
 
-def compute_moments(x: Tracer, axes: tuple[int, ...]) -> tuple[Any, Any]:
-    """The variance and the mean in float64, with the axes kept.
+def compute_moments(like: Any, x: Tracer, axes: tuple[int, ...]) -> tuple[Any, Any]:
+    """The variance and the mean, with the axes kept.
 
     Elements count from the first, so that equal ones give exactly 0 and themselves, as under PyTorch's method, which
-    is Welford's. Where float64 is wider than x, it has the digits to take both sums in one pass.
+    is Welford's. Where float64 is wider than x, it has the digits to take both sums in one pass. On a GPU a second
+    pass over registers costs less than the conversions, and PyTorch's own moments are float32.
     """
     require(x.size, "there is no element")
-    wide = pw.cast(x, "float64")
+    wide = widen(x) if is_on_gpu(like) else pw.cast(x, "float64")
     first = wide[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
     offset = pw.mean(wide - first, axes, keepdims=True)
-    if x.element == "f64":
+    if x.element == "f64" or is_on_gpu(like):
         variance = pw.mean(pw.sqr(wide - first - offset), axes, keepdims=True)
     else:
         variance = pw.mean(pw.sqr(wide - first), axes, keepdims=True) - pw.sqr(offset)
@@ -102,7 +113,7 @@ def _compute_statistics(like: Any, x: Tracer, dim: Any, correction: Any, keepdim
     count = math.prod(x.shape[axis] for axis in axes)
     freedom = count - (1 if correction is None else correction)
     require(freedom > 0, "PyTorch warns that there is no degree of freedom")
-    variance, mean = compute_moments(x, axes)
+    variance, mean = compute_moments(like, x, axes)
     statistics = variance * (count / freedom), mean
     return [statistic if keepdim else pw.squeeze(statistic, axes) for statistic in statistics]
 
@@ -125,7 +136,7 @@ def _variance_and_mean(like: Any, x: Tracer, dim: Any = None, correction: Any = 
 def _shift(like: Any, x: Tracer, dim: int, half_to_float: bool = False) -> tuple[Any, tuple[int, ...]]:
     """A row of nothing but -inf becomes NaN, as in PyTorch and unlike in pw's own softmax."""
     require(like.dtype.is_floating_point and x.size, "there is no float")
-    require(not half_to_float or (like.device.type != "cpu" and x.element == "f16"), "PyTorch does not widen this")
+    require(not half_to_float or (is_on_gpu(like) and x.element == "f16"), "PyTorch does not widen this")
     axes, wide = list_axes(x, dim), widen(x)
     return wide - pw.reduce_max(wide, axes, keepdims=True), axes
 

@@ -16,6 +16,7 @@ from pw._types import is_float, to_element
 aten = torch.ops.aten
 # Takes a description of the result, and then the operator's arguments. Its result is converted to that type.
 Rule = Callable[..., Any]
+GPU_TYPES = {"cuda"}
 
 
 class Declined(Exception):
@@ -60,6 +61,10 @@ def is_half(dtype: Any) -> bool:
     return dtype in (torch.float16, torch.bfloat16)
 
 
+def is_on_gpu(like: Any) -> bool:
+    return like.device.type in GPU_TYPES
+
+
 def get_compute_type(like: Any) -> Any:
     return torch.float32 if is_half(like.dtype) else like.dtype
 
@@ -99,7 +104,7 @@ def convert(x: Any, dtype: Any) -> Any:
 
 def as_element(x: Any, like: Any) -> Any:
     """Rounded to the result's type, and then in the type that the kernel computes in."""
-    if is_half(like.dtype) and like.device.type != "cpu" and not isinstance(x, Tracer):
+    if is_half(like.dtype) and is_on_gpu(like) and not isinstance(x, Tracer):
         # PyTorch's GPU kernels keep some of their numbers in float32.
         require(isinstance(x, (int, float)) and _is_exact_in_halves(x), f"{x} would be rounded")
     return widen(convert(x, like.dtype))
