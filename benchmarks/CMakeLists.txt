@@ -8,3 +8,5 @@ target_compile_definitions(pw-call-benchmark PRIVATE PW_SOURCE="${source}")
 target_include_directories(pw-call-benchmark SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_directories(pw-call-benchmark PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(pw-call-benchmark PRIVATE pw swiglu benchmark::benchmark)
+
+pw_executable(pw-recordings recordings.cpp USES PwTool)

@@ -1,6 +1,7 @@
 // Compiles a program and runs it on tensors from files or the command line.
 
 #include "lib/Driver/Benchmark.h"
+#include "lib/Driver/Estimate.h"
 #include "lib/Driver/Explain.h"
 #include "lib/Driver/GradientCheck.h"
 #include "lib/Driver/Jit.h"
@@ -87,6 +88,9 @@ struct Flags {
           clEnumValN(Emit::Ptx, "ptx", "The GPU's assembly"))};
   cl::opt<bool> explain{
       "explain", cl::desc("List the kernels, and why each is separate"), own};
+  cl::opt<bool> estimate{
+      "estimate", own,
+      cl::desc("Foresee a call's time on a GPU, print JSON and stop")};
   cl::opt<bool> benchmark{"benchmark",
                           cl::desc("Time whole calls, and print JSON"), own};
   cl::opt<bool> profile{
@@ -109,7 +113,7 @@ struct Flags {
   }
 
   Backend getBackend() const {
-    if (emit >= Emit::NVVM)
+    if (emit >= Emit::NVVM || estimate)
       return Backend::Cuda;
     return target == Target::Reference
                ? Backend::Cpu
@@ -135,6 +139,14 @@ Error checkFlags(const Flags &flags) {
     return makeError("--benchmark times compiled code, not --target reference");
   if (flags.profiles() && flags.target != Target::Cpu)
     return makeError("--profile and --trace time kernels on --target cpu");
+  if (flags.estimate && flags.target.getNumOccurrences() &&
+      flags.target != Target::Cuda)
+    return makeError("--estimate is for a GPU, so it needs --target cuda");
+  if (flags.estimate && (flags.emit.getNumOccurrences() || flags.benchmark ||
+                         flags.profiles() || flags.checkGrad || flags.findNan ||
+                         !flags.outputs.empty() || !flags.expected.empty()))
+    return makeError("--estimate runs nothing and prints only its JSON, so of "
+                     "the other reports it allows only --explain");
   if (!flags.device.getNumOccurrences())
     return Error::success();
   if (flags.getBackend() == Backend::Cpu)
@@ -235,7 +247,7 @@ void runLibrary(const Flags &flags) {
   for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
            &flags.emit, &flags.explain, &flags.checkGrad, &flags.cpu,
            &flags.device, &flags.fastMath, &flags.profile, &flags.trace,
-           &flags.findNan})
+           &flags.findNan, &flags.estimate})
     if (flag->getNumOccurrences())
       check(makeError("--{0} needs a program, but {1} is compiled already",
                       flag->ArgStr, flags.file.getValue()));
@@ -262,26 +274,32 @@ void runProgram(const Flags &flags) {
   ArrayRef<Tensor> inputs = values.inputs;
   CpuTarget target = check(CpuTarget::create(flags.cpu));
 
-  bool onlyShows = flags.emit.getNumOccurrences() ||
+  bool onlyShows = flags.emit.getNumOccurrences() || flags.estimate ||
                    (flags.explain && !flags.benchmark && !flags.checkGrad &&
                     !flags.profiles() && !flags.findNan &&
                     flags.outputs.empty() && values.expected.empty());
   if (!onlyShows || !inputs.empty())
     check(signature.check(getViews(inputs)));
   auto compile = [&] {
-    Forms forms = inputs.empty() || flags.general ? Forms::Both : Forms::Equal;
+    Forms forms = inputs.empty() || flags.general || flags.estimate
+                      ? Forms::Both
+                      : Forms::Equal;
     return Compilation(
         program, target,
         {flags.fastMath, forms, flags.getBackend(), flags.device},
         Assumptions(signature, getViews(inputs), !flags.general));
   };
   // With standard output taken by the JSON, the rest goes beside it.
-  raw_ostream &remarks = flags.benchmark ? errs() : outs();
+  raw_ostream &remarks = flags.benchmark || flags.estimate ? errs() : outs();
   if (flags.emit.getNumOccurrences()) {
     outs() << check(compile().print(flags.emit));
   } else if (flags.explain) {
     Compilation compilation = compile();
     remarks << check(explain(compilation, listSizes(getViews(inputs))));
+  }
+  if (flags.estimate) {
+    Compilation compilation = compile();
+    outs() << check(printEstimate(compilation, listSizes(getViews(inputs))));
   }
   if (onlyShows)
     return;

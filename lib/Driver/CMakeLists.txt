@@ -22,6 +22,7 @@ pw_library(PwDriver
   DLPack.cpp
   Derive.cpp
   Device.cpp
+  Estimate.cpp
   Explain.cpp
   Forks.cpp
   Gpus.cpp
@@ -36,4 +37,4 @@ pw_library(PwDriver
   Ptx.cpp
   Signature.cpp
   Source.cpp
-  USES PwPipelines PwReference PwRuntime PwSimulator)
+  USES PwEstimate PwPipelines PwReference PwRuntime PwSimulator)

@@ -51,6 +51,8 @@ public:
     return nextStage > static_cast<uint8_t>(stage);
   }
   mlir::ModuleOp getModule() const { return *module; }
+  const Signature &getSignature() const { return program.getSignature(); }
+  const CpuTarget &getTarget() const { return target; }
   Backend getBackend() const { return options.backend; }
   /// Valid from Stage::Vector on.
   int64_t getKernelCount() const { return kernels; }

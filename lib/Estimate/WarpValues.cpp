@@ -1,0 +1,503 @@
+// What each instruction gives in each lane.
+
+#include "lib/Estimate/Warp.h"
+
+#include "llvm/IR/GetElementPtrTypeIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
+
+#include <bit>
+
+using namespace llvm;
+
+namespace pw::estimate {
+namespace {
+
+constexpr unsigned laneCount = gpu::warpLanes;
+
+template <typename Compute>
+void forLanes(Lanes &lanes, Compute compute) {
+  for (unsigned lane = 0; lane < laneCount; ++lane)
+    lanes[lane] = compute(lane);
+}
+
+uint64_t scramble(uint64_t seed) {
+  seed = (seed ^ seed >> 30) * 0xbf58476d1ce4e5b9;
+  seed = (seed ^ seed >> 27) * 0x94d049bb133111eb;
+  return seed ^ seed >> 31;
+}
+
+/// Floats have the order of these integers.
+int64_t getRank(uint64_t value, unsigned bits) {
+  auto magnitude = static_cast<int64_t>(truncate(value, bits - 1));
+  return value >> (bits - 1) ? -magnitude : magnitude;
+}
+
+void computeIntegers(unsigned opcode, unsigned bits, const Lanes &a,
+                     const Lanes &b, Lanes &result) {
+  auto set = [&](auto compute) {
+    forLanes(result, [&](unsigned lane) {
+      return truncate(compute(a[lane], b[lane]), bits);
+    });
+  };
+  auto divideSigned = [&](auto divide) {
+    set([&](uint64_t x, uint64_t y) -> uint64_t {
+      __int128 divisor = SignExtend64(y, bits);
+      return divisor ? divide(__int128{SignExtend64(x, bits)}, divisor) : 0;
+    });
+  };
+  switch (opcode) {
+  case Instruction::Add:
+    return set(std::plus());
+  case Instruction::Sub:
+    return set(std::minus());
+  case Instruction::Mul:
+    return set(std::multiplies());
+  case Instruction::And:
+    return set(std::bit_and());
+  case Instruction::Or:
+    return set(std::bit_or());
+  case Instruction::Xor:
+    return set(std::bit_xor());
+  case Instruction::Shl:
+    return set([](uint64_t x, uint64_t y) { return y < 64 ? x << y : 0; });
+  case Instruction::LShr:
+    return set([](uint64_t x, uint64_t y) { return y < 64 ? x >> y : 0; });
+  case Instruction::AShr:
+    return set([&](uint64_t x, uint64_t y) {
+      return SignExtend64(x, bits) >> std::min<uint64_t>(y, 63);
+    });
+  case Instruction::UDiv:
+    return set([](uint64_t x, uint64_t y) { return y ? x / y : 0; });
+  case Instruction::URem:
+    return set([](uint64_t x, uint64_t y) { return y ? x % y : 0; });
+  case Instruction::SDiv:
+    return divideSigned(std::divides());
+  default:
+    return divideSigned(std::modulus());
+  }
+}
+
+/// The first slot of the member that the indices choose.
+unsigned findMember(Type *type, ArrayRef<unsigned> indices) {
+  unsigned slot = 0;
+  for (unsigned index : indices) {
+    for (unsigned before = 0; before < index; ++before)
+      slot += countElements(GetElementPtrInst::getTypeAtIndex(type, before));
+    type = GetElementPtrInst::getTypeAtIndex(type, index);
+  }
+  return slot;
+}
+
+} // namespace
+
+uint64_t truncate(uint64_t value, unsigned bits) {
+  return value & maskTrailingOnes<uint64_t>(bits);
+}
+
+unsigned getBits(Type *type) {
+  unsigned bits = type->getScalarSizeInBits();
+  return bits && bits < 64 ? bits : 64;
+}
+
+Type *getElementType(Type *type, unsigned element) {
+  if (type->isArrayTy())
+    return getElementType(type->getArrayElementType(),
+                          element % countElements(type->getArrayElementType()));
+  if (type->isStructTy()) {
+    for (Type *member : type->subtypes()) {
+      if (element < countElements(member))
+        return getElementType(member, element);
+      element -= countElements(member);
+    }
+  }
+  return type->getScalarType();
+}
+
+void Warp::setConstant(const Constant *constant, unsigned slot) {
+  Type *type = constant->getType();
+  if (type->isVectorTy() || type->isAggregateType()) {
+    for (unsigned i = 0; Constant *member = constant->getAggregateElement(i);
+         ++i) {
+      setConstant(member, slot);
+      slot += countElements(member->getType());
+    }
+    return;
+  }
+  Register &value = registers[slot];
+  if (const auto *integer = dyn_cast<ConstantInt>(constant))
+    value.lanes.fill(integer->getValue().zextOrTrunc(64).getZExtValue());
+  if (const auto *number = dyn_cast<ConstantFP>(constant))
+    value.lanes.fill(number->getValue().bitcastToAPInt().getZExtValue());
+  if (const auto *global = dyn_cast<GlobalVariable>(constant)) {
+    value.buffer =
+        addBuffer(global->getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED
+                      ? Buffer::Space::Shared
+                      : Buffer::Space::Global,
+                  static_cast<int64_t>(global->getDataLayout().getTypeAllocSize(
+                      global->getValueType())));
+    value.lanes.fill(buffers[value.buffer].address);
+  }
+}
+
+void Warp::makeUp(Type *type, const Lanes &seeds, Range range,
+                  Register &result) const {
+  result.isData = true;
+  result.buffer = result.origin = -1;
+  unsigned bits = getBits(type);
+  uint64_t first = range.low, count = range.high - first + 1;
+  if (type->isFloatingPointTy()) {
+    // From 0.5 up to 2.
+    unsigned fraction = type->getFPMantissaWidth() - 1;
+    first = (maskTrailingOnes<uint64_t>(bits - fraction - 2) - 1) << fraction;
+    count = uint64_t{2} << fraction;
+  }
+  forLanes(result.lanes, [&](unsigned lane) {
+    return truncate(
+        first + (static_cast<__uint128_t>(scramble(seeds[lane])) * count >> 64),
+        bits);
+  });
+}
+
+void Warp::makeUpFrom(const Step &step, Type *type, Register &result) {
+  Lanes seeds;
+  seeds.fill(&result - registers.data());
+  for (Slots operand : ArrayRef(step.operands).take_front(3))
+    forLanes(seeds, [&](unsigned lane) {
+      return seeds[lane] * 31 + registers[operand.first].lanes[lane];
+    });
+  makeUp(type, seeds, Buffer().held, result);
+}
+
+/// Code compares an index with the size of its table, or clamps it to that.
+void Warp::learnBound(const Register &data, const Register &bound,
+                      unsigned bits) {
+  if (!data.isData || data.origin < 0 || bound.isData)
+    return;
+  int64_t size = SignExtend64(bound.lanes[countr_zero(active)], bits);
+  Range &held = buffers[data.origin].held;
+  if (size < 2 || size >= held.high || !all_equal(bound.lanes))
+    return;
+  held = {held.low < size ? std::max<int64_t>(held.low, 0) : 0, size - 1};
+  hasLearnt = true;
+}
+
+void Warp::compare(const ICmpInst &comparison, Register left, Register right,
+                   Register &result) {
+  unsigned bits = getBits(comparison.getOperand(0)->getType());
+  CmpInst::Predicate predicate = comparison.getPredicate();
+  if (right.origin == ticketOrigin) {
+    std::swap(left, right);
+    predicate = CmpInst::getSwappedPredicate(predicate);
+  }
+  if (left.origin == ticketOrigin && !right.isData) {
+    uint64_t last = right.lanes[countr_zero(active)] +
+                    (ICmpInst::isGT(predicate) || ICmpInst::isLE(predicate));
+    tickets = static_cast<int64_t>(last) + 1;
+    left.lanes.fill(truncate(isLast ? last : last - 1, bits));
+  } else if (comparison.isRelational()) {
+    learnBound(left, right, bits);
+    learnBound(right, left, bits);
+  }
+  // With the sign flipped, signed numbers have the order of unsigned ones.
+  uint64_t flip = CmpInst::isSigned(predicate) ? uint64_t{1} << (bits - 1) : 0;
+  auto holds = [&](unsigned x, unsigned y) {
+    return ICmpInst::compare(APInt(2, x), APInt(2, y), predicate);
+  };
+  bool ifLess = holds(0, 1), ifEqual = holds(0, 0), ifGreater = holds(1, 0);
+  forLanes(result.lanes, [&](unsigned lane) {
+    uint64_t x = left.lanes[lane] ^ flip, y = right.lanes[lane] ^ flip;
+    return x < y ? ifLess : x == y ? ifEqual : ifGreater;
+  });
+  result.origin = result.buffer = -1;
+}
+
+void Warp::computeAddress(const Step &step) {
+  Register &result = registers[step.result.first] = getOperand(step, 0);
+  const DataLayout &layout = step.instruction->getDataLayout();
+  unsigned number = 1;
+  for (auto type = gep_type_begin(step.instruction),
+            end = gep_type_end(step.instruction);
+       type != end; ++type, ++number) {
+    const Register &index = getOperand(step, number);
+    unsigned bits = getBits(type.getOperand()->getType());
+    uint64_t stride =
+                 type.isStruct() ? 0 : type.getSequentialElementStride(layout),
+             offset = type.isStruct()
+                          ? layout.getStructLayout(type.getStructType())
+                                ->getElementOffset(index.lanes[0])
+                                .getFixedValue()
+                          : 0;
+    forLanes(result.lanes, [&](unsigned lane) {
+      return result.lanes[lane] + offset +
+             stride * SignExtend64(index.lanes[lane], bits);
+    });
+    result.isData |= index.isData;
+  }
+}
+
+void Warp::reinterpret(const Step &step) {
+  Type *from = step.instruction->getOperand(0)->getType(),
+       *to = step.instruction->getType()->getScalarType();
+  unsigned fromBits = getBits(from), toBits = getBits(to);
+  for (unsigned element = 0; element < step.result.count; ++element) {
+    Register &result = registers[step.result.first + element];
+    unsigned first = element * toBits / fromBits;
+    if (first >= step.operands[0].count)
+      continue;
+    result = getOperand(step, 0, first);
+    // Made-up integers would be floats of any size.
+    if (to->isFloatingPointTy() && !from->isFPOrFPVectorTy() && result.isData) {
+      makeUp(to, Lanes(result.lanes), {}, result);
+      continue;
+    }
+    forLanes(result.lanes, [&](unsigned lane) {
+      uint64_t value = result.lanes[lane] >> element * toBits % fromBits;
+      for (unsigned more = 1; more * fromBits < toBits; ++more)
+        value |= getOperand(step, 0, first + more).lanes[lane]
+                 << more * fromBits;
+      return truncate(value, toBits);
+    });
+  }
+}
+
+void Warp::evaluate(const Step &step) {
+  const Instruction &op = *step.instruction;
+  auto copy = [&](unsigned to, unsigned from, unsigned count) {
+    std::copy_n(&registers[from], count, &registers[step.result.first + to]);
+  };
+  auto getIndex = [&](unsigned number) {
+    return static_cast<unsigned>(
+        getOperand(step, number).lanes[countr_zero(active)] %
+        step.operands[0].count);
+  };
+  for (const Access &each : step.price.accesses)
+    if (each.kind != Access::Kind::AsyncLoad)
+      each.kind == Access::Kind::Load ? load(step, each) : remember(step, each);
+  if (!step.price.accesses.empty() || op.getType()->isVoidTy())
+    return;
+  switch (op.getOpcode()) {
+  case Instruction::GetElementPtr:
+    return computeAddress(step);
+  case Instruction::BitCast:
+    return reinterpret(step);
+  case Instruction::Alloca:
+    registers[step.result.first].buffer = arrays.at(&op);
+    return;
+  case Instruction::ExtractElement:
+    return copy(0, step.operands[0].first + getIndex(1), 1);
+  case Instruction::InsertElement:
+    copy(0, step.operands[0].first, step.result.count);
+    return copy(getIndex(2), step.operands[1].first, 1);
+  case Instruction::ShuffleVector:
+    for (auto [to, from] :
+         enumerate(cast<ShuffleVectorInst>(op).getShuffleMask())) {
+      unsigned chosen = std::max(from, 0), count = step.operands[0].count;
+      copy(to, step.operands[chosen / count].first + chosen % count, 1);
+    }
+    return;
+  case Instruction::ExtractValue:
+    return copy(0,
+                step.operands[0].first +
+                    findMember(op.getOperand(0)->getType(),
+                               cast<ExtractValueInst>(op).getIndices()),
+                step.result.count);
+  case Instruction::InsertValue:
+    copy(0, step.operands[0].first, step.result.count);
+    return copy(
+        findMember(op.getType(), cast<InsertValueInst>(op).getIndices()),
+        step.operands[1].first, step.operands[1].count);
+  default:
+    for (unsigned element = 0; element < step.result.count; ++element)
+      evaluateElement(step, element);
+  }
+}
+
+void Warp::evaluateElement(const Step &step, unsigned element) {
+  const Instruction &op = *step.instruction;
+  Register &result = registers[step.result.first + element];
+  result.isData = false;
+  result.buffer = result.origin = -1;
+  for (unsigned number = 0; number < std::min<size_t>(step.operands.size(), 4);
+       ++number) {
+    const Register &operand =
+        getOperand(step, number, element % step.operands[number].count);
+    result.isData |= operand.isData;
+    if (result.buffer == -1)
+      result.buffer = operand.buffer;
+    if (result.origin == -1)
+      result.origin = operand.origin;
+  }
+  if (isa<CallInst>(op))
+    return evaluateCall(step, element);
+  Type *type = getElementType(op.getType(), element);
+  const Register &a = getOperand(step, 0, element);
+  unsigned bits = getBits(type),
+           fromBits = getBits(op.getOperand(0)->getType());
+  if (const auto *comparison = dyn_cast<ICmpInst>(&op))
+    return compare(*comparison, a, getOperand(step, 1, element), result);
+  if (const auto *comparison = dyn_cast<FCmpInst>(&op)) {
+    const Register &b = getOperand(step, 1, element);
+    // The predicate has a bit each for equal, greater and less.
+    return forLanes(result.lanes, [&](unsigned lane) {
+      int64_t x = getRank(a.lanes[lane], fromBits),
+              y = getRank(b.lanes[lane], fromBits);
+      return comparison->getPredicate() >> (x == y ? 0 : x > y ? 1 : 2) & 1;
+    });
+  }
+  if (isa<SelectInst>(op)) {
+    const Register &b = getOperand(step, 1, element),
+                   &c = getOperand(step, 2, element);
+    result.buffer = (a.lanes[countr_zero(active)] ? b : c).buffer;
+    return forLanes(result.lanes, [&](unsigned lane) {
+      return a.lanes[lane] ? b.lanes[lane] : c.lanes[lane];
+    });
+  }
+  if (isa<FPToSIInst, FPToUIInst>(op)) {
+    makeUp(type, a.lanes, buffers[computedIntegers].held, result);
+    result.origin = computedIntegers;
+    return;
+  }
+  if (type->isFloatingPointTy() && !isa<FreezeInst>(op))
+    return makeUpFrom(step, type, result);
+  if (!op.isBinaryOp())
+    return forLanes(result.lanes, [&](unsigned lane) {
+      return truncate(isa<SExtInst>(op) ? SignExtend64(a.lanes[lane], fromBits)
+                                        : a.lanes[lane],
+                      bits);
+    });
+  // A bound on anything but a sum says little about the index that went in.
+  if (op.getOpcode() != Instruction::Add && result.origin != ticketOrigin)
+    result.origin = -1;
+  computeIntegers(op.getOpcode(), bits, a.lanes,
+                  getOperand(step, 1, element).lanes, result.lanes);
+}
+
+bool Warp::readSpecialRegister(StringRef name, Register &result) const {
+  if (!name.consume_front("read.ptx.sreg."))
+    return false;
+  auto [kind, rest] = name.split('.');
+  size_t axis = rest == "y" ? 1 : rest == "z" ? 2 : 0;
+  auto pick = [&](int64_t number, const std::array<int64_t, 3> &sizes) {
+    for (size_t before = 0; before < axis; ++before)
+      number /= sizes[before];
+    return number % sizes[axis];
+  };
+  forLanes(result.lanes, [&, kind = kind, rest = rest](int64_t lane) {
+    if (kind == "tid")
+      return pick(warpNumber * laneCount + lane, launch.block);
+    if (kind == "ctaid")
+      return pick(blockNumber, launch.grid);
+    if (kind == "lanemask")
+      return (int64_t{rest == "le" ? 2 : 1} << lane) - 1;
+    return kind == "ntid"     ? launch.block[axis]
+           : kind == "nctaid" ? launch.grid[axis]
+           : kind == "laneid" ? lane
+                              : laneCount;
+  });
+  return true;
+}
+
+bool Warp::exchange(const Step &step, StringRef name, Register &result) {
+  if (name.consume_front("shfl.sync.")) {
+    const Lanes &from = getOperand(step, 1).lanes,
+                &amount = getOperand(step, 2).lanes;
+    uint64_t segment = getOperand(step, 3).lanes[0] >> 8;
+    forLanes(result.lanes, [&](unsigned lane) {
+      uint64_t other =
+          name.starts_with("bfly") ? lane ^ amount[lane]
+          : name.starts_with("up") ? lane - amount[lane]
+          : name.starts_with("down")
+              ? lane + amount[lane]
+              : (lane & segment) | (amount[lane] & ~segment) % laneCount;
+      return from[other < laneCount ? other : lane];
+    });
+    return true;
+  }
+  bool isMatch = name.starts_with("match.any");
+  if (!isMatch && !name.starts_with("vote.") && !name.contains(".red."))
+    return false;
+  const Lanes &values = getOperand(step, step.operands.size() - 1).lanes;
+  auto findEqual = [&](uint64_t wanted) {
+    Mask found = 0;
+    for (auto [lane, value] : enumerate(values))
+      found |= Mask{value == wanted} << lane;
+    return found & active;
+  };
+  Mask ballot = findEqual(1);
+  forLanes(result.lanes, [&](unsigned lane) -> uint64_t {
+    if (isMatch)
+      return findEqual(values[lane]);
+    if (name.contains(".any") || name.contains(".or"))
+      return ballot != 0;
+    if (name.contains("vote.all") || name.contains(".and"))
+      return ballot == active;
+    return name.contains("popc") ? popcount(ballot) : ballot;
+  });
+  result.origin = -1;
+  return true;
+}
+
+void Warp::evaluateCall(const Step &step, unsigned element) {
+  const auto &call = cast<CallInst>(*step.instruction);
+  Register &result = registers[step.result.first + element];
+  Type *type = getElementType(call.getType(), element);
+  if (type->isFloatingPointTy() || call.isInlineAsm())
+    return makeUpFrom(step, type, result);
+  if (StringRef name = call.getCalledOperand()->getName();
+      name.consume_front("llvm.nvvm.")) {
+    if (!readSpecialRegister(name, result) &&
+        (element || !exchange(step, name, result)))
+      makeUpFrom(step, type, result);
+    return;
+  }
+  unsigned bits = getBits(type);
+  auto set = [&](auto compute) {
+    const Lanes &a = getOperand(step, 0, element).lanes,
+                &b = getOperand(step, step.operands.size() > 1, element).lanes;
+    forLanes(result.lanes, [&](unsigned lane) {
+      return APInt(compute(APInt(bits, a[lane], false, true),
+                           APInt(bits, b[lane], false, true)))
+          .getZExtValue();
+    });
+  };
+  if (const auto *extreme = dyn_cast<MinMaxIntrinsic>(&call)) {
+    if (extreme->isMin())
+      for (unsigned number : {0, 1})
+        learnBound(getOperand(step, number, element),
+                   getOperand(step, 1 - number, element), bits);
+    return set([&](const APInt &a, const APInt &b) {
+      return ICmpInst::compare(a, b, extreme->getPredicate()) ? a : b;
+    });
+  }
+  switch (call.getIntrinsicID()) {
+  case Intrinsic::expect:
+    result = getOperand(step, getOperand(step, 0).isData);
+    return;
+  case Intrinsic::abs:
+    return set([](const APInt &a, const APInt &) { return a.abs(); });
+  case Intrinsic::usub_sat:
+    return set([](const APInt &a, const APInt &b) { return a.usub_sat(b); });
+  case Intrinsic::ctpop:
+    return set(
+        [&](const APInt &a, auto &&) { return APInt(bits, a.popcount()); });
+  case Intrinsic::ctlz:
+    return set(
+        [&](const APInt &a, auto &&) { return APInt(bits, a.countl_zero()); });
+  case Intrinsic::cttz:
+    return set(
+        [&](const APInt &a, auto &&) { return APInt(bits, a.countr_zero()); });
+  case Intrinsic::is_fpclass:
+    return result.lanes.fill((getOperand(step, 1).lanes[0] & fcPosNormal) != 0);
+  case Intrinsic::fptosi_sat:
+  case Intrinsic::fptoui_sat:
+    makeUp(type, getOperand(step, 0, element).lanes,
+           buffers[computedIntegers].held, result);
+    result.origin = computedIntegers;
+    return;
+  default:
+    return makeUpFrom(step, type, result);
+  }
+}
+
+} // namespace pw::estimate
