@@ -343,11 +343,14 @@ private:
   Error rewrite(Instruction &instruction) {
     builder.SetInsertPoint(&instruction);
     if (auto *load = dyn_cast<LoadInst>(&instruction))
-      checkAccess(*load, load->getType(), Use::Read);
+      checkAccess(*load, load->getType(),
+                  load->isAtomic() ? Use::Atomic : Use::Read);
     if (auto *store = dyn_cast<StoreInst>(&instruction))
       checkAccess(*store, store->getAccessType(), Use::Write);
     if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
       checkAccess(*atomic, atomic->getType(), Use::Atomic);
+    if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction))
+      checkAccess(*swap, swap->getNewValOperand()->getType(), Use::Atomic);
     if (isa<ReturnInst, UnreachableInst>(instruction)) {
       builder.CreateBr(exit);
       return replace(instruction, nullptr);
