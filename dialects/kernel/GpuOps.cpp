@@ -1,7 +1,8 @@
 #include "dialects/kernel/GpuOps.h"
 
+#include "dialects/Elements.h"
 #include "dialects/kernel/Syntax.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "pw/product_form.h"
 
 using namespace mlir;
 
@@ -39,9 +40,16 @@ LogicalResult AllReduceOp::verify() {
 }
 
 LogicalResult MatmulOp::verify() {
-  Type element = getElementTypeOrSelf(getOut());
-  if (getSizes().size() != 4 || !(element.isF32() || element.isF64()))
-    return emitOpError("needs four sizes, and elements of f32 or f64");
+  Type factor = getFactor(), result = getElementTypeOrSelf(getOut());
+  Type stored = isHalf(factor) ? IntegerType::get(getContext(), 16) : factor;
+  if (getSizes().size() != 4 || !factor.isFloat() || !isElement(factor) ||
+      getElementTypeOrSelf(getLhs()) != stored ||
+      (result != stored && result != getComputeType(factor)))
+    return emitOpError("needs four sizes, buffers of its factors' float type, "
+                       "and a result of that type or of their sums'");
+  if (getBlock() % PW_PRODUCT_TERMS || getBlock() / PW_PRODUCT_TERMS > 0xFFFF)
+    return emitOpError() << "needs a block of " << int{PW_PRODUCT_TERMS}
+                         << " terms, or of a small multiple of that";
   return success();
 }
 

@@ -22,18 +22,30 @@ def Kernel_AllReduceOp : Kernel_Op<"all_reduce", "Combines values across some th
 }
 
 def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
-    [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs", "out"]>]> {
+    [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs"]>]> {
   let description = [{
     `sizes` are the batch, rows, columns and terms. An operand's layout is its
     offset, then its strides along the batch, along its rows or columns, and
-    along the terms. One of the last two is 1. `out` is contiguous.
+    along the terms. One of the last two is 1. The result is contiguous from
+    `offset` on. Halves are summed in f32, and rounded if `out` holds halves.
+    With `adds`, the product is added to what `out` holds.
+
+    One accumulator takes at most `block` terms, or all if that is 0. The blocks
+    are dealt in turn to `parts` results, which lie one behind the other. There
+    must be no more parts than blocks.
+    ```mlir
+    kernel.matmul f32 [%c1, %m, %n, %k] %a[%c0, %c0, %k, %c1], %b[%c0, %c0, %c1, %n]
+        into %c[%c0] parts %c1 {block = 1024} : memref<?xf32> into memref<?xf32>
+    ```
   }];
-  let arguments = (ins Variadic<Index>:$sizes,
+  let arguments = (ins TypeAttr:$factor, Variadic<Index>:$sizes,
                        Arg<Kernel_Buffer, "", [MemRead]>:$lhs, Variadic<Index>:$lhs_layout,
                        Arg<Kernel_Buffer, "", [MemRead]>:$rhs, Variadic<Index>:$rhs_layout,
-                       Arg<Kernel_Buffer, "", [MemWrite]>:$out);
+                       Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$out, Index:$offset, Index:$parts,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$block, UnitAttr:$adds);
   let assemblyFormat = [{
-    `[` $sizes `]` $lhs `[` $lhs_layout `]` `,` $rhs `[` $rhs_layout `]` `into` $out attr-dict `:` type($out)
+    $factor ` ` `[` $sizes `]` $lhs `[` $lhs_layout `]` `,` $rhs `[` $rhs_layout `]` `into` $out `[` $offset `]`
+    `parts` $parts attr-dict `:` type($lhs) `into` type($out)
   }];
   let hasVerifier = 1;
 }

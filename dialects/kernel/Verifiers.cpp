@@ -6,6 +6,7 @@
 #include "dialects/kernel/Order.h"
 #include "dialects/kernel/ProductCall.h"
 #include "dialects/kernel/Schedule.h"
+#include "dialects/kernel/Target.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -351,6 +352,10 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
   if (name == productCallAttrName)
     return check(isa<CallOpInterface>(op) && isa<UnitAttr>(value),
                  "a unit, on a call");
+  if (name == f16AttrName)
+    return check(isa<DotOp>(op) && isa<UnitAttr>(value) &&
+                     Target::of(op).tensorLanes,
+                 "a unit, on a dot for a GPU");
   if (name == levelAttrName)
     return verifyLevel(op);
   if (name == narrowAttrName || name == loopingAttrName)

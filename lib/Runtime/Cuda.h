@@ -200,12 +200,10 @@ private:
   bool waitAndRead(void *to, Address from, size_t bytes);
 
   // CudaProducts.cpp
-  bool fill(Address to, uint32_t word, int64_t count);
   bool multiplyMatrices(const pwrt_product &product);
-  bool multiplyBlocksAtOnce(const pwrt_product &product);
-  bool multiplyBlocksInTurn(const pwrt_product &product);
-  /// With `adds`, the product is added to what the result holds.
-  bool callBlas(const pwrt_product &product, bool adds);
+  /// The results of the batch lie `resultStride` elements apart. With `adds`,
+  /// the product is added to what they hold.
+  bool callBlas(const pwrt_product &product, int64_t resultStride, bool adds);
 
   LoadedKernels *kernels = nullptr;
   int captureStatus = 0;

@@ -34,9 +34,16 @@ enum : uint8_t {
   objectMove = 1,
   operationPlain = 0,
   operationTransposed = 1,
-  /// No TF32, and no narrower accumulation.
-  mathDefault = 0,
+  /// No TF32, and no partial results in halves.
+  mathFullReductions = 16,
+  typeF32 = 0,
+  typeF64 = 1,
+  typeF16 = 2,
+  typeBF16 = 14,
+  computeF32 = 68,
+  computeF64 = 70,
 };
+constexpr int algorithmDefault = -1;
 
 struct PoolProperties {
   int allocationType, handleTypes, locationType, locationId;
@@ -99,18 +106,15 @@ struct KernelNode {
   F(cuEventElapsedTime, "", (float *milliseconds, Handle start, Handle end))   \
   F(cuEventDestroy, "_v2", (Handle event))
 
-#define PW_GEMM_PARAMETERS                                                     \
-  (Handle blas, int operationA, int operationB, int64_t m, int64_t n, int64_t k, const void *alpha, \
-   Address a, int64_t leadingA, int64_t batchStrideA, Address b, int64_t leadingB, int64_t batchStrideB, \
-   const void *beta, Address c, int64_t leadingC, int64_t batchStrideC, int64_t batch)
-
 #define PW_CUBLAS_FUNCTIONS(F)                                                 \
   F(cublasCreate, "_v2", (Handle *blas))                                       \
   F(cublasSetStream, "_v2", (Handle blas, Handle stream))                      \
   F(cublasSetWorkspace, "_v2", (Handle blas, Address workspace, size_t bytes)) \
   F(cublasSetMathMode, "", (Handle blas, int mode))                            \
-  F(cublasSgemmStridedBatched, "_64", PW_GEMM_PARAMETERS)                      \
-  F(cublasDgemmStridedBatched, "_64", PW_GEMM_PARAMETERS)
+  F(cublasGemmStridedBatchedEx, "_64", (Handle blas, int operationA, int operationB, int64_t m, int64_t n, int64_t k, \
+      const void *alpha, Address a, int typeA, int64_t leadingA, int64_t batchStrideA, \
+      Address b, int typeB, int64_t leadingB, int64_t batchStrideB, const void *beta, \
+      Address c, int typeC, int64_t leadingC, int64_t batchStrideC, int64_t batch, int compute, int algorithm))
 // clang-format on
 
 struct Driver {

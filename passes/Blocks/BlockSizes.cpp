@@ -37,6 +37,13 @@ constexpr double maxTotalsInCache = 0.25;
 /// A tile that is more than this many times as large as the cache is cut again,
 /// along another axis.
 constexpr double maxOverflow = 2;
+/// A GPU's cache is hardly quicker than its memory, and short kernels leave it
+/// idle. So its blocks only bound the memory, to this many times the cache.
+constexpr double deviceTileCaches = 32;
+/// There, a block is this many times as large as what it shares. If that is
+/// large, it also has so many rows: with 1,024, an H100 took 8% longer over the
+/// products of a vocabulary loss, and with 128 five times as long.
+constexpr double deviceTileWeight = 4, wideBytes = 16 << 20, minWideRows = 2048;
 /// The most bytes that the totals of all GPU threads may take together.
 constexpr double maxThreadTotals = 1 << 28;
 
@@ -82,7 +89,8 @@ double getLengthFor(double bytes, const Choice &choice) {
 
 BlockSizer::BlockSizer(const CostModel &costs)
     : costs(costs), chainLevel(costs.target.runtimeLevel),
-      cacheBytes(static_cast<double>(costs.target.getBytes(chainLevel))),
+      cacheBytes(static_cast<double>(costs.target.getBytes(chainLevel)) *
+                 (chainLevel == Level::device ? deviceTileCaches : 1)),
       tileBytes(cacheBytes * tileShare), stateBytes(costs.getStateBytes()) {}
 
 bool BlockSizer::fitsThreads(const Choice &choice) const {
@@ -158,8 +166,13 @@ bool BlockSizer::sizeTile(Choice &choice, bool hasThreads, Size runLength,
   Size all = choice.chain.axis.length;
   double ends = phase.shared + phase.partials,
          wanted = getLengthFor(std::max(tileBytes, ends), choice);
-  if (all != runLength && phase.kept < minMiddle * ends)
+  if (chainLevel == Level::device) {
+    wanted = std::max(wanted, getLengthFor(deviceTileWeight * ends, choice));
+    if (ends >= wideBytes && phase.rowsPerUnit)
+      wanted = std::max(wanted, minWideRows / phase.rowsPerUnit);
+  } else if (all != runLength && phase.kept < minMiddle * ends) {
     return false;
+  }
   // Smaller blocks than the cache allows give each processor one.
   double shorter = std::max(
       estimate(all) / static_cast<double>(costs.target.processors),

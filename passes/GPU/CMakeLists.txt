@@ -2,11 +2,14 @@ pw_passes(GPU
   Distribute.cpp
   FormLaunches.cpp
   Grid.cpp
+  HalfParts.cpp
   InsertBarriers.cpp
   Kernels.cpp
   Layout.cpp
+  LibraryProduct.cpp
   LowerGuards.cpp
   LowerReductions.cpp
+  NarrowTemporaries.cpp
   Outline.cpp
   RunningTotals.cpp
   Schedule.cpp

@@ -3,6 +3,7 @@
 // Where it reads the device's memory, as for a loop's condition, it must wait.
 
 #include "passes/GPU/Layout.h"
+#include "passes/GPU/LibraryProduct.h"
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/ThreadBlock.h"
 
@@ -259,9 +260,7 @@ private:
   void callLibrary(kernel::MatmulOp matmul) {
     OpBuilder builder(matmul);
     Location loc = matmul.getLoc();
-    SmallVector<Value> operands{
-        launcher, arith::ConstantIndexOp::create(
-                      builder, loc, getByteWidth(matmul.getOut().getType()))};
+    SmallVector<Value> operands{launcher, gpu::describeForm(builder, matmul)};
     llvm::append_range(operands, matmul.getSizes());
     for (auto [buffer, layout] :
          {std::pair(matmul.getLhs(), matmul.getLhsLayout()),
@@ -270,7 +269,7 @@ private:
       llvm::append_range(operands, layout.drop_front());
     }
     operands.push_back(
-        getAddress(builder, loc, matmul.getOut(), builder.getIndexAttr(0)));
+        getAddress(builder, loc, matmul.getOut(), matmul.getOffset()));
     callRuntime(builder, loc, hostSymbols, "pwrt_launch_matmul", operands);
     matmul.erase();
   }

@@ -1,20 +1,40 @@
 include "mlir/Pass/PassBase.td"
 
+def GpuNarrowTemporariesPass : Pass<"pw-gpu-narrow-temporaries", "::mlir::func::FuncOp"> {
+  let summary = "Keeps an f32 temporary as halves, where that changes no result";
+  let description = [{
+    That is so if all its values are widened halves, or if all its readers round them.
+
+    ```mlir
+    kernel.fused [%n] { kernel.store %x, %temporary[0] [1] : memref<?xf32> }
+    kernel.fused [%n] { %y = kernel.load %temporary[0] [1]  %z = arith.truncf %y : f32 to bf16 … }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [%n] { %z = arith.truncf %x : f32 to bf16 … kernel.store %bits, %temporary[0] [1] : memref<?xi16> }
+    ```
+  }];
+}
+
 def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp"> {
   let summary = "Moves matrix products out of kernels, into calls of cuBLAS";
   let description = [{
-    An operand that cuBLAS cannot read is packed first.
+    cuBLAS rounds, adds to a total and writes to the result's own place, where the
+    kernel would only do that. An operand that it cannot read is packed first.
+    A large f32 product becomes six of bf16.
 
     ```mlir
     kernel.fused [4, 5] { %dot = kernel.dot %row, %column length %terms … }
     ```
     becomes
     ```mlir
-    kernel.matmul [%c1, %c4, %c5, %terms] %a[…], %b[…] into %product
+    kernel.matmul f32 [%c1, %c4, %c5, %terms] %a[…], %b[…] into %product[%c0] parts %c1
     kernel.fused [4, 5] { %dot = kernel.load %product[0] [5, 1] … }
     ```
   }];
-  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+  ];
 }
 
 def GpuSplitScattersPass : Pass<"pw-gpu-split-scatters", "::mlir::func::FuncOp"> {

@@ -36,9 +36,10 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     manager.addNestedPass<func::FuncOp>(std::move(pass));
   };
   if (stage == Stage::Vector) {
+    perFunction(createGpuNarrowTemporariesPass());
+    perFunction(createGpuSplitProductsPass());
     manager.addPass(createExpandMathPass({.fast = fastMath, .hasBf16 = true}));
     perFunction(createSplitRunningPass());
-    perFunction(createGpuSplitProductsPass());
     // Without its product, a kernel may have axes to merge.
     perFunction(createSimplifyAxesPass());
     perFunction(createPlaceLoopsPass());

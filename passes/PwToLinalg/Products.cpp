@@ -2,7 +2,9 @@
 
 #include "passes/PwToLinalg/TensorBuilder.h"
 
+#include "dialects/Elements.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "passes/Target/ProductCosts.h"
 
 using namespace mlir;
 
@@ -31,6 +33,21 @@ std::string orderLoops(const Subscripts &terms) {
   return loops;
 }
 
+/// The halves that `x` holds as f32; null if it is anything else.
+Value findHalves(const Tensor &x) {
+  auto op = x.splat ? nullptr : x.value.getDefiningOp<linalg::GenericOp>();
+  if (!op || op.getNumDpsInputs() != 1 || !x.getElementType().isF32() ||
+      !op.getIndexingMapsArray().front().isIdentity())
+    return nullptr;
+  auto widened = op.getBody()
+                     ->getTerminator()
+                     ->getOperand(0)
+                     .getDefiningOp<arith::ExtFOp>();
+  return widened && widened.getIn() == op.getBody()->getArgument(0)
+             ? op.getInputs().front()
+             : nullptr;
+}
+
 } // namespace
 
 Tensor TensorBuilder::contract(Tensor a, Tensor b, Subscripts terms) {
@@ -43,8 +60,16 @@ Tensor TensorBuilder::contract(Tensor a, Tensor b, Subscripts terms) {
   if (!a.getElementType().isFloat() ||
       llvm::any_of(ArrayRef{rows, columns, length}, isThin))
     return multiplyAndSum(widen(a), widen(b), terms);
-  // The matrix kernel reads bf16 as it is.
-  if (!a.getElementType().isBF16()) {
+  Operation *place = builder.getBlock()->getParentOp();
+  // Tensor cores multiply halves exactly, so they need not be widened.
+  if (Value left = findHalves(a), right = findHalves(b);
+      left && right &&
+      getElementTypeOrSelf(left) == getElementTypeOrSelf(right) &&
+      kernel::Target::of(place).tensorLanes) {
+    a.value = left;
+    b.value = right;
+  }
+  if (!multipliesAsItIs(a.getElementType(), place)) {
     a = widen(a);
     b = widen(b);
   }
@@ -117,9 +142,8 @@ Tensor TensorBuilder::multiplyMatrices(const Tensor &a, const Tensor &b,
   Shape merged = left.shape;
   merged.back() = right.shape.back();
   SmallVector<Value> inputs{materialize(left), materialize(right)};
-  Type sum =
-      a.getElementType().isBF16() ? builder.getF32Type() : a.getElementType();
-  Value init = filled(merged, builder.getZeroAttr(sum));
+  Value init =
+      filled(merged, builder.getZeroAttr(getComputeType(a.getElementType())));
   Operation *op =
       batch.empty()
           ? linalg::MatmulOp::create(builder, inputs, init).getOperation()

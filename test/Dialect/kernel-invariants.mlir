@@ -314,8 +314,17 @@ func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
 // -----
 
 func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
-  // expected-error @+1 {{needs four sizes, and elements of f32 or f64}}
-  kernel.matmul [%n] %x[%n], %x[%n] into %y : memref<?xf32>
+  // expected-error @+1 {{needs four sizes, buffers of its factors' float type}}
+  kernel.matmul f32 [%n] %x[%n], %x[%n] into %y[%n] parts %n : memref<?xf32> into memref<?xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
+  // expected-error @+1 {{needs a block of 1024 terms, or of a small multiple of that}}
+  kernel.matmul f32 [%n, %n, %n, %n] %x[%n, %n, %n, %n], %x[%n, %n, %n, %n] into %y[%n] parts %n {block = 100}
+      : memref<?xf32> into memref<?xf32>
   return
 }
 

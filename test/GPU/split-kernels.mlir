@@ -5,8 +5,8 @@
 // CHECK: kernel.fused [1, 4, 8]
 // CHECK-NEXT: kernel.load %arg0[0] [0, 16, 2]
 // CHECK-NEXT: kernel.store %{{.*}} [32, 8, 1]
-// CHECK: kernel.matmul[{{.*}} into %[[OUT:.*]] {
-// CHECK: kernel.load %[[OUT]][0] [5, 1]
+// CHECK: kernel.matmul f32 [{{.*}} into %arg2[%{{.*}}] parts
+// CHECK-NEXT: return
 func.func @product(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) {
   %two = arith.constant 2 : index
   %five = arith.constant 5 : index

@@ -128,7 +128,7 @@ def draw_recurrence(rng, normal):
     return recurrence, [normal(width, depth), normal(steps, width, depth), normal(depth, depth)], [index]
 
 
-def build(seed, draw):
+def build(seed, draw, target="cpu"):
     rng = np.random.default_rng(seed)
     dtype = pick(rng, ["f4", "f8", "f8"])
     body, floats, others = draw(rng, lambda *shape: (rng.normal(size=shape) / 2).astype(dtype))
@@ -141,13 +141,15 @@ def build(seed, draw):
     function, is_dynamic = pick(rng, [body, with_gradients, with_gradients]), rng.random() < 0.25
     inputs = [*floats, *map(np.asarray, others)]
     text = pw.jit(function, dynamic=is_dynamic).ir(*inputs)
-    text = text.replace("module {", f"module attributes {{pw.cache_bytes = {pick(rng, [1024, 4096, 16384])}}} {{", 1)
+    # A GPU's blocks are many times as large as its cache.
+    cache = pick(rng, [1024, 4096, 16384]) // (1 if target == "cpu" else 32)
+    text = text.replace("module {", f"module attributes {{pw.cache_bytes = {cache}}} {{", 1)
     returned = re.search(r"^ +return (.*?) :", text, re.MULTILINE)[1]
     return Program(text, returned.count("%")), inputs
 
 
 def check(seed, draw, target="cpu"):
-    program, inputs = build(seed, draw)
+    program, inputs = build(seed, draw, target)
     expected = program.run(inputs, "--target", "reference")[0]
     found = program.run(inputs, "--target", target, "--threads", "1")[0]
     # A result that cancels to nothing has only its terms' size to go by.

@@ -86,16 +86,6 @@ def test_products_in_any_layout(terms, hides):
     assert_same(on_gpu(body, inputs, hides=hides), interpret(body, inputs))
 
 
-@pytest.mark.parametrize(("batch", "terms"), [((), 512), ((), 4096), ((), 300_001), ((2,), 5000), ((2,), 300_001)])
-def test_long_products_stay_accurate(batch, terms):
-    a, b = np.full((*batch, 5, terms), 0.1, "f4"), np.ones((*batch, terms, 4), "f4")
-    b[..., -1, :] = np.arange(4)
-    # After a 1, an accumulator loses each of these terms, or each block of them.
-    a[..., 1:4, :] = 2.0 ** -np.array([[24], [31], [33]])
-    a[..., 1:4, 0] = 1
-    np.testing.assert_allclose(on_gpu(lambda m, a, b: m.mm(a, b), [a, b])[0], a.astype("f8") @ b, rtol=1e-5)
-
-
 def test_a_scalar_integer_moves_whole():
     ptx = emit_ptx(trace(lambda m, x: x + x, [np.array(1)]).text)
     assert re.findall(r"\.global\.(\w+)", ptx) == ["b64", "b64"]

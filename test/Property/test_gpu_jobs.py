@@ -116,7 +116,7 @@ def test_the_memory_of_attention_grows_with_its_length():
     def count_bytes(length):
         q = np.ones((length, 4), "f4")
         text = pw.jit(pw.grad(lambda q, k, v: pw.sin(pw.softmax(q @ k.T, -1) @ v).sum(), (0, 1, 2))).ir(q, q, q)
-        text = text.replace("module {", "module attributes {pw.cache_bytes = 16384} {", 1)
+        text = text.replace("module {", "module attributes {pw.cache_bytes = 512} {", 1)
         report = Program(text).run([q, q, q], "--target", GPU, "--benchmark", "--repeat=1")[1]
         return json.loads(report)["scratch_bytes"]
 

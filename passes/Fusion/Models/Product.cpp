@@ -5,7 +5,9 @@
 #include "passes/Fusion/Models/Models.h"
 #include "passes/Fusion/Trial.h"
 
-#include "mlir/IR/TypeUtilities.h"
+#include "dialects/Elements.h"
+#include "dialects/kernel/ProductCall.h"
+#include "passes/Target/ProductCosts.h"
 
 using namespace mlir;
 
@@ -30,7 +32,7 @@ template <typename Op>
 struct ProductModel : FusibleOpInterface::ExternalModel<ProductModel<Op>, Op> {
   StringRef checkForm(Operation *op) const {
     Type factor = getElementTypeOrSelf(op->getOperand(0)),
-         sum = factor.isBF16() ? Float32Type::get(op->getContext()) : factor;
+         sum = multipliesAsItIs(factor, op) ? getComputeType(factor) : factor;
     if (op->getNumResults() != 1 || cast<Op>(op).hasUserDefinedMaps() ||
         getElementTypeOrSelf(op->getOperand(1)) != factor ||
         getElementTypeOrSelf(op->getOperand(2)) != sum ||
@@ -80,9 +82,12 @@ struct ProductModel : FusibleOpInterface::ExternalModel<ProductModel<Op>, Op> {
     };
     Value lhs = writeFiber(node.inputs[0]), rhs = writeFiber(node.inputs[1]);
     Size length = getShape(op->getOperand(0), writer.sizes).back();
-    return kernel::DotOp::create(writer.builder,
-                                 getElementTypeOrSelf(op->getResult(0)), lhs,
-                                 rhs, writer.sizes.value(length));
+    auto dot = kernel::DotOp::create(writer.builder,
+                                     getElementTypeOrSelf(op->getResult(0)),
+                                     lhs, rhs, writer.sizes.value(length));
+    if (getElementTypeOrSelf(op->getOperand(0)).isF16())
+      dot->setAttr(kernel::f16AttrName, writer.builder.getUnitAttr());
+    return dot;
   }
 
   SmallVector<Cut> listCuts(Operation *op, Sizes &) const {

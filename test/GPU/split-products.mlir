@@ -1,0 +1,66 @@
+// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-gpu-narrow-temporaries --pw-gpu-split-products | FileCheck %s
+
+// The temporary is only read rounded, so it holds halves, and cuBLAS writes them.
+// CHECK-LABEL: @rounded
+// CHECK: %[[KEPT:.*]] = memref.alloc({{.*}}) : memref<?xi16>
+// CHECK-NEXT: kernel.matmul bf16 [{{.*}} into %[[KEPT]][
+// CHECK-NOT: block =
+// CHECK-NEXT: kernel.fused [4096]
+// CHECK-NEXT: kernel.load %[[KEPT]]
+// CHECK-NOT: truncf
+// CHECK: return
+func.func @rounded(%a: memref<?xi16>, %b: memref<?xi16>, %c: memref<?xi16>) {
+  %one = arith.constant 1 : index
+  %n = arith.constant 4096 : index
+  %kept = memref.alloc(%n) : memref<?xf32>
+  kernel.fused [64, 64] {
+    %row = kernel.fiber %a[0] [4096, 0] step %one : memref<?xi16> -> tensor<?xi16>
+    %column = kernel.fiber %b[0] [0, 4096] step %one : memref<?xi16> -> tensor<?xi16>
+    %dot = kernel.dot %row, %column length %n : tensor<?xi16>, tensor<?xi16> -> f32
+    kernel.store %dot, %kept[0] [64, 1] : memref<?xf32>
+  }
+  kernel.fused [4096] {
+    %x = kernel.load %kept[0] [1] : memref<?xf32>
+    %half = arith.truncf %x : f32 to bf16
+    %bits = arith.bitcast %half : bf16 to i16
+    kernel.store %bits, %c[0] [1] : memref<?xi16>
+  }
+  return
+}
+
+// Few results of many terms: each block of terms gets a result, and a kernel adds those.
+// CHECK-LABEL: @long
+// CHECK: kernel.matmul f32 [{{.*}} into %[[PARTS:.*]][%{{.*}}] parts %c4 {block = 1024
+// CHECK-NEXT: kernel.fused [4, 4096]
+// CHECK-NEXT: kernel.load %[[PARTS]][0] [4096, 1]
+// CHECK-NEXT: kernel.reduce add
+// CHECK-NEXT: kernel.store %{{.*}}, %arg2[0] [0, 1]
+func.func @long(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) {
+  %one = arith.constant 1 : index
+  %n = arith.constant 4096 : index
+  kernel.fused [64, 64] {
+    %row = kernel.fiber %a[0] [4096, 0] step %one : memref<?xf32> -> tensor<?xf32>
+    %column = kernel.fiber %b[0] [0, 4096] step %one : memref<?xf32> -> tensor<?xf32>
+    %dot = kernel.dot %row, %column length %n : tensor<?xf32>, tensor<?xf32> -> f32
+    kernel.store %dot, %c[0] [64, 1] : memref<?xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @large
+// CHECK-COUNT-2: kernel.fused [1, 4096, 4096]
+// CHECK: kernel.matmul bf16 {{.*}} into %arg2{{.*}} {block = 32768
+// CHECK: kernel.matmul bf16 {{.*}} into %arg2{{.*}} {adds, block = 32768
+// CHECK: kernel.matmul bf16 {{.*}} into %arg2{{.*}} {adds, block = 1024
+// CHECK: gpu.launch
+func.func @large(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) {
+  %one = arith.constant 1 : index
+  %n = arith.constant 4096 : index
+  kernel.fused [4096, 4096] {
+    %row = kernel.fiber %a[0] [4096, 0] step %one : memref<?xf32> -> tensor<?xf32>
+    %column = kernel.fiber %b[0] [0, 4096] step %one : memref<?xf32> -> tensor<?xf32>
+    %dot = kernel.dot %row, %column length %n : tensor<?xf32>, tensor<?xf32> -> f32
+    kernel.store %dot, %c[0] [4096, 1] : memref<?xf32>
+  }
+  return
+}
