@@ -72,16 +72,22 @@ int launch(Handle function, unsigned gridX, unsigned gridY, unsigned gridZ,
               {x, y, z}});
 }
 
-template <typename Float>
+int64_t getWidth(int type) {
+  if (type == typeF64)
+    return 8;
+  return type == typeF32 ? 4 : 2;
+}
+
 int multiply(Handle, int, int, int64_t m, int64_t n, int64_t k, const void *,
-             Address a, int64_t, int64_t batchStrideA, Address b, int64_t,
-             int64_t batchStrideB, const void *beta, Address c, int64_t,
-             int64_t, int64_t batch) {
+             Address a, int factor, int64_t, int64_t batchStrideA, Address b,
+             int, int64_t, int64_t batchStrideB, const void *beta, Address c,
+             int result, int64_t, int64_t, int64_t batch, int compute, int) {
+  bool adds = compute == computeF64 ? *static_cast<const double *>(beta) != 0
+                                    : *static_cast<const float *>(beta) != 0;
   return add({Kind::Product,
               0,
-              {sizeof(Float), sizeof(Float), batch, m, n, k,
-               *static_cast<const Float *>(beta) != 0, a, batchStrideA, b,
-               batchStrideB, c}});
+              {getWidth(factor), getWidth(result), batch, m, n, k, adds, a,
+               batchStrideA, b, batchStrideB, c}});
 }
 
 template <typename Word>
@@ -183,8 +189,7 @@ bool loadRecorder(Driver &driver) {
   driver.cuEventSynchronize = [](Handle) { return add({Kind::WaitForMark}); };
   driver.cuLaunchKernel = launch;
   recordGraphs(driver);
-  driver.cublasSgemmStridedBatched = multiply<float>;
-  driver.cublasDgemmStridedBatched = multiply<double>;
+  driver.cublasGemmStridedBatchedEx = multiply;
   return true;
 }
 

@@ -43,8 +43,8 @@ def in_each_layout(m, a, b, total):
     [
         (2, 19, 21, 18, QUICK_HALVES, never),
         (1, 24, 32, 24, QUICK_HALVES, never),
-        (2, 17, 3100, 20, QUICK_HALVES, always),
-        (3, 17, 2100, 18, "processors = 1", never),
+        (2, 5, 2100, 4, QUICK_HALVES, always),
+        (3, 4, 2100, 5, "processors = 1", never),
         (2, 17, 1, 18, "", always),
     ],
 )
@@ -63,10 +63,10 @@ def test_halves_take_one_call_and_no_kernel(element):
 
 
 @pytest.mark.parametrize("facts", ["", QUICK_HALVES])
-@pytest.mark.parametrize(("batch", "terms", "element"), [((), 40_001, "f32"), ((2,), 20_000, "bf16")])
+@pytest.mark.parametrize(("batch", "terms", "element"), [((), 9001, "f32"), ((2,), 5000, "bf16")])
 def test_an_accumulator_takes_at_most_1024_terms(batch, terms, element, facts):
     # After a 1, an accumulator loses each of these terms.
-    a, b = np.full((*batch, 17, terms), 2.0**-24), np.ones((*batch, terms, 17))
+    a, b = np.full((*batch, 4, terms), 2.0**-24), np.ones((*batch, terms, 4))
     a[..., 0] = 1
     inputs = [store(a, element), store(b, element)]
     program = trace(lambda m, a, b: m.mm(m.cast(a, "f32"), m.cast(b, "f32")), inputs)
