@@ -21,6 +21,34 @@ def Kernel_AllReduceOp : Kernel_Op<"all_reduce", "Combines values across some th
   let hasVerifier = 1;
 }
 
+def Kernel_CopyAsyncOp : Kernel_Op<"copy_async", "Starts a copy from global to shared memory",
+    [AllElementTypesMatch<["source", "target"]>]> {
+  let description = [{
+    `bytes` is 4, 8 or 16, and both places are aligned to it. The copy joins the group
+    that the thread's next `kernel.commit_copies` ends.
+    ```mlir
+    kernel.copy_async 16 %x[%i], %row[%j] : memref<?xf32>, memref<8192xf32, #gpu.address_space<workgroup>>
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntMinValue<4>, IntMaxValue<16>, IntPowerOf2]>:$bytes,
+                       Arg<Kernel_Buffer, "", [MemRead]>:$source, Index:$from,
+                       Arg<MemRefRankOf<[AnyType], [1]>, "", [MemWrite]>:$target, Index:$to);
+  let assemblyFormat = "$bytes $source `[` $from `]` `,` $target `[` $to `]` attr-dict `:` type($source) `,` type($target)";
+}
+
+def Kernel_CommitCopiesOp : Kernel_Op<"commit_copies", "Ends a thread's group of asynchronous copies"> {
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_AwaitCopiesOp : Kernel_Op<"await_copies", "Waits for all of a thread's groups of copies but the last `pending`"> {
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Kernel_FenceOp : Kernel_Op<"fence", "Orders a thread's accesses, and those it has waited for, for the whole device"> {
+  let assemblyFormat = "attr-dict";
+}
+
 def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
     [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs"]>]> {
   let description = [{

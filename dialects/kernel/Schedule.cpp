@@ -84,12 +84,11 @@ void KernelDialect::registerAttributes() {
       >();
 }
 
-LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                   DenseI64ArrayAttr, DenseI64ArrayAttr tile,
-                                   DenseI64ArrayAttr jam,
-                                   std::optional<int64_t> lanes,
-                                   std::optional<int64_t> vectors, BoolAttr,
-                                   ArrayRef<SplitAttr> layout) {
+LogicalResult ScheduleAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, DenseI64ArrayAttr,
+    DenseI64ArrayAttr tile, DenseI64ArrayAttr jam, std::optional<int64_t> lanes,
+    std::optional<int64_t> vectors, BoolAttr, std::optional<int64_t> shared,
+    BoolAttr, std::optional<int64_t> resident, ArrayRef<SplitAttr> layout) {
   if (!layout.empty() && (tile || jam || lanes || vectors))
     return emitError() << "a layout takes the place of the tile, the jam, the "
                           "lanes and the vectors";
@@ -98,6 +97,10 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "lanes must be a power of two up to " << maxCopies;
   if (vectors && !isCount(*vectors))
     return emitError() << "vectors must be from 1 to " << maxCopies;
+  if (shared.value_or(1) < 1 || shared > maxSharedRow)
+    return emitError() << "shared must be from 1 to " << maxSharedRow;
+  if (resident && !isCount(*resident))
+    return emitError() << "resident must be from 1 to " << maxCopies;
   if (tile && llvm::any_of(tile.asArrayRef(), [](int64_t extent) {
         return extent < 0 && ShapedType::isStatic(extent);
       }))
@@ -148,7 +151,7 @@ LogicalResult verifySchedule(FusedOp kernel, Axes neededRow) {
       (hasAxis(row, schedule.jam->axis) ||
        schedule.jam->axis + 1 == kernel.getRank()))
     return kernel.emitOpError("cannot jam its row, or its last axis");
-  if (failed(verifyLayout(kernel, schedule.layout, row)))
+  if (failed(verifyLayout(kernel, schedule.layout, row, schedule.skewed)))
     return failure();
   return verifyOrdered(kernel, schedule, row);
 }
@@ -172,6 +175,9 @@ Schedule getSchedule(FusedOp kernel) {
   }
   if (given.getHeld())
     schedule.held = given.getHeld().getValue();
+  schedule.shared = given.getShared().value_or(0);
+  schedule.skewed = given.getSkewed() && given.getSkewed().getValue();
+  schedule.resident = given.getResident().value_or(0);
   schedule.layout = unpackLayout(given.getLayout(),
                                  kernel.getDynamicTile().getAsOperandRange());
   return schedule;
@@ -187,6 +193,9 @@ void setSchedule(FusedOp kernel, const Schedule &schedule) {
   auto listIf = [&](bool isDecided, ArrayRef<int64_t> list) {
     return isDecided ? builder.getDenseI64ArrayAttr(list) : nullptr;
   };
+  auto unlessZero = [](int64_t count) {
+    return count ? std::optional(count) : std::nullopt;
+  };
   SmallVector<SplitAttr> layout =
       packLayout(schedule.layout, values, kernel.getContext());
   kernel.getDynamicTile().assign(values);
@@ -198,7 +207,9 @@ void setSchedule(FusedOp kernel, const Schedule &schedule) {
           listIf(schedule.jam.has_value(), counts), schedule.lanes,
           schedule.vectors,
           schedule.held ? builder.getBoolAttr(*schedule.held) : nullptr,
-          layout));
+          unlessZero(schedule.shared),
+          schedule.skewed ? builder.getBoolAttr(true) : nullptr,
+          unlessZero(schedule.resident), layout));
 }
 
 Shape getChunkBounds(FusedOp kernel, const Schedule &schedule) {

@@ -10,6 +10,8 @@ namespace pw::kernel {
 /// The longest row that a product's tile can have whole: some dozens of them
 /// must stay in cache together.
 constexpr int64_t maxProductRow = 8192;
+/// No GPU's shared memory has room for a longer row.
+constexpr int64_t maxSharedRow = 1 << 20;
 
 /// `count` neighbouring positions of an axis, run side by side.
 struct Jam {
@@ -23,6 +25,10 @@ struct Schedule {
   std::optional<Jam> jam = {};
   std::optional<int64_t> lanes = {}, vectors = {};
   std::optional<bool> held = {};
+  /// These are 0 or false where they do not apply.
+  int64_t shared = 0;
+  bool skewed = false;
+  int64_t resident = 0;
   llvm::SmallVector<Split, 3> layout = {};
 };
 

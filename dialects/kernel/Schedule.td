@@ -54,6 +54,9 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     | `lanes` | The elements of a vector |
     | `vectors` | How many vectors a thread works on at a time |
     | `held` | GPU: whether a row stays in registers, or is read for each stage |
+    | `shared` | GPU: a row that is not held waits in shared memory, which has room for this many elements |
+    | `skewed` | GPU: vectors start where they would be aligned in a contiguous tensor of the kernel's shape, so the last axis may start inside one |
+    | `resident` | GPU: the blocks that must fit on a multiprocessor together |
     | `layout` | GPU: a `#kernel.split` for each group of axes. It takes the place of `lanes` and `vectors` |
 
     The grid is the product of the layout's `blocks`, and a block is that of its `threads`.
@@ -67,9 +70,13 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     OptionalParameter<"std::optional<int64_t>">:$lanes,
     OptionalParameter<"std::optional<int64_t>">:$vectors,
     OptionalParameter<"::mlir::BoolAttr">:$held,
+    OptionalParameter<"std::optional<int64_t>">:$shared,
+    OptionalParameter<"::mlir::BoolAttr">:$skewed,
+    OptionalParameter<"std::optional<int64_t>">:$resident,
     OptionalArrayRefParameter<"SplitAttr">:$layout);
   let assemblyFormat = [{
-    `<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held, custom<Layout>($layout)) `>`
+    `<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held, $shared, $skewed, $resident,
+               custom<Layout>($layout)) `>`
   }];
   let genVerifyDecl = 1;
 }

@@ -9,7 +9,8 @@ namespace {
 constexpr int64_t maxIterations = int64_t{1} << 40;
 
 /// The blocks that the split needs for all its points, if that is known.
-std::optional<int64_t> countNeededBlocks(FusedOp kernel, const Split &split) {
+std::optional<int64_t> countNeededBlocks(FusedOp kernel, const Split &split,
+                                         bool isSkewed) {
   Shape lengths = pick(kernel.getSizes(), split.axes);
   std::optional<int64_t> last =
                              lengths.empty()
@@ -19,9 +20,10 @@ std::optional<int64_t> countNeededBlocks(FusedOp kernel, const Split &split) {
                          each = getVolume({split.iterations, split.threads});
   if (!last || !others || !each || !*each)
     return std::nullopt;
-  return llvm::divideCeilSigned(llvm::divideCeilSigned(*last, split.lanes) *
-                                    *others,
-                                *each * split.vectors);
+  int64_t slack = isSkewed && *last % split.lanes ? split.lanes - 1 : 0;
+  return llvm::divideCeilSigned(
+      llvm::divideCeilSigned(*last + slack, split.lanes) * *others,
+      *each * split.vectors);
 }
 
 } // namespace
@@ -107,7 +109,8 @@ SmallVector<SplitAttr> packLayout(ArrayRef<Split> layout,
   });
 }
 
-LogicalResult verifyLayout(FusedOp kernel, ArrayRef<Split> layout, Axes row) {
+LogicalResult verifyLayout(FusedOp kernel, ArrayRef<Split> layout, Axes row,
+                           bool isSkewed) {
   Axes all = firstAxes(kernel.getRank()), last = all & ~(all >> 1), seen = 0;
   bool repeats = false;
   for (const Split &split : layout) {
@@ -122,7 +125,7 @@ LogicalResult verifyLayout(FusedOp kernel, ArrayRef<Split> layout, Axes row) {
     std::optional<int64_t> blocks = split.blocks
                                         ? getConstantIntValue(split.blocks)
                                         : std::nullopt,
-                           needed = countNeededBlocks(kernel, split);
+                           needed = countNeededBlocks(kernel, split, isSkewed);
     if ((split.axes & row) && (split.axes != row || blocks.value_or(1) != 1))
       return kernel.emitOpError() << "needs a split of one block for its row ["
                                   << toList(row) << "]";

@@ -40,7 +40,7 @@ packLayout(llvm::ArrayRef<Split> layout,
 /// Checks that the layout has each point of the kernel once, as far as the
 /// sizes are known, and that one block has all of a row.
 mlir::LogicalResult verifyLayout(FusedOp kernel, llvm::ArrayRef<Split> layout,
-                                 Axes row);
+                                 Axes row, bool isSkewed);
 
 } // namespace pw::kernel
 

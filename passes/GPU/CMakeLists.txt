@@ -1,5 +1,6 @@
 pw_passes(GPU
   Distribute.cpp
+  Footprint.cpp
   FormLaunches.cpp
   Grid.cpp
   HalfParts.cpp
@@ -11,15 +12,22 @@ pw_passes(GPU
   LowerReductions.cpp
   NarrowTemporaries.cpp
   Outline.cpp
+  Records.cpp
   RunningTotals.cpp
   Schedule.cpp
   Scheduler.cpp
+  SchedulerCounts.cpp
+  SharedRow.cpp
   SplitKernels.cpp
   SplitProducts.cpp
   SplitReductions.cpp
   SplitScatters.cpp
+  ThreadAccess.cpp
   ThreadBlock.cpp
   ThreadBody.cpp
+  ThreadCode.cpp
+  ThreadPoints.cpp
+  ThreadSums.cpp
   ToNVVM.cpp
   UseSharedMemory.cpp
   USES PwLowering)

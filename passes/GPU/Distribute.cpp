@@ -3,7 +3,7 @@
 
 #include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
-#include "passes/GPU/ThreadBody.h"
+#include "passes/GPU/ThreadSums.h"
 
 #include "dialects/kernel/Order.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -22,45 +22,35 @@ namespace pw {
 namespace gpu {
 namespace {
 
-/// A reduction, and a thread's totals so far.
-struct Sum {
-  ReduceOp op;
-  bool isOverInner, isOverOuter, isPerInner;
-  /// One for each copy if `isPerInner`, and otherwise a single one.
-  SmallVector<Value> totals = {};
-
-  Value term() { return op.getValue(); }
-};
-
 class ThreadWriter {
 public:
-  ThreadWriter(FusedOp fused, Sizes &host)
-      : fused(fused), host(host), grid(fused, host),
-        builder(fused.getLoc(), fused), running(fused, grid, builder),
-        body(fused, grid, running, builder) {}
+  ThreadWriter(FusedOp fused, ThreadPoints &points)
+      : fused(fused), points(points), grid(points.grid), place(points.place),
+        builder(points.builder), body(fused, points),
+        sums(fused, points, body) {}
 
   void run() {
     sortStores();
-    for (ReduceOp reduce : fused.getOps<ReduceOp>()) {
-      Axes over = toAxes(reduce.getOver()), per = toAxes(reduce.getPer());
-      sums.push_back({reduce, (over & grid.inner.axes) != 0,
-                      (over & grid.outer.axes) != 0,
-                      (per & grid.inner.axes) != 0});
-    }
-    place = grid.enter(fused, host, builder);
     if (lastStage && grid.level != Level::thread)
+      addNote(builder.getBlock()->getParentOp(), describeRow());
+    if (body.records.hasBarriers())
       addNote(builder.getBlock()->getParentOp(),
-              grid.streamsRow
-                  ? "reads each row " + Twine(lastStage + 1) + " times"
-                  : "keeps each row in registers");
+              "moves short rows through shared memory");
     locateThread();
     writeOuterLoop();
     finishOuterSums();
-    fused.erase();
   }
 
 private:
   Sizes sizes() { return {builder, builder.getLoc()}; }
+
+  std::string describeRow() const {
+    if (grid.sharedRow)
+      return "keeps each row in shared memory";
+    return grid.streamsRow
+               ? "reads each row " + std::to_string(lastStage + 1) + " times"
+               : "keeps each row in registers";
+  }
 
   void sortStores() {
     for (Operation &op : *fused.getBody()) {
@@ -87,15 +77,19 @@ private:
     if (grid.batch.axes) {
       Size both =
           std::exchange(outerBlock, at.modulo(outerBlock, grid.outer.blocks));
-      body.moveAlong(grid.batch.axes, at.divide(both, grid.outer.blocks));
+      points.moveAlong(grid.batch.axes, at.divide(both, grid.outer.blocks));
     }
-    if (!grid.streamsRow)
-      body.moveAlongInner(
-          at.add(at.multiply(innerBlock, getInnerSpan(at)), place.innerThread));
+    if (keepsColumns())
+      moveToOwnColumns();
   }
 
-  Size getInnerSpan(Sizes &at) const {
-    return at.multiply(grid.inner.threads, at.constant(grid.inner.vectors));
+  /// Whether the thread has the same inner positions from start to end.
+  bool keepsColumns() const { return !grid.loopsInner() && !grid.isSkewed; }
+
+  void moveToOwnColumns() {
+    Sizes at = sizes();
+    points.moveAlongInner(at.add(at.multiply(innerBlock, points.getInnerSpan()),
+                                 place.innerThread));
   }
 
   Value isZero(Size size) {
@@ -103,102 +97,68 @@ private:
                            builder.getIndexAttr(0));
   }
 
-  void start(Sum &sum, Type type) {
-    sum.totals.assign(sum.isPerInner ? grid.countRegisters() : 1,
-                      arith::ConstantOp::create(
-                          builder, getIdentity(sum.op.getCombiner(), type)));
-  }
-
-  static SmallVector<Value *> listTotals(ArrayRef<Sum *> group) {
-    SmallVector<Value *> totals;
+  static Values listOperands(ArrayRef<Sum *> group, ArrayRef<StoreOp> stores,
+                             ArrayRef<ScatterOp> scatters) {
+    Values operands;
     for (Sum *sum : group)
-      llvm::append_range(totals, llvm::make_pointer_range(sum->totals));
-    return totals;
-  }
-
-  void writeLoop(Size begin, Size end, Size step, ArrayRef<Value *> carried,
-                 function_ref<void(Size)> write) {
-    auto gather = [&] {
-      return llvm::to_vector(llvm::make_pointee_range(carried));
-    };
-    auto scatter = [&](ValueRange values) {
-      for (auto [place, value] : llvm::zip(carried, values))
-        *place = value;
-    };
-    Sizes at = sizes();
-    auto loop = scf::ForOp::create(
-        builder, at.value(begin), at.value(end), at.value(step), gather(),
-        [](OpBuilder &, Location, Value, ValueRange) {});
-    builder.setInsertionPointToEnd(loop.getBody());
-    scatter(loop.getRegionIterArgs());
-    write(loop.getInductionVar());
-    scf::YieldOp::create(builder, gather());
-    builder.setInsertionPointAfter(loop);
-    scatter(loop.getResults());
-  }
-
-  SmallVector<Sum *> select(function_ref<bool(Sum &)> isWanted) {
-    return llvm::filter_to_vector(llvm::make_pointer_range(sums),
-                                  [&](Sum *sum) { return isWanted(*sum); });
-  }
-
-  static void addOperands(ArrayRef<ScatterOp> scatters,
-                          SmallVector<Value> &roots) {
+      operands.push_back(sum->term());
+    for (StoreOp store : stores)
+      operands.push_back(store.getValue());
     for (ScatterOp scatter : scatters)
-      roots.append({scatter.getValue(), scatter.getAt()});
+      operands.append({scatter.getValue(), scatter.getAt()});
+    return operands;
   }
 
-  /// Every value that a store, a scatter or a reduction takes.
-  SmallVector<Value> getRoots() {
-    SmallVector<Value> roots;
-    for (StoreOp store : llvm::concat<StoreOp>(innerStores, outerStores))
-      roots.push_back(store.getValue());
-    for (Sum &sum : sums)
-      roots.push_back(sum.term());
-    addOperands(innerScatters, roots);
-    addOperands(outerScatters, roots);
-    return roots;
-  }
-
-  /// Computes all of the first stage that does not vary along `axes`.
-  void hoist(Axes axes) {
-    if (grid.streamsRow)
-      axes |= grid.inner.axes;
-    body.compute(getRoots(), [&](Operation *op) {
+  /// Computes the ops of the first stage that `isWanted` takes.
+  void hoist(function_ref<bool(Operation *, Axes)> isWanted) {
+    Values roots = listOperands(sums.select([](Sum &) { return true; }),
+                                innerStores, innerScatters);
+    roots.append(listOperands({}, outerStores, outerScatters));
+    body.compute(roots, [&](Operation *op) {
       return !order.getStage(op) && !isa<ReduceOp>(op) &&
-             !(body.variation.of(op) & axes);
+             isWanted(op, body.variation.of(op));
     });
   }
 
   void writeOuterLoop() {
-    SmallVector<Sum *> carried = select(std::mem_fn(&Sum::isOverOuter));
+    ThreadSums::Group carried = sums.select(std::mem_fn(&Sum::isOverOuter));
     for (Sum *sum : carried)
-      start(*sum, sum->op.getType());
+      sums.start(*sum, sum->op.getType());
     Sizes at = sizes();
     Size span = at.multiply(grid.outer.threads, grid.outer.iterations),
          first = at.multiply(outerBlock, span);
     auto iteration = [&](Size number) {
-      body.moveAlongOuter(sizes().add(number, place.outerThread));
+      points.moveAlongOuter(sizes().add(number, place.outerThread));
       writeIteration();
     };
     if (isOneInteger(grid.outer.iterations))
       return iteration(first);
-    hoist(grid.outer.axes);
+    Axes moving = grid.outer.axes | (keepsColumns() ? 0 : grid.inner.axes);
+    hoist([&](Operation *, Axes axes) { return !(axes & moving); });
     // The bounds are the block's, so that every thread meets every barrier.
-    writeLoop(first, at.min(at.add(first, span), grid.outerPoints),
-              grid.outer.threads, listTotals(carried), iteration);
+    writeLoop(builder, first, at.min(at.add(first, span), grid.outerPoints),
+              grid.outer.threads, ThreadSums::listTotals(carried), iteration);
+    points.leaveOuter();
   }
 
   void writeIteration() {
-    running.start();
-    hoist(0);
+    body.running.start();
+    body.sharedRow.fill();
+    if (!grid.loopsInner() && !keepsColumns())
+      moveToOwnColumns();
+    // All loads start now. What is computed from them waits for its stage, so
+    // that it takes no registers before then.
+    hoist([&](Operation *op, Axes axes) {
+      return !(axes & grid.inner.axes) ||
+             (isa<LoadOp>(op) && !grid.loopsInner());
+    });
     for (unsigned stage = 0; stage <= lastStage; ++stage)
       writeStage(stage);
 
-    for (Sum *sum :
-         select([](Sum &sum) { return !sum.isOverInner && !sum.isPerInner; }))
-      accumulate(*sum);
-    SmallVector<Write> writes = computeWrites(outerStores);
+    for (Sum *sum : sums.select(
+             [](Sum &sum) { return !sum.isOverInner && !sum.isPerInner; }))
+      sums.accumulate(*sum);
+    SmallVector<Transfer> stores = body.prepare(outerStores);
     for (ScatterOp scatter : outerScatters)
       body.scatter(scatter, isZero(place.innerThread));
     // One thread stores for the row, so it must wait for the others.
@@ -206,134 +166,99 @@ private:
         llvm::any_of(outerStores,
                      [&](StoreOp store) { return order.mustRunLast(store); }))
       mlir::gpu::BarrierOp::create(builder);
-    for (Sum *sum : select([&](Sum &sum) {
+    for (Sum *sum : sums.select([&](Sum &sum) {
            return !sum.isOverOuter && !grid.isRowReduction(sum.op);
          }))
-      listWrites(*sum, writes);
-    body.store(writes, body.both(body.exists(grid.outer.axes),
-                                 isZero(place.innerThread)));
-  }
-
-  SmallVector<Write> computeWrites(ArrayRef<StoreOp> stores) {
-    body.compute(llvm::map_to_vector(
-        stores, [](StoreOp store) { return store.getValue(); }));
-    return llvm::map_to_vector(stores, [&](StoreOp store) {
-      return Write{store.getBuffer(), store.getPosition(),
-                   body.get(store.getValue(),
-                            body.variation.of(store) & grid.inner.axes)};
-    });
+      sums.listStores(*sum, getPart(*sum), stores);
+    ThreadAccess(points).store(stores,
+                               both(builder, points.exists(grid.outer.axes),
+                                    isZero(place.innerThread)));
   }
 
   /// All stores wait for the last stage, since some must run last.
   void writeStage(unsigned stage) {
-    SmallVector<Sum *> due = select([&](Sum &sum) {
+    ThreadSums::Group due = sums.select([&](Sum &sum) {
       return (sum.isOverInner || sum.isPerInner) &&
              order.getStage(sum.op) == stage;
     });
-    ArrayRef<StoreOp> stores;
-    ArrayRef<ScatterOp> scatters;
-    if (stage == lastStage) {
-      stores = innerStores;
-      scatters = innerScatters;
-    }
+    bool isLast = stage == lastStage;
+    Values roots = isLast ? listOperands(due, innerStores, innerScatters)
+                          : listOperands(due, {}, {});
     auto visit = [&] {
+      body.compute(roots);
       for (Sum *sum : due)
-        accumulate(*sum);
-      for (ScatterOp scatter : scatters)
+        sums.accumulate(*sum);
+      if (!isLast)
+        return;
+      for (ScatterOp scatter : innerScatters)
         body.scatter(scatter, nullptr);
-      body.store(computeWrites(stores), body.exists(grid.outer.axes));
+      body.storeInner(innerStores);
     };
     auto own =
         llvm::filter_to_vector(due, [](Sum *sum) { return !sum->isOverOuter; });
-    if (grid.streamsRow) {
-      SmallVector<Value> roots = llvm::map_to_vector(
-          stores, [](StoreOp store) { return store.getValue(); });
-      addOperands(scatters, roots);
-      sweep(due, roots, visit);
+    if (grid.loopsInner()) {
+      body.compute(roots, [&](Operation *op) {
+        return !(body.variation.of(op) & grid.inner.axes);
+      });
+      body.sharedRow.await(stage);
+      sweep(llvm::filter_to_vector(due, std::mem_fn(&Sum::isOverInner)), visit);
     } else {
       for (Sum *sum : own)
-        start(*sum, sum->op.getType());
+        sums.start(*sum, sum->op.getType());
       visit();
     }
-    reduceAcross(own, grid.getInnerThreads());
+    sums.reduceAcross(own, grid.getInnerThreads());
     for (Sum *sum : own)
       body.define(sum->op, sum->totals.front());
   }
 
-  /// Runs `visit` along a long row. An f32 sum is taken in f64 on the way.
-  void sweep(ArrayRef<Sum *> due, SmallVector<Value> roots,
-             function_ref<void()> visit) {
-    SmallVector<Value> earlier;
+  /// Runs `visit` along the inner axes. A long f32 sum is taken in f64.
+  void sweep(ArrayRef<Sum *> due, function_ref<void()> visit) {
+    bool isLong =
+        getConstantIntValue(grid.inner.iterations).value_or(INT64_MAX) >
+        maxInnerSumIterations;
+    Values earlier;
     for (Sum *sum : due) {
-      roots.push_back(sum->term());
       earlier.push_back(sum->isOverOuter ? sum->totals.front() : nullptr);
-      bool losesDigits =
-          sum->op.getCombiner() == Combiner::add && sum->op.getType().isF32();
-      start(*sum, losesDigits ? builder.getF64Type() : sum->op.getType());
+      bool losesDigits = isLong && sum->op.getCombiner() == Combiner::add &&
+                         sum->op.getType().isF32();
+      sums.start(*sum, losesDigits ? builder.getF64Type() : sum->op.getType());
     }
-    body.compute(roots, [&](Operation *op) {
-      return !(body.variation.of(op) & grid.inner.axes);
-    });
-    Sizes at = sizes();
-    running.start();
-    SmallVector<Value *> carried = listTotals(due);
-    carried.append(running.getCarried());
-    // The bounds are the block's, so that every thread meets every barrier.
-    writeLoop(at.constant(0), grid.innerVectors, getInnerSpan(at), carried,
-              [&](Size first) {
-                body.moveAlongInner(sizes().add(first, place.innerThread));
-                body.compute(roots);
-                visit();
-              });
+    body.running.start();
+    SmallVector<Value *> carried = ThreadSums::listTotals(due);
+    carried.append(body.running.getCarried());
+    writeInnerLoop(carried, visit);
     body.leave(grid.inner.axes);
     for (auto [sum, before] : llvm::zip(due, earlier)) {
       Value &total = sum->totals.front();
       if (total.getType() != sum->op.getType())
         total = arith::TruncFOp::create(builder, sum->op.getType(), total);
       if (before)
-        total = add(*sum, before, total);
+        total = sums.add(*sum, before, total);
     }
   }
 
-  Value add(Sum &sum, Value total, Value term) {
-    if (total.getType() != term.getType())
-      term = arith::ExtFOp::create(builder, total.getType(), term);
-    return combine(builder, sum.op.getLoc(), sum.op.getCombiner(), total, term);
-  }
-
-  void accumulate(Sum &sum) {
-    bool isInner = sum.isOverInner || sum.isPerInner;
-    body.compute(sum.term());
-    SmallVector<Value> terms = body.get(sum.term(), isInner);
-    Value identity = arith::ConstantOp::create(
-        builder, getIdentity(sum.op.getCombiner(), sum.op.getType()));
-    for (auto [copy, term] : llvm::enumerate(terms))
-      term = arith::SelectOp::create(
-          builder,
-          body.exists(grid.outer.axes | (isInner ? grid.inner.axes : 0),
-                      static_cast<int64_t>(copy)),
-          term, identity);
-    while (terms.size() > sum.totals.size()) {
-      size_t half = terms.size() / 2;
-      for (size_t i = 0; i < half; ++i)
-        terms[i] = add(sum, terms[i], terms.pop_back_val());
+  void writeInnerLoop(ArrayRef<Value *> carried, function_ref<void()> visit) {
+    Sizes at = sizes();
+    Size span = points.getInnerSpan(), begin = at.constant(0),
+         end = grid.innerVectors;
+    if (!isOneInteger(grid.inner.blocks)) {
+      Size length = at.multiply(span, grid.inner.iterations);
+      begin = at.multiply(innerBlock, length);
+      end = at.min(at.add(begin, length), end);
     }
-    for (auto [total, term] : llvm::zip(sum.totals, terms))
-      total = add(sum, total, term);
-  }
-
-  void reduceAcross(ArrayRef<Sum *> group, ThreadGroup threads) {
-    SmallVector<Value *> totals = listTotals(group);
-    if (totals.empty() || isOneInteger(threads.count))
-      return;
-    SmallVector<Combiner> combiners;
-    for (Sum *sum : group)
-      combiners.append(sum->totals.size(), sum->op.getCombiner());
-    SmallVector<Value> results = createAllReduce(
-        builder, combiners, llvm::to_vector(llvm::make_pointee_range(totals)),
-        threads, false);
-    for (auto [total, result] : llvm::zip(totals, results))
-      *total = result;
+    // With the block's bounds, every thread meets every barrier. With its own,
+    // a thread need not ask whether its first vector exists.
+    bool isTogether = points.isInnerEven() || body.records.hasBarriers() ||
+                      !fused.getOps<RunningOp>().empty() ||
+                      !innerScatters.empty();
+    writeLoop(builder, isTogether ? begin : at.add(begin, place.innerThread),
+              end, span, carried, [&](Size first) {
+                points.moveAlongInner(
+                    isTogether ? sizes().add(first, place.innerThread) : first,
+                    !isTogether);
+                visit();
+              });
   }
 
   /// The block's number among those that share the reduction.
@@ -345,49 +270,54 @@ private:
                : part;
   }
 
-  void listWrites(Sum &sum, SmallVector<Write> &writes) {
-    for (Operation *user : sum.op->getUsers()) {
-      auto store = cast<StoreOp>(user);
-      Linear position = store.getPosition();
-      if (store.getPartial()) {
-        Size stride = host.product(pick(grid.shape, toAxes(sum.op.getPer())));
-        Size start = sizes().multiply(getPart(sum), stride);
-        position.offset = sizes().add(position.offset, start);
-      }
-      writes.push_back({store.getBuffer(), position, sum.totals});
-    }
-  }
-
   void finishOuterSums() {
-    reduceAcross(
-        select([](Sum &sum) { return sum.isOverOuter && sum.isOverInner; }),
-        {host.constant(1),
-         host.multiply(grid.inner.threads, grid.outer.threads)});
-    reduceAcross(
-        select([](Sum &sum) { return sum.isOverOuter && !sum.isOverInner; }),
-        grid.getOuterThreads());
-    SmallVector<Write> columns, singles;
-    for (Sum *sum : select(std::mem_fn(&Sum::isOverOuter)))
-      listWrites(*sum, sum->isPerInner ? columns : singles);
-    body.store(columns, isZero(place.outerThread));
-    body.store(singles,
-               body.both(isZero(place.outerThread), isZero(place.innerThread)));
+    Sizes at = sizes();
+    sums.reduceAcross(
+        sums.select(
+            [](Sum &sum) { return sum.isOverOuter && sum.isOverInner; }),
+        {grid.one, at.multiply(grid.inner.threads, grid.outer.threads)});
+    sums.reduceAcross(sums.select([](Sum &sum) {
+      return sum.isOverOuter && !sum.isOverInner;
+    }),
+                      grid.getOuterThreads());
+    auto store = [&](ArrayRef<Sum *> group, Value condition) {
+      SmallVector<Transfer> stores;
+      for (Sum *sum : group)
+        sums.listStores(*sum, getPart(*sum), stores);
+      ThreadAccess(points).store(stores, condition);
+    };
+    Value isFirst = isZero(place.outerThread);
+    ThreadSums::Group columns = sums.select(std::mem_fn(&Sum::isPerInner));
+    if (grid.sharedRow && !columns.empty())
+      body.sharedRow.sweep([&] { store(columns, isFirst); });
+    else
+      store(columns, isFirst);
+    store(sums.select(
+              [](Sum &sum) { return sum.isOverOuter && !sum.isPerInner; }),
+          both(builder, isFirst, isZero(place.innerThread)));
   }
 
   FusedOp fused;
-  Sizes &host;
-  Grid grid;
-  ImplicitLocOpBuilder builder;
-  RunningTotals running;
+  ThreadPoints &points;
+  const Grid &grid;
+  const ThreadPlace &place;
+  ImplicitLocOpBuilder &builder;
   ThreadBody body;
-  ThreadPlace place;
+  ThreadSums sums;
   Size innerBlock, outerBlock;
   Order order{fused};
   unsigned lastStage = 0;
   SmallVector<StoreOp> innerStores, outerStores;
   SmallVector<ScatterOp> innerScatters, outerScatters;
-  SmallVector<Sum> sums;
 };
+
+void distribute(FusedOp fused, Sizes &host) {
+  Grid grid(fused, host);
+  ImplicitLocOpBuilder builder(fused.getLoc(), fused);
+  ThreadPoints points(grid, grid.enter(fused, host, builder), builder);
+  ThreadWriter(fused, points).run();
+  fused.erase();
+}
 
 LogicalResult checkReady(FusedOp fused, Sizes &sizes) {
   Layout layout(fused);
@@ -420,7 +350,7 @@ struct GpuDistribute : impl::GpuDistributePassBase<GpuDistribute> {
       eraseIdleWork(fused);
       if (failed(gpu::checkReady(fused, sizes)))
         return signalPassFailure();
-      gpu::ThreadWriter(fused, sizes).run();
+      gpu::distribute(fused, sizes);
     }
   }
 };

@@ -28,6 +28,8 @@ Indices launchBlocks(FusedOp fused, Indices counts, Sizes &host,
   if (auto known = getVolume({counts.x, counts.y}); known || !bound)
     bound = builder.getI64IntegerAttr(known.value_or(maxBlockThreads));
   launch->setAttr(maxThreadsAttrName, bound);
+  if (int64_t resident = getSchedule(fused).resident)
+    launch->setAttr(minBlocksAttrName, builder.getI64IntegerAttr(resident));
   if (hasNarrowIndices(fused))
     launch->setAttr(narrowAttrName, builder.getUnitAttr());
   builder.setInsertionPointToEnd(&launch.getBody().front());

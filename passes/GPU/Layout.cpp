@@ -1,8 +1,9 @@
 #include "passes/GPU/Layout.h"
 
 #include "dialects/kernel/Order.h"
+#include "dialects/kernel/Target.h"
+#include "passes/GPU/Footprint.h"
 #include "passes/GPU/ThreadBlock.h"
-#include "passes/Target/SumError.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -17,11 +18,11 @@ bool hasRegisters(const Split &split) {
 LogicalResult checkSplits(const Layout &layout, FusedOp fused) {
   const Split &batch = layout.batch, &inner = layout.inner;
   if (getSchedule(fused).layout.size() > 3 ||
-      inner.axes != (layout.isRow ? getSchedule(fused).row.value_or(inner.axes)
-                                  : layout.getLastAxis()) ||
+      (layout.isRow ? inner.axes != getSchedule(fused).row.value_or(inner.axes)
+                    : layout.isStrided()) ||
       (Order(fused).getRow() && inner.axes != Order(fused).getRow()))
     return fused.emitOpError("needs at most three splits, of which the last is "
-                             "its row, or else its last axis");
+                             "its row, or else has its last axis");
   if (hasRegisters(batch) || hasRegisters(layout.outer))
     return fused.emitOpError(
         "can have vectors and lanes in its last split only");
@@ -30,18 +31,20 @@ LogicalResult checkSplits(const Layout &layout, FusedOp fused) {
        !isZeroInteger(batch.blocks)))
     return fused.emitOpError(
         "needs a block for each position of the first of three splits");
-  if (!layout.streamsRow && !isOneInteger(inner.iterations))
-    return fused.emitOpError("can have iterations in its last split only for a "
-                             "row that is not held");
+  if (!layout.streamsRow && !isOneInteger(inner.iterations) &&
+      (layout.isRow || hasColumnSums(fused, inner.axes)))
+    return fused.emitOpError(
+        "can have no iterations in its last split, since it holds its row or "
+        "sums down its columns");
   auto isOuterSum = [&](ReduceOp reduce) {
     return reduce.getCombiner() == Combiner::add && reduce.getType().isF32() &&
            (toAxes(reduce.getOver()) & layout.outer.axes);
   };
-  if (getConstantIntValue(layout.outer.iterations) > maxSumParts &&
+  if (getConstantIntValue(layout.outer.iterations) > maxOuterSumIterations &&
       llvm::any_of(fused.getOps<ReduceOp>(), isOuterSum))
     return fused.emitOpError() << "would lose the accuracy of a sum in more "
                                   "than "
-                               << maxSumParts << " iterations";
+                               << maxOuterSumIterations << " iterations";
   return success();
 }
 
@@ -49,6 +52,9 @@ LogicalResult checkThreads(const Layout &layout, FusedOp fused) {
   if (hasSerialRow(fused) && !isOneInteger(layout.inner.threads))
     return fused.emitOpError(
         "takes the terms of its row in order, so one thread must have the row");
+  if (layout.sharedRow && !isOneInteger(layout.outer.threads))
+    return fused.emitOpError("keeps its row in shared memory, so a block can "
+                             "have only one at a time");
   std::optional<int64_t> threads =
       getVolume({layout.outer.threads, layout.inner.threads});
   if (layout.level == Level::device) {
@@ -60,6 +66,19 @@ LogicalResult checkThreads(const Layout &layout, FusedOp fused) {
     return fused.emitOpError() << "has a layout for " << *threads
                                << " threads, but its loop runs on " << present;
   }
+  return success();
+}
+
+LogicalResult checkSharedRow(const Layout &layout, FusedOp fused) {
+  if (!layout.streamsRow || layout.isStrided() ||
+      layout.level != Level::device || !fused.getOps<RunningOp>().empty())
+    return fused.emitOpError(
+        "can keep in shared memory only a row that is not held, has the last "
+        "axis and no running value, in a launch of its own");
+  std::optional<int64_t> vectors = layout.getKnownVectors(fused);
+  if (vectors > layout.sharedRow / layout.inner.lanes)
+    return fused.emitOpError() << "cannot keep its row in " << layout.sharedRow
+                               << " elements of shared memory";
   return success();
 }
 
@@ -75,12 +94,26 @@ Layout::Layout(FusedOp fused)
     *split = stated;
   isRow = given.row ? *given.row != 0 : Order(fused).getRow() || isStrided();
   streamsRow = isRow && !given.held.value_or(true);
+  sharedRow = given.shared;
+  isSkewed = given.skewed;
+  resident = given.resident;
+  if (sharedRow)
+    sharesColumns =
+        Footprint(fused, given.row.value_or(Order(fused).getRow()))
+            .countSharedBytes(sharedRow, true) <= Target::of(fused).blockBytes;
 }
 
 LogicalResult Layout::check(FusedOp fused) const {
   if (isStrided() && inner.lanes > 1)
     return fused.emitOpError(
         "can have lanes only if its row has the last axis");
+  if (isSkewed &&
+      (inner.axes != getLastAxis() || hasColumnSums(fused, inner.axes) ||
+       !fused.getOps<RunningOp>().empty()))
+    return fused.emitOpError("can be skewed only along its last axis alone, "
+                             "with no running value or sum down its columns");
+  if (sharedRow && failed(checkSharedRow(*this, fused)))
+    return failure();
   if (isRow && !streamsRow) {
     int64_t threads =
         getConstantIntValue(inner.threads).value_or(maxBlockThreads);
@@ -96,7 +129,10 @@ LogicalResult Layout::check(FusedOp fused) const {
 
 void Layout::writeTo(FusedOp fused) const {
   Schedule schedule{.row = isRow ? inner.axes : 0,
-                    .held = isRow ? std::optional(!streamsRow) : std::nullopt};
+                    .held = isRow ? std::optional(!streamsRow) : std::nullopt,
+                    .shared = sharedRow,
+                    .skewed = isSkewed,
+                    .resident = resident};
   if (batch.axes)
     schedule.layout.push_back(batch);
   if (batch.axes || outer.axes || !isOneInteger(outer.threads))
@@ -113,7 +149,8 @@ bool Layout::serves(ReduceOp reduce) const {
   // A thread that streams its row has no register for each of its columns.
   return isAllOrNone(inner.axes) && isAllOrNone(outer.axes) &&
          !(over & ~(inner.axes | outer.axes)) &&
-         !(streamsRow && (toAxes(reduce.getPer()) & inner.axes));
+         !(streamsRow && !sharesColumns &&
+           (toAxes(reduce.getPer()) & inner.axes));
 }
 
 Size Layout::countSharingBlocks(ReduceOp reduce, Sizes &sizes) const {
@@ -126,9 +163,15 @@ Size Layout::countSharingBlocks(ReduceOp reduce, Sizes &sizes) const {
 
 Size Layout::countVectors(ArrayRef<Size> shape, Sizes &sizes) const {
   Shape lengths = pick(shape, inner.axes);
-  if (inner.lanes > 1)
-    lengths.back() =
-        sizes.ceilDivide(lengths.back(), sizes.constant(inner.lanes));
+  if (inner.lanes > 1) {
+    Size &last = lengths.back(), lanes = sizes.constant(inner.lanes);
+    if (isSkewed) {
+      Size isOdd = sizes.min(sizes.modulo(last, lanes), sizes.constant(1));
+      last = sizes.add(last,
+                       sizes.multiply(isOdd, sizes.constant(inner.lanes - 1)));
+    }
+    last = sizes.ceilDivide(last, lanes);
+  }
   return sizes.product(lengths);
 }
 
@@ -140,7 +183,8 @@ std::optional<int64_t> Layout::getKnownVectors(FusedOp fused) const {
                          others = getVolume(lengths);
   if (!last || !others)
     return std::nullopt;
-  return llvm::divideCeilSigned(*last, inner.lanes) * *others;
+  int64_t slack = isSkewed && *last % inner.lanes ? inner.lanes - 1 : 0;
+  return llvm::divideCeilSigned(*last + slack, inner.lanes) * *others;
 }
 
 LogicalResult checkScheduled(FusedOp fused, const Layout &layout) {
@@ -162,6 +206,12 @@ bool needsMerge(ReduceOp reduce, const Layout &layout, Sizes &sizes) {
          llvm::any_of(reduce->getUsers(), [](Operation *user) {
            return !cast<StoreOp>(user).getPartial();
          });
+}
+
+bool hasColumnSums(FusedOp fused, Axes inner) {
+  return llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
+    return toAxes(reduce.getPer()) & inner;
+  });
 }
 
 bool hasSerialRow(FusedOp fused) {

@@ -4,6 +4,7 @@
 #include "passes/GPU/Grid.h"
 #include "passes/GPU/Passes.h"
 #include "passes/GPU/ThreadBlock.h"
+#include "passes/GPU/ThreadCode.h"
 
 #include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -23,6 +24,9 @@ namespace {
 
 /// Each of the four element types has an array of its own.
 constexpr int64_t maxSharedBytes = maxStaticSharedBytes / 4;
+/// A thread adds up this many warps' totals itself. For more, each lane reads
+/// one, and the warp shuffles again.
+constexpr int64_t maxPartsInTurn = 4;
 
 struct Term {
   Combiner combiner;
@@ -47,6 +51,8 @@ private:
               function_ref<void(Size)> write);
   void reduceInWarp(MutableArrayRef<Term> terms, ThreadGroup group);
   void reduceAcrossWarps(MutableArrayRef<Term> terms, ThreadGroup group);
+  void reducePosts(MutableArrayRef<Term> terms, Size parts, Size own);
+  int64_t countPosts(ThreadGroup group) const;
   void takeIn(Term &term, Value isEarlier, Value other);
   Value shuffle(Value value, Value distance);
   Value getShared(Type element, int64_t count);
@@ -182,49 +188,100 @@ Value BlockReducer::getShared(Type element, int64_t count) {
   return buffer;
 }
 
-/// Every thread posts its warp's total, and then adds up those of its group.
+/// The most totals of one value that the warps post.
+int64_t BlockReducer::countPosts(ThreadGroup group) const {
+  int64_t stride = getConstantIntValue(group.stride).value_or(warpSize);
+  return llvm::divideCeilSigned(maxThreads, warpSize) *
+         std::min(stride, warpSize);
+}
+
+/// Each of `parts` neighbouring lanes has one warp's total, and `own` is the
+/// place of the thread's warp among those.
+void BlockReducer::reducePosts(MutableArrayRef<Term> terms, Size parts,
+                               Size own) {
+  Sizes sizes(builder, builder.getLoc());
+  SmallVector<Term> posts(terms);
+  for (Term &post : posts)
+    if (post.before)
+      post.before = arith::ConstantOp::create(
+          builder, getExactIdentity(post.combiner, post.value.getType()));
+  reduceInWarp(posts, {sizes.constant(1), parts});
+  for (auto [term, post] : llvm::zip(terms, posts)) {
+    term.value = post.value;
+    if (!term.before)
+      continue;
+    Value distance = arith::IndexCastOp::create(
+        builder, builder.getI32Type(),
+        arith::XOrIOp::create(builder, sizes.value(own),
+                              sizes.value(sizes.modulo(
+                                  getThreadNumber(launch, builder), parts))));
+    term.before = combine(builder, builder.getLoc(), term.combiner,
+                          shuffle(post.before, distance), term.before);
+  }
+}
+
+/// Each warp posts its totals, and every thread adds up those of its group.
 void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                      ThreadGroup group) {
   Sizes sizes(builder, builder.getLoc());
-  Size thread = getThreadNumber(launch, builder);
-  Size distance = sizes.max(group.stride, sizes.constant(warpSize)),
-       span = sizes.multiply(group.stride, group.count);
-  Size first = sizes.add(sizes.subtract(thread, sizes.modulo(thread, span)),
-                         sizes.modulo(thread, distance));
+  Size thread = getThreadNumber(launch, builder),
+       warp = sizes.constant(warpSize), lane = sizes.modulo(thread, warp);
+  // A warp has a total for each of the groups that it is part of.
+  Size perWarp = sizes.min(group.stride, warp),
+       own = sizes.add(sizes.multiply(sizes.divide(thread, warp), perWarp),
+                       sizes.modulo(lane, perWarp));
+  Size distance = group.stride,
+       parts = sizes.divide(sizes.multiply(group.stride, group.count),
+                            sizes.max(group.stride, warp)),
+       span = sizes.multiply(distance, parts);
+  Size first = sizes.add(sizes.subtract(own, sizes.modulo(own, span)),
+                         sizes.modulo(own, distance));
 
   DenseMap<Type, int64_t> used;
   SmallVector<std::pair<Value, Size>> posts;
   for (Term &term : terms) {
     int64_t &taken = used[term.value.getType()];
     Size start = sizes.constant(taken);
-    Value buffer = getShared(term.value.getType(), taken += maxThreads);
-    memref::StoreOp::create(builder, term.value, buffer,
-                            sizes.value(sizes.add(start, thread)));
-    posts.emplace_back(buffer, sizes.add(start, first));
+    posts.emplace_back(
+        getShared(term.value.getType(), taken += countPosts(group)), start);
   }
-  mlir::gpu::BarrierOp::create(builder);
-  auto read = [&](size_t term, Size offset) -> Value {
+  auto locate = [&](size_t term, Size place) {
     Sizes at(builder, builder.getLoc());
-    return memref::LoadOp::create(builder, posts[term].first,
-                                  at.value(at.add(posts[term].second, offset)));
+    return at.value(at.add(posts[term].second, place));
   };
+  writeIf(builder, sizes.compare(arith::CmpIPredicate::slt, lane, perWarp),
+          [&] {
+            for (auto [number, term] : llvm::enumerate(terms))
+              memref::StoreOp::create(builder, term.value, posts[number].first,
+                                      locate(number, own));
+          });
+  mlir::gpu::BarrierOp::create(builder);
+  auto read = [&](size_t term, Size place) -> Value {
+    return memref::LoadOp::create(builder, posts[term].first,
+                                  locate(term, place));
+  };
+  bool isTree = isOneInteger(group.stride) &&
+                getConstantIntValue(parts).value_or(INT64_MAX) > maxPartsInTurn;
+  Size start = isTree ? sizes.add(first, sizes.modulo(lane, parts)) : first;
   for (auto [number, term] : llvm::enumerate(terms))
-    term.value = read(number, sizes.constant(0));
-  repeat(
-      terms, distance, span,
-      [&](Sizes &at, Size offset) { return at.add(offset, distance); },
-      [&](Size offset) {
-        Sizes at(builder, builder.getLoc());
-        for (auto [number, term] : llvm::enumerate(terms)) {
-          if (term.before)
-            takeIn(term,
-                   at.compare(arith::CmpIPredicate::eq, at.add(first, offset),
-                              thread),
-                   term.value);
-          term.value = combine(builder, builder.getLoc(), term.combiner,
-                               term.value, read(number, offset));
-        }
-      });
+    term.value = read(number, start);
+  if (isTree)
+    reducePosts(terms, parts, sizes.subtract(own, first));
+  else
+    repeat(
+        terms, distance, span,
+        [&](Sizes &at, Size offset) { return at.add(offset, distance); },
+        [&](Size offset) {
+          Sizes at(builder, builder.getLoc());
+          Size place = at.add(first, offset);
+          for (auto [number, term] : llvm::enumerate(terms)) {
+            if (term.before)
+              takeIn(term, at.compare(arith::CmpIPredicate::eq, place, own),
+                     term.value);
+            term.value = combine(builder, builder.getLoc(), term.combiner,
+                                 term.value, read(number, place));
+          }
+        });
   // The next reduction posts to the same places.
   mlir::gpu::BarrierOp::create(builder);
 }
@@ -245,7 +302,7 @@ void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
     int64_t widest = 4;
     for (Term &term : terms)
       widest = std::max(widest, getByteWidth(term.value.getType()));
-    size_t batch = maxSharedBytes / (widest * maxThreads);
+    size_t batch = maxSharedBytes / (widest * countPosts(group));
     for (size_t done = 0; done < terms.size(); done += batch)
       reduceAcrossWarps(terms.drop_front(done).take_front(batch), group);
   };

@@ -36,8 +36,8 @@ Value RunningTotals::convert(Value value, Type type) {
 }
 
 /// Points that do not exist come last, so what they hold reaches no other.
-RunningTotals::Values RunningTotals::advance(RunningOp op, const Values &terms,
-                                             const Values &factors) {
+Values RunningTotals::advance(RunningOp op, const Values &terms,
+                              const Values &factors) {
   Value &total = totals[op];
   Type wide = total.getType();
   Combiner combiner = op.getCombiner();

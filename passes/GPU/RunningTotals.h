@@ -7,14 +7,13 @@
 #define PW_PASSES_GPU_RUNNINGTOTALS_H
 
 #include "passes/GPU/Grid.h"
+#include "passes/GPU/ThreadCode.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace pw::gpu {
 
 class RunningTotals {
 public:
-  using Values = llvm::SmallVector<mlir::Value>;
-
   RunningTotals(kernel::FusedOp fused, const Grid &grid,
                 mlir::ImplicitLocOpBuilder &builder);
 

@@ -1,8 +1,12 @@
+// The scheduler's first step: axes, vectors, and where a row is kept.
+
 #include "passes/GPU/Scheduler.h"
 
 #include "dialects/kernel/Order.h"
+#include "passes/GPU/Records.h"
 #include "passes/GPU/ThreadBlock.h"
-#include "passes/Target/SumError.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -10,8 +14,6 @@ using namespace pw::kernel;
 namespace pw::gpu {
 namespace {
 
-/// The iterations that share what a map has loaded before its loop.
-constexpr int64_t maxMapIterations = 4;
 /// What a thread's unrolled body may cost, and what is too cheap to keep enough
 /// loads in flight with only one vector.
 constexpr int64_t maxUnrolledCost = 4000, cheapCost = 256;
@@ -22,32 +24,20 @@ constexpr int64_t cheapScalars = 4, cheapVectors = 2;
 constexpr int64_t minLaneBytes = 2;
 /// Up to this length, a thread or a few reduce across other axes on their own.
 constexpr int64_t maxStridedRow = 64;
+/// A narrower access takes more instructions than the ends of a skewed row do.
+constexpr int64_t minUnskewedBytes = 8;
+/// In a shorter row, every warp would have one of its ends.
+constexpr int64_t minSkewedVectors = 2 * warpSize;
+/// What a thread should ask for at once, where it then waits for a reduction.
+constexpr int64_t wantedRowBytes = 32;
+/// While one block waits for its row, another must have work.
+constexpr int64_t minResident = 2;
+/// What CUDA keeps of the shared memory for each resident block.
+constexpr int64_t reservedSharedBytes = 1 << 10;
+constexpr int64_t registersOfProcessor = 64 << 10;
 
-bool hasTransposedAccess(FusedOp fused) {
-  return llvm::any_of(fused.getOps<AccessOpInterface>(), [](auto access) {
-    Shape strides = access.getPosition().strides;
-    return getBuffer(access) && strides.size() > 1 &&
-           getConstantIntValue(strides.back()).value_or(INT64_MAX) > warpSize &&
-           isOneInteger(strides[strides.size() - 2]);
-  });
-}
-
-/// Whether a thread gains from keeping something across its iterations.
-bool hasInvariantWork(FusedOp fused, const Layout &layout) {
-  return llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
-    Axes axes = getAxes(load.getPosition());
-    return (axes & layout.inner.axes) && !(axes & layout.outer.axes);
-  });
-}
-
-/// The least power of two that reaches `size`, but at most `limit`.
-Size fitPowerOfTwo(Size size, int64_t limit, Sizes &sizes) {
-  Size power = sizes.constant(1);
-  for (int64_t below = 1; below < limit; below *= 2)
-    power = sizes.select(
-        sizes.compare(arith::CmpIPredicate::sgt, size, sizes.constant(below)),
-        sizes.constant(2 * below), power);
-  return power;
+int64_t roundUpToPowerOfTwo(int64_t count) {
+  return static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(count, 1)));
 }
 
 } // namespace
@@ -58,17 +48,14 @@ LogicalResult checkTargetIsGpu(func::FuncOp function) {
   return function.emitOpError("needs --pw-describe-target for a GPU first");
 }
 
-//===----------------------------------------------------------------------===//
-// Axes and registers
-//===----------------------------------------------------------------------===//
-
 Scheduler::Scheduler(FusedOp fused)
     : layout(fused), fused(fused), given(getSchedule(fused)),
       target(CostModel(fused).target),
-      blockThreads(layout.level == Level::device
-                       ? static_cast<int64_t>(llvm::PowerOf2Ceil(
-                             std::max(target.blockThreads, warpSize)))
-                       : countThreadsAround(fused)) {
+      blockThreads(
+          layout.level == Level::device
+              ? roundUpToPowerOfTwo(std::max(target.blockThreads, warpSize))
+              : countThreadsAround(fused)),
+      footprint(fused, findInnerAxes()) {
   Split &inner = layout.inner;
   if (!given.layout.empty()) {
     int64_t threads = getConstantIntValue(inner.threads).value_or(0);
@@ -77,45 +64,37 @@ Scheduler::Scheduler(FusedOp fused)
                           inner.vectors * threads;
     return;
   }
-  Axes row = given.row ? *given.row : Order(fused).getRow();
-  if (!given.row && !row)
-    row = findUsefulRow();
-  layout.isRow = row;
+  inner.axes = findInnerAxes();
+  layout.isRow = given.row ? *given.row : findUsefulRow();
   layout.streamsRow = false;
-  inner.axes = row ? row : layout.getLastAxis();
   if (!layout.all)
     return;
 
-  int64_t cost = 1;
-  Variation variation(fused);
-  for (Operation &op : *fused.getBody())
-    cost += variation.of(&op) & inner.axes ? getCost(&op) : 0;
-  inner.lanes = given.lanes ? *given.lanes : chooseLanes(cost);
-  if (row)
-    fitRow(cost);
+  if (given.lanes)
+    inner.lanes = *given.lanes;
   else
-    inner.vectors = given.vectors.value_or(chooseMapVectors(cost));
+    chooseLanes();
+  if (layout.isRow)
+    fitRow();
+  else
+    inner.vectors = given.vectors.value_or(chooseMapVectors());
   // Until the second step, this is the most that it may choose.
   inner.threads =
       getAsIndexOpFoldResult(fused.getContext(), getMaxRowThreads());
   chooseOuterAxes();
 }
 
-/// Short reductions across the outer axes would leave a block nearly idle. In a
-/// loop, a row saves partial results and the kernel that merges them.
-Axes Scheduler::findUsefulRow() const {
-  Axes row = 0;
-  for (ReduceOp reduce : fused.getOps<ReduceOp>()) {
-    if (row && row != toAxes(reduce.getOver()))
-      return 0;
-    row = toAxes(reduce.getOver());
-  }
-  bool isShort = getVolume(pick(fused.getSizes(), row)).value_or(INT64_MAX) <=
-                 maxStridedRow;
-  return layout.level != Level::device ||
-                 (isShort && !(row & layout.getLastAxis()))
-             ? row
-             : 0;
+//===----------------------------------------------------------------------===//
+// What both steps ask
+//===----------------------------------------------------------------------===//
+
+bool Scheduler::hasTransposedAccess() const {
+  return llvm::any_of(fused.getOps<AccessOpInterface>(), [](auto access) {
+    Shape strides = access.getPosition().strides;
+    return getBuffer(access) && strides.size() > 1 &&
+           getConstantIntValue(strides.back()).value_or(INT64_MAX) > warpSize &&
+           isOneInteger(strides[strides.size() - 2]);
+  });
 }
 
 /// The threads of a block-level loop are there anyway, so each should have
@@ -126,37 +105,23 @@ bool Scheduler::leavesThreadsIdle(int64_t elementsPerThread) const {
              elementsPerThread * blockThreads;
 }
 
-int64_t Scheduler::chooseLanes(int64_t cost) const {
-  if (layout.isStrided() || layout.level == Level::thread)
-    return 1;
-  int64_t widest = minLaneBytes, last = fused.getRank() - 1;
-  bool isContiguous = false;
-  for (auto access : fused.getOps<AccessOpInterface>()) {
-    if (!getBuffer(access) ||
-        !isOneInteger(access.getPosition().strides.back()))
-      continue;
-    isContiguous = true;
-    widest = std::max(widest, getByteWidth(getBuffer(access).getType()));
-  }
-  int64_t vectorBytes = std::min(target.vectorBits / 8, maxVectorBytes);
-  int64_t lanes = isContiguous ? vectorBytes / widest : 1;
-  int64_t length = fused.getStaticSizes()[last];
-  // Rows of another length would start at odd addresses.
-  while (lanes > 1 &&
-         (lanes * cost > maxUnrolledCost || leavesThreadsIdle(lanes) ||
-          (last && ShapedType::isStatic(length) && length % lanes)))
-    lanes /= 2;
-  return lanes;
+bool Scheduler::isSmall() const {
+  // Then a few arrays of f32 stay in the cache.
+  constexpr int64_t bytesPerPoint = 16;
+  return layout.level == Level::device &&
+         getVolume(fused.getSizes()).value_or(INT64_MAX) <=
+             target.deviceBytes / bytesPerPoint;
 }
 
-int64_t Scheduler::chooseMapVectors(int64_t cost) const {
-  int64_t lanes = layout.inner.lanes,
-          vectors = lanes == 1 ? cheapScalars : cheapVectors;
-  bool gains = layout.level != Level::thread && lanes * cost <= cheapCost &&
-               !hasTransposedAccess(fused) &&
-               !leavesThreadsIdle(vectors * lanes) &&
-               layout.getKnownVectors(fused).value_or(INT64_MAX) > warpSize;
-  return gains ? vectors : 1;
+bool Scheduler::reducesAlong(Axes axes) const {
+  return llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
+    return toAxes(reduce.getOver()) & axes;
+  });
+}
+
+bool Scheduler::isOneSweep() const {
+  return layout.level == Level::device && !layout.isStrided() &&
+         footprint.stages == 1 && !footprint.columnBytes;
 }
 
 int64_t Scheduler::getMaxThreads() const {
@@ -171,35 +136,55 @@ int64_t Scheduler::getMaxRowThreads() const {
   return layout.isStrided() ? warpSize : getMaxThreads();
 }
 
-/// Chooses the vectors that hold a row in registers, or a loop if none do.
-void Scheduler::fitRow(int64_t cost) {
-  // One value's elements may take a sixteenth of a thread's registers, before
-  // the thread would spill. Half of that leaves room for several blocks.
-  int64_t registers = (target.vectorRegisters + 1) * target.vectorBits / 32,
-          maxHeld = std::min(registers / 16, maxCopies),
-          usualHeld = maxHeld / 2;
-  Split &inner = layout.inner;
-  int64_t most = given.vectors.value_or(std::max<int64_t>(
-      std::min(maxUnrolledCost / cost, maxHeld) / inner.lanes, 1));
-  int64_t usual = std::min(most, std::max<int64_t>(usualHeld / inner.lanes, 1));
-  std::optional<int64_t> vectors = layout.getKnownVectors(fused);
-  int64_t widest = getMaxRowThreads();
-  bool fits = vectors && *vectors <= most * widest;
-  layout.streamsRow = !given.held.value_or(fits);
-  inner.vectors = given.vectors.value_or(usual);
-  if (!fits || layout.streamsRow || given.vectors)
-    return;
-  auto needed = [&](int64_t each) {
-    return static_cast<int64_t>(llvm::PowerOf2Ceil(
-        llvm::divideCeilSigned(std::max<int64_t>(*vectors, 1), each)));
-  };
-  int64_t threads = std::min(
-      std::max(std::min(needed(usual), blockThreads), needed(most)), widest);
-  // Up to a warp, more threads cost no barrier and make longer runs in memory.
-  if (!layout.isStrided())
-    threads = std::max(threads, std::min({needed(1), warpSize, widest}));
-  inner.vectors =
-      std::max<int64_t>(llvm::divideCeilSigned(*vectors, threads), 1);
+int64_t Scheduler::countResident(int64_t threads, int64_t registers,
+                                 int64_t sharedBytes) const {
+  return std::min({target.residentThreads / threads,
+                   registersOfProcessor / (threads * registers),
+                   (target.blockBytes + reservedSharedBytes) /
+                       (sharedBytes + reservedSharedBytes)});
+}
+
+//===----------------------------------------------------------------------===//
+// Axes
+//===----------------------------------------------------------------------===//
+
+/// The axes that all of the kernel's reductions are over, or 0.
+static Axes findCommonAxes(FusedOp fused) {
+  Axes over = 0;
+  for (ReduceOp reduce : fused.getOps<ReduceOp>()) {
+    if (over && over != toAxes(reduce.getOver()))
+      return 0;
+    over = toAxes(reduce.getOver());
+  }
+  return over;
+}
+
+/// Short reductions across the outer axes would leave a block nearly idle. In a
+/// loop, a row saves partial results and the kernel that merges them.
+Axes Scheduler::findUsefulRow() const {
+  if (Axes needed = Order(fused).getRow())
+    return needed;
+  Axes row = findCommonAxes(fused);
+  bool isShort = getVolume(pick(fused.getSizes(), row)).value_or(INT64_MAX) <=
+                 maxStridedRow;
+  return layout.level != Level::device ||
+                 (isShort && !(row & layout.getLastAxis()))
+             ? row
+             : 0;
+}
+
+Axes Scheduler::findInnerAxes() const {
+  if (!given.layout.empty())
+    return given.layout.back().axes;
+  if (Axes row = given.row ? *given.row : findUsefulRow())
+    return row;
+  // In a sum for each channel, the threads go on from one image to the next, so
+  // that none is idle at the end of each. That takes a division, which is cheap
+  // only by a known size.
+  Axes over = findCommonAxes(fused), last = layout.getLastAxis();
+  bool isFlat = (over & last) && over != layout.all && !given.skewed &&
+                getVolume(pick(fused.getSizes(), over & (over - 1)));
+  return isFlat ? over : last;
 }
 
 /// Those of the first reduction that can be served, or else all that are left.
@@ -215,6 +200,222 @@ void Scheduler::chooseOuterAxes() {
   layout.batch.axes = 0;
 }
 
+//===----------------------------------------------------------------------===//
+// Vectors
+//===----------------------------------------------------------------------===//
+
+/// Of the contiguous accesses that move the most, or 0 if there is none. An
+/// operand that is broadcast may take several accesses for a vector.
+int64_t Scheduler::getWidestElement() const {
+  std::pair<int, int64_t> widest{0, 0};
+  for (auto access : fused.getOps<AccessOpInterface>()) {
+    Linear position = access.getPosition();
+    if (getBuffer(access) &&
+        std::abs(getConstantIntValue(position.strides.back()).value_or(0)) == 1)
+      widest = std::max(
+          widest,
+          {getAxes(position) == layout.all,
+           std::max(getByteWidth(getBuffer(access).getType()), minLaneBytes)});
+  }
+  return widest.second;
+}
+
+void Scheduler::chooseLanes() {
+  int64_t &lanes = layout.inner.lanes, widest = getWidestElement();
+  if (layout.isStrided() || layout.level == Level::thread || !widest ||
+      !findRecords(fused, layout).empty())
+    return;
+  lanes = std::max<int64_t>(
+      std::min(target.vectorBits / 8, maxVectorBytes) / widest, 1);
+  auto isTooWide = [&] {
+    if (lanes * footprint.cost > maxUnrolledCost || leavesThreadsIdle(lanes))
+      return true;
+    if (layout.level != Level::device || layout.isRow)
+      return false;
+    // Costly work on few points is spread over all multiprocessors.
+    return (lanes * footprint.cost > cheapCost &&
+            getVolume(fused.getSizes()).value_or(INT64_MAX) <
+                lanes * target.processors * blockThreads / 2) ||
+           (footprint.columnBytes &&
+            countResident(blockThreads, footprint.countRegisters(
+                                            lanes, false)) < minResident);
+  };
+  while (lanes > 1 && isTooWide())
+    lanes /= 2;
+  if (fused.getRank() == 1 || lanes == 1)
+    return;
+
+  // Unless the lanes divide its length, the next row starts at an odd address.
+  Size last = fused.getSizes().back();
+  int64_t even = std::gcd(Sizes::factorize(last).constant, lanes);
+  std::optional<int64_t> length = getConstantIntValue(last);
+  bool canSkew = layout.level == Level::device && !footprint.columnBytes &&
+                 layout.inner.axes == layout.getLastAxis() &&
+                 fused.getOps<RunningOp>().empty();
+  if (!length)
+    // It may well be even, and then a thread should keep its columns.
+    layout.isSkewed |= canSkew && even < lanes && !footprint.invariantBytes;
+  else if (canSkew && even < lanes && even * widest < minUnskewedBytes &&
+           *length >= minSkewedVectors * lanes)
+    layout.isSkewed = true;
+  else if (!layout.isSkewed)
+    lanes = even;
+}
+
+int64_t Scheduler::chooseMapVectors() const {
+  int64_t lanes = layout.inner.lanes,
+          vectors = lanes == 1 ? cheapScalars : cheapVectors;
+  for (const Record &record : findRecords(fused, layout))
+    vectors = std::clamp<int64_t>(2 * wantedRowBytes / record.getTileBytes(), 1,
+                                  vectors);
+  bool fillsDevice = layout.level != Level::device ||
+                     getVolume(fused.getSizes()).value_or(INT64_MAX) >=
+                         vectors * lanes * target.processors * blockThreads;
+  bool gains = layout.level != Level::thread && fillsDevice &&
+               lanes * footprint.cost <= cheapCost && !hasTransposedAccess() &&
+               !leavesThreadsIdle(vectors * lanes) &&
+               layout.getKnownVectors(fused).value_or(INT64_MAX) > warpSize &&
+               countResident(blockThreads,
+                             footprint.countRegisters(vectors * lanes, false)) >
+                   minResident;
+  return gains ? vectors : 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Rows
+//===----------------------------------------------------------------------===//
+
+/// One value's elements may take a sixteenth of a thread's registers, before
+/// the thread would spill.
+static int64_t getMaxHeld(const Target &target) {
+  int64_t registers = (target.vectorRegisters + 1) * target.vectorBits / 32;
+  return std::min(registers / 16, maxCopies);
+}
+
+int64_t Scheduler::countMostVectors() const {
+  return given.vectors.value_or(std::max<int64_t>(
+      std::min(maxUnrolledCost / footprint.cost, getMaxHeld(target)) /
+          layout.inner.lanes,
+      1));
+}
+
+/// Half of the most leaves room for several blocks, if that is enough to load.
+int64_t Scheduler::countUsualVectors() const {
+  int64_t elements = getMaxHeld(target) / 2;
+  if (!layout.isStrided() && layout.level == Level::device &&
+      footprint.loadedBytes &&
+      elements * footprint.loadedBytes < wantedRowBytes)
+    elements *= 2;
+  // Each vector of a running value is a scan across the threads. And where
+  // nothing is kept, costly work hides the latency by itself.
+  if (layout.level == Level::device && !hasSerialRow(fused) &&
+      !fused.getOps<RunningOp>().empty())
+    elements = std::min(elements, cheapVectors * layout.inner.lanes);
+  if (isOneSweep() && layout.inner.lanes * footprint.cost > cheapCost)
+    elements = layout.inner.lanes;
+  // With many operands, fewer elements of each are as much in flight.
+  while (footprint.stages == 1 && layout.level == Level::device &&
+         elements > 1 &&
+         countResident(maxBlockThreads,
+                       footprint.countRegisters(elements, true)) < minResident)
+    elements /= 2;
+  return given.vectors.value_or(std::clamp<int64_t>(
+      elements / layout.inner.lanes, 1, countMostVectors()));
+}
+
+/// The threads that would share a row in registers, or 0 if it is too long.
+int64_t Scheduler::findHoldingThreads(int64_t vectors) const {
+  int64_t most = countMostVectors(), widest = getMaxRowThreads();
+  if (vectors > most * widest)
+    return 0;
+  auto needed = [&](int64_t each) {
+    return roundUpToPowerOfTwo(llvm::divideCeilSigned(vectors, each));
+  };
+  int64_t threads =
+      std::min(std::max(std::min(needed(countUsualVectors()), blockThreads),
+                        needed(most)),
+               widest);
+  // Up to a warp, more threads cost no barrier and make longer runs in memory.
+  if (!layout.isStrided())
+    threads = std::max(threads, std::min({needed(1), warpSize, widest}));
+  return threads;
+}
+
+bool Scheduler::canShareRow() const {
+  return layout.level == Level::device && !layout.isStrided() &&
+         fused.getOps<RunningOp>().empty() &&
+         footprint.rereadBytes + footprint.columnBytes > 0;
+}
+
+void Scheduler::shareRow(Layout &shared, int64_t length) const {
+  shared.streamsRow = true;
+  shared.sharedRow = length;
+  shared.sharesColumns =
+      footprint.countSharedBytes(length, true) <= target.blockBytes;
+  // Copies are all in flight anyway, so one whole vector at a time is enough.
+  shared.inner.vectors = given.vectors.value_or(
+      layout.inner.lanes * getWidestElement() >= maxVectorBytes
+          ? 1
+          : countUsualVectors());
+}
+
+/// A row stays in registers if enough blocks are then resident, or else in
+/// shared memory. If that is too small, each stage reads it again.
+void Scheduler::fitRow() {
+  Split &inner = layout.inner;
+  std::optional<int64_t> vectors = layout.getKnownVectors(fused);
+  int64_t threads = vectors ? findHoldingThreads(*vectors) : 0;
+  inner.vectors = countUsualVectors();
+  layout.streamsRow = !given.held.value_or(threads > 0);
+  if (given.shared)
+    return shareRow(layout, given.shared);
+  if (!vectors)
+    return;
+  int64_t each =
+      threads ? std::max<int64_t>(llvm::divideCeilSigned(*vectors, threads), 1)
+              : 0;
+  if (!given.held && isOneSweep() &&
+      (threads > warpSize || each > inner.vectors)) {
+    layout.streamsRow = true;
+  } else if (!given.held && canShareRow() &&
+             *vectors <= maxSharedRow / inner.lanes) {
+    int64_t length = *vectors * inner.lanes;
+    bool isCrowded =
+        !threads ||
+        (threads >= blockThreads &&
+         countResident(threads, footprint.countRegisters(each * inner.lanes,
+                                                         false)) < minResident);
+    if (isCrowded && length &&
+        footprint.countSharedBytes(length, threads || !footprint.rereadBytes) <=
+            target.blockBytes)
+      return shareRow(layout, length);
+  }
+  if (!layout.streamsRow && threads && !given.vectors)
+    inner.vectors = each;
+}
+
+SmallVector<Scheduler::Form> Scheduler::listForms() const {
+  if (isOneSweep())
+    return {};
+  int64_t lanes = layout.inner.lanes, threads = getMaxRowThreads();
+  SmallVector<Form> forms{{layout, layout.inner.vectors * threads}};
+  forms.front().layout.streamsRow = false;
+  if (!canShareRow())
+    return forms;
+  // The longest row with which enough blocks are resident.
+  int64_t room = (target.blockBytes + reservedSharedBytes) / minResident -
+                 reservedSharedBytes - footprint.countSharedBytes(0, true),
+          vectors =
+              std::min(room / (footprint.rereadBytes + footprint.columnBytes),
+                       maxSharedRow) /
+              lanes;
+  if (vectors > forms.front().maxVectors) {
+    forms.push_back({layout, vectors});
+    shareRow(forms.back().layout, vectors * lanes);
+  }
+  return forms;
+}
+
 void Scheduler::recordChoices(FusedOp kernel) const {
   if (!given.layout.empty())
     return layout.writeTo(kernel);
@@ -222,91 +423,10 @@ void Scheduler::recordChoices(FusedOp kernel) const {
                        .lanes = layout.inner.lanes,
                        .vectors = layout.inner.vectors,
                        .held = layout.isRow ? std::optional(!layout.streamsRow)
-                                            : std::nullopt});
-}
-
-//===----------------------------------------------------------------------===//
-// Threads, iterations and blocks
-//===----------------------------------------------------------------------===//
-
-bool Scheduler::reducesAlong(Axes axes) const {
-  return llvm::any_of(fused.getOps<ReduceOp>(), [&](ReduceOp reduce) {
-    return toAxes(reduce.getOver()) & axes;
-  });
-}
-
-/// First come the inner threads that the kernel needs or likes. Outer threads
-/// then fill the block, and if there are few, the inner ones grow again.
-void Scheduler::chooseThreads(Size vectors, Size outerPoints, Sizes &sizes) {
-  Size &inner = layout.inner.threads, &outer = layout.outer.threads;
-  Size block = sizes.constant(blockThreads);
-  Size useful = fitPowerOfTwo(
-      sizes.ceilDivide(vectors, sizes.constant(layout.inner.vectors)),
-      hasSerialRow(fused) ? 1 : getMaxThreads(), sizes);
-  int64_t liked = warpSize;
-  if (layout.isRow ? !layout.isStrided() || !layout.streamsRow
-                   : reducesAlong(layout.inner.axes))
-    liked = getMaxThreads();
-  // A line has two sectors. So both sides of a transpose of f32 use whole ones.
-  else if (!layout.isStrided() && hasTransposedAccess(fused))
-    liked = target.lineBytes / 2 / int64_t{sizeof(float)};
-  inner = sizes.min(useful, sizes.constant(liked));
-  outer = sizes.min(fitPowerOfTwo(outerPoints, blockThreads, sizes),
-                    sizes.max(sizes.divide(block, inner), sizes.constant(1)));
-  inner = sizes.max(inner, sizes.min(useful, sizes.divide(block, outer)));
-  // A launch has whole warps, and a loop's kernels have all of its threads.
-  Size least = layout.level == Level::device ? sizes.constant(warpSize) : block;
-  outer = sizes.max(outer, sizes.divide(least, inner));
-  if (hasSerialRow(fused) || layout.level == Level::thread)
-    inner = sizes.constant(1);
-}
-
-/// `needed` iterations of one block would cover the outer axes.
-void Scheduler::chooseIterations(Size needed, Size otherBlocks, Sizes &sizes) {
-  bool reduces = reducesAlong(layout.outer.axes);
-  if (!layout.outer.axes || !(reduces || hasInvariantWork(fused, layout)))
-    return;
-  // The sums across a block and the merge spend the rest of the error budget.
-  int64_t most = reduces ? maxSumParts : maxMapIterations, least = 1;
-  // A few iterations cost less than a second kernel that merges them.
-  if (reduces)
-    least = layout.level == Level::device ? maxMapIterations : most;
-  Size spare = sizes.divide(sizes.multiply(needed, otherBlocks),
-                            sizes.constant(target.wantedBlocks));
-  layout.outer.iterations =
-      sizes.min(sizes.min(sizes.max(spare, sizes.constant(least)), needed),
-                sizes.constant(most));
-}
-
-void Scheduler::finish(Sizes &sizes) {
-  Split &batch = layout.batch, &outer = layout.outer, &inner = layout.inner;
-  // In a loop, the layout is that of the largest step.
-  Shape shape = fused.getSizes(), bounds = sizes.getBounds(shape);
-  Size vectors = layout.countVectors(bounds, sizes),
-       outerPoints = sizes.product(pick(bounds, outer.axes));
-  if (given.layout.empty())
-    chooseThreads(vectors, outerPoints, sizes);
-
-  // An empty axis still has a block, to store the sum of no terms.
-  auto cover = [&](Size count, Size each) {
-    return sizes.max(sizes.ceilDivide(count, each), sizes.constant(1));
-  };
-  Size atOnce = sizes.multiply(inner.threads, sizes.constant(inner.vectors));
-  inner.blocks = layout.isRow ? sizes.constant(1) : cover(vectors, atOnce);
-  if (layout.streamsRow)
-    inner.iterations = cover(vectors, atOnce);
-  Size needed = cover(outerPoints, outer.threads);
-  if (given.layout.empty())
-    chooseIterations(
-        needed,
-        sizes.multiply(inner.blocks, sizes.product(pick(bounds, batch.axes))),
-        sizes);
-  outer.blocks = sizes.ceilDivide(needed, outer.iterations);
-  batch.blocks = sizes.product(pick(shape, batch.axes));
-  layout.writeTo(fused);
-  if (given.layout.empty() && !getVolume({outer.threads, inner.threads}))
-    fused->setAttr(maxThreadsAttrName,
-                   Builder(fused).getI64IntegerAttr(getMaxThreads()));
+                                            : std::nullopt,
+                       .shared = layout.sharedRow,
+                       .skewed = layout.isSkewed,
+                       .resident = layout.resident});
 }
 
 } // namespace pw::gpu

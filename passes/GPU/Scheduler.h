@@ -1,9 +1,9 @@
 // Chooses a kernel's layout, from its shape and the facts of the target.
 //
 // It takes two steps. The first chooses the inner and outer axes, and what a
-// thread keeps in registers. That settles which reductions the kernel can
-// serve. The second counts the threads, iterations and blocks. For a softmax
-// over [4096, 64] they give
+// thread keeps in registers or shared memory. That settles which reductions the
+// kernel can serve. The second counts the threads, iterations and blocks. For a
+// softmax over [4096, 64] they give
 //
 //   row = [1], lanes = 4, vectors = 1, held = true
 //
@@ -18,10 +18,15 @@
 #ifndef PW_PASSES_GPU_SCHEDULER_H
 #define PW_PASSES_GPU_SCHEDULER_H
 
+#include "passes/GPU/Footprint.h"
 #include "passes/GPU/Layout.h"
 #include "passes/Target/CostModel.h"
 
 namespace pw::gpu {
+
+/// What the last block of a launch reads in less time than a further launch
+/// takes. One multiprocessor gets about 64 bytes from L2 in a cycle.
+constexpr int64_t maxTailBytes = 128 << 10;
 
 /// Refuses a function whose module does not describe a GPU.
 mlir::LogicalResult checkTargetIsGpu(mlir::func::FuncOp function);
@@ -38,28 +43,60 @@ public:
   /// Takes the second step, and writes the whole layout.
   void finish(kernel::Sizes &sizes);
 
-  /// The most threads that can share a row.
-  int64_t getMaxRowThreads() const;
+  /// A way to keep a row of unknown length, and the most vectors that it takes.
+  struct Form {
+    Layout layout;
+    int64_t maxVectors;
+  };
+  /// Those that beat reading the row for each stage, from the shortest rows on.
+  llvm::SmallVector<Form> listForms() const;
 
   Layout layout;
 
 private:
+  // Scheduler.cpp has the first step.
   Axes findUsefulRow() const;
-  int64_t chooseLanes(int64_t cost) const;
-  int64_t chooseMapVectors(int64_t cost) const;
-  void fitRow(int64_t cost);
+  Axes findInnerAxes() const;
+  int64_t getWidestElement() const;
+  void chooseLanes();
+  int64_t chooseMapVectors() const;
+  int64_t countUsualVectors() const;
+  int64_t countMostVectors() const;
+  int64_t findHoldingThreads(int64_t vectors) const;
+  bool canShareRow() const;
+  void shareRow(Layout &shared, int64_t length) const;
+  void fitRow();
   void chooseOuterAxes();
-  bool leavesThreadsIdle(int64_t elementsPerThread) const;
-  bool reducesAlong(Axes axes) const;
+
+  // SchedulerCounts.cpp has the second.
+  Size chooseLikedThreads(Size outerPoints, kernel::Sizes &sizes) const;
+  int64_t chooseColumnThreads() const;
   void chooseThreads(Size vectors, Size outerPoints, kernel::Sizes &sizes);
-  void chooseIterations(Size needed, Size otherBlocks, kernel::Sizes &sizes);
+  void chooseResidency();
+  void chooseInnerIterations(Size needed, Size otherBlocks,
+                             kernel::Sizes &sizes);
+  void chooseOuterIterations(Size needed, Size otherBlocks,
+                             kernel::Sizes &sizes);
+
+  bool hasTransposedAccess() const;
+  bool leavesThreadsIdle(int64_t elementsPerThread) const;
+  /// Whether the kernel's time is that of a few trips to memory.
+  bool isSmall() const;
+  bool reducesAlong(Axes axes) const;
+  /// Whether nothing of a row is needed again, so that it need not be kept.
+  bool isOneSweep() const;
   int64_t getMaxThreads() const;
+  int64_t getMaxRowThreads() const;
+  /// The blocks that a multiprocessor's registers and shared memory can have.
+  int64_t countResident(int64_t threads, int64_t registers,
+                        int64_t sharedBytes = 0) const;
 
   mutable kernel::FusedOp fused;
   kernel::Schedule given;
   kernel::Target target;
   /// The usual threads of a block; in a loop, the threads that are there.
   int64_t blockThreads;
+  Footprint footprint;
 };
 
 } // namespace pw::gpu

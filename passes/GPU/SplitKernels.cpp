@@ -105,7 +105,7 @@ private:
   DenseMap<Value, Value> rowResults;
 };
 
-SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {
+SmallVector<FusedOp> addFormsForLongRows(FusedOp fused, Sizes &sizes) {
   Scheduler scheduler(fused);
   Layout &layout = scheduler.layout;
   Size vectors = layout.countVectors(fused.getSizes(), sizes);
@@ -115,26 +115,32 @@ SmallVector<FusedOp> addFormForLongRows(FusedOp fused, Sizes &sizes) {
       !sizes.isInPrologue(vectors) || getConstantIntValue(vectors) ||
       isa<scf::IfOp>(fused->getParentOp()))
     return {fused};
+  SmallVector<Scheduler::Form> forms = scheduler.listForms();
+  if (forms.empty())
+    return {fused};
+  forms.push_back({layout, INT64_MAX});
   OpBuilder builder(fused);
-  auto fits = [&](arith::CmpIPredicate predicate) {
-    return scf::IfOp::create(
+  SmallVector<FusedOp> kernels;
+  int64_t least = 0;
+  // Each form has a branch of its own, so that they share their scratch.
+  for (const Scheduler::Form &form : forms) {
+    Size own = sizes.min(sizes.max(vectors, sizes.constant(least)),
+                         sizes.constant(form.maxVectors));
+    least = std::min(form.maxVectors, INT64_MAX - 1) + 1;
+    auto branch = scf::IfOp::create(
         builder, fused.getLoc(),
-        sizes.compare(predicate, vectors,
-                      sizes.constant(layout.inner.vectors *
-                                     scheduler.getMaxRowThreads())),
-        false);
-  };
-  // Two branches, so that the forms share their scratch.
-  scf::IfOp held = fits(arith::CmpIPredicate::sle),
-            looped = fits(arith::CmpIPredicate::sgt);
-  auto copy = cast<FusedOp>(looped.getThenBodyBuilder().clone(*fused));
-  scheduler.recordChoices(copy);
-  layout.streamsRow = false;
-  scheduler.recordChoices(fused);
-  addNote(fused, "runs only if a row fits in registers");
-  addNote(copy, "runs only if a row does not fit in registers");
-  fused->moveBefore(held.thenYield());
-  return {fused, copy};
+        sizes.compare(arith::CmpIPredicate::eq, vectors, own), false);
+    kernels.push_back(cast<FusedOp>(branch.getThenBodyBuilder().clone(*fused)));
+    layout = form.layout;
+    scheduler.recordChoices(kernels.back());
+    addNote(kernels.back(),
+            !layout.streamsRow ? "runs only if a row fits in registers"
+            : layout.sharedRow
+                ? "runs only if a row fits in shared memory alone"
+                : "runs only if a row does not fit on the chip");
+  }
+  fused.erase();
+  return kernels;
 }
 
 } // namespace
@@ -158,7 +164,7 @@ struct GpuSplitKernels : impl::GpuSplitKernelsPassBase<GpuSplitKernels> {
         fused.erase();
         continue;
       }
-      for (FusedOp form : gpu::addFormForLongRows(fused, sizes))
+      for (FusedOp form : gpu::addFormsForLongRows(fused, sizes))
         gpu::Splitter(form, sizes).run();
     }
   }

@@ -2,7 +2,7 @@
 
 #include "passes/GPU/Passes.h"
 
-#include "dialects/kernel/Ops.h"
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
@@ -69,6 +69,45 @@ struct BfloatRounding : ConvertOpToLLVMPattern<arith::TruncFOp> {
   }
 };
 
+struct CopyAsyncLowering : ConvertOpToLLVMPattern<kernel::CopyAsyncOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::CopyAsyncOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Location loc = op.getLoc();
+    Value source = LLVM::AddrSpaceCastOp::create(
+        rewriter, loc,
+        getPtrType(static_cast<unsigned>(NVVM::NVVMMemorySpace::Global)),
+        getStridedElementPtr(rewriter, loc, op.getSource().getType(),
+                             adaptor.getSource(), adaptor.getFrom()));
+    Value target = getStridedElementPtr(rewriter, loc, op.getTarget().getType(),
+                                        adaptor.getTarget(), adaptor.getTo());
+    // Only the widest copy can pass by the first-level cache.
+    rewriter.replaceOpWithNewOp<NVVM::CpAsyncOp>(
+        op, target, source, op.getBytes(),
+        op.getBytes() == 16 ? NVVM::LoadCacheModifierKind::CG
+                            : NVVM::LoadCacheModifierKind::CA,
+        Value());
+    return success();
+  }
+};
+
+void addOrderingPatterns(RewritePatternSet &patterns) {
+  patterns.add(+[](kernel::CommitCopiesOp op, PatternRewriter &rewriter) {
+    rewriter.replaceOpWithNewOp<NVVM::CpAsyncCommitGroupOp>(op);
+    return success();
+  });
+  patterns.add(+[](kernel::AwaitCopiesOp op, PatternRewriter &rewriter) {
+    rewriter.replaceOpWithNewOp<NVVM::CpAsyncWaitGroupOp>(op, op.getPending());
+    return success();
+  });
+  patterns.add(+[](kernel::FenceOp op, PatternRewriter &rewriter) {
+    rewriter.replaceOpWithNewOp<NVVM::MembarOp>(op, NVVM::MemScopeKind::GPU);
+    return success();
+  });
+}
+
 LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   if (ops.empty())
     return success();
@@ -94,6 +133,8 @@ LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   // The least benefit, or sqrt and its kin would become calls of libdevice.
   populateGpuToNVVMConversionPatterns(converter, patterns, 0);
   patterns.add<BfloatRounding>(converter, 2);
+  patterns.add<CopyAsyncLowering>(converter);
+  addOrderingPatterns(patterns);
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
   return kernel::convertToLLVM(ops, converter, target, std::move(patterns));
@@ -107,7 +148,7 @@ struct GpuToNVVM : impl::GpuToNVVMPassBase<GpuToNVVM> {
         (op.hasAttr(kernel::narrowAttrName) ? narrow : wide).push_back(&op);
       if (failed(convert(narrow, 32)) || failed(convert(wide, 64)))
         return signalPassFailure();
-      // Only a later kernel reads what atomics write, so they need no fence.
+      // Code that needs an order among blocks has a kernel.fence of its own.
       device.walk([](LLVM::AtomicRMWOp atomic) {
         atomic.setOrdering(LLVM::AtomicOrdering::monotonic);
         atomic.setSyncscope("device");

@@ -14,7 +14,7 @@ func.func @in_a_warp(%x: f32, %n: index) {
 }
 
 // CHECK-LABEL: @across_warps
-// CHECK: %[[SHARED:.*]] = memref.alloca() : memref<64xf32, #gpu.address_space<workgroup>>
+// CHECK: %[[SHARED:.*]] = memref.alloca() : memref<2xf32, #gpu.address_space<workgroup>>
 // CHECK-COUNT-5: gpu.shuffle xor
 // CHECK: memref.store %{{.*}}, %[[SHARED]]
 // CHECK: gpu.barrier

@@ -39,9 +39,11 @@ func.func @crossed(%x: memref<?xf32>, %a: memref<?xf32>, %b: memref<?xf32>) {
 
 // CHECK-LABEL: @unknown_row
 // CHECK: scf.if
-// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = true>
+// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = true, skewed = true>
 // CHECK: scf.if
-// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = false>
+// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 1, held = false, shared = {{[0-9]+}}, skewed = true>
+// CHECK: scf.if
+// CHECK-NEXT: #kernel.schedule<row = [1], lanes = 4, vectors = 2, held = false, skewed = true>
 func.func @unknown_row(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   kernel.fused [64, %n] {
     %v = kernel.load %x[0] [%n, 1] : memref<?xf32>

@@ -1,0 +1,87 @@
+"""Rows in shared memory, odd lengths, records, few long rows, and merges in the last block."""
+
+import numpy as np
+import pytest
+
+from harness import GPU, always, assert_same, interpret, store
+from program import Program, never, trace
+
+both_forms = pytest.mark.parametrize("hides", [never, always])
+
+
+def whole_numbers(*shapes, element="f32"):
+    """Their sums are exact in any order."""
+    rng = np.random.default_rng(0)
+    return [store(rng.integers(-4, 5, shape), element) for shape in shapes]
+
+
+def check(body, inputs, *notes, hides=never, hosts=None):
+    """Holds the GPU against the interpreter, and `--explain` against the notes. Returns what that printed."""
+    program = trace(body, inputs, hides, hosts)
+    flags = ["--target", GPU, "--device", "h100", *(["--no-specialize"] if hides is always else [])]
+    assert_same(program.run(inputs, *flags)[0], interpret(body, inputs))
+    explained = Program(program.text, 0).run(inputs, *flags, "--explain")[1]
+    for note in notes:
+        assert note in explained
+    return explained
+
+
+def two_stages(m, x, g, scale):
+    x, g, scale = (m.cast(each, "f32") for each in (x, g, scale))
+    y = x - m.reduce_max(x, [1], True)
+    z = y * scale - m.sum(y * g, [1], True) * g
+    return z, m.reduce("reduce_min", z, [1], False)
+
+
+@both_forms
+@pytest.mark.parametrize(("length", "element"), [(1027, "f32"), (9001, "f32"), (9000, "bf16"), (9003, "bf16"), (9002, "f64")])
+def test_a_row_of_any_length_is_read_once(length, element, hides):
+    def body(m, *inputs):
+        z, least = two_stages(m, *inputs)
+        return [m.cast(z, element), least]
+
+    inputs = whole_numbers((9, length), (9, length), (length,), element=element)
+    check(body, inputs, "keeps each row in " + ("shared memory" if length > 9000 else ""), hides=hides, hosts={0: 0})
+
+
+@both_forms
+@pytest.mark.parametrize(("length", "element"), [(6000, "f32"), (6001, "f32"), (9001, "bf16"), (9008, "bf16")])
+def test_sums_down_the_columns_of_a_row_in_shared_memory(length, element, hides):
+    def body(m, *inputs):
+        z = two_stages(m, *inputs)[0]
+        return [m.cast(z, element), m.sum(z, [0]), m.reduce_max(z, [0])]
+
+    inputs = whole_numbers((9, length), (9, length), (length,), element=element)
+    check(body, inputs, "keeps each row in shared memory", hides=hides)
+
+
+@both_forms
+@pytest.mark.parametrize("shape", [(7, 515), (2, 3, 4099), (5, 2049)])
+def test_maps_and_sums_of_odd_rows(shape, hides):
+    last = len(shape) - 1
+
+    def body(m, x, shift):
+        y = x + shift
+        return [y, m.sum(m.cast(y, "f32"), [last])]
+
+    check(body, whole_numbers(shape, (*shape[:-1], 1), element="bf16"), hides=hides)
+
+
+@both_forms
+@pytest.mark.parametrize(("points", "fields", "used"), [(700, 3, 3), (512, 8, 8), (333, 6, 4), (40, 18, 18)])
+def test_short_last_axes_go_through_tiles(points, fields, used, hides):
+    def body(m, x):
+        parts = [m.slice(x, 1, k, k + 1) for k in range(used)]
+        turned = [a * b for a, b in zip(parts, parts[1:] + parts[:1], strict=True)]
+        return [m.concat(turned, 1), m.sum(turned[0])]
+
+    inputs = whole_numbers((points, fields))
+    check(body, inputs, "moves short rows through shared memory", hides=never if hides is never else lambda _, axis: not axis)
+
+
+@pytest.mark.parametrize("length", [100, 2000, 5003])
+def test_running_values_in_both_directions(length):
+    def body(m, x):
+        return [m.op("cumsum", [x], x.shape, axis=1, reverse=True), m.op("cummax", [x * x + x], x.shape, axis=1)]
+
+    check(body, whole_numbers((3, length)))
