@@ -13,6 +13,10 @@ constexpr llvm::StringLiteral minBlocksAttrName = "kernel.min_blocks";
 /// On a gpu.launch: the alignment of each workgroup attribution, or 0.
 constexpr llvm::StringLiteral sharedAlignmentsAttrName =
     "kernel.shared_alignments";
+/// On a kernel in a block's loop: how the block's threads divide its axes.
+constexpr llvm::StringLiteral blockLayoutAttrName = "kernel.block_layout";
+/// On a block's temporary: "registers" or "global", in place of shared memory.
+constexpr llvm::StringLiteral memoryAttrName = "kernel.memory";
 
 } // namespace pw::kernel
 

@@ -1,5 +1,6 @@
 #include "passes/GPU/Kernels.h"
 
+#include "dialects/kernel/Launches.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/GPU/ThreadBlock.h"
@@ -36,6 +37,11 @@ FailureOr<SmallVector<FusedOp>> getWholeKernels(func::FuncOp function,
 FailureOr<SmallVector<FusedOp>> getPlacedKernels(func::FuncOp function,
                                                  Sizes &sizes) {
   auto kernels = getWholeKernels(function, sizes);
+  if (succeeded(kernels))
+    llvm::erase_if(*kernels, [](FusedOp fused) {
+      return fused->hasAttr(blockLayoutAttrName) &&
+             getLevelAround(fused) == Level::block;
+    });
   for (FusedOp fused : kernels.value_or(SmallVector<FusedOp>())) {
     Operation *launch = findLaunch(fused);
     if (getLevelAround(fused) !=
