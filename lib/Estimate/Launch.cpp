@@ -13,10 +13,6 @@ constexpr double writeCost = 2, partialWriteCost = 4;
 /// For each instruction, until the code is in a multiprocessor's cache.
 constexpr double fetchCycles = 4;
 
-/// ptxas needs some registers beyond the live values, and takes more to start
-/// loads early. Where there are many, it can order the code to need fewer.
-double foreseeRegisters(double liveWords) { return 12 + 0.95 * liveWords; }
-
 class Counter {
 public:
   Counter(const ThreadCode &code, const Event &launch,
@@ -30,9 +26,10 @@ public:
     work.blocks = static_cast<double>(blocks);
     work.threads = launch.block[0] * launch.block[1] * launch.block[2];
     work.sharedBytes = std::max(warp.sharedBytes, launch.bytes);
+    warp.registerLimit = getRegisterLimit(code.kernel, work.threads);
     work.registers =
-        std::min(static_cast<int64_t>(foreseeRegisters(code.liveWords)),
-                 gpu::TimeModel::getMaxRegisters(work.threads));
+        foreseeRegisters(code.pressure, work.threads, warp.registerLimit);
+    work.hasBarriers = code.hasBarriers;
     warps = divideCeil(work.threads, gpu::warpLanes);
     ownBlocks = std::min<double>(model.getResidentBlocks(work),
                                  divideCeil(blocks, model.target.processors));
@@ -54,9 +51,8 @@ public:
     for (auto [number, buffer] : enumerate(warp.buffers))
       if (number < parameters && !traffic[number].addresses.isEmpty())
         contents[buffer.address] = !buffer.stored.isEmpty() ? buffer.stored
-                                   : traffic[number].writtenBytes
-                                       ? Buffer().held
-                                       : buffer.held;
+                                   : traffic[number].writtenBytes ? Range()
+                                                                  : buffer.held;
     work.serialCycles = fetchCycles * warp.fetchedInstructions;
     result.isGuess = warp.hasGuessed;
     return std::move(result);
@@ -106,8 +102,13 @@ private:
           samples, [](const Sample &one) { return one.instructions.issued; }));
       return most > 1.2 * least;
     };
+    auto usesAtomics = [&] {
+      return any_of(samples.back().traffic, [](const Traffic &one) {
+        return one.updatedLines.size() > 1;
+      });
+    };
     for (int64_t pair = 0; pair < std::min(maxPairs, (blocks + 1) / 2) &&
-                           (pair < minPairs || isUneven());
+                           (pair < minPairs || isUneven() || usesAtomics());
          ++pair) {
       double fraction = std::fmod(numbers::phi * pair, 1);
       int64_t block = blocks <= 2 * maxPairs || !pair
@@ -126,6 +127,8 @@ private:
       result.average = result.average + sample.cycles * (times / work.blocks);
       result.longest.raiseTo(sample.cycles);
     }
+    for (size_t number = 0; number < traffic.size(); ++number)
+      updatedLines.push_back(countUpdatedLines(samples, number));
     if (!warp.tickets)
       return;
     double times = std::max(work.blocks / warp.tickets, 1.0);
@@ -136,6 +139,21 @@ private:
       result.tail = sample.cycles - result.tail;
     }
     result.tail.raiseTo({});
+  }
+
+  /// The more often two blocks update the same line, the fewer lines there are.
+  static double countUpdatedLines(ArrayRef<Sample> samples, size_t buffer) {
+    DenseMap<uint64_t, double> blocksAt;
+    double chances = 0, meetings = 0, before = 0;
+    for (const Sample &sample : samples) {
+      const DenseSet<uint64_t> &lines = sample.traffic[buffer].updatedLines;
+      for (uint64_t line : lines)
+        meetings += blocksAt[line]++;
+      chances += before * lines.size();
+      before += lines.size();
+    }
+    return meetings ? std::max<double>(chances / meetings, blocksAt.size())
+                    : INFINITY;
   }
 
   /// Made-up indices may point anywhere, but real ones stay in their buffer.
@@ -170,13 +188,15 @@ private:
     if (number < parameters)
       result.uses.push_back(use);
     result.readBytes += read;
+    work.asyncBytes += std::min(own.asyncBytes, read);
     work.cacheBytes +=
         read + writeCost * own.writtenBytes +
         (partialWriteCost - writeCost) * own.partialSectors * gpu::sectorBytes;
     work.atomicSectors += own.atomicSlots;
-    work.atomicsOnOneLine =
-        std::max(work.atomicsOnOneLine,
-                 own.atomicTurns / std::ceil(span / gpu::cacheLineBytes));
+    work.atomicsOnOneLine = std::max(
+        work.atomicsOnOneLine,
+        own.atomicTurns / std::min(std::ceil(span / gpu::cacheLineBytes),
+                                   updatedLines[number]));
 
     // Between two uses of a sector, the resident blocks go through their parts
     // of all buffers. A warp that comes back to it tells more exactly.
@@ -231,6 +251,8 @@ private:
   std::vector<Traffic> traffic;
   /// For each buffer, the most that one block's addresses lie apart.
   std::vector<double> blockSpans;
+  /// For each buffer, how many lines atomics are spread over, if samples tell.
+  std::vector<double> updatedLines;
 };
 
 } // namespace

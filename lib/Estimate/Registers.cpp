@@ -1,5 +1,6 @@
 #include "lib/Estimate/Registers.h"
 
+#include "passes/Target/GpuTime.h"
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/IR/CFG.h"
@@ -39,7 +40,7 @@ double countWords(Type *type, const DataLayout &layout) {
 
 class Liveness {
 public:
-  explicit Liveness(const Function &kernel) {
+  Liveness(const Function &kernel, const LoopInfo &loops) : loops(loops) {
     for (const Instruction &op : instructions(kernel)) {
       numbers[&op] = words.size();
       words.push_back(countWords(op.getType(), kernel.getDataLayout()));
@@ -53,7 +54,7 @@ public:
     }
   }
 
-  double most = 0;
+  Pressure pressure;
 
 private:
   BitVector walkBack(const BasicBlock &block) {
@@ -73,8 +74,10 @@ private:
     for (const BasicBlock *next : successors(&block))
       for (const PHINode &phi : next->phis())
         set(findHolder(phi.getIncomingValueForBlock(&block)), true);
+    double &between = pressure.betweenBlocks[loops.getLoopFor(&block)];
+    between = std::max(between, total);
     for (const Instruction &op : reverse(block)) {
-      most = std::max(most, total);
+      pressure.inOrder = std::max(pressure.inOrder, total);
       set(&op, false);
       if (!isa<PHINode>(op) && findHolder(&op) == &op)
         for (const Value *operand : op.operands())
@@ -83,6 +86,7 @@ private:
     return live;
   }
 
+  const LoopInfo &loops;
   DenseMap<const Value *, unsigned> numbers;
   std::vector<double> words;
   DenseMap<const BasicBlock *, BitVector> liveIn;
@@ -90,6 +94,31 @@ private:
 
 } // namespace
 
-double countLiveWords(const Function &kernel) { return Liveness(kernel).most; }
+Pressure findPressure(const Function &kernel, const LoopInfo &loops) {
+  return Liveness(kernel, loops).pressure;
+}
+
+int64_t getRegisterLimit(const Function &kernel, int64_t threads) {
+  return gpu::TimeModel::getMaxRegisters(static_cast<int64_t>(
+      alignTo(threads, gpu::warpLanes) *
+      kernel.getFnAttributeAsParsedInteger("nvvm.minctasm", 1)));
+}
+
+// The weights are fitted to what ptxas 13.0 gave 130 kernels.
+int64_t foreseeRegisters(const Pressure &pressure, int64_t threads,
+                         int64_t limit) {
+  double fixed = *max_element(make_second_range(pressure.betweenBlocks));
+  bool hasLoops = pressure.betweenBlocks.size() > 1;
+  double wanted = std::min<double>(
+      (hasLoops ? 20 : 14) + 0.8 * pressure.inOrder + 0.2 * fixed, limit);
+  // ptxas gives up a few if one more block then fits.
+  auto blockThreads = static_cast<int64_t>(alignTo(threads, gpu::warpLanes));
+  int64_t fewer = limit;
+  for (int64_t blocks = 2; fewer >= wanted; ++blocks)
+    fewer = gpu::TimeModel::getMaxRegisters(blocks * blockThreads);
+  return fewer >= std::max(0.85 * wanted, fixed + 4)
+             ? fewer
+             : static_cast<int64_t>(wanted);
+}
 
 } // namespace pw::estimate

@@ -1,6 +1,5 @@
 #include "lib/Estimate/ThreadCode.h"
 
-#include "lib/Estimate/Registers.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/Dominators.h"
@@ -87,8 +86,8 @@ unsigned countElements(Type *type) {
 }
 
 ThreadCode::ThreadCode(Function &kernel)
-    : kernel(kernel), liveWords(countLiveWords(kernel)),
-      loopInfo(DominatorTree(kernel)) {
+    : kernel(kernel), loopInfo(DominatorTree(kernel)) {
+  pressure = findPressure(kernel, loopInfo);
   for (const Argument &argument : kernel.args())
     assign(&argument);
   ReversePostOrderTraversal<const Function *> order(&kernel);
@@ -108,6 +107,7 @@ ThreadCode::ThreadCode(Function &kernel)
       for (const Use &operand : call ? call->args() : op.operands())
         if (!isa<BasicBlock>(operand))
           step.operands.push_back(assign(operand));
+      hasBarriers |= step.price.isBarrier;
       block.steps.push_back(std::move(step));
     }
     for (const BasicBlock *next : successors(source)) {

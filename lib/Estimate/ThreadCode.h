@@ -4,7 +4,7 @@
 #define PW_LIB_ESTIMATE_THREADCODE_H
 
 #include "lib/Estimate/Prices.h"
-#include "llvm/Analysis/LoopInfo.h"
+#include "lib/Estimate/Registers.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
@@ -71,7 +71,8 @@ public:
   llvm::DenseMap<const llvm::Loop *, LoopCode> loops;
   llvm::SmallVector<const llvm::Constant *> constants;
   unsigned slotCount = 0;
-  double liveWords;
+  Pressure pressure;
+  bool hasBarriers = false;
 
 private:
   Slots assign(const llvm::Value *value);

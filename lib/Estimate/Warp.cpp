@@ -134,6 +134,7 @@ Warp::Warp(const ThreadCode &code, const Event &launch)
   }
   unknownGlobal = addBuffer(Buffer::Space::Global, 0);
   unknownShared = addBuffer(Buffer::Space::Shared, 0);
+  spilled = addBuffer(Buffer::Space::Local, 0);
   computedIntegers = addBuffer(Buffer::Space::Global, 0);
   for (const Constant *constant : code.constants)
     setConstant(constant, code.getSlots(constant).first);
@@ -191,6 +192,7 @@ void Warp::runLoop(const Loop *loop) {
     Cycles start = clock + skipped;
     double movedBefore = movedBytes;
     runBlocks(loop);
+    spill(loop);
     skipped = skipped + (clock + skipped - start) * (times - 1);
     movedBytes += (movedBytes - movedBefore) * (times - 1);
     progress.observe(lanes);
@@ -225,6 +227,19 @@ void Warp::runLoop(const Loop *loop) {
     runStep(1);
     runStep(steps - 2);
   }
+}
+
+/// What does not fit the registers goes out and comes back in each step. Data
+/// that streams through the first-level cache pushes it on to L2.
+void Warp::spill(const Loop *loop) {
+  constexpr double wordsAtOnce = 8;
+  double words = code.pressure.betweenBlocks.lookup(loop) - registerLimit;
+  if (words <= 0)
+    return;
+  sample.instructions.add({.issued = 2 * words, .access = 2 * words}, weight);
+  for (double Traffic::*bytes : {&Traffic::readBytes, &Traffic::writtenBytes})
+    sample.traffic[spilled].*bytes += weight * words * gpu::cacheLineBytes;
+  clock = clock + Cycles{gpu::l2Cycles, gpu::l2Cycles} * (words / wordsAtOnce);
 }
 
 void Warp::runBlock(const Block &block, Mask lanes) {

@@ -59,7 +59,8 @@ struct Buffer {
   /// Whether the code promises that no store changes what it reads.
   bool isConstant = false;
   /// The integers that it is taken to hold, and those that the samples stored.
-  Range held = {0, INT32_MAX}, stored = {};
+  /// Each is empty while nothing is known.
+  Range held = {}, stored = {};
   bool hasStoredData = false;
   /// The `origin` of what was stored last.
   int storedOrigin = -1;
@@ -68,6 +69,8 @@ struct Buffer {
 /// What passes between the first-level cache and L2 for one buffer.
 struct Traffic {
   double readBytes = 0, writtenBytes = 0;
+  /// The part of the reads that no thread waits for.
+  double asyncBytes = 0;
   /// The written sectors that a warp does not fill.
   double partialSectors = 0;
   /// The sectors that atomics update; what those take of L2's rate, where a
@@ -77,6 +80,7 @@ struct Traffic {
   /// the sum of the bytes that it moved in between.
   double lateReads = 0, lateBytes = 0;
   Range addresses;
+  llvm::DenseSet<uint64_t> updatedLines;
 
   void add(const Traffic &other, double times);
 };
@@ -97,6 +101,7 @@ public:
   int64_t sharedBytes = 0, localBytes = 0;
   /// A warp's share of the first-level cache.
   double l1Bytes = 0;
+  int64_t registerLimit = INT64_MAX;
 
   /// Blocks can count themselves in memory, so that the last one does more. Set
   /// `isLast` to run as that block. `tickets` tells how many it is the last of.
@@ -126,6 +131,7 @@ private:
   // Warp.cpp
   void runBlocks(const llvm::Loop *loop);
   void runLoop(const llvm::Loop *loop);
+  void spill(const llvm::Loop *loop);
   void runBlock(const Block &block, Mask lanes);
   void branch(const Block &block);
   void follow(const Block::Edge &edge, Mask lanes);
@@ -170,7 +176,7 @@ private:
   const Event &launch;
   std::vector<Register> registers, moved;
   /// For addresses and integers whose source is not known.
-  int unknownGlobal, unknownShared, computedIntegers;
+  int unknownGlobal, unknownShared, spilled, computedIntegers;
   llvm::DenseMap<const llvm::Value *, int> arrays;
 
   llvm::DenseSet<const Block *> fetched;

@@ -39,11 +39,13 @@ double countPasses(const Access &access, ArrayRef<uint64_t> addresses) {
 
 void Traffic::add(const Traffic &other, double times) {
   for (double Traffic::*count :
-       {&Traffic::readBytes, &Traffic::writtenBytes, &Traffic::partialSectors,
-        &Traffic::atomicSectors, &Traffic::atomicSlots, &Traffic::atomicTurns,
-        &Traffic::lateReads, &Traffic::lateBytes})
+       {&Traffic::readBytes, &Traffic::writtenBytes, &Traffic::asyncBytes,
+        &Traffic::partialSectors, &Traffic::atomicSectors,
+        &Traffic::atomicSlots, &Traffic::atomicTurns, &Traffic::lateReads,
+        &Traffic::lateBytes})
     this->*count += other.*count * times;
   addresses.include(other.addresses);
+  updatedLines.insert_range(other.updatedLines);
 }
 
 int Warp::addBuffer(Space space, int64_t bytes) {
@@ -188,6 +190,8 @@ Cycles Warp::accessGlobal(const Access &access, ArrayRef<uint64_t> addresses,
     traffic.atomicSectors += weight * count;
     traffic.atomicSlots += weight * std::max(count, 2 * lines);
     traffic.atomicTurns += weight * (count + 0.3 * repeats);
+    for (uint64_t address : addresses)
+      traffic.updatedLines.insert(address / cacheLineBytes);
     return Cycles{gpu::l2Cycles, gpu::l2Cycles} * 1.5;
   }
   Cycles latency{gpu::l1Cycles, gpu::l1Cycles};
@@ -199,6 +203,8 @@ Cycles Warp::accessGlobal(const Access &access, ArrayRef<uint64_t> addresses,
       traffic.partialSectors += bytes < sectorBytes ? weight : 0;
     } else if (isNew || access.skipsL1 || since > l1Bytes) {
       traffic.readBytes += weight * sectorBytes;
+      traffic.asyncBytes +=
+          access.kind == Kind::AsyncLoad ? weight * sectorBytes : 0;
       traffic.lateReads += isNew ? 0 : weight;
       traffic.lateBytes += weight * since;
       latency.raiseTo({gpu::l2Cycles, access.skipsL1 && !isNew

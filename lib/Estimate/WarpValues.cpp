@@ -146,10 +146,16 @@ void Warp::makeUp(Type *type, const Lanes &seeds, Range range,
   result.buffer = result.origin = -1;
   unsigned bits = getBits(type);
   uint64_t first = range.low, count = range.high - first + 1;
-  if (type->isFloatingPointTy()) {
-    // From 0.5 up to 2.
-    unsigned fraction = type->getFPMantissaWidth() - 1;
-    first = (maskTrailingOnes<uint64_t>(bits - fraction - 2) - 1) << fraction;
+  // From 0.5 up to 2. An integer of which nothing is known may be a float's
+  // bits.
+  if (type->isFloatingPointTy() || range.isEmpty()) {
+    unsigned fraction = type->isHalfTy() ? 10
+                        : bits == 64     ? 52
+                        : bits >= 16     ? bits - 9
+                                         : 0;
+    first = fraction ? (maskTrailingOnes<uint64_t>(bits - fraction - 2) - 1)
+                           << fraction
+                     : 0;
     count = uint64_t{2} << fraction;
   }
   forLanes(result.lanes, [&](unsigned lane) {
@@ -166,7 +172,7 @@ void Warp::makeUpFrom(const Step &step, Type *type, Register &result) {
     forLanes(seeds, [&](unsigned lane) {
       return seeds[lane] * 31 + registers[operand.first].lanes[lane];
     });
-  makeUp(type, seeds, Buffer().held, result);
+  makeUp(type, seeds, {}, result);
 }
 
 /// Code compares an index with the size of its table, or clamps it to that.
@@ -176,7 +182,8 @@ void Warp::learnBound(const Register &data, const Register &bound,
     return;
   int64_t size = SignExtend64(bound.lanes[countr_zero(active)], bits);
   Range &held = buffers[data.origin].held;
-  if (size < 2 || size >= held.high || !all_equal(bound.lanes))
+  if (size < 2 || (!held.isEmpty() && size >= held.high) ||
+      !all_equal(bound.lanes))
     return;
   held = {held.low < size ? std::max<int64_t>(held.low, 0) : 0, size - 1};
   hasLearnt = true;

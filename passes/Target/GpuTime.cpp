@@ -8,16 +8,16 @@ namespace pw::gpu {
 namespace {
 
 /// The shares of the peak rates that code reaches.
-constexpr double clockShare = 0.97, issueShare = 0.9, bandwidthShare = 0.93,
+constexpr double clockShare = 0.97, issueShare = 0.9, bandwidthShare = 0.91,
                  tensorShare = 0.85;
 /// What an empty kernel takes, in microseconds.
 constexpr double emptyKernelTime = 0.9;
 /// What L2 moves in a cycle: for each multiprocessor when all are busy, and for
 /// one alone.
-constexpr double cacheRate = 30, loneCacheRate = 50;
+constexpr double cacheRate = 34, loneCacheRate = 50;
 /// The cycles of an atomic update: of a sector on each multiprocessor's share
 /// of L2, and of a sector in a line that all want.
-constexpr double atomicSectorCycles = 1.6, contendedCycles = 3;
+constexpr double atomicSectorCycles = 1.6, contendedCycles = 4;
 /// The cycles in which a multiprocessor starts a block.
 constexpr double blockStartCycles = 110;
 
@@ -124,39 +124,58 @@ Time TimeModel::getTime(const KernelWork &work) const {
   double resident = std::min<double>(getResidentBlocks(work), ownBlocks);
   double warps = resident * llvm::divideCeil(work.threads, warpLanes);
 
-  // A warp's own instructions are part of its latency already.
-  double rivals = std::max(warps / schedulers, 1.0);
-  double contention = std::sqrt(1 - 1 / (rivals * rivals));
-  auto onUnit = [&](double count, double lanes, Bound bound) {
-    return Time{contention * count * share * warpLanes / lanes / clock, bound};
-  };
   const Instructions &counts = work.instructions;
+  auto onUnit = [&](double count, double lanes, Bound bound) {
+    return Time{count * share * warpLanes / lanes / clock, bound};
+  };
+  // The more warps there are, the likelier one of them needs an idle unit.
+  double overlap = 2 + warps / schedulers / 3;
+  Time computing = combine(
+      {onUnit(counts.issued, issueShare * target.f32Lanes, Bound::Issue),
+       onUnit(counts.logic, 64, Bound::Logic),
+       onUnit(counts.special, 16, Bound::Special),
+       onUnit(counts.f64, target.f64Lanes, Bound::F64),
+       onUnit(counts.access, warpLanes, Bound::Access),
+       onUnit(counts.tensor / warpLanes, tensorShare * target.tensorLanes,
+              Bound::Tensor)},
+      overlap + 1);
+  double waves = std::ceil(ownBlocks / resident);
+  Time latency{std::max(waves * work.blockCycles, work.longestCycles) / clock,
+               Bound::Latency};
+  // A warp's latency has its own instructions already. If it keeps in step with
+  // its block, it also waits for those of the others, and for most of their
+  // loads.
+  double rivals = std::max(warps / schedulers, 1.0);
+  if (work.hasBarriers) {
+    latency.microseconds +=
+        computing.microseconds *
+            (1 / resident - std::min(1 / rivals, 1 / resident)) +
+        0.7 * (work.cacheBytes - work.asyncBytes) * share / resident /
+            loneCacheRate / clock;
+    rivals = std::min(rivals, resident);
+  }
+  double leastTime = computing.microseconds;
+  computing.microseconds *= std::sqrt(1 - 1 / (rivals * rivals));
+  if (leastTime > 0.7 * latency.microseconds)
+    latency.bound = computing.bound;
+
   Time moving = combine({{getMemoryTime(work.memoryBytes), Bound::Memory},
                          {work.cacheBytes / clock *
                               std::max(1 / (cacheRate * target.processors),
                                        share / loneCacheRate),
                           Bound::Cache}},
                         8);
-  // The more warps there are, the likelier one of them needs an idle unit.
-  Time throughput = combine(
-      {moving,
-       {(work.atomicSectors * atomicSectorCycles / target.processors +
-         work.atomicsOnOneLine * contendedCycles) /
-            clock,
-        Bound::Atomics},
-       {ownBlocks * blockStartCycles / clock, Bound::Launch},
-       onUnit(counts.issued, issueShare * target.f32Lanes, Bound::Issue),
-       onUnit(counts.logic, 64, Bound::Logic),
-       onUnit(counts.special, 16, Bound::Special),
-       onUnit(counts.f64, target.f64Lanes, Bound::F64),
-       {counts.access * share / clock, Bound::Access},
-       onUnit(counts.tensor / warpLanes, tensorShare * target.tensorLanes,
-              Bound::Tensor)},
-      2 + rivals / 3);
-  double waves = std::ceil(ownBlocks / resident);
-  Time latency{std::max(waves * work.blockCycles, work.longestCycles) / clock,
-               Bound::Latency};
+  Time throughput =
+      combine({computing,
+               moving,
+               {(work.atomicSectors * atomicSectorCycles / target.processors +
+                 work.atomicsOnOneLine * contendedCycles) /
+                    clock,
+                Bound::Atomics},
+               {ownBlocks * blockStartCycles / clock, Bound::Launch}},
+              overlap);
   Time time = combine({throughput, latency}, 2);
+  time.microseconds = std::max(time.microseconds, leastTime);
   double tail = work.serialCycles / clock;
   return addStart({time.microseconds + tail,
                    tail > time.microseconds ? Bound::Latency : time.bound},

@@ -40,6 +40,10 @@ struct KernelWork {
   Instructions instructions = {};
   /// What moves to and from main memory, and what passes through L2.
   double memoryBytes = 0, cacheBytes = 0;
+  /// The part of the latter that is copied while threads do other work.
+  double asyncBytes = 0;
+  /// Barriers keep a block's warps in step, so that they all wait at once.
+  bool hasBarriers = false;
   /// The sectors that warps update by atomics, of which a line counts at least
   /// two, and the most such updates that any one line gets.
   double atomicSectors = 0, atomicsOnOneLine = 0;
