@@ -1,6 +1,7 @@
 // The invariants of the kernel dialect. Passes assume them without looking.
 
 #include "dialects/kernel/Figures.h"
+#include "dialects/kernel/GpuOps.h"
 #include "dialects/kernel/Launches.h"
 #include "dialects/kernel/Levels.h"
 #include "dialects/kernel/Order.h"
@@ -358,7 +359,7 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
                  "a unit, on a dot for a GPU");
   if (name == levelAttrName)
     return verifyLevel(op);
-  if (name == narrowAttrName || name == loopingAttrName)
+  if (name == narrowAttrName || name == tailAttrName || name == loopingAttrName)
     return check(isa<UnitAttr>(value), "a unit");
   if (name == sharedAlignmentsAttrName)
     return check(isa<DenseI64ArrayAttr>(value), "a list of alignments");

@@ -27,6 +27,12 @@ std::string formatLines(const std::set<unsigned> &lines) {
   return llvm::join(runs, ", ");
 }
 
+/// A block that runs a few small kernels once has none.
+bool hasSteps(Operation *op) {
+  return op->walk([](kernel::LoopOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 bool isLoop(Operation *op) {
   return isa<kernel::LoopOp>(op) || op->hasAttr(kernel::loopingAttrName);
 }
@@ -90,7 +96,7 @@ std::string nameKernel(Operation *kernel, StringRef number) {
     if (auto place = inner->getLoc()->findInstanceOf<FileLineColLoc>())
       lines.insert(place.getLine());
   });
-  return llvm::formatv("{0} {1}: {2} {3}", isLoop(kernel) ? "loop" : "kernel",
+  return llvm::formatv("{0} {1}: {2} {3}", hasSteps(kernel) ? "loop" : "kernel",
                        number, lines.size() == 1 ? "line" : "lines",
                        formatLines(lines));
 }

@@ -34,7 +34,7 @@ public:
 
   std::string run() {
     running = this;
-    clock.launchStart = clock.now.time + 1;
+    clock.startLaunch();
     memory.setSharedArrays(launch.kernel, launch.dynamicBytes);
     for (block = 0; block < launch.blocks; ++block) {
       runBlock();
@@ -60,6 +60,9 @@ public:
   /// After a fault, the thread goes on with memory of no consequence.
   static int64_t access(int64_t base, int64_t address, int64_t bytes,
                         int64_t alignment, int64_t use) {
+    if (static_cast<Use>(use) == Use::Atomic &&
+        static_cast<uint64_t>(address - getWindow()) >= windowBytes)
+      running->clock.passGlobalAtomic(address);
     return running->check(
                {base, address, bytes, alignment, static_cast<Use>(use)})
                ? address
@@ -156,8 +159,7 @@ private:
     memory.clearSharedArrays();
     for (auto [number, thread] : enumerate(threads))
       thread.number = number;
-    clock.passBarrier();
-    clock.blockStart = clock.now.time;
+    clock.startBlock(block);
     runGroup(Scope::Block, threads);
   }
 

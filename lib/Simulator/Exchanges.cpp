@@ -158,9 +158,12 @@ StringMap<Meaning> listMeanings() {
           checkMask(execution);
           execution.block.clock.passWarpBarrier();
         }}},
-      // Only barriers order accesses here, so these allow nothing more.
+      // Only barriers order a block's threads here, so this allows nothing
+      // more.
       {"membar.cta/0", alone([](Execution &) {})},
-      {"membar.gl/0", alone([](Execution &) {})},
+      {"membar.gl/0", alone([](Execution &execution) {
+         execution.block.clock.passDeviceFence();
+       })},
       {"fence.proxy.async/0", proxyFence},
       {"fence.proxy.async.shared::cta/0", proxyFence},
       {"shfl.sync.up.b32/5", shuffle(Shuffle::Up)},

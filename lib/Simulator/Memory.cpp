@@ -3,6 +3,7 @@
 #include "lib/Runtime/Memory.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <span>
@@ -17,6 +18,55 @@ constexpr size_t maxWatchedBytes = 256 << 10;
 bool isRead(Use use) { return use == Use::Read || use == Use::ProxyRead; }
 
 } // namespace
+
+void Clock::startLaunch() {
+  launchStart = now.time + 1;
+  handover.released.clear();
+}
+
+void Clock::startBlock(size_t number) {
+  passBarrier();
+  blockStart = now.time;
+  handover.fenced.clear();
+  handover.observed.clear();
+  handover.acquired = nullptr;
+  handover.earlierBlocks = number;
+}
+
+void Clock::passDeviceFence() {
+  handover.fenced[now.thread] = barrier;
+  if (auto word = handover.observed.find(now.thread);
+      word != handover.observed.end()) {
+    handover.acquired = &handover.released[word->second];
+    handover.acquirer = now;
+  }
+}
+
+void Clock::passGlobalAtomic(int64_t address) {
+  handover.observed[now.thread] = address;
+  if (auto fence = handover.fenced.find(now.thread);
+      fence != handover.fenced.end())
+    handover.released[address].emplace_back(blockStart, fence->second);
+}
+
+static bool seesAcquired(const Clock &clock) {
+  const Handover &handover = clock.handover;
+  return handover.acquired && (clock.now.thread == handover.acquirer.thread ||
+                               clock.barrier > handover.acquirer.time);
+}
+
+bool Clock::hasAcquired(uint32_t time) const {
+  if (!seesAcquired(*this))
+    return false;
+  auto span = std::ranges::upper_bound(*handover.acquired, time, {},
+                                       &Handover::Span::second);
+  return span != handover.acquired->end() && span->first <= time;
+}
+
+bool Clock::hasAcquiredAll() const {
+  return seesAcquired(*this) &&
+         handover.acquired->size() > handover.earlierBlocks;
+}
 
 int64_t Memory::allocate(size_t bytes) {
   std::byte *data = runtime::allocate(bytes);
@@ -84,7 +134,8 @@ bool Memory::contains(int64_t address, int64_t bytes) {
   return region && address + bytes <= region->begin + region->bytes;
 }
 
-/// Only a barrier orders two threads, and only a new launch orders two blocks.
+/// Only a barrier orders two threads, and only a new launch or a handover
+/// orders two blocks.
 const char *Memory::findRace(History &history, Use use, const Region &region,
                              const Clock &clock) {
   bool isShared = region.kind == Region::Shared, isAtomic = use == Use::Atomic;
@@ -93,7 +144,8 @@ const char *Memory::findRace(History &history, Use use, const Region &region,
   uint32_t warpBarrier =
       std::max(clock.barrier, clock.warpBarriers[now.thread / warpSize]);
   auto isOtherBlock = [&](Visitor other) {
-    return other.time >= oldest && other.time < clock.blockStart;
+    return other.time >= oldest && other.time < clock.blockStart &&
+           !clock.hasAcquired(other.time);
   };
   auto isOtherWarp = [&](Visitor other) {
     return other.time >= clock.barrier &&
@@ -114,8 +166,9 @@ const char *Memory::findRace(History &history, Use use, const Region &region,
   if (use == Use::ProxyRead && isWritten &&
       writer.time >= clock.publishedFences[writer.thread])
     return "whose writer passed no fence.proxy.async before its barrier";
-  history.hasOtherBlock =
-      (history.hasOtherBlock && reader.time >= oldest) || isOtherBlock(reader);
+  history.hasOtherBlock = (history.hasOtherBlock && reader.time >= oldest &&
+                           !clock.hasAcquiredAll()) ||
+                          isOtherBlock(reader);
   history.hasOtherWarp =
       (history.hasOtherWarp && reader.time >= clock.barrier) ||
       isOtherWarp(reader);

@@ -25,6 +25,25 @@ struct Visitor {
   Scope scope = Scope::Thread;
 };
 
+/// How the blocks of a launch hand their accesses on. A thread *releases* what
+/// its block did before the last barrier, by a fence and then an atomic. One
+/// that later runs an atomic on the same word and then a fence *acquires* it,
+/// and so does its block from the next barrier on.
+struct Handover {
+  /// The times from a block's start to a barrier.
+  using Span = std::pair<uint32_t, uint32_t>;
+
+  /// For each word, in the order of the blocks.
+  std::map<int64_t, std::vector<Span>> released;
+  /// Of the running block's threads: the barrier before the last fence, and the
+  /// word of the last atomic.
+  std::map<uint16_t, uint32_t> fenced;
+  std::map<uint16_t, int64_t> observed;
+  const std::vector<Span> *acquired = nullptr;
+  Visitor acquirer;
+  size_t earlierBlocks = 0;
+};
+
 /// Time passes at each event that orders accesses.
 struct Clock {
   void passBarrier() {
@@ -33,8 +52,17 @@ struct Clock {
   }
   void passWarpBarrier() { warpBarriers[now.thread / warpSize] = ++now.time; }
   void passProxyFence() { fences[now.thread] = ++now.time; }
+  void passDeviceFence();
+  void passGlobalAtomic(int64_t address);
+  void startLaunch();
+  void startBlock(size_t number);
+  /// Whether the running thread is ordered after that time of an earlier block,
+  /// or after some of every earlier block.
+  bool hasAcquired(uint32_t time) const;
+  bool hasAcquiredAll() const;
 
   Visitor now;
+  Handover handover;
   uint32_t launchStart = 0, blockStart = 0, barrier = 0;
   std::array<uint32_t, maxThreads / warpSize> warpBarriers{};
   /// Each thread's last proxy fence, and its last one before a barrier.

@@ -1,10 +1,12 @@
 pw_passes(GPU
+  AppendTails.cpp
   Distribute.cpp
   Footprint.cpp
   FormLaunches.cpp
   Grid.cpp
   HalfParts.cpp
   InsertBarriers.cpp
+  JoinKernels.cpp
   Kernels.cpp
   Layout.cpp
   LibraryProduct.cpp

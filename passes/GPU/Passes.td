@@ -124,6 +124,27 @@ def GpuSplitReductionsPass : Pass<"pw-gpu-split-reductions", "::mlir::func::Func
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
+def GpuJoinKernelsPass : Pass<"pw-gpu-join-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Gives one block each run of kernels that are too small for launches of their own";
+  let description = [{
+    If the kernel before them has few blocks, they become its *tail*, which the
+    last of those will run.
+
+    ```mlir
+    kernel.fused [131072] { kernel.store partial %sum, %parts[0] [0] }
+    kernel.fused [64] { %sum = kernel.reduce add %part … }
+    kernel.fused [] { %mean = arith.divf %sum, %count }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [131072] { … }
+    kernel.parallel %c1 work %c1 attributes {kernel.level = #kernel.level<block>, kernel.tail, …} {
+      kernel.fused [64] { … }
+      kernel.fused [] { … }
+    ```
+  }];
+}
+
 def GpuInsertBarriersPass : Pass<"pw-gpu-insert-barriers", "::mlir::func::FuncOp"> {
   let summary = "Puts barriers between the kernels of a block-level loop";
   let description = [{
@@ -159,6 +180,26 @@ def GpuDistributePass : Pass<"pw-gpu-distribute", "::mlir::func::FuncOp"> {
     "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
     "::mlir::vector::VectorDialect"
   ];
+}
+
+def GpuAppendTailsPass : Pass<"pw-gpu-append-tails", "::mlir::ModuleOp"> {
+  let summary = "Moves each tail into the launch before it, for the block that finishes last";
+  let description = [{
+    ```mlir
+    gpu.launch … { … }
+    kernel.parallel %c1 work %c1 attributes {kernel.tail, …} { /* the tail */ }
+    ```
+    becomes
+    ```mlir
+    gpu.launch … {
+      …
+      gpu.barrier
+      scf.if %isFirstThread { kernel.fence  memref.atomic_rmw addi %c1, %counters[%c0] … }
+      gpu.barrier
+      scf.if %isLastBlock { /* the tail */ }
+    ```
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
 
 def GpuLowerReductionsPass : Pass<"pw-gpu-lower-reductions", "::mlir::func::FuncOp"> {

@@ -20,21 +20,52 @@ namespace pw {
 
 namespace {
 
-/// Splitting reads the terms twice, which does not pay for a shorter axis.
-constexpr int64_t minLength = 1 << 16;
+/// Splitting reads the terms twice, which does not pay for a shorter axis. A
+/// GPU's block is a much smaller share of the machine than a core is.
+constexpr int64_t minLength = 1 << 16, minGpuLength = 1 << 14;
+/// The least that a GPU's block takes, and what that is a multiple of, so that
+/// each starts at an aligned vector.
+constexpr int64_t minGpuPoints = 2048, gpuGrain = 8;
+
+bool isGpu(const Target &target) { return target.loopLevel == Level::thread; }
+
+int64_t getMinLength(const Target &target) {
+  return isGpu(target) ? minGpuLength : minLength;
+}
+
+/// The product of the sizes but that of `axis`.
+std::optional<int64_t> countRows(FusedOp fused, int64_t axis) {
+  return getVolume(
+      pick(fused.getSizes(), firstAxes(fused.getRank()) & ~axisBit(axis)));
+}
 
 /// Products of floats are not regrouped, because a partial product may overflow
 /// though the whole does not.
-bool canSplit(FusedOp fused) {
-  if (fused.getRank() != 1 ||
-      getVolume(fused.getSizes()).value_or(minLength) < minLength ||
-      !isUnscheduled(fused) ||
+bool canSplit(FusedOp fused, const Target &target) {
+  if (!isUnscheduled(fused) || fused.getRank() == maxAxes ||
       !llvm::hasSingleElement(fused.getOps<RunningOp>()) ||
       llvm::any_of(*fused.getBody(), llvm::IsaPred<ReduceOp, ScatterOp>))
     return false;
   RunningOp running = *fused.getOps<RunningOp>().begin();
-  return !running.getFactor() && !(running.getCombiner() == Combiner::mul &&
-                                   running.getType().isFloat());
+  auto axis = static_cast<int64_t>(running.getAxis());
+  // A GPU's block takes one contiguous row, or a sector's worth of others.
+  int64_t enoughRows = axis + 1 == fused.getRank()
+                           ? target.processors * 3 / 4
+                           : target.processors * gpuGrain,
+          rows = countRows(fused, axis).value_or(0);
+  bool hasFewRows = fused.getRank() == 1 ||
+                    (isGpu(target) && rows > 0 && rows < enoughRows &&
+                     llvm::all_of(
+                         fused.getOps<StoreOp>(),
+                         [&](StoreOp store) {
+                           return store.getPosition().variesAlong(axis);
+                         }));
+  return hasFewRows &&
+         getVolume(fused.getSizes()[axis]).value_or(INT64_MAX) >=
+             getMinLength(target) &&
+         !running.getFactor() &&
+         !(running.getCombiner() == Combiner::mul &&
+           running.getType().isFloat());
 }
 
 class Splitter {
@@ -44,21 +75,24 @@ public:
         zero(sizes.constant(0)), one(sizes.constant(1)) {
     RunningOp running = *fused.getOps<RunningOp>().begin();
     combiner = running.getCombiner();
+    axis = static_cast<int64_t>(running.getAxis());
     wide = combiner == Combiner::add && running.getType().isF32()
                ? builder.getF64Type()
                : running.getType();
   }
 
-  void run(int64_t processors) {
-    Size length = fused.getSizes().front(),
-         blocks = countBlocks(length, processors);
-    Size each = sizes.divide(length, sizes.max(blocks, one)),
-         covered = sizes.multiply(blocks, each),
+  void run(const Target &target) {
+    Size length = fused.getSizes()[axis];
+    auto [blocks, each] =
+        isGpu(target) ? cutForGpu(length, target) : cutForCores(length, target);
+    Size covered = sizes.multiply(blocks, each),
          rest = sizes.subtract(length, covered);
-    Size ends = sizes.add(blocks, one);
-    totals = allocate(builder, builder.getLoc(), wide, sizes.value(ends));
+    ends = fused.getSizes();
+    ends[axis] = sizes.add(blocks, one);
+    totals = allocate(builder, builder.getLoc(), wide,
+                      sizes.value(sizes.product(ends)));
     writeTotals(copyBlocks(zero, blocks, each));
-    runAlongTotals(ends);
+    runAlongTotals();
     continueFrom(copyBlocks(zero, blocks, each), zero);
     if (!isZeroInteger(rest))
       continueFrom(copyBlocks(covered, one, rest), blocks);
@@ -66,33 +100,74 @@ public:
   }
 
 private:
-  /// A known length gets a count that leaves nothing over, if one is near. An
-  /// unknown length that turns out short gets none, and is all left over.
-  Size countBlocks(Size length, int64_t processors) {
-    std::optional<int64_t> known = getConstantIntValue(length);
-    if (!known)
-      return sizes.select(sizes.compare(arith::CmpIPredicate::sge, length,
-                                        sizes.constant(minLength)),
-                          sizes.constant(processors), zero);
-    for (int64_t blocks = processors; 2 * blocks > processors; --blocks)
-      if (*known % blocks == 0)
-        return sizes.constant(blocks);
-    return sizes.constant(processors);
+  struct Cut {
+    Size blocks, each;
+  };
+
+  /// An unknown length that turns out short gets no blocks, and is all left
+  /// over.
+  Size ifLong(Size length, Size blocks, const Target &target) {
+    return sizes.select(sizes.compare(arith::CmpIPredicate::sge, length,
+                                      sizes.constant(getMinLength(target))),
+                        blocks, zero);
   }
 
-  Linear locate(Size offset, ArrayRef<int64_t> strides) {
-    return {offset, getAsIndexOpFoldResult(builder.getContext(), strides)};
+  /// A known length gets a count that leaves nothing over, if one is near.
+  Cut cutForCores(Size length, const Target &target) {
+    std::optional<int64_t> known = getConstantIntValue(length);
+    int64_t count = target.processors;
+    for (int64_t fewer = count; known && 2 * fewer > target.processors; --fewer)
+      if (*known % fewer == 0) {
+        count = fewer;
+        break;
+      }
+    Size blocks = ifLong(length, sizes.constant(count), target);
+    return {blocks, sizes.divide(length, sizes.max(blocks, one))};
+  }
+
+  /// The blocks are few enough that one of them can then sum their totals.
+  Cut cutForGpu(Size length, const Target &target) {
+    int64_t most = std::max<int64_t>(
+        2 * target.wantedBlocks / countRows(fused, axis).value_or(1), 1);
+    Size each =
+        sizes.roundUp(sizes.max(sizes.ceilDivide(length, sizes.constant(most)),
+                                sizes.constant(minGpuPoints)),
+                      gpuGrain);
+    std::optional<int64_t> known = getConstantIntValue(length),
+                           least = getConstantIntValue(each);
+    if (known && least)
+      for (int64_t more = *least; more < *least + minGpuPoints;
+           more += gpuGrain)
+        if (*known % more == 0)
+          return {sizes.constant(*known / more), sizes.constant(more)};
+    return {ifLong(length, sizes.divide(length, each), target), each};
+  }
+
+  /// A list for each axis of the kernel, with one more for the axis in a block.
+  Shape insertAfterAxis(Shape list, Size inBlock) const {
+    list.insert(list.begin() + axis + 1, inBlock);
+    return list;
+  }
+
+  /// Where the points of each block find a total, from that of `block` on.
+  Linear locateTotals(Size block) {
+    Shape strides = sizes.strides(ends);
+    return {sizes.multiply(block, strides[axis]),
+            insertAfterAxis(strides, zero)};
   }
 
   /// The kernel on `count` blocks of `each` points, from point `first` on.
   FusedOp copyBlocks(Size first, Size count, Size each) {
     auto copy = cast<FusedOp>(builder.clone(*fused));
-    copy.setSizes({count, each});
+    Shape shape = fused.getSizes();
+    shape[axis] = count;
+    copy.setSizes(insertAfterAxis(shape, each));
     for (auto access : copy.getOps<AccessOpInterface>()) {
       auto [offset, strides] = access.getPosition();
-      Size stride = strides.front();
+      Size stride = strides[axis];
+      strides[axis] = sizes.multiply(stride, each);
       access.setPosition({sizes.add(offset, sizes.multiply(stride, first)),
-                          {sizes.multiply(stride, each), stride}});
+                          insertAfterAxis(strides, stride)});
     }
     return copy;
   }
@@ -107,27 +182,32 @@ private:
       store.erase();
     RunningOp running = *copy.getOps<RunningOp>().begin();
     ImplicitLocOpBuilder inside(running.getLoc(), running);
-    Value total =
-        ReduceOp::create(inside, combiner, widen(inside, running.getValue()),
-                         ArrayRef<int64_t>{1}, ArrayRef<int64_t>{0});
-    createAccess<StoreOp>(inside, inside.getLoc(), locate(one, {1, 0}), total,
+    Value total = ReduceOp::create(
+        inside, combiner, widen(inside, running.getValue()),
+        ArrayRef<int64_t>{axis + 1},
+        toList(firstAxes(copy.getRank()) & ~axisBit(axis + 1)));
+    createAccess<StoreOp>(inside, inside.getLoc(), locateTotals(one), total,
                           totals);
     eraseDeadOps(*copy.getBody());
   }
 
   /// The first block has nothing before it.
-  void runAlongTotals(Size count) {
+  void runAlongTotals() {
     Location loc = builder.getLoc();
-    auto inside =
-        OpBuilder::atBlockEnd(FusedOp::create(builder, Shape()).getBody());
+    Axes others = firstAxes(fused.getRank()) & ~axisBit(axis);
+    Linear position{zero, sizes.strides(ends)};
+    auto inside = OpBuilder::atBlockEnd(
+        FusedOp::create(builder, pick(ends, others)).getBody());
     Value identity = arith::ConstantOp::create(
         inside, loc, getExactIdentity(combiner, wide));
-    createAccess<StoreOp>(inside, loc, locate(zero, {}), identity, totals);
+    createAccess<StoreOp>(inside, loc, {zero, pick(position.strides, others)},
+                          identity, totals);
 
-    inside.setInsertionPointToEnd(FusedOp::create(builder, count).getBody());
-    Value total = createAccess<LoadOp>(inside, loc, locate(zero, {1}), totals);
-    total = RunningOp::create(inside, loc, wide, combiner, total, Value(), 0);
-    createAccess<StoreOp>(inside, loc, locate(zero, {1}), total, totals);
+    inside.setInsertionPointToEnd(FusedOp::create(builder, ends).getBody());
+    Value total = createAccess<LoadOp>(inside, loc, position, totals);
+    total =
+        RunningOp::create(inside, loc, wide, combiner, total, Value(), axis);
+    createAccess<StoreOp>(inside, loc, position, total, totals);
   }
 
   void continueFrom(FusedOp copy, Size block) {
@@ -135,9 +215,10 @@ private:
     Location loc = running.getLoc();
     ImplicitLocOpBuilder inside(loc, running);
     Value before =
-        createAccess<LoadOp>(inside, loc, locate(block, {1, 0}), totals);
-    Value own = RunningOp::create(
-        inside, wide, combiner, widen(inside, running.getValue()), Value(), 1);
+        createAccess<LoadOp>(inside, loc, locateTotals(block), totals);
+    Value own =
+        RunningOp::create(inside, wide, combiner,
+                          widen(inside, running.getValue()), Value(), axis + 1);
     Value result = combine(inside, loc, combiner, before, own);
     if (wide != running.getType())
       result = arith::TruncFOp::create(inside, running.getType(), result);
@@ -153,20 +234,25 @@ private:
   ImplicitLocOpBuilder builder;
   Size zero, one;
   Combiner combiner;
+  int64_t axis;
   Type wide;
+  /// The shape of the totals.
+  Shape ends;
   /// For each block, and then for the end, what comes before it.
   Value totals;
 };
 
 struct SplitRunning : impl::SplitRunningPassBase<SplitRunning> {
   void runOnOperation() override {
-    auto kernels =
-        llvm::filter_to_vector(getOperation().getOps<FusedOp>(), canSplit);
+    Target target = Target::of(getOperation());
+    auto kernels = llvm::filter_to_vector(
+        getOperation().getOps<FusedOp>(),
+        [&](FusedOp fused) { return canSplit(fused, target); });
     if (kernels.empty())
       return markAllAnalysesPreserved();
     Sizes sizes(getOperation());
     for (FusedOp fused : kernels)
-      Splitter(fused, sizes).run(Target::of(fused).processors);
+      Splitter(fused, sizes).run(target);
   }
 };
 

@@ -48,8 +48,10 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createGpuSplitKernelsPass());
     perFunction(createGpuSchedulePass());
     perFunction(createGpuSplitReductionsPass());
+    perFunction(createGpuJoinKernelsPass());
     perFunction(createGpuInsertBarriersPass());
     perFunction(createGpuDistributePass());
+    manager.addPass(createGpuAppendTailsPass());
     perFunction(createGpuLowerReductionsPass());
     perFunction(createGpuUseSharedMemoryPass());
     return;

@@ -82,6 +82,14 @@ double CostModel::getLaunchGain(double cycles) const {
 bool CostModel::hasEnoughRows(std::optional<int64_t> rows,
                               std::optional<int64_t> length) const {
   constexpr int64_t minRows = 4, elementBytes = 4;
+  if (rows && target.loopLevel == Level::thread) {
+    // Three in four multiprocessors can draw all the memory's bandwidth. With
+    // fewer, a block must finish its row in the time of a few more launches.
+    constexpr int64_t shortRow = 16 << 10, lengthPerRow = 1 << 10;
+    return 4 * std::min(*rows, target.processors) >= 3 * target.processors ||
+           (*rows >= minRows && length.value_or(INT64_MAX) <=
+                                    std::max(shortRow, *rows * lengthPerRow));
+  }
   return !rows || *rows >= target.processors ||
          (*rows >= minRows &&
           length.value_or(0) <=

@@ -51,6 +51,9 @@ def WorkOnTablesPass : Pass<"pw-work-on-tables", "::mlir::func::FuncOp"> {
     %e = pw.exp %a : tensor<100xf32>
     %y = pw.gather %e, %i : tensor<100xf32>, tensor<50000xi64>
     ```
+
+    The reverse happens where few elements are picked, such as one from each row, so
+    that the table need not be stored.
   }];
 }
 

@@ -1,10 +1,12 @@
 // exp(a[i]) is exp(a)[i], bit for bit. Where the table is the shorter, the
-// second has less to compute.
+// second has less to compute. Where it is much the longer, the first needs no
+// table of exponentials in memory.
 
 #include "passes/Transforms/Passes.h"
 
 #include "dialects/pw/Expansions.h"
 #include "dialects/pw/Ops.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -21,6 +23,10 @@ constexpr int64_t minMovedCost = 16;
 constexpr int64_t minPicks = 4;
 /// Work on a table this short costs little, however few the indices are.
 constexpr int64_t maxShortTable = 1024;
+/// A table with this many elements for each pick is not stored for their sake,
+/// if so many ops at most compute it.
+constexpr int64_t minUnpicked = 16;
+constexpr size_t maxPickedOps = 16;
 
 bool isCostly(Operation *op) { return getElementCost(op) >= minMovedCost; }
 
@@ -109,12 +115,97 @@ private:
   DenseSet<Value> moved;
 };
 
+/// Such as one label from each row.
+bool picksFew(GatherOp gather) {
+  RankedTensorType table = gather.getX().getType(), picked = gather.getType();
+  if (gather.getDrops() || hasShorterTable(gather))
+    return false;
+  if (table.hasStaticShape() && picked.hasStaticShape())
+    return table.getNumElements() > maxShortTable &&
+           picked.getNumElements() <= table.getNumElements() / minUnpicked;
+  IndexedAxes axes(gather);
+  return axes.batch &&
+         llvm::all_of(picked.getShape().slice(axes.axis, axes.own),
+                      [](int64_t size) { return size == 1; });
+}
+
+/// Moves a gather to the operands of the pointwise ops that compute its table.
+class Picker {
+public:
+  explicit Picker(GatherOp gather)
+      : gather(gather), builder(gather),
+        shape(gather.getX().getType().getShape()) {}
+
+  /// No more may have to be stored than before.
+  void run() {
+    if (!collect(gather.getX()) || ops.empty() || stored.size() > 1)
+      return;
+    gather.replaceAllUsesWith(pick(gather.getX()));
+    gather.erase();
+  }
+
+private:
+  bool isWhole(Value value) const {
+    return cast<RankedTensorType>(value.getType()).getShape() == shape;
+  }
+
+  bool collect(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!op || !isWhole(value) || ops.contains(op))
+      return true;
+    if (!op->hasTrait<Broadcasts>() || op->getNumResults() != 1) {
+      stored.insert(value);
+      return true;
+    }
+    ops.insert(op);
+    return ops.size() <= maxPickedOps &&
+           llvm::all_of(op->getOperands(),
+                        [&](Value operand) { return collect(operand); });
+  }
+
+  Value pick(Value value) {
+    if (isScalar(value))
+      return value;
+    if (Value known = picked.lookup(value))
+      return known;
+    Operation *op = value.getDefiningOp();
+    SmallVector<Value> operands(gather->getOperands());
+    if (ops.contains(op)) {
+      operands = llvm::map_to_vector(
+          op->getOperands(), [&](Value operand) { return pick(operand); });
+    } else {
+      op = gather;
+      // A `?` may be a 1 that is stretched.
+      Expr table(builder, gather.getLoc(), gather.getX());
+      operands.front() = isWhole(value) && table.getType().hasStaticShape()
+                             ? table.with(value)
+                             : table.with(value).expand(table.shape());
+    }
+    Operation *copy = builder.clone(*op);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(
+        gather.getType().clone(getElementTypeOrSelf(value)));
+    return picked[value] = copy->getResult(0);
+  }
+
+  GatherOp gather;
+  OpBuilder builder;
+  ArrayRef<int64_t> shape;
+  DenseSet<Operation *> ops;
+  /// The operands of the table's size that are not arguments.
+  DenseSet<Value> stored;
+  DenseMap<Value, Value> picked;
+};
+
 struct WorkOnTables : impl::WorkOnTablesPassBase<WorkOnTables> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (!function.getBody().hasOneBlock() ||
         function.getOps<GatherOp>().empty())
       return markAllAnalysesPreserved();
+    for (GatherOp gather : llvm::to_vector(function.getOps<GatherOp>()))
+      if (picksFew(gather))
+        Picker(gather).run();
     Mover mover(&getContext());
     for (Operation &op : llvm::make_early_inc_range(function.front()))
       mover.visit(&op);

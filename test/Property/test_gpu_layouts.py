@@ -85,3 +85,42 @@ def test_running_values_in_both_directions(length):
         return [m.op("cumsum", [x], x.shape, axis=1, reverse=True), m.op("cummax", [x * x + x], x.shape, axis=1)]
 
     check(body, whole_numbers((3, length)))
+
+
+@both_forms
+@pytest.mark.parametrize(("shape", "axis"), [((20_000,), 0), ((20_011,), 0), ((3, 16_411), 1), ((16_500, 3), 0)])
+def test_a_long_running_sum_is_cut_into_blocks(shape, axis, hides):
+    body = lambda m, x: m.op("cumsum", [x], x.shape, axis=axis, reverse=True)
+    check(body, whole_numbers(shape), "each block starts from the total", hides=hides if hides is never else lambda _, own: own == axis)
+
+
+def test_few_long_rows_are_shared_by_many_blocks():
+    def body(m, x):
+        y = x - m.reduce_max(x, [0, 2], True)
+        return y * m.sum(y, [0, 2], True)
+
+    explained = check(body, whole_numbers((24, 5, 784)))
+    assert "each row" not in explained
+
+
+@pytest.mark.parametrize("shape", [(128, 1024), (9, 77), (300, 260), (2000, 130)])
+def test_merges_and_small_kernels_need_no_launch(shape):
+    def body(m, x):
+        y = x - m.reduce_max(x, [1], True)
+        return [y, m.cast(m.sum(y, [0]), "bf16"), m.sum(y) * 0.5]
+
+    explained = check(body, whole_numbers(shape), "in its last block")
+    assert "kernel 2" not in explained
+
+
+@both_forms
+@pytest.mark.parametrize("element", ["f32", "bf16"])
+def test_a_label_needs_no_table_in_memory(element, hides):
+    def body(m, x, shift, label):
+        wide = m.cast(x, "f32") + shift
+        shifted = wide - m.reduce_max(wide, [1], True)
+        return [m.gather(shifted, label, axis=1, batch=1), m.sum(shifted, [1])]
+
+    inputs = [*whole_numbers((7, 1501), element=element), *whole_numbers((1501,)), np.array([[0], [1500], [-1], [7], [3], [3], [999]])]
+    check(body, inputs, hides=hides)
+    assert "10507" not in Program(trace(body, inputs).text).run([], "--emit", "kernel")[1]

@@ -42,3 +42,17 @@ func.func @other_indices(%a: tensor<100xf32>, %i: tensor<5000xi64>, %j: tensor<5
   %z = pw.pow %x, %y : tensor<5000xf32>, tensor<5000xf32>
   return %z : tensor<5000xf32>
 }
+
+// One label from each row is picked from the operands, so nothing else needs the table.
+// CHECK-LABEL: @few
+// CHECK-NOT: pw.cast %arg0
+// CHECK: %[[X:.*]] = pw.gather %arg0, %arg2
+// CHECK: pw.cast %[[X]]
+// CHECK: pw.expand %arg1
+// CHECK: pw.sub {{.*}} : tensor<8x1xf32>
+func.func @few(%x: tensor<8x500xbf16>, %shift: tensor<8x1xf32>, %i: tensor<8x1xi64>) -> tensor<8x1xf32> {
+  %wide = pw.cast %x : tensor<8x500xbf16> -> tensor<8x500xf32>
+  %y = pw.sub %wide, %shift : tensor<8x500xf32>, tensor<8x1xf32>
+  %picked = pw.gather %y, %i axis 1 batch 1 : tensor<8x500xf32>, tensor<8x1xi64>
+  return %picked : tensor<8x1xf32>
+}
