@@ -1,6 +1,7 @@
 #include "passes/GPU/HalfParts.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -121,7 +122,9 @@ public:
     builder.setInsertionPointToEnd(&launch.getBody().front());
     builder.setInsertionPoint(mlir::gpu::TerminatorOp::create(builder));
     auto [floor, isNeeded] = judgeOperands();
-    enterIf(isNeeded);
+    Value rarely =
+        arith::ConstantOp::create(builder, builder.getBoolAttr(false));
+    enterIf(LLVM::ExpectOp::create(builder, isNeeded, rarely));
 
     Value first = at.value(at.add(at.multiply(launch.getBlockIds().x, threads),
                                   launch.getThreadIds().x)),

@@ -22,6 +22,9 @@ Type findHalfType(memref::AllocOp temporary) {
   llvm::SmallSetVector<Type, 2> written, read;
   for (Operation *user : temporary->getUsers()) {
     if (auto store = dyn_cast<StoreOp>(user)) {
+      // A reduction that is only stored may be finished by another kernel.
+      if (store.getValue().getDefiningOp<ReduceOp>())
+        return nullptr;
       auto widened = store.getValue().getDefiningOp<arith::ExtFOp>();
       written.insert((widened ? widened.getIn() : store.getValue()).getType());
     } else if (isa<LoadOp, GatherOp>(user)) {

@@ -28,6 +28,26 @@ func.func @rounded(%a: memref<?xi16>, %b: memref<?xi16>, %c: memref<?xi16>) {
   return
 }
 
+// To round a sum where it is taken would leave it to one block.
+// CHECK-LABEL: @total
+// CHECK: memref.alloc({{.*}}) : memref<?xf32>
+func.func @total(%x: memref<?xf32>, %y: memref<?xi16>) {
+  %one = arith.constant 1 : index
+  %kept = memref.alloc(%one) : memref<?xf32>
+  kernel.fused [1000000] {
+    %term = kernel.load %x[0] [1] : memref<?xf32>
+    %sum = kernel.reduce add %term over [0] per [] : f32
+    kernel.store %sum, %kept[0] [0] : memref<?xf32>
+  }
+  kernel.fused [] {
+    %sum = kernel.load %kept[0] [] : memref<?xf32>
+    %half = arith.truncf %sum : f32 to bf16
+    %bits = arith.bitcast %half : bf16 to i16
+    kernel.store %bits, %y[0] [] : memref<?xi16>
+  }
+  return
+}
+
 // Few results of many terms: each block of terms gets a result, and a kernel adds those.
 // CHECK-LABEL: @long
 // CHECK: kernel.matmul f32 [{{.*}} into %[[PARTS:.*]][%{{.*}}] parts %c4 {block = 1024
