@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import json
 import os
+import shlex
 import subprocess
 import tempfile
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +19,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 PW_RUN = os.environ.get("PW_RUN", str(Path(__file__).parent.parent / "build/bin/pw-run"))
+
+MAX_SECONDS = 600
+
+
+class Batch:
+    """One pw-run for many commands, since each start of CUDA takes a second or more. After a failure there is a new one."""
+
+    def __init__(self) -> None:
+        self.process: subprocess.Popen[str] | None = None
+
+    def run(self, arguments: Sequence[str]) -> str:
+        """What it printed, remarks included."""
+        process = self.process = self.process or subprocess.Popen(
+            [PW_RUN, "--batch", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        assert process.stdin and process.stdout
+        (timer := threading.Timer(MAX_SECONDS, process.kill)).start()
+        try:
+            print(shlex.join(arguments), file=process.stdin, flush=True)
+            lines = []
+            for line in process.stdout:
+                if line == "done\n":
+                    return "".join(lines)
+                lines.append(line)
+        finally:
+            timer.cancel()
+        self.process = None
+        process.communicate()
+        raise RuntimeError(f"pw-run exited with {process.returncode}: {''.join(lines)[:3000]}")
+
+
+@functools.cache
+def get_batch(process: int, thread: int) -> Batch:
+    return Batch()
 
 
 @dataclass(frozen=True)
@@ -26,13 +64,19 @@ class Program:
     def run(self, inputs: Sequence[NDArray[Any]], *flags: str) -> tuple[list[NDArray[Any]], str]:
         """The results, and what pw-run printed."""
         with tempfile.TemporaryDirectory() as folder:
-            command = [PW_RUN, "-", *flags]
+            command = list(flags)
             for i, array in enumerate(inputs):
                 np.save(f"{folder}/in{i}.npy", array)
                 command += ["--input", f"{folder}/in{i}.npy"]
             outputs = [f"{folder}/out{i}.npy" for i in range(self.results)]
             command += [f"--output={output}" for output in outputs]
-            done = subprocess.run(command, input=self.text, capture_output=True, text=True, timeout=600)
+            if ("--target", os.environ.get("PW_GPU", "cuda")) in itertools.pairwise(flags):
+                Path(folder, "program.mlir").write_text(self.text)
+                printed = get_batch(os.getpid(), threading.get_ident()).run([f"{folder}/program.mlir", *command])
+                return [np.load(output) for output in outputs], printed
+            done = subprocess.run(
+                [PW_RUN, "-", *command], input=self.text, capture_output=True, text=True, timeout=MAX_SECONDS
+            )
             if done.returncode:
                 raise RuntimeError(f"pw-run exited with {done.returncode}: {done.stderr[:3000]}")
             return [np.load(output) for output in outputs], done.stdout

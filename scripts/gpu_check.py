@@ -68,23 +68,24 @@ def list_steps(pw_run: str, target: str, out: Path, workloads: list[str]) -> lis
     differential = [sys.executable, str(ROOT / "test/Property/differential.py"), "--targets", target]
     differential += ["--failures", str(out / "gpu-failures")]
     frameworks = [sys.executable, str(ROOT / "test/Python/scripts/on_a_gpu.py")]
+    paths = [sys.executable, str(ROOT / "test/Property/gpu_paths.py"), target]
     sanitizes = is_real and bool(shutil.which("compute-sanitizer"))
     race = [sys.executable, str(ROOT / "benchmarks/gpu_race.py"), "--device", "cuda" if is_real else "cpu"]
     return [
         Step("The driver", 5, ["nvidia-smi"], bool(shutil.which("nvidia-smi"))),
         Step("A first program", 10, norm),
+        Step("Each kind of kernel", 120, paths if is_real else [*paths, "--small"]),
         Step("Every op", 50, [*differential, "--ops", "--seeds", "0:0", "--seconds", "40"]),
-        Step("Random programs", 50, [*differential, "--seeds", "0:300", "--seconds", "40"]),
-        Step("PyTorch", 45, [*frameworks, "torch", target]),
+        Step("Random programs", 50, [*differential, "--seeds", "0:1000", "--seconds", "40"]),
+        Step("PyTorch", 120, [*frameworks, "torch", target]),
         Step("JAX", 25, [*frameworks, "jax", target]),
         *(
-            Step(
-                f"compute-sanitizer {tool}",
-                12,
-                ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *norm],
-                sanitizes,
-            )
-            for tool in ("memcheck", "racecheck", "synccheck", "initcheck")
+            Step(f"compute-sanitizer {tool}", 45, ["compute-sanitizer", "--tool", tool, *options], sanitizes)
+            for tool, options in {
+                **dict.fromkeys(("memcheck", "racecheck", "synccheck"), ["--error-exitcode", "1", *paths, "--small"]),
+                # Other kernels may copy padding that nothing wrote.
+                "initcheck": ["--error-exitcode", "1", *norm],
+            }.items()
         ),
         Step("Speed", 300, [*race, *workloads]),
     ]

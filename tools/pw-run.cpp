@@ -13,6 +13,9 @@
 #include "mlir/IR/AsmState.h"
 #include "tools/Tool.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/StringSaver.h"
+
+#include <fstream>
 
 using namespace llvm;
 using namespace pw;
@@ -105,6 +108,9 @@ struct Flags {
   cl::opt<bool> findNan{
       "find-nan", own,
       cl::desc("Fail at the op that made a NaN or an infinity of a result")};
+  cl::opt<bool> batch{
+      "batch", own,
+      cl::desc("Take each line of FILE as a command line, in one process")};
 
   bool profiles() const { return profile || trace.getNumOccurrences(); }
 
@@ -341,6 +347,30 @@ void runProgram(const Flags &flags) {
   runCompiled(flags, jit, values, &jit, std::move(files));
 }
 
+void run(const Flags &flags) {
+  (isLibrary(flags.file) ? runLibrary : runProgram)(flags);
+}
+
+/// It reads a line only once the one before is done, so a caller can wait.
+void runBatch(const Flags &flags, const char *tool) {
+  std::ifstream lines(flags.file == "-" ? "/dev/stdin" : flags.file.c_str());
+  if (!lines)
+    check(makeError("cannot read {0}", flags.file.getValue()));
+  for (std::string line; std::getline(lines, line); finish()) {
+    BumpPtrAllocator memory;
+    StringSaver saver(memory);
+    SmallVector<const char *> words{tool};
+    cl::TokenizeGNUCommandLine(line, saver, words);
+    cl::ResetAllOptionOccurrences();
+    if (!cl::ParseCommandLineOptions(static_cast<int>(words.size()),
+                                     words.data(), "", &errs()) ||
+        flags.batch)
+      check(makeError("this line of the batch is not valid: {0}", line));
+    run(flags);
+    outs() << "done\n";
+  }
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -359,6 +389,9 @@ int main(int argc, char **argv) {
   mlir::applyDefaultTimingManagerCLOptions(timer);
   mlir::TimingScope timing = timer.getRootScope();
   Compilation::obeyMlirFlags(timing);
-  (isLibrary(flags.file) ? runLibrary : runProgram)(flags);
+  if (flags.batch)
+    runBatch(flags, argv[0]);
+  else
+    run(flags);
   return finish();
 }

@@ -102,6 +102,93 @@ def torch_stream_is_captured_as_a_graph():
         check(y, 2)
 
 
+def torch_numbers_change_between_queued_calls():
+    x, axpy = tensors()[0], pw.jit(lambda x, a, n: a * x + n)
+    results = [axpy(x, step // 2 / 3, step % 3) for step in range(12)]
+    for step, y in enumerate(results):
+        torch.testing.assert_close(y, step // 2 / 3 * x + step % 3)
+
+
+def diffuse(m, x):
+    return m.tanh(0.5 * (x + m.roll(x, 1, 0)) + 0.1 * x.mean())
+
+
+def torch_loops_are_replayed_on_new_tensors():
+    """One with only kernels, whose graph is built, and one with products, whose graph is captured."""
+    w = torch.randn(1024, 1024, device=DEVICE) / 64
+    for step in (lambda m, x, w: diffuse(m, x)), (lambda m, x, w: m.tanh(x @ w) + 0.1):
+        loop = pw.jit(lambda x, w, step=step: pw.scan(lambda x, _: (step(pw, x, w), None), x, length=150)[0])
+        inputs = [torch.randn(1024 if IS_REAL else 8, 1024, device=DEVICE) for _ in range(6)]
+        results = [loop(x, w) for x in (*inputs, inputs[0])]
+        assert torch.equal(results[0], results[-1])
+        for x, y in zip(inputs, results, strict=False):
+            for _ in range(150):
+                x = step(torch, x, w)
+            torch.testing.assert_close(y, x, atol=1e-3, rtol=1e-3)
+
+
+def torch_short_calls_are_replayed_and_check_indices():
+    table, ids = tensors()[0], torch.arange(900, device=DEVICE) % 300
+    f = pw.jit(pw.value_and_grad(lambda table, ids: (table[ids] ** 2).sum()))
+    for scale in range(1, 9):
+        torch.testing.assert_close(f(table * scale, ids)[1], 6 * scale * table)
+    ids[500] = 300
+    try:
+        f(table, ids)
+    except IndexError:
+        return
+    raise AssertionError("a bad index was not reported")
+
+
+def torch_stream_captures_a_loop():
+    loop = pw.jit(lambda x: pw.scan(lambda x, _: (diffuse(pw, x), None), x, length=50)[0])
+    x, graph = torch.randn(1024, 1024, device=DEVICE), torch.cuda.CUDAGraph()
+    loop(x)
+    with torch.cuda.graph(graph):
+        y = loop(x)
+    for _ in range(3):
+        x.normal_()
+        graph.replay()
+        assert torch.equal(y, loop(x))
+
+
+class Block(getattr(getattr(framework, "nn", None), "Module", object)):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.mix = torch.nn.Embedding(100, 256), torch.nn.Linear(256, 768)
+        self.first, self.last = torch.nn.LayerNorm(256), torch.nn.RMSNorm(256, 1e-5)
+
+    def forward(self, ids, mask):
+        heads = self.mix(self.first(self.embed(ids))).unflatten(2, (3, 4, 64)).permute(2, 0, 3, 1, 4)
+        mixed = torch.nn.functional.scaled_dot_product_attention(*heads, mask, is_causal=mask is None)
+        return self.last(torch.nn.functional.gelu(mixed.transpose(1, 2).flatten(2)) + self.embed(ids))
+
+
+def train(mode, dtype, mask):
+    from pw.torch import backend
+
+    torch._dynamo.reset()
+    model, weight = Block().to(DEVICE, dtype), torch.randn(4, 200, 256, device=DEVICE)
+    compiled = torch.compile(model, backend=backend, mode=mode)
+    for _ in range(4):
+        ids, results = torch.randint(100, (4, 200), device=DEVICE), []
+        for own in (compiled, model):
+            y = own(ids, mask)
+            results.append(
+                [x.float() + 0 for x in (y, *torch.autograd.grad((y * weight).sum(), [*model.parameters()]))]
+            )
+        for found, wanted in zip(*results, strict=True):
+            torch.testing.assert_close(found, wanted, rtol=0, atol=0.04 * wanted.abs().max().item())
+
+
+def torch_backend_takes_masked_attention():
+    train(None, torch.bfloat16, torch.rand(4, 1, 200, 200, device=DEVICE) < 0.7)
+
+
+def torch_backend_reduces_overhead():
+    train("reduce-overhead", torch.float32, None)
+
+
 def jax_values():
     y = layer(*jax.device_put((X, W), jax.devices(DEVICE)[0]), 2.0)
     assert y.devices() == {jax.devices(DEVICE)[0]}
