@@ -13,6 +13,7 @@ pw_passes(GPU
   LowerGuards.cpp
   LowerReductions.cpp
   NarrowTemporaries.cpp
+  MergeKernels.cpp
   Outline.cpp
   Records.cpp
   RunningTotals.cpp
@@ -24,6 +25,7 @@ pw_passes(GPU
   SplitProducts.cpp
   SplitReductions.cpp
   SplitScatters.cpp
+  StartFetches.cpp
   ThreadAccess.cpp
   ThreadBlock.cpp
   ThreadBody.cpp

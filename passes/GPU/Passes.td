@@ -252,6 +252,19 @@ def GpuFormLaunchesPass : Pass<"pw-gpu-form-launches", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect"];
 }
 
+def GpuStartFetchesPass : Pass<"pw-gpu-start-fetches", "::mlir::ModuleOp"> {
+  let summary = "Starts the copy of a buffer to the host right after the last launch that uses it";
+  let description = [{
+    ```mlir
+    gpu.launch … { … %records … }
+    call @pwrt_start_fetch(%launcher, %address, %c16)   // new
+    gpu.launch … { … }
+    call @pwrt_fetch(%launcher, %copy, %address, %c16)
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def GpuOutlinePass : Pass<"pw-gpu-outline", "::mlir::ModuleOp"> {
   let summary = "Moves the launches' bodies into a gpu.module, and calls the runtime in their place";
   let description = [{
@@ -265,6 +278,21 @@ def GpuOutlinePass : Pass<"pw-gpu-outline", "::mlir::ModuleOp"> {
     ```
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
+def GpuMergeKernelsPass : Pass<"pw-gpu-merge-kernels", "::mlir::ModuleOp"> {
+  let summary = "Keeps one of the kernels that are the same";
+  let description = [{
+    If `@kernel1` has the body and the attributes of `@kernel0`, it is erased, and
+    ```mlir
+    call @pwrt_launch(%launcher, %c1, …)
+    ```
+    becomes
+    ```mlir
+    call @pwrt_launch(%launcher, %c0, …)
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 def GpuToNVVMPass : Pass<"pw-gpu-to-nvvm", "::mlir::ModuleOp"> {

@@ -60,7 +60,9 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
   perFunction(createPlanScratchPass());
   manager.addPass(createLowerLoopsPass());
   perFunction(createGpuFormLaunchesPass());
+  manager.addPass(createGpuStartFetchesPass());
   manager.addPass(createGpuOutlinePass());
+  manager.addPass(createGpuMergeKernelsPass());
   manager.addPass(createOutlinePass());
   manager.addPass(createCSEPass());
   manager.addPass(createGpuToNVVMPass());
