@@ -2,6 +2,24 @@
 
 include "dialects/kernel/Base.td"
 
+def Kernel_ApproxOp : Kernel_Op<"approx", "A GPU's approximate instruction for a function",
+    [Pure, Elementwise, SameOperandsAndResultType]> {
+  let description = [{
+    `ex2`, `lg2`, `rcp`, `rsqrt` and `tanh` are named as in PTX, and have its error bounds. Subnormal
+    inputs and results count as 0, unless `subnormals` asks for three more instructions. In f64 there are
+    only `rcp` and `rsqrt`, with 20 bits.
+    ```mlir
+    %y = kernel.approx "ex2"(%x) : f32
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<StrAttr, [AttrConstraint<CPred<[{::llvm::is_contained(
+                         {"ex2", "lg2", "rcp", "rsqrt", "tanh"}, ::llvm::cast<::mlir::StringAttr>($_self).getValue())}]>,
+                         "that is ex2, lg2, rcp, rsqrt or tanh">]>:$function,
+                       AnyTypeOf<[F32, F64]>:$input, UnitAttr:$subnormals);
+  let results = (outs AnyTypeOf<[F32, F64]>:$result);
+  let assemblyFormat = "$function `` `(` $input `)` attr-dict `:` type($result)";
+}
+
 def Kernel_AllReduceOp : Kernel_Op<"all_reduce", "Combines values across some threads of a GPU block"> {
   let description = [{
     The threads of a block form groups of `count`, whose numbers are `stride` apart. Both

@@ -179,6 +179,7 @@ Expected<std::string> generateCode(mlir::ModuleOp module,
     device = createDeviceMachine(leastArchitecture);
     if (Error error = translate(*op, context, *device).moveInto(kernels))
       return error;
+    markPureAssembly(*kernels);
     runPasses(*kernels, *device, devicePasses);
     device = createDeviceMachine(chooseArchitecture(
         *kernels, kernel::Target::of(module).computeCapability));

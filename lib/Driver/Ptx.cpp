@@ -80,6 +80,24 @@ std::unique_ptr<TargetMachine> createDeviceMachine(StringRef architecture) {
                                 std::nullopt));
 }
 
+void markPureAssembly(Module &kernels) {
+  for (Function &function : kernels)
+    for (Instruction &instruction : instructions(function)) {
+      auto *call = dyn_cast<CallInst>(&instruction);
+      if (!call || !call->isInlineAsm())
+        continue;
+      const auto *assembly = cast<InlineAsm>(call->getCalledOperand());
+      StringRef text = assembly->getAsmString();
+      if (assembly->hasSideEffects() || text.contains('[') ||
+          text.contains(".sync") ||
+          assembly->getConstraintString().contains("memory"))
+        continue;
+      call->setDoesNotAccessMemory();
+      call->setDoesNotThrow();
+      call->addFnAttr(Attribute::WillReturn);
+    }
+}
+
 StringRef chooseArchitecture(const Module &kernels, int64_t capability) {
   static const Regex fromHopper(
       R"((add|sub|mul)(\.rn)?\.bf16|approx(\.ftz)?\.bf16|stmatrix|)"

@@ -15,6 +15,10 @@ constexpr llvm::StringLiteral leastArchitecture = "sm_80";
 std::unique_ptr<llvm::TargetMachine>
 createDeviceMachine(llvm::StringRef architecture);
 
+/// LLVM takes any assembly to write memory. This tells it of the statements
+/// that only compute in one thread, so that it can merge and drop them.
+void markPureAssembly(llvm::Module &kernels);
+
 /// The oldest one that serves the kernels well, so that they run on as many
 /// GPUs as they can. `capability` is that of the target description.
 llvm::StringRef chooseArchitecture(const llvm::Module &kernels,

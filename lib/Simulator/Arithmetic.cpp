@@ -122,7 +122,7 @@ std::optional<Meaning> findHalves(StringRef name, StringRef type,
   });
 }
 
-/// Its bound is the larger of what NVIDIA states and what an H100 showed.
+/// Its bound is the larger of what CUDA states and what an H100 showed.
 struct Approximation {
   StringLiteral name;
   double (*exact)(double);
@@ -133,7 +133,7 @@ constexpr std::array<Approximation, 6> approximations{
     {{"ex2", [](double x) { return std::exp2(x); }, 2.05, 0, 0},
      {"lg2", [](double x) { return std::log2(x); }, 0, 0x1p-22, 0x1p-22},
      {"rcp", [](double x) { return 1 / x; }, 1, 0, 0},
-     {"rsqrt", [](double x) { return 1 / std::sqrt(x); }, 1.51, 0x1.13p-23, 0},
+     {"rsqrt", [](double x) { return 1 / std::sqrt(x); }, 1.99, 0, 0},
      {"sqrt", [](double x) { return std::sqrt(x); }, 0.94, 0x1p-23, 0},
      {"tanh", [](double x) { return std::tanh(x); }, 0, 0x1p-11, 0}}};
 
@@ -154,6 +154,19 @@ bool isExact(double result) {
          std::abs(std::frexp(result, &exponent)) == 0.5;
 }
 
+/// ptxas rounds a reciprocal or a root by one step of Newton's from the
+/// hardware's estimate. So that is never one for which the step fails.
+bool canBeRefined(StringRef name, float x, float estimate) {
+  if (std::abs(x) < (name == "rcp" ? 0x1p-126 : 0x1p-101) ||
+      (name == "rcp" && std::abs(x) > 0x1p126))
+    return true;
+  if (name == "rcp")
+    return std::fma(estimate, std::fma(-x, estimate, 1.F), estimate) == 1 / x;
+  float root = x * estimate;
+  return name != "rsqrt" ||
+         std::fma(std::fma(-root, root, x), estimate / 2, root) == std::sqrt(x);
+}
+
 /// The float that is as far from the truth as the bound allows.
 float approximate(const Approximation &function, float x) {
   double exact = function.exact(x);
@@ -163,21 +176,25 @@ float approximate(const Approximation &function, float x) {
   double bound =
       std::max({std::ldexp(function.ulps, std::ilogb(exact) - 23),
                 function.relative * std::abs(exact), function.absolute});
-  auto result = static_cast<float>(
-      exact + bound * chooseDirection(std::bit_cast<uint32_t>(x)));
-  if (std::abs(result - exact) > bound)
-    result = std::nextafter(result, rounded);
+  double direction = chooseDirection(std::bit_cast<uint32_t>(x));
+  auto result = static_cast<float>(exact + bound * direction);
+  while ((result - exact) * direction > bound ||
+         !canBeRefined(function.name, x, result))
+    result = std::nextafter(result, static_cast<float>(-direction) * INFINITY);
   return function.name == "tanh" ? std::clamp(result, -1.F, 1.F) : result;
 }
 
-/// These read and write only the upper word.
+/// These read and write only the upper word, and get the exponent right.
 uint64_t approximateDouble(const Approximation &function, uint64_t bits) {
   constexpr uint64_t upper = ~uint64_t{UINT32_MAX};
   double exact =
       flush(function.exact(flush(std::bit_cast<double>(bits & upper))));
-  if (!isExact(exact))
-    exact *= 1 + 0x1p-20 * chooseDirection(bits >> 32);
-  return std::bit_cast<uint64_t>(exact) & upper;
+  double result = isExact(exact)
+                      ? exact
+                      : exact * (1 + 0x1p-20 * chooseDirection(bits >> 32));
+  return std::bit_cast<uint64_t>(
+             std::ilogb(result) < std::ilogb(exact) ? exact : result) &
+         upper;
 }
 
 std::optional<Meaning> findApproximation(StringRef name, StringRef type,

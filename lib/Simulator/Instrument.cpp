@@ -77,8 +77,11 @@ public:
     }
     convertUsersOfConstantsToInstructions(shared);
     for (Function *function : to_vector(make_pointer_range(module))) {
-      if (function->getCallingConv() != CallingConv::PTX_Kernel)
+      if (function->getCallingConv() != CallingConv::PTX_Kernel) {
+        if (Error error = convertSlowPath(*function))
+          return error;
         continue;
+      }
       Expected<Constant *> kernel = convert(*function);
       if (!kernel)
         return kernel.takeError();
@@ -155,6 +158,20 @@ private:
     return function;
   }
 
+  /// What a kernel calls only computes, in one thread.
+  Error convertSlowPath(Function &function) {
+    if (function.isDeclaration())
+      return Error::success();
+    builder.SetInsertPointPastAllocas(&function);
+    registers = builder.CreateAlloca(word);
+    for (Instruction &instruction :
+         make_early_inc_range(instructions(function)))
+      if (std::optional<Spelling> spelling = spell(instruction))
+        if (Error error = interpret(instruction, *spelling))
+          return error;
+    return Error::success();
+  }
+
   /// Replaces the kernel, and returns its simulator::Kernel.
   Expected<Constant *> convert(Function &kernel) {
     Function *resume = createFunction(builder.getVoidTy());
@@ -166,13 +183,11 @@ private:
     builder.SetInsertPoint(start->getEntryBlock().getTerminator());
     window = callHook("window", {});
     registers = builder.CreateAlloca(word);
-    registerCount = 1;
     uint64_t sharedBytes = 0;
     SmallVector<Constant *> arrays = placeSharedArrays(body, sharedBytes);
     for (Instruction *instruction : body)
       if (Error error = rewrite(*instruction))
         return error;
-    registers->setAllocatedType(ArrayType::get(word, registerCount));
 
     Constant *description = ConstantStruct::getAnon(
         {defineText(kernel.getName()), start, resume,
@@ -269,7 +284,9 @@ private:
   void checkAccess(Access &access, Type *type, Use use) {
     Value *address = access.getPointerOperand(),
           *base = getUnderlyingObject(address, 0);
-    if (isa<AllocaInst>(base))
+    SmallVector<const Value *> origins;
+    getUnderlyingObjects(base, origins, nullptr, 0);
+    if (all_of(origins, IsaPred<AllocaInst>))
       return;
     Value *checked =
         callHook("access", {base, address, builder.getInt64(getBytes(type)),
@@ -291,9 +308,12 @@ private:
     Expected<Statement> statement = Statement::parse(spelling.text);
     if (!statement)
       return statement.takeError();
+    builder.SetInsertPoint(&instruction);
     Type *type = instruction.getType();
-    registerCount = std::max<uint64_t>(
-        {registerCount, statement->registerCount, spelling.inputs.size()});
+    uint64_t count =
+        std::max<uint64_t>(statement->registerCount, spelling.inputs.size());
+    if (count * sizeof(uint64_t) > getBytes(registers->getAllocatedType()))
+      registers->setAllocatedType(ArrayType::get(word, count));
     auto getSlot = [&](uint64_t number) {
       return builder.CreateConstGEP1_64(word, registers, number);
     };
@@ -385,7 +405,6 @@ private:
   BasicBlock *exit = nullptr;
   Value *window = nullptr;
   AllocaInst *registers = nullptr;
-  uint64_t registerCount = 0;
 };
 
 } // namespace

@@ -10,17 +10,20 @@ pw_passes(GPU
   Kernels.cpp
   Layout.cpp
   LibraryProduct.cpp
+  LowerApprox.cpp
   LowerGuards.cpp
   LowerReductions.cpp
   NarrowTemporaries.cpp
   MergeKernels.cpp
   Outline.cpp
+  PairHalves.cpp
   Records.cpp
   RunningTotals.cpp
   Schedule.cpp
   Scheduler.cpp
   SchedulerCounts.cpp
   SharedRow.cpp
+  Speculate.cpp
   SplitKernels.cpp
   SplitProducts.cpp
   SplitReductions.cpp
@@ -34,4 +37,4 @@ pw_passes(GPU
   ThreadSums.cpp
   ToNVVM.cpp
   UseSharedMemory.cpp
-  USES PwLowering)
+  USES PwLowering PwMath)

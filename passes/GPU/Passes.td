@@ -295,6 +295,68 @@ def GpuMergeKernelsPass : Pass<"pw-gpu-merge-kernels", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def GpuSpeculatePass : Pass<"pw-gpu-speculate", "::mlir::ModuleOp"> {
+  let summary = "Takes the usual paths of several divisions, roots and functions, and then one branch for rare inputs";
+  let description = [{
+    A division becomes a product with the divisor's reciprocal and a correction, which is rounded
+    correctly unless an operand is near the ends of the range. The reciprocal is computed once, where the
+    divisor is. Neighbouring ops with slow paths share a branch, which does their work again.
+
+    ```mlir
+    %p = arith.divf %a, %d : f32
+    %q = arith.divf %b, %d : f32
+    ```
+    becomes
+    ```mlir
+    %r = kernel.approx "rcp"(%d) : f32
+    ...
+    %p, %q = scf.if %eitherIsRare -> (f32, f32) {
+      %slowP = arith.divf %a, %d : f32
+      %slowQ = arith.divf %b, %d : f32
+      scf.yield %slowP, %slowQ : f32, f32
+    } else {
+      scf.yield %quickP, %quickQ : f32, f32
+    }
+    ```
+  }];
+  let dependentDialects = [
+    "::pw::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
+def GpuPairHalvesPass : Pass<"pw-gpu-pair-halves", "::mlir::ModuleOp"> {
+  let summary = "Keeps two f16 or bf16 in a register, and rounds and computes on both at once";
+  let description = [{
+    The bits stay the same. Words come from vector loads and go to vector stores as they are.
+
+    ```mlir
+    %p = arith.mulf %a0, %b0 : f32  // All four are widened halves.
+    %q = arith.mulf %a1, %b1 : f32
+    %low = arith.truncf %p : f32 to bf16
+    %high = arith.truncf %q : f32 to bf16
+    ```
+    becomes
+    ```mlir
+    %both = llvm.inline_asm "fma.rn.bf16x2 $0, $1, $2, $3;", "=r,r,r,r" %a, %b, %negativeZeros
+    ```
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"];
+}
+
+def GpuLowerApproxPass : Pass<"pw-gpu-lower-approx", "::mlir::ModuleOp"> {
+  let summary = "Writes the approximate instructions in PTX";
+  let description = [{
+    ```mlir
+    %y = kernel.approx "ex2"(%x) : f32
+    ```
+    becomes
+    ```mlir
+    %y = llvm.inline_asm "ex2.approx.ftz.f32 $0, $1;", "=f,f" %x : (f32) -> f32
+    ```
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
 def GpuToNVVMPass : Pass<"pw-gpu-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Converts the gpu.module to the LLVM and NVVM dialects, or fails";
   let description = [{

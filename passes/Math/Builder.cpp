@@ -1,5 +1,6 @@
 #include "passes/Math/Builder.h"
 
+#include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -44,6 +45,16 @@ double exponentBias(Num x) { return x.pick(127, 1023); }
 /// 2ⁿ, from n + bias + the rounding magic.
 Num powerOfTwo(Num biased) {
   return fromBits(toBits(biased) << static_cast<double>(biased.fractionBits()));
+}
+
+/// An integer whose low bits are the whole number n. Most such n come from
+/// taking the rounding magic away again.
+Num getLowBits(Num n) {
+  if (auto difference = n.value.getDefiningOp<arith::SubFOp>();
+      difference &&
+      n.builder->wrap(difference.getRhs()).getConstant() == roundingMagic(n))
+    return toBits(n.builder->wrap(difference.getLhs()));
+  return toBits(n + roundingMagic(n));
 }
 
 /// What `splitBits` must take from the exponent's field to leave the exponent.
@@ -115,6 +126,12 @@ Num Builder::instruction(Instruction instruction, ArrayRef<Value> operands) {
     return kernel::Avx512Op::create(ops, operands.front().getType(),
                                     instruction, operands);
   }));
+}
+
+Num Builder::approximate(StringRef function, Num x, bool keepsSubnormals) {
+  return make<kernel::ApproxOp>(x.value.getType(), ops.getStringAttr(function),
+                                x,
+                                keepsSubnormals ? ops.getUnitAttr() : nullptr);
 }
 
 std::pair<Num, Num> Builder::inFirstOrder(Num a, Num b) {
@@ -305,6 +322,14 @@ Num signBit(Num x) {
 Num scale(Num x, Num n) {
   if (x.features().avx512)
     return x.builder->instruction(Instruction::scale, {x, n});
+  if (x.features().gpu) {
+    // The fields of two exponents add up to n + 2·bias. A GPU has an
+    // instruction that shifts and adds.
+    double half = std::ldexp(1.0, static_cast<int>(x.fractionBits()) - 1);
+    Num field = getLowBits(n) * half + 2 * exponentBias(x) * half,
+        first = field & toBits(x.constant(INFINITY));
+    return x * fromBits(first) * fromBits(field + field - first);
+  }
   double biased = roundingMagic(x) + exponentBias(x);
   Num half = mad(n, 0.5, biased);
   return x * powerOfTwo(half) * powerOfTwo((n - (half - biased)) + biased);
@@ -313,6 +338,11 @@ Num scale(Num x, Num n) {
 Num scaleDown(Num x, Num n) {
   if (x.features().avx512)
     return scale(x, n);
+  if (x.features().gpu)
+    return x *
+           fromBits((getLowBits(n) << static_cast<double>(x.fractionBits())) +
+                    toBits(x.constant(0x1p64))) *
+           0x1p-64;
   return x * powerOfTwo(n + (roundingMagic(x) + exponentBias(x) + 64)) *
          0x1p-64;
 }

@@ -11,7 +11,7 @@
 namespace pw::math {
 
 struct Features {
-  bool fma, rounding, f16, avx512, fast, bf16;
+  bool fma, rounding, f16, avx512, fast, gpu;
 };
 
 class Builder;
@@ -59,6 +59,9 @@ public:
   Num constant(mlir::Type type, mlir::TypedAttr scalar);
   Num instruction(kernel::Instruction instruction,
                   llvm::ArrayRef<mlir::Value> operands);
+  /// A GPU's instruction, as kernel.approx names it.
+  Num approximate(llvm::StringRef function, Num x,
+                  bool keepsSubnormals = false);
 
   /// The two in the order in which they first came, so that f(a, b) and f(b, a)
   /// can share their symmetric steps.

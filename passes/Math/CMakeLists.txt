@@ -12,7 +12,9 @@ pw_passes(Math
   LogSums.cpp
   Normal.cpp
   Power.cpp
+  Quotients.cpp
   Random.cpp
+  RoughFunctions.cpp
   Rounding.cpp
   SimplifyScalars.cpp
   Trigonometry.cpp

@@ -19,11 +19,13 @@ Num gaussian(Num x) {
   return scaleDown(expOfRest(rest), n);
 }
 
-Num erf(Num x) {
+Num erfFromGaussian(Num x, Num bell) {
   Num a = abs(x);
-  Num far = mad(-gaussian(x), evaluate(erfFar, atMost(a, x.pick(4, 6)) - 1), 1);
+  Num far = mad(-bell, evaluate(erfFar, atMost(a, x.pick(4, 6)) - 1), 1);
   return copySign(select(a < 1, mad(a, evaluate(erfTail, x * x), a), far), x);
 }
+
+Num erf(Num x) { return erfFromGaussian(x, gaussian(x)); }
 
 // erfc(a) = 2ⁿ·(1 + bell)·(1 + shape) / (1 + 2a), after Shepherd and
 // Laframboise. Each factor is kept as its difference from 1, so only the last
@@ -31,7 +33,7 @@ Num erf(Num x) {
 Num erfc(Num x) {
   Num a = clampedMagnitude(x);
   double centre = x.pick(2, 4);
-  Num inverse = 1 / (a + centre), q = mad(inverse, -2 * centre, 1);
+  Num inverse = quickInverse(a + centre), q = mad(inverse, -2 * centre, 1);
   q = mad(inverse, fma(-a, q, mad(q + 1, -centre, a)), q);
   Num shape = evaluate(erfcShape, q);
 
@@ -39,7 +41,7 @@ Num erfc(Num x) {
   Num bell = mad(rest * rest, evaluate(expTail, rest), rest);
   Num both = mad(bell, shape, bell) + shape;
 
-  Num h = 1 / mad(a, 2, 1), residual = fma(a * -2, h, 1) - h;
+  Num h = quickInverse(mad(a, 2, 1)), residual = fma(a * -2, h, 1) - h;
   Num tail = scaleDown(mad(h, both + mad(residual, both, residual), h), n);
   return select(x < 0, 2 - tail, tail);
 }

@@ -4,6 +4,7 @@
 #include "dialects/Elements.h"
 #include "dialects/kernel/Analysis.h"
 #include "dialects/kernel/Functions.h"
+#include "dialects/kernel/Precision.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -37,8 +38,14 @@ Num expand(Operation *op, Builder &builder) {
                                [&](Value v) { return builder.wrap(v); });
   Type element = getElementTypeOrSelf(op->getResult(0));
   Num result = isa<arith::ExtFOp>(op) ? widenHalf(x[0]) : x[0];
-  if (auto call = dyn_cast<kernel::MathOp>(op))
-    result = expand(call.getFunction(), x, element);
+  if (auto call = dyn_cast<kernel::MathOp>(op)) {
+    auto half = op->getAttrOfType<TypeAttr>(kernel::roundedToAttrName);
+    std::optional<Num> rough =
+        half && builder.features.gpu && x[0].value.getType().isF32()
+            ? expandRoughly(call.getFunction(), x[0], half.getValue())
+            : std::nullopt;
+    result = rough ? *rough : expand(call.getFunction(), x, element);
+  }
   return isHalf(element) ? narrowToHalf(result, element) : result;
 }
 
@@ -76,7 +83,7 @@ struct ExpandMath : impl::ExpandMathPassBase<ExpandMath> {
     SymbolTable symbols(getOperation());
     for (auto &[block, ops] : work) {
       math::Builder builder(
-          symbols, {hasFma, hasRounding, hasF16, hasAvx512, fast, hasBf16},
+          symbols, {hasFma, hasRounding, hasF16, hasAvx512, fast, isGpu},
           getOperation().getLoc());
       for (Operation *op : ops) {
         if (selectsHalves(op)) {

@@ -18,7 +18,7 @@ Num expOfNegative(Num x) {
 /// sigmoid(x) for x ≤ 0, where nothing overflows and the tail keeps its digits.
 Num sigmoidOfNegative(Num x) {
   Num e = expOfNegative(x);
-  return e / (1 + e);
+  return quickQuotient(e, 1 + e);
 }
 
 /// exp(|x|) / 2, which is finite for as long as cosh is.

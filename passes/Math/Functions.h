@@ -4,6 +4,7 @@
 #define PW_PASSES_MATH_FUNCTIONS_H
 
 #include "passes/Math/Pairs.h"
+#include "passes/Math/Quotients.h"
 
 namespace pw::math {
 
@@ -33,6 +34,10 @@ ExpArgument reduceProduct(Num a, Num b);
 /// For e in [0, 1].
 Num log1pOfFraction(Num e);
 
+// ErrorFunctions.cpp
+/// `bell` is exp(-x²), of which only the absolute error counts.
+Num erfFromGaussian(Num x, Num bell);
+
 // Logarithms.cpp
 /// A logarithm as exponent·ln 2 + rest.
 struct LogParts {
@@ -57,6 +62,12 @@ Num cosOfSmall(Num x);
 /// The slow path from a positive angle to its rest, the rest's error, and a
 /// float whose low bits are the quadrant.
 Builder::Nums reduceHugeAngle(llvm::ArrayRef<Num> inputs);
+
+// RoughFunctions.cpp
+/// By a GPU's approximate instructions, for an f32 that comes from this half
+/// and goes back to it. Nothing if the function has no such form.
+std::optional<Num> expandRoughly(kernel::Function function, Num x,
+                                 mlir::Type half);
 
 // HalfFloats.cpp
 Num widenHalf(Num half);

@@ -48,7 +48,7 @@ Num widenHalf(Num half) {
 Num narrowToHalf(Num x, Type half) {
   if (!x.isSingle())
     x = roundToOdd(x);
-  if (half.isBF16() ? x.features().bf16 : x.features().f16)
+  if (half.isBF16() ? x.features().gpu : x.features().f16)
     return convert(x, half);
   if (half.isBF16())
     return fromWord(

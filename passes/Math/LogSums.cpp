@@ -77,7 +77,7 @@ Num logaddexp(Num a, Num b) {
 }
 
 Num logaddexpSlope(Num a, Num b) {
-  Num ratio = ratioOfExponentials(a, b), share = 1 / (1 + ratio);
+  Num ratio = ratioOfExponentials(a, b), share = quickInverse(1 + ratio);
   return select(equal(a, -INFINITY) & equal(a, b), 0,
                 select(a < b, ratio * share, share));
 }

@@ -11,7 +11,7 @@ namespace {
 /// f - log(1 + f), from log(1 + f) = 2·atanh(s) with s = f / (2 + f). It is
 /// small beside f, so the roundings in it hardly count.
 Num logDeficit(Num f) {
-  Num s = f / (2 + f), square = s * s;
+  Num s = quickQuotient(f, 2 + f), square = s * s;
   return s * mad(-square, evaluate(logTail, square), f);
 }
 

@@ -129,7 +129,7 @@ Num logNdtr(Num x) {
 Num logNdtrSlope(Num x) {
   Num a = abs(x);
   return select(x < 0, mad(divisorExcess(a), 1 / rootTwoPi, a),
-                ndtrSlope(x) / (1 - tail(x)));
+                quickQuotient(ndtrSlope(x), 1 - tail(x)));
 }
 
 Num tailRatio(Num n, Num x) {

@@ -61,6 +61,6 @@ def ExpandMathPass : Pass<"pw-expand-math", "::mlir::ModuleOp"> {
     Option<"hasF16", "f16", "bool", "true", "The target converts between f16 and f32">,
     Option<"hasAvx512", "avx512", "bool", "false", "Use AVX-512's scale and exponent instructions">,
     Option<"fast", "fast-math", "bool", "false", "Leave out the slow path for huge angles">,
-    Option<"hasBf16", "bf16", "bool", "false", "The target rounds f32 to bf16, and keeps subnormals">
+    Option<"isGpu", "gpu", "bool", "false", "Use a GPU's approximate instructions, and its rounding to bf16">
   ];
 }

@@ -82,7 +82,7 @@ Pair preciseLog(Num x) {
   auto [k, mantissa] = split(abs(x));
   Num f = mantissa - 1;
   Pair divisor = orderedSum(x.constant(2), f);
-  Num inverse = 1 / divisor.high, s = f * inverse;
+  Num inverse = quickInverse(divisor.high), s = f * inverse;
   Num sLow = mad(-s, divisor.low, fma(-s, divisor.high, f)) * inverse;
 
   Pair square = exactProduct(s, s), cube = exactProduct(square.high, s);
@@ -102,6 +102,8 @@ Pair preciseLog(Num x) {
 }
 
 Num rsqrt(Num x) {
+  if (x.features().gpu && x.isSingle())
+    return x.builder->approximate("rsqrt", x, true);
   if (!x.features().avx512)
     return 1 / sqrt(x);
   // From y·(1 - e)^-½ with e = 1 - x·y². Keeping the rounding error of x·y

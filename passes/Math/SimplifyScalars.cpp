@@ -41,6 +41,24 @@ LogicalResult addZeroOnce(arith::AddFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// A half that is selected and then rounded again needs only that rounding.
+LogicalResult roundOnce(arith::TruncFOp op, PatternRewriter &rewriter) {
+  auto select = op.getIn().getDefiningOp<arith::SelectOp>();
+  if (!select || !select->hasOneUse())
+    return failure();
+  for (OpOperand &choice : select->getOpOperands()) {
+    auto wide = choice.get().getDefiningOp<arith::ExtFOp>();
+    auto half = wide ? wide.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+    if (half && half->hasOneUse() && wide->hasOneUse() &&
+        half.getType() == op.getType() &&
+        half.getIn().getType() == wide.getType()) {
+      rewriter.modifyOpInPlace(select, [&] { choice.set(half.getIn()); });
+      return success();
+    }
+  }
+  return failure();
+}
+
 /// Divides once by what is constant along the inner loop, then multiplies.
 void multiplyByReciprocals(kernel::FusedOp fused) {
   if (!fused.getRank())
@@ -88,7 +106,7 @@ struct SimplifyScalars : impl::SimplifyScalarsPassBase<SimplifyScalars> {
     if (fast)
       function.walk(multiplyByReciprocals);
     RewritePatternSet patterns(&getContext());
-    patterns.add(divideByPowerOfTwo).add(addZeroOnce);
+    patterns.add(divideByPowerOfTwo).add(addZeroOnce).add(roundOnce);
     arith::IndexCastOp::getCanonicalizationPatterns(patterns, &getContext());
     (void)applyPatternsGreedily(
         function, std::move(patterns),

@@ -19,7 +19,8 @@ struct Constant {
 #include "passes/Math/SpecialCoefficients.inc"
 
 inline Num evaluate(const Rational &ratio, Num x) {
-  return evaluate(ratio.numerator, x) / evaluate(ratio.denominator, x);
+  return quickQuotient(evaluate(ratio.numerator, x),
+                       evaluate(ratio.denominator, x));
 }
 
 /// Accurate also for an x next to the constant.

@@ -67,7 +67,7 @@ Num atanOfSmall(Num t) {
 Num asinOfSmall(Num x) {
   Num a = abs(x), near = a < 0.5;
   Num square = select(near, x * x, mad(a, -0.5, 0.5)),
-      root = select(near, a, sqrt(square));
+      root = select(near, a, quickRoot(square));
   return mad(root * square, evaluate(asinTail, square), root);
 }
 

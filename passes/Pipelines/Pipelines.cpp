@@ -38,7 +38,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
   if (stage == Stage::Vector) {
     perFunction(createGpuNarrowTemporariesPass());
     perFunction(createGpuSplitProductsPass());
-    manager.addPass(createExpandMathPass({.fast = fastMath, .hasBf16 = true}));
+    manager.addPass(createExpandMathPass({.fast = fastMath, .isGpu = true}));
     perFunction(createSplitRunningPass());
     // Without its product, a kernel may have axes to merge.
     perFunction(createSimplifyAxesPass());
@@ -65,6 +65,9 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
   manager.addPass(createGpuMergeKernelsPass());
   manager.addPass(createOutlinePass());
   manager.addPass(createCSEPass());
+  manager.addPass(createGpuSpeculatePass());
+  manager.addPass(createGpuPairHalvesPass());
+  manager.addPass(createGpuLowerApproxPass());
   manager.addPass(createGpuToNVVMPass());
   manager.addPass(createToLLVMPass());
 }

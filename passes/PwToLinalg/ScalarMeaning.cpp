@@ -1,6 +1,7 @@
 #include "passes/PwToLinalg/ScalarMeaning.h"
 
 #include "dialects/kernel/Ops.h"
+#include "dialects/kernel/Precision.h"
 #include "dialects/pw/Expansions.h"
 #include "dialects/pw/Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -233,8 +234,11 @@ Value buildScalarMeaning(ImplicitLocOpBuilder &builder, Operation *op,
   auto wide = llvm::map_to_vector(operands, [&](Value operand) {
     return convertScalar(builder, operand, getComputeType(operand.getType()));
   });
-  return convertScalar(
-      builder, compute({builder, wide.back().getType()}, op, wide), element);
+  Value result = compute({builder, wide.back().getType()}, op, wide);
+  if (auto call = result.getDefiningOp<kernel::MathOp>();
+      call && isHalf(element) && !llvm::is_contained(wide, result))
+    call->setAttr(kernel::roundedToAttrName, TypeAttr::get(element));
+  return convertScalar(builder, result, element);
 }
 
 } // namespace pw

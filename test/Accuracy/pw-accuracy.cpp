@@ -65,6 +65,9 @@ void record(const accuracy::Function &function, Errors &errors, Float x,
     errors.slope.add({getUlps(slope, trueSlope, floor), x, y});
 }
 
+/// Where the functions run.
+Place place;
+
 /// The compiled value and derivative of one function.
 template <typename Float>
 class Subject {
@@ -73,7 +76,7 @@ public:
       : program(build(function)), jit(program, target, {.usesCache = false}) {}
 
   std::vector<Tensor> run(const Tensor &x, const Tensor &y) {
-    return cantFail(jit.call({x, y}, {}));
+    return cantFail(jit.callFromHost({x, y}, place));
   }
   static Tensor allocate(int64_t count) {
     return cantFail(allocateTensor({element, {count}}));
@@ -251,12 +254,20 @@ int main(int argc, char **argv) {
   cl::opt<uint64_t> seed("sample-seed", cl::desc("Chooses the inputs"), own);
   cl::opt<std::string> cpu("cpu", cl::init("native"),
                            cl::desc("The processor to compile for"), own);
+  cl::opt<Backend> backend(
+      "target", cl::init(Backend::Cpu), cl::desc("Where the functions run"),
+      cl::values(
+          clEnumValN(Backend::Cpu, "cpu", "This processor"),
+          clEnumValN(Backend::Cuda, "cuda", "An NVIDIA GPU"),
+          clEnumValN(Backend::CudaSim, "cuda-sim", "The GPU's simulator")),
+      own);
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv,
                               "Measures the error of pw's functions\n");
   ExitOnError check("pw-accuracy: error: ");
   CpuTarget target = check(CpuTarget::create(cpu));
   check(target.checkRunsHere());
+  place.device = check(openDevice(backend));
 
   bool holds = true, ranAny = false;
   for (const accuracy::Function &function : accuracy::getFunctions()) {

@@ -92,7 +92,7 @@ def test_a_scalar_integer_moves_whole():
 
 
 def test_bf16_is_rounded_by_one_instruction():
-    assert emit_ptx(trace(lambda m, x: m.cast(x, "bf16"), [np.array(1, "f4")]).text).count("cvt.rn.bf16.f32") == 1
+    assert emit_ptx(trace(lambda m, x: m.cast(x, "bf16"), [np.array(1, "f4")]).text).count("cvt.rn.bf16x2.f32") == 1
 
 
 @pytest.mark.parametrize("name", [*SUITES["headline"], *SUITES["more"]])

@@ -1,0 +1,274 @@
+// A thread's code has the copies of one op side by side, so neighbouring
+// roundings belong to neighbouring elements, which loads and stores have in one
+// word too.
+
+#include "passes/GPU/Passes.h"
+
+#include "dialects/Elements.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace pw {
+
+#define GEN_PASS_DEF_GPUPAIRHALVESPASS
+#include "passes/GPU/Passes.h.inc"
+
+namespace {
+
+Value skipBitcasts(Value value) {
+  while (auto cast = value.getDefiningOp<arith::BitcastOp>())
+    value = cast.getIn();
+  return value;
+}
+
+/// The 16 bits that an f32 was widened from, or null. --pw-expand-math has
+/// written a bf16's as a shift.
+Value findHalf(Value wide, Type half) {
+  if (auto widening = wide.getDefiningOp<arith::ExtFOp>())
+    return widening.getIn().getType() == half ? skipBitcasts(widening.getIn())
+                                              : nullptr;
+  auto shift = skipBitcasts(wide).getDefiningOp<arith::ShLIOp>();
+  if (!half.isBF16() || !shift || getConstantIntValue(shift.getRhs()) != 16)
+    return nullptr;
+  auto word = shift.getLhs().getDefiningOp<arith::ExtUIOp>();
+  return word && word.getIn().getType().isInteger(16)
+             ? skipBitcasts(word.getIn())
+             : nullptr;
+}
+
+/// The bits of the half that equals a constant.
+std::optional<int64_t> findConstantHalf(Value wide, Type half) {
+  APFloat number(0.0);
+  if (!matchPattern(wide, m_ConstantFloat(&number)))
+    return std::nullopt;
+  bool isInexact = false;
+  number.convert(cast<FloatType>(half).getFloatSemantics(),
+                 APFloat::rmNearestTiesToEven, &isInexact);
+  if (isInexact || number.isNaN())
+    return std::nullopt;
+  return number.bitcastToAPInt().getZExtValue();
+}
+
+bool isRounding(Operation *op) {
+  return isa_and_nonnull<arith::TruncFOp>(op) &&
+         op->getOperand(0).getType().isF32() &&
+         isHalf(op->getResult(0).getType());
+}
+
+class Pairer {
+public:
+  explicit Pairer(Operation *function)
+      : builder(function->getLoc(), function->getContext()) {}
+
+  void visit(Operation *op) {
+    builder.setInsertionPoint(op);
+    builder.setLoc(op->getLoc());
+    if (isRounding(op) && !places.contains(op->getResult(0)))
+      pairWithNext(cast<arith::TruncFOp>(op));
+    else if (auto element = dyn_cast<vector::ExtractOp>(op))
+      takeFromWord(element);
+    else if (auto vector = dyn_cast<vector::FromElementsOp>(op))
+      buildFromWords(vector);
+    else if (isa<arith::BitcastOp>(op) && op->getResult(0).getType().isF32())
+      widenFromWord(op->getResult(0));
+  }
+
+  /// Only at the end, since until then they show which values are halves.
+  void replaceOldValues() {
+    for (auto [old, wide] : widenings)
+      old.replaceAllUsesWith(wide);
+    for (auto [half, place] : places) {
+      if (!isRounding(half.getDefiningOp()))
+        continue;
+      builder.setInsertionPoint(half.getDefiningOp());
+      Value word = place.isHigh ? arith::ShRUIOp::create(builder, place.word,
+                                                         constant(16))
+                                : place.word;
+      Value(half).replaceAllUsesWith(arith::BitcastOp::create(
+          builder, half.getType(),
+          arith::TruncIOp::create(builder, builder.getI16Type(), word)));
+    }
+  }
+
+private:
+  struct Place {
+    Value word;
+    bool isHigh = false;
+    /// The low half is 0.
+    bool isAlone = false;
+  };
+
+  Value constant(int64_t bits) {
+    return arith::ConstantIntOp::create(builder, static_cast<int32_t>(bits),
+                                        32);
+  }
+
+  /// As assembly, since LLVM would move other ops into its types of halves.
+  Value run(const Twine &opcode, ValueRange operands) {
+    std::string text = (opcode + " $0").str(), constraints = "=r";
+    for (auto [number, operand] : llvm::enumerate(operands)) {
+      text += ", $" + std::to_string(number + 1);
+      constraints += operand.getType().isF32() ? ",f" : ",r";
+    }
+    return LLVM::InlineAsmOp::create(builder, builder.getI32Type(), operands,
+                                     text + ";", constraints, false, false,
+                                     LLVM::TailCallKind::None, {}, {})
+        .getRes();
+  }
+
+  static bool isWord(Place low, Place high) {
+    return low.word && low.word == high.word && !low.isHigh && high.isHigh;
+  }
+
+  Value pack(Value low, Value high) {
+    if (isWord(places.lookup(low), places.lookup(high)))
+      return places.lookup(low).word;
+    auto extend = [&](Value half) -> Value {
+      return arith::ExtUIOp::create(
+          builder, builder.getI32Type(),
+          builder.createOrFold<arith::BitcastOp>(builder.getI16Type(), half));
+    };
+    Value upper = arith::ShLIOp::create(builder, extend(high), constant(16));
+    return arith::OrIOp::create(builder, extend(low), upper);
+  }
+
+  /// The word of two f32 that are exactly halves, or null.
+  Value narrowExactly(Value low, Value high, Type half) {
+    if (auto first = findConstantHalf(low, half))
+      if (auto second = findConstantHalf(high, half))
+        return constant(*first | *second << 16);
+    Value first = findHalf(low, half), second = findHalf(high, half);
+    return first && second ? pack(first, second) : nullptr;
+  }
+
+  /// Two results that round as they would through f32, or null. Before sm_90,
+  /// the only arithmetic on bf16 is the multiply-add.
+  Value computePacked(Operation *low, Operation *high, Type half,
+                      StringRef suffix) {
+    if (!isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp,
+                         arith::NegFOp, arith::MaximumFOp, arith::MinimumFOp>(
+            low) ||
+        !high || low->getName() != high->getName())
+      return nullptr;
+    SmallVector<Value> x;
+    for (auto [first, second] :
+         llvm::zip(low->getOperands(), high->getOperands()))
+      if (!x.emplace_back(narrowExactly(first, second, half)))
+        return nullptr;
+    if (isa<arith::MaximumFOp, arith::MinimumFOp>(low))
+      return run(
+          (isa<arith::MaximumFOp>(low) ? "max.NaN." : "min.NaN.") + suffix, x);
+    int64_t ones = half.isBF16() ? 0x3F803F80 : 0x3C003C00, signs = 0x80008000;
+    if (isa<arith::AddFOp>(low))
+      x = {x[1], constant(ones), x[0]};
+    else if (isa<arith::SubFOp>(low))
+      x = {x[1], constant(ones | signs), x[0]};
+    else if (isa<arith::NegFOp>(low))
+      x = {x[0], constant(ones | signs), constant(signs)};
+    else
+      x.push_back(constant(signs));
+    return run("fma.rn." + suffix, x);
+  }
+
+  void pairWithNext(arith::TruncFOp low) {
+    Type half = low.getType();
+    Operation *high = low->getNextNode();
+    StringRef suffix = half.isBF16() ? "bf16x2" : "f16x2";
+    if (!isRounding(high) || high->getResult(0).getType() != half) {
+      // Rounding a pair is four times as fast as rounding one bf16.
+      if (half.isBF16()) {
+        Value zero =
+            arith::ConstantOp::create(builder, builder.getF32FloatAttr(0));
+        places[low] = {run("cvt.rn.bf16x2.f32", {low.getIn(), zero}), true,
+                       true};
+      }
+      return;
+    }
+    Value word =
+        computePacked(low.getIn().getDefiningOp(),
+                      high->getOperand(0).getDefiningOp(), half, suffix);
+    if (!word)
+      word =
+          run("cvt.rn." + suffix + ".f32", {high->getOperand(0), low.getIn()});
+    places[low] = {word, false};
+    places[high->getResult(0)] = {word, true};
+  }
+
+  /// Null unless it has an even number of 16-bit elements.
+  VectorType getWordsType(VectorType type) {
+    return type.getRank() == 1 && type.getNumElements() % 2 == 0 &&
+                   !type.getElementType().isIndex() &&
+                   type.getElementTypeBitWidth() == 16
+               ? VectorType::get(type.getNumElements() / 2,
+                                 builder.getI32Type())
+               : nullptr;
+  }
+
+  void takeFromWord(vector::ExtractOp element) {
+    VectorType type = getWordsType(element.getSourceVectorType());
+    if (!type || element.hasDynamicPosition() || element.getNumIndices() != 1)
+      return;
+    SmallVector<Value> &words =
+        vectors[{element.getSource(), element->getBlock()}];
+    if (words.empty()) {
+      Value all = vector::BitCastOp::create(builder, type, element.getSource());
+      for (int64_t number : llvm::seq(type.getNumElements()))
+        words.push_back(vector::ExtractOp::create(builder, all, number));
+    }
+    int64_t position = element.getStaticPosition().front();
+    if (position >= 0)
+      places[element] = {words[position / 2], position % 2 == 1};
+  }
+
+  void buildFromWords(vector::FromElementsOp vector) {
+    VectorType type = getWordsType(vector.getType());
+    if (!type)
+      return;
+    auto halves = llvm::map_to_vector(vector.getElements(), skipBitcasts);
+    auto words = llvm::map_to_vector(
+        llvm::seq(type.getNumElements()), [&](int64_t number) {
+          return pack(halves[2 * number], halves[2 * number + 1]);
+        });
+    vector.replaceAllUsesWith(
+        vector::BitCastOp::create(
+            builder, vector.getType(),
+            vector::FromElementsOp::create(builder, type, words))
+            .getResult());
+  }
+
+  /// One instruction for either half of a word.
+  void widenFromWord(Value wide) {
+    Value half = findHalf(wide, builder.getBF16Type());
+    auto [word, isHigh, isAlone] = places.lookup(half);
+    if (!word)
+      return;
+    if (!isHigh)
+      word = arith::ShLIOp::create(builder, word, constant(16));
+    else if (!isAlone)
+      word = arith::AndIOp::create(builder, word, constant(0xFFFF0000));
+    widenings.emplace_back(
+        wide, arith::BitcastOp::create(builder, wide.getType(), word));
+  }
+
+  ImplicitLocOpBuilder builder;
+  llvm::MapVector<Value, Place> places;
+  DenseMap<std::pair<Value, Block *>, SmallVector<Value>> vectors;
+  SmallVector<std::pair<Value, Value>> widenings;
+};
+
+struct GpuPairHalves : impl::GpuPairHalvesPassBase<GpuPairHalves> {
+  void runOnOperation() override {
+    for (auto device : getOperation().getOps<mlir::gpu::GPUModuleOp>()) {
+      Pairer pairer(device);
+      device.walk([&](Operation *op) { pairer.visit(op); });
+      pairer.replaceOldValues();
+      IRRewriter rewriter(&getContext());
+      (void)runRegionDCE(rewriter, device->getRegions());
+    }
+  }
+};
+
+} // namespace
+} // namespace pw
