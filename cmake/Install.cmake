@@ -18,7 +18,7 @@ find_path(PW_DLPACK dlpack/dlpack.h REQUIRED)
 install(FILES ${PW_DLPACK}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pw/dlpack)
 
 # The dialects and passes, for other MLIR projects.
-set(compiler PwDialect PwKernelDialect PwAutodiff PwCPU PwBlocks PwFusion PwLoops PwGPU PwLowering PwMath PwPipelines PwTarget
+set(compiler PwDialect PwKernelDialect PwAutodiff PwCPU PwBlocks PwChains PwFusion PwLoops PwGPU PwLowering PwMath PwPipelines PwTarget
   PwPwToLinalg PwTransforms PwUpstream)
 set(headers ${CMAKE_INSTALL_INCLUDEDIR}/pw/compiler)
 install(TARGETS ${compiler} EXPORT pw-compiler-targets INCLUDES DESTINATION ${headers})

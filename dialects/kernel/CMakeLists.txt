@@ -11,10 +11,12 @@ pw_tablegen(Ops.td
   "Enums.cpp.inc -gen-enum-defs")
 pw_tablegen(Schedule.td "Schedule.h.inc -gen-attrdef-decls -attrdefs-dialect=kernel")
 pw_tablegen(Attributes.td "Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=kernel")
+pw_tablegen(ChainOps.td "ChainOps.h.inc -gen-op-decls" "ChainOps.cpp.inc -gen-op-defs")
 pw_tablegen(GpuOps.td "GpuOps.h.inc -gen-op-decls" "GpuOps.cpp.inc -gen-op-defs")
 
 pw_library(PwKernelDialect
   Analysis.cpp
+  ChainOps.cpp
   GpuOps.cpp
   IndexingOps.cpp
   Levels.cpp

@@ -22,6 +22,7 @@ void KernelDialect::initialize() {
 #include "dialects/kernel/Ops.cpp.inc"
       >();
   registerAttributes();
+  registerChainOps();
   registerGpuOps();
 }
 

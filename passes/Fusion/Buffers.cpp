@@ -16,6 +16,15 @@ Type getStorageType(Type element) {
   return element;
 }
 
+Value fromStorage(ImplicitLocOpBuilder &builder, Value value, Type type) {
+  if (type.isInteger(1))
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, value,
+                                 arith::ConstantIntOp::create(builder, 0, 8));
+  return type == value.getType()
+             ? value
+             : arith::BitcastOp::create(builder, type, value);
+}
+
 Operation *findNextLoop(Block::iterator from) {
   while (!isa<kernel::LoopOp>(*from) &&
          !from->hasTrait<OpTrait::IsTerminator>())

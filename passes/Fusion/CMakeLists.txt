@@ -11,6 +11,7 @@ pw_passes(Fusion
   Grouping.cpp
   Indexing.cpp
   KernelWriter.cpp
+  Models/Chain.cpp
   Models/Generic.cpp
   Models/Layout.cpp
   Models/Models.cpp

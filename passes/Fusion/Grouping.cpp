@@ -2,6 +2,7 @@
 
 #include "passes/Fusion/Indexing.h"
 #include "passes/Fusion/Trial.h"
+#include "passes/Fusion/Models/Chain.h"
 
 using namespace mlir;
 using pw::kernel::firstAxes;
@@ -129,6 +130,29 @@ private:
       planning.plan.homes[result] = &group;
   }
 
+  void placeChain(Operation *chain) {
+    Group described;
+    describeChain(chain, described, sizes);
+    SmallVector<Value> inputs = llvm::map_to_vector(described.nodes, [](const Node &node) { return node.element.tensor; });
+    llvm::erase_if(inputs, [](Value input) { return isInMemory(input) && !input.getDefiningOp<tensor::ConcatOp>(); });
+    SmallVector<Group *> earlier;
+    while (!inputs.empty()) {
+      Value input = inputs.pop_back_val();
+      place(input);
+      if (auto concat = input.getDefiningOp<tensor::ConcatOp>())
+        for (Value part : concat.getInputs())
+          inputs.push_back(skipUnitViews(part, sizes));
+      else
+        earlier.push_back(planning.plan.homes.at(input));
+    }
+    Group &group = startGroup(chain->getBlock());
+    describeChain(chain, group, sizes);
+    for (Group *other : earlier)
+      group.runAfter(other);
+    for (Value result : chain->getResults())
+      planning.plan.homes[result] = &group;
+  }
+
   /// Whether a broadcast operand is better computed once, in a kernel of its
   /// own. What is constant along the inner loop gets hoisted within a kernel
   /// anyway.
@@ -185,6 +209,8 @@ private:
         place(skipUnitViews(part, sizes));
       return;
     }
+    if (isFromChain(root) && !planning.plan.homes.contains(root))
+      placeChain(root.getDefiningOp());
     OpOperand *base = findUpdatedOperand(root.getDefiningOp());
     while (!planning.plan.homes.contains(root)) {
       SmallVector<Value> missing =

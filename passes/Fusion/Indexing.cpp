@@ -59,4 +59,30 @@ Lookup::Lookup(tensor::ExtractOp op, const Point &loops, unsigned rank,
     index.strides.resize(rank + data.size(), zero);
 }
 
+SmallVector<Value> getIndices(const Lookup &lookup, const IRMapping &copies) {
+  return llvm::map_to_vector(lookup.data, [&](Value index) {
+    auto cast = index.getDefiningOp<arith::IndexCastOp>();
+    return copies.lookupOrDefault(cast && cast.getIn().getType().isInteger(64) ? cast.getIn() : index);
+  });
+}
+
+Value writeOffset(ImplicitLocOpBuilder &builder, ValueRange indices, ArrayRef<Size> strides, Sizes &sizes) {
+  auto asInteger = [&](Value value) {
+    return value.getType().isIndex() ? builder.createOrFold<arith::IndexCastOp>(
+                                           builder.getI64Type(), value)
+                                     : value;
+  };
+  Value sum = arith::ConstantIntOp::create(builder, 0, 64);
+  for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
+    Value term = asInteger(index);
+    Value node = asInteger(sizes.value(stride));
+    // A product with 0 would fold, and take the check of the index with it.
+    term = isZeroInteger(node)
+               ? builder.createOrFold<arith::MinSIOp>(term, node)
+               : builder.createOrFold<arith::MulIOp>(term, node);
+    sum = builder.createOrFold<arith::AddIOp>(term, sum);
+  }
+  return sum;
+}
+
 } // namespace pw::fusion

@@ -1,6 +1,7 @@
 #include "passes/Fusion/KernelWriter.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Fusion/Models/Chain.h"
 
 using namespace mlir;
 using pw::kernel::createAccess;
@@ -37,7 +38,7 @@ void KernelWriter::write(OpBuilder &outside) {
   for (const Root &root : group.roots) {
     builder.setLoc(root.tensor.getLoc());
     if (values[root.node])
-      store(root);
+      store(root, values[root.node]);
     else
       getProducer(root.tensor).writeUpdate(*this, group.nodes[root.node]);
   }
@@ -55,18 +56,9 @@ Value KernelWriter::get(unsigned number) {
     return value;
   const Element &element = group.nodes[number].element;
   auto [buffer, position] = buffers.find(element, group.getRank());
-  return value = fromStorage(createAccess<kernel::LoadOp>(
+  return value = fromStorage(builder, createAccess<kernel::LoadOp>(
                                  builder, builder.getLoc(), position, buffer),
                              getElementTypeOrSelf(element.tensor));
-}
-
-Value KernelWriter::fromStorage(Value value, Type type) {
-  if (type.isInteger(1))
-    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, value,
-                                 arith::ConstantIntOp::create(builder, 0, 8));
-  return type == value.getType()
-             ? value
-             : arith::BitcastOp::create(builder, type, value);
 }
 
 Value KernelWriter::toStorage(Value value) {
@@ -78,27 +70,8 @@ Value KernelWriter::toStorage(Value value) {
              : builder.createOrFold<arith::BitcastOp>(storage, value);
 }
 
-Value KernelWriter::writeOffset(ValueRange indices, ArrayRef<Size> strides) {
-  auto asInteger = [&](Value value) {
-    return value.getType().isIndex() ? builder.createOrFold<arith::IndexCastOp>(
-                                           builder.getI64Type(), value)
-                                     : value;
-  };
-  Value sum = arith::ConstantIntOp::create(builder, 0, 64);
-  for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
-    Value term = asInteger(index);
-    Value node = asInteger(sizes.value(stride));
-    // A product with 0 would fold, and take the check of the index with it.
-    term = isZeroInteger(node)
-               ? builder.createOrFold<arith::MinSIOp>(term, node)
-               : builder.createOrFold<arith::MulIOp>(term, node);
-    sum = builder.createOrFold<arith::AddIOp>(term, sum);
-  }
-  return sum;
-}
-
-void KernelWriter::store(const Root &root) {
-  Value value = toStorage(get(root.node));
+void KernelWriter::store(const Root &root, Value element) {
+  Value value = toStorage(element);
   for (const Place &place : getTargets(root.tensor))
     createAccess<kernel::StoreOp>(builder, builder.getLoc(),
                                   locate(root.point, place), value,
@@ -136,6 +109,8 @@ void writeKernels(Block &block, Plan &plan, Buffers &buffers, Sizes &sizes) {
       } else if (kernel::LoopOp loop = group->loop) {
         writeKernels(*loop.getBody(), plan, buffers, sizes);
         builder.setInsertionPoint(findNextLoop(std::next(loop->getIterator())));
+      } else if (isFromChain(group->roots.front().tensor)) {
+        writeChain(*group, buffers, builder, sizes);
       } else {
         KernelWriter(*group, buffers, sizes).write(builder);
       }

@@ -31,19 +31,15 @@ public:
   Linear locate(const Point &point, const Place &place) {
     return fusion::locate(point, place.layout, getRank(), sizes);
   }
-  /// These convert between an element and the type in which a buffer holds it.
-  mlir::Value fromStorage(mlir::Value value, mlir::Type type);
+  /// An element in the type in which a buffer holds it.
   mlir::Value toStorage(mlir::Value value);
-  /// The sum of each index times its stride, as an i64.
-  mlir::Value writeOffset(mlir::ValueRange indices,
-                          llvm::ArrayRef<Size> strides);
+  /// Writes an element of a root to each of its places.
+  void store(const Root &root, mlir::Value element);
 
   mlir::ImplicitLocOpBuilder builder;
   Sizes &sizes;
 
 private:
-  void store(const Root &root);
-
   const Group &group;
   Buffers &buffers;
   std::vector<mlir::Value> values;

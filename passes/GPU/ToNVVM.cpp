@@ -2,6 +2,7 @@
 
 #include "passes/GPU/Passes.h"
 
+#include "dialects/kernel/ChainOps.h"
 #include "dialects/kernel/GpuOps.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
@@ -108,6 +109,20 @@ void addOrderingPatterns(RewritePatternSet &patterns) {
   });
 }
 
+struct PointerLowering : ConvertOpToLLVMPattern<kernel::PointerOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::PointerOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Value pointer =
+        MemRefDescriptor(adaptor.getBuffer()).alignedPtr(rewriter, op.getLoc());
+    rewriter.replaceOp(op, rewriter.createOrFold<LLVM::AddrSpaceCastOp>(
+                               op.getLoc(), op.getType(), pointer));
+    return success();
+  }
+};
+
 LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   if (ops.empty())
     return success();
@@ -135,6 +150,7 @@ LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   patterns.add<BfloatRounding>(converter, 2);
   patterns.add<CopyAsyncLowering>(converter);
   addOrderingPatterns(patterns);
+  patterns.add<PointerLowering>(converter);
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
   return kernel::convertToLLVM(ops, converter, target, std::move(patterns));

@@ -5,6 +5,7 @@
 #include "passes/Autodiff/Passes.h"
 #include "passes/Blocks/Passes.h"
 #include "passes/CPU/Passes.h"
+#include "passes/Chains/Passes.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/GPU/Passes.h"
 #include "passes/Loops/Passes.h"
@@ -43,6 +44,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     // Without its product, a kernel may have axes to merge.
     perFunction(createSimplifyAxesPass());
     perFunction(createPlaceLoopsPass());
+    perFunction(createLowerChainsPass());
     perFunction(createGpuSplitScattersPass());
     manager.addPass(createGpuLowerGuardsPass());
     perFunction(createGpuSplitKernelsPass());
@@ -108,6 +110,11 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
   case Stage::Kernel:
+    if (options.backend != Backend::Cpu) {
+      perFunction(createFormChainsPass());
+      perFunction(createMarkMasksPass());
+      perFunction(createRelaxChainsPass());
+    }
     perFunction(createCutBlocksPass());
     perFunction(createUpdateInPlacePass());
     perFunction(createSplitAxesPass());

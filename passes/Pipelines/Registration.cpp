@@ -17,6 +17,7 @@
 #include "passes/Autodiff/Passes.h"
 #include "passes/Blocks/Passes.h"
 #include "passes/CPU/Passes.h"
+#include "passes/Chains/Passes.h"
 #include "passes/Fusion/Passes.h"
 #include "passes/GPU/Passes.h"
 #include "passes/Loops/Passes.h"
@@ -107,6 +108,7 @@ void registerPasses() {
   registerMathPasses();
   registerCPUPasses();
   registerGPUPasses();
+  registerChainsPasses();
   registerLoweringPasses();
   registerPipelinesPasses();
   registerPassPipeline(

@@ -1,5 +1,6 @@
 #include "passes/Target/CostModel.h"
 
+#include "dialects/kernel/ChainOps.h"
 #include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 
@@ -117,10 +118,9 @@ Level CostModel::findFinestLevel(Operation *op) const {
   // A loop that may never end must be able to ask whether to stop.
   auto needsRuntime = [](Operation *inner) -> WalkResult {
     auto loop = dyn_cast<LoopOp>(inner);
-    return failure(
-        loop ? mayNeverEnd(loop)
-             : isa<linalg::ContractionOpInterface, DotOp, MatmulOp, ParallelOp>(
-                   inner));
+    return failure(loop ? mayNeverEnd(loop)
+                        : isa<linalg::ContractionOpInterface, ChainOp, DotOp,
+                              MatmulOp, ParallelOp>(inner));
   };
   return op->walk(needsRuntime).wasInterrupted() ? target.runtimeLevel
                                                  : target.loopLevel;

@@ -100,20 +100,13 @@ Value writeReduction(GenericOp op, KernelWriter &writer, const Node &node) {
 Value writeGather(tensor::ExtractOp extract, KernelWriter &writer,
                   const Node &node, const IRMapping &mapping) {
   unsigned rank = writer.getRank();
-  auto indices = llvm::map_to_vector(
-      Lookup(extract, node.element.point, rank, writer.sizes).data,
-      [&](Value index) {
-        auto cast = index.getDefiningOp<arith::IndexCastOp>();
-        return mapping.lookupOrDefault(
-            cast && cast.getIn().getType().isInteger(64) ? cast.getIn()
-                                                         : index);
-      });
+  SmallVector<Value> indices = getIndices(Lookup(extract, node.element.point, rank, writer.sizes), mapping);
   auto [buffer, position] =
       writer.findStored(node.inputs.back(), rank + indices.size());
   Value at =
-      writer.writeOffset(indices, ArrayRef(position.strides).drop_front(rank));
+      writeOffset(writer.builder, indices, ArrayRef(position.strides).drop_front(rank), writer.sizes);
   position.strides.truncate(rank);
-  return writer.fromStorage(kernel::createAccess<kernel::GatherOp>(
+  return fromStorage(writer.builder, kernel::createAccess<kernel::GatherOp>(
                                 writer.builder, writer.builder.getLoc(),
                                 position, getElementTypeOrSelf(buffer), at,
                                 buffer),

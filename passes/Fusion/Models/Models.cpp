@@ -8,6 +8,7 @@
 using namespace mlir;
 
 void pw::registerFusionModels(DialectRegistry &registry) {
+  fusion::registerChainModel(registry);
   fusion::registerGenericModel(registry);
   fusion::registerLayoutModels(registry);
   fusion::registerProductModels(registry);

@@ -8,6 +8,7 @@
 
 namespace pw::fusion {
 
+void registerChainModel(mlir::DialectRegistry &registry);
 void registerGenericModel(mlir::DialectRegistry &registry);
 void registerLayoutModels(mlir::DialectRegistry &registry);
 void registerProductModels(mlir::DialectRegistry &registry);

@@ -5,6 +5,7 @@
 #include "passes/Fusion/KernelWriter.h"
 #include "passes/Fusion/Models/Models.h"
 #include "passes/Fusion/Trial.h"
+#include "passes/Fusion/Indexing.h"
 
 using namespace mlir;
 using pw::kernel::Combiner;
@@ -103,10 +104,10 @@ struct ScatterModel
          llvm::zip(scatter.getDims(), place.layout.strides))
       if (dim < 0)
         strides.push_back(stride);
-    Value at = writer.writeOffset(
+    Value at = writeOffset(writer.builder, 
         llvm::map_to_vector(llvm::drop_begin(node.inputs),
                             [&](unsigned input) { return writer.get(input); }),
-        strides);
+        strides, writer.sizes);
     auto [known, terms] =
         kernel::packLinear(writer.locate(node.element.point, place));
     kernel::ScatterOp::create(

@@ -1,0 +1,23 @@
+pw_passes(Chains
+  BodyBuilder.cpp
+  Draft.cpp
+  FormChains.cpp
+  Fragments.cpp
+  LowerChains.cpp
+  MarkMasks.cpp
+  MatrixUnit.cpp
+  Middle.cpp
+  Online.cpp
+  Parts.cpp
+  Placement.cpp
+  Ranges.cpp
+  RelaxChains.cpp
+  RowSums.cpp
+  Scalars.cpp
+  SharedTiles.cpp
+  Staging.cpp
+  Tiling.cpp
+  Totals.cpp
+  Traits.cpp
+  Word.cpp
+  USES PwFusion PwGPU PwPwToLinalg)

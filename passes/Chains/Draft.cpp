@@ -1,0 +1,312 @@
+#include "passes/Chains/Draft.h"
+
+#include "dialects/kernel/Target.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "passes/Chains/Tiling.h"
+#include "passes/Fusion/Buffers.h"
+#include "passes/PwToLinalg/SizeSolver.h"
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw::chains {
+
+namespace {
+
+using conversion::Tensor;
+
+/// A part has at least this many columns, to repay its partial results.
+constexpr int64_t minPartColumns = 512;
+
+/// A chain with the ops that `elements` need. `inputs` has a tensor for each
+/// argument of the old body, and then those that are only to be computed.
+ChainOp rebuild(ChainOp old, const Shape &extents, ValueRange inputs,
+                ValueRange elements, TypeRange types,
+                ArrayRef<Attribute> axes) {
+  SmallVector<Operation *> cone = findCone(old, elements);
+  SetVector<unsigned> used;
+  for (Operation *op : cone)
+    for (Value operand : op->getOperands())
+      if (auto argument = dyn_cast<BlockArgument>(operand);
+          argument && argument.getOwner() == old.getBody())
+        used.insert(argument.getArgNumber());
+  used.insert_range(
+      llvm::seq<unsigned>(old.getBody()->getNumArguments(), inputs.size()));
+  ImplicitLocOpBuilder builder(old.getLoc(), old);
+  auto chain = ChainOp::create(
+      builder, extents,
+      llvm::map_to_vector(used,
+                          [&](unsigned number) { return inputs[number]; }),
+      types, axes);
+  builder.createBlock(&chain.getRegion());
+  IRMapping copies;
+  for (unsigned number : used) {
+    Value argument =
+        chain.getBody()->addArgument(getBufferType(fusion::getStorageType(
+                                         getElementTypeOrSelf(inputs[number]))),
+                                     old.getLoc());
+    if (number < old.getBody()->getNumArguments())
+      copies.map(old.getBody()->getArgument(number), argument);
+  }
+  for (Operation *op : cone)
+    builder.clone(*op, copies);
+  ChainYieldOp::create(builder,
+                       llvm::map_to_vector(elements, [&](Value element) {
+                         return copies.lookup(element);
+                       }));
+  return chain;
+}
+
+} // namespace
+
+/// Null if the sink has to wait for a total of this chain.
+Value Draft::buildTotal(const Sink &sink, Value term) {
+  Scalars &scalars = body.scalars;
+  scalars.builder.setLoc(sink.op->getLoc());
+  Type f32 = scalars.builder.getF32Type();
+  auto reduce = [&](Value value, Value factor) {
+    return TileReduceOp::create(scalars.builder, f32, f32, sink.combiner, value,
+                                factor)
+        .getTotal();
+  };
+  if (sink.kind == Sink::Kind::store || sink.combiner != Combiner::add) {
+    if (scalars.traits.of(term).needsTotal || sink.kind == Sink::Kind::store)
+      return scalars.traits.of(term).needsTotal ? nullptr : term;
+    Scaled scaled = scalars.unscale(term);
+    return scaled.scale > 0
+               ? scalars.scale(scaled.scale, reduce(scaled.value, nullptr))
+               : reduce(term, nullptr);
+  }
+  std::optional<SplitTerm> split = splitTerm(term, scalars);
+  if (!split)
+    return nullptr;
+  Value total;
+  if (sink.kind == Sink::Kind::reduction) {
+    total = reduce(split->inside, split->factor);
+  } else {
+    Encoding encoding(sink.op);
+    // An f16 has little range to spare.
+    if (encoding.half.isF16())
+      split->inside =
+          scalars.scale(std::exchange(split->outside.scale, 1), split->inside);
+    auto fibers = body.getFibers({sink.other->get(), sink.otherPoint},
+                                 sink.getWidth(), encoding);
+    total =
+        TileProductOp::create(scalars.builder, f32, split->inside, fibers,
+                              split->factor, sink.getWidth(), encoding.half);
+  }
+  // The factors are the same for a whole row, so they are multiplied first.
+  Product &outside = split->outside;
+  if (outside.factors.empty())
+    return scalars.scale(outside.scale, total);
+  return scalars.multiply(total, scalars.multiplyOut(outside));
+}
+
+/// The tensors that the elements read.
+SmallVector<Value> Draft::listInputs(ValueRange elements) {
+  SmallVector<Value> inputs(body.unchecked.getArrayRef());
+  for (Operation *op : findCone(body.chain, elements))
+    if (auto access = dyn_cast<AccessOpInterface>(op);
+        access && getBuffer(access))
+      inputs.push_back(body.getInput(cast<BlockArgument>(getBuffer(access))));
+  return inputs;
+}
+
+/// Whether the elements read a tensor that follows from a member's.
+bool Draft::needsOwnResult(ValueRange elements) {
+  Operation *first = members.front().sink->op;
+  SetVector<Operation *> earlier;
+  auto need = [&](Value value) {
+    if (Operation *op = value.getDefiningOp();
+        op && op->getBlock() == first->getBlock() &&
+        !op->isBeforeInBlock(first))
+      earlier.insert(op);
+  };
+  llvm::for_each(listInputs(elements), need);
+  for (size_t i = 0; i < earlier.size(); ++i)
+    earlier[i]->walk(
+        [&](Operation *op) { llvm::for_each(op->getOperands(), need); });
+  return llvm::any_of(members, [&](const Member &member) {
+    return earlier.contains(member.sink->op);
+  });
+}
+
+bool Draft::tryToAdd(const Sink &sink) {
+  if (sink.getSpace() != ArrayRef(body.extents).drop_back())
+    return false;
+  Value term = body.getTerm(sink);
+  if (!term)
+    return false;
+  auto elements = llvm::map_to_vector(members, std::mem_fn(&Member::element));
+  SmallVector<Operation *> present = findCone(body.chain, elements);
+  if (!members.empty() &&
+      llvm::none_of(findCone(body.chain, term), [&](Operation *op) {
+        return isa<TileDotOp>(op) && llvm::is_contained(present, op);
+      }))
+    return false;
+  Value total = buildTotal(sink, term);
+  if (!total)
+    return false;
+  elements.push_back(total);
+  members.push_back({&sink, total});
+  if (needsOwnResult(elements) || !Tiling::choose(body.chain, elements)) {
+    members.pop_back();
+    // No later sum may follow this maximum.
+    if (auto reduce =
+            body.scalars.unscale(total).value.getDefiningOp<TileReduceOp>())
+      reduce.setCombiner(Combiner::add);
+    return false;
+  }
+  if (sink.summed.empty() && sink.kind != Sink::Kind::store)
+    body.define({sink.getTensor(), toPoint(sink.result, sink.extents, sizes)},
+                total);
+  return true;
+}
+
+/// Few blocks of rows would leave the device idle, so they share the columns.
+int64_t Draft::chooseParts() {
+  ChainAxes axes = body.chain.getAxes();
+  // Only plain totals can be merged afterwards.
+  for (const Member &member : members)
+    if (member.sink->kind == Sink::Kind::store ||
+        llvm::count_if(findCone(body.chain, member.element),
+                       llvm::IsaPred<TileReduceOp, TileProductOp>) > 1)
+      return 1;
+  Shape grid(ArrayRef(body.extents).take_front(axes.column));
+  grid.back() = sizes.ceilDivide(grid.back(), sizes.constant(keptRows));
+  int64_t blocks = getVolume(grid).value_or(INT64_MAX),
+          processors = Target::of(body.chain).processors;
+  if (blocks >= processors)
+    return 1;
+  int64_t most =
+      getConstantIntValue(body.extents[axes.column]).value_or(maxSide) /
+      minPartColumns;
+  return std::max<int64_t>(std::min(2 * processors / blocks, most), 1);
+}
+
+/// The pointwise ops after a product join it, up to the last of the narrowest
+/// type. Their result is then written once, in the layout that is wanted.
+Draft::Output Draft::chooseOutput(const Member &member, bool hasParts) {
+  const Sink &sink = *member.sink;
+  Output output{
+      {sink.getTensor(), sink.result}, member.element, sink.summed, 1};
+  if (hasParts)
+    output.summed.insert(output.summed.begin(), body.chain.getAxes().part);
+  // Later chains then have the maximum in the units that this one found it in.
+  if (Scaled scaled = body.scalars.unscale(member.element);
+      sink.combiner != Combiner::add) {
+    output.element = scaled.value;
+    output.scale = scaled.scale;
+  }
+  if (sink.kind != Sink::Kind::product || !output.summed.empty())
+    return output;
+  body.extents.back() = sink.extents.back();
+  for (const Placed &next :
+       followOnlyUses(output.placed, sink.extents, sizes)) {
+    if (middle.tensors.contains(next.tensor))
+      break;
+    body.absorb(next.tensor);
+    Value element =
+        body.get({next.tensor, toPoint(next.placement, sink.extents, sizes)});
+    if (!element || !body.scalars.traits.of(element).needsTotal ||
+        needsOwnResult(element))
+      break;
+    if (getByteWidth(element.getType()) <=
+        getByteWidth(output.element.getType())) {
+      output.placed = next;
+      output.element = element;
+    }
+  }
+  return output;
+}
+
+void Draft::replace(const Sink &sink, const Output &output, Value result) {
+  tensors.builder.setLoc(sink.op->getLoc());
+  Tensor x = tensors.wrap(result);
+  if (!output.summed.empty())
+    x = tensors.reduce(x, llvm::to_vector(llvm::seq(std::ssize(output.summed))),
+                       sink.combiner);
+  if (output.scale != 1)
+    x = tensors.map(
+        x, x.shape, x.getElementType(),
+        [&](ImplicitLocOpBuilder &at, ValueRange in) -> Value {
+          return arith::MulFOp::create(
+              at, in[0],
+              arith::ConstantOp::create(
+                  at, at.getF32FloatAttr(static_cast<float>(output.scale))));
+        });
+  Value old = output.placed.tensor,
+        fresh = tensors.view(x, fusion::getShape(old, sizes)).value;
+  old.replaceAllUsesWith(fresh);
+  if (sink.kind == Sink::Kind::store)
+    middle.originals[fresh] = old;
+}
+
+void Draft::finish() {
+  ChainAxes axes = body.chain.getAxes();
+  int64_t parts = chooseParts(), width = 1;
+  SmallVector<Output> outputs;
+  SmallVector<Value> elements, inputs;
+  SmallVector<Type> types;
+  SmallVector<Attribute> resultAxes;
+  for (const Member &member : members) {
+    const Output &output =
+        outputs.emplace_back(chooseOutput(member, parts > 1));
+    SmallVector<int64_t> own(output.summed);
+    own.append(flatten(output.placed.placement));
+    Shape shape = llvm::map_to_vector(own, [&](int64_t axis) {
+      return axis == axes.part ? sizes.constant(parts)
+                               : member.sink->extents[axis];
+    });
+    elements.push_back(output.element);
+    types.push_back(getTensorType(shape, output.element.getType()));
+    resultAxes.push_back(tensors.builder.getDenseI64ArrayAttr(own));
+    width = std::max(width, member.sink->getWidth());
+  }
+  for (BlockArgument argument : body.chain.getBody()->getArguments())
+    inputs.push_back(body.getInput(argument));
+  // An ordinary kernel checks the indices, and stores next to nothing.
+  for (Value indices : body.unchecked) {
+    Tensor all = tensors.wrap(indices);
+    inputs.push_back(
+        tensors
+            .reduce(all, llvm::to_vector(llvm::seq(std::ssize(all.shape))),
+                    Combiner::max)
+            .value);
+  }
+  Shape extents = body.extents;
+  extents[axes.part] = sizes.constant(parts);
+  extents[axes.narrow] = sizes.constant(width);
+  ChainOp chain =
+      rebuild(body.chain, extents, inputs, elements, types, resultAxes);
+  for (auto [member, output, result] :
+       llvm::zip(members, outputs, chain.getTensors()))
+    replace(*member.sink, output, result);
+}
+
+void pruneChain(ChainOp chain) {
+  SmallVector<Value> results, elements, inputs(chain.getInputs());
+  SmallVector<Attribute> axes;
+  for (auto [result, element, own] : llvm::zip(
+           chain.getTensors(), chain.getBody()->getTerminator()->getOperands(),
+           chain.getResultAxes()))
+    if (!result.use_empty()) {
+      results.push_back(result);
+      elements.push_back(element);
+      axes.push_back(own);
+    }
+  // The inputs that nothing reads are checks.
+  for (auto [input, argument] :
+       llvm::zip(chain.getInputs(), chain.getBody()->getArguments()))
+    if (argument.use_empty())
+      inputs.push_back(input);
+  if (!results.empty())
+    for (auto [old, fresh] :
+         llvm::zip(results, rebuild(chain, chain.getSizes(), inputs, elements,
+                                    ValueRange(results).getTypes(), axes)
+                                .getTensors()))
+      old.replaceAllUsesWith(fresh);
+  chain.erase();
+}
+
+} // namespace pw::chains

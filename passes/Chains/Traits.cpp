@@ -1,0 +1,83 @@
+#include "passes/Chains/Traits.h"
+
+
+using namespace mlir;
+using namespace pw::kernel;
+
+namespace pw::chains {
+
+
+Traits TraitAnalysis::of(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op || !isInside(value))
+    return {};
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Traits traits;
+  if (auto access = dyn_cast<AccessOpInterface>(op))
+    traits = {.axes = getAxes(access.getPosition()), .needsMemory = !isa<IndexOp>(op)};
+  for (Value operand : op->getOperands()) {
+    Traits other = of(operand);
+    traits.axes |= other.axes;
+    traits.isInexact |= other.isInexact;
+    traits.needsDot |= other.needsDot;
+    traits.needsTotal |= other.needsTotal;
+    traits.needsMemory |= other.needsMemory;
+  }
+  if (isa<TileDotOp>(op))
+    traits.isInexact = traits.needsDot = true;
+  if (isa<TileReduceOp, TileProductOp>(op)) {
+    traits.axes = (traits.axes & ~axisBit(axes.column)) | axisBit(axes.row);
+    traits.needsTotal = true;
+  }
+  if (isa<TileProductOp>(op))
+    traits.axes |= axisBit(axes.narrow);
+  // The program sees the result of a product, so what follows keeps its steps.
+  traits.isInexact &= !hasAxis(traits.axes, axes.narrow);
+  return known[value] = traits;
+}
+
+SmallVector<Operation *> findCone(ChainOp chain, ValueRange values) {
+  SetVector<Operation *> cone;
+  auto need = [&](ValueRange operands) {
+    for (Value value : operands)
+      if (Operation *op = value.getDefiningOp(); op && op->getParentOp() == chain)
+        cone.insert(op);
+  };
+  need(values);
+  for (size_t i = 0; i < cone.size(); ++i)
+    need(cone[i]->getOperands());
+  SmallVector<Operation *> ops(cone.getArrayRef());
+  llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return ops;
+}
+
+std::optional<double> getNumber(Value value) {
+  FloatAttr number;
+  if (!matchPattern(value, m_Constant(&number)))
+    return std::nullopt;
+  return number.getValueAsDouble();
+}
+
+Value getArgument(Value value, Function function) {
+  auto call = value.getDefiningOp<MathOp>();
+  return call && call.getFunction() == function ? call.getInputs().front() : nullptr;
+}
+
+Value getPossible(Value test) {
+  auto compare = test.getDefiningOp<arith::CmpFOp>();
+  return compare && compare.getPredicate() == arith::CmpFPredicate::UNE && getNumber(compare.getRhs()) == -HUGE_VAL
+             ? compare.getLhs() : nullptr;
+}
+
+SmallVector<Value> cloneOrFold(OpBuilder &builder, Operation *op, ValueRange operands) {
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(operands);
+  SmallVector<Value> folded;
+  if (failed(builder.tryFold(copy, folded)) || folded.empty())
+    return copy->getResults();
+  copy->erase();
+  return folded;
+}
+
+} // namespace pw::chains
