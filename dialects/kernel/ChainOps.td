@@ -107,10 +107,14 @@ def Kernel_TileReduceOp : Kernel_InChain<"tile_reduce", "Combines a value over t
 }
 
 def Kernel_TileMaskOp : Kernel_InChain<"tile_mask", "A condition without which a point adds nothing to any total"> {
-  let description = "The result is the operand. A tile in which it is always false may be skipped.";
-  let arguments = (ins I1:$condition);
+  let description = [{
+    The result is the condition. A tile in which it is always false may be skipped.
+    Whole tiles are judged by `inner`, which implies the condition, and by `outer`,
+    which the condition implies. Those two compare indices and bounds of the rows.
+  }];
+  let arguments = (ins I1:$condition, I1:$inner, I1:$outer);
   let results = (outs I1:$result);
-  let assemblyFormat = "$condition attr-dict";
+  let assemblyFormat = "$condition `between` $inner `,` $outer attr-dict";
 }
 
 def Kernel_PointerOp : Kernel_Op<"pointer", "The LLVM pointer to a buffer, for NVVM's ops", [Pure]> {

@@ -12,6 +12,7 @@ pw_passes(Chains
   Placement.cpp
   Ranges.cpp
   RelaxChains.cpp
+  RowBounds.cpp
   RowSums.cpp
   Scalars.cpp
   SharedTiles.cpp

@@ -18,6 +18,21 @@ using conversion::Tensor;
 /// A part has at least this many columns, to repay its partial results.
 constexpr int64_t minPartColumns = 512;
 
+/// Whether the program only asks whether this sum is 0.
+bool isOnlyTested(const Sink &sink, Sizes &sizes) {
+  for (const Placed &next :
+       followOnlyUses({sink.getTensor(), sink.result}, sink.extents, sizes))
+    if (fusion::isPointwise(next.tensor)) {
+      Block &body = *next.tensor.getDefiningOp<linalg::GenericOp>().getBody();
+      auto test =
+          body.getTerminator()->getOperand(0).getDefiningOp<arith::CmpFOp>();
+      return sink.kind == Sink::Kind::reduction && test &&
+             isa<BlockArgument>(test.getLhs()) &&
+             getNumber(test.getRhs()) == 0.0;
+    }
+  return false;
+}
+
 /// A chain with the ops that `elements` need. `inputs` has a tensor for each
 /// argument of the old body, and then those that are only to be computed.
 ChainOp rebuild(ChainOp old, const Shape &extents, ValueRange inputs,
@@ -77,6 +92,12 @@ Value Draft::buildTotal(const Sink &sink, Value term) {
                ? scalars.scale(scaled.scale, reduce(scaled.value, nullptr))
                : reduce(term, nullptr);
   }
+  if (Value maximum = findMaximumOfCounted(term, scalars);
+      maximum && isOnlyTested(sink, sizes))
+    return scalars.select(
+        scalars.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, maximum,
+                                    scalars.constant(-HUGE_VAL)),
+        scalars.constant(1), scalars.constant(0));
   std::optional<SplitTerm> split = splitTerm(term, scalars);
   if (!split)
     return nullptr;

@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "passes/GPU/ThreadCode.h"
 #include "passes/Lowering/RuntimeCalls.h"
 
 using namespace mlir;
@@ -39,18 +39,11 @@ Value Fragments::get(Value value, Spot spot) {
   if (!traits.isInside(value))
     return value;
   Key key = getKey(value, spot);
+  spot = {std::get<1>(key), std::get<2>(key)};
+  if (provide && !known.contains(key))
+    provide(*this, value, spot);
   if (Value result = known.lookup(key))
     return result;
-  spot = {std::get<1>(key), std::get<2>(key)};
-  if (Value pair =
-          readStaged
-              ? readStaged(value, Spot{0, spot.across & ~1}.getOffsetAcross())
-              : nullptr) {
-    for (int half : {0, 1})
-      define(value, {0, (spot.across & ~1) + half},
-             vector::ExtractOp::create(builder, pair, half));
-    return known.at(key);
-  }
   Value result = compute(cast<OpResult>(value), spot);
   return known[key] = result;
 }
@@ -176,8 +169,28 @@ Value Fragments::computeOnIndex(Operation *op, Spot spot) {
           builder, builder.getF32FloatAttr(static_cast<float>(offset))));
 }
 
+Fragments Fragments::moveTo(Word row, Word other) const {
+  Fragments moved(chain, traits, builder, batch, {rows.axis, row, rows.size, 0},
+                  {across.axis, other, across.size, 0});
+  for (auto [key, value] : known)
+    if (traits.of(std::get<0>(key)).axes < axisBit(traits.axes.row))
+      moved.known[key] = value;
+  return moved;
+}
+
+void Fragments::measureBound(LoadOp bound, Word top, Word lane) {
+  Word one(builder, moveTo(top + lane, lane).get(bound)),
+      other(builder, moveTo(top + lane + keptRows / 2, lane).get(bound));
+  bounds[bound] = {
+      combineLanes(builder, Combiner::min, one.min(other), keptRows / 2),
+      combineLanes(builder, Combiner::max, one.max(other), keptRows / 2)};
+}
+
 Interval Fragments::getRange(Value value, Interval ofRows, Interval ofColumns) {
-  auto getIndex = [&](IndexOp index) {
+  auto getLeaf = [&](Operation *op) {
+    auto index = dyn_cast<IndexOp>(op);
+    if (!index)
+      return bounds.at(op);
     auto findEnd = [&](bool isHigh) -> Value {
       auto pick = [&](unsigned axis, Interval range) {
         return Word(builder, (index.getStaticTerms()[axis + 1] > 0) == isHigh
@@ -192,7 +205,7 @@ Interval Fragments::getRange(Value value, Interval ofRows, Interval ofColumns) {
     };
     return Interval{findEnd(false), findEnd(true)};
   };
-  return RangeWriter(builder, traits, getIndex,
+  return RangeWriter(builder, traits, getLeaf,
                      [&](Value uniform) { return get(uniform); })
       .get(value);
 }
@@ -259,12 +272,10 @@ void Fragments::store(StoreOp op, int count) {
         runIf(
             builder, exists(across, Spot{row, number + 1}.getOffsetAcross()),
             [&] {
-              Value pair = vector::FromElementsOp::create(
-                  builder, VectorType::get(2, element),
-                  ArrayRef(values).slice(number, 2));
-              vector::StoreOp::create(builder, pair, op.getBuffer(),
-                                      locate(position, {row, number}), false,
-                                      llvm::MaybeAlign(pairBytes));
+              gpu::storePacked(
+                  builder,
+                  gpu::pack(builder, ArrayRef(values).slice(number, 2)),
+                  op.getBuffer(), locate(position, {row, number}));
             },
             [&] { storeOne({row, number}); });
     };

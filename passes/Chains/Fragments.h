@@ -30,6 +30,11 @@ struct Spot {
   }
 };
 
+/// The first of a thread's rows, counted from the block's.
+inline Word getFirstRow(Word thread) {
+  return thread / 32 * 16 + thread % 32 / 4;
+}
+
 /// A thread's positions along one axis.
 struct Side {
   unsigned axis;
@@ -59,14 +64,18 @@ public:
   mlir::Value exists(const Side &side, int64_t offset);
   /// The index at which an access starts, for this block's batch.
   Size locateBatch(const Linear &position);
+  /// A copy for other points. It keeps only what all points share.
+  Fragments moveTo(Word row, Word other) const;
+  /// Finds the range of a row's bound among the 64 rows from `top` on.
+  void measureBound(kernel::LoadOp bound, Word top, Word lane);
   /// Over the rows and the columns from the first to the last of each.
   Interval getRange(mlir::Value value, Interval ofRows, Interval ofColumns);
 
   Side rows, across;
   /// Whether all masks are known to hold.
   bool isInterior = false;
-  /// Gives the two values at an even position across, if they are staged.
-  std::function<mlir::Value(mlir::Value, int64_t)> readStaged;
+  /// May define a value, so that it is not computed.
+  std::function<void(Fragments &, mlir::Value, Spot)> provide;
 
 private:
   using Key = std::tuple<mlir::Value, int, int>;
@@ -83,6 +92,7 @@ private:
   /// The position on each axis before the rows.
   Shape batch;
   llvm::DenseMap<Key, mlir::Value> known;
+  llvm::SmallDenseMap<mlir::Operation *, Interval> bounds;
 };
 
 } // namespace pw::chains

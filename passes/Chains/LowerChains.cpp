@@ -50,8 +50,8 @@ public:
     auto [first, end] = findTiles();
     runIf(builder, first < end, [&] {
       shared.copyStreamed(constant(0), first * tiling.columns, block.across);
-      Fragments loaded = staging.load(block, first * tiling.columns);
-      staging.write(loaded, constant(0));
+      staging.write(staging.load(block, top, first * tiling.columns),
+                    constant(0));
     });
     totals.scatter(repeat(
         builder, first, end, 1, totals.gather(),
@@ -63,7 +63,8 @@ public:
           shared.await();
           runIf(builder, number + 1 < end,
                 [&] { shared.copyStreamed(stage ^ 1, next, block.across); });
-          Fragments ahead = staging.load(block, next), tile = block;
+          Staging::Loaded ahead = staging.load(block, top, next);
+          Fragments tile = block;
           tile.across.first = left + thread % 4 * 2;
           staging.serve(tile, stage);
           for (TileDotOp dot : tiling.dots)
@@ -75,7 +76,7 @@ public:
               builder, isInterior(left),
               [&] { return visit(tile, true, totals); },
               [&] { return visit(tile, false, totals); });
-          staging.write(ahead, stage ^ 1);
+          staging.write(std::move(ahead), stage ^ 1);
           totals.accumulate(terms, stage);
           return totals.gather();
         }));
@@ -114,11 +115,23 @@ private:
     // If the first rows miss the last column, the later ones likely take
     // longer. They go first, so that the short ones fill the gaps at the end.
     Word last = fragments.across.size - 1;
+    measureBounds(fragments, constant(0));
     Value isEven =
         testMasks(fragments, {constant(0), constant(0)}, {last, last}).high;
     top = number.where(isEven, count - 1 - number) * keptRows;
-    fragments.rows.first = top + thread / warpSize * 16 + thread % warpSize / 4;
+    fragments.rows.first = top + getFirstRow(thread);
+    measureBounds(fragments, top);
     return fragments;
+  }
+
+  void measureBounds(Fragments &fragments, Word first) {
+    SmallVector<Value> tests;
+    for (TileMaskOp mask : masks)
+      tests.append({mask.getInner(), mask.getOuter()});
+    for (Operation *op : findCone(chain, tests))
+      if (auto load = dyn_cast<LoadOp>(op);
+          load && traits.variesAlong(load, axes.row))
+        fragments.measureBound(load, first, thread % warpSize);
   }
 
   Interval testMasks(Fragments fragments, Interval rows, Interval columns) {

@@ -4,6 +4,7 @@
 
 #include "passes/Chains/Passes.h"
 #include "passes/Chains/Ranges.h"
+#include "passes/Chains/RowBounds.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -21,23 +22,47 @@ namespace {
 using Number = std::optional<double>;
 
 Number fold(Operation *op, ArrayRef<Number> x) {
-  auto either = [&](double number) { return llvm::is_contained(x, Number(number)); };
+  auto either = [&](double number) {
+    return llvm::is_contained(x, Number(number));
+  };
   bool areKnown = !llvm::is_contained(x, std::nullopt);
   // Sums that no rounding can change.
   auto add = [&](Number a, Number b) -> Number {
     if (a && b && (*a == 0 || *b == 0))
       return *a + *b;
-    return std::isinf(a.value_or(0)) ? a : std::isinf(b.value_or(0)) ? b : std::nullopt;
+    return std::isinf(a.value_or(0))   ? a
+           : std::isinf(b.value_or(0)) ? b
+                                       : std::nullopt;
   };
-  auto negate = [](Number a) -> Number { return a ? Number(-*a) : std::nullopt; };
+  auto negate = [](Number a) -> Number {
+    return a ? Number(-*a) : std::nullopt;
+  };
   bool isCondition = op->getResult(0).getType().isInteger(1);
   return TypeSwitch<Operation *, Number>(op)
-      .Case([&](arith::SelectOp) { return x[0] ? x[*x[0] ? 1 : 2] : x[1] == x[2] ? x[1] : std::nullopt; })
-      .Case([&](arith::AndIOp) { return !isCondition ? Number() : either(0) ? 0 : areKnown ? 1 : Number(); })
-      .Case([&](arith::OrIOp) { return !isCondition ? Number() : either(1) ? 1 : areKnown ? 0 : Number(); })
-      .Case([&](arith::XOrIOp) { return isCondition && areKnown ? Number(x[0] != x[1]) : Number(); })
+      .Case([&](arith::SelectOp) {
+        return x[0] ? x[*x[0] ? 1 : 2] : x[1] == x[2] ? x[1] : std::nullopt;
+      })
+      .Case([&](arith::AndIOp) {
+        return !isCondition ? Number()
+               : either(0)  ? 0
+               : areKnown   ? 1
+                            : Number();
+      })
+      .Case([&](arith::OrIOp) {
+        return !isCondition ? Number()
+               : either(1)  ? 1
+               : areKnown   ? 0
+                            : Number();
+      })
+      .Case([&](arith::XOrIOp) {
+        return isCondition && areKnown ? Number(x[0] != x[1]) : Number();
+      })
       .Case([&](arith::CmpFOp test) {
-        return areKnown ? Number(arith::applyCmpPredicate(test.getPredicate(), APFloat(x[0].value_or(0)), APFloat(x[1].value_or(0)))) : Number();
+        return areKnown
+                   ? Number(arith::applyCmpPredicate(test.getPredicate(),
+                                                     APFloat(x[0].value_or(0)),
+                                                     APFloat(x[1].value_or(0))))
+                   : Number();
       })
       .Case([&](arith::AddFOp) { return add(x[0], x[1]); })
       .Case([&](arith::SubFOp) { return add(x[0], negate(x[1])); })
@@ -45,12 +70,20 @@ Number fold(Operation *op, ArrayRef<Number> x) {
       .Case<arith::MulFOp, arith::DivFOp>([&](auto) -> Number {
         if (x[0] == 0.0 || (x[1] == 0.0 && isa<arith::MulFOp>(op)))
           return 0;
-        return areKnown && std::isinf(x[0].value_or(0)) && std::isfinite(x[1].value_or(0)) ? Number(x[0].value_or(0) * x[1].value_or(0)) : Number();
+        return areKnown && std::isinf(x[0].value_or(0)) &&
+                       std::isfinite(x[1].value_or(0))
+                   ? Number(x[0].value_or(0) * x[1].value_or(0))
+                   : Number();
       })
-      .Case<arith::ExtFOp, arith::TruncFOp>([&](auto) { return x[0] == 0.0 || std::isinf(x[0].value_or(0)) ? x[0] : Number(); })
+      .Case<arith::ExtFOp, arith::TruncFOp>([&](auto) {
+        return x[0] == 0.0 || std::isinf(x[0].value_or(0)) ? x[0] : Number();
+      })
       .Case([&](TileMaskOp) { return x[0]; })
       .Case([&](MathOp call) {
-        bool vanishes = llvm::is_contained({Function::exp, Function::exp2, Function::sigmoid, Function::softplus}, call.getFunction());
+        bool vanishes =
+            llvm::is_contained({Function::exp, Function::exp2,
+                                Function::sigmoid, Function::softplus},
+                               call.getFunction());
         return vanishes && x[0] == -HUGE_VAL ? 0 : Number();
       })
       .Default(Number());
@@ -62,13 +95,17 @@ bool addsNothing(ChainOp chain, Value condition, bool assumed) {
   auto get = [&](Value value) -> Number {
     if (known.contains(value))
       return known.at(value);
-    return value.getType().isInteger(1) && getConstantIntValue(value) ? Number(!isZeroInteger(value)) : getNumber(value);
+    return value.getType().isInteger(1) && getConstantIntValue(value)
+               ? Number(!isZeroInteger(value))
+               : getNumber(value);
   };
   for (Operation &op : *chain.getBody()) {
     auto reduce = dyn_cast<TileReduceOp>(op);
     Combiner combiner = reduce ? reduce.getCombiner() : Combiner::add;
     if (isa<TileReduceOp, TileProductOp>(op) &&
-        get(op.getOperand(0)) != cast<FloatAttr>(getIdentity(combiner, op.getOperand(0).getType())).getValueAsDouble())
+        get(op.getOperand(0)) !=
+            cast<FloatAttr>(getIdentity(combiner, op.getOperand(0).getType()))
+                .getValueAsDouble())
       return false;
     if (op.getNumResults() == 1 && op.getResult(0) != condition)
       if (Number number = fold(&op, llvm::map_to_vector(op.getOperands(), get)))
@@ -77,29 +114,46 @@ bool addsNothing(ChainOp chain, Value condition, bool assumed) {
   return true;
 }
 
-void markMasks(ChainOp chain) {
+void markMasks(ChainOp chain, Sizes &sizes) {
   TraitAnalysis traits(chain);
   // A skipped tile would not be written.
   for (Operation &op : *chain.getBody())
-    if (isa<StoreOp, ChainYieldOp>(op) &&
-        llvm::any_of(op.getOperands(), [&](Value value) { return traits.variesAlong(value, traits.axes.column); }))
+    if (isa<StoreOp>(op) && llvm::any_of(op.getOperands(), [&](Value value) {
+          return traits.variesAlong(value, traits.axes.column);
+        }))
       return;
-  SetVector<Value> conditions;
+  // The largest conditions that follow from indices, and the largest that need
+  // no dot.
+  llvm::MapVector<Value, bool> conditions;
   for (Operation &op : *chain.getBody())
-    if (op.getNumResults() == 1 && !hasRange(op.getResult(0), traits))
-      for (Value operand : op.getOperands())
-        if (operand.getType().isInteger(1) && traits.variesAlong(operand, traits.axes.column) && hasRange(operand, traits))
-          conditions.insert(operand);
-  for (Value condition : conditions) {
+    for (Value operand : op.getOperands()) {
+      if (!operand.getType().isInteger(1) ||
+          traits.of(operand).axes < axisBit(traits.axes.row) ||
+          traits.variesAlong(operand, traits.axes.narrow) ||
+          hasRange(op.getResult(0), traits))
+        continue;
+      bool isOfIndices = hasRange(operand, traits);
+      if (isOfIndices ||
+          (isa<arith::SelectOp>(op) && isWorthBounding(operand, chain, traits)))
+        conditions[operand] = isOfIndices;
+    }
+  for (auto [condition, isOfIndices] : conditions) {
     bool isInverted = !addsNothing(chain, condition, false);
     if (isInverted && !addsNothing(chain, condition, true))
       continue;
-    ImplicitLocOpBuilder builder(condition.getLoc(), condition.getDefiningOp()->getNextNode());
+    ImplicitLocOpBuilder builder(condition.getLoc(),
+                                 condition.getDefiningOp()->getNextNode());
     auto uses = llvm::to_vector(llvm::make_pointer_range(condition.getUses()));
     auto orient = [&](Value value) {
-      return builder.createOrFold<arith::XOrIOp>(value, arith::ConstantIntOp::create(builder, isInverted, 1));
+      return builder.createOrFold<arith::XOrIOp>(
+          value, arith::ConstantIntOp::create(builder, isInverted, 1));
     };
-    Value marked = orient(TileMaskOp::create(builder, builder.getI1Type(), orient(condition)));
+    Value needed = orient(condition);
+    MaskBounds bounds =
+        isOfIndices ? MaskBounds{needed, needed}
+                    : writeRowBounds(needed, chain, traits, builder, sizes);
+    Value marked = orient(TileMaskOp::create(
+        builder, builder.getI1Type(), needed, bounds.inner, bounds.outer));
     for (OpOperand *use : uses)
       use->set(marked);
   }
@@ -107,7 +161,12 @@ void markMasks(ChainOp chain) {
 
 struct MarkMasks : impl::MarkMasksPassBase<MarkMasks> {
   void runOnOperation() override {
-    getOperation().walk(markMasks);
+    if (getOperation().isDeclaration())
+      return;
+    Sizes sizes(getOperation());
+    for (ChainOp chain : listOps<ChainOp>(getOperation()))
+      if (chain.getInputs().empty())
+        markMasks(chain, sizes);
   }
 };
 

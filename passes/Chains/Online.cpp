@@ -9,7 +9,8 @@ namespace pw::chains {
 
 namespace {
 
-/// exp(rate·x + h), with a positive rate and an h that is constant along the row.
+/// exp(rate·x + h), with a positive rate and an h that is constant along the
+/// row.
 struct Exponential {
   Value x;
   double rate;
@@ -17,8 +18,10 @@ struct Exponential {
   SmallVector<Operation *> ops;
 };
 
-std::optional<Exponential> match(Value value, function_ref<bool(Value)> isX, Scalars &scalars) {
-  Exponential found{getArgument(value, Function::exp), 1, {value.getDefiningOp()}};
+std::optional<Exponential> match(Value value, function_ref<bool(Value)> isX,
+                                 Scalars &scalars) {
+  Exponential found{
+      getArgument(value, Function::exp), 1, {value.getDefiningOp()}};
   while (found.x && !isX(found.x)) {
     Operation *op = found.ops.emplace_back(found.x.getDefiningOp());
     if (Scaled scaled = scalars.unscale(found.x); scaled.value != found.x) {
@@ -26,7 +29,8 @@ std::optional<Exponential> match(Value value, function_ref<bool(Value)> isX, Sca
       found.x = scaled.value;
     } else {
       bool shifts = isa_and_nonnull<arith::AddFOp, arith::SubFOp>(op) &&
-                    !scalars.traits.variesAlong(op->getOperand(1), scalars.traits.axes.column);
+                    !scalars.traits.variesAlong(op->getOperand(1),
+                                                scalars.traits.axes.column);
       found.x = shifts ? op->getOperand(0) : nullptr;
     }
   }
@@ -36,13 +40,15 @@ std::optional<Exponential> match(Value value, function_ref<bool(Value)> isX, Sca
 /// A maximum that is not finite shifts nothing, as in pw.softmax.
 Value getShift(Value maximum, Scalars &scalars) {
   Value zero = scalars.constant(0);
-  Value isFinite = scalars.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, scalars.subtract(maximum, maximum), zero);
+  Value isFinite = scalars.make<arith::CmpFOp>(
+      arith::CmpFPredicate::OEQ, scalars.subtract(maximum, maximum), zero);
   return scalars.select(isFinite, maximum, zero);
 }
 
 TileReduceOp findMaximum(Value x) {
   for (Operation *user : x.getUsers())
-    if (auto reduce = dyn_cast<TileReduceOp>(user); reduce && reduce.getCombiner() == Combiner::max)
+    if (auto reduce = dyn_cast<TileReduceOp>(user);
+        reduce && reduce.getCombiner() == Combiner::max)
       return reduce;
   return nullptr;
 }
@@ -50,7 +56,31 @@ TileReduceOp findMaximum(Value x) {
 } // namespace
 
 bool isExponentialOf(Value factor, Value x, Scalars &scalars) {
-  return match(factor, [&](Value value) { return value == x; }, scalars).has_value();
+  return match(
+             factor, [&](Value value) { return value == x; }, scalars)
+      .has_value();
+}
+
+Value findMaximumOfCounted(Value term, Scalars &scalars) {
+  Product count = scalars.factorize(term);
+  auto *gate = llvm::find_if(count.gates, getPossible);
+  if (gate == count.gates.end() || count.scale != 1 ||
+      !count.divisors.empty() || count.factors.size() != 1 ||
+      getNumber(count.factors.front()) != 1.0)
+    return nullptr;
+  // Its other conditions must be ones without which the entry is -inf.
+  Value x = getPossible(*gate);
+  auto select = x.getDefiningOp<arith::SelectOp>();
+  SmallVector<Value> implied{*gate};
+  if (select && getNumber(select.getFalseValue()) == -HUGE_VAL)
+    listConjuncts(select.getCondition(), implied);
+  TileReduceOp maximum = findMaximum(x);
+  return maximum && llvm::all_of(count.gates,
+                                 [&](Value own) {
+                                   return llvm::is_contained(implied, own);
+                                 })
+             ? maximum.getTotal()
+             : nullptr;
 }
 
 std::optional<SplitTerm> splitTerm(Value term, Scalars &scalars) {
@@ -61,15 +91,24 @@ std::optional<SplitTerm> splitTerm(Value term, Scalars &scalars) {
     return SplitTerm{scaled.value, nullptr, {scaled.scale}};
   }
   Product inside = scalars.factorize(term);
-  SplitTerm split{{}, {}, {std::exchange(inside.scale, 1), {}, std::exchange(inside.divisors, {})}};
-  auto isOfRow = [&](Value factor) { return needsTotal(factor) && !traits.variesAlong(factor, traits.axes.column); };
-  llvm::copy_if(inside.factors, std::back_inserter(split.outside.factors), isOfRow);
+  SplitTerm split{
+      {},
+      {},
+      {std::exchange(inside.scale, 1), {}, std::exchange(inside.divisors, {})}};
+  auto isOfRow = [&](Value factor) {
+    return needsTotal(factor) &&
+           !traits.variesAlong(factor, traits.axes.column);
+  };
+  llvm::copy_if(inside.factors, std::back_inserter(split.outside.factors),
+                isOfRow);
   llvm::erase_if(inside.factors, isOfRow);
-  if (llvm::count_if(inside.factors, needsTotal) != 1 || llvm::any_of(inside.gates, needsTotal))
+  if (llvm::count_if(inside.factors, needsTotal) != 1 ||
+      llvm::any_of(inside.gates, needsTotal))
     return std::nullopt;
 
   Value &exponential = *llvm::find_if(inside.factors, needsTotal);
-  std::optional<Exponential> found = match(exponential, [](Value x) -> bool { return findMaximum(x); }, scalars);
+  std::optional<Exponential> found = match(
+      exponential, [](Value x) -> bool { return findMaximum(x); }, scalars);
   if (!found)
     return std::nullopt;
   TileReduceOp maximum = findMaximum(found->x);
@@ -80,7 +119,10 @@ std::optional<SplitTerm> splitTerm(Value term, Scalars &scalars) {
     atShift = scalars.apply(op, operands);
   }
   split.outside.factors.insert(split.outside.factors.begin(), atShift);
-  auto weigh = [&](Value value) { return scalars.exp(scalars.scale(found->rate, scalars.subtract(value, shift))); };
+  auto weigh = [&](Value value) {
+    return scalars.exp(
+        scalars.scale(found->rate, scalars.subtract(value, shift)));
+  };
   exponential = weigh(found->x);
   split.factor = weigh(maximum.getBefore());
   split.inside = scalars.multiplyOut(inside);

@@ -24,6 +24,10 @@ struct SplitTerm {
 /// Nothing if the term needs a total of its own chain in any other way.
 std::optional<SplitTerm> splitTerm(mlir::Value term, Scalars &scalars);
 
+/// For the term of a count of a row's entries that are not -inf: the row's
+/// maximum, if the chain has it. It is -inf just where the count is 0.
+mlir::Value findMaximumOfCounted(mlir::Value term, Scalars &scalars);
+
 /// Whether `factor` is exp(c·x + h), for a positive constant c and an h that is
 /// constant along the row. It is then 0 where x is -inf.
 bool isExponentialOf(mlir::Value factor, mlir::Value x, Scalars &scalars);

@@ -28,18 +28,22 @@ def FormChainsPass : Pass<"pw-form-chains", "::mlir::func::FuncOp"> {
 }
 
 def MarkMasksPass : Pass<"pw-mark-masks", "::mlir::func::FuncOp"> {
-  let summary = "Marks the conditions on indices that let a chain skip tiles";
+  let summary = "Marks the conditions that let a chain on buffers skip tiles";
   let description = [{
+    For a condition that does not follow from indices, a new kernel finds the
+    first and the last column that it leaves in each row.
+
     ```mlir
     %x = arith.select %causal, %s, %minusInfinity
     %sum = kernel.tile_reduce add exp(%x)
     ```
     becomes
     ```mlir
-    %mask = kernel.tile_mask %causal
+    %mask = kernel.tile_mask %causal between %causal, %causal
     %x = arith.select %mask, %s, %minusInfinity
     ```
   }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }
 
 def RelaxChainsPass : Pass<"pw-relax-chains", "::mlir::func::FuncOp"> {

@@ -24,7 +24,7 @@ bool hasRule(Operation *op) {
   bool isCondition = op->getOperands().empty() ||
                      op->getOperands().back().getType().isInteger(1);
   if (isCondition)
-    return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, TileMaskOp>(op);
+    return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return compare.getPredicate() < CmpIPredicate::ult &&
            compare.getLhs().getType().isInteger();
@@ -108,8 +108,10 @@ Interval RangeWriter::compare(CmpIPredicate predicate, Interval a, Interval b) {
 }
 
 Interval RangeWriter::compute(Operation *op) {
-  if (auto index = dyn_cast<IndexOp>(op))
-    return getIndex(index);
+  if (isa<IndexOp, LoadOp>(op))
+    return getLeaf(op);
+  if (auto mask = dyn_cast<TileMaskOp>(op))
+    return {get(mask.getInner()).low, get(mask.getOuter()).high};
   auto in = llvm::map_to_vector(op->getOperands(),
                                 [&](Value operand) { return get(operand); });
   Type type = op->getResult(0).getType();
@@ -129,7 +131,7 @@ Interval RangeWriter::compute(Operation *op) {
     return checkSum(applyToEnds<arith::SubIOp>(a, {b.high, b.low}), a, b);
   };
   return TypeSwitch<Operation *, Interval>(op)
-      .Case([&](TileMaskOp) { return in[0]; })
+
       .Case([&](arith::AndIOp) {
         return applyToEnds<arith::AndIOp>(in[0], in[1]);
       })

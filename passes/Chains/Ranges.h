@@ -19,12 +19,12 @@ struct Interval {
 
 class RangeWriter {
 public:
-  /// `getIndex` gives the range of a kernel.index, and `getUniform` a value
-  /// that is the same in the whole tile.
+  /// `getLeaf` gives the range of an index or of a row's bound, and
+  /// `getUniform` a value that is the same in the whole tile.
   RangeWriter(mlir::ImplicitLocOpBuilder &builder, TraitAnalysis &traits,
-              llvm::function_ref<Interval(kernel::IndexOp)> getIndex,
+              llvm::function_ref<Interval(mlir::Operation *)> getLeaf,
               llvm::function_ref<mlir::Value(mlir::Value)> getUniform)
-      : builder(builder), traits(traits), getIndex(getIndex),
+      : builder(builder), traits(traits), getLeaf(getLeaf),
         getUniform(getUniform) {}
 
   Interval get(mlir::Value value);
@@ -44,7 +44,7 @@ private:
 
   mlir::ImplicitLocOpBuilder &builder;
   TraitAnalysis &traits;
-  llvm::function_ref<Interval(kernel::IndexOp)> getIndex;
+  llvm::function_ref<Interval(mlir::Operation *)> getLeaf;
   llvm::function_ref<mlir::Value(mlir::Value)> getUniform;
   llvm::DenseMap<mlir::Value, Interval> known;
 };

@@ -15,21 +15,14 @@ constexpr size_t maxFactors = 16;
 
 /// Moving a factor like this makes no value overflow or vanish, but for one
 /// that nearly did.
-bool isModerate(double scale) { return std::abs(scale) >= 0x1p-20 && std::abs(scale) <= 0x1p20; }
+bool isModerate(double scale) {
+  return std::abs(scale) >= 0x1p-20 && std::abs(scale) <= 0x1p20;
+}
 
 /// Whether no positive factor changes the value.
 bool ignoresScale(Value x) {
   std::optional<double> number = getNumber(x);
   return number && (*number == 0 || std::isinf(*number));
-}
-
-void listConjuncts(Value condition, SmallVectorImpl<Value> &all) {
-  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
-    listConjuncts(both.getLhs(), all);
-    listConjuncts(both.getRhs(), all);
-  } else if (!llvm::is_contained(all, condition)) {
-    all.push_back(condition);
-  }
 }
 
 /// A select between a value and 0.
@@ -44,21 +37,29 @@ std::optional<SmallVector<int64_t>> matchTerms(Value x, unsigned rank) {
   if (auto index = x.getDefiningOp<IndexOp>())
     terms.assign(index.getStaticTerms().begin(), index.getStaticTerms().end());
   else
-    terms[0] = x.getType().isInteger(64) ? getConstantIntValue(x).value_or(INT64_MAX) : INT64_MAX;
-  return llvm::all_of(terms, llvm::isInt<31>) ? std::optional(terms) : std::nullopt;
+    terms[0] = x.getType().isInteger(64)
+                   ? getConstantIntValue(x).value_or(INT64_MAX)
+                   : INT64_MAX;
+  return llvm::all_of(terms, llvm::isInt<31>) ? std::optional(terms)
+                                              : std::nullopt;
 }
 
 } // namespace
 
 unsigned Scalars::SameOp::getHashValue(Operation *op) {
-  return OperationEquivalence::computeHash(op, OperationEquivalence::directHashValue,
-                                           OperationEquivalence::ignoreHashValue, OperationEquivalence::IgnoreLocations);
+  return OperationEquivalence::computeHash(
+      op, OperationEquivalence::directHashValue,
+      OperationEquivalence::ignoreHashValue,
+      OperationEquivalence::IgnoreLocations);
 }
 
 bool Scalars::SameOp::isEqual(Operation *a, Operation *b) {
-  auto isKey = [](Operation *op) { return op == getEmptyKey() || op == getTombstoneKey(); };
+  auto isKey = [](Operation *op) {
+    return op == getEmptyKey() || op == getTombstoneKey();
+  };
   return a == b || (!isKey(a) && !isKey(b) &&
-                    OperationEquivalence::isEquivalentTo(a, b, OperationEquivalence::IgnoreLocations));
+                    OperationEquivalence::isEquivalentTo(
+                        a, b, OperationEquivalence::IgnoreLocations));
 }
 
 /// A duplicate stays behind, as a dead op.
@@ -66,7 +67,8 @@ Value Scalars::intern(Value value) {
   auto result = dyn_cast<OpResult>(value);
   if (!result || !traits.isInside(value))
     return value;
-  return (*built.insert(result.getOwner()).first)->getResult(result.getResultNumber());
+  return (*built.insert(result.getOwner()).first)
+      ->getResult(result.getResultNumber());
 }
 
 Value Scalars::apply(Operation *op, ValueRange operands) {
@@ -83,31 +85,49 @@ Value Scalars::simplifyIndices(Operation *op, ValueRange operands) {
     if (auto inner = operands[0].getDefiningOp<arith::IndexCastOp>();
         inner && inner.getIn().getType() == op->getResult(0).getType())
       return inner.getIn();
+  // Sums of narrower integers wrap as the wide ones do.
+  auto widen = [](Value x) {
+    auto narrowing = x.getDefiningOp<arith::TruncIOp>();
+    return narrowing ? narrowing.getIn() : nullptr;
+  };
+  if (isa<arith::AddIOp, arith::SubIOp>(op) && llvm::all_of(operands, widen))
+    if (Value sum = simplifyIndices(op, llvm::map_to_vector(operands, widen)))
+      return make<arith::TruncIOp>(op->getResult(0).getType(), sum);
   if (!isa<arith::AddIOp, arith::SubIOp, arith::CmpIOp>(op) ||
-      llvm::none_of(operands, [](Value x) { return x.getDefiningOp<IndexOp>(); }))
+      llvm::none_of(operands,
+                    [](Value x) { return x.getDefiningOp<IndexOp>(); }))
     return nullptr;
   auto compare = dyn_cast<arith::CmpIOp>(op);
-  auto a = matchTerms(operands[0], traits.axes.rank), b = matchTerms(operands[1], traits.axes.rank);
-  if (!a || !b || (compare && compare.getPredicate() >= arith::CmpIPredicate::ult))
+  auto a = matchTerms(operands[0], traits.axes.rank),
+       b = matchTerms(operands[1], traits.axes.rank);
+  if (!a || !b ||
+      (compare && compare.getPredicate() >= arith::CmpIPredicate::ult))
     return nullptr;
   for (auto [own, other] : llvm::zip(*a, *b))
     own += isa<arith::AddIOp>(op) ? other : -other;
   Value index = access<IndexOp>(unpackLinear(*a, {}, op->getContext()));
-  return compare ? make<arith::CmpIOp>(compare.getPredicate(), index, make<arith::ConstantIntOp>(int64_t{0}, 64)) : index;
+  return compare
+             ? make<arith::CmpIOp>(compare.getPredicate(), index,
+                                   make<arith::ConstantIntOp>(int64_t{0}, 64))
+             : index;
 }
 
 Value Scalars::simplifyFloats(Operation *op, ValueRange x) {
   if (isa<arith::ExtFOp>(op)) {
     auto rounding = x[0].getDefiningOp<arith::TruncFOp>();
-    return isRelaxed && rounding && isInexact(rounding.getIn()) && op->getResult(0).getType().isF32()
-               ? rounding.getIn() : nullptr;
+    return isRelaxed && rounding && isInexact(rounding.getIn()) &&
+                   op->getResult(0).getType().isF32()
+               ? rounding.getIn()
+               : nullptr;
   }
   if (!x.back().getType().isF32())
     return nullptr;
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](arith::AddFOp) { return add(unround(x[0]), unround(x[1])); })
-      .Case([&](arith::SubFOp) { return subtract(unround(x[0]), unround(x[1])); })
-      .Case([&](arith::MulFOp) { return multiply(unround(x[0]), unround(x[1])); })
+      .Case(
+          [&](arith::SubFOp) { return subtract(unround(x[0]), unround(x[1])); })
+      .Case(
+          [&](arith::MulFOp) { return multiply(unround(x[0]), unround(x[1])); })
       .Case([&](arith::NegFOp) { return scale(-1, x[0]); })
       .Case([&](arith::SelectOp) { return select(x[0], x[1], x[2]); })
       .Case([&](arith::DivFOp) {
@@ -116,20 +136,27 @@ Value Scalars::simplifyFloats(Operation *op, ValueRange x) {
       })
       .Case([&](arith::CmpFOp compare) {
         Scaled lhs = unscale(x[0]);
-        return lhs.scale > 0 && ignoresScale(x[1]) ? make<arith::CmpFOp>(compare.getPredicate(), lhs.value, x[1]) : nullptr;
+        return lhs.scale > 0 && ignoresScale(x[1])
+                   ? make<arith::CmpFOp>(compare.getPredicate(), lhs.value,
+                                         x[1])
+                   : nullptr;
       })
       .Default(Value());
 }
 
 Value Scalars::constant(double number) {
-  return make<arith::ConstantOp>(TypedAttr(builder.getF32FloatAttr(static_cast<float>(number))));
+  return make<arith::ConstantOp>(
+      TypedAttr(builder.getF32FloatAttr(static_cast<float>(number))));
 }
 
-Value Scalars::exp(Value x) { return make<MathOp>(x.getType(), Function::exp, ValueRange(x)); }
+Value Scalars::exp(Value x) {
+  return make<MathOp>(x.getType(), Function::exp, ValueRange(x));
+}
 
 Scaled Scalars::unscale(Value x) {
   if (auto product = x.getDefiningOp<arith::MulFOp>(); product && isInexact(x))
-    if (double factor = getNumber(product.getRhs()).value_or(0); isModerate(factor))
+    if (double factor = getNumber(product.getRhs()).value_or(0);
+        isModerate(factor))
       return {factor, product.getLhs()};
   return {1, x};
 }
@@ -148,12 +175,15 @@ Value Scalars::multiply(Value a, Value b) {
   if (std::optional<double> factor = getNumber(b))
     return scale(*factor, a);
   Scaled lhs = unscale(a), rhs = unscale(b);
-  return scale(lhs.scale, scale(rhs.scale, make<arith::MulFOp>(lhs.value, rhs.value)));
+  return scale(lhs.scale,
+               scale(rhs.scale, make<arith::MulFOp>(lhs.value, rhs.value)));
 }
 
 Value Scalars::add(Value a, Value b) {
   Scaled lhs = unscale(a), rhs = unscale(b);
-  return lhs.scale == rhs.scale ? scale(lhs.scale, make<arith::AddFOp>(lhs.value, rhs.value)) : make<arith::AddFOp>(a, b);
+  return lhs.scale == rhs.scale
+             ? scale(lhs.scale, make<arith::AddFOp>(lhs.value, rhs.value))
+             : make<arith::AddFOp>(a, b);
 }
 
 Value Scalars::subtract(Value a, Value b) {
@@ -161,10 +191,14 @@ Value Scalars::subtract(Value a, Value b) {
   if (lhs.scale != rhs.scale)
     return make<arith::SubFOp>(a, b);
   // p·x - p·y is p·(x - y).
-  auto one = lhs.value.getDefiningOp<arith::MulFOp>(), other = rhs.value.getDefiningOp<arith::MulFOp>();
+  auto one = lhs.value.getDefiningOp<arith::MulFOp>(),
+       other = rhs.value.getDefiningOp<arith::MulFOp>();
   for (unsigned i = 0; one && other && one != other && i < 4; ++i)
-    if (Value shared = one->getOperand(i / 2); shared == other->getOperand(i % 2) && isInexact(shared))
-      return scale(lhs.scale, multiply(shared, subtract(one->getOperand(1 - i / 2), other->getOperand(1 - i % 2))));
+    if (Value shared = one->getOperand(i / 2);
+        shared == other->getOperand(i % 2) && isInexact(shared))
+      return scale(lhs.scale,
+                   multiply(shared, subtract(one->getOperand(1 - i / 2),
+                                             other->getOperand(1 - i % 2))));
   return scale(lhs.scale, make<arith::SubFOp>(lhs.value, rhs.value));
 }
 
@@ -193,7 +227,9 @@ Value Scalars::ungate(Value x, ArrayRef<Value> gates, int depth) {
   Operation *op = x.getDefiningOp();
   if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
     return x;
-  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return ungate(operand, gates, depth + 1); });
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return ungate(operand, gates, depth + 1);
+  });
   return llvm::equal(operands, op->getOperands()) ? x : apply(op, operands);
 }
 
@@ -205,15 +241,22 @@ Value Scalars::unround(Value x, int depth) {
     return x;
   Operation *op = x.getDefiningOp();
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp>(op))
-    return apply(op, llvm::map_to_vector(op->getOperands(), [&](Value operand) { return unround(operand, depth + 1); }));
-  auto rounding = isa<arith::ExtFOp>(op) ? op->getOperand(0).getDefiningOp<arith::TruncFOp>() : nullptr;
+    return apply(op, llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+                   return unround(operand, depth + 1);
+                 }));
+  auto rounding = isa<arith::ExtFOp>(op)
+                      ? op->getOperand(0).getDefiningOp<arith::TruncFOp>()
+                      : nullptr;
   if (!rounding)
     return x;
   if (auto conversion = rounding.getIn().getDefiningOp<arith::SIToFPOp>())
     return make<arith::SIToFPOp>(x.getType(), conversion.getIn());
   return rounding.getIn().getType().isF32() &&
-                 isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp>(rounding.getIn().getDefiningOp())
-             ? unround(rounding.getIn(), depth) : x;
+                 isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp,
+                                 arith::NegFOp>(
+                     rounding.getIn().getDefiningOp())
+             ? unround(rounding.getIn(), depth)
+             : x;
 }
 
 Product Scalars::factorize(Value x) {
@@ -222,12 +265,16 @@ Product Scalars::factorize(Value x) {
   while (!pending.empty()) {
     Scaled next = unscale(pending.pop_back_val());
     product.scale *= next.scale;
-    Operation *op = isInexact(next.value) && traits.variesAlong(next.value, traits.axes.column) &&
-                            product.factors.size() + pending.size() < maxFactors
-                        ? next.value.getDefiningOp() : nullptr;
+    Operation *op =
+        isInexact(next.value) &&
+                traits.variesAlong(next.value, traits.axes.column) &&
+                product.factors.size() + pending.size() < maxFactors
+            ? next.value.getDefiningOp()
+            : nullptr;
     if (isa_and_nonnull<arith::MulFOp>(op)) {
       pending.append({op->getOperand(1), op->getOperand(0)});
-    } else if (isa_and_nonnull<arith::DivFOp>(op) && !traits.variesAlong(op->getOperand(1), traits.axes.column)) {
+    } else if (isa_and_nonnull<arith::DivFOp>(op) &&
+               !traits.variesAlong(op->getOperand(1), traits.axes.column)) {
       pending.push_back(op->getOperand(0));
       product.divisors.push_back(op->getOperand(1));
     } else if (arith::SelectOp select = op ? matchGate(next.value) : nullptr) {

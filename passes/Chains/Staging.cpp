@@ -1,7 +1,7 @@
 #include "passes/Chains/Staging.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "passes/GPU/ThreadBlock.h"
+#include "passes/GPU/ThreadCode.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -11,63 +11,92 @@ namespace pw::chains {
 Staging::Staging(ArrayRef<Operation *> loop, TraitAnalysis &traits,
                  int64_t columns, Operation *launch, Word thread,
                  ImplicitLocOpBuilder &builder)
-    : columns(columns), thread(thread), builder(builder) {
-  // Conditions are not stored, so the values that they test are.
-  auto canStage = [&](Value value) {
-    return traits.variesAlong(value, traits.axes.column) &&
-           !traits.variesAlong(value, traits.axes.row) &&
-           traits.of(value).needsMemory && value.getType().isIntOrFloat() &&
-           !value.getType().isInteger(1);
-  };
+    : chain(cast<ChainOp>(loop.front()->getParentOp())), traits(traits),
+      columns(columns), thread(thread), builder(builder) {
   DenseSet<Value> needed;
   for (Operation *op : llvm::reverse(loop)) {
-    Value result = op->getNumResults() ? op->getResult(0) : nullptr;
     if (!isa<TileReduceOp, TileProductOp, StoreOp>(op) &&
         llvm::none_of(op->getResults(),
                       [&](Value own) { return needed.contains(own); }))
       continue;
-    if (op->getNumResults() == 1 && canStage(result) &&
+    if (op->getNumResults() == 1 && isWorthStaging(op->getResult(0)) &&
         arrays.size() < maxStagedValues)
-      arrays[result] =
-          gpu::addSharedArray(launch, result.getType(), 2 * columns);
+      arrays[op->getResult(0)] =
+          gpu::addSharedArray(launch, op->getResult(0).getType(),
+                              2 * countElements(op->getResult(0)));
     else
-      needed.insert_range(op->getOperands());
+      needed.insert_range(op->getOperands().take_front(
+          isa<TileMaskOp>(op) ? 1 : op->getNumOperands()));
   }
-  auto staged = llvm::to_vector(arrays.keys());
-  for (Operation *op :
-       findCone(cast<ChainOp>(loop.front()->getParentOp()), staged))
-    if (isa<LoadOp>(op))
-      loads.push_back(op->getResult(0));
 }
 
-Fragments Staging::load(const Fragments &block, Word first) {
-  Fragments own = block;
-  own.across.first = first + thread % columns;
-  own.across.safeOffsets = 0;
-  for (Value value : loads)
-    own.get(value);
-  return own;
+/// Conditions are not stored, so the values that they test are.
+bool Staging::isWorthStaging(Value value) {
+  Type type = value.getType();
+  if (!type.isIntOrFloat() || type.isInteger(1) ||
+      !traits.variesAlong(value, traits.axes.column) ||
+      2 * countElements(value) * getByteWidth(type) > maxStagedBytes)
+    return false;
+  if (!traits.fillsTile(value))
+    return traits.of(value).needsMemory;
+  if (traits.of(value).leavesDiagonal)
+    return false;
+  // An interior tile has its masks for nothing.
+  constexpr int64_t minCost = 8;
+  int64_t cost = 0;
+  for (Operation *op : findCone(chain, value))
+    cost += traits.fillsTile(op->getResult(0)) &&
+                    !op->getResult(0).getType().isInteger(1)
+                ? getCost(op)
+                : 0;
+  return cost >= minCost;
 }
 
-void Staging::write(Fragments &loaded, Word stage) {
-  if (arrays.empty())
-    return;
-  runIf(builder, thread < columns, [&] {
+Staging::Loaded Staging::load(const Fragments &block, Word top, Word left) {
+  Loaded loaded{block.moveTo(top, left + thread % columns),
+                block.moveTo(top + (keptRows - 1), left + thread)};
+  for (Value value : arrays.keys())
+    for (Operation *op : findCone(chain, value))
+      if (isa<LoadOp, GatherOp>(op))
+        (traits.fillsTile(value) ? loaded.diagonal : loaded.column)
+            .get(op->getResult(0));
+  return loaded;
+}
+
+void Staging::write(Loaded loaded, Word stage) {
+  auto writeAll = [&](bool takesDiagonals, Fragments &fragments) {
     for (auto [value, array] : arrays)
-      memref::StoreOp::create(builder, loaded.get(value), array,
-                              (stage * columns + thread).toIndex());
-  });
+      if (traits.fillsTile(value) == takesDiagonals)
+        memref::StoreOp::create(
+            builder, fragments.get(value), array,
+            (stage * countElements(value) + thread).toIndex());
+  };
+  writeAll(true, loaded.diagonal);
+  runIf(builder, thread < columns, [&] { writeAll(false, loaded.column); });
 }
 
 void Staging::serve(Fragments &fragments, Word stage) {
-  Word first = stage * columns + thread % 4 * 2;
-  fragments.readStaged = [this, first](Value value, int64_t offset) -> Value {
-    if (!arrays.contains(value))
-      return nullptr;
-    return vector::LoadOp::create(
-        builder, VectorType::get(2, value.getType()), arrays[value],
-        (first + offset).toIndex(), false,
-        llvm::MaybeAlign(2 * getByteWidth(value.getType())));
+  Word column = thread % 4 * 2, ofColumns = stage * columns + column;
+  Word ofDiagonals =
+      stage * chainThreads + column - getFirstRow(thread) + (keptRows - 1);
+  fragments.provide = [this, ofColumns, ofDiagonals](Fragments &tile,
+                                                     Value value, Spot spot) {
+    Value array = arrays.lookup(value);
+    if (!array)
+      return;
+    if (traits.fillsTile(value))
+      return tile.define(
+          value, spot,
+          memref::LoadOp::create(
+              builder, array,
+              (ofDiagonals + (spot.getOffsetAcross() - spot.getRowOffset()))
+                  .toIndex()));
+    spot.across &= ~1;
+    for (Value element : gpu::unpack(
+             builder, gpu::loadPacked(
+                          builder, array,
+                          (ofColumns + spot.getOffsetAcross()).toIndex(), 2)))
+      tile.define(value, {0, spot.across++}, element);
   };
 }
 

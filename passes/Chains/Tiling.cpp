@@ -15,8 +15,7 @@ constexpr int64_t maxRegisters = 255;
 constexpr int64_t spareRegisters = 40, operandRegisters = 24;
 /// The most terms of an f32 product in one accumulator.
 constexpr int64_t maxTerms = 1024;
-/// The staged values, in two stages of up to 8 bytes, for each column.
-constexpr int64_t stagedBytes = maxStagedValues * 2 * 8;
+constexpr int64_t stagedBytes = maxStagedValues * maxStagedBytes;
 /// CUDA takes this much shared memory for each further resident block.
 constexpr int64_t reservedBytes = 1 << 10;
 
@@ -24,13 +23,17 @@ constexpr int64_t reservedBytes = 1 << 10;
 
 SmallVector<Tile, 3> Tiling::getTiles(ValueRange fibers, uint64_t width) const {
   return llvm::map_to_vector<3>(fibers, [&](Value fiber) {
-    return *llvm::find_if(tiles, [&](const Tile &tile) { return tile.fiber == fiber && std::cmp_equal(tile.width, width); });
+    return *llvm::find_if(tiles, [&](const Tile &tile) {
+      return tile.fiber == fiber && std::cmp_equal(tile.width, width);
+    });
   });
 }
 
 int64_t Tiling::countTotals(TileProductOp product) const {
   auto width = static_cast<int64_t>(product.getWidth());
-  return (usesWarpGroup ? countPanels(width) * panelWidth : countSteps(width) * stepTerms) / 2;
+  return (usesWarpGroup ? countPanels(width) * panelWidth
+                        : countSteps(width) * stepTerms) /
+         2;
 }
 
 void Tiling::placeTiles() {
@@ -38,7 +41,8 @@ void Tiling::placeTiles() {
   for (Tile &tile : tiles) {
     int64_t &end = tile.isKept ? keptBytes : stageBytes;
     tile.offset = end;
-    end += countPanels(tile.width) * panelRowBytes * (tile.isKept ? keptRows : columns);
+    end += countPanels(tile.width) * panelRowBytes *
+           (tile.isKept ? keptRows : columns);
   }
 }
 
@@ -50,8 +54,10 @@ int64_t Tiling::estimateRegisters() const {
     operands += std::ssize(product.getFibers()) * columns / 4;
     partial = isSplit ? panelWidth / 2 : partial;
   }
-  return totals + std::max(std::ssize(dots) * columns / 2 + operands / 2, operands + partial) + spareRegisters +
-         (usesWarpGroup ? 0 : operandRegisters);
+  return totals +
+         std::max(std::ssize(dots) * columns / 2 + operands / 2,
+                  operands + partial) +
+         spareRegisters + (usesWarpGroup ? 0 : operandRegisters);
 }
 
 std::optional<Tiling> Tiling::choose(ChainOp chain, ValueRange roots) {
@@ -60,9 +66,13 @@ std::optional<Tiling> Tiling::choose(ChainOp chain, ValueRange roots) {
   tiling.usesWarpGroup = target.computeCapability == 90;
   auto addTiles = [&](ValueRange fibers, uint64_t width) {
     for (Value fiber : fibers)
-      if (llvm::none_of(tiling.tiles, [&](const Tile &tile) { return tile.fiber == fiber && std::cmp_equal(tile.width, width); }))
-        tiling.tiles.push_back({fiber, static_cast<int64_t>(width),
-                                fiber.getDefiningOp<FiberOp>().getPosition().variesAlong(chain.getAxes().row)});
+      if (llvm::none_of(tiling.tiles, [&](const Tile &tile) {
+            return tile.fiber == fiber && std::cmp_equal(tile.width, width);
+          }))
+        tiling.tiles.push_back(
+            {fiber, static_cast<int64_t>(width),
+             fiber.getDefiningOp<FiberOp>().getPosition().variesAlong(
+                 chain.getAxes().row)});
   };
   for (Operation *op : findCone(chain, roots)) {
     if (auto dot = dyn_cast<TileDotOp>(op)) {
@@ -78,13 +88,17 @@ std::optional<Tiling> Tiling::choose(ChainOp chain, ValueRange roots) {
 
   // With two blocks resident, the pointwise work of one overlaps the products
   // of the other. That matters more than the size of the tile.
-  int64_t length = getConstantIntValue(chain.getSizes()[chain.getAxes().column]).value_or(maxSide);
-  for (auto [resident, columns] : {std::pair(2, 64), {2, 32}, {1, 64}, {1, 32}, {1, 16}}) {
+  int64_t length = getConstantIntValue(chain.getSizes()[chain.getAxes().column])
+                       .value_or(maxSide);
+  for (auto [resident, columns] :
+       {std::pair(2, 64), {2, 32}, {1, 64}, {1, 32}, {1, 16}}) {
     tiling.columns = columns;
     tiling.hasManyTiles = length > maxTerms * columns;
     tiling.placeTiles();
     if (tiling.estimateRegisters() <= maxRegisters &&
-        resident * (tiling.keptBytes + 2 * tiling.stageBytes + columns * stagedBytes + reservedBytes) <= target.blockBytes + reservedBytes)
+        resident * (tiling.keptBytes + 2 * tiling.stageBytes + stagedBytes +
+                    reservedBytes) <=
+            target.blockBytes + reservedBytes)
       return tiling;
   }
   return std::nullopt;

@@ -12,16 +12,24 @@
 
 namespace pw::chains {
 
-constexpr int64_t chainThreads = 128, keptRows = 64, panelWidth = 64, panelRowBytes = 2 * panelWidth;
+constexpr int64_t chainThreads = 128, keptRows = 64, panelWidth = 64,
+                  panelRowBytes = 2 * panelWidth;
 /// The terms of one matrix instruction.
 constexpr int64_t stepTerms = 16;
-/// The most values of a tile's columns that are staged in shared memory.
-constexpr size_t maxStagedValues = 4;
-/// Positions along a side of unknown length stay below this, and so fit 32 bits.
+/// The most values that Staging.h keeps in shared memory, and the bytes of
+/// each.
+constexpr size_t maxStagedValues = 6;
+constexpr int64_t maxStagedBytes = 1 << 10;
+/// Positions along a side of unknown length stay below this, and so fit 32
+/// bits.
 constexpr int64_t maxSide = int64_t{1} << 29;
 
-inline int64_t countPanels(int64_t width) { return llvm::divideCeilSigned(width, panelWidth); }
-inline int64_t countSteps(int64_t width) { return llvm::divideCeilSigned(width, stepTerms); }
+inline int64_t countPanels(int64_t width) {
+  return llvm::divideCeilSigned(width, panelWidth);
+}
+inline int64_t countSteps(int64_t width) {
+  return llvm::divideCeilSigned(width, stepTerms);
+}
 
 struct Tile {
   mlir::Value fiber;
@@ -37,7 +45,8 @@ struct Tiling {
   static std::optional<Tiling> choose(ChainOp chain, mlir::ValueRange roots);
 
   /// The tiles of an operand's parts.
-  llvm::SmallVector<Tile, 3> getTiles(mlir::ValueRange fibers, uint64_t width) const;
+  llvm::SmallVector<Tile, 3> getTiles(mlir::ValueRange fibers,
+                                      uint64_t width) const;
   /// The elements of a product's result that a thread has.
   int64_t countTotals(kernel::TileProductOp product) const;
 

@@ -1,11 +1,9 @@
 #include "passes/Chains/Traits.h"
 
-
 using namespace mlir;
 using namespace pw::kernel;
 
 namespace pw::chains {
-
 
 Traits TraitAnalysis::of(Value value) {
   Operation *op = value.getDefiningOp();
@@ -14,12 +12,22 @@ Traits TraitAnalysis::of(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
   Traits traits;
-  if (auto access = dyn_cast<AccessOpInterface>(op))
-    traits = {.axes = getAxes(access.getPosition()), .needsMemory = !isa<IndexOp>(op)};
+  if (auto mask = dyn_cast<TileMaskOp>(op))
+    return of(mask.getCondition());
+  if (auto access = dyn_cast<AccessOpInterface>(op)) {
+    Linear position = access.getPosition();
+    traits = {.axes = getAxes(position), .needsMemory = !isa<IndexOp>(op)};
+    std::optional<int64_t> down =
+        getConstantIntValue(position.strides[axes.row]);
+    traits.leavesDiagonal =
+        !down || (*down && traits.needsMemory) ||
+        getConstantIntValue(position.strides[axes.column]) != -*down;
+  }
   for (Value operand : op->getOperands()) {
     Traits other = of(operand);
     traits.axes |= other.axes;
     traits.isInexact |= other.isInexact;
+    traits.leavesDiagonal |= other.leavesDiagonal;
     traits.needsDot |= other.needsDot;
     traits.needsTotal |= other.needsTotal;
     traits.needsMemory |= other.needsMemory;
@@ -41,14 +49,16 @@ SmallVector<Operation *> findCone(ChainOp chain, ValueRange values) {
   SetVector<Operation *> cone;
   auto need = [&](ValueRange operands) {
     for (Value value : operands)
-      if (Operation *op = value.getDefiningOp(); op && op->getParentOp() == chain)
+      if (Operation *op = value.getDefiningOp();
+          op && op->getParentOp() == chain)
         cone.insert(op);
   };
   need(values);
   for (size_t i = 0; i < cone.size(); ++i)
     need(cone[i]->getOperands());
   SmallVector<Operation *> ops(cone.getArrayRef());
-  llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
   return ops;
 }
 
@@ -61,16 +71,29 @@ std::optional<double> getNumber(Value value) {
 
 Value getArgument(Value value, Function function) {
   auto call = value.getDefiningOp<MathOp>();
-  return call && call.getFunction() == function ? call.getInputs().front() : nullptr;
+  return call && call.getFunction() == function ? call.getInputs().front()
+                                                : nullptr;
+}
+
+void listConjuncts(Value condition, SmallVectorImpl<Value> &all) {
+  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
+    listConjuncts(both.getLhs(), all);
+    listConjuncts(both.getRhs(), all);
+  } else if (!llvm::is_contained(all, condition)) {
+    all.push_back(condition);
+  }
 }
 
 Value getPossible(Value test) {
   auto compare = test.getDefiningOp<arith::CmpFOp>();
-  return compare && compare.getPredicate() == arith::CmpFPredicate::UNE && getNumber(compare.getRhs()) == -HUGE_VAL
-             ? compare.getLhs() : nullptr;
+  return compare && compare.getPredicate() == arith::CmpFPredicate::UNE &&
+                 getNumber(compare.getRhs()) == -HUGE_VAL
+             ? compare.getLhs()
+             : nullptr;
 }
 
-SmallVector<Value> cloneOrFold(OpBuilder &builder, Operation *op, ValueRange operands) {
+SmallVector<Value> cloneOrFold(OpBuilder &builder, Operation *op,
+                               ValueRange operands) {
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);
   SmallVector<Value> folded;

@@ -21,12 +21,15 @@ struct Traits {
   /// It follows from a tile_dot, or from a reduction of such values. A product
   /// promises an error bound and no bits, so neither does this value.
   bool isInexact = false;
+  /// It may differ between two points with the same `column - row`.
+  bool leavesDiagonal = false;
   bool needsDot = false, needsTotal = false, needsMemory = false;
 };
 
 class TraitAnalysis {
 public:
-  explicit TraitAnalysis(ChainOp chain) : axes(chain.getAxes()), body(chain.getBody()) {}
+  explicit TraitAnalysis(ChainOp chain)
+      : axes(chain.getAxes()), body(chain.getBody()) {}
 
   Traits of(mlir::Value value);
   /// For a load of what an earlier chain has reduced.
@@ -36,9 +39,15 @@ public:
     known[value] = traits;
   }
 
-  bool variesAlong(mlir::Value value, unsigned axis) { return kernel::hasAxis(of(value).axes, axis); }
-  bool fillsTile(mlir::Value value) { return variesAlong(value, axes.row) && variesAlong(value, axes.column); }
-  bool isInside(mlir::Value value) const { return value.getParentBlock() == body; }
+  bool variesAlong(mlir::Value value, unsigned axis) {
+    return kernel::hasAxis(of(value).axes, axis);
+  }
+  bool fillsTile(mlir::Value value) {
+    return variesAlong(value, axes.row) && variesAlong(value, axes.column);
+  }
+  bool isInside(mlir::Value value) const {
+    return value.getParentBlock() == body;
+  }
 
   const ChainAxes axes;
 
@@ -48,17 +57,23 @@ private:
 };
 
 /// The ops of the chain's body that the values need, in their order.
-llvm::SmallVector<mlir::Operation *> findCone(ChainOp chain, mlir::ValueRange values);
+llvm::SmallVector<mlir::Operation *> findCone(ChainOp chain,
+                                              mlir::ValueRange values);
 
 /// The value of a constant float.
 std::optional<double> getNumber(mlir::Value value);
 /// The operand of a call of `function`; null for any other value.
 mlir::Value getArgument(mlir::Value value, kernel::Function function);
+/// Adds the conditions that `condition` is the `and` of, each once.
+void listConjuncts(mlir::Value condition,
+                   llvm::SmallVectorImpl<mlir::Value> &all);
 /// The x of a test `x != -inf`; null for any other value.
 mlir::Value getPossible(mlir::Value test);
 /// The results of a copy of `op` on other operands, folded where that is
 /// possible.
-llvm::SmallVector<mlir::Value> cloneOrFold(mlir::OpBuilder &builder, mlir::Operation *op, mlir::ValueRange operands);
+llvm::SmallVector<mlir::Value> cloneOrFold(mlir::OpBuilder &builder,
+                                           mlir::Operation *op,
+                                           mlir::ValueRange operands);
 
 } // namespace pw::chains
 

@@ -110,16 +110,16 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
         {options.forms != Forms::Stretched, options.forms != Forms::Equal}));
     break;
   case Stage::Kernel:
-    if (options.backend != Backend::Cpu) {
-      perFunction(createFormChainsPass());
-      perFunction(createMarkMasksPass());
-      perFunction(createRelaxChainsPass());
-    }
+    perFunction(createFormChainsPass());
     perFunction(createCutBlocksPass());
     perFunction(createUpdateInPlacePass());
     perFunction(createSplitAxesPass());
     perFunction(createSinkConcatPass());
     manager.addPass(createFusePass());
+    if (options.backend != Backend::Cpu) {
+      perFunction(createMarkMasksPass());
+      perFunction(createRelaxChainsPass());
+    }
     perFunction(createSimplifyScalarsPass({options.fastMath}));
     perFunction(createSimplifyAxesPass());
     break;

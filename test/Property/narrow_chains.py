@@ -51,8 +51,8 @@ def draw(rng):
     least = max(inner + 1, 32)
     rows, columns = (pick(rng, [-(-least // 64) * 64, *rng.integers(least, least + 110, 2).tolist()]) for _ in range(2))
     heads = pick(rng, ["none", "none", "none", "batch", "shared", "grouped", "inside"])
-    if heads == "none" and rng.random() < 0.15 and inner < 32:
-        rows, columns = pick(rng, [(33, 1100), (1030, 40)])
+    if heads in ("none", "batch") and rng.random() < 0.4 and inner < 32:
+        rows, columns = pick(rng, [(33, 1100), (1030, 40), (70, 530), (520, 66)])
     mask, masking = draw_mask(rng, rows, columns)
     back = lambda: pw.arange(rows)[:, None] - pw.arange(columns)
     scores = [
