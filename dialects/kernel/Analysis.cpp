@@ -1,5 +1,6 @@
 #include "dialects/kernel/Analysis.h"
 
+#include "dialects/kernel/Scatters.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -109,7 +110,8 @@ int64_t getCostPerPoint(FusedOp kernel) {
 Axes getOrderedAxes(FusedOp kernel) {
   Axes axes = 0;
   for (ScatterOp scatter : kernel.getOps<ScatterOp>())
-    if (scatter.getCombiner() == Combiner::set)
+    if (scatter.getCombiner() == Combiner::set &&
+        !scatter->hasAttr(exclusiveAttrName))
       axes |= toAxes(scatter.getOver());
   return axes;
 }

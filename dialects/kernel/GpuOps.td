@@ -67,6 +67,61 @@ def Kernel_FenceOp : Kernel_Op<"fence", "Orders a thread's accesses, and those i
   let assemblyFormat = "attr-dict";
 }
 
+def Kernel_SortOp : Kernel_Op<"sort", "Sorts a list of keys stably, with the whole device",
+    [AllTypesMatch<["keys", "sorted", "order"]>]> {
+  let description = [{
+    The `count` keys are unsigned, and only their lowest `bits` bits may be set. `sorted` gets
+    them in rising order, and `order` the position that each had. Since equal keys
+    keep their order, wider keys can be sorted a part at a time, from the lowest up.
+    ```mlir
+    kernel.sort %keys into %sorted, %order count %n bits %c18 : memref<?xi32>
+    ```
+  }];
+  defvar List = MemRefRankOf<[I32], [1]>;
+  let arguments = (ins Arg<List, "", [MemRead]>:$keys, Arg<List, "", [MemWrite]>:$sorted,
+                       Arg<List, "", [MemWrite]>:$order, Index:$count, Index:$bits);
+  let assemblyFormat = "$keys `into` $sorted `,` $order `count` $count `bits` $bits attr-dict `:` type($keys)";
+  let extraClassDeclaration = [{
+    static constexpr int64_t maxCount = int64_t{1} << 30, maxBits = 32;
+  }];
+}
+
+def Kernel_AtomicOp : Kernel_Op<"atomic", "Combines an integer into an element that other threads update too",
+    [TypesMatchWith<"the value is an element of the buffer", "buffer", "value",
+                    "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">,
+     PredOpTrait<"the combiner is add, max or min",
+                 CPred<"getCombiner() != Combiner::mul && getCombiner() != Combiner::set">>]> {
+  let description = [{
+    The whole block must get here. A thread that has no term gives the combiner's identity,
+    and its index may then be anything. The element is complete when the kernel ends. The
+    buffer has `count` elements, of which about `busy` get terms; 0 stands for very many.
+    Threads whose numbers are `stride` apart are the likeliest to have the same index.
+    ```mlir
+    kernel.atomic add %digits, %words[%i] of %count busy 208 stride 1 : memref<?xi64>
+    ```
+  }];
+  let arguments = (ins Kernel_Combiner:$combiner, AnyTypeOf<[I32, I64]>:$value,
+                       Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer, Index:$index, Index:$count,
+                       ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<1073741824>]>:$busy,
+                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$stride);
+  let assemblyFormat = [{
+    $combiner $value `,` $buffer `[` $index `]` `of` $count `busy` $busy `stride` $stride attr-dict `:` type($buffer)
+  }];
+}
+
+def Kernel_PeekOp : Kernel_Op<"peek", "Reads a word that the block's other threads may be swapping"> {
+  let arguments = (ins Arg<MemRefRankOf<[I32], [1]>, "", [MemRead]>:$buffer, Index:$index);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$buffer `[` $index `]` attr-dict `:` type($buffer)";
+}
+
+def Kernel_SwapIfOp : Kernel_Op<"swap_if", "A compare-and-swap among a block's threads, which gives the old word"> {
+  let arguments = (ins Arg<MemRefRankOf<[I32], [1]>, "", [MemRead, MemWrite]>:$buffer, Index:$index,
+                       I32:$expected, I32:$desired);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$buffer `[` $index `]` `from` $expected `to` $desired attr-dict `:` type($buffer)";
+}
+
 def Kernel_MatmulOp : Kernel_Op<"matmul", "A batch of whole matrix products, by the target's library",
     [SameVariadicOperandSize, AllTypesMatch<["lhs", "rhs"]>]> {
   let description = [{

@@ -11,14 +11,25 @@ pw_passes(GPU
   Layout.cpp
   LibraryProduct.cpp
   LowerApprox.cpp
+  LowerAtomics.cpp
   LowerGuards.cpp
   LowerReductions.cpp
-  NarrowTemporaries.cpp
+  LowerSorts.cpp
   MergeKernels.cpp
+  NarrowTemporaries.cpp
   Outline.cpp
   PairHalves.cpp
   Records.cpp
   RunningTotals.cpp
+  ScalarBuilder.cpp
+  Scatters/Cones.cpp
+  Scatters/ExactSums.cpp
+  Scatters/Extremes.cpp
+  Scatters/ScaledSums.cpp
+  Scatters/Site.cpp
+  Scatters/SortedRuns.cpp
+  Scatters/Sorts.cpp
+  Scatters/SplitScatters.cpp
   Schedule.cpp
   Scheduler.cpp
   SchedulerCounts.cpp
@@ -27,12 +38,12 @@ pw_passes(GPU
   SplitKernels.cpp
   SplitProducts.cpp
   SplitReductions.cpp
-  SplitScatters.cpp
   StartFetches.cpp
   ThreadAccess.cpp
   ThreadBlock.cpp
   ThreadBody.cpp
   ThreadCode.cpp
+  ThreadIndexing.cpp
   ThreadPoints.cpp
   ThreadSums.cpp
   ToNVVM.cpp

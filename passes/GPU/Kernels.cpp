@@ -1,10 +1,14 @@
 #include "passes/GPU/Kernels.h"
 
 #include "dialects/kernel/Launches.h"
+#include "dialects/kernel/Scatters.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/GPU/Scatters/Cones.h"
 #include "passes/GPU/ThreadBlock.h"
 #include "passes/Lowering/Preconditions.h"
+#include "passes/Target/SumError.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -56,26 +60,67 @@ FailureOr<SmallVector<FusedOp>> getPlacedKernels(func::FuncOp function,
 bool isAtomic(ScatterOp scatter) {
   auto cast = scatter.getBuffer().getDefiningOp<memref::CastOp>();
   return scatter.getValue().getType().isInteger() &&
+         !scatter->hasAttr(exclusiveAttrName) &&
          !llvm::is_contained({Combiner::set, Combiner::mul},
                              scatter.getCombiner()) &&
          !(cast && cast.getSource().getDefiningOp<memref::AllocaOp>());
 }
 
+arith::AtomicRMWKind getAtomicKind(Combiner combiner) {
+  if (combiner == Combiner::add)
+    return arith::AtomicRMWKind::addi;
+  return combiner == Combiner::max ? arith::AtomicRMWKind::maxs
+                                   : arith::AtomicRMWKind::mins;
+}
+
 bool dependsOnOrder(ScatterOp scatter) {
-  if (isAtomic(scatter) || (getLevelAround(scatter) == Level::thread &&
-                            scatter.getCombiner() != Combiner::set))
+  if (isAtomic(scatter) || scatter->hasAttr(exclusiveAttrName))
     return false;
   auto fused = scatter->getParentOfType<FusedOp>();
-  return getVolume(pick(fused.getSizes(), toAxes(scatter.getOver()))) != 1 ||
+  std::optional<int64_t> terms =
+      getVolume(pick(fused.getSizes(), toAxes(scatter.getOver())));
+  // One thread takes the terms in order, but a long sum in f32 would drift.
+  if (getLevelAround(scatter) == Level::thread &&
+      scatter.getCombiner() != Combiner::set)
+    return scatter.getCombiner() == Combiner::add &&
+           getElementTypeOrSelf(scatter.getBuffer()).isF32() &&
+           terms.value_or(INT64_MAX) > maxSumTerms;
+  return terms != 1 ||
          llvm::any_of(fused.getOps<ScatterOp>(), [&](ScatterOp other) {
            return other != scatter && other.getBuffer() == scatter.getBuffer();
          });
 }
 
+Axes getDistinctAxes(ScatterOp scatter, const Variation &variation) {
+  Axes axes = variation.of(scatter);
+  if (!isAtomic(scatter) || scatter.getCombiner() == Combiner::add)
+    return axes;
+  Axes needed = getAxes(scatter.getPosition()) |
+                variation.of(scatter.getValue()) |
+                variation.of(scatter.getAt());
+  // An empty axis would leave no point at all.
+  for (auto [axis, size] :
+       llvm::enumerate(scatter->getParentOfType<FusedOp>().getStaticSizes()))
+    needed |= size > 0 ? 0 : axisBit(axis);
+  return axes & needed;
+}
+
+/// How far behind its position an access may reach.
+static std::optional<int64_t> findExtraReach(AccessOpInterface access) {
+  auto gather = dyn_cast<GatherOp>(*access);
+  auto scatter = dyn_cast<ScatterOp>(*access);
+  if (!gather && !scatter)
+    return 0;
+  if (scatter)
+    return getConstantIntValue(scatter.getCount());
+  auto temporary = gather.getBuffer().getDefiningOp<memref::AllocOp>();
+  std::optional<int64_t> count =
+      temporary ? getConstantIntValue(temporary.getMixedSizes().front())
+                : std::nullopt;
+  return count ? count : findLimit(gather.getAt());
+}
+
 bool hasNarrowIndices(FusedOp fused) {
-  // How far an index reaches is not known here.
-  if (llvm::any_of(*fused.getBody(), llvm::IsaPred<GatherOp, ScatterOp>))
-    return false;
   // That leaves room for the threads that lie past the end.
   constexpr int64_t limit = INT32_MAX - (1 << 20);
   Shape shape = fused.getSizes();
@@ -83,6 +128,7 @@ bool hasNarrowIndices(FusedOp fused) {
     Linear position = access.getPosition();
     int64_t reach =
         std::abs(getConstantIntValue(position.offset).value_or(limit));
+    reach += std::min(findExtraReach(access).value_or(limit), limit);
     for (auto [size, stride] : llvm::zip(shape, position.strides))
       reach += std::min(std::abs(getConstantIntValue(stride).value_or(limit)),
                         limit) *

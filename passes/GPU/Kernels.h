@@ -20,8 +20,15 @@ getPlacedKernels(mlir::func::FuncOp function, kernel::Sizes &sizes);
 
 /// Whether the threads combine its values by atomics, in any order.
 bool isAtomic(kernel::ScatterOp scatter);
+/// The atomic for a sum, a maximum or a minimum of integers.
+mlir::arith::AtomicRMWKind getAtomicKind(kernel::Combiner combiner);
 /// Whether the result would depend on how threads take the points.
 bool dependsOnOrder(kernel::ScatterOp scatter);
+
+/// The axes along which the scatter's points do different things. To repeat a
+/// maximum or a minimum of integers changes nothing.
+kernel::Axes getDistinctAxes(kernel::ScatterOp scatter,
+                             const kernel::Variation &variation);
 
 /// Whether sizes and positions provably fit 32 bits.
 bool hasNarrowIndices(kernel::FusedOp fused);

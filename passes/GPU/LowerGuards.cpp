@@ -8,11 +8,14 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "passes/GPU/Scatters/Cones.h"
 #include "passes/Lowering/Partials.h"
 #include "passes/Lowering/Preconditions.h"
 #include "passes/Lowering/RuntimeCalls.h"
 #include "passes/Target/CostModel.h"
 #include "pw/abi.h"
+
+#include <cstring>
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -36,7 +39,8 @@ public:
       : function(function), guards(guards), symbols(symbols), sizes(sizes),
         frame(GuardOp(guards.front()).getFrame()),
         builder(function.getLoc(), function.getContext()) {
-    for (GuardOp guard : guards)
+    findChecks();
+    for (auto [guard, message] : checks)
       starts.try_emplace(getKey(guard), FieldCount * starts.size());
     words = FieldCount * std::ssize(starts);
   }
@@ -67,8 +71,43 @@ public:
 private:
   using Key = std::pair<StringAttr, SizeKey>;
 
-  static Key getKey(GuardOp guard) {
-    return {guard.getMessageAttr(), getAsOpFoldResult(guard.getSize())};
+  Key getKey(GuardOp guard) const {
+    return {checks.lookup(guard), getAsOpFoldResult(guard.getSize())};
+  }
+
+  /// Whether `earlier` has seen each index of `later`, whenever that runs.
+  static bool covers(const gpu::Field &earlier, const gpu::Field &later) {
+    FusedOp kernel = earlier.kernel;
+    Shape others =
+        pick(kernel.getSizes(), firstAxes(kernel.getRank()) & ~earlier.axes);
+    return kernel->getBlock()->findAncestorOpInBlock(*FusedOp(later.kernel)) &&
+           (kernel == later.kernel || getVolume(others) > 0) &&
+           gpu::areEqual(earlier, later);
+  }
+
+  /// An index is checked once, under the message that the call would report.
+  void findChecks() {
+    // Long programs have thousands of guards, and most repeat a recent one.
+    constexpr size_t maxCandidates = 16;
+    SmallVector<std::pair<GuardOp, gpu::Field>> made;
+    FusedOp kernel;
+    std::optional<Variation> variation;
+    for (GuardOp guard : guards) {
+      if (guard->getParentOp() != kernel)
+        variation.emplace(kernel = cast<FusedOp>(guard->getParentOp()));
+      gpu::Field own{kernel, guard, variation->of(&*guard)};
+      auto recent = ArrayRef(made).take_back(maxCandidates);
+      const auto *same = llvm::find_if(
+          recent, [&](const auto &other) { return covers(other.second, own); });
+      if (same == recent.end()) {
+        made.emplace_back(guard, own);
+        checks[guard] = guard.getMessageAttr();
+      } else if (StringAttr &message = checks[same->first];
+                 strverscmp(guard.getMessage().str().c_str(),
+                            message.str().c_str()) < 0) {
+        message = guard.getMessageAttr();
+      }
+    }
   }
 
   Value word(int64_t value) {
@@ -100,8 +139,8 @@ private:
   void lower(GuardOp guard) {
     builder.setInsertionPoint(guard);
     Value given = guard.getIndex(), zero = word(0),
-          size = arith::IndexCastOp::create(builder, builder.getI64Type(),
-                                            guard.getSize());
+          size = builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(),
+                                                          guard.getSize());
     Value wrapped = arith::SelectOp::create(
         builder,
         arith::CmpIOp::create(builder, CmpIPredicate::slt, given, zero),
@@ -118,8 +157,10 @@ private:
                         index(words), toList(firstAxes(fused.getRank())), terms,
                         known);
     };
-    record(FlippedIndex, arith::XOrIOp::create(builder, given, word(-1)));
-    record(SizePlusOne, arith::AddIOp::create(builder, size, word(1)));
+    if (checks.contains(guard)) {
+      record(FlippedIndex, arith::XOrIOp::create(builder, given, word(-1)));
+      record(SizePlusOne, builder.createOrFold<arith::AddIOp>(size, word(1)));
+    }
     guard.replaceAllUsesWith(
         arith::SelectOp::create(builder, isBad, zero, wrapped).getResult());
     guard.erase();
@@ -176,6 +217,8 @@ private:
   Sizes &sizes;
   Value frame, records, copy;
   ImplicitLocOpBuilder builder;
+  /// The guards that record a bad index, and their messages.
+  llvm::MapVector<GuardOp, StringAttr> checks;
   llvm::MapVector<Key, int64_t> starts;
   int64_t words;
 };

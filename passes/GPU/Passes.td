@@ -39,22 +39,64 @@ def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp">
 }
 
 def GpuSplitScattersPass : Pass<"pw-gpu-split-scatters", "::mlir::func::FuncOp"> {
-  let summary = "Rewrites each scatter whose points may meet as scatters of integers, which any order suits";
+  let summary = "Rewrites each scatter whose points may meet, so that their order cannot change its result";
   let description = [{
-    A sum of floats is taken in fixed point, scaled for each element by its largest
-    term. A maximum or minimum is taken on the floats' bits, and `set` finds the last point.
+    Floats are combined as integers, or in the order of a sort, whichever costs less.
+    Where that depends on `?` sizes, the kernel gets two forms. `set` finds the last point.
 
     ```mlir
     kernel.fused [%n] { kernel.scatter add %x over [0], %table[0] [0] at %i of %count : f32, … }
     ```
     becomes
     ```mlir
-    kernel.fused [%n] { kernel.scatter max %exponent over [0], %scales[0] [0] at %i … : i32, … }
-    kernel.fused [%n] { kernel.scatter add %digits over [0], %sums[0] [0] at %i … : i64, … }
+    kernel.fused [%length] { kernel.store %c0_i64, %words[0] [1] }
+    kernel.fused [%n] { kernel.scatter add %digit over [0], %words[0] [0] at %place … : i64, … }
     kernel.fused [%count] { kernel.store %total, %table[0] [1] }
     ```
   }];
-  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect"];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
+def GpuLowerSortsPass : Pass<"pw-gpu-lower-sorts", "::mlir::func::FuncOp"> {
+  let summary = "Writes each kernel.sort as the launches of a radix sort";
+  let description = [{
+    ```mlir
+    kernel.sort %keys into %sorted, %order count %n bits %c18 : memref<?xi32>
+    ```
+    becomes
+    ```mlir
+    scf.for %pass = %c0 to %c2 step %c1 {
+      gpu.launch …    // counts each block's digits
+      gpu.launch …    // sums the counts
+      gpu.launch …    // moves the keys
+    }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::NVVM::NVVMDialect", "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
+def GpuLowerAtomicsPass : Pass<"pw-gpu-lower-atomics", "::mlir::func::FuncOp"> {
+  let summary = "Combines the terms of each kernel.atomic in the warp and in shared memory, on their way to its buffer";
+  let description = [{
+    ```mlir
+    gpu.launch blocks(%n, …) { kernel.atomic add %x, %table[%i] of %c256 busy 256 stride 1 : memref<?xi32> }
+    ```
+    becomes
+    ```mlir
+    gpu.launch blocks(%fewer, …) {
+      scf.for %block = … { memref.atomic_rmw addi %merged, %cache[%slot] }
+      gpu.barrier
+      scf.for %slot = … { memref.atomic_rmw addi %total, %table[%index] }
+    }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::NVVM::NVVMDialect", "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+  ];
 }
 
 def GpuLowerGuardsPass : Pass<"pw-gpu-lower-guards", "::mlir::ModuleOp"> {

@@ -9,13 +9,6 @@ using namespace pw::kernel;
 
 namespace pw::gpu {
 
-static arith::AtomicRMWKind getAtomicKind(Combiner combiner) {
-  if (combiner == Combiner::add)
-    return arith::AtomicRMWKind::addi;
-  return combiner == Combiner::max ? arith::AtomicRMWKind::maxs
-                                   : arith::AtomicRMWKind::mins;
-}
-
 ThreadBody::ThreadBody(FusedOp fused, ThreadPoints &points)
     : variation(fused), running(fused, points.grid, points.builder),
       sharedRow(fused, points), records(fused, points), fused(fused),
@@ -26,13 +19,6 @@ void ThreadBody::leave(Axes axes) {
     if (variation.of(&op) & axes)
       for (Value result : op.getResults())
         written.erase(result);
-}
-
-Value ThreadBody::locate(AccessOpInterface access, Value at, int64_t copy) {
-  return arith::AddIOp::create(
-      builder, points.locate(access.getPosition(), copy),
-      arith::IndexCastOp::create(builder, builder.getIndexType(),
-                                 getCopy(at, copy)));
 }
 
 void ThreadBody::writeLoads(ArrayRef<LoadOp> loads) {
@@ -143,6 +129,7 @@ void ThreadBody::compute(ValueRange values,
   for (Operation *op : ops)
     if (!isInner(op))
       writeOp(op, 0, 1);
+  gatherRows(ops);
   // `ptxas` moves nothing across a branch, such as that of a division. So the
   // order here decides how many points have their values alive together.
   int64_t copies = grid.countRegisters(),
@@ -171,41 +158,6 @@ void ThreadBody::storeInner(ArrayRef<StoreOp> stores) {
       direct.push_back(transfer);
   ThreadAccess(points).store(direct, points.exists(grid.outer.axes));
   records.store([&](Value value) { return get(value, true); });
-}
-
-void ThreadBody::scatter(ScatterOp op, Value condition) {
-  compute({op.getValue(), op.getAt()});
-  Combiner combiner = op.getCombiner();
-  Value table = op.getBuffer();
-  Axes axes = variation.of(op);
-  for (int64_t copy :
-       llvm::seq(axes & grid.inner.axes ? grid.countRegisters() : 1)) {
-    Value value = getCopy(op.getValue(), copy),
-          writes = both(builder, condition,
-                        points.exists(axes | grid.outer.axes, copy));
-    if (isAtomic(op))
-      writes = both(builder, writes,
-                    arith::CmpIOp::create(
-                        builder, arith::CmpIPredicate::ne, value,
-                        arith::ConstantOp::create(
-                            builder, getIdentity(combiner, value.getType()))));
-    auto write = [&] {
-      Value index = locate(op, op.getAt(), copy);
-      if (isAtomic(op)) {
-        memref::AtomicRMWOp::create(builder, getAtomicKind(combiner), value,
-                                    table, index);
-        return;
-      }
-      if (combiner != Combiner::set) {
-        Value old = memref::LoadOp::create(builder, table, index);
-        if (old.getType() != value.getType())
-          value = arith::ExtFOp::create(builder, old.getType(), value);
-        value = combine(builder, op.getLoc(), combiner, old, value);
-      }
-      memref::StoreOp::create(builder, value, table, index);
-    };
-    writeIf(builder, writes, write);
-  }
 }
 
 } // namespace pw::gpu

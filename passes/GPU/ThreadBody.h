@@ -51,11 +51,20 @@ public:
 
 private:
   mlir::Value getCopy(mlir::Value value, int64_t copy) const;
-  mlir::Value locate(kernel::AccessOpInterface access, mlir::Value at,
-                     int64_t copy);
   void writeLoads(llvm::ArrayRef<kernel::LoadOp> loads);
   /// Writes these copies of the op.
   void writeOp(mlir::Operation *op, int64_t begin, int64_t end);
+
+  // ThreadIndexing.cpp
+  mlir::Value locate(kernel::AccessOpInterface access, mlir::Value at,
+                     int64_t copy);
+  /// Whether the index is the same for all of the thread's copies.
+  bool picksRow(kernel::AccessOpInterface access, mlir::Value at) const;
+  Transfer getRow(kernel::AccessOpInterface access, mlir::Value at);
+  /// Writes the gathers that pick a row, and takes them from the list.
+  void gatherRows(llvm::SmallVectorImpl<mlir::Operation *> &ops);
+  void addAtomically(kernel::ScatterOp op, mlir::Value value,
+                     mlir::Value writes, int64_t copy);
 
   kernel::FusedOp fused;
   ThreadPoints &points;

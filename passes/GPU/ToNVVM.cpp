@@ -94,6 +94,42 @@ struct CopyAsyncLowering : ConvertOpToLLVMPattern<kernel::CopyAsyncOp> {
   }
 };
 
+struct PeekLowering : ConvertOpToLLVMPattern<kernel::PeekOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::PeekOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    auto load = rewriter.replaceOpWithNewOp<LLVM::LoadOp>(
+        op, op.getType(),
+        getStridedElementPtr(rewriter, op.getLoc(), op.getBuffer().getType(),
+                             adaptor.getBuffer(), adaptor.getIndex()),
+        sizeof(int32_t));
+    load.setOrdering(LLVM::AtomicOrdering::monotonic);
+    load.setSyncscope("block");
+    return success();
+  }
+};
+
+struct SwapIfLowering : ConvertOpToLLVMPattern<kernel::SwapIfOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::SwapIfOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Value outcome = LLVM::AtomicCmpXchgOp::create(
+        rewriter, op.getLoc(),
+        getStridedElementPtr(rewriter, op.getLoc(), op.getBuffer().getType(),
+                             adaptor.getBuffer(), adaptor.getIndex()),
+        adaptor.getExpected(), adaptor.getDesired(),
+        LLVM::AtomicOrdering::monotonic, LLVM::AtomicOrdering::monotonic,
+        "block");
+    rewriter.replaceOpWithNewOp<LLVM::ExtractValueOp>(op, outcome,
+                                                      ArrayRef<int64_t>{0});
+    return success();
+  }
+};
+
 void addOrderingPatterns(RewritePatternSet &patterns) {
   patterns.add(+[](kernel::CommitCopiesOp op, PatternRewriter &rewriter) {
     rewriter.replaceOpWithNewOp<NVVM::CpAsyncCommitGroupOp>(op);
@@ -148,7 +184,7 @@ LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   // The least benefit, or sqrt and its kin would become calls of libdevice.
   populateGpuToNVVMConversionPatterns(converter, patterns, 0);
   patterns.add<BfloatRounding>(converter, 2);
-  patterns.add<CopyAsyncLowering>(converter);
+  patterns.add<CopyAsyncLowering, PeekLowering, SwapIfLowering>(converter);
   addOrderingPatterns(patterns);
   patterns.add<PointerLowering>(converter);
   LLVMConversionTarget target(*context);

@@ -45,15 +45,18 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createSimplifyAxesPass());
     perFunction(createPlaceLoopsPass());
     perFunction(createLowerChainsPass());
-    perFunction(createGpuSplitScattersPass());
     manager.addPass(createGpuLowerGuardsPass());
+    perFunction(createGpuSplitScattersPass());
     perFunction(createGpuSplitKernelsPass());
     perFunction(createGpuSchedulePass());
     perFunction(createGpuSplitReductionsPass());
     perFunction(createGpuJoinKernelsPass());
     perFunction(createGpuInsertBarriersPass());
     perFunction(createGpuDistributePass());
+    // Before tails, which must see what a block has kept in its caches.
+    perFunction(createGpuLowerAtomicsPass());
     manager.addPass(createGpuAppendTailsPass());
+    perFunction(createGpuLowerSortsPass());
     perFunction(createGpuLowerReductionsPass());
     perFunction(createGpuUseSharedMemoryPass());
     return;

@@ -1,6 +1,7 @@
 #include "passes/PwToLinalg/Indexing.h"
 
 #include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Target.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "passes/PwToLinalg/ScalarMeaning.h"
 #include "passes/PwToLinalg/SizeSolver.h"
@@ -199,13 +200,17 @@ Tensor IndexingBuilder::combineInto(const Tensor &base, const Tensor &updates,
           base.shape};
 }
 
-/// Any number of f32 terms may meet in one place, so their total is an f64.
+/// Any number of f32 terms may meet in one place, so their total is an f64. A
+/// GPU's passes keep wide totals of their own, in whichever way costs least.
 Tensor IndexingBuilder::addAccurately(const Tensor &base, const Tensor &updates,
                                       const Places &places) {
   using kernel::getVolume;
   ArrayRef<Size> terms =
       ArrayRef(updates.shape).slice(places.axes.axis, places.axes.own);
-  if (!base.getElementType().isF32() ||
+  bool isGpu =
+      kernel::Target::of(builder.getBlock()->getParentOp()).loopLevel ==
+      kernel::Level::thread;
+  if (!base.getElementType().isF32() || isGpu ||
       getVolume(terms).value_or(INT64_MAX) <= maxSumTerms)
     return combineInto(base, updates, places, Combiner::add);
   Type f64 = builder.getF64Type();

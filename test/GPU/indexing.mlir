@@ -7,15 +7,7 @@
 // EARLY: needs --pw-gpu-split-scatters and --pw-gpu-lower-guards first
 
 // CHECK-LABEL: @sum
-// SPLIT: kernel.fused [%arg3]
-// SPLIT-COUNT-3: kernel.store
-// SPLIT: kernel.scatter max {{.*}} : i32
-// SPLIT: kernel.fused [1000]
-// SPLIT: kernel.gather
-// SPLIT-COUNT-2: kernel.scatter add {{.*}} : i64
-// SPLIT: kernel.fused [%arg3]
-// SPLIT: kernel.store %{{.*}}, %arg0
-// SPLIT-NOT: kernel.scatter
+// SPLIT-NOT: kernel.scatter {{.*}} : f32
 // GUARD: kernel.fused [2]
 // GUARD-COUNT-2: kernel.scatter max {{.*}} : i64
 // GUARD: call @pwrt_is_captured
@@ -23,7 +15,7 @@
 // GUARD: call @pwrt_fetch
 // GUARD: call @pwrt_bad_index
 // MAP: memref.atomic_rmw maxs
-// MAP: memref.atomic_rmw addi
+// MAP: kernel.atomic add
 func.func @sum(%table: memref<?xf32>, %x: memref<?xf32>, %ids: memref<?xi64>, %size: index) {
   %frame = kernel.frame
   kernel.fused [1000] {
