@@ -78,7 +78,7 @@ def list_steps(pw_run: str, target: str, out: Path, workloads: list[str]) -> lis
         Step("Every op", 50, [*differential, "--ops", "--seeds", "0:0", "--seconds", "40"]),
         Step("Random programs", 50, [*differential, "--seeds", "0:1000", "--seconds", "40"]),
         Step("PyTorch", 120, [*frameworks, "torch", target]),
-        Step("JAX", 25, [*frameworks, "jax", target]),
+        Step("JAX", 45, [*frameworks, "jax", target]),
         *(
             Step(f"compute-sanitizer {tool}", 45, ["compute-sanitizer", "--tool", tool, *options], sanitizes)
             for tool, options in {

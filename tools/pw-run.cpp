@@ -143,8 +143,9 @@ Error checkFlags(const Flags &flags) {
     return makeError("--rtol and --atol must be numbers of at least 0");
   if (flags.benchmark && flags.target == Target::Reference)
     return makeError("--benchmark times compiled code, not --target reference");
-  if (flags.profiles() && flags.target != Target::Cpu)
-    return makeError("--profile and --trace time kernels on --target cpu");
+  if (flags.profiles() && flags.target == Target::Reference)
+    return makeError(
+        "--profile and --trace time compiled kernels, not --target reference");
   if (flags.estimate && flags.target.getNumOccurrences() &&
       flags.target != Target::Cuda)
     return makeError("--estimate is for a GPU, so it needs --target cuda");
@@ -336,7 +337,7 @@ void runProgram(const Flags &flags) {
   std::vector<OutputFile> files;
   if (flags.profiles()) {
     Profile profile = check(Profile::measure(program, target, options, inputs,
-                                             flags.threads, flags.repeat));
+                                             getPlace(flags), flags.repeat));
     profile.printTable(remarks);
     if (flags.trace.getNumOccurrences())
       files.push_back({flags.trace, [profile](raw_ostream &stream) {

@@ -22,6 +22,7 @@ pw_library(PwDriver
   DLPack.cpp
   Derive.cpp
   Device.cpp
+  DeviceMarks.cpp
   Estimate.cpp
   Explain.cpp
   Forks.cpp

@@ -1,8 +1,9 @@
 #include "lib/Driver/Profile.h"
 
 #include "dialects/kernel/Figures.h"
-#include "dialects/kernel/Ops.h"
+#include "dialects/kernel/Target.h"
 #include "lib/Driver/Benchmark.h"
+#include "lib/Driver/DeviceMarks.h"
 #include "lib/Driver/Explain.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -28,6 +29,22 @@ constexpr int64_t limitRepeats = 10, maxCalls = 10'000;
 
 thread_local std::vector<double> *currentMarks = nullptr;
 
+/// On a GPU a mark is an event, which must follow the launches before it.
+struct DeviceRun {
+  explicit DeviceRun(const Place &place) : marks(place) {}
+
+  DeviceMarks marks;
+  void (*code)(int64_t *frame) = nullptr;
+  pwrt_launcher *launcher = nullptr;
+};
+thread_local DeviceRun *currentRun = nullptr;
+
+void runOnDevice(int64_t *frame) {
+  currentRun->launcher =
+      std::bit_cast<pwrt_launcher *>(frame[PW_FRAME_THREADS]);
+  currentRun->code(frame);
+}
+
 /// The program's code, with a call of `markTime` around each kernel.
 class MarkedCode : public Callable {
 public:
@@ -43,8 +60,9 @@ public:
     Compilation compilation(
         program, target,
         {options.fastMath, attempt ? Forms::Stretched : Forms::Equal,
-         getBackend(place)},
-        Assumptions(getSignature(), inputs, options.specializes));
+         getBackend(place), options.device},
+        Assumptions(getSignature(), inputs, options.specializes), "main",
+        place.device ? std::optional(place.device->capacity) : std::nullopt);
     if (Error error = lowerWithFigures(compilation, listSizes(inputs))) {
       if (attempt)
         return error;
@@ -52,13 +70,17 @@ public:
       return nullptr;
     }
     mark(compilation.getModule());
+    machine = kernel::Target::of(compilation.getModule());
     if (Error error = load(compilation, false).moveInto(code))
       return error;
+    if (place.device)
+      currentRun->code = std::exchange(code.entry.run, runOnDevice);
     compiled = attempt;
     return &code;
   }
 
   std::vector<Profile::Kernel> kernels;
+  kernel::Target machine;
 
 private:
   void mark(ModuleOp module) {
@@ -146,6 +168,15 @@ Error findLimits(MutableArrayRef<Profile::Kernel> kernels,
   return Error::success();
 }
 
+void stateLimits(MutableArrayRef<Profile::Kernel> kernels,
+                 const kernel::Target &gpu) {
+  for (Profile::Kernel &kernel : kernels) {
+    kernel.moving = kernel.bytes / (1e3 * gpu.bandwidth);
+    kernel.computing =
+        kernel.operations / gpu.processors / gpu.f32Lanes / gpu.clockMhz;
+  }
+}
+
 std::string describeLimit(const Profile::Kernel &kernel, double time) {
   if (!kernel.bytes)
     return "";
@@ -157,6 +188,9 @@ std::string describeLimit(const Profile::Kernel &kernel, double time) {
 } // namespace
 
 void markTime() {
+  if (currentRun)
+    return currentRun->marks.add(
+        static_cast<runtime::cuda::Launcher &>(*currentRun->launcher));
   if (!currentMarks)
     return Parallelism::startPart();
   currentMarks->push_back(
@@ -167,7 +201,7 @@ void markTime() {
 
 Expected<Profile> Profile::measure(const Program &program,
                                    const CpuTarget &target, JitOptions options,
-                                   ArrayRef<Tensor> inputs, int64_t threads,
+                                   ArrayRef<Tensor> inputs, const Place &place,
                                    int64_t repeat) {
   if (repeat < 1 || repeat > maxCalls)
     return makeError("a profile repeats from 1 to {0} calls, not {1}", maxCalls,
@@ -177,18 +211,29 @@ Expected<Profile> Profile::measure(const Program &program,
   Profile profile;
   MarkedCode code(program, target, options);
   llvm::SaveAndRestore recording(currentMarks, &profile.marks);
-  if (Error error = benchmark(code, inputs, {threads}, repeat).takeError())
+  std::optional<DeviceRun> run;
+  if (place.device)
+    run.emplace(place);
+  llvm::SaveAndRestore running(currentRun, run ? &*run : nullptr);
+  if (Error error = benchmark(code, inputs, place, repeat).takeError())
     return error;
+  if (run)
+    if (Error error = run->marks.read().moveInto(profile.marks))
+      return error;
   profile.kernels = std::move(code.kernels);
   // The first calls only warm up.
   profile.marks.erase(profile.marks.begin(),
                       profile.marks.end() -
                           repeat * (std::ssize(profile.kernels) + 1));
+  if (run) {
+    stateLimits(profile.kernels, code.machine);
+    return profile;
+  }
   currentMarks = nullptr;
   if (Error error =
           Parallelism::measure(code, inputs).moveInto(profile.parallelism))
     return error;
-  if (Error error = findLimits(profile.kernels, target, {threads}))
+  if (Error error = findLimits(profile.kernels, target, place))
     return error;
   return profile;
 }
@@ -202,14 +247,19 @@ double Profile::getMedian(size_t first, size_t end) const {
 }
 
 void Profile::printTable(raw_ostream &stream) const {
-  static constexpr const char *row =
-      "{0,10} {1,6} {2,7} {3,7} {4,12}  {5,-29} {6}\n";
+  const char *row = parallelism
+                        ? "{0,10} {1,6} {2,7} {3,7} {4,12}  {5,-29} {6}\n"
+                        : "{0,10} {1,6} {2,7} {3,7}{4}  {5,-29} {6}\n";
   double total = getMedian(0, kernels.size());
-  auto describe = [](WorkAndSpan measured) {
-    return formatv("{0:F1}", measured.getParallelism()).str();
+  auto describe = [&](std::optional<size_t> part) -> std::string {
+    if (!parallelism)
+      return "";
+    return formatv("{0:F1}",
+                   (part ? parallelism->parts[*part] : parallelism->call)
+                       .getParallelism());
   };
-  stream << formatv(row, "us", "share", "GB/s", "Gop/s", "parallelism",
-                    "reaches", "what");
+  stream << formatv(row, "us", "share", "GB/s", "Gop/s",
+                    parallelism ? "parallelism" : "", "reaches", "what");
   for (auto [number, kernel] : llvm::enumerate(kernels)) {
     double time = getMedian(number, number + 1);
     auto rate = [&](double amount) {
@@ -217,12 +267,11 @@ void Profile::printTable(raw_ostream &stream) const {
     };
     stream << formatv(row, formatv("{0:F1}", time),
                       formatv("{0:P0}", time / total), rate(kernel.bytes),
-                      rate(kernel.operations),
-                      describe(parallelism.parts[number + 1]),
+                      rate(kernel.operations), describe(number + 1),
                       describeLimit(kernel, time), kernel.name);
   }
   stream << formatv(row, formatv("{0:F1}", total), "", "", "",
-                    describe(parallelism.call), "", "in all");
+                    describe(std::nullopt), "", "in all");
 }
 
 void Profile::printTrace(raw_ostream &stream) const {

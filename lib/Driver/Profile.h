@@ -10,10 +10,11 @@ namespace pw {
 
 class Profile {
 public:
-  /// Calls the program `repeat` times on the CPU. The inputs are not written.
+  /// Calls the program `repeat` times. The inputs are on the host, and are not
+  /// written.
   static llvm::Expected<Profile>
   measure(const Program &program, const CpuTarget &target, JitOptions options,
-          llvm::ArrayRef<Tensor> inputs, int64_t threads, int64_t repeat);
+          llvm::ArrayRef<Tensor> inputs, const Place &place, int64_t repeat);
 
   void printTable(llvm::raw_ostream &stream) const;
   /// Every call, in the JSON format of Chrome's traces, which Perfetto opens.
@@ -39,8 +40,8 @@ private:
   std::vector<Kernel> kernels;
   /// In microseconds.
   std::vector<double> marks;
-  /// Its part 0 is what precedes the first kernel.
-  Parallelism parallelism;
+  /// Its part 0 is what precedes the first kernel. A GPU has none.
+  std::optional<Parallelism> parallelism;
 };
 
 /// What profiled code calls before each kernel, and after the last.

@@ -140,13 +140,14 @@ llvm::Error Executable::checkResults(ArrayRef<View> inputs,
 std::string Executable::profile(const Operands &operands, int64_t repeat,
                                 const std::string &tracePath) const {
   if (operands.getDevice() >= 0)
-    throw Failure("a profile needs arrays on the CPU");
+    throw Failure("a profile needs arrays on the CPU; for a GPU, save the "
+                  "function's `ir` and give it to pw-run --profile");
   Profile measured = inCompiler(
       program->getLock(),
       [&of = *program, options = JitOptions{fastMath},
        inputs = check(copyAll(operands.getViews())),
        threads = chooseThreads(operands.getFramework()).count, repeat] {
-        return Profile::measure(of, getHost(), options, inputs, threads,
+        return Profile::measure(of, getHost(), options, inputs, {threads},
                                 repeat);
       });
   if (!tracePath.empty())
@@ -183,11 +184,13 @@ void Executable::exportTo(const std::string &path, const std::string &name,
              });
 }
 
+constexpr const char *findNanNeedsCpu = "find_nan needs arrays on the CPU";
+
 nb::tuple Executable::run(Operands &operands, bool traps) {
   const Framework *framework = operands.getFramework();
   int device = operands.getDevice();
   if (finiteResults && device >= 0)
-    throw Failure("find_nan needs arrays on the CPU");
+    throw Failure(findNanNeedsCpu);
   Threads threads = device < 0 ? chooseThreads(framework) : Threads{1, nullptr};
   Place place{.threads = threads.count, .traps = traps};
   // Without the framework's stream, nothing else would order its later work.
@@ -286,8 +289,13 @@ nb::tuple Executable::run(Operands &operands, bool traps) {
   return arrays;
 }
 
-llvm::Error Executable::runInto(ArrayRef<View> inputs, ArrayRef<View> results) {
-  Call call(*jit, {chooseThreads(nullptr).count});
+llvm::Error Executable::runInto(ArrayRef<View> inputs, ArrayRef<View> results,
+                                Place place) {
+  if (finiteResults && place.device)
+    return makeError(findNanNeedsCpu);
+  if (!place.device)
+    place.threads = chooseThreads(nullptr).count;
+  Call call(*jit, place);
   if (llvm::Error error = call.prepare(inputs))
     return error;
   if (llvm::Error error = call.run(results))

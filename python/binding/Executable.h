@@ -31,9 +31,10 @@ public:
   /// The results, as arrays of the operands' framework. One that is stored in
   /// an argument is that very array. For `traps`, see Place.
   nb::tuple run(Operands &operands, bool traps = false);
-  /// On the CPU, for a caller that has the results' memory and not the GIL.
-  llvm::Error runInto(llvm::ArrayRef<View> inputs,
-                      llvm::ArrayRef<View> results);
+  /// For a caller that has the results' memory and not the GIL. On a device it
+  /// only queues the work. It chooses the threads itself.
+  llvm::Error runInto(llvm::ArrayRef<View> inputs, llvm::ArrayRef<View> results,
+                      Place place);
 
   /// Programs made from this one; see Program.
   Pointer withVjp(llvm::ArrayRef<int64_t> wrt) const;

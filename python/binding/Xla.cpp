@@ -56,16 +56,28 @@ struct StateRequest : Head {
   int64_t *type;
   void *state;
 };
+struct StreamRequest : Head {
+  void *context;
+  void *stream;
+};
+struct OrdinalRequest : Head {
+  void *context;
+  int32_t ordinal;
+};
 /// Each function returns an error of XLA's, or null.
 struct Api : Head {
   Version version;
   const void *internal;
   void *(*createError)(ErrorRequest *);
-  void *getMessage, *destroyError, *registerHandler, *getStream;
+  void *getMessage, *destroyError, *registerHandler;
+  void *(*getStream)(StreamRequest *);
   void *(*registerType)(TypeRequest *);
   void *getUserData;
   void *(*setState)(StateRequest *);
   void *(*getState)(StateRequest *);
+  void *allocate, *free, *schedule, *countThreads, *createFuture, *setAvailable,
+      *setError, *getRunId;
+  void *(*getOrdinal)(OrdinalRequest *);
 };
 struct Buffer : Head {
   int element;
@@ -145,31 +157,40 @@ void *report(const Frame &frame, llvm::Error error) {
   return frame.api->createError(&request);
 }
 
-/// XLA's number for the state of a call, which is an Executable::Pointer.
-int64_t stateType = 0;
+/// JAX's plugin for CUDA has a copy of XLA of its own, which numbers types by
+/// itself.
+struct Platform {
+  llvm::StringLiteral stateName;
+  bool isGpu;
+  /// XLA's number for the state of a call, which is an Executable::Pointer.
+  int64_t stateType = 0;
+  std::once_flag once = {};
+};
+constinit Platform cpu{"pw.executable", false},
+    cuda{"pw.cuda_executable", true};
 
-StateRequest requestState(const Frame &frame, void *state = nullptr) {
+StateRequest requestState(const Frame &frame, Platform &platform,
+                          void *state = nullptr) {
   return {{sizeof(StateRequest), nullptr},
           frame.context,
           instantiateStage,
-          &stateType,
+          &platform.stateType,
           state};
 }
 
 /// Runs once for each call in a program, when XLA compiles or loads that. The
 /// attributes are `fast_math`, `find_nan`, the `length` of the program's text,
 /// and that `text` as zlib compresses it.
-void *instantiate(const Frame &frame) {
+void *instantiate(const Frame &frame, Platform &platform) {
   static const TypeInfo info{{sizeof(TypeInfo), nullptr}, [](void *state) {
                                delete static_cast<Executable::Pointer *>(state);
                              }};
-  static std::once_flag once;
   void *failure = nullptr;
-  std::call_once(once, [&] {
-    std::string name = "pw.executable";
+  std::call_once(platform.once, [&] {
+    llvm::StringRef name = platform.stateName;
     TypeRequest request{{sizeof(TypeRequest), nullptr},
                         {name.data(), name.size()},
-                        &stateType,
+                        &platform.stateType,
                         &info};
     failure = frame.api->registerType(&request);
   });
@@ -192,8 +213,8 @@ void *instantiate(const Frame &frame) {
       llvm::toStringRef(text), given.get<bool>(0), given.get<bool>(1));
   if (!executable)
     return report(frame, executable.takeError());
-  StateRequest request =
-      requestState(frame, new Executable::Pointer(std::move(*executable)));
+  StateRequest request = requestState(
+      frame, platform, new Executable::Pointer(std::move(*executable)));
   return frame.api->setState(&request);
 }
 
@@ -244,33 +265,57 @@ bool checkSignalsInXla(void *) {
   return true;
 }
 
-void *execute(const Frame &frame) {
-  StateRequest request = requestState(frame);
+/// The device and the stream on which XLA has queued the work before the call.
+void *findPlace(const Frame &frame, Place &place) {
+  StreamRequest stream{
+      {sizeof(StreamRequest), nullptr}, frame.context, nullptr};
+  OrdinalRequest device{{sizeof(OrdinalRequest), nullptr}, frame.context, 0};
+  if (void *failure = frame.api->getStream(&stream))
+    return failure;
+  if (void *failure = frame.api->getOrdinal(&device))
+    return failure;
+  place.stream = stream.stream;
+  return report(
+      frame,
+      openDevice(getSettings().gpu, device.ordinal).moveInto(place.device));
+}
+
+void *execute(const Frame &frame, Platform &platform) {
+  Place place;
+  if (void *failure = platform.isGpu ? findPlace(frame, place) : nullptr)
+    return failure;
+  StateRequest request = requestState(frame, platform);
   if (void *failure = frame.api->getState(&request))
     return failure;
   Executable &executable = **static_cast<Executable::Pointer *>(request.state);
   const Signature &signature = executable.getProgram().getSignature();
   runtime::InterruptScope scope(checkSignalsInXla);
-  return report(
-      frame, executable.runInto(describe(frame.arguments, signature.arguments),
-                                describe(frame.results, signature.results)));
+  return report(frame, executable.runInto(
+                           describe(frame.arguments, signature.arguments),
+                           describe(frame.results, signature.results), place));
 }
 
+template <Platform &platform>
 void *handle(Frame *frame) {
   if (auto *query = static_cast<Extension *>(frame->extension);
       query && query->kind == Extension::metadataKind) {
     query->metadata->version = {{sizeof(Version), nullptr}, 0, 3};
+    // So XLA leaves the call out of its graphs, where it could not wait for an
+    // index or a condition.
     query->metadata->traits = 0;
     return nullptr;
   }
-  return frame->stage == instantiateStage ? instantiate(*frame)
-                                          : execute(*frame);
+  return frame->stage == instantiateStage ? instantiate(*frame, platform)
+                                          : execute(*frame, platform);
 }
 
 } // namespace
 
 void bindXla(nb::module_ &module) {
-  module.attr("xla_handler") = nb::capsule(reinterpret_cast<void *>(handle));
+  module.attr("xla_handler") =
+      nb::capsule(reinterpret_cast<void *>(handle<cpu>));
+  module.attr("xla_cuda_handler") =
+      nb::capsule(reinterpret_cast<void *>(handle<cuda>));
 }
 
 } // namespace pw::python

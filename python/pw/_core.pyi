@@ -7,6 +7,7 @@ version: str
 max_threads: int
 # The capsule of a handler for XLA's foreign function interface. A call's attributes hold the program.
 xla_handler: Any
+xla_cuda_handler: Any
 
 class Error(ValueError): ...
 class BadIndex(Error, IndexError): ...

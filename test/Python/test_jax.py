@@ -67,6 +67,20 @@ def test_a_bad_index_is_an_error_of_xlas():
         jax.jit(pw.jit(lambda x, i: x[i]))(GAIN, np.array([7], "i4")).block_until_ready()
 
 
+def test_it_is_lowered_for_cuda():
+    lowered = jax.jit(jax.grad(total(pw.jit(plain)))).trace(X, GAIN).lower(lowering_platforms=("cuda",))
+    assert lowered.as_text().count("custom_call @pw_call") == 2
+
+
+@pytest.mark.slow
+def test_on_xlas_stream(tmp_path):
+    scripts, library = Path(__file__).parent / "scripts", tmp_path / "as_on_a_gpu.so"
+    flags = ["-shared", "-fPIC", "-std=c++17", "-I", jax.ffi.include_dir(), "-o", library]
+    subprocess.run(["c++", scripts / "as_on_a_gpu.cpp", *flags], check=True)
+    done = subprocess.run([sys.executable, scripts / "as_on_a_gpu.py", library], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-3000:]
+
+
 @pytest.mark.slow
 def test_on_several_devices():
     done = subprocess.run([sys.executable, Path(__file__).parent / "scripts/on_a_mesh.py"], capture_output=True)

@@ -13,13 +13,15 @@ from jax.extend.core import Primitive, primitives
 from jax.interpreters import ad, batching, mlir
 
 from pw._arrays import Program
-from pw._core import xla_handler
+from pw._core import xla_cuda_handler, xla_handler
 from pw._transforms import programs
 from pw._types import NAMES, Shape, is_float, to_element
 from pw.jax import _placement
 
 TARGET = "pw_call"
-jax.ffi.register_ffi_target(TARGET, {"instantiate": xla_handler, "execute": xla_handler}, platform="cpu")
+# JAX keeps a handler until its platform's plugin loads, so CUDA's does no harm where there is none.
+for platform, handler in (("cpu", xla_handler), ("CUDA", xla_cuda_handler)):
+    jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler}, platform=platform)
 
 call = Primitive(TARGET)
 call.multiple_results = True
@@ -126,6 +128,7 @@ def _batch(
 call.def_abstract_eval(_describe_results)
 call.def_impl(_run)
 mlir.register_lowering(call, _lower, platform="cpu")
+mlir.register_lowering(call, _lower, platform="cuda")
 ad.primitive_jvps[call] = _push_forward
 ad.primitive_transposes[call] = _transpose
 batching.primitive_batchers[call] = _batch

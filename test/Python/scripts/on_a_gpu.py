@@ -195,6 +195,17 @@ def jax_values():
     check(y, 2)
 
 
+def jax_calls_it_inside_jit():
+    x, w = jax.device_put((X, W), jax.devices(DEVICE)[0])
+    # XLA's own work comes before and after, so a call on another stream would read or give old values.
+    slowly = lambda y: jax.lax.fori_loop(0, 500, lambda _, z: jax.numpy.minimum(z + 1, y), y)
+    step = jax.jit(lambda x, w, scale: slowly(layer(slowly(x), w, scale)))
+    for scale, y in enumerate([step(x, w, np.float32(scale / 4)) for scale in range(8)]):
+        check(y, scale / 4)
+    gradient = jax.jit(jax.grad(lambda x: layer(x, w, 1.0).sum()))(x)
+    np.testing.assert_allclose(gradient, (1 - np.tanh(X @ W) ** 2) @ W.T, atol=1e-3)
+
+
 def jax_reads_a_result_that_was_dropped():
     x, w = jax.device_put((X, W), jax.devices(DEVICE)[0])
     slowly = jax.jit(lambda y: jax.lax.fori_loop(0, 500, lambda _, z: jax.numpy.minimum(z + 1, y), y))
