@@ -50,8 +50,7 @@ bool fromJSON(const json::Value &value, Recording &recording, json::Path path) {
   if (!fields || !fields.map("kernels", recording.kernels) ||
       !fields.map("events", recording.events) ||
       !fields.map("addresses", addresses) || !fields.map("sizes", sizes) ||
-      !fields.map("arguments", recording.arguments) ||
-      !fields.map("results", recording.results) ||
+      !fields.map("caller_us", recording.callerTime) ||
       !fields.map("pooled_bytes", recording.pooledBytes))
     return false;
   for (auto [address, size] : zip(addresses, sizes))
@@ -75,8 +74,7 @@ json::Value record(StringRef path) {
       {"events", recording.events},
       {"addresses", json::Array(make_first_range(recording.allocations))},
       {"sizes", json::Array(make_second_range(recording.allocations))},
-      {"arguments", recording.arguments},
-      {"results", recording.results},
+      {"caller_us", recording.callerTime},
       {"pooled_bytes", recording.pooledBytes}};
 }
 
@@ -91,6 +89,7 @@ json::Value price(StringRef path) {
     parts[name] = json::Object{{"us", part.microseconds},
                                {"launches", part.launches},
                                {"bound", gpu::describe(part.longest.bound)},
+                               {"is_guess", part.isGuess},
                                {"blocks", work.blocks},
                                {"threads", work.threads},
                                {"registers", work.registers},

@@ -13,6 +13,9 @@ namespace {
 
 /// The runtime makes graphs only of launches that it has seen a few times.
 constexpr int warmingCalls = 4;
+/// The microseconds of a call from Python on PyTorch's tensors, besides the
+/// driver's: see docs/estimates.md.
+constexpr double callTime = 6, argumentTime = 0.5, resultTime = 2.5;
 
 /// A frame with the sizes of the arguments, and room for those of the results.
 Expected<std::vector<int64_t>> makeFrame(const Signature &signature,
@@ -116,8 +119,9 @@ Expected<RecordedCall> recordCall(Compilation &compilation,
                                      })
                         .moveInto(call.recording))
     return error;
-  call.recording.arguments = std::ssize(signature.arguments);
-  call.recording.results = count(signature.hosts, std::nullopt);
+  call.recording.callerTime = callTime +
+                              argumentTime * std::ssize(signature.arguments) +
+                              resultTime * count(signature.hosts, std::nullopt);
   return call;
 }
 

@@ -12,7 +12,6 @@ using Kind = Event::Kind;
 
 // The host's times, in microseconds. They are fitted to calls from Python on an
 // H100's host: see docs/estimates.md.
-constexpr double callTime = 6, argumentTime = 0.5, resultTime = 2.5;
 constexpr double allocationTime = 1.5, productTime = 9, replayTime = 6,
                  markTime = 1.5;
 /// From the device's last work until the host goes on, and from the host's
@@ -158,8 +157,7 @@ private:
   }
 
   void runCall() {
-    spend(callTime + argumentTime * recording.arguments +
-          resultTime * recording.results);
+    spend(recording.callerTime);
     bool waits = any_of(recording.events, [](const Event &event) {
       return event.kind == Kind::Wait || event.kind == Kind::WaitForMark;
     });

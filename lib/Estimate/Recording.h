@@ -62,7 +62,8 @@ struct Recording {
   std::vector<Event> events;
   /// The bytes of each allocation, by its address.
   std::map<int64_t, int64_t> allocations;
-  int64_t arguments = 0, results = 0;
+  /// The microseconds that the caller spends outside the driver.
+  double callerTime = 0;
   /// What the memory pool keeps when the host waits.
   int64_t pooledBytes = 0;
 };

@@ -148,9 +148,10 @@ private:
   bool exchange(const Step &step, llvm::StringRef name, Register &result);
   void reinterpret(const Step &step);
   void computeAddress(const Step &step);
-  void compare(const llvm::ICmpInst &comparison, Register left, Register right,
-               Register &result);
-  void learnBound(const Register &data, const Register &bound, unsigned bits);
+  void compare(const llvm::ICmpInst &comparison, Register &first,
+               Register &second, Register &result);
+  void learnBound(const Register &data, int64_t size);
+  static int64_t getBound(const Register &value, unsigned bits);
   /// Equal `seeds` give equal lanes.
   void makeUp(llvm::Type *type, const Lanes &seeds, Range range,
               Register &result) const;

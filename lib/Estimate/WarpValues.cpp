@@ -176,35 +176,49 @@ void Warp::makeUpFrom(const Step &step, Type *type, Register &result) {
 }
 
 /// Code compares an index with the size of its table, or clamps it to that.
-void Warp::learnBound(const Register &data, const Register &bound,
-                      unsigned bits) {
-  if (!data.isData || data.origin < 0 || bound.isData)
+void Warp::learnBound(const Register &data, int64_t size) {
+  if (!data.isData || data.origin < 0 || size < 2)
     return;
-  int64_t size = SignExtend64(bound.lanes[countr_zero(active)], bits);
   Range &held = buffers[data.origin].held;
-  if (size < 2 || (!held.isEmpty() && size >= held.high) ||
-      !all_equal(bound.lanes))
+  if (!held.isEmpty() && size > held.high)
     return;
   held = {held.low < size ? std::max<int64_t>(held.low, 0) : 0, size - 1};
   hasLearnt = true;
 }
 
-void Warp::compare(const ICmpInst &comparison, Register left, Register right,
-                   Register &result) {
+/// The number that all lanes have, unless it is data; or else 0.
+int64_t Warp::getBound(const Register &value, unsigned bits) {
+  return value.isData || !all_equal(value.lanes)
+             ? 0
+             : SignExtend64(value.lanes[0], bits);
+}
+
+void Warp::compare(const ICmpInst &comparison, Register &first,
+                   Register &second, Register &result) {
   unsigned bits = getBits(comparison.getOperand(0)->getType());
-  CmpInst::Predicate predicate = comparison.getPredicate();
-  if (right.origin == ticketOrigin) {
-    std::swap(left, right);
-    predicate = CmpInst::getSwappedPredicate(predicate);
-  }
+  bool swaps =
+      second.origin == ticketOrigin || (second.isData && !first.isData);
+  CmpInst::Predicate predicate =
+      swaps ? comparison.getSwappedPredicate() : comparison.getPredicate();
+  Register &varied = swaps ? second : first;
+  const Register &right = swaps ? first : second;
+  // The least number that is on the upper side of the comparison.
+  auto limit = static_cast<int64_t>(
+      static_cast<uint64_t>(getBound(right, bits)) +
+      (ICmpInst::isGT(predicate) || ICmpInst::isLE(predicate)));
+  if (comparison.isRelational())
+    learnBound(varied, limit);
+  // Real indices pass their checks, even where it is not known which buffer
+  // they came from. No float that code looks for has such small bits.
+  if (comparison.isUnsigned() && bits >= 32 && varied.isData && !right.isData &&
+      varied.origin < 0 && limit > 0 && limit < int64_t{1} << (bits * 2 / 3) &&
+      *min_element(varied.lanes) >> (bits - 4))
+    for (uint64_t &lane : varied.lanes)
+      lane = scramble(lane) % limit;
+  Register left = varied;
   if (left.origin == ticketOrigin && !right.isData) {
-    uint64_t last = right.lanes[countr_zero(active)] +
-                    (ICmpInst::isGT(predicate) || ICmpInst::isLE(predicate));
-    tickets = static_cast<int64_t>(last) + 1;
-    left.lanes.fill(truncate(isLast ? last : last - 1, bits));
-  } else if (comparison.isRelational()) {
-    learnBound(left, right, bits);
-    learnBound(right, left, bits);
+    tickets = limit + 1;
+    left.lanes.fill(truncate(isLast ? limit : limit - 1, bits));
   }
   // With the sign flipped, signed numbers have the order of unsigned ones.
   uint64_t flip = CmpInst::isSigned(predicate) ? uint64_t{1} << (bits - 1) : 0;
@@ -338,7 +352,7 @@ void Warp::evaluateElement(const Step &step, unsigned element) {
   if (isa<CallInst>(op))
     return evaluateCall(step, element);
   Type *type = getElementType(op.getType(), element);
-  const Register &a = getOperand(step, 0, element);
+  Register &a = getOperand(step, 0, element);
   unsigned bits = getBits(type),
            fromBits = getBits(op.getOperand(0)->getType());
   if (const auto *comparison = dyn_cast<ICmpInst>(&op))
@@ -472,7 +486,7 @@ void Warp::evaluateCall(const Step &step, unsigned element) {
     if (extreme->isMin())
       for (unsigned number : {0, 1})
         learnBound(getOperand(step, number, element),
-                   getOperand(step, 1 - number, element), bits);
+                   getBound(getOperand(step, 1 - number, element), bits));
     return set([&](const APInt &a, const APInt &b) {
       return ICmpInst::compare(a, b, extreme->getPredicate()) ? a : b;
     });
