@@ -57,6 +57,14 @@ bool isRounding(Operation *op) {
          isHalf(op->getResult(0).getType());
 }
 
+StringRef spellPair(Type half) { return half.isBF16() ? "bf16x2" : "f16x2"; }
+
+std::string spellExtreme(Operation *op, Type half) {
+  return ((isa<arith::MaximumFOp>(op) ? "max.NaN." : "min.NaN.") +
+          spellPair(half))
+      .str();
+}
+
 class Pairer {
 public:
   explicit Pairer(Operation *function)
@@ -71,6 +79,10 @@ public:
       takeFromWord(element);
     else if (auto vector = dyn_cast<vector::FromElementsOp>(op))
       buildFromWords(vector);
+    else if (isa<arith::MaximumFOp, arith::MinimumFOp>(op))
+      for (Type half :
+           std::array<Type, 2>{builder.getBF16Type(), builder.getF16Type()})
+        compareWords(op, half);
     else if (isa<arith::BitcastOp>(op) && op->getResult(0).getType().isF32())
       widenFromWord(op->getResult(0));
   }
@@ -83,12 +95,7 @@ public:
       if (!isRounding(half.getDefiningOp()))
         continue;
       builder.setInsertionPoint(half.getDefiningOp());
-      Value word = place.isHigh ? arith::ShRUIOp::create(builder, place.word,
-                                                         constant(16))
-                                : place.word;
-      Value(half).replaceAllUsesWith(arith::BitcastOp::create(
-          builder, half.getType(),
-          arith::TruncIOp::create(builder, builder.getI16Type(), word)));
+      Value(half).replaceAllUsesWith(unpack(place, half.getType()));
     }
   }
 
@@ -118,6 +125,15 @@ private:
         .getRes();
   }
 
+  Value unpack(Place place, Type half) {
+    Value word = place.isHigh
+                     ? arith::ShRUIOp::create(builder, place.word, constant(16))
+                     : place.word;
+    return arith::BitcastOp::create(
+        builder, half,
+        arith::TruncIOp::create(builder, builder.getI16Type(), word));
+  }
+
   static bool isWord(Place low, Place high) {
     return low.word && low.word == high.word && !low.isHigh && high.isHigh;
   }
@@ -145,8 +161,7 @@ private:
 
   /// Two results that round as they would through f32, or null. Before sm_90,
   /// the only arithmetic on bf16 is the multiply-add.
-  Value computePacked(Operation *low, Operation *high, Type half,
-                      StringRef suffix) {
+  Value computePacked(Operation *low, Operation *high, Type half) {
     if (!isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp,
                          arith::NegFOp, arith::MaximumFOp, arith::MinimumFOp>(
             low) ||
@@ -158,8 +173,7 @@ private:
       if (!x.emplace_back(narrowExactly(first, second, half)))
         return nullptr;
     if (isa<arith::MaximumFOp, arith::MinimumFOp>(low))
-      return run(
-          (isa<arith::MaximumFOp>(low) ? "max.NaN." : "min.NaN.") + suffix, x);
+      return run(spellExtreme(low, half), x);
     int64_t ones = half.isBF16() ? 0x3F803F80 : 0x3C003C00, signs = 0x80008000;
     if (isa<arith::AddFOp>(low))
       x = {x[1], constant(ones), x[0]};
@@ -169,13 +183,12 @@ private:
       x = {x[0], constant(ones | signs), constant(signs)};
     else
       x.push_back(constant(signs));
-    return run("fma.rn." + suffix, x);
+    return run("fma.rn." + spellPair(half), x);
   }
 
   void pairWithNext(arith::TruncFOp low) {
     Type half = low.getType();
     Operation *high = low->getNextNode();
-    StringRef suffix = half.isBF16() ? "bf16x2" : "f16x2";
     if (!isRounding(high) || high->getResult(0).getType() != half) {
       // Rounding a pair is four times as fast as rounding one bf16.
       if (half.isBF16()) {
@@ -186,12 +199,11 @@ private:
       }
       return;
     }
-    Value word =
-        computePacked(low.getIn().getDefiningOp(),
-                      high->getOperand(0).getDefiningOp(), half, suffix);
+    Value word = computePacked(low.getIn().getDefiningOp(),
+                               high->getOperand(0).getDefiningOp(), half);
     if (!word)
-      word =
-          run("cvt.rn." + suffix + ".f32", {high->getOperand(0), low.getIn()});
+      word = run("cvt.rn." + spellPair(half) + ".f32",
+                 {high->getOperand(0), low.getIn()});
     places[low] = {word, false};
     places[high->getResult(0)] = {word, true};
   }
@@ -239,17 +251,64 @@ private:
   }
 
   /// One instruction for either half of a word.
-  void widenFromWord(Value wide) {
-    Value half = findHalf(wide, builder.getBF16Type());
-    auto [word, isHigh, isAlone] = places.lookup(half);
-    if (!word)
-      return;
-    if (!isHigh)
+  Value widen(Place place, Type half) {
+    Value word = place.word;
+    if (half.isF16())
+      return arith::ExtFOp::create(builder, builder.getF32Type(),
+                                   unpack(place, half));
+    if (!place.isHigh)
       word = arith::ShLIOp::create(builder, word, constant(16));
-    else if (!isAlone)
+    else if (!place.isAlone)
       word = arith::AndIOp::create(builder, word, constant(0xFFFF0000));
-    widenings.emplace_back(
-        wide, arith::BitcastOp::create(builder, wide.getType(), word));
+    return arith::BitcastOp::create(builder, builder.getF32Type(), word);
+  }
+
+  void widenFromWord(Value wide) {
+    Type half = builder.getBF16Type();
+    if (Place place = places.lookup(findHalf(wide, half)); place.word)
+      widenings.emplace_back(wide, widen(place, half));
+  }
+
+  /// A tree of maxima or minima is exact in any order, so whole words can meet
+  /// first.
+  void compareWords(Operation *root, Type half) {
+    auto isInner = [&](Operation *op) {
+      return op && op->getName() == root->getName() && op->hasOneUse() &&
+             op->user_begin()->getName() == root->getName() &&
+             op->user_begin()->getBlock() == op->getBlock();
+    };
+    if (isInner(root))
+      return;
+    SmallVector<Value> pending(root->getOperands()), others;
+    llvm::MapVector<Value, std::array<Value, 2>> words;
+    while (!pending.empty()) {
+      Value value = pending.pop_back_val();
+      if (isInner(value.getDefiningOp()))
+        llvm::append_range(pending, value.getDefiningOp()->getOperands());
+      else if (Place place = places.lookup(findHalf(value, half)); place.word)
+        words[place.word][place.isHigh] = value;
+      else
+        others.push_back(value);
+    }
+    SmallVector<Value> whole;
+    for (auto [word, halves] : words)
+      if (halves[0] && halves[1])
+        whole.push_back(word);
+      else
+        others.push_back(halves[0] ? halves[0] : halves[1]);
+    if (whole.size() < 2)
+      return;
+    Value word = whole.pop_back_val();
+    for (Value other : whole)
+      word = run(spellExtreme(root, half), {word, other});
+    others.push_back(widen({word, true}, half));
+    Value result = widen({word, false}, half);
+    for (Value other : others) {
+      Operation *copy = builder.clone(*root);
+      copy->setOperands({result, other});
+      result = copy->getResult(0);
+    }
+    root->getResult(0).replaceAllUsesWith(result);
   }
 
   ImplicitLocOpBuilder builder;

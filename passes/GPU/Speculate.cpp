@@ -104,6 +104,22 @@ Group findGroup(Operation *first) {
   return group;
 }
 
+/// LLVM would take a lone division out of its branch, and select its result.
+void pinDown(Operation &op) {
+  if (isRareCall(&op))
+    return;
+  OpBuilder builder(&op);
+  OpOperand &operand = matchPattern(op.getOperand(0), m_Constant())
+                           ? op.getOpOperands().back()
+                           : op.getOpOperands().front();
+  Value x = operand.get();
+  operand.set(
+      LLVM::InlineAsmOp::create(builder, op.getLoc(), x.getType(), x, "",
+                                x.getType().isF32() ? "=f,0" : "=d,0", false,
+                                false, LLVM::TailCallKind::None, {}, {})
+          .getRes());
+}
+
 class Speculator {
 public:
   explicit Speculator(mlir::gpu::GPUModuleOp device)
@@ -186,6 +202,7 @@ private:
     slow.setInsertionPointToStart(branch.thenBlock());
     for (Operation *op : group)
       slow.clone(*op, copies);
+    pinDown(branch.thenBlock()->front());
     scf::YieldOp::create(slow, llvm::map_to_vector(results, [&](Value result) {
                            return copies.lookup(result);
                          }));

@@ -47,14 +47,14 @@ Num powerOfTwo(Num biased) {
   return fromBits(toBits(biased) << static_cast<double>(biased.fractionBits()));
 }
 
-/// An integer whose low bits are the whole number n. Most such n come from
-/// taking the rounding magic away again.
+/// An integer whose low bits are n + 2·bias. Most such n come from taking that
+/// very magic away.
 Num getLowBits(Num n) {
   if (auto difference = n.value.getDefiningOp<arith::SubFOp>();
       difference &&
-      n.builder->wrap(difference.getRhs()).getConstant() == roundingMagic(n))
+      n.builder->wrap(difference.getRhs()).getConstant() == scalingMagic(n))
     return toBits(n.builder->wrap(difference.getLhs()));
-  return toBits(n + roundingMagic(n));
+  return toBits(n + scalingMagic(n));
 }
 
 /// What `splitBits` must take from the exponent's field to leave the exponent.
@@ -323,12 +323,10 @@ Num scale(Num x, Num n) {
   if (x.features().avx512)
     return x.builder->instruction(Instruction::scale, {x, n});
   if (x.features().gpu) {
-    // The fields of two exponents add up to n + 2·bias. A GPU has an
-    // instruction that shifts and adds.
-    double half = std::ldexp(1.0, static_cast<int>(x.fractionBits()) - 1);
-    Num field = getLowBits(n) * half + 2 * exponentBias(x) * half,
-        first = field & toBits(x.constant(INFINITY));
-    return x * fromBits(first) * fromBits(field + field - first);
+    // The fields of the two exponents add up to n + 2·bias.
+    auto shift = static_cast<double>(x.fractionBits());
+    Num first = getLowBits(n) << (shift - 1) & toBits(x.constant(INFINITY));
+    return x * fromBits(first) * fromBits((getLowBits(n) << shift) - first);
   }
   double biased = roundingMagic(x) + exponentBias(x);
   Num half = mad(n, 0.5, biased);
@@ -340,8 +338,8 @@ Num scaleDown(Num x, Num n) {
     return scale(x, n);
   if (x.features().gpu)
     return x *
-           fromBits((getLowBits(n) << static_cast<double>(x.fractionBits())) +
-                    toBits(x.constant(0x1p64))) *
+           fromBits((getLowBits(n) + (64 - exponentBias(x)))
+                    << static_cast<double>(x.fractionBits())) *
            0x1p-64;
   return x * powerOfTwo(n + (roundingMagic(x) + exponentBias(x) + 64)) *
          0x1p-64;

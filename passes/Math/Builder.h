@@ -166,6 +166,11 @@ Num signBit(Num x);
 /// Adding this to a small float rounds it, and leaves the integer in the low
 /// bits.
 inline double roundingMagic(Num x) { return x.pick(0x1.8p23, 0x1.8p52); }
+/// The same with twice the exponent's bias, which saves `scale` a step on a
+/// GPU.
+inline double scalingMagic(Num x) {
+  return roundingMagic(x) + x.pick(254, 2046);
+}
 /// x·2ⁿ for a whole n up to twice the exponent range, rounded once for x
 /// near 1.
 Num scale(Num x, Num n);

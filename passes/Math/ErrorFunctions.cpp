@@ -2,6 +2,8 @@
 
 #include "passes/Math/Functions.h"
 
+#include <numbers>
+
 namespace pw::math {
 namespace {
 
@@ -19,13 +21,15 @@ Num gaussian(Num x) {
   return scaleDown(expOfRest(rest), n);
 }
 
-Num erfFromGaussian(Num x, Num bell) {
+Num erf(Num x) {
+  // What is taken from 1 is small, so its own error hardly counts.
+  Num bell = x.features().gpu && x.isSingle()
+                 ? x.builder->approximate("ex2", x * x * -std::numbers::log2e)
+                 : gaussian(x);
   Num a = abs(x);
   Num far = mad(-bell, evaluate(erfFar, atMost(a, x.pick(4, 6)) - 1), 1);
   return copySign(select(a < 1, mad(a, evaluate(erfTail, x * x), a), far), x);
 }
-
-Num erf(Num x) { return erfFromGaussian(x, gaussian(x)); }
 
 // erfc(a) = 2ⁿ·(1 + bell)·(1 + shape) / (1 + 2a), after Shepherd and
 // Laframboise. Each factor is kept as its difference from 1, so only the last

@@ -2,9 +2,9 @@
 #include "passes/Math/Passes.h"
 
 #include "dialects/Elements.h"
+#include "dialects/Precision.h"
 #include "dialects/kernel/Analysis.h"
 #include "dialects/kernel/Functions.h"
-#include "dialects/kernel/Precision.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -27,6 +27,18 @@ Num expand(kernel::Function function, ArrayRef<Num> x, Type element) {
   llvm_unreachable("the verifier knows every function");
 }
 
+Num expand(kernel::MathOp call, ArrayRef<Num> x) {
+  kernel::Function function = call.getFunction();
+  if (x[0].features().gpu && x[0].value.getType().isF32()) {
+    if (auto half = call->getAttrOfType<TypeAttr>(roundedToAttrName))
+      if (auto rough = expandRoughly(function, x[0], half.getValue()))
+        return *rough;
+    if (function == kernel::Function::exp && call->hasAttr(relaxedAttrName))
+      return relaxedExp(x[0]);
+  }
+  return expand(function, x, getElementTypeOrSelf(call.getType()));
+}
+
 bool needsExpansion(Operation *op) {
   return isa<kernel::MathOp>(op) ||
          (isa<arith::ExtFOp>(op) && isHalf(op->getOperand(0).getType())) ||
@@ -38,14 +50,8 @@ Num expand(Operation *op, Builder &builder) {
                                [&](Value v) { return builder.wrap(v); });
   Type element = getElementTypeOrSelf(op->getResult(0));
   Num result = isa<arith::ExtFOp>(op) ? widenHalf(x[0]) : x[0];
-  if (auto call = dyn_cast<kernel::MathOp>(op)) {
-    auto half = op->getAttrOfType<TypeAttr>(kernel::roundedToAttrName);
-    std::optional<Num> rough =
-        half && builder.features.gpu && x[0].value.getType().isF32()
-            ? expandRoughly(call.getFunction(), x[0], half.getValue())
-            : std::nullopt;
-    result = rough ? *rough : expand(call.getFunction(), x, element);
-  }
+  if (auto call = dyn_cast<kernel::MathOp>(op))
+    result = expand(call, x);
   return isHalf(element) ? narrowToHalf(result, element) : result;
 }
 

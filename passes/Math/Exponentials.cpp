@@ -35,7 +35,8 @@ double ln2Low(Num like) {
 }
 
 Num nearestMultipleOfLn2(Num x) {
-  return mad(x, std::numbers::log2e, roundingMagic(x)) - roundingMagic(x);
+  double magic = x.features().gpu ? scalingMagic(x) : roundingMagic(x);
+  return mad(x, std::numbers::log2e, magic) - magic;
 }
 
 Num expQuotient(Num rest) { return mad(evaluate(expTail, rest), rest, 1); }
@@ -57,6 +58,21 @@ ExpArgument reduceProduct(Num a, Num b) {
 Num exp(Num x) {
   auto [n, rest] = reduceExponent(belowOverflow(aboveUnderflow(x)));
   return scale(expOfRest(rest), n);
+}
+
+// n stops at the ends of the normal range, and the instruction takes all the
+// rest. A GPU clamps a result to [0, 1] for nothing.
+Num relaxedExp(Num x) {
+  using namespace mlir::arith;
+  constexpr double log2e = std::numbers::log2e, span = 252;
+  constexpr float high = log2e;
+  Num share = x.builder->make<MinNumFOp>(
+      x.builder->make<MaxNumFOp>(fma(x, log2e / span, 0.5), x.constant(0)),
+      x.constant(1));
+  Num field = fma(share, span, roundingMagic(x) + 1),
+      n = field - (roundingMagic(x) + 127);
+  Num rest = fma(x, log2e - high, fma(x, high, -n));
+  return x.builder->approximate("ex2", rest) * fromBits(toBits(field) << 23);
 }
 
 Num exp2(Num x) {

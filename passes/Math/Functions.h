@@ -31,12 +31,10 @@ Num aboveUnderflow(Num x);
 ExpArgument reduceExponent(Num x);
 /// Reduces a·b without rounding it: exp would magnify that error a·b times.
 ExpArgument reduceProduct(Num a, Num b);
+/// Within 3 ULP, for an f32 on a GPU.
+Num relaxedExp(Num x);
 /// For e in [0, 1].
 Num log1pOfFraction(Num e);
-
-// ErrorFunctions.cpp
-/// `bell` is exp(-x²), of which only the absolute error counts.
-Num erfFromGaussian(Num x, Num bell);
 
 // Logarithms.cpp
 /// A logarithm as exponent·ln 2 + rest.

@@ -60,8 +60,6 @@ std::optional<Num> expandRoughly(kernel::Function function, Num x,
     return roughTanh(x, half);
   case Function::softplus:
     return roughSoftplus(x);
-  case Function::erf:
-    return erfFromGaussian(x, ex2(x * x * -log2e));
   default:
     return std::nullopt;
   }

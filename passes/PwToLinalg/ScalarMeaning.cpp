@@ -1,7 +1,7 @@
 #include "passes/PwToLinalg/ScalarMeaning.h"
 
+#include "dialects/Precision.h"
 #include "dialects/kernel/Ops.h"
-#include "dialects/kernel/Precision.h"
 #include "dialects/pw/Expansions.h"
 #include "dialects/pw/Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -236,8 +236,12 @@ Value buildScalarMeaning(ImplicitLocOpBuilder &builder, Operation *op,
   });
   Value result = compute({builder, wide.back().getType()}, op, wide);
   if (auto call = result.getDefiningOp<kernel::MathOp>();
-      call && isHalf(element) && !llvm::is_contained(wide, result))
-    call->setAttr(kernel::roundedToAttrName, TypeAttr::get(element));
+      call && !llvm::is_contained(wide, result)) {
+    if (isHalf(element))
+      call->setAttr(roundedToAttrName, TypeAttr::get(element));
+    if (op->hasAttr(relaxedAttrName))
+      call->setAttr(relaxedAttrName, builder.getUnitAttr());
+  }
   return convertScalar(builder, result, element);
 }
 

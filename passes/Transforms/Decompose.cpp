@@ -1,3 +1,4 @@
+#include "dialects/Precision.h"
 #include "dialects/pw/Ops.h"
 #include "dialects/pw/Subscripts.h"
 #include "passes/Transforms/Passes.h"
@@ -29,7 +30,14 @@ void absorbTransposes(ContractOp op) {
 
 struct Decompose : impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
+    llvm::DenseSet<mlir::Operation *> written;
+    getOperation().walk([&](ExpOp op) { written.insert(op); });
     decomposeOps(getOperation());
+    // Only softmax and its kin make new ones.
+    getOperation().walk([&](ExpOp op) {
+      if (!written.contains(op))
+        op->setAttr(relaxedAttrName, mlir::UnitAttr::get(&getContext()));
+    });
     getOperation().walk(absorbTransposes);
   }
 };

@@ -87,6 +87,28 @@ def test_pairs_of_halves_keep_their_bits(half, count):
 
 
 @pytest.mark.parametrize("half", HALVES)
+def test_extremes_of_rows_compare_pairs(half):
+    x = np.random.default_rng(0).permutation(every_half(half)).reshape(-1, 64)
+    x = np.concatenate([x, np.where(np.isnan(numbers(x)), store(-0.0, half), x)])
+    body = lambda m, x: [m.reduce_max(x, [1]), m.reduce("reduce_min", x, [1], False)]
+    assert_same(on_gpu(body, [x]), interpret(body, [x]))
+    assert f"max.NaN.{half}x2" in emit_ptx(body, [x])
+
+
+def test_the_exponential_of_a_softmax_keeps_its_tail():
+    x = np.stack([np.zeros(40_000), -np.linspace(0, 110, 40_000)], 1).astype("f4")
+    body = lambda m, x: m.op("softmax", [x], x.shape, axes=[1])
+    (found,), (exact,) = on_gpu(body, [x]), interpret(body, [x.astype("f8")])
+    errors = abs(found - exact) / np.spacing(exact.astype("f4"))
+    assert errors.max() < 6
+    # Down there the sum is 1, and a weight is its exponential.
+    assert errors[x[:, 1] < -18].max() < 3
+    ends = np.array([[0, -np.inf], [-np.inf, -np.inf], [3e38, np.inf], [1, np.nan], [3e38, -3e38]], "f4")
+    both = lambda m, x: [body(m, x), m.reduce("logsumexp", x, [1], False)]
+    assert_same(on_gpu(both, [ends]), interpret(both, [ends]))
+
+
+@pytest.mark.parametrize("half", HALVES)
 def test_halves_stay_in_pairs(half):
     ptx = emit_ptx(lambda m, a, b: a * b + a, [every_half(half)] * 2)
     assert f"fma.rn.{half}x2" in ptx

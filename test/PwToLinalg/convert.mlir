@@ -3,7 +3,7 @@
 // CHECK-LABEL: @broadcast
 // CHECK: linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, 0)>, affine_map<(d0, d1) -> (d1)>,
 // CHECK: arith.extf
-// CHECK: kernel.math atan2({{.*}}) {rounded_to = f16} : (f32, f32) -> f32
+// CHECK: kernel.math atan2({{.*}}) {precision.rounded_to = f16} : (f32, f32) -> f32
 // CHECK-NEXT: arith.truncf
 // CHECK: linalg.generic {{.*}} iterator_types = ["reduction", "parallel"]} ins(%{{.*}} : tensor<4x8xf32>)
 func.func @broadcast(%a: tensor<4x1xf16>, %b: tensor<8xf16>) -> tensor<8xf16> {
