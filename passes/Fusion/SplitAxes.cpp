@@ -6,6 +6,7 @@
 #include "passes/Fusion/Fusible.h"
 #include "passes/Fusion/Passes.h"
 
+#include "dialects/kernel/Target.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <deque>
@@ -62,7 +63,10 @@ std::optional<std::array<Splits, 2>> refine(std::array<Shape, 2> shapes,
 
 class AxisSplitter {
 public:
-  explicit AxisSplitter(func::FuncOp function) : sizes(function) {
+  explicit AxisSplitter(func::FuncOp function)
+      : sizes(function),
+        callsLibrary(kernel::Target::of(function).runtimeLevel ==
+                     kernel::Level::device) {
     llvm::append_range(pending, kernel::listOps<kernel::ViewOp>(function));
   }
 
@@ -77,6 +81,16 @@ public:
 
 private:
   static bool isLive(Operation *op) { return !op->use_empty(); }
+
+  /// A lookup, or a library's product, reads a broadcast or a transpose from
+  /// the memory of its source. With its axes split, it would be stored itself.
+  bool isReadInPlace(Operation *op) const {
+    return isLayout(op->getResult(0)) &&
+           llvm::all_of(op->getUsers(), [&](Operation *user) {
+             return isa<tensor::ExtractOp>(user) ||
+                    (callsLibrary && isa<linalg::ContractionOpInterface>(user));
+           });
+  }
 
   void visit(kernel::ViewOp view) {
     Value origin = skipViews(view);
@@ -122,6 +136,8 @@ private:
 
   /// Splits the loops of `op` that `map` gives to the dimensions of `splits`.
   void split(linalg::GenericOp op, AffineMap map, const Splits &splits) {
+    if (isReadInPlace(op))
+      return;
     Splits loops;
     for (Size size : getLoopShape(op, sizes))
       loops.push_back({size});
@@ -192,6 +208,7 @@ private:
   }
 
   Sizes sizes;
+  bool callsLibrary;
   std::deque<kernel::ViewOp> pending;
   /// Other ops that read these are split alike, so that they can share a
   /// kernel.

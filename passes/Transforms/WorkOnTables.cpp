@@ -149,7 +149,26 @@ private:
     return cast<RankedTensorType>(value.getType()).getShape() == shape;
   }
 
+  /// Reshapes the operand of a cast in place of its result, so that the table
+  /// is what is in memory already.
+  static Value liftReshape(Value value) {
+    auto reshape = value.getDefiningOp<ReshapeOp>();
+    auto cast = reshape ? reshape.getX().getDefiningOp<CastOp>() : nullptr;
+    if (!cast || !cast->hasOneUse())
+      return value;
+    Type type = value.getType();
+    cast->moveAfter(reshape);
+    value.replaceAllUsesWith(cast);
+    reshape.getXMutable().assign(cast.getX());
+    value.setType(reshape.getType().clone(getElementTypeOrSelf(cast.getX())));
+    cast.getXMutable().assign(value);
+    cast->getResult(0).setType(type);
+    return cast;
+  }
+
   bool collect(Value value) {
+    if (isWhole(value))
+      value = liftReshape(value);
     Operation *op = value.getDefiningOp();
     if (!op || !isWhole(value) || ops.contains(op))
       return true;

@@ -56,3 +56,14 @@ func.func @few(%x: tensor<8x500xbf16>, %shift: tensor<8x1xf32>, %i: tensor<8x1xi
   %picked = pw.gather %y, %i axis 1 batch 1 : tensor<8x500xf32>, tensor<8x1xi64>
   return %picked : tensor<8x1xf32>
 }
+
+// CHECK-LABEL: @reshaped
+// CHECK: %[[ROWS:.*]] = pw.reshape %arg0
+// CHECK: %[[X:.*]] = pw.gather %[[ROWS]], %arg1
+// CHECK: pw.cast %[[X]]
+func.func @reshaped(%x: tensor<2x4x500xbf16>, %i: tensor<8x1xi64>) -> tensor<8x1xf32> {
+  %wide = pw.cast %x : tensor<2x4x500xbf16> -> tensor<2x4x500xf32>
+  %rows = pw.reshape %wide : tensor<2x4x500xf32> -> tensor<8x500xf32>
+  %picked = pw.gather %rows, %i axis 1 batch 1 : tensor<8x500xf32>, tensor<8x1xi64>
+  return %picked : tensor<8x1xf32>
+}
