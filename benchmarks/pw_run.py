@@ -24,7 +24,7 @@ MAX_SECONDS = 600
 
 
 class Batch:
-    """One pw-run for many commands, since each start of CUDA takes a second or more. After a failure there is a new one."""
+    """One pw-run for many commands, since CUDA is slow to start. After a failure there is a new one."""
 
     def __init__(self) -> None:
         self.process: subprocess.Popen[str] | None = None

@@ -80,11 +80,16 @@ def list_steps(pw_run: str, target: str, out: Path, workloads: list[str]) -> lis
         Step("PyTorch", 120, [*frameworks, "torch", target]),
         Step("JAX", 45, [*frameworks, "jax", target]),
         *(
-            Step(f"compute-sanitizer {tool}", 45, ["compute-sanitizer", "--tool", tool, *options], sanitizes)
+            Step(
+                f"compute-sanitizer {tool}",
+                45,
+                ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", *options],
+                sanitizes,
+            )
             for tool, options in {
-                **dict.fromkeys(("memcheck", "racecheck", "synccheck"), ["--error-exitcode", "1", *paths, "--small"]),
+                **dict.fromkeys(("memcheck", "racecheck", "synccheck"), (*paths, "--small")),
                 # Other kernels may copy padding that nothing wrote.
-                "initcheck": ["--error-exitcode", "1", *norm],
+                "initcheck": tuple(norm),
             }.items()
         ),
         Step("Speed", 300, [*race, *workloads]),

@@ -36,7 +36,7 @@ def test_programs_for_a_gpu_share_a_process_until_one_fails(monkeypatch):
     assert look_up(1) == 1
     first = batch.process
     assert look_up(2) == 2 and batch.process is first
-    with pytest.raises(RuntimeError, match="exited with 1.*out of range"):
+    with pytest.raises(RuntimeError, match=r"exited with 1.*out of range"):
         look_up(3)
     assert look_up(0) == 0
     batch.process.communicate()

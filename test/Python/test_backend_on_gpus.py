@@ -102,6 +102,17 @@ def test_a_layer_in_halves_is_one_region():
     assert all("in 1 region\n" in report and "left:" not in report for report in reports)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_a_cross_entropy_keeps_only_its_logits(reduction):
+    labels, kept = torch.tensor([3, -100, 0, 49]), []
+    f, x = lambda x: functional.cross_entropy(x.float(), labels, reduction=reduction), torch.randn(4, 50).bfloat16()
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x) or x, lambda x: x):
+        found = torch.compile(f, backend=pw.torch.backend)(leaf := x.clone().requires_grad_())
+    wanted = f(x.requires_grad_())
+    assert_close((found, *torch.autograd.grad(found.sum(), leaf)), (wanted, *torch.autograd.grad(wanted.sum(), x)))
+    assert [own.dtype for own in kept if own.shape == x.shape] == [torch.bfloat16]
+
+
 def test_a_constant_row_has_no_variance():
     x = torch.full((3, 100), 0.1) * torch.tensor([[1], [1e4], [-7]])
     assert not torch.compile(lambda x: functional.layer_norm(x, (100,)), backend=pw.torch.backend)(x).any()

@@ -13,6 +13,7 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from pw.torch._aten.fused_attention import take_attention
+from pw.torch._decompositions import DECOMPOSITIONS
 from pw.torch._regions import Plan, Region, is_dense
 from pw.torch._running import CompiledRegion, reinterpret
 from pw.torch._symbols import evaluate, list_symbols
@@ -172,5 +173,6 @@ def backend(module: Any, example_inputs: Sequence[Any], mode: str | None, option
         fw_compiler=compilers[0],
         bw_compiler=compilers[1],
         inference_compiler=compilers[2],
+        decompositions=DECOMPOSITIONS,
         partition_fn=min_cut_rematerialization_partition,
     )(module, example_inputs)

@@ -3,6 +3,7 @@
 With a TARGET other than cuda, the cases that need no stream run on the CPU, as a rehearsal.
 """
 
+import copy
 import importlib
 import sys
 import traceback
@@ -169,13 +170,13 @@ def train(mode, dtype, mask):
 
     torch._dynamo.reset()
     model, weight = Block().to(DEVICE, dtype), torch.randn(4, 200, 256, device=DEVICE)
-    compiled = torch.compile(model, backend=backend, mode=mode)
+    compiled, exact = torch.compile(model, backend=backend, mode=mode), copy.deepcopy(model).float()
     for _ in range(4):
         ids, results = torch.randint(100, (4, 200), device=DEVICE), []
-        for own in (compiled, model):
+        for own in (compiled, exact):
             y = own(ids, mask)
             results.append(
-                [x.float() + 0 for x in (y, *torch.autograd.grad((y * weight).sum(), [*model.parameters()]))]
+                [x.float() + 0 for x in (y, *torch.autograd.grad((y * weight).sum(), [*own.parameters()]))]
             )
         for found, wanted in zip(*results, strict=True):
             torch.testing.assert_close(found, wanted, rtol=0, atol=0.04 * wanted.abs().max().item())
