@@ -122,10 +122,3 @@ def Kernel_PointerOp : Kernel_Op<"pointer", "The LLVM pointer to a buffer, for N
   let results = (outs AnyType:$result);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer) `to` type($result)";
 }
-
-def Kernel_ApproximateOp : Kernel_Op<"approximate", "A GPU's own instruction for a function", [Pure]> {
-  let description = "`exp2`, `log2`, `tanh` or `reciprocal`, to a half's accuracy.";
-  let arguments = (ins StrAttr:$function, F32:$input);
-  let results = (outs F32:$result);
-  let assemblyFormat = "$function `(` $input `)` attr-dict";
-}

@@ -14,16 +14,28 @@ constexpr int64_t maxShortAxis = 16, minCountForShortAxis = 1024,
 /// be interrupted inside it.
 constexpr int64_t minHugeAxis = int64_t{1} << 31;
 
+/// Few sizes are, so they cause few compiles. A square mask is not among them.
+bool endsInNarrowSide(const View &input) {
+  constexpr int64_t maxWidth = 256, grain = 8;
+  int64_t width = input.shape.back();
+  return llvm::is_contained({Element::f16, Element::bf16, Element::f32},
+                            input.element) &&
+         width <= maxWidth && width % grain == 0 &&
+         width < std::ranges::max(input.shape);
+}
+
 } // namespace
 
 Assumptions::Assumptions(const Signature &signature, ArrayRef<View> inputs,
-                         bool specializes) {
+                         bool specializes, Backend backend) {
+  bool mayHaveChains = backend != Backend::Cpu && signature.hasProducts;
   for (auto [declared, input] : llvm::zip(signature.arguments, inputs)) {
     int64_t count = 1;
     for (auto [axis, size] : llvm::enumerate(input.shape)) {
       count *= size;
-      bool isShortLast = axis + 1 == input.shape.size() &&
-                         size <= maxShortAxis && count >= minCountForShortAxis;
+      bool isShortLast =
+          axis + 1 == input.shape.size() && count >= minCountForShortAxis &&
+          (size <= maxShortAxis || (mayHaveChains && endsInNarrowSide(input)));
       words.push_back(specializes &&
                               (size <= 1 || isShortLast || size >= minHugeAxis)
                           ? size

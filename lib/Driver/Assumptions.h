@@ -5,6 +5,7 @@
 
 #include "lib/Driver/Signature.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "passes/Pipelines/Backend.h"
 
 namespace pw {
 
@@ -13,10 +14,11 @@ public:
   /// Any sizes, in row-major order.
   Assumptions() = default;
   /// Takes the strides that change a schedule: 0, 1 and a short one. With
-  /// `specializes`, also the sizes that do: 0, 1, a short last axis and a huge
-  /// one. All others stay symbolic, so a new size is no new compile.
+  /// `specializes`, also the sizes that do: 0, 1, a short last axis, a huge
+  /// one, and on a GPU one that may be the narrow side of a chain of products.
+  /// All others stay symbolic, so a new size is no new compile.
   Assumptions(const Signature &signature, llvm::ArrayRef<View> inputs,
-              bool specializes);
+              bool specializes, Backend backend = Backend::Cpu);
 
   bool operator==(const Assumptions &) const = default;
   void applyTo(mlir::func::FuncOp function, const Signature &signature) const;

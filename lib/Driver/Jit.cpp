@@ -146,7 +146,8 @@ Expected<const Code *> Jit::getCode(ArrayRef<View> inputs, const Place &place,
                                     int attempt) {
   Key key{getBackend(place), place.device ? place.device->capacity : Capacity(),
           attempt ? Forms::Stretched : Forms::Equal,
-          Assumptions(getSignature(), inputs, options.specializes)};
+          Assumptions(getSignature(), inputs, options.specializes,
+                      getBackend(place))};
   const Variant *variant = find(key);
   if (!variant)
     if (Error error = runInCompiler(program.getLock(), [this, key] {

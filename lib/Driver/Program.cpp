@@ -211,6 +211,10 @@ LogicalResult Program::readSignature() {
            llvm::zip(signature.arguments[argument].shape, assumed.asArrayRef()))
         size = size == TensorType::anySize ? std::max(given, size) : size;
   }
+  module->walk([&](Operation *op) {
+    signature.hasProducts |=
+        isa<ContractOp, MmOp, BmmOp, AddmmOp, BaddbmmOp>(op);
+  });
   return success();
 }
 

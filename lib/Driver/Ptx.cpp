@@ -88,8 +88,11 @@ void markPureAssembly(Module &kernels) {
         continue;
       const auto *assembly = cast<InlineAsm>(call->getCalledOperand());
       StringRef text = assembly->getAsmString();
+      // All threads of a warp must stay at the same copy of such a statement.
+      if (text.contains(".sync"))
+        call->setConvergent();
       if (assembly->hasSideEffects() || text.contains('[') ||
-          text.contains(".sync") ||
+          call->isConvergent() ||
           assembly->getConstraintString().contains("memory"))
         continue;
       call->setDoesNotAccessMemory();

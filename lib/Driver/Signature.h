@@ -41,6 +41,8 @@ struct Signature {
   std::vector<std::string> argumentNames;
   /// From `pw.name`; empty where there is none.
   std::vector<std::string> resultNames = {};
+  /// Whether the program is known to have a product of matrices.
+  bool hasProducts = false;
 
   /// Fails if the tensors are not arguments of this function.
   llvm::Error check(llvm::ArrayRef<View> inputs) const;

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/TypeUtilities.h"
 #include "passes/Chains/Parts.h"
+#include "passes/Chains/Tiling.h"
 #include "passes/Fusion/Buffers.h"
 #include "passes/Fusion/Indexing.h"
 
@@ -22,6 +23,14 @@ ChainOp startChain(OpBuilder &builder, Location loc, const Shape &extents) {
   auto chain = ChainOp::create(builder, loc, extents);
   chain.getRegion().emplaceBlock();
   return chain;
+}
+
+/// Whether the fibers are contiguous, and not known to start inside a chunk.
+bool suitsCopies(const Linear &position) {
+  return isOneInteger(position.strides.back()) &&
+         llvm::all_of(ArrayRef(position.strides).drop_back(), [](Size stride) {
+           return getConstantIntValue(stride).value_or(0) % chunkHalves == 0;
+         });
 }
 
 /// Whether the tensor holds an earlier chain's reduction of each row.
@@ -245,7 +254,7 @@ SmallVector<Value, 3> BodyBuilder::getFibers(Element operand, int64_t width,
   SmallVector<Value, 3> parts{source.tensor};
   if (encoding.parts > 1 ||
       getElementTypeOrSelf(source.tensor) != encoding.half ||
-      !isOneInteger(getPosition(source, axes.rank, sizes).strides.back())) {
+      !suitsCopies(getPosition(source, axes.rank, sizes))) {
     int64_t dim = findNarrow(operand) - operand.point.begin();
     parts = pack(operand.tensor, dim, encoding);
     source = {parts.front(), operand.point};
@@ -272,15 +281,13 @@ SmallVector<Value, 3> BodyBuilder::pack(Value tensor, int64_t dim,
   auto order = llvm::to_vector(llvm::seq(std::ssize(x.shape)));
   std::rotate(order.begin() + dim, order.begin() + dim + 1, order.end());
   x = tensors.transpose(x, order);
-  if (encoding.parts == 1)
-    return parts = {fusion::copyTensor(
-               tensors.builder, tensors.convertTo(x, encoding.half).value,
-               sizes)};
   for (int64_t number : llvm::seq(encoding.parts))
     parts.push_back(
         tensors
             .map(tensors.widen(x), x.shape, encoding.half,
                  [&](ImplicitLocOpBuilder &at, ValueRange in) -> Value {
+                   if (encoding.parts == 1)
+                     return arith::TruncFOp::create(at, encoding.half, in[0]);
                    Value upper = arith::ShRUIOp::create(
                        at, splitInThree(at, in[0])[number],
                        arith::ConstantIntOp::create(at, 16, 32));
@@ -289,6 +296,18 @@ SmallVector<Value, 3> BodyBuilder::pack(Value tensor, int64_t dim,
                        arith::TruncIOp::create(at, at.getI16Type(), upper));
                  })
             .value);
+  // Each row then starts on a chunk. Nothing reads the padding.
+  if (int64_t rest =
+          getConstantIntValue(x.shape.back()).value_or(0) % chunkHalves) {
+    x.shape.back() = sizes.constant(chunkHalves - rest);
+    for (Value &part : parts)
+      part = tensor::ConcatOp::create(
+          tensors.builder, std::ssize(x.shape) - 1,
+          ValueRange{
+              part,
+              tensors.materialize(
+                  {{}, x.shape, tensors.builder.getZeroAttr(encoding.half)})});
+  }
   return parts;
 }
 

@@ -1,6 +1,5 @@
 #include "passes/Chains/Fragments.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "passes/GPU/ThreadCode.h"
 #include "passes/Lowering/RuntimeCalls.h"
@@ -9,25 +8,6 @@ using namespace mlir;
 using namespace pw::kernel;
 
 namespace pw::chains {
-
-namespace {
-
-Value writeApproximate(StringRef function, Value x,
-                       ImplicitLocOpBuilder &builder) {
-  if (function == "tanh")
-    return LLVM::InlineAsmOp::create(builder, x.getType(), x,
-                                     "tanh.approx.f32 $0, $1;", "=f,f", false,
-                                     false, LLVM::TailCallKind::None, {}, {})
-        .getRes();
-  StringRef name = function == "exp2"   ? "llvm.nvvm.ex2.approx.ftz"
-                   : function == "log2" ? "llvm.nvvm.lg2.approx.ftz.f"
-                                        : "llvm.nvvm.rcp.approx.ftz.f";
-  return LLVM::CallIntrinsicOp::create(builder, x.getType(),
-                                       builder.getStringAttr(name), x)
-      .getResult(0);
-}
-
-} // namespace
 
 Fragments::Key Fragments::getKey(Value value, Spot spot) {
   Axes axes = traits.of(value).axes;
@@ -68,8 +48,7 @@ Value Fragments::compute(OpResult result, Spot spot) {
             builder, locate(gather.getPosition(), spot),
             arith::IndexCastOp::create(builder, builder.getIndexType(),
                                        operands.front()))));
-  if (auto estimate = dyn_cast<ApproximateOp>(op))
-    return writeApproximate(estimate.getFunction(), operands.front(), builder);
+
   SmallVector<Value> results;
   if (auto rarely = dyn_cast<RarelyOp>(op)) {
     ValueRange rest = ValueRange(operands).drop_front();
@@ -143,13 +122,15 @@ Value Fragments::computeOnIndex(Operation *op, Spot spot) {
     return index == op ? evaluate(index, rows.first + spot.getRowOffset(),
                                   across.first + spot.getOffsetAcross())
                        : nullptr;
+  // Without the offset, so that tests against several bounds share it.
   Value &first = known[{index, -1, -1}];
-  if (!first)
-    first = evaluate(index, rows.first, across.first);
   ArrayRef<int64_t> strides = index.getStaticTerms().drop_front();
-  int64_t offset = strides[traits.axes.row] * spot.getRowOffset() +
-                   (strides[traits.axes.column] + strides[traits.axes.narrow]) *
-                       spot.getOffsetAcross();
+  int64_t offset = index.getStaticTerms().front();
+  if (!first)
+    first = Word(builder, evaluate(index, rows.first, across.first)) - offset;
+  offset += strides[traits.axes.row] * spot.getRowOffset() +
+            (strides[traits.axes.column] + strides[traits.axes.narrow]) *
+                spot.getOffsetAcross();
   if (index == op)
     return builder.createOrFold<arith::ExtSIOp>(index.getType(),
                                                 Word(builder, first) + offset);

@@ -216,6 +216,13 @@ private:
   SmallVector<int64_t> numbers;
 };
 
+Value findNarrowestForm(Value tensor) {
+  tensor = fusion::skipLayouts(tensor);
+  return isWidened(tensor)
+             ? findNarrowestForm(tensor.getDefiningOp()->getOperand(0))
+             : tensor;
+}
+
 /// Fails if the middle is better left to the tiler.
 LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
   SetVector<Value> stored;
@@ -235,7 +242,7 @@ LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
                &use == fusion::findUpdatedOperand(user))
         return failure();
       else
-        stored.insert(fusion::skipLayouts(tensor));
+        stored.insert(findNarrowestForm(tensor));
     }
 
   auto ops = llvm::map_to_vector(

@@ -54,7 +54,7 @@ def RelaxChainsPass : Pass<"pw-relax-chains", "::mlir::func::FuncOp"> {
     ```
     becomes
     ```mlir
-    %e = kernel.approximate "exp2"(%x * 0.18033688)
+    %e = kernel.approx "ex2"(%x * 0.18033688)
     ```
   }];
   let dependentDialects = ["::mlir::math::MathDialect"];

@@ -2,9 +2,10 @@
 // row and column. The rules look only at an expression itself, so that a value
 // has the same bits in every chain that computes it.
 
+#include "dialects/kernel/GpuOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "passes/Chains/Passes.h"
 #include "passes/Chains/Traits.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace pw::chains;
@@ -20,28 +21,38 @@ namespace {
 /// Whether an exponential takes x, after a shift.
 bool isExponent(Value x, int depth = 0) {
   return llvm::any_of(x.getUsers(), [&](Operation *user) {
-    if (user->getNumResults() == 1 && getArgument(user->getResult(0), Function::exp))
+    if (user->getNumResults() == 1 &&
+        getArgument(user->getResult(0), Function::exp))
       return true;
-    bool passesOn = isa<arith::SubFOp>(user) || (isa<arith::MulFOp>(user) && getNumber(user->getOperand(1)));
+    bool passesOn =
+        isa<arith::SubFOp>(user) ||
+        (isa<arith::MulFOp>(user) && getNumber(user->getOperand(1)));
     return passesOn && depth < 3 && isExponent(user->getResult(0), depth + 1);
   });
 }
 
-/// A softmax's gradient leaves out the entries that are -inf. Such an entry comes
-/// from a mask. A dot gives one only from an infinite operand, which makes the
-/// gradient's own products NaN in any case.
+/// A softmax's gradient leaves out the entries that are -inf. Such an entry
+/// comes from a mask. A dot gives one only from an infinite operand, which
+/// makes the gradient's own products NaN in any case.
 Value rewriteGate(Value x, ImplicitLocOpBuilder &builder) {
-  auto constant = [&](bool value) -> Value { return arith::ConstantIntOp::create(builder, value, 1); };
+  auto constant = [&](bool value) -> Value {
+    return arith::ConstantIntOp::create(builder, value, 1);
+  };
   if (std::optional<double> number = getNumber(x))
     return constant(*number != -HUGE_VAL);
   if (x.getDefiningOp<TileDotOp>() || getArgument(x, Function::tanh))
     return constant(true);
   auto select = x.getDefiningOp<arith::SelectOp>();
-  Value a = select ? rewriteGate(select.getTrueValue(), builder) : nullptr, b = a ? rewriteGate(select.getFalseValue(), builder) : nullptr;
+  Value a = select ? rewriteGate(select.getTrueValue(), builder) : nullptr,
+        b = a ? rewriteGate(select.getFalseValue(), builder) : nullptr;
   if (!b)
     return nullptr;
-  Value condition = select.getCondition(), opposite = builder.createOrFold<arith::XOrIOp>(condition, constant(true));
-  return builder.createOrFold<arith::OrIOp>(builder.createOrFold<arith::AndIOp>(condition, a), builder.createOrFold<arith::AndIOp>(opposite, b));
+  Value condition = select.getCondition(),
+        opposite =
+            builder.createOrFold<arith::XOrIOp>(condition, constant(true));
+  return builder.createOrFold<arith::OrIOp>(
+      builder.createOrFold<arith::AndIOp>(condition, a),
+      builder.createOrFold<arith::AndIOp>(opposite, b));
 }
 
 bool isNeverNegative(Value x) {
@@ -50,19 +61,22 @@ bool isNeverNegative(Value x) {
   Operation *op = x.getDefiningOp();
   if (isa_and_nonnull<arith::MaximumFOp>(op))
     return llvm::any_of(op->getOperands(), isNeverNegative);
-  return isa_and_nonnull<arith::SelectOp>(op) && llvm::all_of(op->getOperands().drop_front(), isNeverNegative);
+  return isa_and_nonnull<arith::SelectOp>(op) &&
+         llvm::all_of(op->getOperands().drop_front(), isNeverNegative);
 }
 
 class Relaxer {
 public:
-  explicit Relaxer(ChainOp chain) : chain(chain), traits(chain), builder(chain.getLoc(), chain) {}
+  explicit Relaxer(ChainOp chain)
+      : chain(chain), traits(chain), builder(chain.getLoc(), chain) {}
 
   void run() {
     rewrite([&](Value value) {
       Value x = getPossible(value);
       return x && isExponent(x) ? rewriteGate(x, builder) : nullptr;
     });
-    if (llvm::all_of(chain.getOps<TileDotOp>(), std::mem_fn(&TileDotOp::getRelaxed))) {
+    if (llvm::all_of(chain.getOps<TileDotOp>(),
+                     std::mem_fn(&TileDotOp::getRelaxed))) {
       rewrite([&](Value value) { return contract(value); });
       rewrite([&](Value value) { return approximate(value); });
     }
@@ -72,8 +86,10 @@ public:
 private:
   /// Nothing is erased meanwhile, so the traits stay valid.
   void rewrite(function_ref<Value(Value)> rule) {
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*chain.getBody()))) {
-      if (op->getNumResults() != 1 || op->use_empty() || !traits.of(op->getResult(0)).isInexact)
+    for (Operation *op :
+         llvm::to_vector(llvm::make_pointer_range(*chain.getBody()))) {
+      if (op->getNumResults() != 1 || op->use_empty() ||
+          !traits.of(op->getResult(0)).isInexact)
         continue;
       builder.setInsertionPoint(op);
       builder.setLoc(op->getLoc());
@@ -82,20 +98,27 @@ private:
     }
   }
 
-  Value constant(double number) { return arith::ConstantOp::create(builder, builder.getF32FloatAttr(static_cast<float>(number))); }
-  Value estimate(StringRef function, Value x) { return ApproximateOp::create(builder, x.getType(), function, x); }
+  Value constant(double number) {
+    return arith::ConstantOp::create(
+        builder, builder.getF32FloatAttr(static_cast<float>(number)));
+  }
+  Value estimate(StringRef function, Value x) {
+    return ApproxOp::create(builder, x.getType(), function, x);
+  }
   Value negate(Value x) { return builder.createOrFold<arith::NegFOp>(x); }
 
   /// e^x as the arguments of an FMA whose result is the exponent of 2.
   std::pair<Value, Value> toBaseTwo(Value x, double sign = 1) {
     auto scaled = x.getDefiningOp<arith::MulFOp>();
-    std::optional<double> factor = scaled ? getNumber(scaled.getRhs()) : std::nullopt;
-    return {factor ? scaled.getLhs() : x, constant(sign * factor.value_or(1) * llvm::numbers::log2e)};
+    std::optional<double> factor =
+        scaled ? getNumber(scaled.getRhs()) : std::nullopt;
+    return {factor ? scaled.getLhs() : x,
+            constant(sign * factor.value_or(1) * llvm::numbers::log2e)};
   }
 
   Value exp(Value x, double sign) {
     auto [a, b] = toBaseTwo(x, sign);
-    return estimate("exp2", arith::MulFOp::create(builder, a, b));
+    return estimate("ex2", arith::MulFOp::create(builder, a, b));
   }
 
   Value contract(Value value) {
@@ -106,13 +129,18 @@ private:
     if (auto product = dyn_cast<arith::MulFOp>(op)) {
       Value x = getArgument(product.getLhs(), Function::exp);
       auto inverse = product.getRhs().getDefiningOp<arith::DivFOp>();
-      if (!x || !inverse || traits.fillsTile(inverse) || getNumber(inverse.getLhs()) != 1.0 || !isNeverNegative(inverse.getRhs()))
+      if (!x || !inverse || traits.fillsTile(inverse) ||
+          getNumber(inverse.getLhs()) != 1.0 ||
+          !isNeverNegative(inverse.getRhs()))
         return nullptr;
       auto [a, b] = toBaseTwo(x);
-      return estimate("exp2", math::FmaOp::create(builder, a, b, negate(estimate("log2", inverse.getRhs()))));
+      return estimate(
+          "ex2", math::FmaOp::create(
+                     builder, a, b, negate(estimate("lg2", inverse.getRhs()))));
     }
     // The maximum was taken of rounded products, and must cancel one exactly.
-    if (!isa<arith::AddFOp, arith::SubFOp>(op) || (isa<arith::SubFOp>(op) && !traits.fillsTile(op->getOperand(1))))
+    if (!isa<arith::AddFOp, arith::SubFOp>(op) ||
+        (isa<arith::SubFOp>(op) && !traits.fillsTile(op->getOperand(1))))
       return nullptr;
     for (unsigned side : {0, 1}) {
       auto product = op->getOperand(side).getDefiningOp<arith::MulFOp>();
@@ -139,15 +167,23 @@ private:
       Value tanh = estimate("tanh", x);
       return math::FmaOp::create(builder, negate(tanh), tanh, constant(1));
     }
-    auto sigmoid = [&](Value power) { return estimate("reciprocal", arith::AddFOp::create(builder, power, constant(1))); };
+    auto sigmoid = [&](Value power) {
+      return estimate("rcp",
+                      arith::AddFOp::create(builder, power, constant(1)));
+    };
     if (Value x = getArgument(value, Function::sigmoid))
       return sigmoid(exp(x, -1));
     if (Value x = getArgument(value, Function::sigmoid_slope)) {
-      Value power = exp(math::AbsFOp::create(builder, x), -1), half = sigmoid(power);
-      return arith::MulFOp::create(builder, arith::MulFOp::create(builder, power, half), half);
+      Value power = exp(math::AbsFOp::create(builder, x), -1),
+            half = sigmoid(power);
+      return arith::MulFOp::create(
+          builder, arith::MulFOp::create(builder, power, half), half);
     }
-    if (auto quotient = value.getDefiningOp<arith::DivFOp>(); quotient && !traits.fillsTile(quotient.getRhs()))
-      return arith::MulFOp::create(builder, quotient.getLhs(), arith::DivFOp::create(builder, constant(1), quotient.getRhs()));
+    if (auto quotient = value.getDefiningOp<arith::DivFOp>();
+        quotient && !traits.fillsTile(quotient.getRhs()))
+      return arith::MulFOp::create(
+          builder, quotient.getLhs(),
+          arith::DivFOp::create(builder, constant(1), quotient.getRhs()));
     return nullptr;
   }
 

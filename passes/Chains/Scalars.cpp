@@ -25,6 +25,14 @@ bool ignoresScale(Value x) {
   return number && (*number == 0 || std::isinf(*number));
 }
 
+arith::CmpIPredicate swapSides(arith::CmpIPredicate predicate) {
+  using enum arith::CmpIPredicate;
+  for (auto [one, other] : {std::pair(slt, sgt), std::pair(sle, sge)})
+    if (predicate == one || predicate == other)
+      return predicate == one ? other : one;
+  return predicate;
+}
+
 /// A select between a value and 0.
 arith::SelectOp matchGate(Value x) {
   auto select = x.getDefiningOp<arith::SelectOp>();
@@ -105,9 +113,17 @@ Value Scalars::simplifyIndices(Operation *op, ValueRange operands) {
     return nullptr;
   for (auto [own, other] : llvm::zip(*a, *b))
     own += isa<arith::AddIOp>(op) ? other : -other;
+  // Tests of one difference then have one index, whichever way they are
+  // written.
+  auto predicate = compare ? compare.getPredicate() : arith::CmpIPredicate::eq;
+  if (compare && (*a)[traits.axes.column + 1] < 0) {
+    predicate = swapSides(predicate);
+    for (int64_t &term : *a)
+      term = -term;
+  }
   Value index = access<IndexOp>(unpackLinear(*a, {}, op->getContext()));
   return compare
-             ? make<arith::CmpIOp>(compare.getPredicate(), index,
+             ? make<arith::CmpIOp>(predicate, index,
                                    make<arith::ConstantIntOp>(int64_t{0}, 64))
              : index;
 }

@@ -12,8 +12,6 @@ namespace pw::chains {
 
 namespace {
 
-constexpr int64_t halfBytes = 2, chunkHalves = chunkBytes / halfBytes;
-
 Value toPointer(Value buffer, NVVM::NVVMMemorySpace space,
                 ImplicitLocOpBuilder &builder) {
   return PointerOp::create(

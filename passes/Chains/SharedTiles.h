@@ -12,8 +12,6 @@
 
 namespace pw::chains {
 
-constexpr int64_t chunkBytes = 16, panelChunks = panelRowBytes / chunkBytes;
-
 class SharedTiles {
 public:
   /// Declares the array on `launch`.

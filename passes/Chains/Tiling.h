@@ -12,8 +12,12 @@
 
 namespace pw::chains {
 
-constexpr int64_t chainThreads = 128, keptRows = 64, panelWidth = 64,
-                  panelRowBytes = 2 * panelWidth;
+constexpr int64_t chainThreads = 128, keptRows = 64;
+constexpr int64_t halfBytes = 2, panelWidth = 64,
+                  panelRowBytes = halfBytes * panelWidth;
+/// A *chunk* is what one instruction copies.
+constexpr int64_t chunkBytes = 16, chunkHalves = chunkBytes / halfBytes,
+                  panelChunks = panelRowBytes / chunkBytes;
 /// The terms of one matrix instruction.
 constexpr int64_t stepTerms = 16;
 /// The most values that Staging.h keeps in shared memory, and the bytes of

@@ -93,8 +93,12 @@ Totals::Registers Totals::computeTerms(Fragments &tile) {
           takesSums == (reduce.getCombiner() == Combiner::add))
         total = reduceRow(tile, reduce, static_cast<int>(number % 2), total);
   };
+  // Point by point, so that few values and conditions are alive at once.
+  for (int64_t number : llvm::seq(tiling.columns / 2))
+    for (TileReduceOp reduce : tiling.reductions)
+      if (reduce.getCombiner() != Combiner::add)
+        tile.get(reduce.getValue(), Spot::ofRegister(number));
   reduceAll(false);
-  // Point by point, so that few values are alive at once.
   SmallVector<Registers> fragments(tiling.products.size());
   for (int64_t number : llvm::seq(tiling.columns / 2))
     for (auto [fragment, product] : llvm::zip(fragments, tiling.products))

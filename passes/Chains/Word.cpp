@@ -15,17 +15,19 @@ SmallVector<Value> branch(ImplicitLocOpBuilder &builder, Value condition,
   if (getConstantIntValue(condition))
     return isZeroInteger(condition) ? otherwise() : then();
   // The types of the results are known only afterwards.
-  std::array<Region, 2> arms;
+  auto draft = scf::IfOp::create(builder, TypeRange(), condition, false, false);
   SmallVector<Value> results;
-  for (auto [arm, write] : llvm::zip(arms, std::array{then, otherwise})) {
+  for (auto [arm, write] :
+       llvm::zip(draft->getRegions(), std::array{then, otherwise})) {
     OpBuilder::InsertionGuard guard(builder);
     builder.createBlock(&arm);
     scf::YieldOp::create(builder, results = write());
   }
   auto op = scf::IfOp::create(builder, ValueRange(results).getTypes(),
                               condition, false, false);
-  op.getThenRegion().takeBody(arms[0]);
-  op.getElseRegion().takeBody(arms[1]);
+  for (auto [arm, written] : llvm::zip(op->getRegions(), draft->getRegions()))
+    arm.takeBody(written);
+  draft.erase();
   return op.getResults();
 }
 

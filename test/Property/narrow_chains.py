@@ -153,7 +153,7 @@ def check(seed):
     function, inputs, element = build(seed)
     exact = [*(numbers(x).astype("f8") for x in inputs[:-1]), inputs[-1]]
     expected = Program(*trace(function, exact, "f64")).run(exact, "--target", "reference")[0]
-    program, flags = Program(*trace(function, inputs, element)), ["--target", GPU]
+    program, flags = Program(*trace(function, inputs, element, dynamic=seed % 5 == 0)), ["--target", GPU]
     if GPU == "cuda-sim" or seed % 2:
         flags += ["--device", "a100" if seed % 2 else "h100"]
     compare(program.run(inputs, *flags)[0], expected, TOLERANCE[element])
