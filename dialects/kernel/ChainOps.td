@@ -14,7 +14,7 @@ def Kernel_ChainOp : Kernel_Op<"chain", "Streams the columns of a matrix that is
 
     ```mlir
     kernel.chain [8, 1, 4096, 4096, 64] {
-      %s = kernel.tile_dot (%a), (%b) width 64 of bf16 : tensor<?xi16>, tensor<?xi16>
+      %s = kernel.tile_dot (%a), (%b) width 64 of bf16 : (tensor<?xi16>), (tensor<?xi16>)
       %e = kernel.math exp(%s) : (f32) -> f32
       %o = kernel.tile_product %e, (%c) width 64 of bf16 : tensor<?xi16>
       kernel.store %o, %out[0] [262144, 0, 64, 0, 1] : memref<?xf32>
@@ -74,7 +74,7 @@ def Kernel_TileDotOp : Kernel_InChain<"tile_dot", "The inner product of a row's 
   let results = (outs F32:$result);
   let assemblyFormat = [{
     `(` $lhs `)` `,` `(` $rhs `)` `width` $width `of` $element (`relaxed` $relaxed^)? attr-dict
-    `:` type($lhs) `,` type($rhs)
+    `:` `(` type($lhs) `)` `,` `(` type($rhs) `)`
   }];
   let hasVerifier = 1;
 }

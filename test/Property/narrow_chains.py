@@ -2,7 +2,8 @@
 
     PYTHONPATH=benchmarks:build/python python test/Property/narrow_chains.py 0 3000
 
-The interpreter runs the same formula in f64, on the same numbers. Even seeds use wgmma, and odd ones mma.sync.
+The interpreter runs the same formula in f64, on the same numbers. A result must be within a tolerance of that, or else
+within twice the error that the interpreter makes in the program's own type. Even seeds use wgmma, and odd ones mma.sync.
 """
 
 import re
@@ -123,12 +124,14 @@ def trace(function, inputs, element, dynamic=False):
     return text, re.search(r"^ +return (.*?) :", text, re.MULTILINE)[1].count("%")
 
 
-def compare(found, expected, tolerance):
-    for number, (a, b) in enumerate(zip(found, expected, strict=True)):
-        assert a.shape == b.shape
-        # A result that cancels to nothing has only its terms' size to go by.
-        scale = max(float(np.abs(b[np.isfinite(b)]).max(initial=0)), 1)
-        np.testing.assert_allclose(numbers(a).astype("f8"), b, rtol=0, atol=tolerance * scale, err_msg=f"result {number}")
+def measure_errors(found, expected):
+    """Of each result, as a share of its largest element. One that cancels to nothing has only its terms to go by."""
+    errors = []
+    for a, b in zip(found, expected, strict=True):
+        a, is_finite = numbers(a).astype("f8"), np.isfinite(b)
+        np.testing.assert_array_equal(np.where(is_finite, 0, a), np.where(is_finite, 0, b), strict=True)
+        errors.append(np.abs(a[is_finite] - b[is_finite]).max(initial=0) / np.abs(b[is_finite]).max(initial=1))
+    return np.array(errors)
 
 
 def build(seed):
@@ -156,8 +159,11 @@ def check(seed):
     program, flags = Program(*trace(function, inputs, element, dynamic=seed % 5 == 0)), ["--target", GPU]
     if GPU == "cuda-sim" or seed % 2:
         flags += ["--device", "a100" if seed % 2 else "h100"]
-    compare(program.run(inputs, *flags)[0], expected, TOLERANCE[element])
-    return "kernel.chain" in Program(program.text).run([], *flags, "--emit", "kernel")[1]
+    errors, allowed = measure_errors(program.run(inputs, *flags)[0], expected), TOLERANCE[element]
+    if not all(errors <= allowed):
+        allowed = np.maximum(allowed, 2 * measure_errors(program.run(inputs, "--target", "reference")[0], expected))
+    assert all(errors <= allowed), f"{element} errors of {errors}, where {allowed} are allowed"
+    return "kernel.chain" in Program(program.text).run(inputs, *flags, "--emit", "kernel")[1]
 
 
 def main(first, last):
