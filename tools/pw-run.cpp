@@ -294,7 +294,8 @@ void runProgram(const Flags &flags) {
     return Compilation(
         program, target,
         {flags.fastMath, forms, flags.getBackend(), flags.device},
-        Assumptions(signature, getViews(inputs), !flags.general));
+        Assumptions(signature, getViews(inputs), !flags.general,
+                    flags.getBackend()));
   };
   // With standard output taken by the JSON, the rest goes beside it.
   raw_ostream &remarks = flags.benchmark || flags.estimate ? errs() : outs();

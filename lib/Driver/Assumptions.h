@@ -18,7 +18,7 @@ public:
   /// one, and on a GPU one that may be the narrow side of a chain of products.
   /// All others stay symbolic, so a new size is no new compile.
   Assumptions(const Signature &signature, llvm::ArrayRef<View> inputs,
-              bool specializes, Backend backend = Backend::Cpu);
+              bool specializes, Backend backend);
 
   bool operator==(const Assumptions &) const = default;
   void applyTo(mlir::func::FuncOp function, const Signature &signature) const;

@@ -61,7 +61,9 @@ public:
         program, target,
         {options.fastMath, attempt ? Forms::Stretched : Forms::Equal,
          getBackend(place), options.device},
-        Assumptions(getSignature(), inputs, options.specializes), "main",
+        Assumptions(getSignature(), inputs, options.specializes,
+                    getBackend(place)),
+        "main",
         place.device ? std::optional(place.device->capacity) : std::nullopt);
     if (Error error = lowerWithFigures(compilation, listSizes(inputs))) {
       if (attempt)

@@ -120,7 +120,8 @@ std::optional<SplitTerm> splitTerm(Value term, Scalars &scalars) {
   }
   split.outside.factors.insert(split.outside.factors.begin(), atShift);
   auto weigh = [&](Value value) {
-    return scalars.exp(
+    return scalars.apply(
+        found->ops.front(),
         scalars.scale(found->rate, scalars.subtract(value, shift)));
   };
   exponential = weigh(found->x);

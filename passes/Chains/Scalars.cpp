@@ -165,10 +165,6 @@ Value Scalars::constant(double number) {
       TypedAttr(builder.getF32FloatAttr(static_cast<float>(number))));
 }
 
-Value Scalars::exp(Value x) {
-  return make<MathOp>(x.getType(), Function::exp, ValueRange(x));
-}
-
 Scaled Scalars::unscale(Value x) {
   if (auto product = x.getDefiningOp<arith::MulFOp>(); product && isInexact(x))
     if (double factor = getNumber(product.getRhs()).value_or(0);

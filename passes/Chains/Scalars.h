@@ -48,7 +48,7 @@ public:
   }
 
   mlir::Value constant(double number);
-  mlir::Value exp(mlir::Value x);
+
   mlir::Value multiply(mlir::Value a, mlir::Value b);
   mlir::Value subtract(mlir::Value a, mlir::Value b);
   mlir::Value select(mlir::Value condition, mlir::Value a, mlir::Value b);

@@ -323,7 +323,8 @@ std::string Executable::show(StringRef what, const Operands &operands) const {
   bool isGpu = operands.getDevice() >= 0 || stage >= Emit::NVVM;
   PipelineOptions options{fastMath, Forms::Equal,
                           isGpu ? Backend::Cuda : Backend::Cpu};
-  Assumptions assumptions(program->getSignature(), operands.getViews(), true);
+  Assumptions assumptions(program->getSignature(), operands.getViews(), true,
+                          options.backend);
   return inCompiler(
       program->getLock(), [&of = *program, options, assumptions, stage,
                            sizes = listSizes(operands.getViews())] {

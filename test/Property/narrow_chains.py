@@ -82,7 +82,9 @@ def draw(rng):
         lambda s: pw.where(dropped(), 0, pw.softmax(s, -1) / 0.8),
         lambda s: pw.exp(pw.log_softmax(pw.maximum(s, -9), -1)),
         lambda s: (lambda e: e / (1 + e.sum(-1, keepdims=True)))(pw.exp(s)),
-        lambda s: (lambda s: (lambda e: e / e.sum(-1, keepdims=True))(pw.exp(s - s.max(-1, keepdims=True))))(pw.maximum(s, -9)),
+        lambda s: (lambda s: (lambda e: e / e.sum(-1, keepdims=True))(pw.exp(s - s.max(-1, keepdims=True))))(
+            pw.maximum(s, -9)
+        ),
         lambda s: pw.sigmoid(s) / 8,
         lambda s: pw.sin(pw.exp(s) / 4) / 8,
     ]
@@ -118,7 +120,9 @@ def draw(rng):
 
 def trace(function, inputs, element, dynamic=False):
     """NumPy has no bf16, so such a program is traced in f16."""
-    text = pw.jit(function, dynamic=dynamic).ir(*(np.zeros(x.shape, "f2") if x.dtype.kind == "V" else x for x in inputs))
+    text = pw.jit(function, dynamic=dynamic).ir(
+        *(np.zeros(x.shape, "f2") if x.dtype.kind == "V" else x for x in inputs)
+    )
     if element == "bf16":
         text = text.replace("0xFC00 : f16", "0xFF80 : f16").replace("f16", "bf16")
     return text, re.search(r"^ +return (.*?) :", text, re.MULTILINE)[1].count("%")
@@ -128,7 +132,7 @@ def measure_errors(found, expected):
     """Of each result, as a share of its largest element. One that cancels to nothing has only its terms to go by."""
     errors = []
     for a, b in zip(found, expected, strict=True):
-        a, is_finite = numbers(a).astype("f8"), np.isfinite(b)
+        a, b, is_finite = numbers(a).astype("f8"), b.astype("f8"), np.isfinite(b)
         np.testing.assert_array_equal(np.where(is_finite, 0, a), np.where(is_finite, 0, b), strict=True)
         errors.append(np.abs(a[is_finite] - b[is_finite]).max(initial=0) / np.abs(b[is_finite]).max(initial=1))
     return np.array(errors)
@@ -141,7 +145,10 @@ def build(seed):
     wrt = tuple(i for i in range(4) if i == 0 or rng.random() < (0.8 if i < 3 else 0.3))
 
     def with_gradients(*arguments):
-        values, pull_back = pw.vjp(lambda *xs: body(*(xs[wrt.index(i)] if i in wrt else x for i, x in enumerate(arguments))), *(arguments[i] for i in wrt))
+        values, pull_back = pw.vjp(
+            lambda *xs: body(*(xs[wrt.index(i)] if i in wrt else x for i, x in enumerate(arguments))),
+            *(arguments[i] for i in wrt),
+        )
         ripple = lambda y: pw.cast(pw.cast((pw.arange(y.size) * 37) % 17 - 8, "float32") / 8, y.dtype).reshape(y.shape)
         return [*values, *pull_back([ripple(y) for y in values])]
 

@@ -70,19 +70,19 @@ def test_wide_heads(element, width, device):
 @pytest.mark.parametrize("element", ["bf16", "f32"])
 def test_sizes_that_are_values(element):
     body = lambda q, k, v: attend(q, k, v, lambda s: pw.where(back(q.shape[1], k.shape[1]) >= 0, s, -np.inf))
-    inputs = draw(element, (2, 70, 16), (2, 131, 16), (2, 131, 16))
+    inputs = draw(element, (2, 70, 24), (2, 131, 24), (2, 131, 24))
     assert "kernel.dot" not in check(with_gradients(body), inputs, element, dynamic=True)
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(0, 5), (5, 0), (1, 1), (3, 2)])
 def test_unknown_sides_may_be_tiny(rows, columns):
-    text = """func.func @main(%q: tensor<?x16xf32>, %k: tensor<?x16xf32>, %v: tensor<?x16xf32>) -> tensor<?x16xf32> {
-      %s = pw.contract %q, %k subscripts "id,jd->ij" : tensor<?x16xf32>
+    text = """func.func @main(%q: tensor<?x24xf32>, %k: tensor<?x24xf32>, %v: tensor<?x24xf32>) -> tensor<?x24xf32> {
+      %s = pw.contract %q, %k subscripts "id,jd->ij" : tensor<?x24xf32>
       %p = pw.softmax %s axes [1] : tensor<?x?xf32>
-      %y = pw.mm %p, %v : tensor<?x?xf32>, tensor<?x16xf32>
-      return %y : tensor<?x16xf32>
+      %y = pw.mm %p, %v : tensor<?x?xf32>, tensor<?x24xf32>
+      return %y : tensor<?x24xf32>
     }"""
-    inputs, flags = draw("f32", (rows, 16), (columns, 16), (columns, 16)), ["--grad", "0,1,2", "--no-specialize"]
+    inputs, flags = draw("f32", (rows, 24), (columns, 24), (columns, 24)), ["--grad", "0,1,2", "--no-specialize"]
     assert "kernel.chain" in Program(text).run([], *flags, "--target", GPU, "--emit", "kernel")[1]
     found, expected = (Program(text, 4).run(inputs, *flags, "--target", target)[0] for target in (GPU, "reference"))
     assert all(measure_errors(found, expected) <= TOLERANCE["f32"])
@@ -106,7 +106,9 @@ def test_rows_that_are_wholly_masked(fill, element):
 
 def test_scores_of_any_size_pick_their_largest():
     q, k, v = draw("bf16", *[(70, 16)] * 3)
-    found = Program(*trace(attend, [q, k, v], "bf16")).run([store(numbers(q) * 2.0**40, "bf16"), k, v], "--target", GPU)[0]
+    found = Program(*trace(attend, [q, k, v], "bf16")).run(
+        [store(numbers(q) * 2.0**40, "bf16"), k, v], "--target", GPU
+    )[0]
     assert_same(found, [v[(numbers(q).astype("f8") @ numbers(k).T).argmax(1)]])
 
 
@@ -137,7 +139,9 @@ def test_a_mask_that_is_data_gets_bounds(device):
     body = lambda q, k, v, keep: attend(q, k, v, lambda s: pw.where(keep, s, -np.inf))
     keep = abs(4 * np.arange(130)[:, None] - np.arange(520)) < 200
     keep[77, 300] = keep[5] = False
-    kernels = check(with_gradients(body), [*draw("bf16", (2, 130, 16), (2, 520, 16), (2, 520, 16)), keep], "bf16", device)
+    kernels = check(
+        with_gradients(body), [*draw("bf16", (2, 130, 16), (2, 520, 16), (2, 520, 16)), keep], "bf16", device
+    )
     assert "finds the columns of each row" in kernels
 
 
@@ -156,7 +160,10 @@ def test_a_result_may_replace_an_operand():
     inputs = draw("f32", *[(130, 16)] * 3)
     text, results = trace(attend, inputs, "f32")
     in_place = re.sub(r"(%arg1: tensor<\w+>)", r"\1 {pw.inplace = 0}", text, count=1)
-    assert_same(Program(in_place, results).run(inputs, "--target", GPU)[0], Program(text, results).run(inputs, "--target", GPU)[0])
+    assert_same(
+        Program(in_place, results).run(inputs, "--target", GPU)[0],
+        Program(text, results).run(inputs, "--target", GPU)[0],
+    )
 
 
 def test_a_long_f32_row_keeps_its_error_bound():
@@ -170,12 +177,14 @@ def test_a_long_f32_row_keeps_its_error_bound():
 @pytest.mark.parametrize(("device", "architecture"), [("a100", "sm_80"), ("h100", "sm_90a"), ("rtx5090", "sm_120")])
 def test_attention_takes_few_launches_and_linear_memory(device, architecture):
     def build(length):
-        return Program(trace(with_gradients(causal), draw("bf16", *[(2, length, 128)] * 3), "bf16")[0])
+        return Program(trace(with_gradients(causal), draw("bf16", *[(8, length, 128)] * 3), "bf16")[0])
 
     flags = ["--target", "cuda", "--device", device]
     short, long = (json.loads(build(length).run([], *flags, "--estimate")[1]) for length in (2048, 4096))
     assert long["launches"] <= 5
     assert long["scratch_bytes"] <= 2 * short["scratch_bytes"]
     command = [PTXAS, "-v", f"-arch={architecture}", "/dev/stdin", "-o", "/dev/null"]
-    log = subprocess.run(command, input=build(4096).run([], *flags, "--emit", "ptx")[1], capture_output=True, text=True, check=True)
+    log = subprocess.run(
+        command, input=build(4096).run([], *flags, "--emit", "ptx")[1], capture_output=True, text=True, check=True
+    )
     assert not re.search(r"[1-9]\d* bytes spill|serialized", log.stderr)
