@@ -3,7 +3,7 @@
     PYTHONPATH=benchmarks:build/python python test/Property/narrow_chains.py 0 3000
 
 The interpreter runs the same formula in f64, on the same numbers. A result must be within a tolerance of that, or else
-within twice the error that the interpreter makes in the program's own type. Even seeds use wgmma, and odd ones mma.sync.
+within twice the error that the interpreter makes in the program's own type. Even seeds use wgmma, odd ones mma.sync.
 """
 
 import re
