@@ -36,7 +36,7 @@ public:
     residentBlocks = std::min(work.blocks, ownBlocks * model.target.processors);
     warp.l1Bytes = model.getL1Bytes(work) / (ownBlocks * warps);
     for (Buffer &buffer : MutableArrayRef(warp.buffers).take_front(parameters))
-      buffer.held = contents.lookup_or(buffer.address, buffer.held);
+      std::tie(buffer.held, buffer.listBytes) = contents.lookup(buffer.address);
   }
 
   LaunchWork count() {
@@ -48,11 +48,12 @@ public:
         countLocal(traffic[number].readBytes, traffic[number].writtenBytes,
                    static_cast<double>(warp.localBytes));
     }
-    for (auto [number, buffer] : enumerate(warp.buffers))
-      if (number < parameters && !traffic[number].addresses.isEmpty())
-        contents[buffer.address] = !buffer.stored.isEmpty() ? buffer.stored
-                                   : traffic[number].writtenBytes ? Range()
-                                                                  : buffer.held;
+    for (auto [buffer, own] :
+         zip(ArrayRef(warp.buffers).take_front(parameters), traffic))
+      if (own.writtenBytes || own.atomicSectors)
+        contents[buffer.address] = {buffer.stored, own.listBytes};
+      else if (own.readBytes)
+        contents[buffer.address].first = buffer.held;
     work.serialCycles = fetchCycles * warp.fetchedInstructions;
     result.isGuess = warp.hasGuessed;
     return std::move(result);
@@ -70,7 +71,8 @@ private:
         one = warp.run(block, number);
         if (warp.hasLearnt)
           for (auto [buffer, old] : zip(warp.buffers, before))
-            buffer.stored = old.stored;
+            std::tie(buffer.stored, buffer.lists) =
+                std::pair(old.stored, old.lists);
       }
       all.instructions.add(one.instructions, times);
       all.cycles.raiseTo(one.cycles);
@@ -158,7 +160,8 @@ private:
 
   /// Made-up indices may point anywhere, but real ones stay in their buffer.
   double getSpan(size_t number) const {
-    double span = traffic[number].addresses.getLength();
+    double span = std::max(traffic[number].addresses.getLength(),
+                           traffic[number].listBytes);
     int64_t address = warp.buffers[number].address;
     auto after = recording.allocations.upper_bound(address);
     if (number >= parameters || after == recording.allocations.begin())

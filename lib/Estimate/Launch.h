@@ -28,8 +28,8 @@ struct LaunchWork {
   bool isGuess = false;
 };
 
-/// The integers that each buffer is taken to hold, by its address.
-using Contents = llvm::DenseMap<int64_t, Range>;
+/// What launches leave of each Buffer, by its address: `held` and `listBytes`.
+using Contents = llvm::DenseMap<int64_t, std::pair<Range, double>>;
 
 /// Updates `contents` with what the launch stores.
 LaunchWork countWork(const ThreadCode &code, const Event &launch,

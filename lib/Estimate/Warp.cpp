@@ -160,7 +160,11 @@ Sample Warp::run(int64_t block, int64_t warp) {
   if (!warp)
     for (Buffer &buffer : buffers)
       if (buffer.space != Buffer::Space::Global)
-        buffer = {buffer.space, buffer.address, false, buffer.held};
+        buffer = {.space = buffer.space,
+                  .address = buffer.address,
+                  .held = buffer.held,
+                  .bytes = buffer.bytes,
+                  .keys = buffer.keys};
   int64_t threads = launch.block[0] * launch.block[1] * launch.block[2];
   waiting.assign(code.blocks.size(), 0);
   waiting.front() = maskTrailingOnes<Mask>(
@@ -356,6 +360,7 @@ void Warp::follow(const Block::Edge &edge, Mask lanes) {
         next->isData |= phi.isData;
         if (next->origin == -1)
           next->origin = phi.origin;
+        next->list = std::max(next->list, phi.list);
       }
       phi = *next;
     }

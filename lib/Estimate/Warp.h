@@ -4,6 +4,7 @@
 // are the real ones. Data is made up. Every float is a number near 1, which
 // avoids the slow paths of functions as real data does. An integer in memory is
 // random, within what was stored in its buffer or what code compares it with.
+// Keys that were sorted come in runs.
 //
 // A long loop is sampled: a few of its steps run, and each stands for several.
 
@@ -64,6 +65,16 @@ struct Buffer {
   bool hasStoredData = false;
   /// The `origin` of what was stored last.
   int storedOrigin = -1;
+  /// Its size, where that is known.
+  int64_t bytes = 0;
+
+  /// Code stores integers at places that depend on data in order to sort them.
+  /// In shared memory these are their ranges, by where each list starts.
+  std::map<int64_t, Range> lists = {};
+  /// In global memory, the bytes of the list that an earlier launch stored.
+  double listBytes = 0;
+  /// How many different keys a list has, once code has shown that it has keys.
+  double keys = 0;
 };
 
 /// What passes between the first-level cache and L2 for one buffer.
@@ -71,6 +82,8 @@ struct Traffic {
   double readBytes = 0, writtenBytes = 0;
   /// The part of the reads that no thread waits for.
   double asyncBytes = 0;
+  /// What is stored at places that depend on data.
+  double listBytes = 0;
   /// The written sectors that a warp does not fill.
   double partialSectors = 0;
   /// The sectors that atomics update; what those take of L2's rate, where a
@@ -124,6 +137,8 @@ private:
     Cycles ready;
     /// The buffer that it points into, and the one that it was loaded from.
     int buffer = -1, origin = -1;
+    /// The buffer whose sorted list it was read from.
+    int list = -1;
     bool isData = false;
   };
   static constexpr int ticketOrigin = -2;
@@ -151,6 +166,7 @@ private:
   void compare(const llvm::ICmpInst &comparison, Register &first,
                Register &second, Register &result);
   void learnBound(const Register &data, int64_t size);
+  void learnKeys(int list, double count);
   static int64_t getBound(const Register &value, unsigned bits);
   /// Equal `seeds` give equal lanes.
   void makeUp(llvm::Type *type, const Lanes &seeds, Range range,

@@ -35,12 +35,34 @@ double countPasses(const Access &access, ArrayRef<uint64_t> addresses) {
   return passes * (access.bytes > bankBytes ? 4 : 2);
 }
 
+/// What an address or an index is if all that varies in it is 0.
+int64_t findConstantPart(const Value *value) {
+  if (const auto *constant = dyn_cast<ConstantInt>(value))
+    return constant->getSExtValue();
+  const auto *op = dyn_cast<Instruction>(value);
+  if (!op || !isa<CastInst, GetElementPtrInst, BinaryOperator>(op))
+    return 0;
+  auto findPart = [&](unsigned number) {
+    return findConstantPart(op->getOperand(number));
+  };
+  if (const auto *address = dyn_cast<GetElementPtrInst>(op))
+    return findPart(0) +
+           findPart(op->getNumOperands() - 1) *
+               static_cast<int64_t>(op->getDataLayout().getTypeAllocSize(
+                   address->getResultElementType()));
+  if (op->isCast())
+    return findPart(0);
+  bool isSum =
+      op->getOpcode() == Instruction::Add || op->getOpcode() == Instruction::Or;
+  return isSum && isa<ConstantInt>(op->getOperand(1)) ? findPart(1) : 0;
+}
+
 } // namespace
 
 void Traffic::add(const Traffic &other, double times) {
   for (double Traffic::*count :
        {&Traffic::readBytes, &Traffic::writtenBytes, &Traffic::asyncBytes,
-        &Traffic::partialSectors, &Traffic::atomicSectors,
+        &Traffic::listBytes, &Traffic::partialSectors, &Traffic::atomicSectors,
         &Traffic::atomicSlots, &Traffic::atomicTurns, &Traffic::lateReads,
         &Traffic::lateBytes})
     this->*count += other.*count * times;
@@ -56,7 +78,7 @@ int Warp::addBuffer(Space space, int64_t bytes) {
           : static_cast<int64_t>(alignTo(sharedBytes, cacheLineBytes));
   if (space != Space::Global)
     (space == Space::Shared ? sharedBytes : localBytes) += bytes;
-  buffers.push_back({space, address});
+  buffers.push_back({.space = space, .address = address, .bytes = bytes});
   return static_cast<int>(buffers.size()) - 1;
 }
 
@@ -71,15 +93,30 @@ void Warp::load(const Step &step, const Access &access) {
   int number = getBuffer(step, access);
   const Buffer &buffer = buffers[number];
   bool isOwn = buffer.space != Space::Global && !buffer.stored.isEmpty();
+  const Register &address = getOperand(step, access.address);
+  Range range = isOwn ? buffer.stored : buffer.held;
+  double listBytes = buffer.listBytes;
+  if (auto next = buffer.lists.upper_bound(
+          static_cast<int64_t>(address.lanes[countr_zero(active)]) -
+          buffer.address);
+      next != buffer.lists.begin() && !address.isData) {
+    range = std::prev(next)->second;
+    listBytes = (next == buffer.lists.end() ? buffer.bytes : next->first) -
+                std::prev(next)->first;
+  }
+  bool isList = listBytes > 0 && !address.isData;
+  auto runBytes = static_cast<uint64_t>(
+      isList && buffer.keys ? std::max(listBytes / buffer.keys, 1.0) : 1);
   for (unsigned element = 0; element < step.result.count; ++element) {
     Register &result = registers[step.result.first + element];
     Type *type = getElementType(step.instruction->getType(), element);
-    Lanes seeds = getOperand(step, access.address).lanes;
+    Lanes seeds = address.lanes;
     for (uint64_t &seed : seeds)
-      seed += access.offset + element * getBits(type) / 8;
-    makeUp(type, seeds, isOwn ? buffer.stored : buffer.held, result);
+      seed = (seed + access.offset + element * getBits(type) / 8) / runBytes;
+    makeUp(type, seeds, range, result);
     if (type->isFloatingPointTy())
       continue;
+    result.list = isList ? number : -1;
     // One thread may hand a number to the rest of its block.
     result.isData =
         !isOwn || buffer.hasStoredData || buffer.stored.getLength() > 1;
@@ -113,17 +150,27 @@ void Warp::remember(const Step &step, const Access &access) {
   const auto *update = dyn_cast<AtomicRMWInst>(&op);
   bool adds = update && update->getOperation() == AtomicRMWInst::Add;
   buffer.hasStoredData |= adds;
+  Range range;
   for (unsigned element = 0; element < countElements(type); ++element) {
     const Register &value = getOperand(step, *access.value, element);
     for (Mask rest = active; rest; rest &= rest - 1) {
       int64_t number =
           SignExtend64(value.lanes[countr_zero(rest)], getBits(type));
-      buffer.stored.include({adds ? 0 : number, number});
-      buffer.stored.include({number, adds ? gpu::warpLanes : number});
+      range.include({adds ? 0 : number, number});
+      range.include({number, adds ? gpu::warpLanes : number});
     }
     buffer.hasStoredData |= value.isData;
     buffer.storedOrigin = value.origin;
   }
+  buffer.stored.include(range);
+  if (access.kind != Kind::Store || !getOperand(step, access.address).isData)
+    return;
+  if (buffer.space == Space::Shared)
+    buffer.lists[findConstantPart(op.getOperand(access.address))].include(
+        range);
+  else
+    sample.traffic[getBuffer(step, access)].listBytes +=
+        weight * popcount(active) * access.bytes;
 }
 
 Cycles Warp::access(const Step &step, const Access &access,

@@ -143,7 +143,7 @@ void Warp::setConstant(const Constant *constant, unsigned slot) {
 void Warp::makeUp(Type *type, const Lanes &seeds, Range range,
                   Register &result) const {
   result.isData = true;
-  result.buffer = result.origin = -1;
+  result.buffer = result.origin = result.list = -1;
   unsigned bits = getBits(type);
   uint64_t first = range.low, count = range.high - first + 1;
   // From 0.5 up to 2. An integer of which nothing is known may be a float's
@@ -186,6 +186,14 @@ void Warp::learnBound(const Register &data, int64_t size) {
   hasLearnt = true;
 }
 
+/// Code compares the neighbours of a sorted list, or takes a digit of each.
+void Warp::learnKeys(int list, double count) {
+  if (buffers[list].keys || count < 1)
+    return;
+  buffers[list].keys = count;
+  hasLearnt = true;
+}
+
 /// The number that all lanes have, unless it is data; or else 0.
 int64_t Warp::getBound(const Register &value, unsigned bits) {
   return value.isData || !all_equal(value.lanes)
@@ -208,6 +216,8 @@ void Warp::compare(const ICmpInst &comparison, Register &first,
       (ICmpInst::isGT(predicate) || ICmpInst::isLE(predicate)));
   if (comparison.isRelational())
     learnBound(varied, limit);
+  else if (first.list >= 0 && first.list == second.list)
+    learnKeys(first.list, buffers[first.list].held.getLength());
   // Real indices pass their checks, even where it is not known which buffer
   // they came from. No float that code looks for has such small bits.
   if (comparison.isUnsigned() && bits >= 32 && varied.isData && !right.isData &&
@@ -230,7 +240,7 @@ void Warp::compare(const ICmpInst &comparison, Register &first,
     uint64_t x = left.lanes[lane] ^ flip, y = right.lanes[lane] ^ flip;
     return x < y ? ifLess : x == y ? ifEqual : ifGreater;
   });
-  result.origin = result.buffer = -1;
+  result.origin = result.buffer = result.list = -1;
 }
 
 void Warp::computeAddress(const Step &step) {
@@ -338,12 +348,13 @@ void Warp::evaluateElement(const Step &step, unsigned element) {
   const Instruction &op = *step.instruction;
   Register &result = registers[step.result.first + element];
   result.isData = false;
-  result.buffer = result.origin = -1;
+  result.buffer = result.origin = result.list = -1;
   for (unsigned number = 0; number < std::min<size_t>(step.operands.size(), 4);
        ++number) {
     const Register &operand =
         getOperand(step, number, element % step.operands[number].count);
     result.isData |= operand.isData;
+    result.list = std::max(result.list, operand.list);
     if (result.buffer == -1)
       result.buffer = operand.buffer;
     if (result.origin == -1)
@@ -387,6 +398,10 @@ void Warp::evaluateElement(const Step &step, unsigned element) {
                                         : a.lanes[lane],
                       bits);
     });
+  if (int64_t mask = getBound(getOperand(step, 1, element), bits);
+      op.getOpcode() == Instruction::And && a.list >= 0 &&
+      buffers[a.list].space == Buffer::Space::Shared && isMask_64(mask))
+    learnKeys(a.list, static_cast<double>(mask) + 1);
   // A bound on anything but a sum says little about the index that went in.
   if (op.getOpcode() != Instruction::Add && result.origin != ticketOrigin)
     result.origin = -1;
