@@ -106,6 +106,18 @@ def Kernel_TileReduceOp : Kernel_InChain<"tile_reduce", "Combines a value over t
   let hasVerifier = 1;
 }
 
+def Kernel_TileDiagonalsOp : Kernel_InChain<"tile_diagonals", "Combines a value along the diagonals of each 64 rows",
+    [SameOperandsAndResultType]> {
+  let description = [{
+    The combiner is `add`, or `set` for a value that is the same along a diagonal. The result
+    can only be stored. There the row counts blocks of 64 rows, and the column counts their
+    diagonals from the lower left corner. There are 64 more of those than columns, rounded up to 64.
+  }];
+  let arguments = (ins Kernel_Combiner:$combiner, AnyTypeOf<[F32, I64]>:$value);
+  let results = (outs AnyTypeOf<[F32, I64]>:$result);
+  let assemblyFormat = "$combiner $value attr-dict `:` type($result)";
+}
+
 def Kernel_TileMaskOp : Kernel_InChain<"tile_mask", "A condition without which a point adds nothing to any total"> {
   let description = [{
     The result is the condition. A tile in which it is always false may be skipped.

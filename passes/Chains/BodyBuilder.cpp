@@ -78,10 +78,12 @@ Value BodyBuilder::get(Element element) {
 Value BodyBuilder::getTerm(const Sink &sink) {
   extents.back() = sink.extents.back();
   Value term = get(sink.source);
-  if (!term || sink.kind != Sink::Kind::product)
+  if (!term || sink.kind == Sink::Kind::reduction ||
+      sink.kind == Sink::Kind::store)
     return term;
-  // The product rounds it itself.
-  if (Encoding(sink.op).parts == 1) {
+  // A product rounds it itself.
+  if (sink.kind == Sink::Kind::product ? Encoding(sink.op).parts == 1
+                                       : middle.isRelaxed) {
     Value half = term;
     if (auto widening = term.getDefiningOp<arith::ExtFOp>())
       half = widening.getIn();

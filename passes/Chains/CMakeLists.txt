@@ -1,5 +1,6 @@
 pw_passes(Chains
   BodyBuilder.cpp
+  DiagonalSums.cpp
   Draft.cpp
   FormChains.cpp
   Fragments.cpp
@@ -15,6 +16,7 @@ pw_passes(Chains
   RowBounds.cpp
   RowSums.cpp
   Scalars.cpp
+  Scatters.cpp
   SharedTiles.cpp
   Staging.cpp
   Tiling.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/kernel/Target.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/Chains/Scatters.h"
 #include "passes/Chains/Tiling.h"
 #include "passes/Fusion/Buffers.h"
 #include "passes/PwToLinalg/SizeSolver.h"
@@ -77,16 +78,13 @@ ChainOp rebuild(ChainOp old, const Shape &extents, ValueRange inputs,
 /// Null if the sink has to wait for a total of this chain.
 Value Draft::buildTotal(const Sink &sink, Value term) {
   Scalars &scalars = body.scalars;
-  scalars.builder.setLoc(sink.op->getLoc());
   Type f32 = scalars.builder.getF32Type();
   auto reduce = [&](Value value, Value factor) {
     return TileReduceOp::create(scalars.builder, f32, f32, sink.combiner, value,
                                 factor)
         .getTotal();
   };
-  if (sink.kind == Sink::Kind::store || sink.combiner != Combiner::add) {
-    if (scalars.traits.of(term).needsTotal || sink.kind == Sink::Kind::store)
-      return scalars.traits.of(term).needsTotal ? nullptr : term;
+  if (sink.combiner != Combiner::add) {
     Scaled scaled = scalars.unscale(term);
     return scaled.scale > 0
                ? scalars.scale(scaled.scale, reduce(scaled.value, nullptr))
@@ -121,6 +119,25 @@ Value Draft::buildTotal(const Sink &sink, Value term) {
   if (outside.factors.empty())
     return scalars.scale(outside.scale, total);
   return scalars.multiply(total, scalars.multiplyOut(outside));
+}
+
+/// Empty if the sink has to wait for a total of this chain.
+SmallVector<Value, 2> Draft::buildElements(const Sink &sink, Value term) {
+  Scalars &scalars = body.scalars;
+  scalars.builder.setLoc(sink.op->getLoc());
+  bool isSum =
+      sink.combiner == Combiner::add &&
+      (sink.kind == Sink::Kind::reduction || sink.kind == Sink::Kind::product);
+  if (!isSum && scalars.traits.of(term).needsTotal)
+    return {};
+  if (sink.kind == Sink::Kind::store)
+    return {term};
+  if (sink.kind == Sink::Kind::diagonals)
+    return {scalars.make<TileDiagonalsOp>(Combiner::add, term),
+            scalars.make<TileDiagonalsOp>(
+                Combiner::set, body.get({sink.other->get(), sink.otherPoint}))};
+  Value total = buildTotal(sink, term);
+  return SmallVector<Value, 2>(total ? 1 : 0, total);
 }
 
 /// The tensors that the elements read.
@@ -158,18 +175,21 @@ bool Draft::tryToAdd(const Sink &sink) {
   Value term = body.getTerm(sink);
   if (!term)
     return false;
-  auto elements = llvm::map_to_vector(members, std::mem_fn(&Member::element));
+  SmallVector<Value> elements;
+  for (const Member &member : members)
+    elements.append(member.elements);
   SmallVector<Operation *> present = findCone(body.chain, elements);
   if (!members.empty() &&
       llvm::none_of(findCone(body.chain, term), [&](Operation *op) {
         return isa<TileDotOp>(op) && llvm::is_contained(present, op);
       }))
     return false;
-  Value total = buildTotal(sink, term);
-  if (!total)
+  SmallVector<Value, 2> own = buildElements(sink, term);
+  if (own.empty())
     return false;
-  elements.push_back(total);
-  members.push_back({&sink, total});
+  Value total = own.front();
+  elements.append(own);
+  members.push_back({&sink, own});
   if (needsOwnResult(elements) || !Tiling::choose(body.chain, elements)) {
     members.pop_back();
     // No later sum may follow this maximum.
@@ -178,7 +198,7 @@ bool Draft::tryToAdd(const Sink &sink) {
       reduce.setCombiner(Combiner::add);
     return false;
   }
-  if (sink.summed.empty() && sink.kind != Sink::Kind::store)
+  if (sink.summed.empty() && sink.escapes.empty())
     body.define({sink.getTensor(), toPoint(sink.result, sink.extents, sizes)},
                 total);
   return true;
@@ -189,8 +209,8 @@ int64_t Draft::chooseParts() {
   ChainAxes axes = body.chain.getAxes();
   // Only plain totals can be merged afterwards.
   for (const Member &member : members)
-    if (member.sink->kind == Sink::Kind::store ||
-        llvm::count_if(findCone(body.chain, member.element),
+    if (!member.sink->escapes.empty() ||
+        llvm::count_if(findCone(body.chain, member.elements),
                        llvm::IsaPred<TileReduceOp, TileProductOp>) > 1)
       return 1;
   Shape grid(ArrayRef(body.extents).take_front(axes.column));
@@ -210,11 +230,11 @@ int64_t Draft::chooseParts() {
 Draft::Output Draft::chooseOutput(const Member &member, bool hasParts) {
   const Sink &sink = *member.sink;
   Output output{
-      {sink.getTensor(), sink.result}, member.element, sink.summed, 1};
+      {sink.getTensor(), sink.result}, member.elements.front(), sink.summed, 1};
   if (hasParts)
     output.summed.insert(output.summed.begin(), body.chain.getAxes().part);
   // Later chains then have the maximum in the units that this one found it in.
-  if (Scaled scaled = body.scalars.unscale(member.element);
+  if (Scaled scaled = body.scalars.unscale(output.element);
       sink.combiner != Combiner::add) {
     output.element = scaled.value;
     output.scale = scaled.scale;
@@ -270,19 +290,30 @@ void Draft::finish() {
   SmallVector<Value> elements, inputs;
   SmallVector<Type> types;
   SmallVector<Attribute> resultAxes;
+  auto addResult = [&](Value element, ArrayRef<int64_t> own,
+                       const Shape &shape) {
+    elements.push_back(element);
+    types.push_back(getTensorType(shape, element.getType()));
+    resultAxes.push_back(tensors.builder.getDenseI64ArrayAttr(own));
+  };
   for (const Member &member : members) {
+    const Sink &sink = *member.sink;
     const Output &output =
         outputs.emplace_back(chooseOutput(member, parts > 1));
+    width = std::max(width, sink.getWidth());
+    if (sink.kind == Sink::Kind::diagonals) {
+      auto all = listDiagonalAxes(sink, sizes);
+      for (Value element : member.elements)
+        addResult(element, llvm::to_vector(llvm::make_first_range(all)),
+                  llvm::to_vector(llvm::make_second_range(all)));
+      continue;
+    }
     SmallVector<int64_t> own(output.summed);
     own.append(flatten(output.placed.placement));
-    Shape shape = llvm::map_to_vector(own, [&](int64_t axis) {
-      return axis == axes.part ? sizes.constant(parts)
-                               : member.sink->extents[axis];
-    });
-    elements.push_back(output.element);
-    types.push_back(getTensorType(shape, output.element.getType()));
-    resultAxes.push_back(tensors.builder.getDenseI64ArrayAttr(own));
-    width = std::max(width, member.sink->getWidth());
+    addResult(output.element, own, llvm::map_to_vector(own, [&](int64_t axis) {
+                return axis == axes.part ? sizes.constant(parts)
+                                         : sink.extents[axis];
+              }));
   }
   for (BlockArgument argument : body.chain.getBody()->getArguments())
     inputs.push_back(body.getInput(argument));
@@ -300,9 +331,14 @@ void Draft::finish() {
   extents[axes.narrow] = sizes.constant(width);
   ChainOp chain =
       rebuild(body.chain, extents, inputs, elements, types, resultAxes);
-  for (auto [member, output, result] :
-       llvm::zip(members, outputs, chain.getTensors()))
-    replace(*member.sink, output, result);
+  ValueRange results = chain.getTensors();
+  for (auto [member, output] : llvm::zip(members, outputs)) {
+    if (member.sink->kind == Sink::Kind::diagonals)
+      scatterSums(*member.sink, results[0], results[1]);
+    else
+      replace(*member.sink, output, results[0]);
+    results = results.drop_front(member.elements.size());
+  }
 }
 
 void pruneChain(ChainOp chain) {

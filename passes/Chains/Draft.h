@@ -13,7 +13,8 @@ class Draft {
 public:
   /// For sinks with the axes of `first`.
   Draft(const Sink &first, Middle &middle, TailBuilder &tensors, Sizes &sizes)
-      : body(first.extents, middle, tensors, sizes), middle(middle), tensors(tensors), sizes(sizes) {}
+      : body(first.extents, middle, tensors, sizes), middle(middle),
+        tensors(tensors), sizes(sizes) {}
 
   bool tryToAdd(const Sink &sink);
   /// Builds the chain, and has its results take the place of the sinks'.
@@ -22,7 +23,8 @@ public:
 private:
   struct Member {
     const Sink *sink;
-    mlir::Value element;
+    /// One, but a sink of diagonals also has their indices.
+    llvm::SmallVector<mlir::Value, 2> elements;
   };
   /// A result of the chain, and the tensor that it stands for.
   struct Output {
@@ -33,6 +35,8 @@ private:
     double scale;
   };
 
+  llvm::SmallVector<mlir::Value, 2> buildElements(const Sink &sink,
+                                                  mlir::Value term);
   mlir::Value buildTotal(const Sink &sink, mlir::Value term);
   llvm::SmallVector<mlir::Value> listInputs(mlir::ValueRange elements);
   bool needsOwnResult(mlir::ValueRange elements);

@@ -1,12 +1,13 @@
 // Replaces the sinks of each middle with as few chains as their order and the
 // chip allow. Each chain computes the dots that it needs again.
 
-#include "passes/Chains/Passes.h"
-#include "passes/Chains/Draft.h"
-#include "passes/Chains/RowSums.h"
-#include "passes/Chains/Tiling.h"
 #include "dialects/kernel/Target.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "passes/Chains/Draft.h"
+#include "passes/Chains/Passes.h"
+#include "passes/Chains/RowSums.h"
+#include "passes/Chains/Scatters.h"
+#include "passes/Chains/Tiling.h"
 
 using namespace mlir;
 using namespace pw::chains;
@@ -23,19 +24,30 @@ void requireShortSides(const Sink &sink, Sizes &sizes) {
   for (Size side : sink.getSpace().take_back(2)) {
     if (getConstantIntValue(side))
       continue;
-    Value bound = sizes.value(sizes.getBound(side)), fits = sizes.compare(arith::CmpIPredicate::sle, bound, sizes.constant(maxSide));
+    Value bound = sizes.value(sizes.getBound(side)),
+          fits = sizes.compare(arith::CmpIPredicate::sle, bound,
+                               sizes.constant(maxSide));
     sizes.insert([&](OpBuilder &builder, Location) {
       return RequireOp::create(builder, sink.op->getLoc(), fits,
-                               "on a GPU, a chain of products takes at most " + std::to_string(maxSide) + " rows and columns, but has {}", bound);
+                               "on a GPU, a chain of products takes at most " +
+                                   std::to_string(maxSide) +
+                                   " rows and columns, but has {}",
+                               bound);
     });
   }
 }
 
 void formChains(Middle &middle, Block &block, Sizes &sizes) {
   TailBuilder tensors(block, sizes);
+  findDiagonalSinks(middle, tensors, sizes);
+  if (!fitsMemory(middle))
+    return;
   // One sink that stayed behind would keep the whole middle in memory.
   for (const Sink &sink : middle.sinks)
-    if (llvm::any_of(sink.getSpace(), [](Size size) { return getConstantIntValue(size).value_or(0) > maxSide; }) ||
+    if (llvm::any_of(sink.getSpace(),
+                     [](Size size) {
+                       return getConstantIntValue(size).value_or(0) > maxSide;
+                     }) ||
         !Draft(sink, middle, tensors, sizes).tryToAdd(sink))
       return;
   requireShortSides(middle.sinks.front(), sizes);
@@ -43,7 +55,9 @@ void formChains(Middle &middle, Block &block, Sizes &sizes) {
   auto pending = llvm::to_vector(llvm::make_pointer_range(middle.sinks));
   while (!pending.empty()) {
     sortTopologically(&block);
-    llvm::stable_sort(pending, [](Sink *a, Sink *b) { return a->op->isBeforeInBlock(b->op); });
+    llvm::stable_sort(pending, [](Sink *a, Sink *b) {
+      return a->op->isBeforeInBlock(b->op);
+    });
     Draft draft(*pending.front(), middle, tensors, sizes);
     bool hasStarted = draft.tryToAdd(*pending.front());
     pending.erase(pending.begin());
@@ -72,7 +86,9 @@ void visit(Block &block, func::FuncOp function) {
     formChains(*middle, block, sizes);
     sortTopologically(&block);
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-      if (auto chain = dyn_cast<ChainOp>(op); chain && llvm::any_of(chain.getTensors(), std::mem_fn(&Value::use_empty)))
+      if (auto chain = dyn_cast<ChainOp>(op);
+          chain &&
+          llvm::any_of(chain.getTensors(), std::mem_fn(&Value::use_empty)))
         pruneChain(chain);
       else if (isOpTriviallyDead(&op))
         op.erase();

@@ -24,7 +24,7 @@ struct Spot {
             static_cast<int>(number / 4 * 2 + number % 2)};
   }
   /// From the thread's first position.
-  int64_t getRowOffset() const { return int64_t{8} * row; }
+  constexpr int64_t getRowOffset() const { return int64_t{8} * row; }
   int64_t getOffsetAcross() const {
     return int64_t{8} * (across / 2) + across % 2;
   }

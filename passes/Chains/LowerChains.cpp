@@ -11,6 +11,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "passes/Chains/DiagonalSums.h"
 #include "passes/Chains/Passes.h"
 #include "passes/Chains/Staging.h"
 #include "passes/Chains/Totals.h"
@@ -47,16 +48,24 @@ public:
     Staging staging(loop, traits, tiling.columns, launch, thread, builder);
     shared.copyKept(top, block.rows);
     hoistInvariants(loop);
+    DiagonalSums diagonals(tiling, launch, thread, top, block, builder);
     auto [first, end] = findTiles();
     runIf(builder, first < end, [&] {
       shared.copyStreamed(constant(0), first * tiling.columns, block.across);
       staging.write(staging.load(block, top, first * tiling.columns),
                     constant(0));
     });
-    totals.scatter(repeat(
-        builder, first, end, 1, totals.gather(),
-        [&](Word number, ValueRange carried) {
-          totals.scatter(carried);
+    auto gather = [&] {
+      return llvm::to_vector(
+          llvm::concat<Value>(totals.gather(), diagonals.sums));
+    };
+    auto scatter = [&](ValueRange carried) {
+      totals.scatter(carried);
+      diagonals.sums = carried.take_back(diagonals.sums.size());
+    };
+    scatter(repeat(
+        builder, first, end, 1, gather(), [&](Word number, ValueRange carried) {
+          scatter(carried);
           Word stage = (number - first) % 2, left = number * tiling.columns,
                next = left + tiling.columns;
           // The barrier also says that no warp still reads the other stage.
@@ -74,12 +83,14 @@ public:
                           value);
           SmallVector<Value> terms = branch(
               builder, isInterior(left),
-              [&] { return visit(tile, true, totals); },
-              [&] { return visit(tile, false, totals); });
+              [&] { return visit(tile, true, totals, diagonals); },
+              [&] { return visit(tile, false, totals, diagonals); });
           staging.write(std::move(ahead), stage ^ 1);
           totals.accumulate(terms, stage);
-          return totals.gather();
+          diagonals.addTile(left);
+          return gather();
         }));
+    diagonals.finish(end.max(first) * tiling.columns);
     shared.finish();
     totals.finish(block);
     storeResults();
@@ -182,17 +193,11 @@ private:
              combineLanes(builder, Combiner::max, found[1], warpSize))};
   }
 
-  bool isInLoop(Operation *op) {
-    auto store = dyn_cast<StoreOp>(op);
-    return store ? store.getPosition().variesAlong(axes.column)
-                 : isa<TileReduceOp, TileProductOp>(op);
-  }
-
   SmallVector<Operation *> listLoopOps() {
     SmallVector<Value> roots;
     SmallVector<Operation *> stores;
     for (Operation &op : *chain.getBody())
-      if (isInLoop(&op)) {
+      if (isTotal(&op) || storesTile(&op)) {
         roots.push_back(isa<StoreOp>(op) ? op.getOperand(0) : op.getResult(0));
         stores.append(isa<StoreOp>(op), &op);
       }
@@ -210,19 +215,21 @@ private:
             block.get(result, {row});
   }
 
-  SmallVector<Value> visit(Fragments tile, bool isInterior, Totals &totals) {
+  SmallVector<Value> visit(Fragments tile, bool isInterior, Totals &totals,
+                           DiagonalSums &diagonals) {
     tile.isInterior = isInterior;
     if (isInterior)
       tile.across.safeOffsets = INT64_MAX;
     for (StoreOp store : chain.getOps<StoreOp>())
-      if (isInLoop(store))
+      if (storesTile(store))
         tile.store(store, static_cast<int>(tiling.columns / 4));
+    diagonals.writeTerms(tile);
     return totals.computeTerms(tile);
   }
 
   void storeResults() {
     for (StoreOp store : chain.getOps<StoreOp>()) {
-      if (isInLoop(store))
+      if (store.getPosition().variesAlong(axes.column))
         continue;
       Fragments own = block;
       SmallVector<Operation *> cone = findCone(chain, store.getValue());

@@ -102,7 +102,7 @@ bool addsNothing(ChainOp chain, Value condition, bool assumed) {
   for (Operation &op : *chain.getBody()) {
     auto reduce = dyn_cast<TileReduceOp>(op);
     Combiner combiner = reduce ? reduce.getCombiner() : Combiner::add;
-    if (isa<TileReduceOp, TileProductOp>(op) &&
+    if (isTotal(&op) &&
         get(op.getOperand(0)) !=
             cast<FloatAttr>(getIdentity(combiner, op.getOperand(0).getType()))
                 .getValueAsDouble())
@@ -117,11 +117,8 @@ bool addsNothing(ChainOp chain, Value condition, bool assumed) {
 void markMasks(ChainOp chain, Sizes &sizes) {
   TraitAnalysis traits(chain);
   // A skipped tile would not be written.
-  for (Operation &op : *chain.getBody())
-    if (isa<StoreOp>(op) && llvm::any_of(op.getOperands(), [&](Value value) {
-          return traits.variesAlong(value, traits.axes.column);
-        }))
-      return;
+  if (llvm::any_of(llvm::make_pointer_range(*chain.getBody()), storesTile))
+    return;
   // The largest conditions that follow from indices, and the largest that need
   // no dot.
   llvm::MapVector<Value, bool> conditions;

@@ -225,7 +225,7 @@ Value findNarrowestForm(Value tensor) {
 
 /// Fails if the middle is better left to the tiler.
 LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
-  SetVector<Value> stored;
+  llvm::MapVector<Value, SmallVector<OpOperand *, 1>> stored;
   for (Value tensor : middle.tensors)
     for (OpOperand &use : tensor.getUses()) {
       if (passesOn(use, block))
@@ -242,7 +242,7 @@ LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
                &use == fusion::findUpdatedOperand(user))
         return failure();
       else
-        stored.insert(findNarrowestForm(tensor));
+        stored[findNarrowestForm(tensor)].push_back(&use);
     }
 
   auto ops = llvm::map_to_vector(
@@ -253,18 +253,12 @@ LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
          return sink.kind == Sink::Kind::product;
        })))
     return failure();
-  double bytes = 0;
-  for (Value tensor : stored) {
+  for (auto &[tensor, escapes] : stored) {
     std::optional<Sink> sink = SinkFinder(tensor, middle, sizes).asStore();
     if (!sink)
       return failure();
+    sink->escapes = escapes;
     middle.sinks.push_back(std::move(*sink));
-    if (llvm::none_of(tensor.getUsers(),
-                      llvm::IsaPred<func::ReturnOp, tensor::CastOp>))
-      bytes +=
-          static_cast<double>(
-              getVolume(fusion::getShape(tensor, sizes)).value_or(INT64_MAX)) *
-          static_cast<double>(getByteWidth(tensor.getType()));
   }
   llvm::stable_sort(middle.sinks, [](const Sink &a, const Sink &b) {
     return a.op->isBeforeInBlock(b.op);
@@ -273,13 +267,25 @@ LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
                      llvm::any_of(middle.tensors, [](Value tensor) {
                        return isHalf(getElementTypeOrSelf(tensor));
                      });
-  return success(
-      !middle.sinks.empty() &&
-      bytes <= maxStoredCaches *
-                   static_cast<double>(Target::of(ops.front()).deviceBytes));
+  return failure(middle.sinks.empty());
 }
 
 } // namespace
+
+bool fitsMemory(const Middle &middle) {
+  double bytes = 0;
+  for (const Sink &sink : middle.sinks)
+    if (sink.kind == Sink::Kind::store &&
+        llvm::none_of(sink.escapes, [](OpOperand *use) {
+          return isa<func::ReturnOp, tensor::CastOp>(use->getOwner());
+        }))
+      bytes +=
+          static_cast<double>(getVolume(sink.extents).value_or(INT64_MAX)) *
+          static_cast<double>(getByteWidth(sink.getTensor().getType()));
+  return bytes <=
+         maxStoredCaches * static_cast<double>(
+                               Target::of(middle.sinks.front().op).deviceBytes);
+}
 
 Encoding::Encoding(Operation *product)
     : half(getSourceType(product->getOperand(0))), parts(1) {

@@ -15,12 +15,12 @@ Staging::Staging(ArrayRef<Operation *> loop, TraitAnalysis &traits,
       columns(columns), thread(thread), builder(builder) {
   DenseSet<Value> needed;
   for (Operation *op : llvm::reverse(loop)) {
-    if (!isa<TileReduceOp, TileProductOp, StoreOp>(op) &&
+    if (!isTotal(op) && !storesTile(op) &&
         llvm::none_of(op->getResults(),
                       [&](Value own) { return needed.contains(own); }))
       continue;
-    if (op->getNumResults() == 1 && isWorthStaging(op->getResult(0)) &&
-        arrays.size() < maxStagedValues)
+    if (op->getNumResults() == 1 && !isTotal(op) &&
+        isWorthStaging(op->getResult(0)) && arrays.size() < maxStagedValues)
       arrays[op->getResult(0)] =
           gpu::addSharedArray(launch, op->getResult(0).getType(),
                               2 * countElements(op->getResult(0)));

@@ -64,6 +64,7 @@ std::optional<Tiling> Tiling::choose(ChainOp chain, ValueRange roots) {
   Target target = Target::of(chain);
   Tiling tiling;
   tiling.usesWarpGroup = target.computeCapability == 90;
+  int64_t otherBytes = stagedBytes + reservedBytes;
   auto addTiles = [&](ValueRange fibers, uint64_t width) {
     for (Value fiber : fibers)
       if (llvm::none_of(tiling.tiles, [&](const Tile &tile) {
@@ -83,6 +84,11 @@ std::optional<Tiling> Tiling::choose(ChainOp chain, ValueRange roots) {
       tiling.products.push_back(product);
     } else if (auto reduce = dyn_cast<TileReduceOp>(op)) {
       tiling.reductions.push_back(reduce);
+    } else if (auto diagonals = dyn_cast<TileDiagonalsOp>(op)) {
+      tiling.diagonals.push_back(diagonals);
+      otherBytes += isTotal(op) ? diagonalLines * diagonalLineLength *
+                                      int64_t{sizeof(float)}
+                                : 0;
     }
   }
 
@@ -96,8 +102,7 @@ std::optional<Tiling> Tiling::choose(ChainOp chain, ValueRange roots) {
     tiling.hasManyTiles = length > maxTerms * columns;
     tiling.placeTiles();
     if (tiling.estimateRegisters() <= maxRegisters &&
-        resident * (tiling.keptBytes + 2 * tiling.stageBytes + stagedBytes +
-                    reservedBytes) <=
+        resident * (tiling.keptBytes + 2 * tiling.stageBytes + otherBytes) <=
             target.blockBytes + reservedBytes)
       return tiling;
   }

@@ -28,6 +28,14 @@ constexpr int64_t maxStagedBytes = 1 << 10;
 /// bits.
 constexpr int64_t maxSide = int64_t{1} << 29;
 
+/// DiagonalSums.h has a line of f32 for each two rows that one thread has.
+constexpr int64_t diagonalLines = keptRows / 2,
+                  diagonalLineLength = panelWidth + 9;
+
+/// Of a kernel.tile_diagonals, for each block of rows.
+inline int64_t countDiagonals(int64_t columns) {
+  return (llvm::divideCeilSigned(columns, keptRows) + 1) * keptRows;
+}
 inline int64_t countPanels(int64_t width) {
   return llvm::divideCeilSigned(width, panelWidth);
 }
@@ -57,6 +65,7 @@ struct Tiling {
   llvm::SmallVector<kernel::TileDotOp> dots;
   llvm::SmallVector<kernel::TileProductOp> products;
   llvm::SmallVector<kernel::TileReduceOp> reductions;
+  llvm::SmallVector<kernel::TileDiagonalsOp> diagonals;
   llvm::SmallVector<Tile> tiles;
   /// Whether the four warps multiply together, by wgmma, or each by mma.sync.
   bool usesWarpGroup = false;

@@ -38,6 +38,7 @@ Traits TraitAnalysis::of(Value value) {
     traits.axes = (traits.axes & ~axisBit(axes.column)) | axisBit(axes.row);
     traits.needsTotal = true;
   }
+  traits.needsTotal |= isa<TileDiagonalsOp>(op);
   if (isa<TileProductOp>(op))
     traits.axes |= axisBit(axes.narrow);
   // The program sees the result of a product, so what follows keeps its steps.
@@ -60,6 +61,19 @@ SmallVector<Operation *> findCone(ChainOp chain, ValueRange values) {
   llvm::sort(ops,
              [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
   return ops;
+}
+
+bool isTotal(Operation *op) {
+  auto diagonals = dyn_cast<TileDiagonalsOp>(op);
+  return diagonals ? diagonals.getCombiner() == Combiner::add
+                   : isa<TileReduceOp, TileProductOp>(op);
+}
+
+bool storesTile(Operation *op) {
+  auto store = dyn_cast<StoreOp>(op);
+  return store && !store.getValue().getDefiningOp<TileDiagonalsOp>() &&
+         store.getPosition().variesAlong(
+             cast<ChainOp>(op->getParentOp()).getAxes().column);
 }
 
 std::optional<double> getNumber(Value value) {

@@ -60,6 +60,11 @@ private:
 llvm::SmallVector<mlir::Operation *> findCone(ChainOp chain,
                                               mlir::ValueRange values);
 
+/// Whether the op takes a term from each point of a tile.
+bool isTotal(mlir::Operation *op);
+/// Whether the op writes an element for each point of a tile.
+bool storesTile(mlir::Operation *op);
+
 /// The value of a constant float.
 std::optional<double> getNumber(mlir::Value value);
 /// The operand of a call of `function`; null for any other value.

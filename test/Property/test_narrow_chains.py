@@ -145,6 +145,17 @@ def test_a_mask_that_is_data_gets_bounds(device):
     assert "finds the columns of each row" in kernels
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("element", ["bf16", "f32"])
+def test_a_bias_by_distance_gets_its_gradient_from_diagonals(element, device):
+    def body(q, k, v, table):
+        distance = back(150, 200)
+        return attend(q, k, v, lambda s: pw.where(abs(distance) < 70, s + table[:, pw.clip(distance, -40, 40)], -np.inf))
+
+    inputs = draw(element, (2, 2, 150, 24), (2, 2, 200, 24), (2, 2, 200, 24), (2, 81))
+    assert "kernel.tile_diagonals" in check(with_gradients(body, 4), inputs, element, device)
+
+
 def test_few_rows_share_their_columns_among_blocks():
     layers = lambda x, up, down: pw.tanh(x @ up / 4) @ down / 8
     kernels = check(with_gradients(layers), draw("f32", (1100, 16), (16, 40), (40, 16)), "f32")
