@@ -15,7 +15,7 @@ namespace {
 constexpr int warmingCalls = 4;
 /// The microseconds of a call from Python on PyTorch's tensors, besides the
 /// driver's: see docs/estimates.md.
-constexpr double callTime = 6, argumentTime = 0.5, resultTime = 2.5;
+constexpr double callTime = 6, argumentTime = 0.5, resultTime = 1.9;
 
 /// A frame with the sizes of the arguments, and room for those of the results.
 Expected<std::vector<int64_t>> makeFrame(const Signature &signature,

@@ -18,6 +18,8 @@ namespace {
 using Kind = Event::Kind;
 using Graph = std::vector<Event>;
 
+constexpr size_t maxEvents = 1 << 18;
+
 /// The runtime keeps handles and memory from one recording to the next.
 struct State {
   std::mutex mutex;
@@ -39,6 +41,9 @@ State &getState() {
 
 int add(Event event) {
   State &state = getState();
+  // An error makes the runtime skip the rest of the call.
+  if (state.recording.events.size() >= maxEvents)
+    return errorOutOfMemory;
   (state.capture ? *state.capture : state.recording.events)
       .push_back(std::move(event));
   return 0;
@@ -123,12 +128,12 @@ void recordGraphs(Driver &driver) {
   };
   driver.cuGraphDestroy = driver.cuGraphExecDestroy = destroyGraph;
   driver.cuGraphLaunch = [](Handle ready, Handle) {
-    add({Kind::Replay});
+    int status = add({Kind::Replay});
     for (Event event : *static_cast<Graph *>(ready)) {
       event.isInGraph = true;
-      add(std::move(event));
+      status = add(std::move(event));
     }
-    return 0;
+    return status;
   };
 }
 
@@ -212,11 +217,19 @@ Expected<Recording> record(std::string kernels,
     return module.takeError();
   for (Function &function : **module)
     state.parameterCounts[function.getName()] = function.arg_size();
-  if (Error error = work([&] { state.recording.events.clear(); }))
+  state.recording.events.clear();
+  Error error = work([&] { state.recording.events.clear(); });
+  std::vector<Event> events = std::exchange(state.recording.events, {});
+  if (events.size() >= maxEvents) {
+    consumeError(std::move(error));
+    return createStringError("an estimate follows at most " + Twine(maxEvents) +
+                             " launches, but a call makes more");
+  }
+  if (error)
     return error;
   Recording recording = state.recording;
   recording.kernels = std::move(kernels);
-  state.recording.events = {};
+  recording.events = std::move(events);
   return recording;
 }
 

@@ -14,6 +14,8 @@ constexpr int64_t guessedSteps = 32;
 /// The instructions that the samples of one loop may take, and the fewest and
 /// the most of those samples.
 constexpr uint64_t sampledInstructions = 4000, minSamples = 2, maxSamples = 16;
+/// After that many, every loop counts as one that data ends.
+constexpr uint64_t maxInstructions = 20'000'000;
 constexpr double branchCycles = 6;
 
 /// What a warp alone takes to issue them, with a quarter of each unit.
@@ -156,6 +158,7 @@ Sample Warp::run(int64_t block, int64_t warp) {
   lastStore = {};
   copies.assign(1, {});
   movedBytes = 0;
+  stepsRun = 0;
   sectors.clear();
   if (!warp)
     for (Buffer &buffer : buffers)
@@ -206,7 +209,7 @@ void Warp::runLoop(const Loop *loop) {
     uint64_t stepsBefore = stepsRun;
     runStep(1);
     std::optional<int64_t> sure = progress.countSureSteps();
-    if (!sure || progress.dependsOnData()) {
+    if (!sure || progress.dependsOnData() || stepsRun > maxInstructions) {
       if (++unforeseen + 1 >= guessedSteps && lanes) {
         leaving = loop;
         hasGuessed = true;
@@ -217,11 +220,10 @@ void Warp::runLoop(const Loop *loop) {
       continue;
     }
     // An odd stride meets each phase of what recurs every 2, 4, 8 or 16 steps.
-    if (!stride)
-      stride = *sure / static_cast<int64_t>(std::clamp(
-                           sampledInstructions / (stepsRun - stepsBefore + 1),
-                           minSamples, maxSamples)) |
-               1;
+    uint64_t samples =
+        std::clamp(sampledInstructions / (stepsRun - stepsBefore + 1),
+                   minSamples, maxSamples);
+    stride = std::max(stride, *sure / static_cast<int64_t>(samples) | 1);
     int64_t steps = std::min(stride, *sure);
     if (steps < 3)
       continue;
