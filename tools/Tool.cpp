@@ -2,6 +2,7 @@
 
 #include "lib/Driver/Child.h"
 #include "lib/Driver/Compile.h"
+#include "lib/Runtime/Cuda.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
@@ -35,6 +36,7 @@ void startTool(int argc, char **argv) {
   setChildCommand({sys::fs::getMainExecutable(argv[0], &toolName)});
   toolName = sys::path::filename(argv[0]);
   removeDraftsOnSignal();
+  runtime::cuda::Platform::getSystem().reuse.isAlone = [] { return true; };
   // LLVM's own answer is to abort.
   install_bad_alloc_error_handler([](void *, const char *, bool) {
     errs() << toolName << ": error: there is not enough memory\n";

@@ -54,6 +54,9 @@ struct Reuse {
   size_t keptBytes = 0;
   /// Whether launches that repeat become graphs.
   bool replays = false;
+  /// Whether no other thread may wait for the whole device now, which CUDA
+  /// refuses during a capture. Only then do products go into graphs.
+  bool (*isAlone)() = [] { return false; };
 };
 
 /// The system's driver, or the simulator. Nothing is loaded before it is

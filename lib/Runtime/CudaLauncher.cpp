@@ -168,6 +168,8 @@ bool Launcher::add(const Step &step, int64_t *words) {
   ++stepCount;
   if (!state || !platform.reuse.replays)
     return queue(step, words);
+  if (!step.function && !platform.reuse.isAlone())
+    return flush() && queue(step, words);
   if (!state->recording.hasRoomFor(step.count) && !flush())
     return false;
   std::copy_n(words, step.count, state->recording.add(step));

@@ -14,9 +14,8 @@ namespace pw::runtime::cuda {
 
 struct LoadedKernels;
 
-/// The shortest runs that become graphs. Products must be captured, and for
-/// that moment other threads may not wait for the whole device. So it is done
-/// only where it gains much.
+/// The shortest runs that become graphs. Products must be captured, which takes
+/// longer than to link kernels.
 constexpr int64_t minReplayedSteps = 3, minReplayedStepsWithProducts = 32;
 
 /// A launch, followed by its parameters. Without a function it is a product,

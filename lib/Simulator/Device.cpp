@@ -373,8 +373,9 @@ void replay(const Graph &graph, Handle stream, int times) {
 }
 
 Platform &getPlatform() {
-  static constinit Platform platform(provideDriver, provideBlas,
-                                     {.replays = true});
+  static constinit Platform platform(
+      provideDriver, provideBlas,
+      {.replays = true, .isAlone = [] { return true; }});
   return platform;
 }
 

@@ -153,6 +153,18 @@ void bindFramework(nb::module_ &module) {
   });
 }
 
+/// Another of Python's threads could call `torch.cuda.synchronize`. Only the
+/// size of their table is read, and so the GIL is not needed.
+void watchThreads() {
+  static PyObject *threads =
+      nb::cast<nb::dict>(nb::module_::import_("threading").attr("_active"))
+          .release()
+          .ptr();
+  runtime::cuda::Platform::getSystem().reuse.isAlone = [] {
+    return PyDict_GET_SIZE(threads) == 1;
+  };
+}
+
 /// Lets tests take the GPU's path on a machine that has none.
 void bindSimulator(nb::module_ &module) {
   module.def("copy_with_simulator", [](const nb::args &arguments) {
@@ -189,6 +201,7 @@ NB_MODULE(_core, module) {
                                   runtime::maxThreads, count));
     getSettings().threads = count;
   });
+  watchThreads();
   bindExecutable(module);
   bindFramework(module);
   bindSimulator(module);

@@ -160,6 +160,17 @@ TEST_F(Replay, ProductsAreCaptured) {
   EXPECT_EQ(fetch(y), "120");
 }
 
+TEST_F(Replay, NothingIsCapturedBesideOtherThreads) {
+  auto *usual = std::exchange(simulator::getPlatform().reuse.isAlone,
+                              [] { return false; });
+  Hosted function(multiply, 16);
+  Tensor x = put("40x40xf64=1"), y = put("40x40xf64=0");
+  for (int round = 1; round <= 3; ++round)
+    EXPECT_EQ(run(function, x, round, y).graphLaunches, 0);
+  EXPECT_EQ(fetch(y), "120");
+  simulator::getPlatform().reuse.isAlone = usual;
+}
+
 TEST_F(Replay, AUsersGraphSharesNothingWithTheStream) {
   Hosted function(increase, 200);
   Tensor x = put("8xf64=0"), other = put("8xf64=0");
