@@ -361,6 +361,14 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return verifyLevel(op);
   if (name == narrowAttrName || name == tailAttrName || name == loopingAttrName)
     return check(isa<UnitAttr>(value), "a unit");
+  if (name == blockLayoutAttrName)
+    return check(isa<FusedOp>(op) && isa<ArrayAttr>(value),
+                 "a list with an entry for each axis, on a kernel");
+  if (name == memoryAttrName)
+    return check(isa<StringAttr>(value) &&
+                     llvm::is_contained({"registers", "global"},
+                                        cast<StringAttr>(value).getValue()),
+                 "\"registers\" or \"global\"");
   if (name == sharedAlignmentsAttrName)
     return check(isa<DenseI64ArrayAttr>(value), "a list of alignments");
   if (name == maxThreadsAttrName || name == minBlocksAttrName)

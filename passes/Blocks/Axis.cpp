@@ -195,7 +195,8 @@ std::optional<Cut> Axis::findCut(OpOperand &use, Part part) const {
 }
 
 bool Axis::add(Operation *op, std::optional<Cut> cut) {
-  if (!cut || op->hasAttr(doneAttrName))
+  if (!cut || op->hasAttr(doneAttrName) ||
+      (!takesProducts && isProduct(op->getResult(0))))
     return false;
   parts[op->getResult(0)] = cut->result;
   cuts[op] = std::move(*cut);

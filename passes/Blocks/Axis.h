@@ -53,6 +53,8 @@ public:
   Part getPart(mlir::OpOperand &use) const;
 
   Size length;
+  /// Whether it takes products outside loops too.
+  bool takesProducts = true;
 
 private:
   friend class LoopFlood;

@@ -1,6 +1,6 @@
 #include "passes/Blocks/BlockSizes.h"
 
-#include "passes/Blocks/PhaseWork.h"
+#include "passes/Blocks/Lanes.h"
 
 using namespace mlir;
 using pw::kernel::LoopOp;
@@ -44,8 +44,6 @@ constexpr double deviceTileCaches = 32;
 /// large, it also has so many rows: with 1,024, an H100 took 8% longer over the
 /// products of a vocabulary loss, and with 128 five times as long.
 constexpr double deviceTileWeight = 4, wideBytes = 16 << 20, minWideRows = 2048;
-/// The most bytes that the totals of all GPU threads may take together.
-constexpr double maxThreadTotals = 1 << 28;
 
 /// Returns how long a piece of an axis must be to give `wanted` lanes or rows,
 /// when each unit of its length gives `perUnit`. Returns 1 if it gives none.
@@ -93,45 +91,17 @@ BlockSizer::BlockSizer(const CostModel &costs)
                  (chainLevel == Level::device ? deviceTileCaches : 1)),
       tileBytes(cacheBytes * tileShare), stateBytes(costs.getStateBytes()) {}
 
-bool BlockSizer::fitsThreads(const Choice &choice) const {
-  double threads = estimate(choice.chain.axis.length);
-  return choice.phase.state <=
-             static_cast<double>(costs.target.threadBytes) * threads &&
-         choice.phase.partials * threads <= maxThreadTotals;
-}
-
-/// Lanes that are too large for a GPU's threads, or whose partial sums are,
-/// go to its blocks. Each takes enough lanes to give its threads an element.
-/// The cost is then a time, so that any cut for threads beats this one.
-bool BlockSizer::sizeForThreadBlocks(Choice &choice, Sizes &sizes) const {
-  const Phase &phase = choice.phase;
-  Size all = choice.chain.axis.length;
-  double length = estimate(all), perUnit = phase.state / length;
-  double wanted = std::max(
-      static_cast<double>(costs.target.blockThreads * sizeof(float)) / perUnit,
-      length * phase.partials / maxThreadTotals);
-  if (wanted >= length)
-    return false;
-  int64_t units = roundLength(all, std::ceil(wanted), 1);
-  double blocks = length / static_cast<double>(units);
-  std::optional<LoopWork> work = estimateWork(phase, all, sizes);
-  if (!work || !costs.prefersBlocks(*work, blocks) ||
-      phase.state / blocks > static_cast<double>(costs.target.l1Bytes))
-    return false;
-  choice.level = Level::block;
-  choice.cost = costs.getTimeInBlocks(*work, blocks);
-  return divide(choice, sizes.constant(units), sizes);
-}
-
 bool BlockSizer::sizeState(Choice &choice, Sizes &sizes) const {
-  choice.level = Level::thread;
-  for (Operation *op : choice.phase.ops)
-    choice.level = std::min(choice.level, costs.findFinestLevel(op));
-  if (choice.level == Level::device)
-    return false;
-  if (choice.level == Level::thread)
-    return fitsThreads(choice) ? divide(choice, sizes.constant(1), sizes)
-                               : sizeForThreadBlocks(choice, sizes);
+  if (costs.target.loopLevel == Level::thread) {
+    std::optional<LaneCut> cut =
+        cutLanes(choice.phase, choice.chain.axis, costs.target, sizes);
+    if (!cut)
+      return false;
+    choice.level = cut->level;
+    choice.cost = cut->time;
+    return divide(choice, sizes.constant(cut->lanes), sizes);
+  }
+  choice.level = Level::block;
   const Phase &phase = choice.phase;
   double length = estimate(choice.chain.axis.length),
          perUnit = phase.state / length, volume = 0;

@@ -46,8 +46,6 @@ public:
   double cacheBytes, tileBytes, stateBytes;
 
 private:
-  bool fitsThreads(const Choice &choice) const;
-  bool sizeForThreadBlocks(Choice &choice, Sizes &sizes) const;
   bool sizeRuns(Choice &choice, int64_t length, Sizes &sizes) const;
 };
 

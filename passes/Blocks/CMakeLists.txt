@@ -3,8 +3,8 @@ pw_passes(Blocks
   BlockLoop.cpp
   BlockSizes.cpp Chain.cpp
   CutBlocks.cpp
+  Lanes.cpp
   MaskedRange.cpp
-  PhaseWork.cpp
   Settled.cpp
   SkipMasked.cpp
   Ties.cpp Window.cpp

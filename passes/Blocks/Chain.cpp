@@ -87,6 +87,9 @@ Chain::Chain(Value start, int64_t dim, double minVolume, const CostModel &costs,
              Sizes &sizes)
     : axis(getShape(start, sizes)[dim], sizes), block(start.getParentBlock()),
       minVolume(minVolume), costs(costs), sizes(sizes) {
+  // The library is quicker at the products around a recurrence than its blocks.
+  axis.takesProducts = costs.target.runtimeLevel != Level::device ||
+                       !start.getDefiningOp<LoopOp>();
   if (axis.addProducer(start, dim))
     core.insert(start.getDefiningOp());
   for (size_t i = 0; i < core.size(); ++i)

@@ -6,6 +6,7 @@
 // another axis.
 
 #include "passes/Blocks/BlockSizes.h"
+#include "passes/Blocks/Lanes.h"
 #include "passes/Blocks/Passes.h"
 #include "passes/Blocks/SkipMasked.h"
 #include "passes/Blocks/Ties.h"
@@ -173,10 +174,9 @@ private:
       if (!last)
         last.emplace(std::move(choice));
     }
-    // Where each lane is a thread, the axis with the most lanes wins.
-    if (last && !costs.hasManyThreads(last->level))
-      last->cost = last->level == Level::thread ? -estimate(chain.axis.length)
-                                                : cost - 2 * kept;
+    // On a GPU, the cut of a recurrence has its time as its cost.
+    if (last && !(anchor.isCarry && costs.target.loopLevel == Level::thread))
+      last->cost = cost - 2 * kept;
     return last;
   }
 
@@ -192,6 +192,8 @@ private:
     describe(loop, choice);
     loop.getBody()->walk(forget);
     sortTopologically(block);
+    if (choice.level != Level::device && costs.hasManyThreads(Level::block))
+      sumVectorProducts(loop, sizes);
     kernel::eraseDeadOps(*loop.getBody());
 
     std::optional<int64_t> steps = getConstantIntValue(blocking.steps);

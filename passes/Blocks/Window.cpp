@@ -57,6 +57,14 @@ Value BlockBuilder::reduce(Value x, ArrayRef<int64_t> dims, Combiner combiner) {
   return TensorBuilder::reduce(wrap(x), dims, combiner).value;
 }
 
+Value BlockBuilder::sumTerms(Operation *product) {
+  Tensor a = wrap(product->getOperand(0)), b = wrap(product->getOperand(1));
+  return contract(a, b,
+                  Subscripts::split(a.shape.size() == 2 ? "ik,kj->ij"
+                                                        : "bik,bkj->bij"))
+      .value;
+}
+
 Value BlockBuilder::map(Value x, Type element, ScalarBody body) {
   return TensorBuilder::map(wrap(x), wrap(x).shape, element, body).value;
 }

@@ -28,6 +28,8 @@ public:
   mlir::Value reduce(mlir::Value x, llvm::ArrayRef<int64_t> dims,
                      kernel::Combiner combiner);
   mlir::Value map(mlir::Value x, mlir::Type element, ScalarBody body);
+  /// The result of a matrix product, as the sum of its terms.
+  mlir::Value sumTerms(mlir::Operation *product);
 
 private:
   conversion::Tensor wrap(mlir::Value x);

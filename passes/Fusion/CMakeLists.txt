@@ -9,6 +9,7 @@ pw_passes(Fusion
   Fusible.cpp
   Graph.cpp
   Grouping.cpp
+  GuardBorders.cpp
   Indexing.cpp
   KernelWriter.cpp
   Models/Chain.cpp

@@ -29,6 +29,25 @@ def SinkConcatPass : TensorPass<"pw-sink-concat"> {
   }];
 }
 
+def GuardBordersPass : TensorPass<"pw-guard-borders"> {
+  let summary = "Writes a concat with a large interior as a choice among guarded loads";
+  let description = [{
+    So a step of a stencil is one kernel. With `map` for a pointwise `linalg.generic`,
+
+    ```mlir
+    %padded = tensor.concat dim(0) %zero, %x, %zero
+    %left = tensor.extract_slice %padded[0] [100] [1]
+    ```
+
+    becomes
+
+    ```mlir
+    %nearest = map { tensor.extract %x[max(i - 1, 0)] }
+    %left = map (%zeros, %nearest) { select(i < 1, zero, nearest) }
+    ```
+  }];
+}
+
 def UpdateInPlacePass : TensorPass<"pw-update-in-place"> {
   let summary = "Writes only the changed slices of a carry, or of an argument that holds a result";
   let description = [{

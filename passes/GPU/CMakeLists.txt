@@ -10,6 +10,17 @@ pw_passes(GPU
   Kernels.cpp
   Layout.cpp
   LibraryProduct.cpp
+  Loops/BlockLayout.cpp
+  Loops/BlockThread.cpp
+  Loops/DistributeBlocks.cpp
+  Loops/InlineProducts.cpp
+  Loops/LayoutSearch.cpp
+  Loops/Offsets.cpp
+  Loops/ScheduleBlocks.cpp
+  Loops/StageLoads.cpp
+  Loops/Staging.cpp
+  Loops/Temporaries.cpp
+  Loops/UnrollSteps.cpp
   LowerApprox.cpp
   LowerAtomics.cpp
   LowerGuards.cpp

@@ -188,15 +188,97 @@ def GpuJoinKernelsPass : Pass<"pw-gpu-join-kernels", "::mlir::func::FuncOp"> {
   }];
 }
 
-def GpuInsertBarriersPass : Pass<"pw-gpu-insert-barriers", "::mlir::func::FuncOp"> {
-  let summary = "Puts barriers between the kernels of a block-level loop";
+def GpuInlineProductsPass : Pass<"pw-gpu-inline-products", "::mlir::func::FuncOp"> {
+  let summary = "Writes the matrix products in a block-level loop as sums of multiply-adds";
   let description = [{
+    ```mlir
+    kernel.fused [2, 384] { %dot = kernel.dot %row, %column length %c64 … }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [2, 64, 384] { %term = arith.mulf %h, %w fastmath<contract>; kernel.reduce add %term over [1] … }
+    kernel.fused [2, 384] { %dot = kernel.load %product[0] [384, 1] … }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def GpuStageLoadsPass : Pass<"pw-gpu-stage-loads", "::mlir::func::FuncOp"> {
+  let summary = "Brings what the steps of a loop in a kernel read onto the chip, ahead of them";
+  let description = [{
+    What every step reads is copied once. What each reads anew is copied for a span of
+    steps at a time. A temporary that is seldom used is marked to stay in global memory.
+
+    ```mlir
+    kernel.loop %c2048 { kernel.fused [16] { kernel.load %x[%atStep] [1] … } }
+    ```
+    becomes
+    ```mlir
+    kernel.loop %c4 {
+      kernel.fused [512, 16] { kernel.load %x[%atSpan] … kernel.store %v, %copy[0] [16, 1] }
+      kernel.loop %c512 { kernel.fused [16] { kernel.load %copy[%inSpan] [1] … } }
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def GpuScheduleBlocksPass : Pass<"pw-gpu-schedule-blocks", "::mlir::func::FuncOp"> {
+  let summary = "Chooses the threads of a block-level loop, the layouts of its kernels, and its registers";
+  let description = [{
+    A temporary becomes registers if all kernels give each of its elements to the same thread.
+    A kernel with `?` sizes or running values is left to `--pw-gpu-schedule`.
+
+    ```mlir
+    %state = memref.alloc(%c128) {kernel.memory = "registers"} : memref<?xf32>
+    kernel.fused [8, 16] attributes {kernel.block_layout = [ {stride = 4, threads = 8}, {lanes = 4, threads = 4} ]}
+    ```
+  }];
+}
+
+def GpuDistributeBlocksPass : Pass<"pw-gpu-distribute-blocks", "::mlir::func::FuncOp"> {
+  let summary = "Replaces each kernel that has a block layout with the code of one thread";
+  let description = [{
+    With `%state` in registers,
+    ```mlir
+    kernel.fused [64] attributes {kernel.block_layout = [ {threads = 32, vectors = 2} ]} { kernel.load %state[0] [1] … }
+    ```
+    becomes
+    ```mlir
+    %slots = memref.alloca() : memref<2xf32>
+    %first = memref.load %slots[%c0]
+    %second = memref.load %slots[%c1]
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def GpuUnrollStepsPass : Pass<"pw-gpu-unroll-steps", "::mlir::func::FuncOp"> {
+  let summary = "Lets the threads of a block take several short steps at a time, with all their loads first";
+  let description = [{
+    ```mlir
+    kernel.loop %c32 { %x = memref.load %inputs[%step]  … }
+    ```
+    becomes
+    ```mlir
+    kernel.loop %c16 { %x0 = memref.load %inputs[%even]  %x1 = memref.load %inputs[%odd]  …  … }
+    ```
+  }];
+}
+
+def GpuInsertBarriersPass : Pass<"pw-gpu-insert-barriers", "::mlir::func::FuncOp"> {
+  let summary = "Puts barriers between the kernels of a block-level loop, where threads exchange data";
+  let description = [{
+    If the second kernel reads what other threads wrote in the first,
     ```mlir
     kernel.loop %n { kernel.fused [512] { … }  kernel.fused [512] { … } }
     ```
     becomes
     ```mlir
-    kernel.loop %n { kernel.fused [512] { … }  gpu.barrier  kernel.fused [512] { … }  gpu.barrier }
+    kernel.loop %n { gpu.barrier  kernel.fused [512] { … }  gpu.barrier  kernel.fused [512] { … } }
     ```
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect"];

@@ -83,7 +83,8 @@ Moves::Moves(const OpenLoop &loop, const DenseSet<unsigned> &summed,
              const CostModel &costs)
     : loop(loop), summed(summed),
       lineBytes(static_cast<double>(costs.target.lineBytes)),
-      accessCost(costs.getLineAccessCost()) {
+      accessCost(costs.getLineAccessCost()),
+      launchCost(static_cast<double>(costs.target.smallLaunchCycles)) {
   for (const OpenLoop::Input &input : loop.inputs)
     allowance += maxGrowth * estimateBytes(input.slice);
   for (unsigned slot : loop.outputs)
@@ -137,8 +138,13 @@ double Moves::getGain(Operation *op) const {
   if (auto product = dyn_cast<ContractOp>(op)) {
     Subscripts terms = Subscripts::split(product.getSubscripts());
     if (!terms.getRows().empty() && !terms.getColumns().empty())
-      gain += productCost;
+      gain += productCost + launchCost;
   }
+  // Work on a sum across lanes would keep those lanes out of separate blocks.
+  if (isa_and_nonnull<SumOp>(
+          op->getNumOperands() ? op->getOperand(0).getDefiningOp() : nullptr) &&
+      loop.contains(op->getOperand(0)))
+    gain += launchCost;
   bool isCostly = op->hasTrait<Costly>();
   double cost = op->hasTrait<Broadcasts>()
                     ? static_cast<double>(getElementCost(op))

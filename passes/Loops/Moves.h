@@ -42,6 +42,8 @@ private:
   const OpenLoop &loop;
   const llvm::DenseSet<unsigned> &summed;
   double lineBytes, accessCost;
+  /// What a kernel of its own costs a step, where the host would launch it.
+  double launchCost;
   /// The bytes that one value may take at each step.
   int64_t allowance = 0;
   /// The part of the state that a thread takes through the steps at a time.

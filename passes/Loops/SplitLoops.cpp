@@ -4,6 +4,7 @@
 // Moves.h chooses the parts, and Totals.h handles sums over the steps.
 
 #include "passes/Autodiff/Deriver.h"
+#include "passes/Autodiff/Kept.h"
 #include "passes/Loops/Moves.h"
 #include "passes/Loops/Passes.h"
 #include "passes/Loops/Totals.h"
@@ -70,6 +71,24 @@ private:
     loop.eraseDeadOps();
   }
 
+  /// Whether a sum across the state should wait until after the loop. On a GPU,
+  /// each thread then has a total of its own, and no step exchanges them.
+  bool shouldPostpone(Operation *sum) const {
+    if (!costs.hasManyThreads(Level::block) || !isa<SumOp, UnexpandOp>(sum) ||
+        !sum->hasOneUse())
+      return false;
+    auto terms = cast<ShapedType>(sum->getOperand(0).getType()),
+         result = cast<ShapedType>(sum->getResult(0).getType());
+    int64_t bytes = estimateBytes(sum->getOperand(0));
+    return terms.hasStaticShape() && result.hasStaticShape() &&
+           result.getNumElements() > 1 &&
+           terms.getElementTypeBitWidth() >= 32 &&
+           bytes <= costs.target.processors * costs.target.l1Bytes &&
+           llvm::all_of(loop.carries, [&](const OpenLoop::Carry &carry) {
+             return estimateBytes(carry.first) <= bytes;
+           });
+  }
+
   Value followSum(Value term) {
     Operation *source = term.getDefiningOp();
     if (!isa<TensorType>(term.getType()))
@@ -79,6 +98,18 @@ private:
       for (Value operand : source->getOperands())
         operands.map(operand, followSum(operand));
       return tail.builder.clone(*source, operands)->getResult(0);
+    }
+    if (loop.contains(term) && source && shouldPostpone(source)) {
+      Expr total = tail.inside(followSum(source->getOperand(0)));
+      if (isa<SumOp>(source)) {
+        IRMapping operands;
+        operands.map(source->getOperand(0), Value(total));
+        return tail.builder.clone(*source, operands)->getResult(0);
+      }
+      auto type = cast<RankedTensorType>(term.getType());
+      Shape shape = getAsIndexOpFoldResult(op.getContext(), type.getShape());
+      return total.apply<UnexpandOp>(
+          total.construct<ZerosOp>(shape, type.getElementType()));
     }
     unsigned slot = loop.addOutput(term);
     summed.insert(slot);

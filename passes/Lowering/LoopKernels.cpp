@@ -80,29 +80,14 @@ void holdSmallBuffers(ParallelOp parallel) {
   });
 }
 
-/// Gives the block as many threads as its largest kernel has points, in whole
-/// warps, and makes the loops inside run on all of them. Describes the block.
-std::string setUpBlock(LoopOp loop, ParallelOp parallel) {
-  constexpr int64_t warpSize = 32;
-  int64_t points = 1, most = CostModel(parallel).target.blockThreads;
-  loop.getBody()->walk([&](Operation *op) {
-    if (auto fused = dyn_cast<FusedOp>(op))
-      points = std::max(points, getVolume(fused.getSizes()).value_or(most));
-    if (isa<LoopOp>(op))
-      op->removeAttr(levelAttrName);
-  });
-  auto threads = static_cast<int64_t>(
-      llvm::PowerOf2Ceil(std::max(std::min(points, most), warpSize)));
-  if (auto stated =
-          dyn_cast_or_null<IntegerAttr>(loop->removeAttr(maxThreadsAttrName)))
-    threads = stated.getInt();
-  parallel->setAttr(maxThreadsAttrName,
-                    Builder(loop).getI64IntegerAttr(threads));
-  return "one block of " + std::to_string(threads) + " threads";
+/// Makes the loops inside run on all threads of the block.
+void setUpBlock(LoopOp loop, ParallelOp parallel) {
+  loop.getBody()->walk([](LoopOp inner) { inner->removeAttr(levelAttrName); });
+  if (Attribute stated = loop->removeAttr(maxThreadsAttrName))
+    parallel->setAttr(maxThreadsAttrName, stated);
 }
 
-/// Whether the loop both reads and writes it, and it fits a block's share of
-/// the first-level cache.
+/// Whether the loop both reads and writes it, and it fits the block's memory.
 bool isBlockState(memref::AllocOp alloc, LoopOp loop) {
   MemRefType type = alloc.getType();
   if (type != getBufferType(type.getElementType()) ||
@@ -114,7 +99,7 @@ bool isBlockState(memref::AllocOp alloc, LoopOp loop) {
     return loop->isAncestor(user) && !isa<StoreOp, memref::StoreOp>(user);
   };
   return count > 0 &&
-         count <= CostModel(loop).target.l1Bytes / getByteWidth(type) &&
+         count <= CostModel(loop).target.blockBytes / getByteWidth(type) &&
          isWrittenIn(loop, alloc) && llvm::any_of(alloc->getUsers(), isRead);
 }
 
@@ -158,7 +143,9 @@ void shareOut(LoopOp loop, Level level, Sizes &sizes) {
   parallel.setOrdered(loop.getOrdered());
   bool hasManyThreads = CostModel(loop).hasManyThreads(level);
   if (hasManyThreads)
-    addNote(parallel, "gives each step whole to " + setUpBlock(loop, parallel));
+    setUpBlock(loop, parallel);
+  if (hasManyThreads)
+    addNote(parallel, "gives each step whole to one block");
   else if (!loop.getOrdered())
     addNote(parallel, "gives each step whole to one thread");
   else if (loop.getOps<BeginTurnOp>().empty())
@@ -185,8 +172,8 @@ void confine(LoopOp loop, Level level, Sizes &sizes) {
     // The kernels that copy the state are listed under the loop too.
     if (Attribute notes = loop->removeAttr(notesAttrName))
       parallel->setAttr(notesAttrName, notes);
-    addNote(parallel,
-            "runs inside one kernel, on " + setUpBlock(loop, parallel));
+    setUpBlock(loop, parallel);
+    addNote(parallel, "runs inside one kernel, on one block");
   } else {
     addNote(loop, "runs inside one kernel, on one thread");
   }

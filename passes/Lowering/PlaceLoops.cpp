@@ -56,10 +56,36 @@ private:
     Level finest = costs.findFinestLevel(loop);
     if (std::optional<Level> stated = getStatedLevel(loop))
       return std::min(*stated, finest);
-    if (loop.getIndependent() || sumLaunchGains(loop) <= 0)
+    if (loop.getIndependent())
       return finest;
+    if (sumLaunchGains(loop) <= 0)
+      return finest == Level::thread && gainsFromBlock(loop) ? Level::block
+                                                             : finest;
     return finest == Level::thread && suitsOneBlock(loop) ? Level::block
                                                           : Level::device;
+  }
+
+  /// Even small steps are quicker in a block, whose threads share their points
+  /// and load the inputs of many steps at once.
+  static bool gainsFromBlock(LoopOp loop) {
+    constexpr int64_t minSharedPoints = 16, minLoadedSteps = 64;
+    bool isLong = !loop.getFlag() &&
+                  getConstantIntValue(loop.getSteps()).value_or(INT64_MAX) >=
+                      minLoadedSteps,
+         gains = false;
+    WalkResult walk = loop.getBody()->walk([&](Operation *op) -> WalkResult {
+      if (auto load = dyn_cast<LoadOp>(op))
+        if (auto offset = dyn_cast<Value>(load.getPosition().offset))
+          gains |=
+              isLong && loop.getRegion().isAncestor(offset.getParentRegion());
+      auto fused = dyn_cast<FusedOp>(op);
+      auto inner = dyn_cast<LoopOp>(op);
+      int64_t points = fused ? getVolume(fused.getSizes()).value_or(-1) : 0;
+      gains |= points >= minSharedPoints;
+      return failure(points < 0 || isa<ScatterOp, RunningOp>(op) ||
+                     (inner && inner.getIndependent()));
+    });
+    return gains && !walk.wasInterrupted();
   }
 
   bool suitsOneBlock(LoopOp loop) {

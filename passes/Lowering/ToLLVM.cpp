@@ -27,8 +27,14 @@ struct BufferLowering : ConvertOpToLLVMPattern<BufferOp> {
   LogicalResult
   matchAndRewrite(BufferOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
+    // A GPU's scratch is global memory, and so is apart from its shared arrays.
+    bool isOnDevice =
+        !isa<ModuleOp>(op->getParentWithTrait<OpTrait::SymbolTable>());
     Value pointer = LLVM::IntToPtrOp::create(
-        rewriter, op.getLoc(), getPtrType(), adaptor.getAddress());
+        rewriter, op.getLoc(), getPtrType(isOnDevice), adaptor.getAddress());
+    if (isOnDevice)
+      pointer = LLVM::AddrSpaceCastOp::create(rewriter, op.getLoc(),
+                                              getPtrType(), pointer);
     auto descriptor = MemRefDescriptor::poison(
         rewriter, op.getLoc(), typeConverter->convertType(op.getType()));
     descriptor.setAlignedPtr(rewriter, op.getLoc(), pointer);

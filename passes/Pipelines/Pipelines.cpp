@@ -37,6 +37,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     manager.addNestedPass<func::FuncOp>(std::move(pass));
   };
   if (stage == Stage::Vector) {
+    perFunction(createGpuInlineProductsPass());
     perFunction(createGpuNarrowTemporariesPass());
     perFunction(createGpuSplitProductsPass());
     manager.addPass(createExpandMathPass({.fast = fastMath, .isGpu = true}));
@@ -47,11 +48,15 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createLowerChainsPass());
     manager.addPass(createGpuLowerGuardsPass());
     perFunction(createGpuSplitScattersPass());
+    perFunction(createGpuStageLoadsPass());
+    perFunction(createGpuScheduleBlocksPass());
     perFunction(createGpuSplitKernelsPass());
     perFunction(createGpuSchedulePass());
     perFunction(createGpuSplitReductionsPass());
     perFunction(createGpuJoinKernelsPass());
     perFunction(createGpuInsertBarriersPass());
+    perFunction(createGpuDistributeBlocksPass());
+    perFunction(createGpuUnrollStepsPass());
     perFunction(createGpuDistributePass());
     // Before tails, which must see what a block has kept in its caches.
     perFunction(createGpuLowerAtomicsPass());
@@ -117,6 +122,8 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     perFunction(createCutBlocksPass());
     perFunction(createUpdateInPlacePass());
     perFunction(createSplitAxesPass());
+    if (options.backend != Backend::Cpu)
+      perFunction(createGuardBordersPass());
     perFunction(createSinkConcatPass());
     manager.addPass(createFusePass());
     if (options.backend != Backend::Cpu) {

@@ -1,1 +1,1 @@
-pw_library(PwTarget CostModel.cpp GpuTime.cpp ScatterCost.cpp USES PwKernelDialect)
+pw_library(PwTarget CostModel.cpp GpuTime.cpp LoopTime.cpp ScatterCost.cpp USES PwKernelDialect)

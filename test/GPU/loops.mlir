@@ -1,5 +1,6 @@
 // RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops | FileCheck %s
-// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops --pw-gpu-schedule --pw-gpu-insert-barriers --pw-gpu-distribute \
+// RUN: pw-opt %s --pw-describe-target=name=h100 --pw-place-loops --pw-gpu-schedule-blocks --pw-gpu-schedule --pw-gpu-insert-barriers \
+// RUN:   --pw-gpu-distribute-blocks --pw-gpu-distribute \
 // RUN:   --pw-gpu-use-shared-memory --pw-plan-scratch --pw-lower-loops --pw-gpu-form-launches --pw-gpu-outline | FileCheck %s --check-prefix=HOST
 
 // The loop is in the kernel, and asks nobody whether to stop.
@@ -10,10 +11,11 @@
 // HOST: scf.while
 // HOST-NOT: call
 // HOST: gpu.return
-// HOST: gpu.func @kernel1{{.*}} workgroup(%{{.*}} : memref<2000xf32, #gpu.address_space<workgroup>> {llvm.align = 16
+// HOST: gpu.func @kernel1
+// HOST: memref.alloca
 // HOST: scf.while
-// HOST: gpu.barrier
-// HOST: gpu.return
+// HOST-NOT: gpu.barrier
+// HOST: scf.yield
 func.func @small(%x: memref<?xf32>, %n: index) {
   %taken = kernel.loop %n {
   ^bb0(%step: index):
@@ -30,7 +32,7 @@ func.func @small(%x: memref<?xf32>, %n: index) {
 // One block runs the loop, on a copy of its state.
 // CHECK-LABEL: @medium
 // CHECK: %[[STATE:.*]] = memref.alloc
-// CHECK: kernel.parallel %c1 {{.*}}kernel.level = #kernel.level<block>, kernel.looping, kernel.max_threads = 256
+// CHECK: kernel.parallel %c1 {{.*}}kernel.level = #kernel.level<block>, kernel.looping
 // CHECK: %[[OWN:.*]] = memref.alloc{{.*}}#kernel.level<block>
 // CHECK: kernel.load %[[STATE]]
 // CHECK: kernel.loop

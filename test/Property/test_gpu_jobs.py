@@ -65,10 +65,10 @@ def halve_often(rate, xs):
     [
         (pw.grad(smooth), (50,), "runs inside one kernel, on one thread"),
         (pw.grad(smooth), (50, 300), "gives each step whole to one thread"),
-        (pw.grad(mix), (9, 700), "runs inside one kernel, on one block of 256 threads"),
-        (pw.grad(mix), (4, 40, 301), "gives each step whole to one block of 256 threads"),
+        (pw.grad(mix), (9, 700), "runs inside one kernel, on one block"),
+        (pw.grad(mix), (4, 40, 301), "gives each step whole to one block"),
         (pw.grad(mix), (3, 30_000), "runs on the host, which launches its kernels in turn"),
-        (halve_often, (1, 900), "runs inside one kernel, on one block of 256 threads"),
+        (halve_often, (1, 900), "runs inside one kernel, on one block"),
         (halve, (1, 40), "runs on the host, which waits for its condition"),
     ],
 )
@@ -84,13 +84,16 @@ def test_a_lane_keeps_its_state_in_registers():
     assert ".local" not in Program(text).run([], "--emit", "ptx")[1]
 
 
-@pytest.mark.parametrize("room", [1, 1 << 16])
-def test_blocks_keep_their_state_in_shared_memory_or_apart(room):
+@pytest.mark.parametrize("room", [4096, 1 << 16])
+def test_blocks_keep_their_tapes_in_shared_memory_or_apart(room):
     inputs = [np.array(0.5), np.random.default_rng(0).standard_normal((4, 40, 200))]
     program = to_program(pw.grad(mix), *inputs)
     text = program.text.replace("module {", f"module attributes {{pw.target = {{block_bytes = {room}}}}} {{", 1)
     assert "whole to one block" in Program(text).run([], "--target", GPU, "--explain")[1]
-    assert ("memory_space_cast" in Program(text).run([], "--target", GPU, "--emit", "vector")[1]) == (room > 1)
+    shared = re.findall(
+        r"alloca.*<(\d+)x[if](\d+), #gpu.address_space", Program(text).run([], "--target", GPU, "--emit", "vector")[1]
+    )
+    assert 0 < max(int(count) * int(bits) // 8 for count, bits in shared) <= room
     found = Program(text, program.results).run(inputs, "--target", GPU)[0]
     assert_close(found, program.run(inputs, "--target", "reference")[0], 1e-12)
 
