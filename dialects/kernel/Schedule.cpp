@@ -84,11 +84,14 @@ void KernelDialect::registerAttributes() {
       >();
 }
 
-LogicalResult ScheduleAttr::verify(
-    function_ref<InFlightDiagnostic()> emitError, DenseI64ArrayAttr,
-    DenseI64ArrayAttr tile, DenseI64ArrayAttr jam, std::optional<int64_t> lanes,
-    std::optional<int64_t> vectors, BoolAttr, std::optional<int64_t> shared,
-    BoolAttr, std::optional<int64_t> resident, ArrayRef<SplitAttr> layout) {
+LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                   DenseI64ArrayAttr, DenseI64ArrayAttr tile,
+                                   DenseI64ArrayAttr jam,
+                                   std::optional<int64_t> lanes,
+                                   std::optional<int64_t> vectors, BoolAttr,
+                                   std::optional<int64_t> shared, BoolAttr,
+                                   BoolAttr, std::optional<int64_t> resident,
+                                   ArrayRef<SplitAttr> layout) {
   if (!layout.empty() && (tile || jam || lanes || vectors))
     return emitError() << "a layout takes the place of the tile, the jam, the "
                           "lanes and the vectors";
@@ -177,6 +180,7 @@ Schedule getSchedule(FusedOp kernel) {
     schedule.held = given.getHeld().getValue();
   schedule.shared = given.getShared().value_or(0);
   schedule.skewed = given.getSkewed() && given.getSkewed().getValue();
+  schedule.prefetch = given.getPrefetch() && given.getPrefetch().getValue();
   schedule.resident = given.getResident().value_or(0);
   schedule.layout = unpackLayout(given.getLayout(),
                                  kernel.getDynamicTile().getAsOperandRange());
@@ -209,6 +213,7 @@ void setSchedule(FusedOp kernel, const Schedule &schedule) {
           schedule.held ? builder.getBoolAttr(*schedule.held) : nullptr,
           unlessZero(schedule.shared),
           schedule.skewed ? builder.getBoolAttr(true) : nullptr,
+          schedule.prefetch ? builder.getBoolAttr(true) : nullptr,
           unlessZero(schedule.resident), layout));
 }
 

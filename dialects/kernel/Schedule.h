@@ -27,7 +27,7 @@ struct Schedule {
   std::optional<bool> held = {};
   /// These are 0 or false where they do not apply.
   int64_t shared = 0;
-  bool skewed = false;
+  bool skewed = false, prefetch = false;
   int64_t resident = 0;
   llvm::SmallVector<Split, 3> layout = {};
 };

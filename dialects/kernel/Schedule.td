@@ -54,8 +54,9 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     | `lanes` | The elements of a vector |
     | `vectors` | How many vectors a thread works on at a time |
     | `held` | GPU: whether a row stays in registers, or is read for each stage |
-    | `shared` | GPU: a row that is not held waits in shared memory, which has room for this many elements |
+    | `shared` | GPU: a row that is not held waits in shared memory, which has room for this many elements. Any further ones are read again |
     | `skewed` | GPU: vectors start where they would be aligned in a contiguous tensor of the kernel's shape, so the last axis may start inside one |
+    | `prefetch` | GPU: a thread asks for its next row before it has finished one |
     | `resident` | GPU: the blocks that must fit on a multiprocessor together |
     | `layout` | GPU: a `#kernel.split` for each group of axes. It takes the place of `lanes` and `vectors` |
 
@@ -72,10 +73,11 @@ def Kernel_ScheduleAttr : AttrDef<Kernel_Dialect, "Schedule"> {
     OptionalParameter<"::mlir::BoolAttr">:$held,
     OptionalParameter<"std::optional<int64_t>">:$shared,
     OptionalParameter<"::mlir::BoolAttr">:$skewed,
+    OptionalParameter<"::mlir::BoolAttr">:$prefetch,
     OptionalParameter<"std::optional<int64_t>">:$resident,
     OptionalArrayRefParameter<"SplitAttr">:$layout);
   let assemblyFormat = [{
-    `<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held, $shared, $skewed, $resident,
+    `<` struct($row, custom<Tile>($tile), $jam, $lanes, $vectors, $held, $shared, $skewed, $prefetch, $resident,
                custom<Layout>($layout)) `>`
   }];
   let genVerifyDecl = 1;

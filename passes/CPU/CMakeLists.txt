@@ -7,7 +7,6 @@ pw_passes(CPU
   Picks.cpp
   PrivateTables.cpp
   RareBranches.cpp
-  Replicate.cpp
   Scheduler.cpp
   SplitFunctions.cpp
   SplitProducts.cpp

@@ -2,8 +2,8 @@
 // that it handles several rows at once. The schedule's `jam` says how many.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/Replicate.h"
 #include "passes/CPU/Scheduler.h"
+#include "passes/Lowering/Replicate.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -35,7 +35,7 @@ void jam(FusedOp fused, int64_t axis, int64_t count) {
     builder.insert(remainder);
     builder.setInsertionPoint(remainder);
   }
-  cpu::replicate(fused, axis, count, sizes);
+  replicate(fused, axis, count, sizes);
   for (auto access : fused.getOps<AccessOpInterface>()) {
     Linear position = access.getPosition();
     position.strides[axis] = sizes.multiply(position.strides[axis], factor);

@@ -4,9 +4,9 @@
 // shuffles.
 
 #include "passes/CPU/Passes.h"
-#include "passes/CPU/Replicate.h"
 #include "passes/CPU/Scheduler.h"
 #include "passes/Lowering/Preconditions.h"
+#include "passes/Lowering/Replicate.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -71,15 +71,6 @@ bool shouldUnroll(FusedOp fused, const CostModel &costs) {
          getVolume(ArrayRef<Size>(fused.getSizes()).drop_back())
                  .value_or(INT64_MAX) >= minVectorsOfRows * lanes &&
          length * getCostPerPoint(fused) <= maxUnrolledOps;
-}
-
-void unrollLastAxis(FusedOp fused, Sizes &sizes) {
-  Shape shape = fused.getSizes();
-  int64_t last = fused.getRank() - 1;
-  int64_t length = fused.getStaticSizes().back();
-  cpu::replicate(fused, last, length, sizes);
-  selectAxes(fused, toList(firstAxes(last)), ArrayRef(shape).drop_back());
-  addNote(fused, "a last axis of " + Twine(length) + " is unrolled");
 }
 
 struct UnrollShortAxes : impl::UnrollShortAxesPassBase<UnrollShortAxes> {

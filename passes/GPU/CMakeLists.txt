@@ -30,6 +30,7 @@ pw_passes(GPU
   NarrowTemporaries.cpp
   Outline.cpp
   PairHalves.cpp
+  Prefetcher.cpp
   Records.cpp
   RunningTotals.cpp
   ScalarBuilder.cpp
@@ -58,5 +59,6 @@ pw_passes(GPU
   ThreadPoints.cpp
   ThreadSums.cpp
   ToNVVM.cpp
+  UnrollShortAxes.cpp
   UseSharedMemory.cpp
   USES PwLowering PwMath)

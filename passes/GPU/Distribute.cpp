@@ -3,6 +3,7 @@
 
 #include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
+#include "passes/GPU/Prefetcher.h"
 #include "passes/GPU/ThreadSums.h"
 
 #include "dialects/kernel/Order.h"
@@ -10,6 +11,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -133,17 +135,29 @@ private:
     };
     if (isOneInteger(grid.outer.iterations))
       return iteration(first);
+    Size end = at.min(at.add(first, span), grid.outerPoints);
     Axes moving = grid.outer.axes | (keepsColumns() ? 0 : grid.inner.axes);
     hoist([&](Operation *, Axes axes) { return !(axes & moving); });
+    SmallVector<Value *> state = ThreadSums::listTotals(carried);
+    if (grid.prefetches) {
+      addNote(builder.getBlock()->getParentOp(),
+              "asks for the next row while it works on one");
+      prefetcher.emplace(fused, points, body, first, end);
+      state.append(prefetcher->getCarried());
+    }
     // The bounds are the block's, so that every thread meets every barrier.
-    writeLoop(builder, first, at.min(at.add(first, span), grid.outerPoints),
-              grid.outer.threads, ThreadSums::listTotals(carried), iteration);
+    writeLoop(builder, first, end, grid.outer.threads, state, [&](Size number) {
+      if (prefetcher)
+        prefetcher->advance(number);
+      iteration(number);
+    });
     points.leaveOuter();
   }
 
   void writeIteration() {
     body.running.start();
-    body.sharedRow.fill();
+    if (!prefetcher)
+      body.sharedRow.fill(points);
     if (!grid.loopsInner() && !keepsColumns())
       moveToOwnColumns();
     // All loads start now. What is computed from them waits for its stage, so
@@ -200,8 +214,8 @@ private:
       body.compute(roots, [&](Operation *op) {
         return !(body.variation.of(op) & grid.inner.axes);
       });
-      body.sharedRow.await(stage);
-      sweep(llvm::filter_to_vector(due, std::mem_fn(&Sum::isOverInner)), visit);
+      sweep(stage, llvm::filter_to_vector(due, std::mem_fn(&Sum::isOverInner)),
+            visit);
     } else {
       for (Sum *sum : own)
         sums.start(*sum, sum->op.getType());
@@ -213,7 +227,7 @@ private:
   }
 
   /// Runs `visit` along the inner axes. A long f32 sum is taken in f64.
-  void sweep(ArrayRef<Sum *> due, function_ref<void()> visit) {
+  void sweep(unsigned stage, ArrayRef<Sum *> due, function_ref<void()> visit) {
     bool isLong =
         getConstantIntValue(grid.inner.iterations).value_or(INT64_MAX) >
         maxInnerSumIterations;
@@ -227,8 +241,10 @@ private:
     body.running.start();
     SmallVector<Value *> carried = ThreadSums::listTotals(due);
     carried.append(body.running.getCarried());
-    writeInnerLoop(carried, visit);
-    body.leave(grid.inner.axes);
+    if (grid.sharedRow)
+      sweepSharedRow(stage, carried, visit);
+    else
+      sweepOwnPart(carried, visit);
     for (auto [sum, before] : llvm::zip(due, earlier)) {
       Value &total = sum->totals.front();
       if (total.getType() != sum->op.getType())
@@ -238,15 +254,40 @@ private:
     }
   }
 
-  void writeInnerLoop(ArrayRef<Value *> carried, function_ref<void()> visit) {
-    Sizes at = sizes();
-    Size span = points.getInnerSpan(), begin = at.constant(0),
-         end = grid.innerVectors;
-    if (!isOneInteger(grid.inner.blocks)) {
-      Size length = at.multiply(span, grid.inner.iterations);
-      begin = at.multiply(innerBlock, length);
-      end = at.min(at.add(begin, length), end);
+  /// The part that is not in shared memory comes first, while the copies of the
+  /// other are on their way.
+  void sweepSharedRow(unsigned stage, ArrayRef<Value *> carried,
+                      function_ref<void()> visit) {
+    SharedRow &row = body.sharedRow;
+    if (row.end != grid.innerVectors) {
+      llvm::SaveAndRestore pastEnd(row.isPastEnd, true);
+      writeInnerLoop(row.end, grid.innerVectors, carried, visit);
     }
+    row.await(stage);
+    bool refills = prefetcher && stage == lastStage;
+    writeInnerLoop(builder.getIndexAttr(0), row.end, carried, [&] {
+      visit();
+      if (refills)
+        row.refill(prefetcher->getNextRow());
+    });
+    if (refills)
+      row.commit();
+  }
+
+  void sweepOwnPart(ArrayRef<Value *> carried, function_ref<void()> visit) {
+    Sizes at = sizes();
+    if (isOneInteger(grid.inner.blocks))
+      return writeInnerLoop(at.constant(0), grid.innerVectors, carried, visit);
+    Size length = at.multiply(points.getInnerSpan(), grid.inner.iterations),
+         begin = at.multiply(innerBlock, length);
+    writeInnerLoop(begin, at.min(at.add(begin, length), grid.innerVectors),
+                   carried, visit);
+  }
+
+  void writeInnerLoop(Size begin, Size end, ArrayRef<Value *> carried,
+                      function_ref<void()> visit) {
+    Sizes at = sizes();
+    Size span = points.getInnerSpan();
     // With the block's bounds, every thread meets every barrier. With its own,
     // a thread need not ask whether its first vector exists.
     bool isTogether = points.isInnerEven() || body.records.hasBarriers() ||
@@ -259,6 +300,7 @@ private:
                     !isTogether);
                 visit();
               });
+    body.leave(grid.inner.axes);
   }
 
   /// The block's number among those that share the reduction.
@@ -304,6 +346,7 @@ private:
   ImplicitLocOpBuilder &builder;
   ThreadBody body;
   ThreadSums sums;
+  std::optional<Prefetcher> prefetcher;
   Size innerBlock, outerBlock;
   Order order{fused};
   unsigned lastStage = 0;

@@ -10,6 +10,7 @@
 #include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "passes/Lowering/Notes.h"
+#include "passes/Target/GpuTime.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -22,13 +23,10 @@ namespace pw {
 namespace gpu {
 namespace {
 
-/// The waits for memory, one after the other, that take as long as a launch. In
-/// a loop the launches are replayed from a graph, and cost a third.
-constexpr int64_t maxRounds = 8, maxRoundsInLoop = 2;
 /// A kernel that needs no more registers than this leaves any other as it is.
 constexpr int64_t fewRegisters = 64;
 
-/// The work of the block that would take the kernel.
+/// Whether it is worth asking how long one block would take.
 bool isTiny(FusedOp fused, const Target &target, Sizes &sizes) {
   Layout layout(fused);
   if (layout.sharedRow ||
@@ -49,6 +47,28 @@ int64_t countRegisters(FusedOp fused) {
   Layout layout(fused);
   return Footprint(fused, layout.inner.axes)
       .countRegisters(layout.countRegisters(), layout.loopsInner());
+}
+
+/// The microseconds of a kernel of known sizes, whose operands are in L2.
+double estimateTime(FusedOp fused, const Target &target, Sizes &sizes) {
+  Layout layout(fused);
+  auto count = [](ArrayRef<Size> factors) {
+    return static_cast<double>(getVolume(factors).value_or(INT32_MAX));
+  };
+  double blocks =
+      count({layout.batch.blocks, layout.outer.blocks, layout.inner.blocks});
+  KernelWork work{.blocks = layout.level == Level::device ? blocks : 1,
+                  .threads =
+                      getVolume({layout.outer.threads, layout.inner.threads})
+                          .value_or(warpSize)};
+  work.instructions.issued = count(fused.getSizes()) *
+                             static_cast<double>(getCostPerPoint(fused)) /
+                             warpSize;
+  work.cacheBytes = count(countTraffic(fused, sizes));
+  // Each iteration waits for its loads, and about as long for its reductions.
+  work.blockCycles = 2 * l2Cycles * blocks / std::max(work.blocks, 1.0) *
+                     count({layout.outer.iterations, layout.inner.iterations});
+  return TimeModel(target).getTime(work).microseconds;
 }
 
 class Joiner {
@@ -137,13 +157,14 @@ private:
     Scheduler(copy).finish(sizes);
     Layout layout(copy);
     bool isHosted = tail->hasAttr(tailAttrName);
-    std::optional<int64_t> rounds = getVolume(
-        {layout.batch.blocks, layout.outer.blocks, layout.outer.iterations,
-         layout.inner.blocks, layout.inner.iterations});
-    bool isQuick =
-        rounds ? *rounds <= (isa<LoopOp>(block.getParentOp()) ? maxRoundsInLoop
-                                                              : maxRounds)
-               : !isHosted;
+    // The launches of a loop are replayed from a graph, and cost the host
+    // little.
+    double launch = isa<LoopOp>(block.getParentOp()) ? TimeModel::gapTime
+                                                     : TimeModel::launchTime;
+    bool isQuick = getVolume(fused.getSizes())
+                       ? estimateTime(copy, target, sizes) <=
+                             estimateTime(fused, target, sizes) + launch
+                       : !isHosted;
     if (isQuick &&
         llvm::all_of(copy.getOps<ReduceOp>(),
                      [&](ReduceOp reduce) {

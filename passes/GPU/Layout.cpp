@@ -75,10 +75,6 @@ LogicalResult checkSharedRow(const Layout &layout, FusedOp fused) {
     return fused.emitOpError(
         "can keep in shared memory only a row that is not held, has the last "
         "axis and no running value, in a launch of its own");
-  std::optional<int64_t> vectors = layout.getKnownVectors(fused);
-  if (vectors > layout.sharedRow / layout.inner.lanes)
-    return fused.emitOpError() << "cannot keep its row in " << layout.sharedRow
-                               << " elements of shared memory";
   return success();
 }
 
@@ -97,10 +93,13 @@ Layout::Layout(FusedOp fused)
   sharedRow = given.shared;
   isSkewed = given.skewed;
   resident = given.resident;
-  if (sharedRow)
-    sharesColumns =
-        Footprint(fused, given.row.value_or(Order(fused).getRow()))
-            .countSharedBytes(sharedRow, true) <= Target::of(fused).blockBytes;
+  prefetches = given.prefetch;
+  if (sharedRow) {
+    Axes row = given.row.value_or(Order(fused).getRow());
+    sharesColumns = getVolume(pick(fused.getSizes(), row)) <= sharedRow &&
+                    Footprint(fused, row).countSharedBytes(sharedRow, true) <=
+                        Target::of(fused).blockBytes;
+  }
 }
 
 LogicalResult Layout::check(FusedOp fused) const {
@@ -112,6 +111,9 @@ LogicalResult Layout::check(FusedOp fused) const {
        !fused.getOps<RunningOp>().empty()))
     return fused.emitOpError("can be skewed only along its last axis alone, "
                              "with no running value or sum down its columns");
+  if (prefetches && !sharedRow && (loopsInner() || isSkewed))
+    return fused.emitOpError("can prefetch only into shared memory, or where a "
+                             "thread keeps its columns");
   if (sharedRow && failed(checkSharedRow(*this, fused)))
     return failure();
   if (isRow && !streamsRow) {
@@ -132,6 +134,7 @@ void Layout::writeTo(FusedOp fused) const {
                     .held = isRow ? std::optional(!streamsRow) : std::nullopt,
                     .shared = sharedRow,
                     .skewed = isSkewed,
+                    .prefetch = prefetches,
                     .resident = resident};
   if (batch.axes)
     schedule.layout.push_back(batch);
@@ -151,6 +154,12 @@ bool Layout::serves(ReduceOp reduce) const {
          !(over & ~(inner.axes | outer.axes)) &&
          !(streamsRow && !sharesColumns &&
            (toAxes(reduce.getPer()) & inner.axes));
+}
+
+bool Layout::mayOverflow(FusedOp fused) const {
+  std::optional<int64_t> vectors = getKnownVectors(fused);
+  return vectors ? *vectors > sharedRow / inner.lanes
+                 : !hasColumnSums(fused, inner.axes);
 }
 
 Size Layout::countSharingBlocks(ReduceOp reduce, Sizes &sizes) const {

@@ -56,6 +56,9 @@ struct Layout {
     return isRow && kernel::toAxes(reduce.getOver()) == inner.axes &&
            (inner.axes | kernel::toAxes(reduce.getPer())) == all;
   }
+  /// Whether the row may be longer than its room in shared memory. Each stage
+  /// then reads the rest again.
+  bool mayOverflow(kernel::FusedOp fused) const;
   /// The blocks that each have some of the reduction's terms.
   Size countSharingBlocks(kernel::ReduceOp reduce, kernel::Sizes &sizes) const;
 
@@ -89,6 +92,8 @@ struct Layout {
   /// The last axis starts inside a vector, where it would in a contiguous
   /// tensor. That follows from the shape, and never from an address.
   bool isSkewed = false;
+  /// A thread asks for the operands of its next iteration along the outer axes.
+  bool prefetches = false;
   /// If not 0, the blocks that must fit on a multiprocessor together.
   int64_t resident = 0;
 };

@@ -22,8 +22,10 @@ namespace pw {
 namespace gpu {
 namespace {
 
-/// Each of the four element types has an array of its own.
-constexpr int64_t maxSharedBytes = maxStaticSharedBytes / 4;
+/// For the arrays that serve one reduction alone, which saves it a barrier.
+constexpr int64_t maxPrivateBytes = 4 << 10;
+/// The others take turns at one array for each of the four element types.
+constexpr int64_t maxSharedBytes = (maxStaticSharedBytes - maxPrivateBytes) / 4;
 /// A thread adds up this many warps' totals itself. For more, each lane reads
 /// one, and the warp shuffles again.
 constexpr int64_t maxPartsInTurn = 4;
@@ -61,6 +63,9 @@ private:
   int64_t maxThreads;
   ImplicitLocOpBuilder builder;
   DenseMap<Type, Value> shared;
+  int64_t privateRoom = maxPrivateBytes;
+  /// Whether the threads meet again before the present reduction can recur.
+  bool hasOtherBarrier = false;
 };
 
 SmallVector<Value> getValues(ArrayRef<Term> terms) {
@@ -237,13 +242,20 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
   Size first = sizes.add(sizes.subtract(own, sizes.modulo(own, span)),
                          sizes.modulo(own, distance));
 
+  int64_t count = countPosts(group), bytes = 0;
+  for (Term &term : terms)
+    bytes += padSharedArray(count * getByteWidth(term.value.getType()), 0);
+  bool isPrivate = hasOtherBarrier && bytes <= privateRoom;
+  privateRoom -= isPrivate ? bytes : 0;
   DenseMap<Type, int64_t> used;
   SmallVector<std::pair<Value, Size>> posts;
   for (Term &term : terms) {
-    int64_t &taken = used[term.value.getType()];
-    Size start = sizes.constant(taken);
-    posts.emplace_back(
-        getShared(term.value.getType(), taken += countPosts(group)), start);
+    Type type = term.value.getType();
+    int64_t start =
+        isPrivate ? 0 : std::exchange(used[type], used[type] + count);
+    posts.emplace_back(isPrivate ? addSharedArray(launch, type, count)
+                                 : getShared(type, start + count),
+                       sizes.constant(start));
   }
   auto locate = [&](size_t term, Size place) {
     Sizes at(builder, builder.getLoc());
@@ -282,8 +294,9 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                  term.value, read(number, place));
           }
         });
-  // The next reduction posts to the same places.
-  mlir::gpu::BarrierOp::create(builder);
+  // Otherwise the next reduction, or this one, posts to the same places.
+  if (!isPrivate)
+    mlir::gpu::BarrierOp::create(builder);
 }
 
 void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
@@ -292,10 +305,10 @@ void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
   reduceInWarp(terms, group);
   Sizes sizes(builder, builder.getLoc());
   Size span = sizes.multiply(group.stride, group.count);
-  Value crossesWarps =
+  Value isWide =
       sizes.compare(arith::CmpIPredicate::sgt, span,
                     sizes.max(group.stride, sizes.constant(warpSize)));
-  if (isZeroInteger(crossesWarps))
+  if (isZeroInteger(isWide))
     return;
 
   auto acrossWarps = [&] {
@@ -306,11 +319,11 @@ void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
     for (size_t done = 0; done < terms.size(); done += batch)
       reduceAcrossWarps(terms.drop_front(done).take_front(batch), group);
   };
-  if (getConstantIntValue(crossesWarps))
+  if (getConstantIntValue(isWide))
     return acrossWarps();
   SmallVector<Value> before = getValues(terms);
-  auto branch = scf::IfOp::create(builder, TypeRange(ValueRange(before)),
-                                  crossesWarps, true);
+  auto branch =
+      scf::IfOp::create(builder, TypeRange(ValueRange(before)), isWide, true);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToEnd(branch.elseBlock());
   scf::YieldOp::create(builder, before);
@@ -320,7 +333,20 @@ void BlockReducer::reduce(MutableArrayRef<Term> terms, ThreadGroup group) {
   setValues(terms, branch.getResults());
 }
 
+/// Whether the reduction surely has a barrier.
+bool crossesWarps(AllReduceOp op) {
+  std::optional<int64_t> count = getConstantIntValue(op.getCount()),
+                         stride = getConstantIntValue(op.getStride());
+  return count > 1 && stride && *count * *stride > warpSize;
+}
+
 void BlockReducer::lower(AllReduceOp op) {
+  hasOtherBarrier = op->getParentOp() == launch ||
+                    llvm::any_of(*op->getBlock(), [&](Operation &other) {
+                      auto reduce = dyn_cast<AllReduceOp>(other);
+                      return isa<mlir::gpu::BarrierOp>(other) ||
+                             (reduce && reduce != op && crossesWarps(reduce));
+                    });
   builder.setLoc(op.getLoc());
   builder.setInsertionPoint(op);
   SmallVector<Term> terms;

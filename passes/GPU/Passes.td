@@ -117,6 +117,19 @@ def GpuLowerGuardsPass : Pass<"pw-gpu-lower-guards", "::mlir::ModuleOp"> {
   ];
 }
 
+def GpuUnrollShortAxesPass : Pass<"pw-gpu-unroll-short-axes", "::mlir::func::FuncOp"> {
+  let summary = "Unrolls a short last axis that fills no vectors, so that a thread takes a whole row";
+  let description = [{
+    ```mlir
+    kernel.fused [100000, 3] { %x = kernel.load %in[0] [3, 1]  %sum = kernel.reduce add %x over [1] per [0] … }
+    ```
+    becomes
+    ```mlir
+    kernel.fused [100000] { %x0 = kernel.load %in[0] [3]  %x1 = kernel.load %in[1] [3] … %sum = arith.addf … }
+    ```
+  }];
+}
+
 def GpuSplitKernelsPass : Pass<"pw-gpu-split-kernels", "::mlir::func::FuncOp"> {
   let summary = "Chooses each kernel's row and registers, and moves out the reductions that they cannot serve";
   let description = [{

@@ -5,6 +5,7 @@
 #include "dialects/kernel/Order.h"
 #include "passes/GPU/Records.h"
 #include "passes/GPU/ThreadBlock.h"
+#include "passes/Target/GpuTime.h"
 
 #include <numeric>
 
@@ -34,7 +35,6 @@ constexpr int64_t wantedRowBytes = 32;
 constexpr int64_t minResident = 2;
 /// What CUDA keeps of the shared memory for each resident block.
 constexpr int64_t reservedSharedBytes = 1 << 10;
-constexpr int64_t registersOfProcessor = 64 << 10;
 
 int64_t roundUpToPowerOfTwo(int64_t count) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(count, 1)));
@@ -133,15 +133,25 @@ int64_t Scheduler::getMaxThreads() const {
 int64_t Scheduler::getMaxRowThreads() const {
   if (layout.level == Level::thread || hasSerialRow(fused))
     return 1;
-  return layout.isStrided() ? warpSize : getMaxThreads();
+  if (!layout.isStrided())
+    return getMaxThreads();
+  // Where there are short rows enough, a warp reads whole lines of them.
+  Axes rest = layout.all & ~layout.inner.axes;
+  int64_t across = getVolume(pick(fused.getSizes(), rest)).value_or(0);
+  bool isWide =
+      layout.level == Level::device && footprint.stages == 1 &&
+      across >= warpSize * target.processors * minResident &&
+      layout.getKnownVectors(fused).value_or(INT64_MAX) <= blockThreads;
+  return isWide ? std::max<int64_t>(blockThreads / warpSize, 1) : warpSize;
 }
 
 int64_t Scheduler::countResident(int64_t threads, int64_t registers,
                                  int64_t sharedBytes) const {
-  return std::min({target.residentThreads / threads,
-                   registersOfProcessor / (threads * registers),
-                   (target.blockBytes + reservedSharedBytes) /
-                       (sharedBytes + reservedSharedBytes)});
+  if (registers > TimeModel::getMaxRegisters(threads) ||
+      sharedBytes > target.blockBytes)
+    return 0;
+  return TimeModel(target).getResidentBlocks(
+      {.threads = threads, .registers = registers, .sharedBytes = sharedBytes});
 }
 
 //===----------------------------------------------------------------------===//
@@ -277,7 +287,7 @@ int64_t Scheduler::chooseMapVectors() const {
                layout.getKnownVectors(fused).value_or(INT64_MAX) > warpSize &&
                countResident(blockThreads,
                              footprint.countRegisters(vectors * lanes, false)) >
-                   minResident;
+                   (footprint.columnBytes ? minResident + 1 : minResident);
   return gains ? vectors : 1;
 }
 
@@ -347,16 +357,51 @@ bool Scheduler::canShareRow() const {
          footprint.rereadBytes + footprint.columnBytes > 0;
 }
 
+/// The elements of a row that fit while so many blocks are resident.
+int64_t Scheduler::countSharedRoom(int64_t resident, bool withColumns) const {
+  int64_t fixed = footprint.countSharedBytes(0, withColumns),
+          each = footprint.countSharedBytes(1, withColumns) - fixed,
+          room = (target.blockBytes + reservedSharedBytes) / resident -
+                 reservedSharedBytes - fixed;
+  return each ? std::clamp<int64_t>(room / each, 0, maxSharedRow) /
+                    layout.inner.lanes * layout.inner.lanes
+              : 0;
+}
+
+/// What shared memory should have of a row of this length, or 0. The rest of it
+/// must stay in L2 from stage to stage, and so cannot be long.
+int64_t Scheduler::chooseSharedLength(int64_t length,
+                                      bool fitsRegisters) const {
+  if (footprint.columnBytes && length <= countSharedRoom(1, true))
+    return length;
+  if (footprint.columnBytes && fitsRegisters)
+    return 0;
+  int64_t grain = getMaxThreads() * cheapVectors * layout.inner.lanes;
+  for (int64_t resident : {minResident, int64_t{1}}) {
+    int64_t room = countSharedRoom(resident, false);
+    if (length <= room)
+      return length;
+    if (length <= room + room / resident)
+      return room / grain * grain;
+  }
+  return 0;
+}
+
 void Scheduler::shareRow(Layout &shared, int64_t length) const {
   shared.streamsRow = true;
   shared.sharedRow = length;
   shared.sharesColumns =
+      getVolume(pick(fused.getSizes(), layout.inner.axes)) <= length &&
       footprint.countSharedBytes(length, true) <= target.blockBytes;
-  // Copies are all in flight anyway, so one whole vector at a time is enough.
+  // Copies are all in flight anyway, so one whole vector at a time is enough,
+  // unless a block is alone and has few warps to hide other waits.
+  bool isAlone = length > countSharedRoom(minResident, shared.sharesColumns) &&
+                 layout.inner.lanes * footprint.cost <= maxUnrolledCost / 2;
   shared.inner.vectors = given.vectors.value_or(
-      layout.inner.lanes * getWidestElement() >= maxVectorBytes
-          ? 1
-          : countUsualVectors());
+      layout.inner.lanes * getWidestElement() < maxVectorBytes
+          ? countUsualVectors()
+      : isAlone ? cheapVectors
+                : 1);
 }
 
 /// A row stays in registers if enough blocks are then resident, or else in
@@ -377,17 +422,18 @@ void Scheduler::fitRow() {
   if (!given.held && isOneSweep() &&
       (threads > warpSize || each > inner.vectors)) {
     layout.streamsRow = true;
-  } else if (!given.held && canShareRow() &&
-             *vectors <= maxSharedRow / inner.lanes) {
-    int64_t length = *vectors * inner.lanes;
+  } else if (!given.held && canShareRow()) {
     bool isCrowded =
-        !threads ||
-        (threads >= blockThreads &&
-         countResident(threads, footprint.countRegisters(each * inner.lanes,
-                                                         false)) < minResident);
-    if (isCrowded && length &&
-        footprint.countSharedBytes(length, threads || !footprint.rereadBytes) <=
-            target.blockBytes)
+        threads >= blockThreads &&
+        countResident(threads, footprint.countRegisters(each * inner.lanes,
+                                                        false)) < minResident;
+    // Registers past the row's end cost as much arithmetic as the others.
+    bool isWasteful = threads >= blockThreads / 2 && !footprint.columnBytes &&
+                      10 * *vectors < 7 * threads * each;
+    if (int64_t length =
+            !threads || isCrowded || isWasteful
+                ? chooseSharedLength(*vectors * inner.lanes, threads)
+                : 0)
       return shareRow(layout, length);
   }
   if (!layout.streamsRow && threads && !given.vectors)
@@ -402,16 +448,16 @@ SmallVector<Scheduler::Form> Scheduler::listForms() const {
   forms.front().layout.streamsRow = false;
   if (!canShareRow())
     return forms;
-  // The longest row with which enough blocks are resident.
-  int64_t room = (target.blockBytes + reservedSharedBytes) / minResident -
-                 reservedSharedBytes - footprint.countSharedBytes(0, true),
-          vectors =
-              std::min(room / (footprint.rereadBytes + footprint.columnBytes),
-                       maxSharedRow) /
-              lanes;
-  if (vectors > forms.front().maxVectors) {
-    forms.push_back({layout, vectors});
-    shareRow(forms.back().layout, vectors * lanes);
+  // Sums down the columns need room for all of a row, and gain even from one
+  // resident block. Without them, a row may be longer than its room.
+  bool hasColumns = footprint.columnBytes;
+  for (int64_t resident = minResident; resident >= minResident - hasColumns;
+       --resident) {
+    int64_t room = countSharedRoom(resident, true);
+    if (room / lanes <= forms.back().maxVectors)
+      continue;
+    forms.push_back({layout, room / lanes * (hasColumns ? 1 : 4)});
+    shareRow(forms.back().layout, room);
   }
   return forms;
 }
@@ -426,6 +472,7 @@ void Scheduler::recordChoices(FusedOp kernel) const {
                                             : std::nullopt,
                        .shared = layout.sharedRow,
                        .skewed = layout.isSkewed,
+                       .prefetch = layout.prefetches,
                        .resident = layout.resident});
 }
 

@@ -64,6 +64,8 @@ private:
   int64_t countMostVectors() const;
   int64_t findHoldingThreads(int64_t vectors) const;
   bool canShareRow() const;
+  int64_t countSharedRoom(int64_t resident, bool withColumns) const;
+  int64_t chooseSharedLength(int64_t length, bool fitsRegisters) const;
   void shareRow(Layout &shared, int64_t length) const;
   void fitRow();
   void chooseOuterAxes();
@@ -72,6 +74,7 @@ private:
   Size chooseLikedThreads(Size outerPoints, kernel::Sizes &sizes) const;
   int64_t chooseColumnThreads() const;
   void chooseThreads(Size vectors, Size outerPoints, kernel::Sizes &sizes);
+  void chooseSharingThreads(kernel::Sizes &sizes);
   void chooseResidency();
   void chooseInnerIterations(Size needed, Size otherBlocks,
                              kernel::Sizes &sizes);

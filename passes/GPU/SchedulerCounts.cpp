@@ -17,6 +17,9 @@ constexpr int64_t manyIterations = 16;
 /// With fewer registers than this, `ptxas` would have to spill the simplest
 /// loop along a row.
 constexpr int64_t minRegisters = 64;
+/// Twice what a multiprocessor must have in flight, since a thread that does
+/// not prefetch has nothing in flight while it computes.
+constexpr int64_t wantedBytesInFlight = 32 << 10;
 /// A further resident block hides no more latency.
 constexpr int64_t maxUsefulResident = 4;
 
@@ -96,22 +99,29 @@ Size Scheduler::chooseLikedThreads(Size outerPoints, Sizes &sizes) const {
   return footprint.columnBytes ? sizes.constant(chooseColumnThreads()) : warp;
 }
 
+/// Where shared memory allows few blocks, each needs more warps. A short row
+/// gives each thread a few vectors, to share the cost of its reductions.
+void Scheduler::chooseSharingThreads(Sizes &sizes) {
+  int64_t bytes =
+      footprint.countSharedBytes(layout.sharedRow, layout.sharesColumns);
+  int64_t registers = footprint.countRegisters(layout.countRegisters(), true),
+          resident = countResident(blockThreads, registers, bytes),
+          threads = blockThreads;
+  if (resident <= 2 && countResident(getMaxThreads(), registers, bytes) >=
+                           std::max<int64_t>(resident, 1))
+    threads = getMaxThreads();
+  while (!footprint.columnBytes && threads > 2 * warpSize &&
+         layout.sharedRow < threads * layout.countRegisters() * fewIterations)
+    threads /= 2;
+  layout.inner.threads = sizes.constant(threads);
+}
+
 /// First come the inner threads that the kernel needs or likes. Outer threads
 /// then fill the block, and if there are few, the inner ones grow again.
 void Scheduler::chooseThreads(Size vectors, Size outerPoints, Sizes &sizes) {
   Size &inner = layout.inner.threads, &outer = layout.outer.threads;
-  if (layout.sharedRow) {
-    // Where shared memory allows few blocks, each needs more warps.
-    int64_t bytes =
-        footprint.countSharedBytes(layout.sharedRow, layout.sharesColumns);
-    int64_t registers = footprint.countRegisters(layout.countRegisters(), true),
-            resident = countResident(blockThreads, registers, bytes);
-    bool grows =
-        resident <= 2 && countResident(getMaxThreads(), registers, bytes) >=
-                             std::max<int64_t>(resident, 1);
-    inner = sizes.constant(grows ? getMaxThreads() : blockThreads);
-    return;
-  }
+  if (layout.sharedRow)
+    return chooseSharingThreads(sizes);
   int64_t threads = blockThreads, tileBytes = 0;
   if (layout.inner.lanes == 1 && !layout.isRow)
     for (const Record &record : findRecords(fused, layout))
@@ -130,6 +140,10 @@ void Scheduler::chooseThreads(Size vectors, Size outerPoints, Sizes &sizes) {
       sizes.ceilDivide(vectors, sizes.constant(layout.inner.vectors)),
       hasSerialRow(fused) ? 1 : most, sizes);
   inner = sizes.min(useful, chooseLikedThreads(outerPoints, sizes));
+  // Known threads make better code for a held row than a few idle ones cost.
+  if (layout.isRow && !layout.isStrided() && !layout.streamsRow &&
+      !getConstantIntValue(outerPoints))
+    outerPoints = block;
   outer = sizes.min(fitPowerOfTwo(outerPoints, threads, sizes),
                     sizes.max(sizes.divide(block, inner), sizes.constant(1)));
   inner = sizes.max(inner, sizes.min(useful, sizes.divide(block, outer)));
@@ -141,22 +155,38 @@ void Scheduler::chooseThreads(Size vectors, Size outerPoints, Sizes &sizes) {
 }
 
 /// Left alone, `ptxas` gives a loop that carries many totals so many registers
-/// that one block is resident.
+/// that one block is resident. And few threads have few bytes in flight, unless
+/// they ask for a row while they work on the one before.
 void Scheduler::chooseResidency() {
-  std::optional<int64_t> threads =
-      getVolume({layout.outer.threads, layout.inner.threads});
-  if (layout.level != Level::device || !threads || layout.resident ||
-      isSmall() || !(layout.sharedRow || footprint.columnBytes))
+  if (layout.level != Level::device || layout.resident || isSmall() ||
+      !(layout.sharedRow || footprint.columnBytes))
     return;
-  int64_t registers =
-      footprint.countRegisters(layout.countRegisters(), layout.streamsRow);
-  int64_t bytes =
-      layout.sharedRow
-          ? footprint.countSharedBytes(layout.sharedRow, layout.sharesColumns)
-          : 0;
-  layout.resident = std::min(
-      countResident(*threads, std::max(registers, minRegisters), bytes),
-      maxUsefulResident);
+  int64_t threads = getVolume({layout.outer.threads, layout.inner.threads})
+                        .value_or(getMaxThreads()),
+          points = layout.countRegisters(),
+          registers = footprint.countRegisters(points, layout.streamsRow);
+  if (layout.sharedRow) {
+    layout.resident =
+        std::min(countResident(threads, std::max(registers, minRegisters),
+                               footprint.countSharedBytes(
+                                   layout.sharedRow, layout.sharesColumns)),
+                 maxUsefulResident);
+    layout.prefetches |= layout.resident == 1 || footprint.columnBytes;
+    return;
+  }
+  int64_t asked = points * footprint.loadedBytes,
+          resident = countResident(threads, registers),
+          withNext = registers + asked / int64_t{sizeof(float)};
+  if (asked && resident * threads * asked <= wantedBytesInFlight &&
+      countResident(threads, withNext) >= std::clamp<int64_t>(resident, 1, 2)) {
+    layout.prefetches = true;
+    registers = withNext;
+  }
+  // A light kernel needs no limit, and a tight one would make it spill.
+  if (registers > minRegisters)
+    layout.resident =
+        std::max(countResident(threads, registers + registers / 4),
+                 std::min<int64_t>(countResident(threads, registers), 2));
 }
 
 //===----------------------------------------------------------------------===//
@@ -188,7 +218,7 @@ void Scheduler::chooseOuterIterations(Size needed, Size otherBlocks,
   bool reduces = reducesAlong(layout.outer.axes),
        keepsWork =
            footprint.invariantBytes && !layout.loopsInner() && !layout.isSkewed;
-  if (!layout.outer.axes || !(reduces || keepsWork))
+  if (!layout.outer.axes || !(reduces || keepsWork || layout.prefetches))
     return;
   Size &iterations = layout.outer.iterations, one = sizes.constant(1),
        work = sizes.multiply(needed, otherBlocks);
@@ -197,15 +227,19 @@ void Scheduler::chooseOuterIterations(Size needed, Size otherBlocks,
   };
   Size few = sizes.constant(fewIterations),
        most = sizes.constant(maxOuterSumIterations);
-  if (!reduces) {
+  if (!reduces && !layout.prefetches) {
     iterations = clamp(leaving(target.wantedBlocks), one, few, sizes);
   } else if (layout.level != Level::device) {
     iterations = most;
-  } else if (layout.isRow && footprint.columnBytes && !layout.isStrided()) {
-    // Each block leaves a whole row of partial sums. So there are only as many
-    // as are resident together, in as few waves as the sums' accuracy allows.
-    Size wave = sizes.constant(target.processors *
-                               (layout.resident ? layout.resident : 2));
+  } else if (layout.isRow && !layout.isStrided() &&
+             (footprint.columnBytes || layout.prefetches)) {
+    // Each block leaves a whole row of partial sums, or waits for its first
+    // row. So there are only as many as are resident together, in as few waves
+    // as the sums' accuracy allows.
+    Size wave =
+        sizes.constant(target.processors * (layout.resident ? layout.resident
+                                            : isSmall() ? 2
+                                                        : maxUsefulResident));
     Size waves = cover(work, sizes.multiply(wave, most), sizes);
     iterations = cover(work, sizes.multiply(wave, waves), sizes);
     Size bytes =

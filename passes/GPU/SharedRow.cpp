@@ -16,7 +16,19 @@ SharedRow::SharedRow(FusedOp fused, ThreadPoints &points)
     return;
   for (auto [load, stage] : Footprint(fused, grid.inner.axes).rereadLoads) {
     arrays[load] = addArray(load.getType());
-    groups[stage].push_back(load);
+    // The copies of a prefetched row are all one group.
+    groups[grid.prefetches && !isOneInteger(grid.outer.iterations) ? 0 : stage]
+        .push_back(load);
+  }
+  Sizes at(builder, builder.getLoc());
+  end = grid.innerVectors;
+  if (grid.mayOverflow(fused)) {
+    Size span = points.getInnerSpan();
+    end = at.min(
+        end,
+        at.multiply(
+            at.divide(at.constant(grid.sharedRow / grid.inner.lanes), span),
+            span));
   }
 }
 
@@ -25,26 +37,38 @@ Value SharedRow::addArray(Type element) {
                         grid.sharedRow, maxVectorBytes);
 }
 
-void SharedRow::sweep(function_ref<void()> visit) {
-  writeLoop(builder, points.place.innerThread, grid.innerVectors,
-            points.getInnerSpan(), {}, [&](Size first) {
-              points.moveAlongInner(first, true);
+void SharedRow::sweep(ThreadPoints &row, function_ref<void()> visit) const {
+  writeLoop(builder, row.place.innerThread, end, row.getInnerSpan(), {},
+            [&](Size first) {
+              row.moveAlongInner(first, true);
               visit();
             });
 }
 
-void SharedRow::fill() {
+void SharedRow::copy(ThreadPoints &row, ArrayRef<LoadOp> loads) const {
+  SmallVector<Transfer> transfers;
+  Values targets;
+  for (LoadOp load : loads) {
+    transfers.push_back({load.getBuffer(), load.getPosition()});
+    targets.push_back(arrays.at(load));
+  }
+  ThreadAccess(row).copyToShared(transfers, targets);
+}
+
+void SharedRow::fill(ThreadPoints row) {
   for (ArrayRef<LoadOp> loads : llvm::make_second_range(groups)) {
-    SmallVector<Transfer> transfers;
-    Values targets;
-    for (LoadOp load : loads) {
-      transfers.push_back({load.getBuffer(), load.getPosition()});
-      targets.push_back(find(load));
-    }
-    sweep([&] { ThreadAccess(points).copyToShared(transfers, targets); });
-    CommitCopiesOp::create(builder);
+    sweep(row, [&] { copy(row, loads); });
+    commit();
   }
 }
+
+void SharedRow::refill(ThreadPoints row) {
+  row.moveAlongInner(points.getNumber(0));
+  for (ArrayRef<LoadOp> loads : llvm::make_second_range(groups))
+    copy(row, loads);
+}
+
+void SharedRow::commit() { CommitCopiesOp::create(builder); }
 
 void SharedRow::await(unsigned stage) {
   if (auto group = groups.find(stage); group != groups.end())

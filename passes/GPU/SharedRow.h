@@ -17,12 +17,18 @@ public:
   /// Does nothing unless the layout has such a row.
   SharedRow(kernel::FusedOp fused, ThreadPoints &points);
 
-  /// Starts the copies of the thread's present row.
-  void fill();
+  /// Starts the copies of the row that `row` is on.
+  void fill(ThreadPoints row);
+  /// Starts them only for the vectors that the thread has at the moment, and is
+  /// done with. `commit` must follow the last.
+  void refill(ThreadPoints row);
+  void commit();
   /// Waits for the operands that a stage is the first to need.
   void await(unsigned stage);
   /// The array that has the operand, or null.
-  mlir::Value find(kernel::LoadOp load) const { return arrays.lookup(load); }
+  mlir::Value find(kernel::LoadOp load) const {
+    return isPastEnd ? nullptr : arrays.lookup(load);
+  }
 
   /// An array with a place for each element of the row.
   mlir::Value addArray(mlir::Type element);
@@ -30,9 +36,16 @@ public:
   Values read(mlir::Value array, Axes axes);
   void write(mlir::Value array, llvm::ArrayRef<mlir::Value> values);
   /// Runs `visit` in a loop over the thread's vectors.
-  void sweep(llvm::function_ref<void()> visit);
+  void sweep(llvm::function_ref<void()> visit) { sweep(points, visit); }
+
+  /// The vectors of a row that are in shared memory.
+  Size end;
+  /// Whether the thread is on the others.
+  bool isPastEnd = false;
 
 private:
+  void sweep(ThreadPoints &row, llvm::function_ref<void()> visit) const;
+  void copy(ThreadPoints &row, llvm::ArrayRef<kernel::LoadOp> loads) const;
   mlir::Value locate(int64_t vector);
 
   ThreadPoints &points;

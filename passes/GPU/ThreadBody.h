@@ -32,8 +32,8 @@ public:
   /// that `isWanted` refuses is left out.
   void compute(mlir::ValueRange values,
                llvm::function_ref<bool(mlir::Operation *)> isWanted = {});
-  void define(mlir::Value value, mlir::Value result) {
-    written[value] = {result};
+  void define(mlir::Value value, mlir::ValueRange copies) {
+    written[value] = copies;
   }
   /// One value for each vector and lane, or a single one.
   Values get(mlir::Value value, bool perCopy) const;

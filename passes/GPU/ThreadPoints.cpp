@@ -46,6 +46,11 @@ void ThreadPoints::moveAlongOuter(Size number) {
           : sizes().compare(CmpIPredicate::slt, number, grid.outerPoints);
 }
 
+void ThreadPoints::moveAlongOuter(Size number, Size end) {
+  moveAlong(grid.outer.axes, number);
+  outerExists = sizes().compare(CmpIPredicate::slt, number, end);
+}
+
 Size ThreadPoints::getInnerSpan() const {
   Sizes at = sizes();
   return at.multiply(grid.inner.threads, at.constant(grid.inner.vectors));

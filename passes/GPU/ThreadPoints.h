@@ -19,6 +19,8 @@ public:
   void moveAlong(Axes axes, Size number);
   /// The same for the outer axes, where the number may lie past the end.
   void moveAlongOuter(Size number);
+  /// The same, where no point exists from `end` on.
+  void moveAlongOuter(Size number, Size end);
   /// For what follows the loop along the outer axes.
   void leaveOuter() { outerExists = nullptr; }
   /// Gives the thread the inner vector `first`, and its later ones. In a skewed

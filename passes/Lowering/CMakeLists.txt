@@ -9,6 +9,7 @@ pw_passes(Lowering
   PlaceLoops.cpp
   PlanScratch.cpp
   Preconditions.cpp
+  Replicate.cpp
   RuntimeCalls.cpp
   SplitRunning.cpp
   ToLLVM.cpp

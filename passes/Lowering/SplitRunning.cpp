@@ -127,8 +127,10 @@ private:
 
   /// The blocks are few enough that one of them can then sum their totals.
   Cut cutForGpu(Size length, const Target &target) {
-    int64_t most = std::max<int64_t>(
-        2 * target.wantedBlocks / countRows(fused, axis).value_or(1), 1);
+    int64_t rows = countRows(fused, axis).value_or(1);
+    if (axis + 1 < fused.getRank())
+      rows = llvm::divideCeilSigned(rows, gpuGrain);
+    int64_t most = std::max<int64_t>(2 * target.wantedBlocks / rows, 1);
     Size each =
         sizes.roundUp(sizes.max(sizes.ceilDivide(length, sizes.constant(most)),
                                 sizes.constant(minGpuPoints)),

@@ -42,6 +42,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createGpuSplitProductsPass());
     manager.addPass(createExpandMathPass({.fast = fastMath, .isGpu = true}));
     perFunction(createSplitRunningPass());
+    perFunction(createGpuUnrollShortAxesPass());
     // Without its product, a kernel may have axes to merge.
     perFunction(createSimplifyAxesPass());
     perFunction(createPlaceLoopsPass());

@@ -19,13 +19,30 @@ func.func @in_a_warp(%x: f32, %n: index) {
 // CHECK: memref.store %{{.*}}, %[[SHARED]]
 // CHECK: gpu.barrier
 // CHECK-COUNT-2: memref.load %[[SHARED]]
-// CHECK: gpu.barrier
 func.func @across_warps(%x: f32, %n: index) {
   %c1 = arith.constant 1 : index
   %c64 = arith.constant 64 : index
   kernel.parallel %n work %n attributes {kernel.max_threads = 64} {
   ^bb0(%chunk: index, %worker: index):
     %sum, %before = kernel.all_reduce scan (add) %x threads %c64 stride %c1 : f32 -> f32, f32
+  }
+  return
+}
+
+// Alone in a loop, a reduction must wait before it posts again. Many warps' totals are shuffled.
+// CHECK-LABEL: @in_a_loop
+// CHECK-COUNT-5: gpu.shuffle xor
+// CHECK: gpu.barrier
+// CHECK-COUNT-3: gpu.shuffle xor
+// CHECK: gpu.barrier
+func.func @in_a_loop(%x: f32, %n: index) {
+  %c1 = arith.constant 1 : index
+  %c256 = arith.constant 256 : index
+  kernel.parallel %n work %n attributes {kernel.max_threads = 256} {
+  ^bb0(%chunk: index, %worker: index):
+    scf.for %i = %c1 to %n step %c1 {
+      %sum = kernel.all_reduce (add) %x threads %c256 stride %c1 : f32 -> f32
+    }
   }
   return
 }

@@ -124,3 +124,41 @@ def test_a_label_needs_no_table_in_memory(element, hides):
     inputs = [*whole_numbers((7, 1501), element=element), *whole_numbers((1501,)), np.array([[0], [1500], [-1], [7], [3], [3], [999]])]
     check(body, inputs, hides=hides)
     assert "10507" not in Program(trace(body, inputs).text).run([], "--emit", "kernel")[1]
+
+
+def check_on_a_small_gpu(body, inputs, *notes, hides=never):
+    """With two multiprocessors and little memory, small tensors take the paths of large ones."""
+    facts = 'name = "h100", processors = 2, wanted_blocks = 4, block_bytes = 40000, device_bytes = 4096, block_threads = 64'
+    program = trace(body, inputs, hides)
+    text = f"module attributes {{pw.target = {{{facts}}}}} {{\n{program.text}\n}}"
+    flags = ["--target", GPU, *(["--no-specialize"] if hides is not never else [])]
+    assert_same(Program(text, program.results).run(inputs, *flags)[0], interpret(body, inputs))
+    explained = Program(text, 0).run(inputs, *flags, "--explain")[1]
+    for note in notes:
+        assert note in explained
+
+
+@both_forms
+@pytest.mark.parametrize("length", [2404, 3001, 4700, 7003])
+def test_rows_around_the_limits_of_shared_memory(length, hides):
+    check_on_a_small_gpu(two_stages, whole_numbers((13, length), (13, length), (length,)), "shared memory", hides=hides)
+
+
+@both_forms
+@pytest.mark.parametrize("shape", [(37, 260), (21, 1500), (21, 2501)])
+def test_the_next_row_is_prefetched(shape, hides):
+    def body(m, x, g, scale, shift):
+        z = two_stages(m, x, g, scale)[0] + shift
+        return [m.cast(z, "bf16"), m.sum(z, [0])]
+
+    inputs = [*whole_numbers(shape, shape, shape[1:], element="bf16"), *whole_numbers((shape[0], 1))]
+    check_on_a_small_gpu(body, inputs, "asks for the next row", hides=hides if hides is never else lambda own, axis: len(own) > 1 and not axis)
+
+
+@pytest.mark.parametrize("length", [3, 10, 21])
+def test_a_thread_takes_a_whole_short_row(length):
+    def body(m, x, scale):
+        y = (x - m.reduce_max(x, [1], True)) * scale
+        return [y, m.sum(y, [0])]
+
+    check_on_a_small_gpu(body, whole_numbers((1001, length), (length,)), "moves short rows through shared memory")

@@ -1,5 +1,6 @@
 // Breaks scheduled kernels on purpose, to show that the simulator notices.
 
+#include "dialects/kernel/GpuOps.h"
 #include "lib/Driver/Jit.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -23,6 +24,15 @@ constexpr llvm::StringLiteral normalize = R"(
     return %z : tensor<4x1024xf32>
   })";
 
+/// Several blocks share the sum, and the last one merges their parts.
+constexpr llvm::StringLiteral total = R"(
+  func.func @main(%x: tensor<16x1024xf32>) -> tensor<f32> {
+    %top = pw.reduce_max %x axes [1] keep_dims : tensor<16x1024xf32>
+    %y = pw.div %x, %top : tensor<16x1024xf32>, tensor<16x1xf32>
+    %sum = pw.sum %y axes [0, 1] : tensor<16x1024xf32>
+    return %sum : tensor<f32>
+  })";
+
 class Fixed : public Callable {
 public:
   Fixed(const Program &program, Code code)
@@ -38,10 +48,11 @@ private:
 
 /// Damages the op of that number. Returns the error, or else the first element.
 template <typename Op>
-std::string runDamaged(size_t number,
-                       function_ref<void(Op, OpBuilder &)> damage) {
+std::string
+runDamaged(size_t number, function_ref<void(Op, OpBuilder &)> damage,
+           StringRef source = normalize, StringRef input = "4x1024xf32=3") {
   Program program = cantFail(
-      Program::parse(llvm::MemoryBuffer::getMemBufferCopy(normalize), ""));
+      Program::parse(llvm::MemoryBuffer::getMemBufferCopy(source), ""));
   CpuTarget target = cantFail(CpuTarget::create("native"));
   Compilation compilation(program, target,
                           {false, Forms::Equal, Backend::CudaSim}, {});
@@ -52,7 +63,7 @@ std::string runDamaged(size_t number,
   damage(ops[number], builder);
 
   auto results = Fixed(program, cantFail(load(compilation, false)))
-                     .callFromHost(cantFail(parseLiteral("4x1024xf32=3", 0)),
+                     .callFromHost(cantFail(parseLiteral(input, 0)),
                                    {1, cantFail(openDevice(Backend::CudaSim))});
   return results ? formatElement(results->front(), 0)
                  : toString(results.takeError());
@@ -77,8 +88,22 @@ TEST(Simulator, RunsASoundKernel) {
 TEST(Simulator, CatchesAMissingBarrier) {
   EXPECT_FAULT(runDamaged<gpu::BarrierOp>(0, erase),
                "no thread of the block wrote");
-  EXPECT_FAULT(runDamaged<gpu::BarrierOp>(1, erase), "with no barrier between");
-  EXPECT_FAULT(runDamaged<gpu::BarrierOp>(2, erase), "with no barrier between");
+  auto postToOnePlace = [](memref::StoreOp op, OpBuilder &builder) {
+    op.getIndicesMutable().assign(
+        arith::ConstantIndexOp::create(builder, op.getLoc(), 0));
+  };
+  EXPECT_FAULT(runDamaged<memref::StoreOp>(0, postToOnePlace),
+               "with no barrier between");
+}
+
+TEST(Simulator, CatchesAMissingFenceBetweenBlocks) {
+  auto run = [](size_t fence,
+                function_ref<void(kernel::FenceOp, OpBuilder &)> damage) {
+    return runDamaged(fence, damage, total, "16x1024xf32=3");
+  };
+  EXPECT_EQ(run(0, [](auto, auto &) {}), "16384");
+  for (size_t fence : {0, 1})
+    EXPECT_FAULT(run(fence, erase), "that another thread wrote");
 }
 
 TEST(Simulator, CatchesABarrierThatSomeThreadsMiss) {
@@ -90,7 +115,7 @@ TEST(Simulator, CatchesABarrierThatSomeThreadsMiss) {
     op->moveBefore(
         scf::IfOp::create(builder, op.getLoc(), isEarly, false).thenYield());
   };
-  EXPECT_FAULT(runDamaged<gpu::BarrierOp>(3, hide), "misses a barrier");
+  EXPECT_FAULT(runDamaged<gpu::BarrierOp>(1, hide), "misses a barrier");
 }
 
 TEST(Simulator, CatchesAnAccessOutOfBounds) {
@@ -102,7 +127,7 @@ TEST(Simulator, CatchesAnAccessOutOfBounds) {
   EXPECT_FAULT(runDamaged<StoreOp>(0, shift<StoreOp, -4>),
                "writes 16 bytes at offset -16");
   EXPECT_FAULT(runDamaged<memref::StoreOp>(0, shift<memref::StoreOp, 1>),
-               "a shared array of 1024 bytes out of bounds");
+               "a shared array of 32 bytes out of bounds");
 }
 
 TEST(Simulator, CatchesAnOddAddress) {

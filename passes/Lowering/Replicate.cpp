@@ -1,11 +1,10 @@
-#include "passes/CPU/Replicate.h"
+#include "passes/Lowering/Replicate.h"
 
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
-using namespace pw::kernel;
 
-namespace pw::cpu {
+namespace pw::kernel {
 namespace {
 
 class Replicator {
@@ -94,4 +93,13 @@ void replicate(FusedOp fused, int64_t axis, int64_t count, Sizes &sizes) {
     op->erase();
 }
 
-} // namespace pw::cpu
+void unrollLastAxis(FusedOp fused, Sizes &sizes) {
+  Shape shape = fused.getSizes();
+  int64_t last = fused.getRank() - 1;
+  int64_t length = fused.getStaticSizes().back();
+  replicate(fused, last, length, sizes);
+  selectAxes(fused, toList(firstAxes(last)), ArrayRef(shape).drop_back());
+  addNote(fused, "a last axis of " + Twine(length) + " is unrolled");
+}
+
+} // namespace pw::kernel
