@@ -230,19 +230,16 @@ private:
 } // namespace
 
 bool gainsFromHalfParts(const Matrices &lhs, const Matrices &rhs,
-                        const ProductCosts &costs) {
+                        const TimeModel &costs) {
   ProductSizes product(lhs, rhs);
-  // A factor is read as f32, written as three halves, and read as six. Each
-  // call but the first reads the results, and each writes them.
-  double calls = 2 + std::ceil(product.terms / double{PW_PRODUCT_TERMS}),
-         splitting = costs.toMove(10 * product.factors),
-         traffic = costs.toMove(12 * product.factors +
-                                (8 * calls - 4) * product.results),
-         arithmetic = costs.inHalves(6 * product.multiplyAdds);
-  // Arithmetic hides about half of the traffic.
-  double time = splitting + std::max(traffic, arithmetic + traffic / 2) +
-                costs.toLaunch(7);
-  return time < 0.9 * costs.inF32(product.multiplyAdds);
+  // Two kernels read a factor as f32 and write it as three halves, and two look
+  // for results to repair.
+  double time = getCopyTime(costs, 10 * product.factors, 4);
+  for (int64_t parts = 1; parts <= partCount; ++parts)
+    time += product.getTime(costs, 2, parts,
+                            parts > 1 ? smallBlock : PW_PRODUCT_TERMS,
+                            parts < partCount);
+  return time < 0.9 * product.getTime(costs, 4, 1, PW_PRODUCT_TERMS);
 }
 
 void multiplyHalfParts(LibraryWriter &writer, const Matrices &lhs,

@@ -22,7 +22,7 @@ namespace pw::gpu {
 
 /// Whether that is plainly quicker than a product in f32.
 bool gainsFromHalfParts(const Matrices &lhs, const Matrices &rhs,
-                        const ProductCosts &costs);
+                        const TimeModel &costs);
 
 /// The result has the rows and columns of `padded`, and must not be added to.
 void multiplyHalfParts(LibraryWriter &writer, const Matrices &lhs,

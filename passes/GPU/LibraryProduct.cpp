@@ -16,22 +16,54 @@ namespace {
 constexpr int64_t resultsPerProcessor = int64_t{2} * 128 * 128;
 constexpr int64_t typicalLength = 1024;
 
-double guess(Size size) {
+int64_t guess(Size size) {
   Sizes::Factors factors = Sizes::factorize(size);
-  return static_cast<double>(factors.constant) *
-         (factors.unknown.empty() ? 1 : typicalLength);
+  return llvm::SaturatingMultiply<uint32_t>(
+      std::min<uint64_t>(factors.constant, UINT32_MAX),
+      factors.unknown.empty() ? 1 : typicalLength);
+}
+
+/// The host may have to queue it while the device is idle.
+double addLaunch(Time time) {
+  return time.microseconds + TimeModel::launchTime;
 }
 
 } // namespace
 
+// A batch of unknown size says nothing about the cost of one product.
 ProductSizes::ProductSizes(const Matrices &lhs, const Matrices &rhs)
-    : terms(guess(lhs.shape[2])) {
-  // A batch of unknown size says nothing about the cost of one product.
-  auto batch = static_cast<double>(Sizes::factorize(lhs.shape[0]).constant);
-  double rows = guess(lhs.shape[1]), columns = guess(rhs.shape[1]);
-  results = batch * rows * columns;
-  factors = batch * (rows + columns) * terms;
-  multiplyAdds = results * terms;
+    : shape{.batch = Sizes::factorize(lhs.shape[0]).constant,
+            .rows = guess(lhs.shape[1]),
+            .columns = guess(rhs.shape[1]),
+            .terms = guess(lhs.shape[2])} {
+  auto batch = static_cast<double>(shape.batch);
+  results = batch * shape.rows * shape.columns;
+  factors = batch * (shape.rows + shape.columns) * shape.terms;
+}
+
+double ProductSizes::getTime(const TimeModel &costs, int64_t width,
+                             int64_t times, int64_t block, bool adds) const {
+  ProductWork call = shape;
+  int64_t terms = times * shape.terms,
+          calls = std::max<int64_t>(llvm::divideCeil(terms, block), 1);
+  call.width = width;
+  call.terms = llvm::divideCeil(terms, calls);
+  // Each call writes the results, and all but a first one read them.
+  call.memoryBytes = (factors * times * width + 8 * results * calls -
+                      (adds ? 0 : 4) * results) /
+                     calls;
+  // For few results, the blocks of terms are one batch.
+  if (results >= costs.target.processors * resultsPerProcessor)
+    return calls * addLaunch(costs.getTime(call));
+  call.batch *= calls;
+  call.memoryBytes *= calls;
+  return addLaunch(costs.getTime(call));
+}
+
+double getCopyTime(const TimeModel &costs, double bytes, int64_t kernels) {
+  return kernels * addLaunch(costs.getTime(KernelWork{
+                       .blocks = static_cast<double>(costs.target.wantedBlocks),
+                       .memoryBytes = bytes / kernels}));
 }
 
 Value LibraryWriter::allocate(Type element, ArrayRef<Size> shape) {

@@ -6,7 +6,7 @@
 
 #include "dialects/kernel/Analysis.h"
 #include "dialects/kernel/GpuOps.h"
-#include "passes/Target/ProductCosts.h"
+#include "passes/Target/GpuTime.h"
 
 namespace pw::gpu {
 
@@ -41,15 +41,27 @@ struct Destination {
 struct ProductSizes {
   ProductSizes(const Matrices &lhs, const Matrices &rhs);
 
-  double multiplyAdds, factors, results, terms;
+  /// The microseconds of cuBLAS for factors of `width` bytes, with `times` as
+  /// many terms, in calls of at most `block` terms. With `adds`, the f32
+  /// results hold an earlier product.
+  double getTime(const TimeModel &costs, int64_t width, int64_t times = 1,
+                 int64_t block = INT64_MAX, bool adds = false) const;
+
+  ProductWork shape;
+  /// The elements of both factors, and of the result.
+  double factors, results;
 };
+
+/// The microseconds of that many `kernels`, which only move the bytes.
+double getCopyTime(const TimeModel &costs, double bytes, int64_t kernels);
 
 class LibraryWriter {
 public:
   /// Writes before `place`.
   LibraryWriter(mlir::Operation *place, mlir::Location location,
                 kernel::Sizes &sizes)
-      : builder(location, place), sizes(sizes), costs(place) {}
+      : builder(location, place), sizes(sizes),
+        costs(kernel::Target::of(place)) {}
 
   mlir::Value allocate(mlir::Type element, llvm::ArrayRef<kernel::Size> shape);
   /// A known size rounded up to whole vectors of halves; a `?` as it is.
@@ -73,7 +85,7 @@ public:
 
   mlir::ImplicitLocOpBuilder builder;
   kernel::Sizes &sizes;
-  ProductCosts costs;
+  TimeModel costs;
 
 private:
   kernel::Size countParts(kernel::Size results, kernel::Size terms,

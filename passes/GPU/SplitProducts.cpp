@@ -148,11 +148,11 @@ private:
 
   bool gainsFromPadding() {
     ProductSizes work(lhs, rhs);
-    const ProductCosts &costs = writer.costs;
     return !(LibraryWriter::mayBeAligned(lhs) &&
              LibraryWriter::mayBeAligned(rhs) && isAligned(shape[columns])) &&
-           costs.toMove(4 * (work.factors + work.results)) + costs.toLaunch(4) <
-               (unalignedSlowdown - 1) * costs.inHalves(work.multiplyAdds);
+           getCopyTime(writer.costs, 4 * (work.factors + work.results), 4) <
+               (unalignedSlowdown - 1) *
+                   (work.getTime(writer.costs, 2) - 2 * TimeModel::launchTime);
   }
 
   /// The shapes of the operands, with whole vectors along each axis that is

@@ -4,7 +4,7 @@
 
 #include "dialects/Elements.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "passes/Target/ProductCosts.h"
+#include "passes/Target/ProductTypes.h"
 
 using namespace mlir;
 

@@ -7,7 +7,7 @@ from harness import GPU, always, assert_close, assert_same, interpret, numbers, 
 from program import Program, never, trace
 
 # Facts under which even small products are split into halves, and padded.
-QUICK_HALVES = "f32_lanes = 1, tensor_lanes = 64, launch_cycles = 0, bandwidth = 1000000"
+QUICK_HALVES = "f32_lanes = 1, tensor_lanes = 64, clock_mhz = 1, bandwidth = 1000000"
 
 
 def state(program, facts):

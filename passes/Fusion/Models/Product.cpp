@@ -7,7 +7,7 @@
 
 #include "dialects/Elements.h"
 #include "dialects/kernel/ProductCall.h"
-#include "passes/Target/ProductCosts.h"
+#include "passes/Target/ProductTypes.h"
 
 using namespace mlir;
 
