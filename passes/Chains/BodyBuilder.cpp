@@ -141,16 +141,17 @@ Value BodyBuilder::computeDot(const Element &element) {
   for (auto [operand, input, map] : llvm::zip(operands, product.getDpsInputs(),
                                               product.getIndexingMapsArray()))
     operand = {input, fusion::applyMap(map, loops, axes.rank, sizes)};
-  Axes lhs = fusion::getAxes(operands[0].point) & both,
-       rhs = fusion::getAxes(operands[1].point) & both;
-  if (!llvm::has_single_bit(lhs) || (lhs ^ rhs) != both)
-    return nullptr;
   int64_t width =
       cast<ShapedType>(operands[0].tensor.getType()).getShape().back();
   Encoding encoding(product);
   auto fibers = llvm::map_to_vector(operands, [&](const Element &operand) {
     return getFibers(operand, width, encoding);
   });
+  // An operand may be a broadcast, which is the same for all rows or columns.
+  Axes lhs = scalars.traits.of(fibers[0].front()).axes & both,
+       rhs = scalars.traits.of(fibers[1].front()).axes & both;
+  if (!llvm::has_single_bit(lhs) || !llvm::has_single_bit(rhs) || lhs == rhs)
+    return nullptr;
   scalars.builder.setLoc(product.getLoc());
   Value dot = scalars.make<TileDotOp>(
       scalars.builder.getF32Type(), ValueRange(fibers[0]),

@@ -18,6 +18,7 @@ using conversion::Tensor;
 
 /// A part has at least this many columns, to repay its partial results.
 constexpr int64_t minPartColumns = 512;
+constexpr double maxF16Scale = 0x1p15;
 
 /// Whether the program only asks whether this sum is 0.
 bool isOnlyTested(const Sink &sink, Sizes &sizes) {
@@ -105,6 +106,10 @@ Value Draft::buildTotal(const Sink &sink, Value term) {
   } else {
     Encoding encoding(sink.op);
     // An f16 has little range to spare.
+    if (encoding.half.isF16() &&
+        (!split->isBounded ||
+         (split->factor && std::abs(split->outside.scale) > maxF16Scale)))
+      return nullptr;
     if (encoding.half.isF16())
       split->inside =
           scalars.scale(std::exchange(split->outside.scale, 1), split->inside);
@@ -118,7 +123,14 @@ Value Draft::buildTotal(const Sink &sink, Value term) {
   Product &outside = split->outside;
   if (outside.factors.empty())
     return scalars.scale(outside.scale, total);
-  return scalars.multiply(total, scalars.multiplyOut(outside));
+  Value scaled = scalars.multiply(total, scalars.multiplyOut(outside)),
+        zero = scalars.constant(0);
+  // A row whose terms were all left out stays 0, whatever its factor.
+  return split->isGated ? scalars.make<arith::SelectOp>(
+                              scalars.make<arith::CmpFOp>(
+                                  arith::CmpFPredicate::UNE, total, zero),
+                              scaled, zero)
+                        : scaled;
 }
 
 /// Empty if the sink has to wait for a total of this chain.

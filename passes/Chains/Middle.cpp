@@ -263,10 +263,11 @@ LogicalResult findSinks(Middle &middle, Block &block, Sizes &sizes) {
   llvm::stable_sort(middle.sinks, [](const Sink &a, const Sink &b) {
     return a.op->isBeforeInBlock(b.op);
   });
-  middle.isRelaxed = !hasTies && Encoding(ops.front()).parts == 1 &&
-                     llvm::any_of(middle.tensors, [](Value tensor) {
-                       return isHalf(getElementTypeOrSelf(tensor));
-                     });
+  middle.isRelaxed = !hasTies && llvm::all_of(ops, [](Operation *op) {
+    return !fusion::isProduct(op->getResult(0)) || Encoding(op).parts == 1;
+  }) && llvm::any_of(middle.tensors, [](Value tensor) {
+    return isHalf(getElementTypeOrSelf(tensor));
+  });
   return failure(middle.sinks.empty());
 }
 

@@ -53,6 +53,39 @@ TileReduceOp findMaximum(Value x) {
   return nullptr;
 }
 
+/// Whether h is scale·maximum, but for a floor under it, a stand-in where it is
+/// not finite, or a term such as the logarithm of the row's sum.
+bool follows(Value h, Value maximum, double scale, Scalars &scalars,
+             int depth = 0) {
+  Scaled scaled = scalars.unscale(h);
+  if (scaled.value == maximum)
+    return scaled.scale == scale;
+  Operation *op = scaled.value.getDefiningOp();
+  return depth < 4 &&
+         isa_and_nonnull<arith::SelectOp, arith::MaximumFOp, arith::AddFOp>(
+             op) &&
+         llvm::any_of(
+             op->getOperands().take_back(2),
+             [&](Value operand) {
+               return follows(operand, maximum, scale / scaled.scale, scalars,
+                              depth + 1);
+             });
+}
+
+/// Whether the exponential subtracts that maximum itself. Under any other, its
+/// terms might vanish where the program's do not.
+bool isShiftedBy(const Exponential &exponential, Value maximum,
+                 Scalars &scalars) {
+  auto *difference = llvm::find_if(llvm::reverse(exponential.ops),
+                                   llvm::IsaPred<arith::SubFOp>)
+                         .base();
+  if (difference == exponential.ops.begin())
+    return false;
+  Scaled x = scalars.unscale(difference[-1]->getOperand(0));
+  return x.value == exponential.x &&
+         follows(difference[-1]->getOperand(1), maximum, x.scale, scalars);
+}
+
 } // namespace
 
 bool isExponentialOf(Value factor, Value x, Scalars &scalars) {
@@ -112,7 +145,14 @@ std::optional<SplitTerm> splitTerm(Value term, Scalars &scalars) {
   if (!found)
     return std::nullopt;
   TileReduceOp maximum = findMaximum(found->x);
-  Value shift = getShift(maximum.getTotal(), scalars), atShift = shift;
+  if (!isShiftedBy(*found, maximum.getTotal(), scalars))
+    return std::nullopt;
+  split.isGated = !inside.gates.empty();
+  split.isBounded = inside.factors.size() == 1;
+  // A row of -inf has no terms to scale, and the program's own say whether it
+  // is NaN.
+  Value shift = getShift(maximum.getTotal(), scalars),
+        atShift = scalars.make<arith::MinimumFOp>(shift, maximum.getTotal());
   for (Operation *op : llvm::reverse(found->ops)) {
     SmallVector<Value> operands(op->getOperands());
     operands.front() = atShift;

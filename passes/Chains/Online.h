@@ -19,6 +19,10 @@ namespace pw::chains {
 struct SplitTerm {
   mlir::Value inside, factor;
   Product outside;
+  /// Whether `outside` counts only where some condition holds.
+  bool isGated = false;
+  /// Whether `inside` is no larger than the term, or than 1.
+  bool isBounded = true;
 };
 
 /// Nothing if the term needs a total of its own chain in any other way.

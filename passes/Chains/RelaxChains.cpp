@@ -18,6 +18,9 @@ namespace pw {
 
 namespace {
 
+/// How far a rule looks, so that its time is bounded.
+constexpr int maxDepth = 4;
+
 /// Whether an exponential takes x, after a shift.
 bool isExponent(Value x, int depth = 0) {
   return llvm::any_of(x.getUsers(), [&](Operation *user) {
@@ -27,14 +30,15 @@ bool isExponent(Value x, int depth = 0) {
     bool passesOn =
         isa<arith::SubFOp>(user) ||
         (isa<arith::MulFOp>(user) && getNumber(user->getOperand(1)));
-    return passesOn && depth < 3 && isExponent(user->getResult(0), depth + 1);
+    return passesOn && depth < maxDepth &&
+           isExponent(user->getResult(0), depth + 1);
   });
 }
 
 /// A softmax's gradient leaves out the entries that are -inf. Such an entry
 /// comes from a mask. A dot gives one only from an infinite operand, which
 /// makes the gradient's own products NaN in any case.
-Value rewriteGate(Value x, ImplicitLocOpBuilder &builder) {
+Value rewriteGate(Value x, ImplicitLocOpBuilder &builder, int depth = 0) {
   auto constant = [&](bool value) -> Value {
     return arith::ConstantIntOp::create(builder, value, 1);
   };
@@ -42,9 +46,11 @@ Value rewriteGate(Value x, ImplicitLocOpBuilder &builder) {
     return constant(*number != -HUGE_VAL);
   if (x.getDefiningOp<TileDotOp>() || getArgument(x, Function::tanh))
     return constant(true);
-  auto select = x.getDefiningOp<arith::SelectOp>();
-  Value a = select ? rewriteGate(select.getTrueValue(), builder) : nullptr,
-        b = a ? rewriteGate(select.getFalseValue(), builder) : nullptr;
+  auto select = depth < maxDepth ? x.getDefiningOp<arith::SelectOp>() : nullptr;
+  Value a = select ? rewriteGate(select.getTrueValue(), builder, depth + 1)
+                   : nullptr,
+        b = a ? rewriteGate(select.getFalseValue(), builder, depth + 1)
+              : nullptr;
   if (!b)
     return nullptr;
   Value condition = select.getCondition(),
@@ -55,14 +61,17 @@ Value rewriteGate(Value x, ImplicitLocOpBuilder &builder) {
       builder.createOrFold<arith::AndIOp>(opposite, b));
 }
 
-bool isNeverNegative(Value x) {
+bool isNeverNegative(Value x, int depth = 0) {
   if (std::optional<double> number = getNumber(x))
     return !(*number < 0);
+  auto holds = [&](Value operand) {
+    return depth < maxDepth && isNeverNegative(operand, depth + 1);
+  };
   Operation *op = x.getDefiningOp();
   if (isa_and_nonnull<arith::MaximumFOp>(op))
-    return llvm::any_of(op->getOperands(), isNeverNegative);
+    return llvm::any_of(op->getOperands(), holds);
   return isa_and_nonnull<arith::SelectOp>(op) &&
-         llvm::all_of(op->getOperands().drop_front(), isNeverNegative);
+         llvm::all_of(op->getOperands().drop_front(), holds);
 }
 
 class Relaxer {

@@ -90,12 +90,13 @@ Value getArgument(Value value, Function function) {
 }
 
 void listConjuncts(Value condition, SmallVectorImpl<Value> &all) {
-  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
-    listConjuncts(both.getLhs(), all);
-    listConjuncts(both.getRhs(), all);
-  } else if (!llvm::is_contained(all, condition)) {
-    all.push_back(condition);
-  }
+  SetVector<Value> pending;
+  pending.insert(condition);
+  for (size_t i = 0; i < pending.size(); ++i)
+    if (auto both = pending[i].getDefiningOp<arith::AndIOp>())
+      pending.insert_range(both.getOperands());
+    else if (!llvm::is_contained(all, pending[i]))
+      all.push_back(pending[i]);
 }
 
 Value getPossible(Value test) {

@@ -46,7 +46,7 @@ def draw_mask(rng, rows, columns):
 
 def draw(rng):
     """A function, the shapes of its float arguments, and its last argument."""
-    inner, outer = (pick(rng, [16, 16, 24, 32, 32, 20, 33, 64, 80]) for _ in range(2))
+    inner, outer = (pick(rng, [16, 24, 24, 24, 32, 32, 20, 33, 64, 72]) for _ in range(2))
     if rng.random() < 0.04:
         inner, outer = pick(rng, [(128, 128), (16, 144), (136, 32)])
     least = max(inner + 1, 32)
@@ -85,6 +85,7 @@ def draw(rng):
         lambda s: (lambda s: (lambda e: e / e.sum(-1, keepdims=True))(pw.exp(s - s.max(-1, keepdims=True))))(
             pw.maximum(s, -9)
         ),
+        lambda s: pw.exp(s - pw.logsumexp(pw.maximum(s, -9), -1, keepdims=True)),
         lambda s: pw.sigmoid(s) / 8,
         lambda s: pw.sin(pw.exp(s) / 4) / 8,
     ]

@@ -104,6 +104,59 @@ def test_rows_that_are_wholly_masked(fill, element):
     check(with_gradients(body), [*draw(element, *[(70, 16)] * 3), store(fill, element)], element)
 
 
+def by_hand(q, k, v, find_top, normalize):
+    keep = back(70, 70) >= 9
+    s = q @ k.T
+    top = find_top(s, pw.where(keep, s, -np.inf))[:, None]
+    return [normalize(pw.exp(pw.where(keep, s, -np.inf) - top), pw.exp(s - top), keep) @ v, s.max(-1)]
+
+
+def share(e):
+    return e / e.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("find_top", "normalize"),
+    [
+        (lambda s, kept: kept.max(-1), lambda e, bare, keep: pw.where(keep, bare, 0)),
+        (lambda s, kept: pw.maximum(kept.max(-1), -1e30), lambda e, bare, keep: e / (e.sum(-1, keepdims=True) + 1e-6)),
+        (lambda s, kept: kept.max(-1), lambda e, bare, keep: pw.where(keep, share(e), 0)),
+        (lambda s, kept: kept.max(-1), lambda e, bare, keep: share(e)),
+        (lambda s, kept: pw.logsumexp(kept, -1), lambda e, bare, keep: pw.where(keep, e, 0)),
+    ],
+)
+def test_softmaxes_written_by_hand(find_top, normalize):
+    """Some rows are empty, and the others have masked scores that dwarf the rest."""
+    q, k, v = draw("f32", *[(70, 24)] * 3)
+    q[:, 0], k[:, 0] = 10, np.where(np.arange(70) > 65, 20, 0)
+    check(lambda *xs: by_hand(*xs, find_top, normalize), [q / 2, k, v], "f32")
+
+
+def test_an_f32_row_sum_takes_no_rounded_product():
+    def body(q, k, v, g):
+        p = pw.exp(q @ k.T / 8)
+        return [pw.cast(pw.cast(p @ v, "float16") > 1e4, q.dtype), (p * (g @ v.T)).sum(-1)]
+
+    check(body, draw("f32", *[(70, 24)] * 4), "f32")
+
+
+def test_weights_in_f16_are_normalized_before_they_are_rounded():
+    def body(q, k, v, weight):
+        s = pw.cast(q @ k.T, weight.dtype) / 64
+        e = pw.exp(s - s.max(-1, keepdims=True))
+        return pw.cast(e * weight / e.sum(-1, keepdims=True), v.dtype) @ v
+
+    check(body, [*draw("f16", *[(70, 24)] * 3), np.full(70, 1e5, "f4")], "f16")
+
+
+def test_an_operand_that_is_a_broadcast():
+    body = lambda q, k, v: attend(pw.broadcast_to(q, (70, 24)), k, v)
+    inputs = draw("f32", (24,), (70, 24), (70, 24))
+    program = Program(*trace(body, inputs, "f32"))
+    found, expected = (program.run(inputs, "--target", target)[0] for target in (GPU, "reference"))
+    assert all(measure_errors(found, expected) <= TOLERANCE["f32"])
+
+
 def test_scores_of_any_size_pick_their_largest():
     q, k, v = draw("bf16", *[(70, 16)] * 3)
     found = Program(*trace(attend, [q, k, v], "bf16")).run(
@@ -150,7 +203,9 @@ def test_a_mask_that_is_data_gets_bounds(device):
 def test_a_bias_by_distance_gets_its_gradient_from_diagonals(element, device):
     def body(q, k, v, table):
         distance = back(150, 200)
-        return attend(q, k, v, lambda s: pw.where(abs(distance) < 70, s + table[:, pw.clip(distance, -40, 40)], -np.inf))
+        return attend(
+            q, k, v, lambda s: pw.where(abs(distance) < 70, s + table[:, pw.clip(distance, -40, 40)], -np.inf)
+        )
 
     inputs = draw(element, (2, 2, 150, 24), (2, 2, 200, 24), (2, 2, 200, 24), (2, 81))
     assert "kernel.tile_diagonals" in check(with_gradients(body, 4), inputs, element, device)
