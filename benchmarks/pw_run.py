@@ -38,7 +38,7 @@ class Batch:
         (timer := threading.Timer(MAX_SECONDS, process.kill)).start()
         try:
             print(shlex.join(arguments), file=process.stdin, flush=True)
-            lines = []
+            lines: list[str] = []
             for line in process.stdout:
                 if line == "done\n":
                     return "".join(lines)

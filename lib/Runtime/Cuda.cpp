@@ -10,7 +10,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
-#include <string_view>
 #include <utility>
 
 namespace pw::runtime::cuda {
@@ -247,12 +246,12 @@ bool Launcher::load(Module &module) {
 
 bool Launcher::explainRefusal(const Module &module, int status,
                               const char *log) {
-  constexpr std::string_view directive = ".target sm_";
+  constexpr const char *directive = ".target sm_";
   int present = device.capacity.capability;
-  if (const char *line = std::strstr(static_cast<const char *>(module.image),
-                                     directive.data())) {
+  if (const char *line =
+          std::strstr(static_cast<const char *>(module.image), directive)) {
     char *suffix = nullptr;
-    int64_t needed = std::strtol(line + directive.size(), &suffix, 10);
+    int64_t needed = std::strtol(line + std::strlen(directive), &suffix, 10);
     bool isExact = *suffix == 'a';
     if (isExact ? present != needed : present < needed)
       return fail("the kernels need compute capability %" PRId64 ".%" PRId64

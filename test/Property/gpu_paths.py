@@ -122,6 +122,35 @@ def dense(element, size):
 PATHS |= {f"products in {element}": partial(dense, element) for element in ("bf16", "f16", "f32", "f64")}
 
 
+def kernel_sums(size):
+    def body(x, y, weights):
+        return pw.exp(-((x[:, None] - y) ** 2).sum(-1)) @ weights
+
+    n = size(4000, 300)
+    return with_pull_back(body, 3), [normal("f32", *shape) for shape in ((n, 4), (n, 3), (n + 1, 3), (n + 1, 4))]
+
+
+PATHS["a chain with short sides"] = kernel_sums
+
+
+def scan(step, carry, weight, size):
+    """The gradient of a loop, whose step takes the carry, an input of its shape and a weight."""
+    steps, lanes = size((100, 256), (9, 2))
+
+    def body(weight, xs):
+        return (pw.scan(lambda h, x: (y := step(h, x, weight), y.sum(-1)), xs[0], xs)[1] ** 2).sum()
+
+    return pw.value_and_grad(body, (0, 1)), [normal("f32", *weight) / 16, normal("f32", steps, lanes, *carry)]
+
+
+PATHS["a loop with sums across lanes"] = partial(scan, lambda h, x, w: h * pw.sigmoid(w) + x, (32, 16), (32, 16))
+PATHS["a loop with products"] = partial(scan, lambda h, x, w: pw.tanh(h @ w + x), (64,), (64, 64))
+PATHS["lanes that stop on their own"] = lambda size: (
+    pw.vmap(lambda x: pw.while_loop(lambda y: y < 100, lambda y: y * 1.5 + 1, abs(x))),
+    [normal("f64", size(100_000, 100))],
+)
+
+
 def job(build, size):
     body, inputs = build(Data())
     return partial(body, pw), inputs

@@ -137,13 +137,13 @@ TEST_F(Replay, AShortGraphServesOnlyItsOwnAddresses) {
 TEST_F(Replay, ALoopIsReplayedWhereverItsTensorsAre) {
   Hosted function(increase, 600);
   Tensor room = put("512xf64=7");
-  auto getSlice = [&](int number) {
+  auto getSlice = [&](int64_t number) {
     return Tensor{{Element::f64, {8}},
                   {room.buffer.get() + 256 * number, [](std::byte *) {}}};
   };
-  for (int round = 0; round < 6; ++round) {
+  for (int64_t round = 0; round < 6; ++round) {
     Tensor x = getSlice(2 * round), y = getSlice(2 * round + round % 2);
-    simulator::Counts counts = run(function, x, round, y);
+    simulator::Counts counts = run(function, x, double(round), y);
     EXPECT_EQ(fetch(y), std::to_string(7 + 600 * round));
     EXPECT_EQ(counts.launches, round < 2 ? 600 : 0);
   }
