@@ -6,6 +6,8 @@ pw_passes(Blocks
   Lanes.cpp
   MaskedRange.cpp
   Settled.cpp
+  ShortSides.cpp
   SkipMasked.cpp
+  UnrollShortSides.cpp
   Ties.cpp Window.cpp
   USES PwFusion PwPwToLinalg)

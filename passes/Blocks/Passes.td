@@ -1,5 +1,32 @@
 include "mlir/Pass/PassBase.td"
 
+def UnrollShortSidesPass : Pass<"pw-unroll-short-sides", "::mlir::func::FuncOp"> {
+  let summary = "On a GPU, unrolls the short axes of large tensors that are computed from small ones";
+  let description = [{
+    Products and reductions along those axes become pointwise ops or plain sums, so
+    a whole chain fuses. With `map` for a pointwise `linalg.generic`,
+
+    ```mlir
+    %k = map exp(%x[i] - %y[j]) : tensor<4096x4096xf32>
+    %z = linalg.matmul ins(%k, %v) -> tensor<4096x4xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %v0 = tensor.extract_slice %v[0, 0] [4096, 1] [1, 1]
+    %terms0 = map mul(%k, %v0) : tensor<4096x4096xf32>
+    %z0 = sum %terms0 : tensor<4096xf32>
+    …
+    %z = tensor.concat dim(1) %z0, %z1, %z2, %z3
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect",
+    "::pw::kernel::KernelDialect"
+  ];
+}
+
 def CutBlocksPass : Pass<"pw-cut-blocks", "::mlir::func::FuncOp"> {
   let summary = "Runs a chain of products or loops block by block, so that its middle stays in cache";
   let description = [{

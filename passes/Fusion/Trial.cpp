@@ -19,6 +19,10 @@ constexpr int64_t maxExtraCopies = 7;
 /// of its stride, so a long chain of them would take quadratic time.
 constexpr size_t maxStrideFactors = 8;
 
+/// The most that a GPU stores in order to spare arithmetic, in sizes of its
+/// cache.
+constexpr int64_t maxStoredCaches = 8;
+
 constexpr StringLiteral productBesideScatter =
     "a matrix product needs many tiles, and a scatter few";
 
@@ -46,9 +50,11 @@ bool isGoodRow(const Group &group, Axes row, int64_t maxStridedLength,
                const CostModel &costs) {
   Axes last = axisBit(group.getRank() - 1);
   // A product's tile has whole rows only along its last axis.
+  // On a GPU the whole product is stored first, so its rows may be long.
   if (group.hasProduct &&
       (row != last ||
-       getVolume(group.sizes.back()).value_or(0) > kernel::maxProductRow))
+       (costs.target.runtimeLevel != Level::device &&
+        getVolume(group.sizes.back()).value_or(0) > kernel::maxProductRow)))
     return false;
   if (isSmall(group.sizes, costs))
     return true;
@@ -240,6 +246,10 @@ bool Trial::isWorthPacking(const Element &given, const Element &source) {
   if (rank < 2 || !isInMemory(source.tensor) || given.tensor == source.tensor ||
       isSmall(group.sizes, costs))
     return false;
+  // A GPU's threads share such a slice through their caches.
+  if (costs.target.loopLevel == Level::thread &&
+      skipViews(given.tensor).getDefiningOp<tensor::ExtractSliceOp>())
+    return false;
   Axes along = getAxes(given.point);
   auto getLastStride = [&](const Element &element) {
     return getPosition(element, rank, sizes).strides.back();
@@ -299,6 +309,12 @@ void Trial::weighRecomputing() {
         loads.insert(input);
     }
   }
+  // On a GPU no tiler bounds the memory of what comes from broadcasts alone.
+  if (loads.empty() && group.getRank() > 1 &&
+      costs.target.runtimeLevel == Level::device &&
+      getVolume(group.sizes).value_or(INT64_MAX) >
+          maxStoredCaches * costs.getCapacity(Level::device))
+    return;
   repeated +=
       static_cast<int64_t>(loads.size()) * costs.getLoadCost(Level::device);
   if (!frontier.empty() &&

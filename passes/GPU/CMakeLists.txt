@@ -31,6 +31,8 @@ pw_passes(GPU
   Outline.cpp
   PairHalves.cpp
   Prefetcher.cpp
+  PairSweep.cpp
+  PairThreads.cpp
   Records.cpp
   RunningTotals.cpp
   ScalarBuilder.cpp
@@ -47,11 +49,13 @@ pw_passes(GPU
   SchedulerCounts.cpp
   SharedRow.cpp
   Speculate.cpp
+  SharedTable.cpp
   SplitKernels.cpp
   SplitProducts.cpp
   SplitReductions.cpp
   StartFetches.cpp
   ThreadAccess.cpp
+  SweepPairs.cpp
   ThreadBlock.cpp
   ThreadBody.cpp
   ThreadCode.cpp

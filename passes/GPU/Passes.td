@@ -38,6 +38,28 @@ def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp">
   ];
 }
 
+def GpuSweepPairsPass : Pass<"pw-gpu-sweep-pairs", "::mlir::func::FuncOp"> {
+  let summary = "Gives the reductions of a kernel over all pairs of points launches that reuse what they load";
+  let description = [{
+    ```mlir
+    kernel.fused [%n, %m] {
+      %x = kernel.load %xs[0] [1, 0]  %y = kernel.load %ys[0] [0, 1] …
+      %sum = kernel.reduce add %term over [1] per [0]  kernel.store %sum, %out[0] [1, 0]
+    }
+    ```
+    becomes
+    ```mlir
+    gpu.launch … { /* x stays in registers, and tiles of y pass through shared memory */ }
+    kernel.fused [%parts, %n] { /* merges the blocks' sums */ }
+    kernel.fused [%n] { %sum = kernel.load %sums[0] [1]  kernel.store %sum, %out[0] [1] }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
 def GpuSplitScattersPass : Pass<"pw-gpu-split-scatters", "::mlir::func::FuncOp"> {
   let summary = "Rewrites each scatter whose points may meet, so that their order cannot change its result";
   let description = [{

@@ -47,6 +47,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createSimplifyAxesPass());
     perFunction(createPlaceLoopsPass());
     perFunction(createLowerChainsPass());
+    perFunction(createGpuSweepPairsPass());
     manager.addPass(createGpuLowerGuardsPass());
     perFunction(createGpuSplitScattersPass());
     perFunction(createGpuStageLoadsPass());
@@ -120,6 +121,7 @@ void addStage(OpPassManager &manager, Stage stage, const CpuTarget &target,
     break;
   case Stage::Kernel:
     perFunction(createFormChainsPass());
+    perFunction(createUnrollShortSidesPass());
     perFunction(createCutBlocksPass());
     perFunction(createUpdateInPlacePass());
     perFunction(createSplitAxesPass());
