@@ -16,7 +16,15 @@
 
 namespace pw::estimate {
 
-using Lanes = std::array<uint64_t, gpu::warpLanes>;
+constexpr unsigned laneCount = gpu::warpLanes;
+using Lanes = std::array<uint64_t, laneCount>;
+
+template <typename Compute>
+void forLanes(Lanes &lanes, Compute compute) {
+  for (unsigned lane = 0; lane < laneCount; ++lane)
+    lanes[lane] = compute(lane);
+}
+
 /// A bit for each lane.
 using Mask = uint32_t;
 
@@ -158,9 +166,6 @@ private:
   void setConstant(const llvm::Constant *constant, unsigned slot);
   void evaluate(const Step &step);
   void evaluateElement(const Step &step, unsigned element);
-  void evaluateCall(const Step &step, unsigned element);
-  bool readSpecialRegister(llvm::StringRef name, Register &result) const;
-  bool exchange(const Step &step, llvm::StringRef name, Register &result);
   void reinterpret(const Step &step);
   void computeAddress(const Step &step);
   void compare(const llvm::ICmpInst &comparison, Register &first,
@@ -177,6 +182,11 @@ private:
     Slots slots = step.operands[number];
     return registers[slots.first + (slots.count > 1 ? element : 0)];
   }
+
+  // WarpCalls.cpp
+  void evaluateCall(const Step &step, unsigned element);
+  bool readSpecialRegister(llvm::StringRef name, Register &result) const;
+  bool exchange(const Step &step, llvm::StringRef name, Register &result);
 
   // WarpMemory.cpp
   int addBuffer(Buffer::Space space, int64_t bytes);
