@@ -162,6 +162,9 @@ private:
   double getSpan(size_t number) const {
     double span = std::max(traffic[number].addresses.getLength(),
                            traffic[number].listBytes);
+    // Atomics may keep to a few parts of a large table.
+    if (!traffic[number].readBytes && !traffic[number].writtenBytes)
+      span = std::min(span, updatedLines[number] * gpu::cacheLineBytes);
     int64_t address = warp.buffers[number].address;
     auto after = recording.allocations.upper_bound(address);
     if (number >= parameters || after == recording.allocations.begin())
