@@ -85,6 +85,15 @@ private:
            gpu::areEqual(earlier, later);
   }
 
+  /// An index that is the same along a row is checked once for the row, unless
+  /// that may be empty.
+  static Axes findCheckedAxes(const gpu::Field &index) {
+    Shape shape = FusedOp(index.kernel).getSizes();
+    int64_t rank = std::ssize(shape);
+    bool hasRows = rank && getConstantIntValue(shape.back()) > 0;
+    return index.axes | firstAxes(rank - hasRows);
+  }
+
   /// An index is checked once, under the message that the call would report.
   void findChecks() {
     // Long programs have thousands of guards, and most repeat a recent one.
@@ -102,6 +111,7 @@ private:
       if (same == recent.end()) {
         made.emplace_back(guard, own);
         checks[guard] = guard.getMessageAttr();
+        checkedAxes[guard] = findCheckedAxes(own);
       } else if (StringAttr &message = checks[same->first];
                  strverscmp(guard.getMessage().str().c_str(),
                             message.str().c_str()) < 0) {
@@ -154,7 +164,7 @@ private:
       auto [known, terms] = packLinear(position);
       value = arith::SelectOp::create(builder, isBad, value, word(INT64_MIN));
       ScatterOp::create(builder, Combiner::max, value, zero, records,
-                        index(words), toList(firstAxes(fused.getRank())), terms,
+                        index(words), toList(checkedAxes.lookup(guard)), terms,
                         known);
     };
     if (checks.contains(guard)) {
@@ -220,6 +230,7 @@ private:
   /// The guards that record a bad index, and their messages.
   llvm::MapVector<GuardOp, StringAttr> checks;
   llvm::MapVector<Key, int64_t> starts;
+  DenseMap<GuardOp, Axes> checkedAxes;
   int64_t words;
 };
 

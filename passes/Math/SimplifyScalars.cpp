@@ -59,6 +59,46 @@ LogicalResult roundOnce(arith::TruncFOp op, PatternRewriter &rewriter) {
   return failure();
 }
 
+/// A choice between two numbers is compared as its condition.
+LogicalResult compareChoice(arith::CmpFOp op, PatternRewriter &rewriter) {
+  auto select = op.getLhs().getDefiningOp<arith::SelectOp>();
+  APFloat first(0.0), second(0.0), other(0.0);
+  if (!select || select.getCondition().getType() != op.getType() ||
+      !matchPattern(select.getTrueValue(), m_ConstantFloat(&first)) ||
+      !matchPattern(select.getFalseValue(), m_ConstantFloat(&second)) ||
+      !matchPattern(op.getRhs(), m_ConstantFloat(&other)) ||
+      !arith::applyCmpPredicate(op.getPredicate(), first, other) ||
+      arith::applyCmpPredicate(op.getPredicate(), second, other))
+    return failure();
+  rewriter.replaceOp(op, select.getCondition());
+  return success();
+}
+
+/// Whether x is +0 wherever the condition fails, as far as a few steps show.
+bool isZeroUnless(Value x, Value condition, int depth = 3) {
+  if (auto select = x.getDefiningOp<arith::SelectOp>())
+    if (select.getCondition() == condition &&
+        matchPattern(select.getFalseValue(), m_PosZeroFloat()))
+      return true;
+  if (!depth)
+    return false;
+  if (auto sum = x.getDefiningOp<arith::AddFOp>())
+    return isZeroUnless(sum.getLhs(), condition, depth - 1) &&
+           isZeroUnless(sum.getRhs(), condition, depth - 1);
+  auto either = condition.getDefiningOp<arith::OrIOp>();
+  return either && (isZeroUnless(x, either.getLhs(), depth - 1) ||
+                    isZeroUnless(x, either.getRhs(), depth - 1));
+}
+
+/// Derivatives clear what a mask leaves out at each step, and also in sums.
+LogicalResult clearOnce(arith::SelectOp op, PatternRewriter &rewriter) {
+  if (!matchPattern(op.getFalseValue(), m_PosZeroFloat()) ||
+      !isZeroUnless(op.getTrueValue(), op.getCondition()))
+    return failure();
+  rewriter.replaceOp(op, op.getTrueValue());
+  return success();
+}
+
 /// Divides once by what is constant along the inner loop, then multiplies.
 void multiplyByReciprocals(kernel::FusedOp fused) {
   if (!fused.getRank())
@@ -107,6 +147,7 @@ struct SimplifyScalars : impl::SimplifyScalarsPassBase<SimplifyScalars> {
       function.walk(multiplyByReciprocals);
     RewritePatternSet patterns(&getContext());
     patterns.add(divideByPowerOfTwo).add(addZeroOnce).add(roundOnce);
+    patterns.add(compareChoice).add(clearOnce);
     arith::IndexCastOp::getCanonicalizationPatterns(patterns, &getContext());
     (void)applyPatternsGreedily(
         function, std::move(patterns),
