@@ -5,6 +5,7 @@ pw_passes(GPU
   FormLaunches.cpp
   Grid.cpp
   HalfParts.cpp
+  Halves.cpp
   InsertBarriers.cpp
   JoinKernels.cpp
   Kernels.cpp
@@ -21,7 +22,6 @@ pw_passes(GPU
   Loops/Staging.cpp
   Loops/Temporaries.cpp
   Loops/UnrollSteps.cpp
-  LowerApprox.cpp
   LowerAtomics.cpp
   LowerGuards.cpp
   LowerReductions.cpp
@@ -47,6 +47,7 @@ pw_passes(GPU
   Schedule.cpp
   Scheduler.cpp
   SchedulerCounts.cpp
+  SelectInstructions.cpp
   SharedRow.cpp
   Speculate.cpp
   SharedTable.cpp

@@ -2,6 +2,7 @@
 // roundings belong to neighbouring elements, which loads and stores have in one
 // word too.
 
+#include "passes/GPU/Halves.h"
 #include "passes/GPU/Passes.h"
 
 #include "dialects/Elements.h"
@@ -17,39 +18,9 @@ namespace pw {
 
 namespace {
 
-Value skipBitcasts(Value value) {
-  while (auto cast = value.getDefiningOp<arith::BitcastOp>())
-    value = cast.getIn();
-  return value;
-}
-
-/// The 16 bits that an f32 was widened from, or null. --pw-expand-math has
-/// written a bf16's as a shift.
-Value findHalf(Value wide, Type half) {
-  if (auto widening = wide.getDefiningOp<arith::ExtFOp>())
-    return widening.getIn().getType() == half ? skipBitcasts(widening.getIn())
-                                              : nullptr;
-  auto shift = skipBitcasts(wide).getDefiningOp<arith::ShLIOp>();
-  if (!half.isBF16() || !shift || getConstantIntValue(shift.getRhs()) != 16)
-    return nullptr;
-  auto word = shift.getLhs().getDefiningOp<arith::ExtUIOp>();
-  return word && word.getIn().getType().isInteger(16)
-             ? skipBitcasts(word.getIn())
-             : nullptr;
-}
-
-/// The bits of the half that equals a constant.
-std::optional<int64_t> findConstantHalf(Value wide, Type half) {
-  APFloat number(0.0);
-  if (!matchPattern(wide, m_ConstantFloat(&number)))
-    return std::nullopt;
-  bool isInexact = false;
-  number.convert(cast<FloatType>(half).getFloatSemantics(),
-                 APFloat::rmNearestTiesToEven, &isInexact);
-  if (isInexact || number.isNaN())
-    return std::nullopt;
-  return number.bitcastToAPInt().getZExtValue();
-}
+using gpu::findConstantHalf;
+using gpu::findHalf;
+using gpu::skipBitcasts;
 
 bool isRounding(Operation *op) {
   return isa_and_nonnull<arith::TruncFOp>(op) &&

@@ -502,9 +502,12 @@ def GpuPairHalvesPass : Pass<"pw-gpu-pair-halves", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"];
 }
 
-def GpuLowerApproxPass : Pass<"pw-gpu-lower-approx", "::mlir::ModuleOp"> {
-  let summary = "Writes the approximate instructions in PTX";
+def GpuSelectInstructionsPass : Pass<"pw-gpu-select-instructions", "::mlir::ModuleOp"> {
+  let summary = "Writes the scalar ops for which LLVM has no instructions, or dearer ones";
   let description = [{
+    Those are the approximate functions, the maximum and minimum of f64, and comparisons of an i64 with
+    indices of 32 bits.
+
     ```mlir
     %y = kernel.approx "ex2"(%x) : f32
     ```

@@ -2,6 +2,7 @@
 // overlapping the work on both sides of it. And div.rn computes the reciprocal
 // anew each time, and takes its slow path for a dividend of 0.
 
+#include "passes/GPU/Halves.h"
 #include "passes/GPU/Passes.h"
 
 #include "dialects/kernel/Analysis.h"
@@ -36,6 +37,23 @@ bool isRareCall(Operation *op) {
   auto call = dyn_cast<func::CallOp>(branch.thenBlock()->front());
   return call && call.getCallee().starts_with("pw.") &&
          llvm::equal(call.getResults(), branch.thenYield().getOperands());
+}
+
+/// Whether a division takes two halves of this type, and gives only one.
+bool dividesHalves(Operation *op, Type half) {
+  return isa<arith::DivFOp>(op) && op->getResult(0).getType().isF32() &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value operand) {
+                        if (auto negation =
+                                operand.getDefiningOp<arith::NegFOp>())
+                          operand = negation.getOperand();
+                        return gpu::findHalf(operand, half) ||
+                               gpu::findConstantHalf(operand, half);
+                      }) &&
+         llvm::all_of(op->getUsers(), [&](Operation *user) {
+           return isa<arith::TruncFOp>(user) &&
+                  user->getResult(0).getType() == half;
+         });
 }
 
 bool hasSlowPath(Operation *op) {
@@ -128,6 +146,18 @@ public:
   /// Outer blocks go first, so that inner ones see only repaired values.
   void run(Block &block) {
     math::Builder builder = createBuilder();
+    // Before any use of a quotient is moved to a branch's result.
+    for (auto op : llvm::make_early_inc_range(block.getOps<arith::DivFOp>())) {
+      builder.ops.setInsertionPoint(op);
+      if (dividesHalves(op, builder.ops.getBF16Type()))
+        bfloatDivisions.insert(op);
+      if (!dividesHalves(op, builder.ops.getF16Type()))
+        continue;
+      op.replaceAllUsesWith(
+          divideHalves(builder.wrap(op.getLhs()), builder.wrap(op.getRhs()))
+              .value);
+      op.erase();
+    }
     SmallVector<Block *> inner;
     for (Operation &op : block)
       if (!isRareCall(&op))
@@ -173,6 +203,8 @@ private:
     if (auto negation = b.getDefiningOp<arith::NegFOp>())
       a = -a, b = negation.getOperand();
     Guess inverse = getInverse(b, builder);
+    if (bfloatDivisions.contains(op))
+      return guessBfloatQuotient(a, inverse);
     return a.getConstant() == 1 ? inverse
                                 : guessQuotient(a, builder.wrap(b), inverse);
   }
@@ -232,6 +264,7 @@ private:
   SymbolTable symbols;
   Location location;
   DenseMap<Value, std::pair<Value, Value>> hoistedInverses;
+  DenseSet<Operation *> bfloatDivisions;
   SmallVector<Operation *> replaced;
 };
 

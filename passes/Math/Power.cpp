@@ -65,6 +65,17 @@ std::optional<Num> powerByConstant(Num x, double y) {
   return std::nullopt;
 }
 
+/// From y·(1 - e)^-½ with e = 1 - x·y², where the square is exact. It is small
+/// unless x is no positive normal number.
+Num refineWideRsqrt(Num x) {
+  Num y = x.builder->approximate("rsqrt", x), e = fma(-x, y * y, 1);
+  return x.builder
+      ->rarely(
+          !(abs(e) < 1), "rsqrt", x, fma(y * e, fma(e, 0.375, 0.5), y),
+          [](ArrayRef<Num> in) -> Builder::Nums { return {1 / sqrt(in[0])}; })
+      .front();
+}
+
 Builder::Nums integerPower(ArrayRef<Num> inputs) {
   Num x = inputs[0], y = inputs[1];
   Builder::Nums end = x.builder->loop(
@@ -102,8 +113,9 @@ Pair preciseLog(Num x) {
 }
 
 Num rsqrt(Num x) {
-  if (x.features().gpu && x.isSingle())
-    return x.builder->approximate("rsqrt", x, true);
+  if (x.features().gpu)
+    return x.isSingle() ? x.builder->approximate("rsqrt", x, true)
+                        : refineWideRsqrt(x);
   if (!x.features().avx512)
     return 1 / sqrt(x);
   // From y·(1 - e)^-½ with e = 1 - x·y². Keeping the rounding error of x·y

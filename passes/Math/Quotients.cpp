@@ -77,6 +77,19 @@ Guess guessQuotient(Num a, Num b, Guess inverse) {
           ((least >= getLeastMagnitude(a)) | equal(a, 0)) & inverse.isRight};
 }
 
+// The correction is for ties between subnormals. The first product is right
+// where that gives 0 or NaN.
+Num divideHalves(Num a, Num b) {
+  Num quotient = quickQuotient(a, b);
+  return select(abs(quotient) > 0, quotient, a * quickInverse(b));
+}
+
+// A quotient is 2⁻¹⁷ or more from a tie, unless it is a tie between subnormals.
+// There an f32 is subnormal too, and its rounding takes the error away.
+Guess guessBfloatQuotient(Num a, Guess inverse) {
+  return {a * inverse.value, inverse.isRight};
+}
+
 // A negative subnormal gives an infinite root. What else is not a positive
 // normal number gives NaN.
 Guess guessRoot(Num x) {

@@ -28,6 +28,10 @@ struct Guess {
 Guess guessInverse(Num x);
 /// `inverse` is that of b, so that divisions can share it.
 Guess guessQuotient(Num a, Num b, Guess inverse);
+/// For two widened f16, a number that rounds to their quotient.
+Num divideHalves(Num a, Num b);
+/// The same for two bf16, whose reciprocal may be out of range.
+Guess guessBfloatQuotient(Num a, Guess inverse);
 /// For f32.
 Guess guessRoot(Num x);
 

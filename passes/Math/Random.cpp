@@ -25,7 +25,10 @@ Words philox(Num seed, Num index) {
   Words w{lowWord(index), lowWord(index >> 32), zero, zero};
   for (int round = 0; round < 10; ++round) {
     auto multiply = [](Num x, double factor) {
-      return std::pair(lowWord(toLong(x) * factor >> 32), x * factor);
+      // A GPU has one instruction for both halves.
+      Num product = toLong(x) * factor;
+      return std::pair(lowWord(product >> 32),
+                       x.features().gpu ? lowWord(product) : x * factor);
     };
     auto [high0, low0] = multiply(w[0], 0xD2511F53);
     auto [high1, low1] = multiply(w[2], 0xCD9E8D57);

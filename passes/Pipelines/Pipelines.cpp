@@ -79,7 +79,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
   manager.addPass(createCSEPass());
   manager.addPass(createGpuSpeculatePass());
   manager.addPass(createGpuPairHalvesPass());
-  manager.addPass(createGpuLowerApproxPass());
+  manager.addPass(createGpuSelectInstructionsPass());
   manager.addPass(createGpuToNVVMPass());
   manager.addPass(createToLLVMPass());
 }

@@ -1,4 +1,4 @@
-// RUN: pw-opt %s --split-input-file --verify-diagnostics --pw-gpu-speculate --pw-gpu-pair-halves --pw-gpu-lower-approx | FileCheck %s
+// RUN: pw-opt %s --split-input-file --verify-diagnostics --pw-gpu-speculate --pw-gpu-pair-halves --pw-gpu-select-instructions | FileCheck %s
 
 // The reciprocal leaves the loop, and both divisions have one branch.
 // CHECK-LABEL: @divide(
@@ -64,8 +64,26 @@ gpu.module @kernels {
 
 // -----
 
-func.func @wide(%x: f64) -> f64 {
-  // expected-error @+1 {{has no such instruction in f64}}
-  %y = kernel.approx "ex2"(%x) : f64
-  return %y : f64
+// CHECK-LABEL: @label(
+// CHECK-COUNT-2: arith.cmpi eq, {{.*}} : i32
+gpu.module @kernels {
+  gpu.func @label(%x: memref<?xi1>, %label: i64, %i: index, %j: index) kernel attributes {kernel.narrow} {
+    %first = arith.index_cast %i : index to i64
+    %second = arith.index_cast %j : index to i64
+    %p = arith.cmpi eq, %label, %first : i64
+    %q = arith.cmpi eq, %second, %label : i64
+    memref.store %p, %x[%i] : memref<?xi1>
+    memref.store %q, %x[%j] : memref<?xi1>
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  func.func @wide(%x: f64) -> f64 {
+    // expected-error @+1 {{has no such instruction in f64}}
+    %y = kernel.approx "ex2"(%x) : f64
+    return %y : f64
+  }
 }

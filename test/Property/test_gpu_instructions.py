@@ -59,6 +59,31 @@ def test_quotients_and_roots_are_rounded_correctly(dtype):
             assert_same(on_gpu(body, [a, b, row]), body(np, a, b, row))
 
 
+@pytest.mark.parametrize("half", HALVES)
+def test_quotients_of_halves_are_rounded_correctly(half):
+    """Small dividends give ties between subnormals."""
+    rng, halves = np.random.default_rng(0), every_half(half)
+    a = np.concatenate([halves[:512], rng.choice(halves, 512)])
+    b = np.concatenate([store(np.arange(-64, 192) / 4, half), rng.choice(halves, 256)]).reshape(-1, 1)
+    body = lambda m, a, b: [a / b, a / 6.0]
+    assert_same(on_gpu(body, [a, b]), interpret(body, [a, b]))
+
+
+def test_extremes_of_f64_keep_nan_and_order_zeros():
+    x = np.array([np.nan, -np.inf, -2, -0.0, 0, 2, np.inf])
+    body = lambda m, a, b: [f(a, c) for f in (m.max, m.min) for c in (b, 0.0, -0.0, 2.0, -2.0, np.nan)]
+    assert_same(on_gpu(body, [x, x[:, None]]), interpret(body, [x, x[:, None]]))
+
+
+def test_a_label_beyond_32_bits_equals_no_position():
+    def body(m, labels):
+        positions = m.op("iota", [], (5, 64), "i64", axis=1)
+        return [m.eq(labels, positions), m.lt(positions, labels)]
+
+    labels = np.array([[3], [2**32 + 3], [3 - 2**32], [2**31], [-1]])
+    assert_same(on_gpu(body, [labels]), interpret(body, [labels]))
+
+
 def test_a_huge_angle_repairs_what_follows_it():
     x = np.random.default_rng(0).standard_normal(4096).astype("f4")
     x[::7] *= 1e20
