@@ -1,5 +1,6 @@
 pw_passes(GPU
   AppendTails.cpp
+  Assembly.cpp
   Distribute.cpp
   Footprint.cpp
   FormLaunches.cpp

@@ -2,6 +2,7 @@
 // roundings belong to neighbouring elements, which loads and stores have in one
 // word too.
 
+#include "passes/GPU/Assembly.h"
 #include "passes/GPU/Halves.h"
 #include "passes/GPU/Passes.h"
 
@@ -85,15 +86,8 @@ private:
 
   /// As assembly, since LLVM would move other ops into its types of halves.
   Value run(const Twine &opcode, ValueRange operands) {
-    std::string text = (opcode + " $0").str(), constraints = "=r";
-    for (auto [number, operand] : llvm::enumerate(operands)) {
-      text += ", $" + std::to_string(number + 1);
-      constraints += operand.getType().isF32() ? ",f" : ",r";
-    }
-    return LLVM::InlineAsmOp::create(builder, builder.getI32Type(), operands,
-                                     text + ";", constraints, false, false,
-                                     LLVM::TailCallKind::None, {}, {})
-        .getRes();
+    return gpu::writeInstruction(builder, opcode, builder.getI32Type(),
+                                 operands);
   }
 
   Value unpack(Place place, Type half) {

@@ -1,3 +1,4 @@
+#include "passes/GPU/Assembly.h"
 #include "passes/GPU/Passes.h"
 
 #include "dialects/kernel/GpuOps.h"
@@ -20,15 +21,12 @@ LogicalResult lower(kernel::ApproxOp op) {
       (op.getSubnormals() || (function != "rcp" && function != "rsqrt")))
     return op.emitOpError("has no such instruction in f64");
   bool flushes = !op.getSubnormals() && function != "tanh";
-  OpBuilder builder(op);
-  op.replaceAllUsesWith(LLVM::InlineAsmOp::create(
-                            builder, op.getLoc(), op.getType(), op.getInput(),
-                            llvm::formatv("{0}.approx{1}.{2} $0, $1;", function,
-                                          flushes ? ".ftz" : "", op.getType())
-                                .str(),
-                            isWide ? "=d,d" : "=f,f", false, false,
-                            LLVM::TailCallKind::None, {}, {})
-                            .getRes());
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  op.replaceAllUsesWith(gpu::writeInstruction(builder,
+                                              function + ".approx" +
+                                                  (flushes ? ".ftz" : "") +
+                                                  (isWide ? ".f64" : ".f32"),
+                                              op.getType(), op.getInput()));
   op.erase();
   return success();
 }
@@ -116,6 +114,12 @@ struct GpuSelectInstructions
         } else if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) &&
                    op->getResult(0).getType().isF64()) {
           lowerWideExtreme(op);
+        } else if (isa<mlir::math::AbsFOp>(op) &&
+                   op->getResult(0).getType().isF32() &&
+                   op->getOperand(0).getDefiningOp<arith::BitcastOp>()) {
+          // A float's magnitude is free, but LLVM would clear the integer's
+          // bit.
+          gpu::hideFromLLVM(op->getOpOperand(0));
         }
       });
       for (auto kernel : device.getOps<mlir::gpu::GPUFuncOp>())

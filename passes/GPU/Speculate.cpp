@@ -2,6 +2,7 @@
 // overlapping the work on both sides of it. And div.rn computes the reciprocal
 // anew each time, and takes its slow path for a dividend of 0.
 
+#include "passes/GPU/Assembly.h"
 #include "passes/GPU/Halves.h"
 #include "passes/GPU/Passes.h"
 
@@ -22,8 +23,9 @@ namespace {
 using math::Guess;
 using math::Num;
 
-/// The registers that a branch may keep alive for its slow path.
-constexpr int64_t maxKeptWords = 24;
+/// The values that a branch may keep alive for its slow path. With more, rows
+/// that are held in registers spill, and other kernels gain nothing.
+constexpr int64_t maxKeptValues = 4;
 /// The ops that the slow path may repeat to take in one more member.
 constexpr size_t maxRepeatedOps = 40;
 
@@ -80,18 +82,17 @@ bool isUsedAfter(Value value, Operation *op) {
   });
 }
 
-/// The registers that only the slow path needs at the group's end.
-int64_t countKeptWords(const Group &group) {
+/// Those that only the slow path needs at the group's end.
+int64_t countKeptValues(const Group &group) {
   SetVector<Value> inputs;
   for (Operation *op : group)
     inputs.set_union(getInputs(op));
-  int64_t words = 0;
-  for (Value input : inputs)
-    if (!group.contains(input.getDefiningOp()) &&
-        input.getParentBlock() == group.back()->getBlock() &&
-        !matchPattern(input, m_Constant()) && !isUsedAfter(input, group.back()))
-      words += input.getType().isF64() || input.getType().isInteger(64) ? 2 : 1;
-  return words;
+  return llvm::count_if(inputs, [&](Value input) {
+    return !group.contains(input.getDefiningOp()) &&
+           input.getParentBlock() == group.back()->getBlock() &&
+           !matchPattern(input, m_Constant()) &&
+           !isUsedAfter(input, group.back());
+  });
 }
 
 Group findGroup(Operation *first) {
@@ -102,7 +103,7 @@ Group findGroup(Operation *first) {
        op && group.size() <= settled + maxRepeatedOps; op = op->getNextNode()) {
     if (hasSlowPath(op)) {
       group.insert(op);
-      if (countKeptWords(group) > maxKeptWords)
+      if (countKeptValues(group) > maxKeptValues)
         break;
       settled = group.size();
       continue;
@@ -126,16 +127,9 @@ Group findGroup(Operation *first) {
 void pinDown(Operation &op) {
   if (isRareCall(&op))
     return;
-  OpBuilder builder(&op);
-  OpOperand &operand = matchPattern(op.getOperand(0), m_Constant())
-                           ? op.getOpOperands().back()
-                           : op.getOpOperands().front();
-  Value x = operand.get();
-  operand.set(
-      LLVM::InlineAsmOp::create(builder, op.getLoc(), x.getType(), x, "",
-                                x.getType().isF32() ? "=f,0" : "=d,0", false,
-                                false, LLVM::TailCallKind::None, {}, {})
-          .getRes());
+  gpu::hideFromLLVM(matchPattern(op.getOperand(0), m_Constant())
+                        ? op.getOpOperands().back()
+                        : op.getOpOperands().front());
 }
 
 class Speculator {

@@ -3,6 +3,8 @@
 
 #include "passes/Math/Quotients.h"
 
+#include <cmath>
+
 namespace pw::math {
 namespace {
 
@@ -61,10 +63,12 @@ Num quickRoot(Num x) {
   return refineRoot(x, x.builder->approximate("rsqrt", x + 0x1p-100));
 }
 
-// A divisor that is 0, subnormal or infinite gives NaN.
+// An estimate for a divisor that is 0, subnormal or infinite gives NaN.
 Guess guessInverse(Num x) {
   Num inverse = x.getConstant() ? 1 / x : refineInverse(x, quickInverse(x));
-  return {inverse, getMagnitude(inverse) >= getLeastMagnitude(x)};
+  Num isRight = getMagnitude(inverse) >= getLeastMagnitude(x);
+  return {inverse,
+          x.getConstant() ? isRight & (abs(inverse) < INFINITY) : isRight};
 }
 
 // An overflow on the way gives NaN.

@@ -52,6 +52,7 @@ def test_quotients_and_roots_are_rounded_correctly(dtype):
         lambda m, a, b, row: [1 / b],
         lambda m, a, b, row: [a / row],
         lambda m, a, b, row: [a / 3, b / -0.1],
+        lambda m, a, b, row: [a * 0 / 3e-42],
         lambda m, a, b, row: [m.sqrt(m.abs(a))],
         lambda m, a, b, row: [(a / b + row) / -b, m.sqrt(a / b)],
     ]:
@@ -65,7 +66,7 @@ def test_quotients_of_halves_are_rounded_correctly(half):
     rng, halves = np.random.default_rng(0), every_half(half)
     a = np.concatenate([halves[:512], rng.choice(halves, 512)])
     b = np.concatenate([store(np.arange(-64, 192) / 4, half), rng.choice(halves, 256)]).reshape(-1, 1)
-    body = lambda m, a, b: [a / b, a / 6.0]
+    body = lambda m, a, b: [a / b, a / 6.0, a / (3 * 2.0**-132)]
     assert_same(on_gpu(body, [a, b]), interpret(body, [a, b]))
 
 
