@@ -11,6 +11,9 @@ pw_passes(GPU
   JoinKernels.cpp
   Kernels.cpp
   Layout.cpp
+  JoinLayers.cpp
+  LayerThreads.cpp
+  Layers.cpp
   LibraryProduct.cpp
   Loops/BlockLayout.cpp
   Loops/BlockThread.cpp
@@ -25,6 +28,7 @@ pw_passes(GPU
   Loops/UnrollSteps.cpp
   LowerAtomics.cpp
   LowerGuards.cpp
+  LowerRarely.cpp
   LowerReductions.cpp
   LowerSorts.cpp
   MergeKernels.cpp
@@ -67,4 +71,5 @@ pw_passes(GPU
   ToNVVM.cpp
   UnrollShortAxes.cpp
   UseSharedMemory.cpp
+  WarpRows.cpp
   USES PwLowering PwMath)

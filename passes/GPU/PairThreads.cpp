@@ -179,16 +179,6 @@ private:
               ? Value(memref::LoadOp::create(builder, getBuffer(access), index))
               : arith::IndexCastOp::create(builder, builder.getI64Type(),
                                            index)};
-    } else if (auto rarely = dyn_cast<RarelyOp>(op)) {
-      ValueRange rest = ValueRange(operands).drop_front();
-      results = writeIf(operands.front(), rest.take_back(op->getNumResults()),
-                        [&]() -> Values {
-                          return func::CallOp::create(
-                                     builder, rarely.getCallee(),
-                                     op->getResultTypes(),
-                                     rest.drop_back(op->getNumResults()))
-                              .getResults();
-                        });
     } else {
       Operation *clone = builder.clone(*op);
       clone->setOperands(operands);

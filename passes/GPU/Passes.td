@@ -16,6 +16,38 @@ def GpuNarrowTemporariesPass : Pass<"pw-gpu-narrow-temporaries", "::mlir::func::
   }];
 }
 
+def GpuJoinLayersPass : Pass<"pw-gpu-join-layers", "::mlir::func::FuncOp"> {
+  let summary = "Makes one launch of the kernels that take many points through a small network";
+  let description = [{
+    ```mlir
+    kernel.fused [%n, 64] { %z = kernel.dot %x, %w1 …  kernel.store %h, %hidden[0] [64, 1] }
+    kernel.fused [%n, 64] { %y = kernel.dot %hiddenRow, %w2 …  kernel.store %y, %out[0] [64, 1] }
+    ```
+    becomes
+    ```mlir
+    gpu.launch … { /* the weights are in shared memory, and a warp has %hidden for its points in registers */ }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def GpuLowerRarelyPass : Pass<"pw-gpu-lower-rarely", "::mlir::func::FuncOp"> {
+  let summary = "Writes the rare cases of functions in a launch as branches";
+  let description = [{
+    ```mlir
+    %y = kernel.rarely %isHuge @reduce(%x) else %usual
+    ```
+    becomes
+    ```mlir
+    %y = scf.if %isHuge { %slow = func.call @reduce(%x)  scf.yield %slow } else { scf.yield %usual }
+    ```
+  }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
+}
+
 def GpuSplitProductsPass : Pass<"pw-gpu-split-products", "::mlir::func::FuncOp"> {
   let summary = "Moves matrix products out of kernels, into calls of cuBLAS";
   let description = [{

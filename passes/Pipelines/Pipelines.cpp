@@ -39,6 +39,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
   if (stage == Stage::Vector) {
     perFunction(createGpuInlineProductsPass());
     perFunction(createGpuNarrowTemporariesPass());
+    perFunction(createGpuJoinLayersPass());
     perFunction(createGpuSplitProductsPass());
     manager.addPass(createExpandMathPass({.fast = fastMath, .isGpu = true}));
     perFunction(createSplitRunningPass());
@@ -48,6 +49,7 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     perFunction(createPlaceLoopsPass());
     perFunction(createLowerChainsPass());
     perFunction(createGpuSweepPairsPass());
+    perFunction(createGpuLowerRarelyPass());
     manager.addPass(createGpuLowerGuardsPass());
     perFunction(createGpuSplitScattersPass());
     perFunction(createGpuStageLoadsPass());
