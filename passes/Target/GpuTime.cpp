@@ -205,10 +205,10 @@ Time TimeModel::getTime(const ProductWork &work) const {
     double count = work.batch * std::ceil(longer / tile.rows) *
                    std::ceil(shorter / tile.columns);
     // cuBLAS can share a long sum among blocks, but not in a batch.
-    for (double parts = 1;
+    for (int64_t parts = 1;
          parts == 1 || (work.batch == 1 && parts * minSplitTerms <= work.terms);
          parts *= 2) {
-      double steps = std::ceil(work.terms / parts / step);
+      double steps = std::ceil(work.terms / (parts * step));
       double cycles = std::ceil(count * parts / target.processors) * tile.rows *
                       tile.columns * (steps * step + extraTerms) /
                       (tile.share * lanes);

@@ -160,7 +160,7 @@ void *report(const Frame &frame, llvm::Error error) {
 /// JAX's plugin for CUDA has a copy of XLA of its own, which numbers types by
 /// itself.
 struct Platform {
-  llvm::StringLiteral stateName;
+  const char *stateName;
   bool isGpu;
   /// XLA's number for the state of a call, which is an Executable::Pointer.
   int64_t stateType = 0;
@@ -187,7 +187,7 @@ void *instantiate(const Frame &frame, Platform &platform) {
                              }};
   void *failure = nullptr;
   std::call_once(platform.once, [&] {
-    llvm::StringRef name = platform.stateName;
+    std::string name = platform.stateName;
     TypeRequest request{{sizeof(TypeRequest), nullptr},
                         {name.data(), name.size()},
                         &platform.stateType,

@@ -76,7 +76,7 @@ def test_it_is_lowered_for_cuda():
 def test_on_xlas_stream(tmp_path):
     scripts, library = Path(__file__).parent / "scripts", tmp_path / "as_on_a_gpu.so"
     flags = ["-shared", "-fPIC", "-std=c++17", "-I", jax.ffi.include_dir(), "-o", library]
-    subprocess.run(["c++", scripts / "as_on_a_gpu.cpp", *flags], check=True)
+    subprocess.run(["c++", scripts / "as_on_a_gpu.cc", *flags], check=True)
     done = subprocess.run([sys.executable, scripts / "as_on_a_gpu.py", library], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]
 
