@@ -135,8 +135,8 @@ struct Product {
     // A core matrix is 8 rows of one chunk. Without a swizzle, the two offsets
     // trade places for a transposed matrix.
     uint32_t nextTerms = chunks > 1 ? (isTransposed ? stride : 16) : leading;
-    for (uint32_t group : seq(lines.size() / 8))
-      for (uint32_t half : seq(2))
+    for (size_t group : seq(lines.size() / 8))
+      for (size_t half : seq(2))
         for (uint32_t row : seq(8)) {
           uint32_t offset =
               start + row * rowBytes + half * nextTerms +

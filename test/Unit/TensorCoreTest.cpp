@@ -105,7 +105,7 @@ protected:
     for (auto *tensor : {&p.q, &p.k, &p.v, &p.g, &p.out, &p.dq, &p.dk, &p.dv})
       *tensor = allocate<uint16_t>(size_t{length} * width);
     p.logSum = allocate<float>(length), p.delta = allocate<float>(length);
-    std::mt19937 random(1);
+    std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
     for (uint16_t *tensor : {p.q, p.k, p.v, p.g})
       std::generate_n(tensor, length * width, [&] {
         return toBfloat(std::uniform_real_distribution(-1.7, 1.7)(random));
