@@ -3,6 +3,7 @@ pw_passes(GPU
   Assembly.cpp
   Distribute.cpp
   Footprint.cpp
+  EarlyChecks.cpp
   FormLaunches.cpp
   Grid.cpp
   HalfParts.cpp

@@ -2,6 +2,7 @@
 // The host reads them when the call ends. While a graph is captured it cannot,
 // so there a bad index stops the device, as PyTorch's assertions do.
 
+#include "passes/GPU/EarlyChecks.h"
 #include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
 
@@ -46,7 +47,7 @@ public:
   }
 
   void run() {
-    clearRecords();
+    checkEarly(clearRecords());
     for (GuardOp guard : guards)
       lower(guard);
     // After a bad index, a loop might never find the end that it looks for.
@@ -128,7 +129,7 @@ private:
     return arith::CmpIOp::create(builder, CmpIPredicate::sgt, value, word(0));
   }
 
-  void clearRecords() {
+  FusedOp clearRecords() {
     Value count = index(words);
     builder.setInsertionPoint(
         &*llvm::find_if_not(function.front(), [](Operation &op) {
@@ -143,6 +144,33 @@ private:
     createAccess<StoreOp>(builder, builder.getLoc(),
                           {sizes.constant(0), {sizes.constant(1)}},
                           word(INT64_MIN), records);
+    return clear;
+  }
+
+  /// The call that starts the fetch also keeps these kernels from being joined
+  /// with the later ones.
+  void checkEarly(FusedOp clear) {
+    auto late = llvm::to_vector(checks.keys());
+    if (!gpu::areWorthCheckingEarly(late, sizes))
+      return;
+    Operation *last = clear;
+    for (GuardOp guard : late) {
+      builder.setInsertionPointAfter(last);
+      GuardOp early = gpu::copyToOwnKernel(guard, builder);
+      StringAttr message = checks.lookup(guard);
+      checks.erase(guard);
+      checks[early] = message;
+      last = early->getParentOp();
+      checkedAxes[early] = firstAxes(cast<FusedOp>(last).getRank());
+      lower(early);
+      checks.erase(early);
+    }
+    Location loc = builder.getLoc();
+    builder.setInsertionPointAfter(last);
+    callRuntime(builder, loc, symbols, "pwrt_start_fetch",
+                {getLauncher(),
+                 getAddress(builder, loc, records, sizes.constant(0)),
+                 index(words * int64_t{sizeof(int64_t)})});
   }
 
   /// A thread skips a scatter whose value would change nothing.

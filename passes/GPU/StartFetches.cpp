@@ -60,6 +60,10 @@ void startEarly(func::CallOp fetch, func::FuncOp function,
   if (!address || !bytes || !end)
     return;
   Operation *last = findLastUse(address.getSource(), end);
+  auto started = dyn_cast_or_null<func::CallOp>(
+      last && last->hasOneUse() ? *last->user_begin() : nullptr);
+  if (started && started.getCallee() == "pwrt_start_fetch")
+    return;
   if (!last || std::none_of(std::next(last->getIterator()), end->getIterator(),
                             queuesWork))
     return;
