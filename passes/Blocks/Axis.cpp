@@ -1,6 +1,8 @@
 #include "passes/Blocks/Axis.h"
 
+#include "passes/Blocks/Whiles.h"
 #include "passes/Fusion/Indexing.h"
+#include "passes/Target/CostModel.h"
 
 using namespace mlir;
 using namespace pw::fusion;
@@ -36,7 +38,10 @@ void forEachInput(Operation *op, function_ref<void(OpOperand &)> visit) {
 class LoopFlood {
 public:
   LoopFlood(LoopOp top, Axis &outer)
-      : top(top), outer(outer), found(outer.length, *outer.sizes) {}
+      : top(top), outer(outer), found(outer.length, *outer.sizes),
+        liveCount(CostModel(top).hasManyThreads(Level::block)
+                      ? findLiveCount(top)
+                      : nullptr) {}
 
   bool link(LoopOp loop, unsigned slot, Part part) {
     if (!linked.insert({loop, slot}).second)
@@ -103,6 +108,12 @@ private:
   }
 
   bool adopt(Operation *op, std::optional<Cut> cut) {
+    // Each range counts its own lanes, and stops when they have.
+    if (cut && op == liveCount) {
+      cut->result = whole;
+      found.cuts[op] = *cut;
+      return true;
+    }
     if (!cut ||
         (cut->result == partial && cut->loop && isa<linalg::GenericOp>(op) &&
          kernel::matchCombiner(&op->getRegion(0).front().front()) !=
@@ -153,6 +164,7 @@ private:
   LoopOp top;
   Axis &outer;
   Axis found;
+  Operation *liveCount;
   SmallVector<Value> pending;
   DenseSet<std::pair<Operation *, unsigned>> linked;
 };

@@ -8,6 +8,8 @@ pw_passes(Blocks
   Settled.cpp
   ShortSides.cpp
   SkipMasked.cpp
+  Ties.cpp
   UnrollShortSides.cpp
-  Ties.cpp Window.cpp
+  Whiles.cpp
+  Window.cpp
   USES PwFusion PwPwToLinalg)

@@ -10,6 +10,7 @@
 #include "passes/Blocks/Passes.h"
 #include "passes/Blocks/SkipMasked.h"
 #include "passes/Blocks/Ties.h"
+#include "passes/Blocks/Whiles.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -57,7 +58,14 @@ public:
   explicit BlockCutter(func::FuncOp function)
       : function(function), costs(function), sizer(costs) {}
 
-  void run() { visit(function.front(), sizer.chainLevel == Level::device); }
+  void run() {
+    if (costs.hasManyThreads(Level::block)) {
+      Sizes sizes(function);
+      for (LoopOp outer : boundWhiles(function.front(), sizes))
+        visit(*outer.getBody(), true);
+    }
+    visit(function.front(), sizer.chainLevel == Level::device);
+  }
 
   /// `hasThreads` says whether the threads have work enough without this block.
   void visit(Block &block, bool hasThreads) {

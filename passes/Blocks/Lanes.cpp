@@ -1,6 +1,7 @@
 #include "passes/Blocks/Lanes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "passes/Blocks/Whiles.h"
 #include "passes/Blocks/Window.h"
 #include "passes/Fusion/Indexing.h"
 #include "passes/Target/LoopTime.h"
@@ -62,6 +63,7 @@ struct WorkCounter {
     work.steps += times;
     hasStaticLanes &= !loop.getIndependent();
     needsHost |= mayNeverEnd(loop);
+    stopsByLane |= findLiveCount(loop) != nullptr;
     double tape = 0;
     for (Value stack : loop.getStacks())
       tape += depth ? estimateBytes(stack, sizes) : 0;
@@ -92,7 +94,7 @@ struct WorkCounter {
   Recurrence work;
   /// Of the loop at hand.
   double weights = 0;
-  bool hasStaticLanes = true, needsHost = false;
+  bool hasStaticLanes = true, needsHost = false, stopsByLane = false;
 };
 
 /// The lanes that are left over run after the others, and take as long again.
@@ -132,7 +134,9 @@ std::optional<LaneCut> cutLanes(const Phase &phase, const Axis &axis,
   if (!work.products && work.partials * lanes <= maxTotals &&
       work.state <= static_cast<double>(target.threadBytes) * lanes)
     threads = {Level::thread, 1, getTimeInThreads(work, lanes, target)};
-  if (counter.hasStaticLanes)
+  // A block would go on until the last of its lanes has ended.
+  if (counter.hasStaticLanes &&
+      !(threads && counter.stopsByLane && work.points < 32 * lanes))
     blocks = cutForBlocks(work, axis.length, target);
   if (blocks && blocks->time < (threads ? threads->time / blockHandicap
                                         : getTimeOnHost(work, target)))

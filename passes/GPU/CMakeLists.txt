@@ -23,9 +23,12 @@ pw_passes(GPU
   Loops/LayoutSearch.cpp
   Loops/Offsets.cpp
   Loops/ScheduleBlocks.cpp
+  Loops/ShareCarries.cpp
   Loops/StageLoads.cpp
   Loops/Staging.cpp
+  Loops/Stencil.cpp
   Loops/Temporaries.cpp
+  Loops/TileSteps.cpp
   Loops/UnrollSteps.cpp
   LowerAtomics.cpp
   LowerGuards.cpp

@@ -54,6 +54,11 @@ void giveBlocks(ParallelOp loop) {
       startLaunch(loop.getChunks(), gpu::countThreads(loop), builder);
   if (Attribute blocks = loop->getAttr(minBlocksAttrName))
     launch->setAttr(minBlocksAttrName, blocks);
+  // The address of a block's scratch is an index too, and needs all 64 bits.
+  if (loop->hasAttr(narrowAttrName) &&
+      !loop.walk([](BufferOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    launch->setAttr(narrowAttrName, builder.getUnitAttr());
   moveBody(loop, &*builder.getInsertionPoint(), launch.getBlockIds().x);
 }
 

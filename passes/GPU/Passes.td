@@ -255,6 +255,37 @@ def GpuJoinKernelsPass : Pass<"pw-gpu-join-kernels", "::mlir::func::FuncOp"> {
   }];
 }
 
+def GpuTileStepsPass : Pass<"pw-gpu-tile-steps", "::mlir::func::FuncOp"> {
+  let summary = "Lets a block take several steps of a stencil on one tile of the grid";
+  let description = [{
+    ```mlir
+    kernel.loop %c200 { kernel.fused [1024, 1024] { … } }
+    ```
+    becomes
+    ```mlir
+    kernel.loop %c25 {
+      kernel.loop %tiles independent {
+        kernel.fused [64, 128] { … }    // loads a tile and its halo
+        kernel.loop %c8 { kernel.fused [64, 128] { … } }
+        kernel.fused [64, 128] { … }    // stores the tile
+    ```
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def GpuShareCarriesPass : Pass<"pw-gpu-share-carries", "::mlir::func::FuncOp"> {
+  let summary = "Gives the carry of a loop on the host the buffer of its inner loop's carry";
+  let description = [{
+    ```mlir
+    kernel.loop %segments { copy %carry to %ring  kernel.loop %steps { … %ring … }  copy %ring to %carry }
+    ```
+    becomes
+    ```mlir
+    kernel.loop %segments { kernel.loop %steps { … %ring … } }
+    ```
+  }];
+}
+
 def GpuInlineProductsPass : Pass<"pw-gpu-inline-products", "::mlir::func::FuncOp"> {
   let summary = "Writes the matrix products in a block-level loop as sums of multiply-adds";
   let description = [{

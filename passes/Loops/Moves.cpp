@@ -140,10 +140,10 @@ double Moves::getGain(Operation *op) const {
     if (!terms.getRows().empty() && !terms.getColumns().empty())
       gain += productCost + launchCost;
   }
-  // Work on a sum across lanes would keep those lanes out of separate blocks.
-  if (isa_and_nonnull<SumOp>(
-          op->getNumOperands() ? op->getOperand(0).getDefiningOp() : nullptr) &&
-      loop.contains(op->getOperand(0)))
+  // Work on a sum over the batch would keep that out of separate blocks.
+  auto sum =
+      op->getNumOperands() ? op->getOperand(0).getDefiningOp<SumOp>() : nullptr;
+  if (sum && loop.contains(sum) && llvm::is_contained(sum.getAxes(), 0))
     gain += launchCost;
   bool isCostly = op->hasTrait<Costly>();
   double cost = op->hasTrait<Broadcasts>()

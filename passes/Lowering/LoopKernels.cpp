@@ -83,8 +83,9 @@ void holdSmallBuffers(ParallelOp parallel) {
 /// Makes the loops inside run on all threads of the block.
 void setUpBlock(LoopOp loop, ParallelOp parallel) {
   loop.getBody()->walk([](LoopOp inner) { inner->removeAttr(levelAttrName); });
-  if (Attribute stated = loop->removeAttr(maxThreadsAttrName))
-    parallel->setAttr(maxThreadsAttrName, stated);
+  for (StringRef name : {maxThreadsAttrName, narrowAttrName})
+    if (Attribute stated = loop->removeAttr(name))
+      parallel->setAttr(name, stated);
 }
 
 /// Whether the loop both reads and writes it, and it fits the block's memory.

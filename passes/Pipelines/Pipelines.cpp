@@ -37,6 +37,8 @@ void addGpuStage(OpPassManager &manager, Stage stage, bool fastMath) {
     manager.addNestedPass<func::FuncOp>(std::move(pass));
   };
   if (stage == Stage::Vector) {
+    perFunction(createGpuTileStepsPass());
+    perFunction(createGpuShareCarriesPass());
     perFunction(createGpuInlineProductsPass());
     perFunction(createGpuNarrowTemporariesPass());
     perFunction(createGpuJoinLayersPass());

@@ -90,6 +90,44 @@ double getTimeInBlocks(const Recurrence &work, double blocks,
   return time + std::hypot(each * issue, std::ceil(each / resident) * latency);
 }
 
+/// The cycles in which the device moves that many bytes of its working set.
+static double getCacheTime(double bytes, const Target &target) {
+  return bytes / (cacheBytesPerCycle / 2 * toDouble(target.processors));
+}
+
+double getStepTimeOnHost(const StencilWork &work, const Target &target) {
+  return work.kernels * toDouble(target.launchCycles) +
+         std::max(
+             getCacheTime(work.points * (work.fieldBytes + work.streamBytes),
+                          target),
+             work.points * work.instructions /
+                 toDouble(target.processors * target.f32Lanes));
+}
+
+double getStepTimeInTiles(const StencilWork &work, double tiles, double window,
+                          double span, const Target &target) {
+  // A little room is left for the hardware, and for other operands.
+  constexpr double usableShare = 0.93, issueShare = 0.6;
+  double fitting = std::floor(usableShare * toDouble(target.blockBytes) /
+                              (window * work.heldBytes)),
+         each = std::ceil(tiles / toDouble(target.processors));
+  if (!fitting)
+    return HUGE_VAL;
+  double computing = each * window *
+                     (work.instructions +
+                      (work.loadedBytes + work.storedBytes) / span) /
+                     (issueShare * toDouble(target.f32Lanes)),
+         moving = getCacheTime(
+             tiles * window * (work.loadedBytes / span + work.streamBytes) +
+                 work.points * work.storedBytes / span,
+             target);
+  // One block alone cannot load while it computes.
+  return (std::min(fitting, each) > 1 ? std::hypot(computing, moving)
+                                      : computing + moving) +
+         std::ceil(each / fitting) * work.kernels * exchangeLatency +
+         (toDouble(target.launchCycles) + 2 * globalLatency) / span;
+}
+
 void ThreadWork::compute(double instructions, double copies) {
   issued += instructions * copies;
   latency += instructions * std::max(copies * loneIssue, instructionLatency);
@@ -97,7 +135,7 @@ void ThreadWork::compute(double instructions, double copies) {
 
 void ThreadWork::access(double count, double each) {
   issued += count;
-  latency += count * std::max(each, 2.0);
+  latency += count * each;
   passes += count * each;
 }
 
@@ -116,8 +154,10 @@ void ThreadWork::wait(double forShared, double forGlobal, double forBarrier) {
 }
 
 double ThreadWork::getCycles(int64_t warps) const {
-  return std::hypot(issued * toDouble(warps) / schedulers,
-                    passes * toDouble(warps), latency);
+  // The largest of the three bounds the time, and the others add a little.
+  auto cube = [](double cycles) { return cycles * cycles * cycles; };
+  return std::cbrt(cube(issued * toDouble(warps) / schedulers) +
+                   cube(passes * toDouble(warps)) + cube(latency));
 }
 
 } // namespace pw

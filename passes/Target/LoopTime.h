@@ -43,6 +43,23 @@ double getTimeInThreads(const Recurrence &work, double threads,
 double getTimeInBlocks(const Recurrence &work, double blocks,
                        const kernel::Target &target);
 
+/// One step of a stencil on a grid of `points`.
+struct StencilWork {
+  double points;
+  // For each point.
+  double instructions;
+  /// What the step moves: of the grids that a tile would hold, and of others.
+  double fieldBytes, streamBytes;
+  double kernels;
+  /// What a tile holds of a point, loads before its steps, and stores after.
+  double heldBytes = 0, loadedBytes = 0, storedBytes = 0;
+};
+
+double getStepTimeOnHost(const StencilWork &work, const kernel::Target &target);
+/// If each of the tiles takes `span` steps at a time, on `window` points.
+double getStepTimeInTiles(const StencilWork &work, double tiles, double window,
+                          double span, const kernel::Target &target);
+
 /// What one thread does in one run of a kernel of its block.
 class ThreadWork {
 public:

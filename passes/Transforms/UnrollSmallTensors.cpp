@@ -90,6 +90,21 @@ int64_t weighInLoop(const Member &member, const CostModel &costs) {
   return -scalars;
 }
 
+/// Whether the tensor has an element for each row of a large one in its loop. A
+/// GPU gives such rows to separate blocks, which scalars would prevent.
+bool followsLanes(Value value, const CostModel &costs) {
+  auto type = cast<ShapedType>(value.getType());
+  return costs.hasManyThreads(Level::block) && type.getRank() &&
+         type.getDimSize(0) > 1 && !hasOuterAxes(value) &&
+         llvm::any_of(
+             value.getParentBlock()->getArgumentTypes(), [&](Type other) {
+               auto rows = dyn_cast<RankedTensorType>(other);
+               return rows && rows.hasStaticShape() && rows.getRank() &&
+                      rows.getDimSize(0) == type.getDimSize(0) &&
+                      rows.getNumElements() > costs.target.unrolledValues;
+             });
+}
+
 /// Keeps the members of the webs that gain, and do not grow too much.
 void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
                 const CostModel &costs, bool isBody) {
@@ -112,6 +127,7 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
         countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
     if (countPieces(member.op->getResult(0)) > costs.target.unrolledValues ||
         (isBody && (isTableOfRows(member.op->getResult(0)) ||
+                    followsLanes(member.op->getResult(0), costs) ||
                     llvm::any_of(member.op->getOperands(), isTableOfRows))))
       isLarge.set(webs[number]);
     if (llvm::none_of(member.op->getOperands(), hasOuterAxes)) {

@@ -1,7 +1,6 @@
 """Recurrences that stay in one kernel on a GPU, and stencils that take one kernel a step."""
 
 import json
-import re
 
 import numpy as np
 import pytest
@@ -176,3 +175,88 @@ def test_sizes_that_are_not_known(draw, sizes):
 @pytest.mark.parametrize(("draw", "sizes"), [(wave, (9, 20, 17)), (heat, (3, 9, 8, 10)), (advection, (4, 12, 30))])
 def test_a_stencil_in_one_block(draw, sizes):
     check(*build(draw, sizes))
+
+
+@pytest.mark.parametrize(
+    ("draw", "sizes", "dtype", "room"),
+    [
+        (wave, (9, 50, 70), "f4", 32768),
+        (heat, (7, 41, 90), "f8", 32768),
+        (heat, (4, 30, 20, 24), "f4", 65536),
+        (heat, (21, 9000), "f4", 16384),
+    ],
+)
+def test_tiles_of_a_stencil_take_several_steps(draw, sizes, dtype, room):
+    program, inputs = build(
+        draw, sizes, dtype, differentiates=draw is wave, processors=8, block_bytes=room, launch_cycles=20000
+    )
+    assert "steps on each tile" in report(program, "--explain")
+    check(program, inputs)
+
+
+@pytest.mark.parametrize("draw", [wave, heat, advection])
+def test_a_step_on_the_host_is_one_or_two_kernels(draw):
+    def count_launches(steps):
+        return json.loads(report(build(draw, (steps, 300, 400), "f4", block_bytes=1024)[0], "--estimate"))["launches"]
+
+    # Forward and backward.
+    assert count_launches(20) - count_launches(10) <= 10 * 2 * 2
+
+
+def collatz(bound):
+    def count(n):
+        step = lambda s: (pw.where(s[0] % 2 == 0, s[0] // 2, 3 * s[0] + 1), s[1] + 1)
+        return pw.while_loop(lambda s: s[0] != 1, step, (n, 0 * n), max_steps=bound)[1]
+
+    return count, np.arange(1, 200)
+
+
+def shrink(bound):
+    # Some lanes take more steps than one launch does.
+    return lambda x: pw.while_loop(lambda x: x.sum() > 1, lambda x: x * 0.998, x, max_steps=bound), np.outer(
+        [0, 0.03, 0.2], np.ones(64)
+    )
+
+
+@pytest.mark.parametrize("bound", [None, 2000])
+@pytest.mark.parametrize(("draw", "level"), [(collatz, "thread"), (shrink, "block")])
+def test_each_lane_of_a_while_stops_on_its_own(draw, level, bound):
+    function, x = draw(bound)
+    program = Program(pw.jit(pw.vmap(function)).ir(x), 1)
+    assert f"gives each step whole to one {level}" in report(program, "--explain")
+    np.testing.assert_allclose(
+        program.run([x], "--target", GPU)[0][0], program.run([x], "--target", "reference")[0][0], 1e-12
+    )
+
+
+def test_a_lane_that_passes_its_bound_is_an_error():
+    function, x = collatz(100)
+    with pytest.raises(RuntimeError, match="has not ended after its bound of 100 steps"):
+        Program(pw.jit(pw.vmap(function)).ir(x), 1).run([x], "--target", GPU)
+
+
+def draw_case(seed):
+    """One of the programs above, with odd sizes, on a small GPU."""
+    rng = np.random.default_rng(seed)
+    size = lambda low, high: int(rng.choice([rng.integers(low, high), 2 ** int(np.log2(rng.integers(2 * low, high)))]))
+    draw, sizes = [
+        (selective_scan, (size(2, 40), size(1, 5), size(2, 20), size(2, 20))),
+        (markov, (size(2, 30), size(2, 20), size(3, 20))),
+        (gru, (size(2, 14), size(2, 12), size(4, 40))),
+        (lstm, (size(2, 14), size(2, 12), size(4, 30))),
+        (neural_ode, (size(2, 12), size(2, 30), size(2, 12), size(4, 70))),
+        (wave, (size(2, 12), size(8, 60), size(8, 90))),
+        (heat, (size(2, 20), *(size(3, 40) for _ in range(rng.integers(1, 4))))),
+        (advection, (size(2, 8), size(4, 40), size(4, 40))),
+    ][seed % 8]
+    facts = {
+        "processors": rng.choice([1, 2, 5]),
+        "block_bytes": rng.choice([4096, 32768, 200_000]),
+        "launch_cycles": rng.choice([1500, 20_000]),
+    }
+    return build(draw, sizes, rng.choice(["f4", "f8"]), rng.random() < 0.1, rng.random() < 0.7, **facts)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_sizes(seed):
+    check(*draw_case(seed))

@@ -1,5 +1,6 @@
 #include "passes/GPU/Loops/LayoutSearch.h"
 
+#include "dialects/kernel/Order.h"
 #include "passes/Target/LoopTime.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -11,8 +12,9 @@ namespace {
 
 constexpr int64_t warpThreads = 32, banks = 32, wordBytes = 4, lineBytes = 128;
 /// The instructions of a kernel's unrolled body, and the registers of the
-/// values that it loads, which should all be in flight together.
-constexpr int64_t maxUnrolledCost = 1600, maxLoadedRegisters = 48;
+/// values that it loads, where those from global memory count twice, since all
+/// of them are in flight together.
+constexpr int64_t maxUnrolledCost = 1600, maxLoadedRegisters = 96;
 /// The points of a product that a thread takes in one iteration, and those that
 /// it unrolls to keep a matrix in registers.
 constexpr int64_t productCopies = 32, maxUnrolledCopies = 768;
@@ -26,6 +28,9 @@ int64_t countWords(Type type) {
 double weigh(Operation *op) {
   if (isa<arith::ConstantOp, arith::BitcastOp, LoadOp, StoreOp>(op))
     return 0;
+  // Its address. The access itself is priced apart.
+  if (isa<GatherOp, ScatterOp>(op))
+    return 2;
   if (auto reduce = dyn_cast<ReduceOp>(op);
       reduce && findFusibleProduct(reduce))
     return 0;
@@ -53,6 +58,8 @@ double countPasses(const BlockLayout &layout, const BlockAccess &access,
   }
   // Wide accesses go a part of the warp at a time.
   int64_t size = std::max(bytes * width, wordBytes);
+  // Even the same 16 bytes for all threads take two passes.
+  double least = size > 2 * wordBytes ? 2 : 1;
   for (; (size << distances.size()) > banks * wordBytes; passes *= 2)
     distances.pop_back();
   std::array<int, banks> visits{};
@@ -64,7 +71,18 @@ double countPasses(const BlockLayout &layout, const BlockAccess &access,
       addresses[count++] = addresses[lane] + distance;
   for (size_t lane = 0; lane < count; ++lane)
     ++visits[addresses[lane] / wordBytes % banks];
-  return passes * std::ranges::max(visits);
+  return std::max(least, passes * std::ranges::max(visits));
+}
+
+/// An index that varies along the last axis mostly moves on by one element, as
+/// in a stencil, and one along another axis by whole rows.
+BlockAccess guessAccess(Operation &op, Axes axes) {
+  BlockAccess access(cast<AccessOpInterface>(op));
+  for (int64_t axis : toList(axes & ~access.axes))
+    access.strides[axis] =
+        axis + 1 == std::ssize(access.strides) ? 1 : ShapedType::kDynamic;
+  access.axes = axes;
+  return access;
 }
 
 void setThreads(AxisLayout &axis, int64_t threads, int64_t lanes) {
@@ -97,13 +115,23 @@ LayoutSearch::LayoutSearch(FusedOp fused)
       accesses.emplace_back(cast<AccessOpInterface>(op));
       memories.push_back(getMemory(accesses.back().buffer));
     }
+    if (isa<GatherOp, ScatterOp>(op))
+      indexed.push_back(guessAccess(op, dataflow.variation.of(&op)));
     if (isa<LoadOp, GatherOp>(op) && dataflow.getSpan(&op) == all)
-      loaded += countWords(op.getResult(0).getType());
+      loaded +=
+          countWords(op.getResult(0).getType()) *
+          (getMemory(getBuffer(cast<AccessOpInterface>(op))) == Memory::Global
+               ? 2
+               : 1);
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       reductions.push_back(reduce);
       isProduct |= reduce.getValue().getDefiningOp<arith::MulFOp>() != nullptr;
     }
   }
+  updatesInPlace = llvm::any_of(fused.getOps<StoreOp>(),
+                                [order = Order(fused)](StoreOp store) {
+                                  return order.mustRunLast(store);
+                                });
   double perPoint = std::max(costs.lookup(all), 1.0);
   instructions.assign(costs.begin(), costs.end());
   mayUnroll = perPoint <= maxProductCost;
@@ -325,7 +353,10 @@ double LayoutSearch::estimate(const BlockLayout &layout,
   for (auto [axes, cost] : instructions)
     work.compute(cost * countTurns(axes),
                  static_cast<double>(layout.countCopies(axes)));
-  work.compute(4 * (countTurns(~Axes(0)) - 1), 1);
+  // An iteration counts, and moves the address of each access.
+  work.compute(static_cast<double>(4 + accesses.size() + indexed.size()) *
+                   (countTurns(~Axes(0)) - 1),
+               1);
 
   for (ReduceOp reduce : reductions) {
     Axes per = toAxes(reduce.getPer());
@@ -378,7 +409,16 @@ double LayoutSearch::estimate(const BlockLayout &layout,
       waits = std::max(waits, turns);
     }
   }
-  work.wait(sharedWaits, globalWaits, exchanges);
+  for (const BlockAccess &access : indexed)
+    work.access(countTurns(access.axes) *
+                    static_cast<double>(layout.countCopies(access.axes)),
+                countPasses(layout, access, 1,
+                            getMemory(access.buffer) != Memory::Global));
+  // A thread past an axis's end reads what another one overwrites.
+  double barriers = exchanges;
+  if (updatesInPlace && layout.getPadded() && layout.getLooped())
+    barriers += countTurns(~Axes(0));
+  work.wait(sharedWaits, globalWaits, barriers);
   return runs * work.getCycles(plan.resident * plan.threads / warpThreads) +
          lost;
 }

@@ -69,6 +69,8 @@ private:
   llvm::SmallVector<BlockAccess> accesses;
   /// For each of those.
   llvm::SmallVector<Memory> memories;
+  /// The gathers and scatters, with a guess at their strides.
+  llvm::SmallVector<BlockAccess> indexed;
   llvm::SmallVector<kernel::ReduceOp> reductions;
   /// The instructions of the ops that vary along each set of axes.
   llvm::SmallVector<std::pair<Axes, double>> instructions;
@@ -76,6 +78,7 @@ private:
   int64_t maxCopies;
   /// Whether it is cheap enough to unroll whole, for a matrix in registers.
   bool mayUnroll;
+  bool updatesInPlace;
 };
 
 } // namespace pw::gpu

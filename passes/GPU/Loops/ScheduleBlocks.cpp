@@ -76,8 +76,7 @@ public:
     // Without it, ptxas saves registers for blocks that will not be there.
     if (!hasOtherKernels && !launch->hasAttr(minBlocksAttrName))
       launch->setAttr(minBlocksAttrName,
-                      Builder(launch).getI64IntegerAttr(
-                          llvm::divideCeilSigned(plan.resident, 2)));
+                      Builder(launch).getI64IntegerAttr(plan.resident));
     addNote(launch, "has blocks of " + Twine(plan.threads) + " threads");
     for (auto [number, search] : llvm::enumerate(searches)) {
       if (auto layout = search->findBest(plan, number >= heavy)) {
@@ -178,7 +177,7 @@ private:
   BlockPlan startPlan(int64_t threads) {
     int64_t resident = std::max<int64_t>(
         std::min({countBlocksPerProcessor(launch), countFittingBlocks(),
-                  processorRegisters / workingRegisters / threads}),
+                  processorRegisters / (2 * workingRegisters) / threads}),
         1);
     BlockPlan plan{
         threads, resident,
