@@ -122,7 +122,7 @@ static std::optional<int64_t> findExtraReach(AccessOpInterface access) {
 
 bool hasNarrowIndices(FusedOp fused) {
   // That leaves room for the threads that lie past the end.
-  constexpr int64_t limit = INT32_MAX - (1 << 20);
+  constexpr int64_t limit = INT32_MAX - (1 << 26);
   Shape shape = fused.getSizes();
   auto fits = [&](AccessOpInterface access) {
     Linear position = access.getPosition();

@@ -60,6 +60,23 @@ bool isTableOfRows(Value value) {
          llvm::any_of(value.getUsers(), picksRow);
 }
 
+/// Whether the op is a product of two long sides, with enough terms for a GPU's
+/// tensor cores.
+bool suitsTensorCores(Operation *op, const CostModel &costs) {
+  constexpr int64_t minTerms = 16;
+  auto product = dyn_cast<ContractOp>(op);
+  auto isLong = [](Value operand) {
+    return countPieces(operand) >= minTerms && getOuterRank(operand) > 0;
+  };
+  return product && costs.target.computeCapability &&
+         !product.getType().getElementType().isF64() &&
+         product.getType().getElementType().isFloat() &&
+         !getInnerRank(product) &&
+         getOuterRank(product) > std::max(getOuterRank(op->getOperand(0)),
+                                          getOuterRank(op->getOperand(1))) &&
+         llvm::all_of(op->getOperands(), isLong);
+}
+
 std::vector<Member> findMembers(func::FuncOp function) {
   std::vector<Member> members;
   for (Operation &op : function.front())
@@ -126,6 +143,7 @@ void chooseWebs(std::vector<Member> &members, int64_t maxGrowth,
     growth[webs[number]] +=
         countPieces(member.op->getResult(0)) * member.unrolling.opsPerPiece - 1;
     if (countPieces(member.op->getResult(0)) > costs.target.unrolledValues ||
+        suitsTensorCores(member.op, costs) ||
         (isBody && (isTableOfRows(member.op->getResult(0)) ||
                     followsLanes(member.op->getResult(0), costs) ||
                     llvm::any_of(member.op->getOperands(), isTableOfRows))))

@@ -154,14 +154,15 @@ void bindFramework(nb::module_ &module) {
 }
 
 /// Another of Python's threads could call `torch.cuda.synchronize`. Only the
-/// size of their table is read, and so the GIL is not needed.
+/// size of their table is read, and so the GIL is not needed. A call on one
+/// of XLA's threads runs beside that one.
 void watchThreads() {
   static PyObject *threads =
       nb::cast<nb::dict>(nb::module_::import_("threading").attr("_active"))
           .release()
           .ptr();
   runtime::cuda::Platform::getSystem().reuse.isAlone = [] {
-    return PyDict_GET_SIZE(threads) == 1;
+    return PyDict_GET_SIZE(threads) == 1 && PyGILState_GetThisThreadState();
   };
 }
 

@@ -68,6 +68,11 @@ def test_wide_heads(element, width, device):
 
 
 @pytest.mark.parametrize("element", ["bf16", "f32"])
+def test_a_head_of_16_is_not_taken_apart(element):
+    assert check(with_gradients(attend), draw(element, *[(70, 16)] * 3), element).count("kernel.chain [") == 3
+
+
+@pytest.mark.parametrize("element", ["bf16", "f32"])
 def test_sizes_that_are_values(element):
     body = lambda q, k, v: attend(q, k, v, lambda s: pw.where(back(q.shape[1], k.shape[1]) >= 0, s, -np.inf))
     inputs = draw(element, (2, 70, 24), (2, 131, 24), (2, 131, 24))
