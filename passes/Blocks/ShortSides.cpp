@@ -2,6 +2,7 @@
 
 #include "dialects/Elements.h"
 #include "passes/Fusion/Indexing.h"
+#include "pw/abi.h"
 
 using namespace mlir;
 using namespace pw::fusion;
@@ -24,6 +25,9 @@ constexpr double minExpansion = 8;
 /// The most copies of one op, and the most scalar ops of a web. Those take
 /// about a second to compile.
 constexpr int64_t maxPieces = 256, maxGrowth = 8000;
+/// A result's piece whose place depends on a `?` takes a few of a launch's
+/// parameters.
+constexpr int64_t maxUnknownPlaces = PW_MAX_KERNEL_WORDS / 4;
 /// With the short axes left out, a large tensor has about the anchor's points.
 constexpr double largeShare = 0.75;
 
@@ -79,9 +83,11 @@ public:
     for (Operation &op : block)
       if (std::optional<LoopNest> nest = LoopNest::of(&op, sizes)) {
         // A long sum is stored, and so is a source itself.
-        if (!(nest->reduced & ~findShortLoops(&op, *nest)))
-          sourcePoints[op.getResult(0)] = std::min(
-              findLargestSource(*nest), estimateVolume(op.getResult(0), sizes));
+        if (!(nest->reduced & ~findShortLoops(&op, *nest))) {
+          Source own = describeSource(op.getResult(0)),
+                 from = findLargestSource(*nest);
+          sources[op.getResult(0)] = from.points < own.points ? from : own;
+        }
         nests.try_emplace(&op, std::move(*nest));
       }
   }
@@ -93,9 +99,13 @@ public:
       return 0;
     const LoopNest &nest = found->second;
     Axes loops = findShortLoops(op, nest);
-    double expansion = countPoints(nest.loops) / findLargestSource(nest);
-    if (!loops || (isProduct(op->getResult(0)) ? expansion <= maxProductSide
-                                               : expansion < minExpansion))
+    Source source = findLargestSource(nest);
+    double expansion = countPoints(nest.loops) / source.points;
+    // What is left of a reduction must still pair up the rows of its sources.
+    if (!loops || (isProduct(op->getResult(0))
+                       ? expansion <= maxProductSide
+                       : expansion < minExpansion ||
+                             countPoints(nest.loops, loops) < 2 * source.rows))
       return 0;
     // The body of a small loop is better off as it is, on one block or thread.
     double least =
@@ -124,16 +134,30 @@ public:
   }
 
 private:
-  double getSourcePoints(Value tensor) {
-    auto found = sourcePoints.find(tensor);
-    return found == sourcePoints.end() ? estimateVolume(tensor, sizes)
-                                       : found->second;
+  /// A stored tensor. Its rows are its points but for a short last axis.
+  struct Source {
+    double points = 1, rows = 1;
+  };
+
+  Source describeSource(Value tensor) {
+    Shape shape = getShape(tensor, sizes);
+    double points = countPoints(shape);
+    bool endsShort = !shape.empty() && isShort(shape.back(), maxReducedSide);
+    return {points, endsShort ? points / estimate(shape.back()) : points};
   }
 
-  double findLargestSource(const LoopNest &nest) {
-    double largest = 1;
-    for (const LoopNest::Access &input : nest.inputs)
-      largest = std::max(largest, getSourcePoints(input.tensor));
+  Source getSource(Value tensor) {
+    auto found = sources.find(tensor);
+    return found == sources.end() ? describeSource(tensor) : found->second;
+  }
+
+  Source findLargestSource(const LoopNest &nest) {
+    Source largest;
+    for (const LoopNest::Access &input : nest.inputs) {
+      Source source = getSource(input.tensor);
+      largest = {std::max(largest.points, source.points),
+                 std::max(largest.rows, source.rows)};
+    }
     return largest;
   }
 
@@ -197,7 +221,7 @@ private:
   }
 
   bool isAffordable() {
-    int64_t growth = 0;
+    int64_t growth = 0, unknownPlaces = 0;
     for (auto [op, loops] : web.loops) {
       const LoopNest &nest = nests.at(op);
       int64_t pieces = kernel::getVolume(kernel::pick(nest.loops, loops))
@@ -210,11 +234,17 @@ private:
           isa<kernel::ViewOp>(op) || (nest.reduced && !isProduct(result));
       if (needsPieces && !web.dims.contains(nest.inputs.front().tensor))
         return false;
+      auto type = cast<ShapedType>(result.getType());
+      if (!web.dims.contains(result) && !type.hasStaticShape())
+        unknownPlaces +=
+            kernel::getVolume(kernel::pick(getShape(result, sizes),
+                                           nest.result.findDims(loops)))
+                .value();
       growth +=
           pieces *
           (isPointwise(result) ? getProducer(result).getElementCost() : 1);
     }
-    return growth <= maxGrowth;
+    return growth <= maxGrowth && unknownPlaces <= maxUnknownPlaces;
   }
 
   /// The tiler bounds the memory of a chain only by its products. Without them,
@@ -238,7 +268,7 @@ private:
            llvm::concat<const LoopNest::Access>(
                found->second.inputs, ArrayRef(found->second.result))) {
         double points = estimateVolume(access.tensor, sizes);
-        if (points < minPoints || getSourcePoints(access.tensor) >= points)
+        if (points < minPoints || getSource(access.tensor).points >= points)
           continue;
         ops.insert(access.tensor.getDefiningOp());
         ops.insert_range(access.tensor.getUsers());
@@ -251,8 +281,8 @@ private:
   const CostModel &costs;
   Sizes &sizes;
   DenseMap<Operation *, LoopNest> nests;
-  /// The points of the largest stored tensor that each one is computed from.
-  DenseMap<Value, double> sourcePoints;
+  /// The largest stored tensor that each one is computed from.
+  DenseMap<Value, Source> sources;
 
   Web web;
   SmallVector<Operation *> pending;

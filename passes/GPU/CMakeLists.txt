@@ -14,6 +14,7 @@ pw_passes(GPU
   Layout.cpp
   JoinLayers.cpp
   LayerThreads.cpp
+  LayerWriter.cpp
   Layers.cpp
   LibraryProduct.cpp
   Loops/BlockLayout.cpp

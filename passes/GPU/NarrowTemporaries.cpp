@@ -1,11 +1,15 @@
 // Fusion stores a product or a table in the type that it has. Where that is an
-// f32 that stands for a half, half of its traffic is wasted.
+// f32 that stands for a half, half of its traffic is wasted. Once narrowed, it
+// often has the same bits as another temporary, or as a result.
 
 #include "passes/GPU/Passes.h"
 
 #include "dialects/Elements.h"
 #include "dialects/kernel/Analysis.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "passes/Lowering/Partials.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -81,48 +85,90 @@ StoreOp findOnlyStore(memref::AllocOp temporary) {
   return writers.size() == 1 ? dyn_cast<StoreOp>(writers.front()) : nullptr;
 }
 
-/// Whether two narrowed temporaries get the same bits in the same places.
-bool areAlike(StoreOp a, StoreOp b) {
-  auto getHalf = [](StoreOp store) {
-    return store.getValue().getDefiningOp<arith::BitcastOp>().getIn();
+Value skipBitcasts(Value value) {
+  while (auto cast = value.getDefiningOp<arith::BitcastOp>())
+    value = cast.getIn();
+  return value;
+}
+
+/// Whether it writes a result that nothing else touches.
+bool fillsResult(StoreOp store) {
+  return isa<BlockArgument>(store.getBuffer()) &&
+         isa<FusedOp>(store->getParentOp()) && store.getBuffer().hasOneUse() &&
+         isa<func::FuncOp>(store->getParentOp()->getParentOp());
+}
+
+/// A store that gives another buffer all that `own` gives the temporary, in the
+/// same places.
+StoreOp findTwin(memref::AllocOp temporary, StoreOp own, Sizes &sizes) {
+  auto isTwin = [&](StoreOp store, Value value, const Linear &position) {
+    return store != own && store.getBuffer().getType() == temporary.getType() &&
+           skipBitcasts(store.getValue()) == skipBitcasts(value) &&
+           store.getPosition() == position;
   };
-  auto x = getHalf(a).getDefiningOp<arith::TruncFOp>(),
-       y = getHalf(b).getDefiningOp<arith::TruncFOp>();
-  return a->getBlock() == b->getBlock() && a.getPosition() == b.getPosition() &&
-         (getHalf(a) == getHalf(b) ||
-          (x && y && x.getIn() == y.getIn() && x.getType() == y.getType()));
+  for (StoreOp store : own->getBlock()->getOps<StoreOp>()) {
+    auto other = store.getBuffer().getDefiningOp<memref::AllocOp>();
+    if (isTwin(store, own.getValue(), own.getPosition()) &&
+        (other ? other->getBlock() == temporary->getBlock() &&
+                     other->isBeforeInBlock(temporary) &&
+                     findOnlyStore(other) == store
+               : fillsResult(store) &&
+                     isa<func::FuncOp>(temporary->getParentOp())))
+      return store;
+  }
+  // A later kernel may copy all of it.
+  for (Operation *user : temporary->getUsers()) {
+    auto load = dyn_cast<LoadOp>(user);
+    if (!load || !isa<FusedOp>(load->getParentOp()))
+      continue;
+    Shape shape = load->getParentOfType<FusedOp>().getSizes();
+    Linear whole = getPackedPosition(shape, firstAxes(shape.size()), sizes);
+    if (load.getPosition() != whole ||
+        sizes.product(shape) != normalize(temporary.getMixedSizes()).front())
+      continue;
+    for (StoreOp store : load->getBlock()->getOps<StoreOp>())
+      if (isTwin(store, load, whole) && fillsResult(store))
+        return store;
+  }
+  return nullptr;
 }
 
 struct GpuNarrowTemporaries
     : impl::GpuNarrowTemporariesPassBase<GpuNarrowTemporaries> {
   void runOnOperation() override {
-    SmallVector<std::pair<memref::AllocOp, StoreOp>> narrowed;
-    for (auto temporary : listOps<memref::AllocOp>(getOperation())) {
-      Type half = temporary.getType().getElementType().isF32()
-                      ? findHalfType(temporary)
-                      : nullptr;
-      if (!half)
+    func::FuncOp function = getOperation();
+    if (function.isDeclaration())
+      return;
+    auto temporaries = listOps<memref::AllocOp>(function);
+    for (memref::AllocOp temporary : temporaries)
+      if (temporary.getType().getElementType().isF32())
+        if (Type half = findHalfType(temporary))
+          narrow(temporary, half);
+    mergeAlike();
+    Sizes sizes(function);
+    for (memref::AllocOp temporary : temporaries) {
+      StoreOp own = findOnlyStore(temporary),
+              twin = own ? findTwin(temporary, own, sizes) : nullptr;
+      if (!twin)
         continue;
-      narrow(temporary, half);
-      StoreOp store = findOnlyStore(temporary);
-      if (!store)
-        continue;
-      // A product and its rounded value may now be the same.
-      auto *twin = llvm::find_if(narrowed, [&](auto earlier) {
-        return earlier.first->getBlock() == temporary->getBlock() &&
-               earlier.first.getMixedSizes() == temporary.getMixedSizes() &&
-               areAlike(earlier.second, store);
-      });
-      if (twin == narrowed.end()) {
-        narrowed.emplace_back(temporary, store);
+      temporary.replaceAllUsesWith(twin.getBuffer());
+      twin.erase();
+    }
+    mergeAlike();
+  }
+
+  /// Within each kernel.
+  void mergeAlike() {
+    IRRewriter rewriter(&getContext());
+    for (FusedOp fused : listOps<FusedOp>(getOperation())) {
+      eraseDeadOps(*fused.getBody());
+      if (fused.getBody()->empty()) {
+        fused.erase();
         continue;
       }
-      store.erase();
-      temporary.replaceAllUsesWith(twin->first.getResult());
-      temporary.erase();
+      DominanceInfo dominance;
+      eliminateCommonSubExpressions(rewriter, dominance, fused);
     }
-    for (FusedOp fused : listOps<FusedOp>(getOperation()))
-      eraseDeadOps(*fused.getBody());
   }
 };
 

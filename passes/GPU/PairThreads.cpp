@@ -11,6 +11,7 @@
 #include "passes/GPU/Layout.h"
 #include "passes/GPU/PairSweep.h"
 #include "passes/GPU/SharedTable.h"
+#include "passes/GPU/ThreadCode.h"
 
 #include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -24,8 +25,6 @@ using namespace pw::kernel;
 
 namespace pw::gpu {
 namespace {
-
-using Values = SmallVector<Value>;
 
 /// A point of the kernel, and the values that are known there.
 struct Point {
@@ -59,30 +58,13 @@ private:
   /// place.
   Sizes at() { return {builder, builder.getLoc()}; }
 
-  Values writeLoop(Size begin, Size end, int64_t step, ValueRange carried,
+  Values writeLoop(Size begin, Size end, int64_t step, Values carried,
                    function_ref<Values(Size, ValueRange)> write) {
-    Values bounds{at().value(begin), at().value(end),
-                  at().value(at().constant(step))};
-    auto loop =
-        scf::ForOp::create(builder, bounds[0], bounds[1], bounds[2], carried,
-                           [](OpBuilder &, Location, Value, ValueRange) {});
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToEnd(loop.getBody());
-    scf::YieldOp::create(
-        builder, write(loop.getInductionVar(), loop.getRegionIterArgs()));
-    return loop.getResults();
-  }
-
-  Values writeIf(Value condition, ValueRange otherwise,
-                 function_ref<Values()> write) {
-    auto branch =
-        scf::IfOp::create(builder, otherwise.getTypes(), condition, true, true);
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToEnd(branch.thenBlock());
-    scf::YieldOp::create(builder, write());
-    builder.setInsertionPointToEnd(branch.elseBlock());
-    scf::YieldOp::create(builder, otherwise);
-    return branch.getResults();
+    gpu::writeLoop(
+        builder, begin, end, at().constant(step),
+        llvm::to_vector(llvm::make_pointer_range(carried)),
+        [&](Size next) { llvm::copy(write(next, carried), carried.begin()); });
+    return carried;
   }
 
   Value isBelow(Size a, Size b) {
@@ -215,11 +197,10 @@ private:
     }
     if (sweep.parked.empty())
       return;
-    writeIf(isBelow(lane, at().constant(1)), {}, [&] {
+    writeIf(builder, isBelow(lane, at().constant(1)), [&] {
       Point own{points.front().position};
       compute(sweep.parked, own);
       parking.write(builder, owner, own.values);
-      return Values();
     });
   }
 
@@ -290,7 +271,10 @@ private:
     row = at().add(row, lane);
     Value hasWork =
         arith::AndIOp::create(builder, isBelow(row, count), exists.front());
-    return writeIf(hasWork, sums, [&] { return addTerm(first, row, sums); });
+    return choose(
+        builder, hasWork, sums.getTypes(),
+        [&] { return addTerm(first, row, sums); },
+        [&] { return Values(sums); });
   }
 
   Values addTerm(Size first, Size row, ValueRange before) {
@@ -348,7 +332,7 @@ private:
     for (auto [copy, point] : llvm::enumerate(points)) {
       Value stores = builder.createOrFold<arith::AndIOp>(
           exists[copy], isBelow(lane, at().constant(1)));
-      writeIf(stores, {}, [&] {
+      writeIf(builder, stores, [&] {
         for (auto [number, place] : llvm::enumerate(places)) {
           Value index =
               at().value(at().add(locate(place.position, point.position),
@@ -356,7 +340,6 @@ private:
           memref::StoreOp::create(builder, totals[number * sweep.copies + copy],
                                   place.buffer, index);
         }
-        return Values();
       });
     }
   }

@@ -4,6 +4,7 @@ def GpuNarrowTemporariesPass : Pass<"pw-gpu-narrow-temporaries", "::mlir::func::
   let summary = "Keeps an f32 temporary as halves, where that changes no result";
   let description = [{
     That is so if all its values are widened halves, or if all its readers round them.
+    A temporary that has the same bits as another, or as a result, gives way to that.
 
     ```mlir
     kernel.fused [%n] { kernel.store %x, %temporary[0] [1] : memref<?xf32> }

@@ -1,7 +1,7 @@
 #include "passes/GPU/SharedTable.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "passes/GPU/ThreadBlock.h"
+#include "passes/GPU/ThreadCode.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -83,14 +83,7 @@ void SharedTable::write(ImplicitLocOpBuilder &builder, Size row,
       lanes.resize(array.lanes, Value(lanes.front()));
       Value place = at.value(at.add(at.multiply(row, at.constant(array.stride)),
                                     at.constant(first)));
-      if (array.lanes == 1) {
-        memref::StoreOp::create(builder, lanes.front(), array.memory, place);
-        continue;
-      }
-      Value vector = vector::FromElementsOp::create(
-          builder, VectorType::get(array.lanes, word), lanes);
-      vector::StoreOp::create(builder, vector, array.memory, place, false,
-                              llvm::MaybeAlign(array.lanes * array.bits / 8));
+      storePacked(builder, pack(builder, lanes), array.memory, place);
     }
   }
 }
@@ -102,21 +95,11 @@ void SharedTable::read(ImplicitLocOpBuilder &builder, Size row, size_t column,
   int64_t first = places[column] / array.lanes * array.lanes;
   Value place = at.value(
       at.add(at.multiply(row, at.constant(array.stride)), at.constant(first)));
-  if (array.lanes == 1) {
-    Value word = memref::LoadOp::create(builder, array.memory, place);
-    values[column] = fromWord(builder, word, columns[column].getType());
-    return;
-  }
-  Value vector = vector::LoadOp::create(
-      builder, VectorType::get(array.lanes, builder.getIntegerType(array.bits)),
-      array.memory, place, false,
-      llvm::MaybeAlign(array.lanes * array.bits / 8));
-  for (auto [lane, neighbour] : llvm::enumerate(
-           ArrayRef(array.columns).drop_front(first).take_front(array.lanes))) {
-    Value word =
-        vector::ExtractOp::create(builder, vector, static_cast<int64_t>(lane));
+  Values words =
+      unpack(builder, loadPacked(builder, array.memory, place, array.lanes));
+  for (auto [word, neighbour] :
+       llvm::zip(words, ArrayRef(array.columns).drop_front(first)))
     values[neighbour] = fromWord(builder, word, columns[neighbour].getType());
-  }
 }
 
 } // namespace pw::gpu

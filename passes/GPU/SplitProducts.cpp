@@ -27,6 +27,9 @@ namespace {
 /// About how many times as long cuBLAS takes over halves that are not aligned.
 constexpr double unalignedSlowdown = 3;
 
+/// A `?` that is shorter than this does not repay splitting the other factor.
+constexpr int64_t minSplitSide = 512;
+
 /// Whether the value is rounded to a half on each way to a result. Its error
 /// as an f32 then does not matter.
 bool endsInHalves(Value start) {
@@ -74,7 +77,10 @@ public:
 
   void run() {
     bool usesParts =
-        factor.isF32() && gainsFromHalfParts(lhs, rhs, writer.costs);
+        factor.isF32() &&
+        llvm::all_of(listSides(),
+                     [&](Size side) { return sizes.isInPrologue(side); }) &&
+        gainsFromHalfParts(lhs, rhs, writer.costs);
     bool needsBlocks = factor.isF32() || (isHalf(factor) && !endsInHalves(dot));
     takeRounding();
     bool pads = usesParts || (isHalf(factor) && gainsFromPadding());
@@ -92,9 +98,9 @@ public:
             sizes.constant(0)};
     position.offset = to->offset;
 
-    if (usesParts) {
-      multiplyHalfParts(writer, lhs, rhs, padded, *to);
-    } else {
+    if (usesParts)
+      multiplyLongSides(padded, *to);
+    if (!usesParts || !getVolume(listSides())) {
       Matrices left = prepare(lhs, padded[0], pads),
                right = prepare(rhs, padded[1], pads);
       writer.multiply(factor, left, right, *to,
@@ -109,6 +115,25 @@ public:
   }
 
 private:
+  Shape listSides() const { return {lhs.shape[1], rhs.shape[1], lhs.shape[2]}; }
+
+  /// Multiplies the parts, if each `?` turns out to be long. The batch is empty
+  /// otherwise, and what is left of it is for the product in f32.
+  void multiplyLongSides(std::array<Shape, 2> &padded, const Destination &to) {
+    Size all = lhs.shape[0], taken = all, none = sizes.constant(0);
+    for (Size side : listSides())
+      if (!getConstantIntValue(side))
+        taken = sizes.select(sizes.compare(arith::CmpIPredicate::sge, side,
+                                           sizes.constant(minSplitSide)),
+                             taken, none);
+    auto setBatch = [&](Size batch) {
+      lhs.shape[0] = rhs.shape[0] = padded[0][0] = padded[1][0] = batch;
+    };
+    setBatch(taken);
+    multiplyHalfParts(writer, lhs, rhs, padded, to);
+    setBatch(sizes.subtract(all, taken));
+  }
+
   Matrices describe(Value operand, size_t axis) {
     auto fiber = operand.getDefiningOp<FiberOp>();
     Linear position = fiber.getPosition();

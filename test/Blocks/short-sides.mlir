@@ -35,3 +35,12 @@ func.func @running(%x: tensor<100000x4xf32>, %y: tensor<4x90000xf32>) -> tensor<
   %z = pw.sum %c axes [0] : tensor<100000x90000xf32>
   return %z : tensor<90000xf32>
 }
+
+// Without its columns, each item of the batch would have no pairs left.
+// CHECK-LABEL: @batch
+// CHECK: iterator_types = ["parallel", "parallel", "reduction"]
+func.func @batch(%x: tensor<1000x100x1xf32>, %y: tensor<1000x1x60xf32>) -> tensor<1000x100xf32> {
+  %d = pw.sub %x, %y : tensor<1000x100x1xf32>, tensor<1000x1x60xf32>
+  %z = pw.sum %d axes [2] : tensor<1000x100x60xf32>
+  return %z : tensor<1000x100xf32>
+}

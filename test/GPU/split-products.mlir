@@ -1,14 +1,10 @@
 // RUN: pw-opt %s --pw-describe-target=name=h100 --pw-gpu-narrow-temporaries --pw-gpu-split-products | FileCheck %s
 
-// The temporary is only read rounded, so it holds halves, and cuBLAS writes them.
+// The temporary is only read rounded, so it holds halves. It is then the same as the result, which cuBLAS writes.
 // CHECK-LABEL: @rounded
-// CHECK: %[[KEPT:.*]] = memref.alloc({{.*}}) : memref<?xi16>
-// CHECK-NEXT: kernel.matmul bf16 [{{.*}} into %[[KEPT]][
+// CHECK: kernel.matmul bf16 [{{.*}} into %arg2[
 // CHECK-NOT: block =
-// CHECK-NEXT: kernel.fused [4096]
-// CHECK-NEXT: kernel.load %[[KEPT]]
-// CHECK-NOT: truncf
-// CHECK: return
+// CHECK-NEXT: return
 func.func @rounded(%a: memref<?xi16>, %b: memref<?xi16>, %c: memref<?xi16>) {
   %one = arith.constant 1 : index
   %n = arith.constant 4096 : index

@@ -115,12 +115,11 @@ def test_a_bad_index_ends_a_loop_that_would_not_end():
         program.run(inputs, "--target", GPU)
 
 
-def test_the_memory_of_attention_grows_with_its_length():
+@pytest.mark.parametrize("width", [4, 24])
+def test_the_memory_of_attention_grows_with_its_length(width):
     def count_bytes(length):
-        q = np.ones((length, 4), "f4")
+        q = np.ones((length, width), "f8")
         text = pw.jit(pw.grad(lambda q, k, v: pw.sin(pw.softmax(q @ k.T, -1) @ v).sum(), (0, 1, 2))).ir(q, q, q)
-        text = text.replace("module {", "module attributes {pw.cache_bytes = 512} {", 1)
-        report = Program(text).run([q, q, q], "--target", GPU, "--benchmark", "--repeat=1")[1]
-        return json.loads(report)["scratch_bytes"]
+        return json.loads(Program(text).run([], "--target", "cuda", "--estimate")[1])["scratch_bytes"]
 
-    assert count_bytes(512) < 5 * count_bytes(128)
+    assert count_bytes(1 << 17) < 5 * count_bytes(1 << 15)

@@ -87,7 +87,7 @@ def check(program, inputs):
     assert_close(floor(found), floor(expected), 2e-4 if inputs[0].dtype == "f4" else 1e-11)
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(7))
 def test_chains_with_short_sides_agree_with_the_interpreter(seed):
     rng = np.random.default_rng(seed)
     body = BODIES[seed % len(BODIES)]

@@ -102,11 +102,33 @@ def test_six_products_of_halves_keep_infinities_and_nan():
 
 def test_blocks_of_a_wide_chain_add_to_their_total_in_cublas():
     def loss(m, h, table):
-        return m.sum(m.cast(m.tanh(m.contract("nd,vd->nv", h, table)), "f32"))
+        return m.sum(m.tanh(m.contract("nd,vd->nv", h, table)))
 
     body = lambda m, h, table: m.grad(loss, [h, table], [0, 1])
     rng = np.random.default_rng(0)
-    inputs = [store(rng.normal(size=shape) / 4, "bf16") for shape in ((500, 17), (300, 17))]
+    inputs = [rng.normal(size=shape) / 4 for shape in ((500, 17), (150, 17))]
     program = state(trace(body, inputs), "device_bytes = 1024")
     assert "{adds" in Program(program.text).run([], "--target", "cuda", "--emit", "vector")[1]
-    assert_close(program.run(inputs, "--target", GPU)[0], interpret(body, inputs), 2.0**-7)
+    assert_close(program.run(inputs, "--target", GPU)[0], interpret(body, inputs), 1e-12)
+
+
+@pytest.mark.parametrize("rows", [7, 520])
+def test_a_call_chooses_the_six_products_by_its_sizes(rows):
+    inputs = whole_numbers("f32", (rows, 17), (17, 9))
+    body = lambda m, a, b: m.mm(a, b)
+    program = state(trace(body, inputs, lambda shape, axis: shape[axis] == rows), QUICK_HALVES)
+    assert_close(program.run(inputs, "--target", GPU)[0], interpret(body, inputs), 0)
+    assert list_calls(program) == ["bf16", "bf16", "bf16", "f32"]
+
+
+def test_a_product_that_is_returned_and_read_is_written_once():
+    inputs = whole_numbers("bf16", (40, 300), (300, 24))
+
+    def body(m, a, b):
+        product = m.mm(a, b)
+        return product, m.mm(m.abs(product), m.transpose(b, [1, 0])) * 2, m.transpose(product, [1, 0]) + 1
+
+    program = trace(body, inputs)
+    first = Program(program.text).run([], "--target", "cuda", "--emit", "vector")[1].split("kernel.matmul")[1]
+    assert first.split(" into ")[1].startswith("%arg2[")
+    assert_close(program.run(inputs, "--target", GPU)[0], interpret(body, inputs), 0)
