@@ -104,7 +104,8 @@ public:
       block = op->getBlock();
       if (isNeeded(tensor))
         if (Value guarded = write(tensor, getWhole(tensor), false);
-            guarded && guarded.getType() == tensor.getType())
+            guarded && guarded != tensor &&
+            guarded.getType() == tensor.getType())
           tensor.replaceAllUsesWith(guarded);
     }
   }

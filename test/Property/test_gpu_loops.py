@@ -260,3 +260,12 @@ def draw_case(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_sizes(seed):
     check(*draw_case(seed))
+
+
+def test_a_loop_over_a_padded_array():
+    # Each step's slice of the pad has an offset that is not known.
+    xs = np.arange(12.0)
+    scan = lambda xs: pw.scan(lambda total, x: (total / 2 + x, total), xs[0], pw.pad(xs, 1))[1]
+    nested = lambda xs: pw.scan(lambda xs, _: (scan(xs)[2:], None), xs, xs[:2])[0]
+    for function in (scan, nested):
+        check(Program(pw.jit(function).ir(xs), 1), [xs])

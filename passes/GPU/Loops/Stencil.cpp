@@ -3,6 +3,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/GPU/Loops/BlockLayout.h"
+#include "passes/Target/LoopTime.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -13,6 +14,12 @@ namespace {
 constexpr unsigned maxRank = 3;
 /// Every tile runs a whole probe, so that must be small.
 constexpr int64_t maxProbePoints = 4096;
+
+/// A window's rows are whole warps, and its other sides suit a few of those.
+constexpr int64_t rowGrain = 32, sideGrain = 8, maxGrains = 16;
+constexpr int64_t spans[] = {2, 3, 4, 6, 8, 12, 16};
+/// Tiles must beat a launch for each step by this factor.
+constexpr double minGain = 1.2;
 
 /// The position on one axis plus `shift`, kept within the grid, times `stride`.
 struct Coordinate {
@@ -265,6 +272,59 @@ private:
 
 std::optional<Stencil> Stencil::match(LoopOp loop, Sizes &sizes) {
   return Matcher(loop, sizes).run();
+}
+
+std::optional<Tiling> chooseTiling(const Stencil &stencil, int64_t steps,
+                                   const Target &target) {
+  StencilWork work{static_cast<double>(computeProduct(stencil.shape)),
+                   stencil.instructions, stencil.fieldBytes,
+                   stencil.streamBytes, static_cast<double>(stencil.kernels)};
+  for (auto [buffer, field] : stencil.fields) {
+    auto bytes =
+        static_cast<double>(field.places * getByteWidth(buffer.getType()));
+    work.heldBytes += bytes;
+    work.loadedBytes += field.isTemporary ? 0 : bytes;
+    work.storedBytes += field.isWritten && !field.isTemporary ? bytes : 0;
+  }
+  std::optional<Tiling> best;
+  double least = getStepTimeOnHost(work, target) / minGain;
+  std::function<void(Tiling)> extend = [&](Tiling tiling) {
+    size_t axis = tiling.window.size();
+    if (axis == stencil.shape.size()) {
+      double each = static_cast<double>(steps) /
+                    static_cast<double>(
+                        llvm::divideCeilSigned(steps, tiling.span)),
+             time = getStepTimeInTiles(
+                 work, static_cast<double>(computeProduct(tiling.counts)),
+                 static_cast<double>(computeProduct(tiling.window)), each,
+                 target);
+      if (time < least && computeProduct(tiling.counts) > 1)
+        std::tie(least, best) = std::pair(time, tiling);
+      return;
+    }
+    int64_t extent = stencil.shape[axis],
+            halo = tiling.span * stencil.radius[axis],
+            grain = axis + 1 == stencil.shape.size()
+                        ? rowGrain * (axis ? 1 : sideGrain * 2)
+                        : (halo ? sideGrain : 1);
+    for (int64_t grains = 1; grains <= maxGrains; ++grains) {
+      int64_t window = std::min(grains * grain, extent),
+              tile = window == extent ? extent : window - 2 * halo;
+      if (tile <= 0)
+        continue;
+      Tiling longer = tiling;
+      longer.window.push_back(window);
+      longer.tile.push_back(tile);
+      longer.counts.push_back(llvm::divideCeilSigned(extent, tile));
+      extend(longer);
+      if (window == extent)
+        break;
+    }
+  };
+  for (int64_t span : spans)
+    if (span <= steps)
+      extend({span});
+  return best;
 }
 
 Extents getStrides(ArrayRef<int64_t> shape) {

@@ -5,6 +5,7 @@
 #define PW_PASSES_GPU_LOOPS_STENCIL_H
 
 #include "dialects/kernel/Analysis.h"
+#include "dialects/kernel/Target.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace pw::gpu {
@@ -49,6 +50,16 @@ struct Stencil {
   double fieldBytes = 0, streamBytes = 0;
   int64_t kernels = 0;
 };
+
+/// Each of `counts` tiles takes `span` steps at a time, in a larger window.
+struct Tiling {
+  int64_t span;
+  Extents window = {}, tile = {}, counts = {};
+};
+
+/// The quickest; nothing if a launch for each step is nearly as quick.
+std::optional<Tiling> chooseTiling(const Stencil &stencil, int64_t steps,
+                                   const kernel::Target &target);
 
 /// Of a row-major grid.
 Extents getStrides(llvm::ArrayRef<int64_t> shape);
