@@ -63,10 +63,13 @@ private:
         bool isInner = body.variation.of(store) & grid.inner.axes;
         (isInner ? innerStores : outerStores).push_back(store);
       }
-      if (auto scatter = dyn_cast<ScatterOp>(op))
-        (body.variation.of(scatter) & grid.inner.axes ? innerScatters
-                                                      : outerScatters)
-            .push_back(scatter);
+      if (auto scatter = dyn_cast<ScatterOp>(op)) {
+        bool isInner =
+            getDistinctAxes(scatter, body.variation) & grid.inner.axes;
+        (isInner ? innerScatters : outerScatters).push_back(scatter);
+        if (!isInner)
+          continue;
+      }
       if (isa<ReduceOp>(op) || (body.variation.of(&op) & grid.inner.axes))
         lastStage = std::max(lastStage, order.getStage(&op));
     }
@@ -173,6 +176,9 @@ private:
              [](Sum &sum) { return !sum.isOverInner && !sum.isPerInner; }))
       sums.accumulate(*sum);
     SmallVector<Transfer> stores = body.prepare(outerStores);
+    // A scatter that is the same at every point of the row runs at its first.
+    if (grid.loopsInner() && !outerScatters.empty())
+      points.moveAlongInner(builder.getIndexAttr(0), true);
     for (ScatterOp scatter : outerScatters)
       body.scatter(scatter, isZero(place.innerThread));
     // One thread stores for the row, so it must wait for the others.

@@ -29,6 +29,8 @@ constexpr int64_t maxSharedBytes = (maxStaticSharedBytes - maxPrivateBytes) / 4;
 /// A thread adds up this many warps' totals itself. For more, each lane reads
 /// one, and the warp shuffles again.
 constexpr int64_t maxPartsInTurn = 4;
+/// The most posts that a thread reads for all terms together.
+constexpr int64_t maxPostsRead = 32;
 
 struct Term {
   Combiner combiner;
@@ -54,6 +56,8 @@ private:
   void reduceInWarp(MutableArrayRef<Term> terms, ThreadGroup group);
   void reduceAcrossWarps(MutableArrayRef<Term> terms, ThreadGroup group);
   void reducePosts(MutableArrayRef<Term> terms, Size parts, Size own);
+  void reduceOwnTerms(ArrayRef<Term> terms, Value array, int64_t count,
+                      Size first, Size part, ThreadGroup posts);
   int64_t countPosts(ThreadGroup group) const;
   void takeIn(Term &term, Value isEarlier, Value other);
   Value shuffle(Value value, Value distance);
@@ -225,6 +229,48 @@ void BlockReducer::reducePosts(MutableArrayRef<Term> terms, Size parts,
   }
 }
 
+/// Whether the warps of a group should each add up some of its many terms. If
+/// each took all, the loads would need more registers than the kernel's loop.
+bool sharesTerms(ArrayRef<Term> terms, ThreadGroup group, Size parts) {
+  auto isAlike = [&](const Term &term) {
+    return !term.before && term.combiner == terms.front().combiner &&
+           term.value.getType() == terms.front().value.getType();
+  };
+  return getConstantIntValue(group.stride) > 1 &&
+         getConstantIntValue(parts).value_or(0) * std::ssize(terms) >
+             maxPostsRead &&
+         llvm::all_of(terms, isAlike);
+}
+
+/// The array has `count` posts for each term. The warp at `part` of its group
+/// takes every so many terms, and leaves their totals in the `first` post.
+void BlockReducer::reduceOwnTerms(ArrayRef<Term> terms, Value array,
+                                  int64_t count, Size first, Size part,
+                                  ThreadGroup posts) {
+  Sizes sizes(builder, builder.getLoc());
+  int64_t parts = getVolume(posts.count).value_or(1);
+  for (int64_t done = 0; done < std::ssize(terms); done += parts) {
+    Size term = sizes.add(part, sizes.constant(done));
+    Value exists = sizes.compare(arith::CmpIPredicate::slt, term,
+                                 sizes.constant(std::ssize(terms)));
+    writeIf(builder, exists, [&] {
+      Sizes at(builder, builder.getLoc());
+      Size start = at.add(at.multiply(term, at.constant(count)), first);
+      Value total;
+      for (int64_t post : llvm::seq(parts)) {
+        Value next = memref::LoadOp::create(
+            builder, array,
+            at.value(
+                at.add(start, at.multiply(posts.stride, at.constant(post)))));
+        total = total ? combine(builder, builder.getLoc(),
+                                terms.front().combiner, total, next)
+                      : next;
+      }
+      memref::StoreOp::create(builder, total, array, at.value(start));
+    });
+  }
+}
+
 /// Each warp posts its totals, and every thread adds up those of its group.
 void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                      ThreadGroup group) {
@@ -245,7 +291,8 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
   int64_t count = countPosts(group), bytes = 0;
   for (Term &term : terms)
     bytes += padSharedArray(count * getByteWidth(term.value.getType()), 0);
-  bool isPrivate = hasOtherBarrier && bytes <= privateRoom;
+  bool isShared = sharesTerms(terms, group, parts),
+       isPrivate = !isShared && hasOtherBarrier && bytes <= privateRoom;
   privateRoom -= isPrivate ? bytes : 0;
   DenseMap<Type, int64_t> used;
   SmallVector<std::pair<Value, Size>> posts;
@@ -268,6 +315,16 @@ void BlockReducer::reduceAcrossWarps(MutableArrayRef<Term> terms,
                                       locate(number, own));
           });
   mlir::gpu::BarrierOp::create(builder);
+  if (isShared) {
+    Size part = sizes.divide(sizes.subtract(own, first), distance);
+    writeIf(builder, sizes.compare(arith::CmpIPredicate::slt, lane, perWarp),
+            [&] {
+              reduceOwnTerms(terms, posts.front().first, count, first, part,
+                             {distance, parts});
+            });
+    mlir::gpu::BarrierOp::create(builder);
+    span = distance;
+  }
   auto read = [&](size_t term, Size place) -> Value {
     return memref::LoadOp::create(builder, posts[term].first,
                                   locate(term, place));

@@ -79,7 +79,8 @@ int64_t Scheduler::chooseColumnThreads() const {
 Size Scheduler::chooseLikedThreads(Size outerPoints, Sizes &sizes) const {
   Size warp = sizes.constant(warpSize);
   if (layout.isStrided())
-    return layout.streamsRow ? warp : sizes.constant(getMaxThreads());
+    return sizes.constant(layout.streamsRow ? getMaxRowThreads()
+                                            : getMaxThreads());
   if (layout.isRow && !(layout.streamsRow && isOneSweep()))
     return sizes.constant(getMaxThreads());
   if (layout.isRow || reducesAlong(layout.inner.axes)) {

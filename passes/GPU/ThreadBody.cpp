@@ -59,6 +59,33 @@ Values ThreadBody::get(Value value, bool perCopy) const {
       [&](int64_t copy) { return getCopy(value, copy); });
 }
 
+/// Where a position is compared with a number that is the same for all copies,
+/// such as a label, the one of the operands that is the number.
+static OpOperand *findComparedNumber(Operation *op, const Variation &variation,
+                                     Axes inner) {
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (!compare || compare.getPredicate() >= arith::CmpIPredicate::ult)
+    return nullptr;
+  for (OpOperand &use : op->getOpOperands())
+    if (Value other = op->getOperand(1 - use.getOperandNumber());
+        other.getDefiningOp<IndexOp>() && (variation.of(other) & inner) &&
+        !(variation.of(use.get()) & inner))
+      return &use;
+  return nullptr;
+}
+
+/// Positions lie well inside 32 bits, so a number outside can be clamped.
+static void narrowComparison(MutableArrayRef<Value> operands, unsigned number,
+                             ImplicitLocOpBuilder &builder) {
+  Value &wide = operands[number];
+  wide = arith::MaxSIOp::create(
+      builder, wide, arith::ConstantIntOp::create(builder, INT32_MIN, 64));
+  wide = arith::MinSIOp::create(
+      builder, wide, arith::ConstantIntOp::create(builder, INT32_MAX, 64));
+  for (Value &operand : operands)
+    operand = arith::TruncIOp::create(builder, builder.getI32Type(), operand);
+}
+
 void ThreadBody::writeOp(Operation *op, int64_t begin, int64_t end) {
   if (auto sum = dyn_cast<RunningOp>(op)) {
     Values results = running.advance(sum, get(sum.getValue(), true),
@@ -67,6 +94,8 @@ void ThreadBody::writeOp(Operation *op, int64_t begin, int64_t end) {
     return;
   }
   Axes axes = variation.of(op);
+  OpOperand *number = findComparedNumber(op, variation, grid.inner.axes);
+  bool isNarrowed = number && hasNarrowIndices(fused);
   for (int64_t copy : llvm::seq(begin, end)) {
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value value) { return getCopy(value, copy); });
@@ -92,6 +121,8 @@ void ThreadBody::writeOp(Operation *op, int64_t begin, int64_t end) {
           },
           [&]() -> Values { return rest.take_back(op->getNumResults()); });
     } else {
+      if (isNarrowed)
+        narrowComparison(operands, number->getOperandNumber(), builder);
       Operation *clone = builder.clone(*op);
       clone->setOperands(operands);
       results = clone->getResults();

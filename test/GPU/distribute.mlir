@@ -76,3 +76,26 @@ func.func @in_block(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) {
   }
   return
 }
+
+// The row is copied once, and each stage reads it from shared memory.
+// CHECK-LABEL: @shared_row
+// CHECK: %[[ROW:.*]] = memref.alloca() {{.*}}memref<16384xf32, #gpu.address_space<workgroup>>
+// CHECK: kernel.copy_async 16 %arg0[%{{.*}}], %[[ROW]]
+// CHECK: kernel.commit_copies
+// CHECK: kernel.await_copies 0
+// CHECK-NOT: load %arg0
+// CHECK: vector.load %[[ROW]]
+// CHECK: kernel.all_reduce
+// CHECK-NOT: load %arg0
+// CHECK: vector.load %[[ROW]]
+// CHECK: kernel.min_blocks = 2
+func.func @shared_row(%x: memref<?xf32>, %y: memref<?xf32>) {
+  kernel.fused [64, 16384] attributes {kernel.schedule = #kernel.schedule<held = false, shared = 16384, resident = 2, layout = [
+      <axes = [0], blocks = 64>, <axes = [1], blocks = 1, iterations = 8, threads = 512, lanes = 4>]>} {
+    %v = kernel.load %x[0] [16384, 1] : memref<?xf32>
+    %sum = kernel.reduce add %v over [1] per [0] : f32
+    %share = arith.divf %v, %sum : f32
+    kernel.store %share, %y[0] [16384, 1] : memref<?xf32>
+  }
+  return
+}

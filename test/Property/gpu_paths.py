@@ -75,6 +75,14 @@ def label_loss(size):
 
 
 PATHS["odd rows in shared memory"] = label_loss
+PATHS["rows partly in shared memory"] = lambda size: (
+    lambda x: pw.softmax(x, -1),
+    [normal("f32", size(400, 100), size(70_001, 1001))],
+)
+PATHS["a merge in the last block"] = lambda size: (
+    lambda x: ((x * x).mean(), pw.cast(abs(x).sum(0), "bfloat16")),
+    [normal("f32", size(20_000, 2000), 64)],
+)
 PATHS["few long rows"] = lambda size: (
     lambda x: (x - x.mean(1)[:, None]) / x.std(1)[:, None],
     [normal("f32", 3, size(2_000_001, 9001))],

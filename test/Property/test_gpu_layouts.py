@@ -34,7 +34,9 @@ def two_stages(m, x, g, scale):
 
 
 @both_forms
-@pytest.mark.parametrize(("length", "element"), [(1027, "f32"), (9001, "f32"), (9000, "bf16"), (9003, "bf16"), (9002, "f64")])
+@pytest.mark.parametrize(
+    ("length", "element"), [(1027, "f32"), (9001, "f32"), (9000, "bf16"), (9003, "bf16"), (9002, "f64")]
+)
 def test_a_row_of_any_length_is_read_once(length, element, hides):
     def body(m, *inputs):
         z, least = two_stages(m, *inputs)
@@ -76,7 +78,12 @@ def test_short_last_axes_go_through_tiles(points, fields, used, hides):
         return [m.concat(turned, 1), m.sum(turned[0])]
 
     inputs = whole_numbers((points, fields))
-    check(body, inputs, "moves short rows through shared memory", hides=never if hides is never else lambda _, axis: not axis)
+    check(
+        body,
+        inputs,
+        "moves short rows through shared memory",
+        hides=never if hides is never else lambda _, axis: not axis,
+    )
 
 
 @pytest.mark.parametrize("length", [100, 2000, 5003])
@@ -91,7 +98,12 @@ def test_running_values_in_both_directions(length):
 @pytest.mark.parametrize(("shape", "axis"), [((20_000,), 0), ((20_011,), 0), ((3, 16_411), 1), ((16_500, 3), 0)])
 def test_a_long_running_sum_is_cut_into_blocks(shape, axis, hides):
     body = lambda m, x: m.op("cumsum", [x], x.shape, axis=axis, reverse=True)
-    check(body, whole_numbers(shape), "each block starts from the total", hides=hides if hides is never else lambda _, own: own == axis)
+    check(
+        body,
+        whole_numbers(shape),
+        "each block starts from the total",
+        hides=hides if hides is never else lambda _, own: own == axis,
+    )
 
 
 def test_few_long_rows_are_shared_by_many_blocks():
@@ -121,14 +133,20 @@ def test_a_label_needs_no_table_in_memory(element, hides):
         shifted = wide - m.reduce_max(wide, [1], True)
         return [m.gather(shifted, label, axis=1, batch=1), m.sum(shifted, [1])]
 
-    inputs = [*whole_numbers((7, 1501), element=element), *whole_numbers((1501,)), np.array([[0], [1500], [-1], [7], [3], [3], [999]])]
+    inputs = [
+        *whole_numbers((7, 1501), element=element),
+        *whole_numbers((1501,)),
+        np.array([[0], [1500], [-1], [7], [3], [3], [999]]),
+    ]
     check(body, inputs, hides=hides)
     assert "10507" not in Program(trace(body, inputs).text).run([], "--emit", "kernel")[1]
 
 
 def check_on_a_small_gpu(body, inputs, *notes, hides=never):
     """With two multiprocessors and little memory, small tensors take the paths of large ones."""
-    facts = 'name = "h100", processors = 2, wanted_blocks = 4, block_bytes = 40000, device_bytes = 4096, block_threads = 64'
+    facts = (
+        'name = "h100", processors = 2, wanted_blocks = 4, block_bytes = 40000, device_bytes = 4096, block_threads = 64'
+    )
     program = trace(body, inputs, hides)
     text = f"module attributes {{pw.target = {{{facts}}}}} {{\n{program.text}\n}}"
     flags = ["--target", GPU, *(["--no-specialize"] if hides is not never else [])]
@@ -152,7 +170,12 @@ def test_the_next_row_is_prefetched(shape, hides):
         return [m.cast(z, "bf16"), m.sum(z, [0])]
 
     inputs = [*whole_numbers(shape, shape, shape[1:], element="bf16"), *whole_numbers((shape[0], 1))]
-    check_on_a_small_gpu(body, inputs, "asks for the next row", hides=hides if hides is never else lambda own, axis: len(own) > 1 and not axis)
+    check_on_a_small_gpu(
+        body,
+        inputs,
+        "asks for the next row",
+        hides=hides if hides is never else lambda own, axis: len(own) > 1 and not axis,
+    )
 
 
 @pytest.mark.parametrize("length", [3, 10, 21])
@@ -162,3 +185,25 @@ def test_a_thread_takes_a_whole_short_row(length):
         return [y, m.sum(y, [0])]
 
     check_on_a_small_gpu(body, whole_numbers((1001, length), (length,)), "moves short rows through shared memory")
+
+
+@pytest.mark.parametrize("op", ["eq", "lt", "ge"])
+def test_a_position_is_compared_with_a_number_of_64_bits(op):
+    def body(m, x, number):
+        position = m.op("iota", [], x.shape, "i64", axis=1)
+        return m.select(m.pointwise(op, position, number), x, x + x)
+
+    check(body, [*whole_numbers((5, 70)), np.array([[3], [3 + 2**32], [3 - 2**32], [2**31], [-1]])])
+
+
+@pytest.mark.parametrize("length", [70, 1027, 9001])
+def test_a_bad_label_that_a_row_computes_is_reported(length):
+    def body(m, x):
+        label = m.cast(m.reduce_max(x, [1], True), "i64")
+        return m.gather(x, label, axis=1, batch=1) + x
+
+    (x,) = whole_numbers((5, length))
+    check(body, [x])
+    x[3, 7] = length
+    with pytest.raises(RuntimeError, match=f"index {length} is out of range"):
+        trace(body, [x]).run([x], "--target", GPU)
