@@ -157,9 +157,12 @@ public:
       if (!isRareCall(&op))
         for (Region &region : op.getRegions())
           llvm::append_range(inner, llvm::make_pointer_range(region));
+    // A builder reuses what it has built, so it must not go back to earlier
+    // ops.
+    math::Builder guesses = createBuilder();
     for (Operation *op = &block.front(); op; op = op->getNextNode())
       if (hasSlowPath(op))
-        op = speculate(findGroup(op), builder);
+        op = speculate(findGroup(op), guesses);
     for (Block *nested : inner)
       run(*nested);
   }
