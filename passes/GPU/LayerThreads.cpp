@@ -144,8 +144,9 @@ private:
             reader);
       };
       return launch->isAncestor(user) ||
-             llvm::any_of(network.layers,
-                          [&](Layer layer) { return layer.fused == kernel; }) ||
+             llvm::any_of(
+                 network.layers,
+                 [&](const Layer &layer) { return layer.fused == kernel; }) ||
              (isa<FiberOp>(user) && llvm::all_of(user->getUsers(), isOwn));
     };
     return !buffer.getDefiningOp<memref::AllocOp>() ||

@@ -205,10 +205,9 @@ void PairSweep::chooseTile(const Target &target) {
   std::optional<int64_t> points = getVolume(shape[keptAxis]),
                          terms = getVolume(pick(shape, over));
   int64_t room = std::min(maxTileBytes, target.blockBytes / 2),
-          rowBytes = std::max<int64_t>(SharedTable(streamed).getRowBytes(), 1),
-          least = isByWarps ? warpSize : 1;
+          rowBytes = std::max<int64_t>(SharedTable(streamed).getRowBytes(), 1);
   tile = std::clamp<int64_t>(
-      static_cast<int64_t>(llvm::bit_floor<uint64_t>(room / rowBytes)), least,
+      static_cast<int64_t>(llvm::bit_floor<uint64_t>(room / rowBytes)), 1,
       isByWarps ? termsPerLane * warpSize : maxSumTerms);
   tile = std::clamp(terms.value_or(tile), int64_t{1}, tile);
 
