@@ -18,7 +18,8 @@ from suites import WHOLE, build, expand, flatten, is_job
 
 # From NVIDIA's package in requirements-dev.txt.
 PTXAS = f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin/ptxas"
-CHIPS = ["sm_80", "sm_90", "sm_100"]
+# A GPU of each, to plan for.
+CHIPS = {"sm_80": "a100", "sm_90": "h100", "sm_100": "b200"}
 # Of a multiprocessor, on all three. A thread's registers come in eights.
 REGISTERS, THREADS, GRAIN = 65536, 2048, 8
 VECTOR_BYTES = 16
@@ -39,16 +40,17 @@ def trace(name: str) -> Program:
 
 def assemble(program: Program, chip: str) -> str:
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
-        file.write(program.run([], "--emit", "ptx")[1])
+        file.write(program.run([], "--device", CHIPS[chip], "--emit", "ptx")[1])
         file.flush()
-        command = [PTXAS, "-v", "-arch", chip, file.name, "-o", "/dev/null"]
+        # Only sm_90a has Hopper's own instructions.
+        command = [PTXAS, "-v", "-arch", "sm_90a" if chip == "sm_90" else chip, file.name, "-o", "/dev/null"]
         return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 def measure(program: Program, chip: str) -> Usage:
     report = assemble(program, chip)
     spilled = sum(map(int, re.findall(r"(\d+) bytes spill stores", report)))
-    text = program.run([], "--target", "cuda", "--emit", "vector")[1]
+    text = program.run([], "--target", "cuda", "--device", CHIPS[chip], "--emit", "vector")[1]
     # With loops or checks of indices, the kernels have other numbers.
     if "kernel.loop" in text or "kernel.frame" in text:
         return Usage(max(map(int, re.findall(r"Used (\d+) registers", report))), 0, spilled)

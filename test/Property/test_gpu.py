@@ -102,10 +102,10 @@ def test_workloads_match_the_cpu(name):
 
 
 @pytest.mark.parametrize("name", ["bias_gelu", "layer_norm", "snake", "cross_entropy"])
-def test_a_gradient_is_one_kernel_and_a_merge(name):
+def test_a_gradient_is_one_launch_unless_its_merge_is_large(name):
     body, inputs = build_workload(name, 512)
     printed = trace(body, inputs).run(inputs, "--target", GPU, "--benchmark", "--repeat=1")[1]
-    assert json.loads(printed)["kernels"] == 2 + (name == "cross_entropy")
+    assert json.loads(printed)["kernels"] == 1 + (name == "layer_norm")
 
 
 def emit_ptx(text, *flags):
@@ -154,7 +154,7 @@ def test_gelu_and_layer_norm_move_128_bits_and_spill_nothing(name, hides, chip, 
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", assemble(ptx, chip, tmp_path))) == {"0"}
 
 
-@pytest.mark.parametrize("name", ["lstm_cell", "dense_tanh", "layer_norm"])
+@pytest.mark.parametrize("name", ["lstm_cell", "bias_gelu", "layer_norm"])
 def test_kernels_with_many_registers_keep_enough_loads_in_flight(name):
     usage = registers.measure(registers.trace(name), "sm_90")
     assert usage.bytes_in_flight >= 20 << 10

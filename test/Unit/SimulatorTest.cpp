@@ -112,8 +112,9 @@ TEST(Simulator, CatchesABarrierThatSomeThreadsMiss) {
     Value isEarly = arith::CmpIOp::create(
         builder, op.getLoc(), arith::CmpIPredicate::slt, x,
         arith::ConstantIndexOp::create(builder, op.getLoc(), 64));
-    op->moveBefore(
-        scf::IfOp::create(builder, op.getLoc(), isEarly, false).thenYield());
+    scf::IfOp::create(builder, op.getLoc(), isEarly, false)
+        .getThenBodyBuilder()
+        .clone(*op);
   };
   EXPECT_FAULT(runDamaged<gpu::BarrierOp>(1, hide), "misses a barrier");
 }
