@@ -6,6 +6,7 @@
 #include "passes/GPU/Kernels.h"
 #include "passes/GPU/Passes.h"
 
+#include "dialects/kernel/Order.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -87,11 +88,12 @@ private:
   }
 
   /// An index that is the same along a row is checked once for the row, unless
-  /// that may be empty.
-  static Axes findCheckedAxes(const gpu::Field &index) {
+  /// that may be empty, or the kernel already has a `row` along other axes.
+  static Axes findCheckedAxes(const gpu::Field &index, Axes row) {
     Shape shape = FusedOp(index.kernel).getSizes();
     int64_t rank = std::ssize(shape);
-    bool hasRows = rank && getConstantIntValue(shape.back()) > 0;
+    bool hasRows = rank && getConstantIntValue(shape.back()) > 0 &&
+                   (!row || row == axisBit(rank - 1));
     return index.axes | firstAxes(rank - hasRows);
   }
 
@@ -102,9 +104,12 @@ private:
     SmallVector<std::pair<GuardOp, gpu::Field>> made;
     FusedOp kernel;
     std::optional<Variation> variation;
+    Axes row = 0;
     for (GuardOp guard : guards) {
-      if (guard->getParentOp() != kernel)
+      if (guard->getParentOp() != kernel) {
         variation.emplace(kernel = cast<FusedOp>(guard->getParentOp()));
+        row = Order(kernel).getRow();
+      }
       gpu::Field own{kernel, guard, variation->of(&*guard)};
       auto recent = ArrayRef(made).take_back(maxCandidates);
       const auto *same = llvm::find_if(
@@ -112,7 +117,7 @@ private:
       if (same == recent.end()) {
         made.emplace_back(guard, own);
         checks[guard] = guard.getMessageAttr();
-        checkedAxes[guard] = findCheckedAxes(own);
+        checkedAxes[guard] = findCheckedAxes(own, row);
       } else if (StringAttr &message = checks[same->first];
                  strverscmp(guard.getMessage().str().c_str(),
                             message.str().c_str()) < 0) {

@@ -401,9 +401,9 @@ double LayoutSearch::estimate(const BlockLayout &layout,
     int64_t width = layout.findVector(access).second;
     double turns = countTurns(access.axes);
     bool isShared = memory != Memory::Global;
-    work.access(
-        turns * static_cast<double>(layout.countCopies(access.axes) / width),
-        countPasses(layout, access, width, isShared));
+    int64_t vectors = layout.countCopies(access.axes) / width;
+    work.access(turns * static_cast<double>(vectors),
+                countPasses(layout, access, width, isShared));
     if (isa<LoadOp>(access.op)) {
       double &waits = isShared ? sharedWaits : globalWaits;
       waits = std::max(waits, turns);

@@ -288,7 +288,7 @@ std::optional<Tiling> chooseTiling(const Stencil &stencil, int64_t steps,
   }
   std::optional<Tiling> best;
   double least = getStepTimeOnHost(work, target) / minGain;
-  std::function<void(Tiling)> extend = [&](Tiling tiling) {
+  std::function<void(const Tiling &)> extend = [&](const Tiling &tiling) {
     size_t axis = tiling.window.size();
     if (axis == stencil.shape.size()) {
       double each = static_cast<double>(steps) /

@@ -22,7 +22,7 @@ namespace {
 
 /// The most steps at a time, their instructions, and the registers that their
 /// loads take.
-constexpr int64_t maxSteps = 16, maxCost = 640, maxLoadedBytes = 48 * 4;
+constexpr int64_t maxSteps = 16, maxCost = 640, maxLoadedBytes = 192;
 
 /// The loop that stands for a kernel, and runs once.
 bool isKernel(Operation *op) {
