@@ -86,26 +86,33 @@ def Kernel_SortOp : Kernel_Op<"sort", "Sorts a list of keys stably, with the who
   }];
 }
 
-def Kernel_AtomicOp : Kernel_Op<"atomic", "Combines an integer into an element that other threads update too",
-    [TypesMatchWith<"the value is an element of the buffer", "buffer", "value",
-                    "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">,
+def Kernel_AtomicOp : Kernel_Op<"atomic", "Combines integers into elements that other threads update too",
+    [SameVariadicOperandSize,
+     PredOpTrait<"it has values, and they are elements of the buffer", CPred<[{
+       !getValues().empty() && getNumOperands() % 2 == 0 && ::llvm::all_of(getValues().getTypes(), [&](::mlir::Type type) {
+         return type == getBuffer().getType().getElementType();
+       })}]>>,
      PredOpTrait<"the combiner is add, max or min",
                  CPred<"getCombiner() != Combiner::mul && getCombiner() != Combiner::set">>]> {
   let description = [{
     The whole block must get here. A thread that has no term gives the combiner's identity,
-    and its index may then be anything. The element is complete when the kernel ends. The
+    and its index may then be anything. The elements are complete when the kernel ends. The
     buffer has `count` elements, of which about `busy` get terms; 0 stands for very many.
     Threads whose numbers are `stride` apart are the likeliest to have the same index.
+    The whole kernel has about `terms` terms, if that is stated.
+    Several values are a short row, which goes to neighbouring elements.
     ```mlir
-    kernel.atomic add %digits, %words[%i] of %count busy 208 stride 1 : memref<?xi64>
+    kernel.atomic add %words[%i], %digits of %count busy 208 stride 1 : memref<?xi64>, i64
     ```
   }];
-  let arguments = (ins Kernel_Combiner:$combiner, AnyTypeOf<[I32, I64]>:$value,
-                       Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer, Index:$index, Index:$count,
+  let arguments = (ins Kernel_Combiner:$combiner, Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer,
+                       Variadic<Index>:$indices, Variadic<AnyTypeOf<[I32, I64]>>:$values, Index:$count,
                        ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<1073741824>]>:$busy,
-                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$stride);
+                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$stride,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$terms);
   let assemblyFormat = [{
-    $combiner $value `,` $buffer `[` $index `]` `of` $count `busy` $busy `stride` $stride attr-dict `:` type($buffer)
+    $combiner $buffer `[` $indices `]` `,` $values `of` $count `busy` $busy `stride` $stride
+    (`terms` $terms^)? attr-dict `:` type($buffer) `,` type($values)
   }];
 }
 

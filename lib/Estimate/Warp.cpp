@@ -2,6 +2,7 @@
 
 #include "lib/Estimate/Warp.h"
 
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace llvm;
@@ -160,6 +161,7 @@ Sample Warp::run(int64_t block, int64_t warp) {
   movedBytes = 0;
   stepsRun = 0;
   sectors.clear();
+  handedOver.clear();
   if (!warp)
     for (Buffer &buffer : buffers)
       if (buffer.space != Buffer::Space::Global)
@@ -300,6 +302,9 @@ void Warp::issue(const Step &step) {
   for (unsigned i = 0; i < step.result.count; ++i)
     registers[step.result.first + i].ready = ready;
   if (price.isBarrier) {
+    if (const auto *call = dyn_cast<CallBase>(step.instruction);
+        !call || call->getIntrinsicID() != Intrinsic::nvvm_bar_warp_sync)
+      handedOver.clear();
     finishIssuing();
     clock = clock + latency;
   }

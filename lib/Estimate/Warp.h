@@ -232,6 +232,9 @@ private:
   /// The bytes that have moved, and their count when each sector last did.
   double movedBytes = 0;
   llvm::DenseMap<uint64_t, double> sectors;
+  /// The integers that the warp has put in shared memory since the block's last
+  /// barrier.
+  llvm::DenseMap<uint64_t, uint64_t> handedOver;
 };
 
 uint64_t truncate(uint64_t value, unsigned bits);

@@ -122,6 +122,15 @@ void Warp::load(const Step &step, const Access &access) {
         !isOwn || buffer.hasStoredData || buffer.stored.getLength() > 1;
     result.origin = isOwn ? buffer.storedOrigin : number;
   }
+  // Lanes that hand integers to each other get the very ones that were stored.
+  if (buffer.space != Space::Shared || access.kind != Kind::Load ||
+      address.isData || step.result.count != 1)
+    return;
+  for (Mask rest = active; rest; rest &= rest - 1)
+    if (auto found =
+            handedOver.find(address.lanes[countr_zero(rest)] + access.offset);
+        found != handedOver.end())
+      registers[step.result.first].lanes[countr_zero(rest)] = found->second;
 }
 
 void Warp::remember(const Step &step, const Access &access) {
@@ -163,6 +172,12 @@ void Warp::remember(const Step &step, const Access &access) {
     buffer.storedOrigin = value.origin;
   }
   buffer.stored.include(range);
+  if (const Register &address = getOperand(step, access.address);
+      buffer.space == Space::Shared && access.kind == Kind::Store &&
+      type->isIntegerTy() && !address.isData)
+    for (Mask rest = active; rest; rest &= rest - 1)
+      handedOver[address.lanes[countr_zero(rest)] + access.offset] =
+          getOperand(step, *access.value).lanes[countr_zero(rest)];
   if (access.kind != Kind::Store || !getOperand(step, access.address).isData)
     return;
   if (buffer.space == Space::Shared)

@@ -53,6 +53,7 @@ pw_passes(GPU
   Scatters/Site.cpp
   Scatters/SortedRuns.cpp
   Scatters/Sorts.cpp
+  Scatters/SparseTables.cpp
   Scatters/SplitScatters.cpp
   Schedule.cpp
   Scheduler.cpp

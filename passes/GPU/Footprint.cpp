@@ -74,8 +74,10 @@ Footprint::Footprint(FusedOp fused, Axes inner) {
              std::max(own.last, theirs.last)};
     }
     needed[&op] = own;
-    if (!isInner(&op))
+    if (!isInner(&op)) {
+      rowCost += variation.of(&op) ? getCost(&op) : 0;
       continue;
+    }
     cost += getCost(&op);
     auto load = dyn_cast<LoadOp>(op);
     for (Value result : op.getResults()) {

@@ -25,6 +25,8 @@ struct Footprint {
 
   /// The instructions of the ops that vary along the inner axes.
   int64_t cost = 1;
+  /// Those of the ops that vary only from row to row.
+  int64_t rowCost = 0;
   /// The sweeps along the inner axes, of which each needs a reduction of the
   /// one before.
   unsigned stages = 1;

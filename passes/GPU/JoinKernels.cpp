@@ -8,6 +8,7 @@
 #include "passes/GPU/Scheduler.h"
 
 #include "dialects/kernel/GpuOps.h"
+#include "dialects/kernel/Scatters.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "passes/Lowering/Notes.h"
 #include "passes/Target/GpuTime.h"
@@ -108,6 +109,11 @@ private:
     int64_t blocks = getVolume({layout.batch.blocks, layout.outer.blocks,
                                 layout.inner.blocks})
                          .value_or(0);
+    // In a kernel with a fence, `ptxas` makes every atomic ask for a reply.
+    auto isBusy = [](ScatterOp op) { return op->hasAttr(busyAttrName); };
+    if (blocks > target.processors &&
+        llvm::any_of(fused.getOps<ScatterOp>(), isBusy))
+      return false;
     return !layout.sharedRow && blocks > 0 &&
            blocks <= 2 * target.wantedBlocks + target.processors &&
            getVolume({layout.outer.threads, layout.inner.threads}) >=

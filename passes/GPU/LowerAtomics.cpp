@@ -18,6 +18,7 @@
 
 #include "dialects/kernel/GpuOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -41,8 +42,7 @@ namespace {
 
 /// Merging pays if at least this many lanes have their neighbour's index.
 constexpr int64_t minMergedLanes = 12;
-/// The slots for a table that does not fit. They catch skewed and local
-/// indices.
+/// The slots for a small table, with room for more exponents than are usual.
 constexpr int64_t usualSlots = 2048, fewestSlots = 256;
 constexpr int64_t freeSlot = -1;
 
@@ -131,15 +131,18 @@ class Cache {
 public:
   explicit Cache(AtomicOp op)
       : table(op.getBuffer()), combiner(op.getCombiner()),
-        element(op.getValue().getType()),
+        element(op.getBuffer().getType().getElementType()),
         count(getConstantIntValue(op.getCount())), busy(op.getBusy()) {
     if (busy) {
       copies = std::clamp<int64_t>(
           llvm::bit_floor<uint64_t>(usualSlots / 2 / busy), 1, warpSize);
       slots = static_cast<int64_t>(llvm::PowerOf2Ceil(busy * copies));
     }
-    if (!busy || hasTags())
+    if (busy && hasTags())
       slots = std::max(slots, usualSlots);
+    streamingSlots = ScatterCosts(op).countStreamingSlots(op.getTerms());
+    if (!busy)
+      slots = streamingSlots;
   }
 
   /// Gives up slots until the cache fits. False if it does not.
@@ -147,7 +150,7 @@ public:
     if (getBytes() > room) {
       busy = 0;
       copies = 1;
-      slots = std::min(slots, usualSlots);
+      slots = std::min(slots, streamingSlots);
     }
     while (getBytes() > room && slots > fewestSlots)
       slots /= 2;
@@ -188,6 +191,9 @@ public:
           tag =
               b.convert(b.apply<arith::DivUIOp>(place, slots), b.getI32Type()),
           seen = PeekOp::create(b, tags, slot);
+    // With a slot for each busy element, it has usually been claimed already.
+    if (busy)
+      seen = LLVM::ExpectOp::create(b, seen, tag);
     auto isFree = [&](Value owner) {
       return b.compare(CmpIPredicate::eq, owner, freeSlot);
     };
@@ -257,7 +263,7 @@ private:
   Combiner combiner;
   Type element;
   std::optional<int64_t> count;
-  int64_t busy, copies = 1, slots = 0;
+  int64_t busy, copies = 1, slots = 0, streamingSlots;
   Value tags, values, highs;
 };
 
@@ -353,25 +359,86 @@ Caches addCaches(LaunchOp launch, ArrayRef<AtomicOp> ops) {
   return caches;
 }
 
+/// The type in which indices are compared and passed between threads.
+Type getAddressType(AtomicOp op) {
+  bool isShort =
+      getConstantIntValue(op.getCount()).value_or(INT64_MAX) <= INT32_MAX;
+  return IntegerType::get(op.getContext(), isShort ? 32 : 64);
+}
+
+/// Where each thread has a short row, one atomic of the warp would touch 32
+/// sectors. This deals the rows out through shared memory, so that neighbouring
+/// lanes get neighbouring elements.
+class RowDealer {
+public:
+  explicit RowDealer(LaunchOp launch) : launch(launch) {}
+
+  /// Replaces an op that gains from it, and adds the new ones to `dealt`.
+  bool deal(AtomicOp op, SmallVectorImpl<AtomicOp> &dealt) {
+    constexpr int64_t maxElements = 2304;
+    // An odd pitch keeps the threads in different banks.
+    int64_t width = std::ssize(op.getValues()), pitch = width | 1,
+            elements = pitch * countThreadsAround(op);
+    if (width == 1 || op.getBusy() || elements > maxElements)
+      return false;
+    AtomicWriter b(op, launch, op.getCombiner());
+    auto getArray = [&](Type type, bool isForIndices) {
+      Value &array = arrays[{type, 2 * pitch + isForIndices}];
+      return array ? array : array = addSharedArray(launch, type, elements);
+    };
+    Value terms = getArray(op.getValues().front().getType(), false),
+          indices = getArray(getAddressType(op), true), thread = b.getThread(),
+          lane = b.apply<AndIOp>(thread, warpSize - 1);
+    auto locate = [&](Value row, Value column) {
+      return b.apply<AddIOp>(b.apply<arith::MulIOp>(row, pitch), column);
+    };
+    b.syncWarp();
+    for (int64_t column : llvm::seq(width)) {
+      Value place = locate(thread, b.index(column));
+      memref::StoreOp::create(b, op.getValues()[column], terms, place);
+      memref::StoreOp::create(
+          b, b.convert(op.getIndices()[column], getAddressType(op)), indices,
+          place);
+    }
+    b.syncWarp();
+    for (int64_t turn : llvm::seq(width)) {
+      Value number = b.apply<AddIOp>(lane, turn * warpSize),
+            row = b.apply<AddIOp>(b.apply<arith::SubIOp>(thread, lane),
+                                  b.apply<arith::DivUIOp>(number, width)),
+            place = locate(row, b.apply<arith::RemUIOp>(number, width)),
+            term = memref::LoadOp::create(b, terms, place),
+            index = b.convert(memref::LoadOp::create(b, indices, place),
+                              b.getIndexType());
+      dealt.push_back(AtomicOp::create(b, op.getCombiner(), op.getBuffer(),
+                                       index, term, op.getCount(), 0, width,
+                                       op.getTerms()));
+    }
+    op.erase();
+    return true;
+  }
+
+private:
+  LaunchOp launch;
+  DenseMap<std::pair<Type, int64_t>, Value> arrays;
+};
+
 void lower(AtomicOp op, Operation *launch, const Caches &caches) {
   AtomicWriter b(op, launch, op.getCombiner());
   const auto *found = caches.find({op.getBuffer(), op.getCombiner()});
   const Cache *cache = found == caches.end() ? nullptr : &found->second;
-  Value value = op.getValue(), index = op.getIndex();
   auto stride = static_cast<int64_t>(op.getStride());
-  if (stride + minMergedLanes <= warpSize &&
-      !(cache && cache->separatesLanes())) {
-    bool isShort =
-        getConstantIntValue(op.getCount()).value_or(INT64_MAX) <= INT32_MAX;
-    value = b.mergeRuns(
-        value, b.convert(index, b.getIntegerType(isShort ? 32 : 64)), stride);
+  for (auto [term, index] : llvm::zip(op.getValues(), op.getIndices())) {
+    Value value = term;
+    if (stride + minMergedLanes <= warpSize &&
+        !(cache && cache->separatesLanes()))
+      value = b.mergeRuns(value, b.convert(index, getAddressType(op)), stride);
+    b.unlessIdentity(value, [&] {
+      if (cache)
+        cache->add(b, value, index);
+      else
+        b.update(value, op.getBuffer(), index);
+    });
   }
-  b.unlessIdentity(value, [&] {
-    if (cache)
-      cache->add(b, value, index);
-    else
-      b.update(value, op.getBuffer(), index);
-  });
   op.erase();
 }
 
@@ -392,8 +459,13 @@ struct GpuLowerAtomics : impl::GpuLowerAtomicsPassBase<GpuLowerAtomics> {
       }
       // The kernels of a block's loop read each other's results at once.
       gpu::Caches caches;
-      if (auto whole = dyn_cast<LaunchOp>(launch))
+      if (auto whole = dyn_cast<LaunchOp>(launch)) {
+        gpu::RowDealer dealer(whole);
+        for (AtomicOp op : std::exchange(ops, {}))
+          if (!dealer.deal(op, ops))
+            ops.push_back(op);
         caches = gpu::addCaches(whole, ops);
+      }
       for (AtomicOp op : ops)
         gpu::lower(op, launch, caches);
     }

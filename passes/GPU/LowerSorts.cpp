@@ -43,6 +43,10 @@ namespace {
 constexpr int64_t keysPerThread = 8;
 /// One block sums the counts of all blocks, with a thread for each.
 constexpr int64_t maxBlocks = 512;
+/// Up to this many blocks, each does that for itself, which saves a launch.
+constexpr int64_t fewBlocks = 16;
+/// Each then has 64 registers. One block ranks its keys while another waits.
+constexpr int64_t residentThreads = 1024;
 
 class SortLowering {
 public:
@@ -51,9 +55,12 @@ public:
         count(getAsOpFoldResult(sort.getCount())) {
     Size bits = getAsOpFoldResult(sort.getBits());
     passes = countSortPasses(bits, sizes);
-    // A narrower digit is quicker, if it takes no more passes.
+    // A narrower digit is quicker, if it takes no more passes or launches.
+    int64_t widerTile = keysPerThread << digitBits,
+            keyCount = getConstantIntValue(count).value_or(0);
     if (auto known = getConstantIntValue(bits);
-        known && *known <= *getConstantIntValue(passes) * (digitBits - 1))
+        known && *known <= *getConstantIntValue(passes) * (digitBits - 1) &&
+        (keyCount <= widerTile / 2 || keyCount > widerTile))
       --digitBits;
     digits = int64_t{1} << digitBits;
     tile = digits * keysPerThread;
@@ -86,15 +93,26 @@ public:
       order = b.select(writesResults, spareOrder, sort.getOrder());
       nextKeys = b.select(writesResults, sort.getSorted(), spareKeys);
       nextOrder = b.select(writesResults, sort.getOrder(), spareOrder);
-      launch(blocks, digits, "counts the digits", [&] { countDigits(); });
-      launch(sizes.constant(digits), maxBlocks, "sums the counts",
-             [&] { sumCounts(); });
+      if (!isOneTile())
+        launch(blocks, digits, "counts the digits", [&] { countDigits(); });
+      if (!hasFewBlocks())
+        launch(sizes.constant(digits), maxBlocks, "sums the counts",
+               [&] { sumCounts(); });
       launch(blocks, digits, "moves the keys", [&] { moveKeys(); });
+      current->setAttr(minBlocksAttrName,
+                       b.getI64IntegerAttr(residentThreads / digits));
     });
     sort.erase();
   }
 
 private:
+  bool isOneTile() const {
+    return getConstantIntValue(count).value_or(INT64_MAX) <= tile;
+  }
+  bool hasFewBlocks() const {
+    return getConstantIntValue(blocks).value_or(INT64_MAX) <= fewBlocks;
+  }
+
   Value addTemporary(Size length) {
     return allocate(b, b.getLoc(), i32, sizes.value(length));
   }
@@ -132,7 +150,6 @@ private:
         .front();
   }
   void barrier() { mlir::gpu::BarrierOp::create(b); }
-  void syncWarp() { NVVM::SyncWarpOp::create(b, number(-1)); }
 
   Value exists(Value position) {
     return b.compare(CmpIPredicate::slt, position, sort.getCount());
@@ -142,7 +159,10 @@ private:
                                   digits - 1);
   }
   Value locateCount(Value digit, Value owner) {
-    return b.apply<AddIOp>(b.apply<MulIOp>(digit, maxBlocks), owner);
+    // Whoever sums them should find them side by side.
+    return hasFewBlocks()
+               ? b.apply<AddIOp>(b.apply<MulIOp>(owner, digits), digit)
+               : b.apply<AddIOp>(b.apply<MulIOp>(digit, maxBlocks), owner);
   }
   /// Where the block's range begins and ends.
   std::pair<Value, Value> getRange() {
@@ -192,31 +212,34 @@ private:
 
   /// A key in a thread's registers.
   struct Item {
-    Value key, origin, digit;
+    Value position, key;
     /// The counter of its digit and warp, and the keys that this had before it.
     Value counter = {}, rank = {};
+    Value origin = {};
   };
 
   /// A warp takes neighbouring keys, so that it can rank them in their order.
-  /// Places past the end get the last digit, and so stay behind all keys.
-  SmallVector<Item> loadTile(Value start, Value warp, Value lane) {
+  SmallVector<Item> loadKeys(Value start, Value warp, Value lane) {
     Value first = b.apply<AddIOp>(
         b.apply<AddIOp>(start, b.apply<MulIOp>(warp, warpSize * keysPerThread)),
         lane);
-    Value isLater =
-        b.apply<arith::XOrIOp>(isFirstPass, b.constant(b.getBoolAttr(true)));
     SmallVector<Item> items;
     for (int64_t i : llvm::seq(keysPerThread)) {
-      Value at = b.apply<AddIOp>(first, i * warpSize), isThere = exists(at),
-            key = loadIf(isThere, keys, at, number(0));
-      items.push_back({key,
-                       loadIf(b.apply<arith::AndIOp>(isThere, isLater), order,
-                              at, b.convert(at, i32)),
-                       isThere});
+      Value at = b.apply<AddIOp>(first, i * warpSize);
+      // No key has a greater digit, so places past the end stay behind all
+      // keys.
+      items.push_back({at, loadIf(exists(at), keys, at, number(-1))});
     }
-    for (Item &item : items)
-      item.digit = b.select(item.digit, getDigit(item.key), number(digits - 1));
     return items;
+  }
+
+  void loadOrigins(MutableArrayRef<Item> items) {
+    Value isLater =
+        b.apply<arith::XOrIOp>(isFirstPass, b.constant(b.getBoolAttr(true)));
+    for (Item &item : items)
+      item.origin =
+          loadIf(b.apply<arith::AndIOp>(exists(item.position), isLater), order,
+                 item.position, b.convert(item.position, i32));
   }
 
   /// The lanes that have the same digit as this one.
@@ -242,14 +265,14 @@ private:
       store(number(0), counters,
             b.apply<AddIOp>(b.apply<AddIOp>(own, lane), first));
     for (Item &item : items) {
-      Value peers = findPeers(item.digit),
+      Value digit = getDigit(item.key), peers = findPeers(digit),
             earlier = math::CtPopOp::create(
                 b, b.apply<arith::AndIOp>(peers, earlierLanes));
-      item.counter = b.apply<AddIOp>(own, toIndex(item.digit));
-      syncWarp();
+      item.counter = b.apply<AddIOp>(own, toIndex(digit));
+      b.syncWarp();
       Value before = load(counters, item.counter);
       item.rank = b.apply<AddIOp>(before, earlier);
-      syncWarp();
+      b.syncWarp();
       writeIf(b, b.compare(CmpIPredicate::eq, earlier, 0), [&] {
         store(b.apply<AddIOp>(before, math::CtPopOp::create(b, peers)),
               counters, item.counter);
@@ -257,20 +280,17 @@ private:
     }
   }
 
-  /// Turns each counter into the place of its first key in the sorted tile.
-  /// Returns the count and the first place of the thread's digit.
-  std::pair<Value, Value> placeCounters(Value counters) {
-    SmallVector<Value> places, inWarps;
+  /// Turns each counter into the keys of its digit in earlier warps, and gives
+  /// the count of the thread's digit.
+  Value sumCounters(Value counters) {
     Value total = number(0);
     for (int64_t warp : llvm::seq(digits / warpSize)) {
-      places.push_back(b.apply<AddIOp>(thread, warp * digits));
-      inWarps.push_back(total);
-      total = b.apply<AddIOp>(total, load(counters, places.back()));
+      Value place = b.apply<AddIOp>(thread, warp * digits),
+            own = load(counters, place);
+      store(total, counters, place);
+      total = b.apply<AddIOp>(total, own);
     }
-    Value start = scan(total, digits).second;
-    for (auto [place, before] : llvm::zip(places, inWarps))
-      store(b.apply<AddIOp>(start, before), counters, place);
-    return {total, start};
+    return total;
   }
 
   void writeTile(Value start, Value staged, Value offsets) {
@@ -278,35 +298,58 @@ private:
       Value place = b.apply<AddIOp>(thread, i * digits);
       writeIf(b, exists(b.apply<AddIOp>(start, place)), [&] {
         Value key = load(staged, place),
-              to = b.apply<AddIOp>(
-                  place, toIndex(load(offsets, toIndex(getDigit(key)))));
+              offset = load(offsets, toIndex(getDigit(key))),
+              to = b.apply<AddIOp>(place, toIndex(offset));
         store(key, nextKeys, to);
         store(load(staged, b.apply<AddIOp>(place, tile)), nextOrder, to);
       });
     }
   }
 
+  /// Where the block's first key with the thread's digit goes.
+  Value findFirstPlace() {
+    Value total = number(0), inEarlierBlocks = total;
+    if (hasFewBlocks()) {
+      for (int64_t other : llvm::seq(*getConstantIntValue(blocks))) {
+        inEarlierBlocks = b.select(b.compare(CmpIPredicate::eq, block, other),
+                                   total, inEarlierBlocks);
+        total = b.apply<AddIOp>(
+            total, load(counts, locateCount(thread, b.index(other))));
+      }
+    } else {
+      inEarlierBlocks = load(counts, locateCount(thread, block));
+      total = load(totals, thread);
+    }
+    return b.apply<AddIOp>(scan(total, digits).second, inEarlierBlocks);
+  }
+
   void moveKeys() {
     // First the warps' counters, and then the sorted tile.
     Value room = addSharedArray(current, i32,
                                 std::max(digits / warpSize * digits, 2 * tile)),
+          // Where each digit begins in the sorted tile, and how much further on
+          // it goes in memory.
+        starts = addSharedArray(current, i32, digits),
           offsets = addSharedArray(current, i32, digits);
     Value warp = b.apply<arith::DivUIOp>(thread, warpSize),
           lane = b.apply<arith::RemUIOp>(thread, warpSize);
-    // Where the block's next key with the thread's digit goes.
-    Value inEarlierBlocks = load(counts, locateCount(thread, block)),
-          first = b.apply<AddIOp>(scan(load(totals, thread), digits).second,
-                                  inEarlierBlocks);
+    Value first = isOneTile() ? number(0) : findFirstPlace();
     auto [begin, end] = getRange();
     b.repeat(begin, end, b.index(tile), first, [&](Value start, Value next) {
-      SmallVector<Item> items = loadTile(start, warp, lane);
+      SmallVector<Item> items = loadKeys(start, warp, lane);
       rankInWarp(items, room, warp, lane);
       barrier();
-      auto [total, place] = placeCounters(room);
-      store(b.apply<SubIOp>(next, place), offsets, thread);
+      Value total = sumCounters(room), place = scan(total, digits).second;
+      store(place, starts, thread);
+      // Any earlier, they would take registers that the ranking needs.
+      loadOrigins(items);
+      store(isOneTile() ? number(0) : b.apply<SubIOp>(next, place), offsets,
+            thread);
       barrier();
       for (Item &item : items)
-        item.rank = b.apply<AddIOp>(item.rank, load(room, item.counter));
+        item.rank = b.apply<AddIOp>(
+            b.apply<AddIOp>(item.rank, load(room, item.counter)),
+            load(starts, b.apply<arith::AndIOp>(item.counter, digits - 1)));
       barrier();
       for (Item &item : items) {
         store(item.key, room, toIndex(item.rank));

@@ -137,7 +137,7 @@ def GpuLowerAtomicsPass : Pass<"pw-gpu-lower-atomics", "::mlir::func::FuncOp"> {
   let summary = "Combines the terms of each kernel.atomic in the warp and in shared memory, on their way to its buffer";
   let description = [{
     ```mlir
-    gpu.launch blocks(%n, …) { kernel.atomic add %x, %table[%i] of %c256 busy 256 stride 1 : memref<?xi32> }
+    gpu.launch blocks(%n, …) { kernel.atomic add %table[%i], %x of %c256 busy 256 stride 1 : memref<?xi32>, i32 }
     ```
     becomes
     ```mlir

@@ -89,4 +89,8 @@ Value ScalarBuilder::ballot(Value condition) {
                                   NVVM::VoteSyncKind::ballot);
 }
 
+void ScalarBuilder::syncWarp() {
+  NVVM::SyncWarpOp::create(*this, integer(-1, getI32Type()));
+}
+
 } // namespace pw::gpu

@@ -55,6 +55,8 @@ public:
   /// Bit i is set if the condition holds in lane i. The whole warp must get
   /// here.
   Value ballot(Value condition);
+  /// Orders the accesses of a warp's lanes to shared memory.
+  void syncWarp();
 };
 
 } // namespace pw::gpu

@@ -345,6 +345,16 @@ int64_t Scheduler::findHoldingThreads(int64_t vectors) const {
       std::min(std::max(std::min(needed(countUsualVectors()), blockThreads),
                         needed(most)),
                widest);
+  // Each of a row's threads would repeat the work that is done once for the
+  // row.
+  constexpr int64_t shortRow = 8, costlyRow = 48;
+  if (vectors * layout.inner.lanes <= shortRow && vectors <= most &&
+      footprint.rowCost >= costlyRow && layout.level == Level::device &&
+      !isSmall())
+    return 1;
+  // A block's only row may as well have all of its threads.
+  if (layout.level == Level::block && layout.inner.axes == layout.all)
+    return std::min(needed(1), widest);
   // Up to a warp, more threads cost no barrier and make longer runs in memory.
   if (!layout.isStrided())
     threads = std::max(threads, std::min({needed(1), warpSize, widest}));

@@ -113,8 +113,9 @@ Values ThreadAccess::loadLanes(const Transfer &load, Axes axes,
   int64_t lanes = grid.inner.lanes;
   return llvm::map_to_vector(
       llvm::seq(vector * lanes, (vector + 1) * lanes), [&](int64_t copy) {
-        return loadIf(builder, points.exists(axes, copy), load.buffer,
-                      [&] { return points.locate(load.position, copy); });
+        return loadIf(
+            builder, both(builder, load.wanted, points.exists(axes, copy)),
+            load.buffer, [&] { return points.locate(load.position, copy); });
       });
 }
 
@@ -140,8 +141,18 @@ void ThreadAccess::loadVectors(ArrayRef<Transfer *> loads, Value aligned,
       builder, both(builder, aligned, isWhole), types,
       [&] {
         return forEach([&](const Transfer &load, int64_t vector) {
-          return loadPacked(builder, load.buffer, locateVector(load, vector),
-                            lanes);
+          Type type = getPackedType(getElementTypeOrSelf(load.buffer), lanes);
+          return choose(
+                     builder, load.wanted, type,
+                     [&]() -> Values {
+                       return {loadPacked(builder, load.buffer,
+                                          locateVector(load, vector), lanes)};
+                     },
+                     [&]() -> Values {
+                       return {arith::ConstantOp::create(
+                           builder, builder.getZeroAttr(type))};
+                     })
+              .front();
         });
       },
       [&] {

@@ -14,6 +14,8 @@ struct Transfer {
   mlir::Value buffer;
   kernel::Linear position;
   Values values = {};
+  /// If not null, a load along the inner axes gives zeros unless this holds.
+  mlir::Value wanted = {};
 };
 
 class ThreadAccess {

@@ -63,14 +63,21 @@ private:
   Transfer getRow(kernel::AccessOpInterface access, mlir::Value at);
   /// Writes the gathers that pick a row, and takes them from the list.
   void gatherRows(llvm::SmallVectorImpl<mlir::Operation *> &ops);
-  void addAtomically(kernel::ScatterOp op, mlir::Value value,
-                     mlir::Value writes, int64_t copy);
+  /// For a scatter whose points seldom have a term, or seldom meet.
+  void addDirectly(kernel::ScatterOp op, llvm::ArrayRef<mlir::Value> exist);
+  void addAtomically(kernel::ScatterOp op, mlir::Value condition);
+  /// Whether a copy of an exclusive scatter writes; null for other scatters.
+  mlir::Value hasPlace(kernel::ScatterOp op, int64_t copy);
+  /// Loads the elements that the scatters are about to update.
+  void loadOld(llvm::ArrayRef<kernel::ScatterOp> ops);
+  Values takeOld(kernel::ScatterOp op);
 
   kernel::FusedOp fused;
   ThreadPoints &points;
   const Grid &grid;
   mlir::ImplicitLocOpBuilder &builder;
   llvm::DenseMap<mlir::Value, Values> written;
+  llvm::DenseMap<mlir::Operation *, Values> oldValues;
 };
 
 } // namespace pw::gpu

@@ -55,79 +55,162 @@ void ThreadBody::gatherRows(SmallVectorImpl<Operation *> &ops) {
   }
 }
 
-void ThreadBody::addAtomically(ScatterOp op, Value value, Value writes,
-                               int64_t copy) {
+void ThreadBody::addDirectly(ScatterOp op, ArrayRef<Value> exist) {
+  TypedAttr none = getIdentity(op.getCombiner(), op.getValue().getType());
+  // As in the check of an index, a flag may say which points have a term.
+  auto select = op.getValue().getDefiningOp<arith::SelectOp>();
+  bool isFlagged = select && getConstantIntValue(select.getFalseValue()) ==
+                                 cast<IntegerAttr>(none).getInt();
+  Value term = isFlagged ? select.getTrueValue() : op.getValue(), any;
+  auto copies = llvm::seq(std::ssize(exist));
+  Values writes = llvm::map_to_vector(copies, [&](int64_t copy) {
+    Value hasTerm = isFlagged
+                        ? getCopy(select.getCondition(), copy)
+                        : arith::CmpIOp::create(
+                              builder, CmpIPredicate::ne, getCopy(term, copy),
+                              arith::ConstantOp::create(builder, none));
+    return both(builder, exist[copy], hasTerm);
+  });
+  for (Value own : writes)
+    any = any ? arith::OrIOp::create(builder, any, own) : own;
+  writeIf(builder, writes.size() > 1 ? any : nullptr, [&] {
+    for (int64_t copy : copies)
+      writeIf(builder, writes[copy], [&] {
+        memref::AtomicRMWOp::create(builder, getAtomicKind(op.getCombiner()),
+                                    getCopy(term, copy), op.getBuffer(),
+                                    locate(op, op.getAt(), copy));
+      });
+  });
+}
+
+void ThreadBody::addAtomically(ScatterOp op, Value condition) {
   Combiner combiner = op.getCombiner();
-  Value none = arith::ConstantOp::create(
-      builder, getIdentity(combiner, value.getType()));
+  Axes axes = variation.of(op) | grid.outer.axes;
+  // If one copy does for all, it must be one that exists whenever another does.
+  bool isEach = getDistinctAxes(op, variation) & grid.inner.axes ||
+                (axes & grid.inner.axes && grid.isSkewed),
+       meetsInRow = toAxes(op.getOver()) & grid.inner.axes;
+  int64_t copies = isEach ? grid.countRegisters() : 1;
+  Values exist = llvm::map_to_vector(llvm::seq(copies), [&](int64_t copy) {
+    return both(builder, condition, points.exists(axes, copy));
+  });
   auto busy = op->getAttrOfType<IntegerAttr>(busyAttrName);
-  if (!busy || grid.level == Level::thread) {
-    Value changes =
-        arith::CmpIOp::create(builder, CmpIPredicate::ne, value, none);
-    return writeIf(builder, both(builder, writes, changes), [&] {
-      memref::AtomicRMWOp::create(builder, getAtomicKind(combiner), value,
-                                  op.getBuffer(), locate(op, op.getAt(), copy));
-    });
+  if (!busy || grid.level == Level::thread)
+    return addDirectly(op, exist);
+
+  Value none = arith::ConstantOp::create(
+      builder, getIdentity(combiner, op.getValue().getType()));
+  Values terms, indices;
+  for (auto [copy, exists] : llvm::zip(llvm::seq(copies), exist)) {
+    Value term = getCopy(op.getValue(), copy);
+    terms.push_back(
+        exists ? arith::SelectOp::create(builder, exists, term, none) : term);
+    indices.push_back(locate(op, op.getAt(), copy));
   }
-  ThreadGroup meeting = toAxes(op.getOver()) & grid.inner.axes
-                            ? grid.getInnerThreads()
-                            : grid.getOuterThreads();
-  if (writes)
-    value = arith::SelectOp::create(builder, writes, value, none);
-  AtomicOp::create(builder, combiner, value, op.getBuffer(),
-                   locate(op, op.getAt(), copy), op.getCount(), busy.getInt(),
-                   getConstantIntValue(meeting.stride).value_or(warpSize));
+  ThreadGroup meeting =
+      meetsInRow ? grid.getInnerThreads() : grid.getOuterThreads();
+  bool hasRow = !meetsInRow && isOneInteger(grid.inner.threads) &&
+                isOneInteger(op.getPosition().strides.back()) &&
+                !grid.isStrided();
+  int64_t together = hasRow ? copies : 1;
+  for (int64_t first = 0; first < copies; first += together)
+    AtomicOp::create(builder, combiner, op.getBuffer(),
+                     ArrayRef(indices).slice(first, together),
+                     ArrayRef(terms).slice(first, together), op.getCount(),
+                     busy.getInt(),
+                     getConstantIntValue(meeting.stride).value_or(warpSize),
+                     getVolume(fused.getSizes()).value_or(0));
+}
+
+Value ThreadBody::hasPlace(ScatterOp op, int64_t copy) {
+  if (!op->hasAttr(exclusiveAttrName))
+    return nullptr;
+  return arith::CmpIOp::create(
+      builder, CmpIPredicate::ne, getCopy(op.getAt(), copy),
+      arith::ConstantIntOp::create(builder, nowhere, 64));
+}
+
+void ThreadBody::loadOld(ArrayRef<ScatterOp> ops) {
+  SmallVector<Transfer> rows;
+  SmallVector<ScatterOp> owners;
+  for (ScatterOp op : ops) {
+    if (picksRow(op, op.getAt())) {
+      rows.push_back(getRow(op, op.getAt()));
+      rows.back().wanted = hasPlace(op, 0);
+      owners.push_back(op);
+      continue;
+    }
+    Axes axes = variation.of(op) | grid.outer.axes;
+    for (int64_t copy :
+         llvm::seq(axes & grid.inner.axes ? grid.countRegisters() : 1))
+      oldValues[op].push_back(loadIf(
+          builder, both(builder, hasPlace(op, copy), points.exists(axes, copy)),
+          op.getBuffer(), [&] { return locate(op, op.getAt(), copy); }));
+  }
+  ThreadAccess(points).load(rows, grid.inner.axes | grid.outer.axes);
+  for (auto [op, row] : llvm::zip(owners, rows))
+    oldValues[op] = row.values;
+}
+
+/// No later load could pass the store of an update, and each would wait for
+/// memory in turn. But exclusive scatters do not meet, so several can load
+/// first.
+Values ThreadBody::takeOld(ScatterOp op) {
+  constexpr size_t maxAhead = 8;
+  if (!oldValues.contains(op)) {
+    SmallVector<ScatterOp> batch{op};
+    for (ScatterOp next : fused.getOps<ScatterOp>())
+      if (batch.size() < maxAhead && op->isBeforeInBlock(next) &&
+          op->hasAttr(exclusiveAttrName) && next->hasAttr(exclusiveAttrName) &&
+          next.getBuffer() == op.getBuffer() &&
+          next.getCombiner() == op.getCombiner() &&
+          variation.of(next) == variation.of(op) &&
+          (variation.of(op) & grid.inner.axes) &&
+          written.contains(next.getAt()))
+        batch.push_back(next);
+    loadOld(batch);
+  }
+  Values old = oldValues[op];
+  oldValues.erase(op);
+  return old;
 }
 
 void ThreadBody::scatter(ScatterOp op, Value condition) {
   compute({op.getValue(), op.getAt()});
-  Combiner combiner = op.getCombiner();
-  Value table = op.getBuffer();
+  if (isAtomic(op))
+    return addAtomically(op, condition);
   Axes axes = variation.of(op) | grid.outer.axes;
+  Values terms = get(op.getValue(), axes & grid.inner.axes);
   auto update = [&](Value old, Value term) {
     if (old.getType() != term.getType())
       term = arith::ExtFOp::create(builder, old.getType(), term);
-    return combine(builder, op.getLoc(), combiner, old, term);
+    return combine(builder, op.getLoc(), op.getCombiner(), old, term);
   };
-  auto hasPlace = [&](int64_t copy) -> Value {
-    if (!op->hasAttr(exclusiveAttrName))
-      return condition;
-    return both(builder, condition,
-                arith::CmpIOp::create(
-                    builder, CmpIPredicate::ne, getCopy(op.getAt(), copy),
-                    arith::ConstantIntOp::create(builder, nowhere, 64)));
-  };
+  // In a loop on one thread, a copy may need what the one before has written.
+  bool isRow = picksRow(op, op.getAt()),
+       updates = op.getCombiner() != Combiner::set,
+       isInTurn = !isRow && !op->hasAttr(exclusiveAttrName);
+  if (updates && !isInTurn)
+    for (auto [term, old] : llvm::zip(terms, takeOld(op)))
+      term = update(old, term);
 
-  if (!isAtomic(op) && picksRow(op, op.getAt())) {
-    Value writes = both(builder, hasPlace(0), points.exists(grid.outer.axes));
-    return writeIf(builder, writes, [&] {
-      Transfer row = getRow(op, op.getAt());
-      Values terms = get(op.getValue(), true);
-      if (combiner != Combiner::set) {
-        ThreadAccess(points).load(row, grid.inner.axes);
-        for (auto [old, term] : llvm::zip(row.values, terms))
-          term = update(old, term);
-      }
-      row.values = terms;
-      ThreadAccess(points).store(row, nullptr);
-    });
+  if (isRow) {
+    Transfer row = getRow(op, op.getAt());
+    row.values = terms;
+    return ThreadAccess(points).store(
+        row, both(builder, both(builder, condition, hasPlace(op, 0)),
+                  points.exists(grid.outer.axes)));
   }
-
-  // If one copy does for all, it must be one that exists whenever another does.
-  bool isEach = getDistinctAxes(op, variation) & grid.inner.axes ||
-                (axes & grid.inner.axes && grid.isSkewed);
-  for (int64_t copy : llvm::seq(isEach ? grid.countRegisters() : 1)) {
-    Value value = getCopy(op.getValue(), copy),
-          writes = both(builder, hasPlace(copy), points.exists(axes, copy));
-    if (isAtomic(op)) {
-      addAtomically(op, value, writes, copy);
-      continue;
-    }
+  for (auto [number, term] : llvm::enumerate(terms)) {
+    auto copy = static_cast<int64_t>(number);
+    Value writes = both(builder, both(builder, condition, hasPlace(op, copy)),
+                        points.exists(axes, copy));
     writeIf(builder, writes, [&] {
       Value index = locate(op, op.getAt(), copy);
-      if (combiner != Combiner::set)
-        value = update(memref::LoadOp::create(builder, table, index), value);
-      memref::StoreOp::create(builder, value, table, index);
+      if (updates && isInTurn)
+        term = update(memref::LoadOp::create(builder, op.getBuffer(), index),
+                      term);
+      memref::StoreOp::create(builder, term, op.getBuffer(), index);
     });
   }
 }

@@ -158,6 +158,9 @@ Tensor IndexingBuilder::gather(Operation *op, ArrayRef<Tensor> in,
   Places places = findPlaces(cast<IndexingOpInterface>(op), in);
   Tensor table = in[0],
          zero{{}, {}, builder.getZeroAttr(table.getElementType())};
+  // With no index to check, it does not matter which element is picked.
+  if (table.splat && !places.areInside.empty())
+    return keepInside(places, {{}, shape, table.splat}, zero);
   // Every index is then out of range, and must still be reported.
   if (isEmpty(table.shape)) {
     table = {{}, table.shape, zero.splat};

@@ -107,6 +107,14 @@ bool ScatterCosts::prefersWholeCache(int64_t busy,
           terms.value_or(INT64_MAX) / (2 * target.processors) >= busy);
 }
 
+int64_t ScatterCosts::countStreamingSlots(uint64_t terms) const {
+  // To clear and empty the slots should cost a block little beside its terms.
+  constexpr uint64_t fewest = 512, usual = 1024, most = 2048, termsPerSlot = 4;
+  uint64_t each = terms / countCachingBlocks(0, false) / termsPerSlot;
+  return static_cast<int64_t>(
+      terms ? std::clamp(llvm::bit_floor(each), fewest, most) : usual);
+}
+
 int64_t ScatterCosts::countCachingBlocks(int64_t bytes, bool holdsTable) const {
   // Twelve for each multiprocessor fill its waves with 1, 2, 3, 4 or 6
   // resident.

@@ -51,6 +51,9 @@ public:
   int64_t getCacheRoom() const;
   /// Whether a block should have a slot for each of `busy` elements.
   bool prefersWholeCache(int64_t busy, std::optional<int64_t> terms) const;
+  /// The slots for a table that does not fit. They catch skewed and local
+  /// indices. `terms` is 0 if it is not known.
+  int64_t countStreamingSlots(uint64_t terms) const;
   /// The most blocks of a kernel with that much shared memory. Each empties its
   /// caches once, so few is good if they hold whole tables.
   int64_t countCachingBlocks(int64_t bytes, bool holdsTable) const;

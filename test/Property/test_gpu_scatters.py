@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
-from harness import GPU, always, assert_close, assert_same, interpret
+from harness import GPU, always, assert_close, assert_same, interpret, store
 from program import Program, never, trace
 
 SCATTERS = ("scatter", "scatter_add", "scatter_max", "scatter_min")
 forms = pytest.mark.parametrize("hides", [never, always])
 # With so little bandwidth a launch costs nothing beside it, and with one processor a block takes many points.
-SMALL_GPU = "pw.target = {bandwidth = 1, processors = 1}"
+SMALL_GPU = "bandwidth = 1, processors = 1"
 
 
-def plan(body, inputs, hides=never, hosts=None):
+def plan(body, inputs, hides=never, hosts=None, facts=SMALL_GPU):
     program = trace(body, inputs, hides, hosts)
-    return Program(f"module attributes {{{SMALL_GPU}}} {{\n{program.text}}}", program.results)
+    return Program(f"module attributes {{pw.target = {{{facts}}}}} {{\n{program.text}}}", program.results)
 
 
 def run(program, inputs, hides=never):
@@ -185,3 +185,46 @@ def test_the_first_message_names_an_index_that_is_checked_once():
             program.run([x, index], "--target", target)
         errors.append(str(caught.value))
     assert errors[0] == errors[1]
+
+
+@pytest.mark.parametrize("element", ["bf16", "f32"])
+def test_a_large_table_with_few_updates_is_not_filled(element):
+    rng = np.random.default_rng(7)
+    x, updates = (store(rng.integers(-9, 9, (n, 40)), element) for n in (900, 77))
+    inputs = [x, updates, 1 + mix_patterns(rng, 300, 77) % 300]
+
+    def body(m, x, updates, index):
+        total = m.scatter("scatter_add", zeros(m, x), updates, index)
+        return x - total, m.sum(m.cast(total, "f32"))
+
+    program = plan(body, inputs)
+    assert "marks the rows" in explain(program)
+    assert_same(run(program, inputs), interpret(body, inputs))
+
+
+@pytest.mark.parametrize("width", [2, 3, 8])
+def test_threads_deal_out_their_short_rows(width):
+    rng = np.random.default_rng(8)
+    inputs = [rng.random((2100, width)).astype("f4"), *(mix_patterns(rng, 2100, 30_001) for _ in range(2))]
+
+    def energy(m, position, i, j):
+        apart = m.gather(position, i) - m.gather(position, j)
+        squared = m.sum(apart * apart, [1]) + 1
+        return m.sum(m.erfc(m.sqrt(squared)) / squared)
+
+    body = lambda m, *x: m.grad(energy, x, [0])
+    program = plan(body, inputs, facts="device_bytes = 262144")
+    assert "nvvm.bar.warp.sync" in Program(program.text).run([], "--target", "cuda", "--emit", "vector")[1]
+    assert_close(run(program, inputs), interpret(body, inputs), 1e-5)
+
+
+def test_a_kernel_with_a_shorter_row_keeps_its_order():
+    rng = np.random.default_rng(9)
+    inputs = [rng.random((900, 3, 40)).astype("f4"), rng.integers(900, size=200)]
+
+    def body(m, table, index):
+        rows = m.gather(table, index)
+        shares = rows / m.sum(rows, [2], keep=True)
+        return m.scatter("scatter_add", table, shares, index), m.sum(shares * rows, [1, 2])
+
+    assert_close(run(plan(body, inputs), inputs), interpret(body, inputs), 1e-5)

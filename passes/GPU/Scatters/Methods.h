@@ -30,7 +30,13 @@ void compareBits(Site &site, const Table &table);
 /// Lets only the last point of each row write it.
 void setLast(Site &site, const Table &table);
 
-// SortedRuns.cpp
+// SparseTables.cpp
+
+/// Makes the table's readers take its start for each row that gets no term, if
+/// that is possible and pays.
+bool leaveUnfilled(Site &site, const Table &table);
+
+// Sorts.cpp
 
 /// The sorts of a function, which scatters with equal keys share.
 class Sorts {
@@ -61,6 +67,9 @@ private:
 
 /// The bits of a key below `limit`.
 Size countKeyBits(Size limit, kernel::Sizes &sizes);
+
+// SortedRuns.cpp
+
 /// Sorts the points by their keys, and combines each run of equal keys. If
 /// that takes all the work of the site's kernel, the kernel is erased.
 void combineSortedRuns(Site &site, const Table &table, Sorts &sorts);

@@ -183,7 +183,7 @@ std::pair<Value, Linear> Site::keep(Value value, Axes axes) {
   return {buffer, position};
 }
 
-FusedOp Site::isolate(MutableArrayRef<ScatterOp> scatters) {
+FusedOp Site::isolate(MutableArrayRef<ScatterOp> scatters, bool mayRunFirst) {
   SmallVector<Value> roots;
   Variation variation(kernel);
   Axes used = 0;
@@ -218,7 +218,9 @@ FusedOp Site::isolate(MutableArrayRef<ScatterOp> scatters) {
   });
 
   Shape shape = kernel.getSizes();
-  FusedOp added = addAfter(shape, "scatters by a method of its own");
+  StringRef job = "scatters by a method of its own";
+  FusedOp added = mayRunFirst && kept.empty() ? addBefore(shape, job)
+                                              : addAfter(shape, job);
   auto builder = OpBuilder::atBlockEnd(added.getBody());
   IRMapping mapping;
   for (auto [value, axes] : kept) {

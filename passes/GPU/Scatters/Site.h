@@ -53,8 +53,10 @@ public:
   /// A kernel on `axes` alone, before this one, which computes `value` again.
   Field repeatBefore(mlir::Value value, Axes axes, llvm::StringRef job);
   /// Moves scatters to a kernel of their own, in which every op can be
-  /// repeated. That is this one, if it does nothing else.
-  kernel::FusedOp isolate(llvm::MutableArrayRef<kernel::ScatterOp> scatters);
+  /// repeated. That is this one, if it does nothing else. A new one runs next,
+  /// or first if it may and can.
+  kernel::FusedOp isolate(llvm::MutableArrayRef<kernel::ScatterOp> scatters,
+                          bool mayRunFirst = false);
 
   mlir::Value addTemporary(mlir::Type element, Size count);
   /// A temporary that a kernel fills before this one.

@@ -352,6 +352,12 @@ private:
           edges));
     }
     combineRuns(kernel, keys, terms, nullptr, to);
+    // With whole vectors of so many edges and old rows, one block would be
+    // resident.
+    constexpr int64_t bytesPerEdge = 8;
+    if (!row.empty())
+      setSchedule(kernel,
+                  {.lanes = bytesPerEdge / getByteWidth(term), .vectors = 1});
   }
 
   void unrollLevels(Site &last, int64_t count) {
@@ -445,6 +451,7 @@ bool canReorderKernel(ScatterOp scatter, Sizes &sizes) {
       return !(own & axes) || own == (axes | keying.row)
                  ? !reduce || !(own & axes) || order.isConsumed(reduce)
                  : own == axes &&
+                       (!order.getRow() || order.getRow() == keying.row) &&
                        (!reduce || toAxes(reduce.getOver()) == keying.row);
     }
     return canRepeat(&op);
@@ -452,7 +459,8 @@ bool canReorderKernel(ScatterOp scatter, Sizes &sizes) {
 }
 
 void combineSortedRuns(Site &site, const Table &table, Sorts &sorts) {
-  site.fillWithStart(table);
+  if (!leaveUnfilled(site, table))
+    site.fillWithStart(table);
   // Each one's kernels land right behind the site's, so the last goes first.
   for (ScatterOp scatter : llvm::reverse(table.scatters)) {
     bool isFirst = scatter == table.scatters.front(),

@@ -243,13 +243,14 @@ public:
 private:
   /// A kernel that takes its rows in sorted order reads each only once for all
   /// of its work. Scatters of one term for each row would stand in its way.
+  /// They go first, since the host waits for the checks of indices.
   FusedOp moveOutNarrow(Site &site, const Table &table) {
     ScatterOp wide = table.scatters.front();
     auto others =
         llvm::filter_to_vector(site.kernel.getOps<ScatterOp>(),
                                [&](ScatterOp other) { return other != wide; });
     return !others.empty() && canReorderKernel(wide, sizes)
-               ? site.isolate(others)
+               ? site.isolate(others, true)
                : nullptr;
   }
 
