@@ -58,6 +58,7 @@ pw_passes(GPU
   Schedule.cpp
   Scheduler.cpp
   SchedulerCounts.cpp
+  SchedulerRows.cpp
   SelectInstructions.cpp
   SharedRow.cpp
   Speculate.cpp

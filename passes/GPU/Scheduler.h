@@ -54,7 +54,23 @@ public:
   Layout layout;
 
 private:
-  // Scheduler.cpp has the first step.
+  /// What a thread's unrolled body may cost, and what is too cheap to keep
+  /// enough loads in flight with only one vector.
+  static constexpr int64_t maxUnrolledCost = 4000, cheapCost = 256;
+  /// The scalars or vectors that a thread of a cheap map takes at once. They
+  /// keep enough bytes in flight to cover the memory's latency.
+  static constexpr int64_t cheapScalars = 4, cheapVectors = 2;
+  /// What a thread should ask for at once, where it then waits for a reduction.
+  static constexpr int64_t wantedRowBytes = 32;
+  /// While one block waits for its row, another must have work.
+  static constexpr int64_t minResident = 2;
+
+  static int64_t roundUpToPowerOfTwo(int64_t count) {
+    return static_cast<int64_t>(
+        llvm::PowerOf2Ceil(std::max<int64_t>(count, 1)));
+  }
+
+  // Scheduler.cpp has the first step, and SchedulerRows.cpp its part on rows.
   Axes findUsefulRow() const;
   Axes findInnerAxes() const;
   int64_t getWidestElement() const;

@@ -92,6 +92,11 @@ ThreadAccess::group(ArrayRef<Transfer> transfers) {
   return groups;
 }
 
+/// One branch serves all vectors, if one condition holds for them all.
+int64_t ThreadAccess::countTogether() const {
+  return points.isInnerEven() && !points.isRagged() ? grid.inner.vectors : 1;
+}
+
 Value ThreadAccess::locateVector(const Transfer &transfer, int64_t vector) {
   int64_t lanes = grid.inner.lanes;
   return points.locate(transfer.position,
@@ -179,9 +184,7 @@ void ThreadAccess::load(MutableArrayRef<Transfer> loads, Axes axes) {
   for (const Group &alike : group(loads)) {
     auto members = llvm::map_to_vector(
         alike.members, [&](size_t member) { return &loads[member]; });
-    // One branch serves all vectors, if the one condition holds for them all.
-    int64_t together =
-        points.isInnerEven() && !points.isRagged() ? grid.inner.vectors : 1;
+    int64_t together = countTogether();
     for (int64_t vector = 0; vector < grid.inner.vectors; ++vector) {
       if (!alike.aligned)
         for (Transfer *load : members)
@@ -192,50 +195,63 @@ void ThreadAccess::load(MutableArrayRef<Transfer> loads, Axes axes) {
   }
 }
 
+/// The fewer branches there are, the longer their slow paths, and `ptxas` runs
+/// through a short one with its instructions turned off.
 void ThreadAccess::copyToShared(ArrayRef<Transfer> loads,
                                 ArrayRef<Value> arrays) {
   int64_t lanes = grid.inner.lanes;
+  auto getBytes = [&](size_t member) {
+    return lanes * getByteWidth(arrays[member].getType());
+  };
   auto getPlace = [&](int64_t vector) {
     Sizes at(builder, builder.getLoc());
     return at.value(at.multiply(points.getNumber(vector), at.constant(lanes)));
   };
-  SmallVector<Transfer> waiting;
-  Values waitingArrays;
-  for (auto [load, array] : llvm::zip(loads, arrays)) {
-    int64_t bytes = lanes * getByteWidth(array.getType());
-    if (bytes < minCopiedBytes || bytes > maxVectorBytes ||
-        (lanes > 1 && (!canUseVectors(load) || isReversed(load)))) {
-      waiting.push_back(load);
-      waitingArrays.push_back(array);
-      continue;
-    }
-    Value aligned = lanes > 1 ? isAligned(load) : nullptr;
-    for (int64_t vector : llvm::seq(grid.inner.vectors)) {
-      auto copyWhole = [&] {
-        CopyAsyncOp::create(builder, bytes, load.buffer,
-                            locateVector(load, vector), array,
-                            getPlace(vector));
-      };
-      auto copyLanes = [&] {
-        storePacked(builder, pack(builder, loadLanes(load, grid.all, vector)),
-                    array, getPlace(vector));
-      };
+  auto copyDirectly = [&](ArrayRef<size_t> members, int64_t vector) {
+    for (size_t member : members)
+      CopyAsyncOp::create(builder, getBytes(member), loads[member].buffer,
+                          locateVector(loads[member], vector), arrays[member],
+                          getPlace(vector));
+  };
+  // These pass through registers, all of them in flight together.
+  auto copyLanes = [&](ArrayRef<size_t> members, int64_t begin, int64_t end) {
+    SmallVector<Values> arrived;
+    for (int64_t vector : llvm::seq(begin, end))
+      for (size_t member : members)
+        arrived.push_back(loadLanes(loads[member], grid.all, vector));
+    const Values *next = arrived.begin();
+    for (int64_t vector : llvm::seq(begin, end))
       writeIf(builder, points.hasVector(grid.all, vector), [&] {
-        writeIf(builder, both(builder, aligned, points.isWhole(vector)),
-                copyWhole, copyLanes);
+        for (size_t member : members)
+          storePacked(builder, pack(builder, *next++), arrays[member],
+                      getPlace(vector));
       });
-    }
+  };
+
+  int64_t together = countTogether();
+  for (const Group &alike : group(loads)) {
+    SmallVector<size_t> direct, others;
+    for (size_t member : alike.members)
+      (getBytes(member) >= minCopiedBytes &&
+               getBytes(member) <= maxVectorBytes &&
+               (lanes == 1 || (alike.aligned && !isReversed(loads[member])))
+           ? direct
+           : others)
+          .push_back(member);
+    for (int64_t first = 0; first < grid.inner.vectors && !direct.empty();
+         first += together)
+      writeIf(builder, points.hasVector(grid.all, first), [&] {
+        writeIf(
+            builder, both(builder, alike.aligned, points.isWhole(first)),
+            [&] {
+              for (int64_t vector : llvm::seq(first, first + together))
+                copyDirectly(direct, vector);
+            },
+            [&] { copyLanes(direct, first, first + together); });
+      });
+    if (!others.empty())
+      copyLanes(others, 0, grid.inner.vectors);
   }
-  // The others pass through registers, all of them in flight together.
-  load(waiting, grid.all);
-  for (auto [load, array] : llvm::zip(waiting, waitingArrays))
-    for (int64_t vector : llvm::seq(grid.inner.vectors))
-      writeIf(builder, points.hasVector(grid.all, vector), [&] {
-        storePacked(
-            builder,
-            pack(builder, ArrayRef(load.values).slice(vector * lanes, lanes)),
-            array, getPlace(vector));
-      });
 }
 
 //===----------------------------------------------------------------------===//

@@ -44,6 +44,7 @@ private:
   bool canUseVectors(const Transfer &transfer) const;
   mlir::Value isAligned(const Transfer &transfer);
   llvm::SmallVector<Group> group(llvm::ArrayRef<Transfer> transfers);
+  int64_t countTogether() const;
   mlir::Value locateVector(const Transfer &transfer, int64_t vector);
   mlir::Value packLanes(const Transfer &transfer, mlir::ValueRange lanes);
   Values loadLanes(const Transfer &load, Axes axes, int64_t vector);
