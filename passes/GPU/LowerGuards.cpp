@@ -92,7 +92,9 @@ private:
   static Axes findCheckedAxes(const gpu::Field &index, Axes row) {
     Shape shape = FusedOp(index.kernel).getSizes();
     int64_t rank = std::ssize(shape);
-    bool hasRows = rank && getConstantIntValue(shape.back()) > 0 &&
+    // A kernel that sets elements in order can have no row.
+    bool hasRows = rank && !getOrderedAxes(index.kernel) &&
+                   getConstantIntValue(shape.back()) > 0 &&
                    (!row || row == axisBit(rank - 1));
     return index.axes | firstAxes(rank - hasRows);
   }

@@ -51,25 +51,6 @@ void passBuffersAsPointers(GPUFuncOp function,
   function.setType(builder.getFunctionType(types, {}));
 }
 
-/// As an integer, or LLVM would move other ops across it, into bf16.
-struct BfloatRounding : ConvertOpToLLVMPattern<arith::TruncFOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(arith::TruncFOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (!op.getType().isBF16() || !op.getIn().getType().isF32())
-      return failure();
-    auto bits = LLVM::InlineAsmOp::create(
-        rewriter, op.getLoc(), rewriter.getI16Type(), adaptor.getIn(),
-        "cvt.rn.bf16.f32 $0, $1;", "=h,f", false, false,
-        LLVM::TailCallKind::None, {}, {});
-    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, op.getType(),
-                                                 bits.getRes());
-    return success();
-  }
-};
-
 struct CopyAsyncLowering : ConvertOpToLLVMPattern<kernel::CopyAsyncOp> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
 
@@ -183,7 +164,6 @@ LogicalResult convert(ArrayRef<Operation *> ops, unsigned indexBits) {
   RewritePatternSet patterns(context);
   // The least benefit, or sqrt and its kin would become calls of libdevice.
   populateGpuToNVVMConversionPatterns(converter, patterns, 0);
-  patterns.add<BfloatRounding>(converter, 2);
   patterns.add<CopyAsyncLowering, PeekLowering, SwapIfLowering>(converter);
   addOrderingPatterns(patterns);
   patterns.add<PointerLowering>(converter);
