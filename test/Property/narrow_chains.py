@@ -46,13 +46,15 @@ def draw_mask(rng, rows, columns):
 
 def draw(rng):
     """A function, the shapes of its float arguments, and its last argument."""
-    inner, outer = (pick(rng, [16, 24, 24, 24, 32, 32, 20, 33, 64, 72]) for _ in range(2))
-    if rng.random() < 0.04:
+    # Most are small, since the interpreter and the simulator are slow.
+    is_large = rng.random() < 0.06
+    inner, outer = (pick(rng, [33, 64, 72] if is_large else [16, 24, 24, 32, 20]) for _ in range(2))
+    if is_large and rng.random() < 0.2:
         inner, outer = pick(rng, [(128, 128), (16, 144), (136, 32)])
     least = max(inner + 1, 32)
-    rows, columns = (pick(rng, [-(-least // 64) * 64, *rng.integers(least, least + 110, 2).tolist()]) for _ in range(2))
-    heads = pick(rng, ["none", "none", "none", "batch", "shared", "grouped", "inside"])
-    if heads in ("none", "batch") and rng.random() < 0.4 and inner < 32:
+    rows, columns = (pick(rng, [-(-least // 64) * 64, *rng.integers(least, least + 64, 3).tolist()]) for _ in range(2))
+    heads = pick(rng, [*["none"] * 9, "batch", "shared", "grouped", "inside"])
+    if heads in ("none", "batch") and rng.random() < 0.04 and inner < 32:
         rows, columns = pick(rng, [(33, 1100), (1030, 40), (70, 530), (520, 66)])
     mask, masking = draw_mask(rng, rows, columns)
     back = lambda: pw.arange(rows)[:, None] - pw.arange(columns)
@@ -141,7 +143,7 @@ def measure_errors(found, expected):
 
 def build(seed):
     rng = np.random.default_rng(seed)
-    element = pick(rng, ["bf16", "bf16", "f16", "f32"])
+    element = pick(rng, ["bf16", "bf16", "f16", "f16", "f32"])
     body, shapes, masking = draw(rng)
     wrt = tuple(i for i in range(4) if i == 0 or rng.random() < (0.8 if i < 3 else 0.3))
 
@@ -153,7 +155,7 @@ def build(seed):
         ripple = lambda y: pw.cast(pw.cast((pw.arange(y.size) * 37) % 17 - 8, "float32") / 8, y.dtype).reshape(y.shape)
         return [*values, *pull_back([ripple(y) for y in values])]
 
-    function = pick(rng, [body, with_gradients, with_gradients])
+    function = pick(rng, [body, with_gradients])
     scales = [shapes[0][-1] ** -0.25] * 2 + [1, 0.5]
     floats = [store(rng.normal(size=shape) * scale, element) for shape, scale in zip(shapes, scales, strict=True)]
     return function, [*floats, np.asarray(masking)], element

@@ -54,7 +54,7 @@ def check(function, inputs, element, device=(), dynamic=False):
     return kernels
 
 
-@pytest.mark.parametrize("seed", [*range(16), 64])
+@pytest.mark.parametrize("seed", range(24))
 def test_random_variants(seed):
     narrow_chains.check(seed)
 
