@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import GPU, always, assert_close, assert_same, interpret, store
+from harness import GPU, always, assert_close, assert_same, interpret, optimize, store
 from program import Program, never, trace
 
 SCATTERS = ("scatter", "scatter_add", "scatter_max", "scatter_min")
@@ -198,7 +198,8 @@ def test_a_large_table_with_few_updates_is_not_filled(element):
         return x - total, m.sum(m.cast(total, "f32"))
 
     program = plan(body, inputs)
-    assert "marks the rows" in explain(program)
+    kernels = Program(program.text).run([], "--target", "cuda", "--emit", "kernel")[1]
+    assert "marks the rows" in optimize(kernels, "--pw-gpu-split-scatters")
     assert_same(run(program, inputs), interpret(body, inputs))
 
 
