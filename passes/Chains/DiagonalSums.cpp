@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "passes/GPU/ThreadBlock.h"
+#include "passes/GPU/ThreadCode.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -41,7 +42,7 @@ DiagonalSums::DiagonalSums(const Tiling &tiling, Operation *launch, Word thread,
     Value array = gpu::addSharedArray(launch, zero.getType(),
                                       diagonalLines * diagonalLineLength);
     // A diagonal that misses a line reads this element of it.
-    runIf(builder, thread < diagonalLines, [&] {
+    gpu::writeIf(builder, thread < diagonalLines, [&] {
       memref::StoreOp::create(
           builder, zero, array,
           (thread * diagonalLineLength + (tiling.columns + rowDistance))
@@ -53,7 +54,7 @@ DiagonalSums::DiagonalSums(const Tiling &tiling, Operation *launch, Word thread,
 }
 
 void DiagonalSums::store(TileDiagonalsOp op, Value value, Word diagonal) {
-  runIf(builder, diagonal < countAll(op), [&] {
+  gpu::writeIf(builder, diagonal < countAll(op), [&] {
     Sizes at(builder, builder.getLoc());
     for (Operation *user : op->getUsers()) {
       Linear position = cast<StoreOp>(user).getPosition();
@@ -106,7 +107,8 @@ void DiagonalSums::addTile(Word left) {
               builder, entry.second,
               (place + line * diagonalLineLength).toIndex()));
     }
-    runIf(builder, isFinished, [&] { store(entry.first, sum, left + own); });
+    gpu::writeIf(builder, isFinished,
+                 [&] { store(entry.first, sum, left + own); });
     sum = arith::SelectOp::create(builder, isFinished, zero, sum);
   }
 }

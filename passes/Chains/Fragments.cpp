@@ -52,7 +52,7 @@ Value Fragments::compute(OpResult result, Spot spot) {
   SmallVector<Value> results;
   if (auto rarely = dyn_cast<RarelyOp>(op)) {
     ValueRange rest = ValueRange(operands).drop_front();
-    results = branch(
+    results = gpu::choose(
         builder, operands.front(),
         [&]() -> SmallVector<Value> {
           return func::CallOp::create(builder, rarely.getCallee(),
@@ -239,7 +239,7 @@ void Fragments::store(StoreOp op, int count) {
     });
     builder.setLoc(op.getLoc());
     auto storeOne = [&](Spot spot) {
-      runIf(builder, exists(across, spot.getOffsetAcross()), [&] {
+      gpu::writeIf(builder, exists(across, spot.getOffsetAcross()), [&] {
         memref::StoreOp::create(builder, values[spot.across], op.getBuffer(),
                                 locate(position, spot));
       });
@@ -250,7 +250,7 @@ void Fragments::store(StoreOp op, int count) {
     };
     auto storePairs = [&] {
       for (int number = 0; number < count; number += 2)
-        runIf(
+        gpu::writeIf(
             builder, exists(across, Spot{row, number + 1}.getOffsetAcross()),
             [&] {
               gpu::storePacked(
@@ -260,13 +260,13 @@ void Fragments::store(StoreOp op, int count) {
             },
             [&] { storeOne({row, number}); });
     };
-    runIf(builder, exists(rows, Spot{row}.getRowOffset()), [&] {
+    gpu::writeIf(builder, exists(rows, Spot{row}.getRowOffset()), [&] {
       if (count == 1 || !isOneInteger(position.strides[across.axis]))
         return storeEach();
       Value address = getAddress(builder, op.getLoc(), op.getBuffer(),
                                  locate(position, {row, 0}));
-      runIf(builder, Word(builder, address) % pairBytes < 1, storePairs,
-            storeEach);
+      gpu::writeIf(builder, Word(builder, address) % pairBytes < 1, storePairs,
+                   storeEach);
     });
   }
 }

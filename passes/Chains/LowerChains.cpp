@@ -15,6 +15,7 @@
 #include "passes/Chains/Passes.h"
 #include "passes/Chains/Staging.h"
 #include "passes/Chains/Totals.h"
+#include "passes/GPU/ThreadCode.h"
 #include "passes/Lowering/Notes.h"
 
 using namespace mlir;
@@ -50,7 +51,7 @@ public:
     hoistInvariants(loop);
     DiagonalSums diagonals(tiling, launch, thread, top, block, builder);
     auto [first, end] = findTiles();
-    runIf(builder, first < end, [&] {
+    pw::gpu::writeIf(builder, first < end, [&] {
       shared.copyStreamed(constant(0), first * tiling.columns, block.across);
       staging.write(staging.load(block, top, first * tiling.columns),
                     constant(0));
@@ -70,8 +71,9 @@ public:
                next = left + tiling.columns;
           // The barrier also says that no warp still reads the other stage.
           shared.await();
-          runIf(builder, number + 1 < end,
-                [&] { shared.copyStreamed(stage ^ 1, next, block.across); });
+          pw::gpu::writeIf(builder, number + 1 < end, [&] {
+            shared.copyStreamed(stage ^ 1, next, block.across);
+          });
           Staging::Loaded ahead = staging.load(block, top, next);
           Fragments tile = block;
           tile.across.first = left + thread % 4 * 2;
@@ -81,7 +83,7 @@ public:
                  llvm::enumerate(unit.multiply(dot, stage)))
               tile.define(dot, Spot::ofRegister(static_cast<int64_t>(place)),
                           value);
-          SmallVector<Value> terms = branch(
+          SmallVector<Value> terms = pw::gpu::choose(
               builder, isInterior(left),
               [&] { return visit(tile, true, totals, diagonals); },
               [&] { return visit(tile, false, totals, diagonals); });

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "passes/GPU/SharedMemory.h"
 #include "passes/GPU/ThreadBlock.h"
+#include "passes/GPU/ThreadCode.h"
 
 using namespace mlir;
 using namespace pw::kernel;
@@ -84,7 +85,7 @@ void SharedTiles::copy(bool isKept, Word start, Word first, const Side &side) {
       if (source.tile.isKept == isKept)
         (this->*method)(source, start + source.tile.offset, first, side);
   };
-  runIf(
+  gpu::writeIf(
       builder, isAligned[isKept], [&] { copyAll(&SharedTiles::copyChunks); },
       [&] { copyAll(&SharedTiles::copyElements); });
   NVVM::CpAsyncCommitGroupOp::create(builder);
@@ -136,7 +137,7 @@ void SharedTiles::copyElements(const Source &source, Word start, Word first,
            Word row = first + line % rows,
                 element = line / rows * panelWidth + place;
            Value value =
-               branch(
+               gpu::choose(
                    builder,
                    arith::AndIOp::create(builder, row < side.size,
                                          element < source.tile.width),

@@ -72,7 +72,8 @@ void Staging::write(Loaded loaded, Word stage) {
             (stage * countElements(value) + thread).toIndex());
   };
   writeAll(true, loaded.diagonal);
-  runIf(builder, thread < columns, [&] { writeAll(false, loaded.column); });
+  gpu::writeIf(builder, thread < columns,
+               [&] { writeAll(false, loaded.column); });
 }
 
 void Staging::serve(Fragments &fragments, Word stage) {

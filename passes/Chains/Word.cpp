@@ -9,40 +9,6 @@ using namespace pw::kernel;
 
 namespace pw::chains {
 
-SmallVector<Value> branch(ImplicitLocOpBuilder &builder, Value condition,
-                          function_ref<SmallVector<Value>()> then,
-                          function_ref<SmallVector<Value>()> otherwise) {
-  if (getConstantIntValue(condition))
-    return isZeroInteger(condition) ? otherwise() : then();
-  // The types of the results are known only afterwards.
-  auto draft = scf::IfOp::create(builder, TypeRange(), condition, false, false);
-  SmallVector<Value> results;
-  for (auto [arm, write] :
-       llvm::zip(draft->getRegions(), std::array{then, otherwise})) {
-    OpBuilder::InsertionGuard guard(builder);
-    builder.createBlock(&arm);
-    scf::YieldOp::create(builder, results = write());
-  }
-  auto op = scf::IfOp::create(builder, ValueRange(results).getTypes(),
-                              condition, false, false);
-  for (auto [arm, written] : llvm::zip(op->getRegions(), draft->getRegions()))
-    arm.takeBody(written);
-  draft.erase();
-  return op.getResults();
-}
-
-void runIf(ImplicitLocOpBuilder &builder, Value condition,
-           function_ref<void()> then, function_ref<void()> otherwise) {
-  auto run = [](function_ref<void()> write) {
-    if (write)
-      write();
-    return SmallVector<Value>();
-  };
-  branch(
-      builder, condition, [&] { return run(then); },
-      [&] { return run(otherwise); });
-}
-
 SmallVector<Value>
 repeat(ImplicitLocOpBuilder &builder, Word begin, Word end, int64_t step,
        ValueRange carried,

@@ -75,15 +75,6 @@ private:
   mlir::Value value;
 };
 
-/// Builds `then` and `otherwise` as the arms of an scf.if, or only the one that
-/// a constant condition picks.
-llvm::SmallVector<mlir::Value>
-branch(mlir::ImplicitLocOpBuilder &builder, mlir::Value condition,
-       llvm::function_ref<llvm::SmallVector<mlir::Value>()> then,
-       llvm::function_ref<llvm::SmallVector<mlir::Value>()> otherwise);
-void runIf(mlir::ImplicitLocOpBuilder &builder, mlir::Value condition,
-           llvm::function_ref<void()> then,
-           llvm::function_ref<void()> otherwise = {});
 /// An scf.for. Its body takes the carried values, and gives the next ones.
 llvm::SmallVector<mlir::Value> repeat(
     mlir::ImplicitLocOpBuilder &builder, Word begin, Word end, int64_t step,

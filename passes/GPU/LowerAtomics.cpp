@@ -93,8 +93,7 @@ public:
       return {select(compare(CmpIPredicate::eq, follows, 0), total,
                      getIdentityOf(value))};
     };
-    return choose(*this, pays, value.getType(), merge,
-                  [&]() -> Values { return {value}; })
+    return choose(*this, pays, merge, [&]() -> Values { return {value}; })
         .front();
   }
 
@@ -201,10 +200,9 @@ public:
       Value owner = SwapIfOp::create(b, tags, slot, seen, tag);
       return {b.select(isFree(owner), tag, owner)};
     };
-    Value owner =
-        choose(b, isFree(seen), seen.getType(), claim, [&]() -> Values {
-          return {seen};
-        }).front();
+    Value owner = choose(b, isFree(seen), claim, [&]() -> Values {
+                    return {seen};
+                  }).front();
     writeIf(
         b, b.compare(CmpIPredicate::eq, owner, tag),
         [&] { addToSlot(b, value, slot); },

@@ -24,7 +24,7 @@ struct GpuLowerRarely : impl::GpuLowerRarelyPassBase<GpuLowerRarely> {
         return;
       ImplicitLocOpBuilder builder(rarely.getLoc(), rarely);
       rarely.replaceAllUsesWith(gpu::choose(
-          builder, rarely.getCondition(), rarely.getResultTypes(),
+          builder, rarely.getCondition(),
           [&]() -> gpu::Values {
             return func::CallOp::create(builder, rarely.getCallee(),
                                         rarely.getResultTypes(),

@@ -144,8 +144,7 @@ private:
   }
   Value loadIf(Value condition, Value buffer, Value at, Value otherwise) {
     return choose(
-               b, condition, i32,
-               [&]() -> Values { return {load(buffer, at)}; },
+               b, condition, [&]() -> Values { return {load(buffer, at)}; },
                [&]() -> Values { return {otherwise}; })
         .front();
   }

@@ -272,8 +272,7 @@ private:
     Value hasWork =
         arith::AndIOp::create(builder, isBelow(row, count), exists.front());
     return choose(
-        builder, hasWork, sums.getTypes(),
-        [&] { return addTerm(first, row, sums); },
+        builder, hasWork, [&] { return addTerm(first, row, sums); },
         [&] { return Values(sums); });
   }
 

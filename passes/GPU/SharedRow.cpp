@@ -86,7 +86,7 @@ Values SharedRow::read(Value array, Axes axes) {
   Values values;
   for (int64_t vector : llvm::seq(grid.inner.vectors)) {
     Values packed = choose(
-        builder, points.hasVector(axes, vector), type,
+        builder, points.hasVector(axes, vector),
         [&]() -> Values {
           return {loadPacked(builder, array, locate(vector), grid.inner.lanes)};
         },

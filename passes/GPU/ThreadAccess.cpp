@@ -136,19 +136,15 @@ void ThreadAccess::loadVectors(ArrayRef<Transfer *> loads, Value aligned,
         results.push_back(write(*load, vector));
     return results;
   };
-  SmallVector<Type> types;
-  for (int64_t vector = begin; vector < end; ++vector)
-    for (const Transfer *load : loads)
-      types.push_back(getPackedType(getElementTypeOrSelf(load->buffer), lanes));
   Value exists = points.hasVector(axes, begin);
   Value isWhole = both(builder, exists, points.isWhole(begin));
   Values packed = choose(
-      builder, both(builder, aligned, isWhole), types,
+      builder, both(builder, aligned, isWhole),
       [&] {
         return forEach([&](const Transfer &load, int64_t vector) {
           Type type = getPackedType(getElementTypeOrSelf(load.buffer), lanes);
           return choose(
-                     builder, load.wanted, type,
+                     builder, load.wanted,
                      [&]() -> Values {
                        return {loadPacked(builder, load.buffer,
                                           locateVector(load, vector), lanes)};

@@ -111,7 +111,6 @@ void ThreadBody::writeOp(Operation *op, int64_t begin, int64_t end) {
       ValueRange rest = ValueRange(operands).drop_front();
       results = choose(
           builder, both(builder, operands.front(), points.exists(axes, copy)),
-          op->getResultTypes(),
           [&]() -> Values {
             return func::CallOp::create(builder, op->getLoc(),
                                         rarely.getCallee(),

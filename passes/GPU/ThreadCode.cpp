@@ -17,18 +17,27 @@ Value both(ImplicitLocOpBuilder &builder, Value a, Value b) {
   return builder.createOrFold<arith::AndIOp>(a, b);
 }
 
-Values choose(ImplicitLocOpBuilder &builder, Value condition, TypeRange types,
+Values choose(ImplicitLocOpBuilder &builder, Value condition,
               function_ref<Values()> then, function_ref<Values()> otherwise) {
-  if (!condition || isOneInteger(condition))
+  if (!condition)
     return then();
-  auto branch = scf::IfOp::create(builder, types, condition, true, true);
-  OpBuilder::InsertionGuard guard(builder);
-  for (auto [block, write] : {std::pair(branch.thenBlock(), then),
-                              std::pair(branch.elseBlock(), otherwise)}) {
-    builder.setInsertionPointToEnd(block);
-    scf::YieldOp::create(builder, write());
+  if (getConstantIntValue(condition))
+    return isZeroInteger(condition) ? otherwise() : then();
+  // The types of the results are known only afterwards.
+  auto draft = scf::IfOp::create(builder, TypeRange(), condition, false, false);
+  Values results;
+  for (auto [arm, write] :
+       llvm::zip(draft->getRegions(), std::array{then, otherwise})) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.createBlock(&arm);
+    scf::YieldOp::create(builder, results = write());
   }
-  return branch.getResults();
+  auto op = scf::IfOp::create(builder, ValueRange(results).getTypes(),
+                              condition, false, false);
+  for (auto [arm, written] : llvm::zip(op->getRegions(), draft->getRegions()))
+    arm.takeBody(written);
+  draft.erase();
+  return op.getResults();
 }
 
 void writeIf(ImplicitLocOpBuilder &builder, Value condition,
@@ -40,15 +49,14 @@ void writeIf(ImplicitLocOpBuilder &builder, Value condition,
       return Values();
     };
   };
-  choose(builder, condition, {}, withoutResults(then),
-         withoutResults(otherwise));
+  choose(builder, condition, withoutResults(then), withoutResults(otherwise));
 }
 
 Value loadIf(ImplicitLocOpBuilder &builder, Value condition, Value buffer,
              function_ref<Value()> locate) {
   Type element = getElementTypeOrSelf(buffer);
   return choose(
-             builder, condition, element,
+             builder, condition,
              [&]() -> Values {
                return {memref::LoadOp::create(builder, buffer, locate())};
              },

@@ -12,8 +12,9 @@ using Values = llvm::SmallVector<mlir::Value>;
 mlir::Value both(mlir::ImplicitLocOpBuilder &builder, mlir::Value a,
                  mlir::Value b);
 
+/// Writes an scf.if, or only the arm that a constant condition picks.
 Values choose(mlir::ImplicitLocOpBuilder &builder, mlir::Value condition,
-              mlir::TypeRange types, llvm::function_ref<Values()> then,
+              llvm::function_ref<Values()> then,
               llvm::function_ref<Values()> otherwise);
 void writeIf(mlir::ImplicitLocOpBuilder &builder, mlir::Value condition,
              llvm::function_ref<void()> then,

@@ -70,7 +70,7 @@ Value ThreadSums::addCopies(Sum &sum, ArrayRef<Value> terms) {
   for (int64_t vector : llvm::seq(grid.inner.vectors)) {
     Values own(terms.slice(vector * lanes, lanes));
     Values total = choose(
-        builder, points.isWhole(vector), sum.op.getType(),
+        builder, points.isWhole(vector),
         [&]() -> Values { return {addInTree(sum, own)}; },
         [&]() -> Values {
           for (int64_t lane : llvm::seq(lanes))

@@ -270,7 +270,7 @@ void WarpRows::addOuterProducts(const std::array<SmallVector<Values>, 2> &rows,
     Values sums(quad * quad, zero);
     // The earlier totals arrive while the terms are added.
     Values totals = choose(
-        builder, isFirst, ValueRange(sums).getTypes(), [&] { return sums; },
+        builder, isFirst, [&] { return sums; },
         [&] {
           Values loaded;
           for (int64_t line : llvm::seq(quad))
