@@ -231,6 +231,7 @@ def GpuSplitReductionsPass : Pass<"pw-gpu-split-reductions", "::mlir::func::Func
     kernel.fused [131072] { %sum = kernel.reduce …; kernel.store partial %sum, %parts[0] [0] }
     kernel.fused [64] { %part = kernel.load %parts[0] [1]; %sum = kernel.reduce …; kernel.store %sum, %out[0] [0] }
     ```
+    If the next kernel only does arithmetic on each total, the merge takes its place.
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect"];
 }

@@ -24,7 +24,7 @@
 // LAST: arith.divf
 // LAST: gpu.terminator
 // LAST-NOT: kernel.parallel
-func.func @mean(%x: memref<?xf32>, %sum: memref<?xf32>, %y: memref<?xf32>, %count: f32) {
+func.func @mean(%x: memref<?xf32>, %sum: memref<?xf32>, %y: memref<?xf32>, %counts: memref<?xf32>) {
   kernel.fused [131072] {
     %v = kernel.load %x[0] [1] : memref<?xf32>
     %total = kernel.reduce add %v over [0] per [] : f32
@@ -32,6 +32,7 @@ func.func @mean(%x: memref<?xf32>, %sum: memref<?xf32>, %y: memref<?xf32>, %coun
   }
   kernel.fused [] {
     %v = kernel.load %sum[0] [] : memref<?xf32>
+    %count = kernel.load %counts[0] [] : memref<?xf32>
     %mean = arith.divf %v, %count : f32
     kernel.store %mean, %y[0] [] : memref<?xf32>
   }
