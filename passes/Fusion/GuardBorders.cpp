@@ -201,16 +201,16 @@ private:
   /// New ops go right after the tensor that they read, where all of its users
   /// see them. They stay in the loop, or fusion would store each shifted copy.
   void moveBehind(Value tensor) {
-    if (tensor.getParentBlock() == block)
-      builder.setInsertionPointAfterValue(tensor);
+    // The sizes that they use are put at the prologue's end, so they follow it.
+    Operation *source = tensor.getDefiningOp(),
+              *first = &*llvm::find_if_not(*block, [](Operation &op) {
+                return Sizes::belongsToPrologue(&op);
+              });
+    if (source && source->getBlock() == block &&
+        !source->isBeforeInBlock(first))
+      builder.setInsertionPointAfter(source);
     else
-      builder.setInsertionPointToStart(block);
-    if (builder.getInsertionPoint() == block->begin())
-      builder.setInsertionPoint(&*llvm::find_if_not(*block, [&](Operation &op) {
-        return Sizes::belongsToPrologue(&op) &&
-               !isa<TensorType>(op.getNumResults() ? op.getResult(0).getType()
-                                                   : builder.getIndexType());
-      }));
+      builder.setInsertionPoint(first);
     builder.setLoc(tensor.getLoc());
   }
 
