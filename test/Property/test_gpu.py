@@ -129,8 +129,11 @@ def test_every_op_rounds_alone_and_needs_no_library(first, tmp_path):
 
     ptx = emit_ptx(trace(body, [x for _, inputs in part for x in inputs]).text)
     assert ".entry" in ptx
+    # The simulator gives these their worst errors, so the tests of values hold them to the bounds.
+    ptx_without_approximations = re.sub(r"\b(?:ex2|lg2|rcp|rsqrt|tanh)\.approx(?:\.ftz)?", "", ptx)
+    assert re.findall(r"\S*\.(?:ftz|approx)", ptx_without_approximations) == []
     # ptxas may fuse an operation that names no rounding.
-    assert re.findall(r"\.extern|\.ftz|\.approx|div\.full|(?:add|sub|mul)\.f(?:32|64)", ptx) == []
+    assert re.findall(r"\.extern \.func|div\.full|(?:add|sub|mul)\.f(?:32|64)", ptx) == []
     assert all(re.fullmatch(r"[su](32|64)", type) for type in re.findall(r"\s(?:atom|red)\.\S*\.(\w+)", ptx))
     assemble(ptx, "sm_80", tmp_path)
 
