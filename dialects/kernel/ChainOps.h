@@ -11,7 +11,8 @@ namespace pw::kernel {
 /// The numbers of a chain's last four axes. The batch axes come before them.
 struct ChainAxes {
   unsigned rank;
-  unsigned part = rank - 4, row = rank - 3, column = rank - 2, narrow = rank - 1;
+  unsigned part = rank - 4, row = rank - 3, column = rank - 2,
+           narrow = rank - 1;
 };
 
 } // namespace pw::kernel

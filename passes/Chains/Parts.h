@@ -11,7 +11,8 @@ namespace pw::chains {
 /// The parts of an f32, the largest first, each in the upper half of an i32.
 /// An infinity or a NaN becomes ±1, 0 and itself. Its last part meets only the
 /// other operand's first, so no product of parts is 0·inf unless the whole is.
-std::array<mlir::Value, 3> splitInThree(mlir::ImplicitLocOpBuilder &builder, mlir::Value x);
+std::array<mlir::Value, 3> splitInThree(mlir::ImplicitLocOpBuilder &builder,
+                                        mlir::Value x);
 
 /// The numbers of the parts that are multiplied, the smallest product first.
 llvm::ArrayRef<std::pair<int, int>> listPartProducts(size_t parts);

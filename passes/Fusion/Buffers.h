@@ -29,7 +29,8 @@ struct FinalCopy {
 /// The type in which a buffer holds an element.
 mlir::Type getStorageType(mlir::Type element);
 /// The element of that type, from what a buffer holds.
-mlir::Value fromStorage(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, mlir::Type type);
+mlir::Value fromStorage(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                        mlir::Type type);
 
 /// Where the first kernels of a body go: before its first loop, or at its end.
 mlir::Operation *findNextLoop(mlir::Block::iterator from);

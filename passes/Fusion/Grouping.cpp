@@ -1,8 +1,8 @@
 #include "passes/Fusion/Grouping.h"
 
 #include "passes/Fusion/Indexing.h"
-#include "passes/Fusion/Trial.h"
 #include "passes/Fusion/Models/Chain.h"
+#include "passes/Fusion/Trial.h"
 
 using namespace mlir;
 using pw::kernel::firstAxes;
@@ -133,8 +133,11 @@ private:
   void placeChain(Operation *chain) {
     Group described;
     describeChain(chain, described, sizes);
-    SmallVector<Value> inputs = llvm::map_to_vector(described.nodes, [](const Node &node) { return node.element.tensor; });
-    llvm::erase_if(inputs, [](Value input) { return isInMemory(input) && !input.getDefiningOp<tensor::ConcatOp>(); });
+    SmallVector<Value> inputs = llvm::map_to_vector(
+        described.nodes, [](const Node &node) { return node.element.tensor; });
+    llvm::erase_if(inputs, [](Value input) {
+      return isInMemory(input) && !input.getDefiningOp<tensor::ConcatOp>();
+    });
     SmallVector<Group *> earlier;
     while (!inputs.empty()) {
       Value input = inputs.pop_back_val();

@@ -62,11 +62,13 @@ Lookup::Lookup(tensor::ExtractOp op, const Point &loops, unsigned rank,
 SmallVector<Value> getIndices(const Lookup &lookup, const IRMapping &copies) {
   return llvm::map_to_vector(lookup.data, [&](Value index) {
     auto cast = index.getDefiningOp<arith::IndexCastOp>();
-    return copies.lookupOrDefault(cast && cast.getIn().getType().isInteger(64) ? cast.getIn() : index);
+    return copies.lookupOrDefault(
+        cast && cast.getIn().getType().isInteger(64) ? cast.getIn() : index);
   });
 }
 
-Value writeOffset(ImplicitLocOpBuilder &builder, ValueRange indices, ArrayRef<Size> strides, Sizes &sizes) {
+Value writeOffset(ImplicitLocOpBuilder &builder, ValueRange indices,
+                  ArrayRef<Size> strides, Sizes &sizes) {
   auto asInteger = [&](Value value) {
     return value.getType().isIndex() ? builder.createOrFold<arith::IndexCastOp>(
                                            builder.getI64Type(), value)

@@ -28,9 +28,12 @@ struct Lookup {
 };
 
 /// The lookup's indices that are data, among the copies of its body's values.
-llvm::SmallVector<mlir::Value> getIndices(const Lookup &lookup, const mlir::IRMapping &copies);
+llvm::SmallVector<mlir::Value> getIndices(const Lookup &lookup,
+                                          const mlir::IRMapping &copies);
 /// The sum of each index times its stride, as an i64.
-mlir::Value writeOffset(mlir::ImplicitLocOpBuilder &builder, mlir::ValueRange indices, llvm::ArrayRef<Size> strides, Sizes &sizes);
+mlir::Value writeOffset(mlir::ImplicitLocOpBuilder &builder,
+                        mlir::ValueRange indices, llvm::ArrayRef<Size> strides,
+                        Sizes &sizes);
 
 } // namespace pw::fusion
 

@@ -56,7 +56,8 @@ Value KernelWriter::get(unsigned number) {
     return value;
   const Element &element = group.nodes[number].element;
   auto [buffer, position] = buffers.find(element, group.getRank());
-  return value = fromStorage(builder, createAccess<kernel::LoadOp>(
+  return value = fromStorage(builder,
+                             createAccess<kernel::LoadOp>(
                                  builder, builder.getLoc(), position, buffer),
                              getElementTypeOrSelf(element.tensor));
 }

@@ -14,12 +14,17 @@ struct ChainModel : FusibleOpInterface::ExternalModel<ChainModel, ChainOp> {
   Shape getResultShape(Operation *op, unsigned number, Sizes &sizes) const {
     auto chain = cast<ChainOp>(op);
     Shape all = chain.getSizes(), shape;
-    for (auto [axis, known] : llvm::zip(chain.getAxesOf(number), cast<ShapedType>(op->getResult(number).getType()).getShape()))
-      shape.push_back(ShapedType::isStatic(known) ? sizes.constant(known) : all[axis]);
+    for (auto [axis, known] : llvm::zip(
+             chain.getAxesOf(number),
+             cast<ShapedType>(op->getResult(number).getType()).getShape()))
+      shape.push_back(ShapedType::isStatic(known) ? sizes.constant(known)
+                                                  : all[axis]);
     return shape;
   }
 
-  Shape getIterationShape(Operation *op, Sizes &) const { return cast<ChainOp>(op).getSizes(); }
+  Shape getIterationShape(Operation *op, Sizes &) const {
+    return cast<ChainOp>(op).getSizes();
+  }
 
   SmallVector<Cut> listCuts(Operation *, Sizes &) const { return {}; }
 };
@@ -50,7 +55,8 @@ void describeChain(Operation *op, Group &group, Sizes &sizes) {
   }
 }
 
-void writeChain(const Group &group, Buffers &buffers, OpBuilder &outside, Sizes &sizes) {
+void writeChain(const Group &group, Buffers &buffers, OpBuilder &outside,
+                Sizes &sizes) {
   auto old = group.roots.front().tensor.getDefiningOp<ChainOp>();
   auto chain = ChainOp::create(outside, old.getLoc(), group.sizes);
   chain->setDiscardableAttrs(old->getDiscardableAttrDictionary());
@@ -59,19 +65,24 @@ void writeChain(const Group &group, Buffers &buffers, OpBuilder &outside, Sizes 
   IRMapping copies;
   DenseMap<Value, Size> offsets;
   for (BlockArgument argument : old.getBody()->getArguments()) {
-    auto [buffer, start] = writer.findStored(argument.getArgNumber(), group.getRank());
+    auto [buffer, start] =
+        writer.findStored(argument.getArgNumber(), group.getRank());
     copies.map(argument, buffer);
     offsets[argument] = start.offset;
   }
   for (Operation &op : old.getBody()->without_terminator()) {
-    auto access = dyn_cast<kernel::AccessOpInterface>(writer.builder.clone(op, copies));
+    auto access =
+        dyn_cast<kernel::AccessOpInterface>(writer.builder.clone(op, copies));
     if (!access || !getBuffer(access))
       continue;
     Linear position = access.getPosition();
-    position.offset = sizes.add(position.offset, offsets.at(getBuffer(cast<kernel::AccessOpInterface>(op))));
+    position.offset =
+        sizes.add(position.offset,
+                  offsets.at(getBuffer(cast<kernel::AccessOpInterface>(op))));
     access.setPosition(position);
   }
-  for (auto [root, element] : llvm::zip(group.roots, old.getBody()->getTerminator()->getOperands()))
+  for (auto [root, element] :
+       llvm::zip(group.roots, old.getBody()->getTerminator()->getOperands()))
     writer.store(root, copies.lookup(element));
   kernel::ChainYieldOp::create(writer.builder, ValueRange());
 }

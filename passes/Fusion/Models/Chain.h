@@ -13,7 +13,8 @@ bool isFromChain(mlir::Value tensor);
 /// Makes `group` the kernel that is `chain`, with its loads and its roots.
 void describeChain(mlir::Operation *chain, Group &group, Sizes &sizes);
 /// Writes the group's chain on buffers.
-void writeChain(const Group &group, Buffers &buffers, mlir::OpBuilder &outside, Sizes &sizes);
+void writeChain(const Group &group, Buffers &buffers, mlir::OpBuilder &outside,
+                Sizes &sizes);
 
 } // namespace pw::fusion
 

@@ -100,17 +100,19 @@ Value writeReduction(GenericOp op, KernelWriter &writer, const Node &node) {
 Value writeGather(tensor::ExtractOp extract, KernelWriter &writer,
                   const Node &node, const IRMapping &mapping) {
   unsigned rank = writer.getRank();
-  SmallVector<Value> indices = getIndices(Lookup(extract, node.element.point, rank, writer.sizes), mapping);
+  SmallVector<Value> indices = getIndices(
+      Lookup(extract, node.element.point, rank, writer.sizes), mapping);
   auto [buffer, position] =
       writer.findStored(node.inputs.back(), rank + indices.size());
   Value at =
-      writeOffset(writer.builder, indices, ArrayRef(position.strides).drop_front(rank), writer.sizes);
+      writeOffset(writer.builder, indices,
+                  ArrayRef(position.strides).drop_front(rank), writer.sizes);
   position.strides.truncate(rank);
-  return fromStorage(writer.builder, kernel::createAccess<kernel::GatherOp>(
-                                writer.builder, writer.builder.getLoc(),
-                                position, getElementTypeOrSelf(buffer), at,
-                                buffer),
-                            extract.getType());
+  return fromStorage(writer.builder,
+                     kernel::createAccess<kernel::GatherOp>(
+                         writer.builder, writer.builder.getLoc(), position,
+                         getElementTypeOrSelf(buffer), at, buffer),
+                     extract.getType());
 }
 
 Value writeMap(GenericOp op, KernelWriter &writer, const Node &node) {

@@ -2,10 +2,10 @@
 // writes the base into the scatter's buffer. The scatter's loops are the
 // dimensions of its updates.
 
+#include "passes/Fusion/Indexing.h"
 #include "passes/Fusion/KernelWriter.h"
 #include "passes/Fusion/Models/Models.h"
 #include "passes/Fusion/Trial.h"
-#include "passes/Fusion/Indexing.h"
 
 using namespace mlir;
 using pw::kernel::Combiner;
@@ -104,7 +104,8 @@ struct ScatterModel
          llvm::zip(scatter.getDims(), place.layout.strides))
       if (dim < 0)
         strides.push_back(stride);
-    Value at = writeOffset(writer.builder, 
+    Value at = writeOffset(
+        writer.builder,
         llvm::map_to_vector(llvm::drop_begin(node.inputs),
                             [&](unsigned input) { return writer.get(input); }),
         strides, writer.sizes);

@@ -175,9 +175,7 @@ def train(mode, dtype, mask):
         ids, results = torch.randint(100, (4, 200), device=DEVICE), []
         for own in (compiled, exact):
             y = own(ids, mask)
-            results.append(
-                [x.float() + 0 for x in (y, *torch.autograd.grad((y * weight).sum(), [*own.parameters()]))]
-            )
+            results.append([x.float() + 0 for x in (y, *torch.autograd.grad((y * weight).sum(), [*own.parameters()]))])
         for found, wanted in zip(*results, strict=True):
             torch.testing.assert_close(found, wanted, rtol=0, atol=0.04 * wanted.abs().max().item())
 
