@@ -176,7 +176,7 @@ private:
   std::pair<Word, Word> findTiles() {
     Word all = block.across.size.ceilDivide(tiling.columns),
          share = all.ceilDivide(chain.getStaticSizes()[axes.part]);
-    Word first = part * share, end = (first + share).min(all);
+    Word first = (part * share).min(all), end = (first + share).min(all);
     if (masks.empty())
       return {first, end};
     SmallVector<Value> found =

@@ -259,3 +259,19 @@ def test_attention_takes_few_launches_and_linear_memory(device, architecture):
         command, input=build(4096).run([], *flags, "--emit", "ptx")[1], capture_output=True, text=True, check=True
     )
     assert not re.search(r"[1-9]\d* bytes spill|serialized", log.stderr)
+
+
+def test_blocks_with_no_share_of_the_columns_visit_no_tile():
+    """The columns of a `?` side are dealt out to hundreds of blocks, however few they turn out to be."""
+
+    def masked(q, k, v, length):
+        return pw.where(pw.arange(k.shape[0]) < length, pw.sigmoid(q.reshape(64, 32) @ k.T), 0) @ v
+
+    def estimate(columns):
+        inputs = [*draw("f16", (64, 32), (columns, 32), (columns, 32)), np.asarray(columns)]
+        text = trace(masked, inputs, "f16", dynamic=True)[0]
+        flags = ("--target", "cuda", "--device", "h100")
+        assert "shares each row" in Program(text).run(inputs, *flags, "--explain")[1]
+        return json.loads(Program(text).run(inputs, *flags, "--estimate")[1])["device_us"]
+
+    assert estimate(64) <= estimate(64 * 264)
